@@ -1,0 +1,1 @@
+"""The Uncertainty Lab app, installed as `uncertainty_lab`."""

@@ -1,0 +1,32 @@
+"""The `uncertainty-lab` command."""
+
+import argparse
+from pathlib import Path
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 1 <= int(text) <= 65535):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port: give a whole number from 1 to 65535")
+    return int(text)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="uncertainty-lab", description="Serve the Uncertainty Lab app.")
+    parser.add_argument("--port", type=_port, help="default: 8501, or the next free one")
+    parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
+    parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
+    args = parser.parse_args()
+
+    options = [f"--server.address={args.host}"]
+    if args.port:
+        options.append(f"--server.port={args.port}")
+    if args.no_browser:
+        options.append("--server.headless=true")
+
+    from streamlit.web.cli import main as streamlit
+
+    streamlit(["run", str(Path(__file__).with_name("main.py")), *options], prog_name="streamlit")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,12 @@
+"""The app's entry point: the page list and nothing else."""
+
+import streamlit as st
+
+st.set_page_config(page_title="Uncertainty Lab", page_icon=":material/blur_on:", layout="wide")
+
+PAGES = [
+    st.Page("views/images.py", title="Images", default=True),
+    st.Page("views/gaussian_process.py", title="Gaussian process"),
+]
+
+st.navigation(PAGES, position="top").run()
