@@ -1,0 +1,66 @@
+"""The look that every page shares: colours, the Plotly layout, and how a visitor's text is shown."""
+
+import html
+import re
+from typing import Any
+
+import plotly.graph_objects as go
+import streamlit as st
+
+# Okabe and Ito's colour-blind-safe hues. Each is readable on both backgrounds.
+BLUE = "#1A85C7"
+ORANGE = "#E69F00"
+GREEN = "#009E73"
+VERMILION = "#D55E00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+GREY = "#8A8F98"
+PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY)
+
+
+def is_dark() -> bool:
+    """Streamlit can be a rerun late in telling, so nothing should become unreadable if this is wrong."""
+    return st.context.theme.type == "dark"
+
+
+def translucent(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour.removeprefix("#"))
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def diverging_scale() -> list[tuple[float, str]]:
+    """Blue through the page's own lightness to red, so that zero fades into the background."""
+    if is_dark():
+        colours = ["#A6D8FF", "#2F7FC1", "#1B1E26", "#C8501E", "#FFC39B"]
+    else:
+        colours = ["#08467E", "#62A8D6", "#F7F7F7", "#EE8A5A", "#99220A"]
+    return [(index / 4, colour) for index, colour in enumerate(colours)]
+
+
+def layout(height: int = 340, **overrides: Any) -> dict[str, Any]:
+    """For `go.Figure(layout=...)`. Streamlit adds the fonts and the grid colours in the browser."""
+    return {
+        "height": height,
+        "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
+        "colorway": PALETTE,
+        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        **overrides,
+    }
+
+
+def show(figure: go.Figure, key: str) -> None:
+    """Draw a figure. The key lets the browser update it in place instead of building it again."""
+    config = {"displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"]}
+    st.plotly_chart(figure, key=key, config=config)
+
+
+def markdown_text(text: object) -> str:
+    """Escape a visitor's text for labels, captions and alerts, which Streamlit reads as Markdown."""
+    escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
+    # Links, emoji and icons are recognised after unescaping; a word joiner hides them.
+    return re.sub(r"(?<=:)(?=\S)|(?<=@)|(?<=www)(?=\\\.)", "\u2060", escaped, flags=re.IGNORECASE)
+
+
+def plotly_text(text: object) -> str:
+    """Escape a visitor's text for Plotly's titles and legends, which take a subset of HTML."""
+    return html.escape(str(text), quote=False)
