@@ -1,0 +1,15 @@
+"""The errors that `lrd` raises for bad input."""
+
+
+class LrdError(ValueError):
+    """Input that cannot be used. The message names the cause."""
+
+
+class SingularCovarianceError(LrdError):
+    """The covariance has no inverse, so the distribution has no density."""
+
+
+def require_count(name: str, value: object, minimum: int = 0) -> None:
+    """Refuse anything but a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < minimum:
+        raise LrdError(f"{name} must be a whole number of at least {minimum}, not {value!r}")

@@ -1,0 +1,1 @@
+"""The low-rank plus diagonal Gaussian and its linear algebra."""

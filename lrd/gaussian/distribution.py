@@ -1,0 +1,253 @@
+"""N(μ, D + PPᵀ) as a torch distribution."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+from torch.distributions import Distribution, Normal, constraints
+
+from lrd.errors import LrdError, require_count
+from lrd.gaussian import blocks, checks, spectrum
+from lrd.gaussian.blocks import apply, widen
+from lrd.gaussian.checks import Index
+from lrd.gaussian.solvers import Solver, factorise
+
+_LOG_2PI = math.log(2 * math.pi)
+
+
+class LowRankGaussian(Distribution):
+    """A Gaussian over S entries with covariance Σ = diag(cov_diag) + cov_factor · cov_factorᵀ.
+
+    Takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
+    (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Sums are taken in
+    float64 whatever the parameters' type, and no S×S matrix is ever built.
+    """
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {  # type: ignore[misc]
+        "loc": constraints.real_vector,
+        "cov_factor": constraints.independent(constraints.real, 2),
+        "cov_diag": constraints.independent(constraints.nonnegative, 1),
+    }
+    support = constraints.real_vector
+    has_rsample = True
+
+    def __init__(
+        self, loc: Tensor, cov_factor: Tensor, cov_diag: Tensor, validate_args: bool | None = None
+    ) -> None:
+        given = {"loc": loc, "cov_factor": cov_factor, "cov_diag": cov_diag}
+        tensors = [checks.as_real(name, value) for name, value in given.items()]
+        loc, factor, diag = (tensor.to(checks.common_dtype(*tensors)) for tensor in tensors)
+        batch_shape = checks.batch_shape_of(loc, factor, diag)
+        validate = self._validate_args if validate_args is None else validate_args
+        if validate:
+            checks.require_finite("loc", loc)
+            checks.require_finite("cov_factor", factor)
+            checks.require_variances("cov_diag", diag)
+        # Kept unexpanded, so that a covariance shared by a batch is factorised once.
+        self._factor, self._diag = factor, diag
+        self._cached_solver: tuple[bool, Solver] | None = None
+        self.loc = loc.expand(*batch_shape, -1)
+        self.cov_factor = factor.expand(*batch_shape, -1, -1)
+        self.cov_diag = diag.expand(*batch_shape, -1)
+        super().__init__(batch_shape, loc.shape[-1:], validate_args=False)
+        self._validate_args = validate
+
+    def __repr__(self) -> str:
+        batch = f", batch_shape={tuple(self.batch_shape)}" if self.batch_shape else ""
+        return f"LowRankGaussian(size={self.size}, rank={self.rank}{batch}, dtype={self.loc.dtype})"
+
+    def _like(self, loc: Tensor, factor: Tensor, diag: Tensor) -> "LowRankGaussian":
+        """A distribution made from this one's parameters, which need no second check."""
+        loc = loc.expand(torch.broadcast_shapes(loc.shape, diag.shape))
+        result = LowRankGaussian(loc, factor, diag, validate_args=False)
+        result._validate_args = self._validate_args
+        return result
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankGaussian":
+        return self._like(self.loc.expand(*batch_shape, -1), self._factor, self._diag)
+
+    @property
+    def _solver(self) -> Solver:
+        # One made under no_grad would silently give later calls no gradient.
+        tracked = torch.is_grad_enabled() and (self._factor.requires_grad or self._diag.requires_grad)
+        if self._cached_solver is None or (tracked and not self._cached_solver[0]):
+            self._cached_solver = tracked, factorise(self._factor, self._diag)
+        return self._cached_solver[1]
+
+    @property
+    def size(self) -> int:
+        """S, the number of entries."""
+        return self.loc.shape[-1]
+
+    @property
+    def rank(self) -> int:
+        """R, the number of columns of the factor."""
+        return self._factor.shape[-1]
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def mode(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
+
+    def rsample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
+        """μ + Pw + √D ε. With a `generator`, torch's global seed is left alone."""
+        device = self.loc.device if generator is None else generator.device
+        shape = (*sample_shape, *self.batch_shape, self.rank + self.size)
+        noise = torch.randn(shape, generator=generator, dtype=self.loc.dtype, device=device).to(self.loc)
+        positive = self._diag > 0  # the root's gradient is infinite at zero
+        scale = torch.where(positive, self._diag, 1).sqrt() * positive
+        return self.loc + apply(self._factor, noise[..., : self.rank]) + scale * noise[..., self.rank :]
+
+    def sample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
+        with torch.no_grad():
+            return self.rsample(sample_shape, generator)
+
+    def _vectors(self, name: str, value: Tensor, size: int, advice: str | None = "") -> Tensor:
+        value = checks.as_real(name, value, self.loc.device)
+        checks.require_vectors(name, value, size, self.batch_shape)
+        if self._validate_args and advice is not None:
+            checks.require_finite(name, value, advice)
+        return value
+
+    def log_prob(self, value: Tensor, missing: Literal["error", "marginalize"] = "error") -> Tensor:
+        """The log density in nats (Eq. 11). `missing="marginalize"` leaves out the entries that are NaN."""
+        if missing not in ("error", "marginalize"):
+            raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
+        advice = '; pass missing="marginalize" to leave NaN entries out' if missing == "error" else None
+        result_type = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
+        value = self._vectors("the value", value, self.size, advice)
+        if missing == "error" or not (absent := value.isnan()).any():
+            solver, loc, seen = self._solver, self.loc, torch.tensor(self.size)
+        else:
+            # An absent entry becomes an independent N(0, 1) seen at 0, which adds only a known constant.
+            patterns = absent.reshape(-1, self.size)
+            absent = patterns[0] if (patterns == patterns[0]).all() else absent
+            solver = factorise(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
+            value, loc, seen = torch.where(absent, 0, value), self.loc * ~absent, (~absent).sum(-1)
+        total = solver.mahalanobis_squared(value, loc) + solver.log_det
+        return (-0.5 * (total + seen.to(total) * _LOG_2PI)).to(self.loc.device, result_type)
+
+    def entropy(self) -> Tensor:
+        """The differential entropy in nats."""
+        entropy = 0.5 * (self.size * (1 + _LOG_2PI) + self._solver.log_det)
+        return entropy.to(self.loc).expand(self.batch_shape)
+
+    def mahalanobis(self, value: Tensor) -> Tensor:
+        """The distance √((value − μ)ᵀ Σ⁻¹ (value − μ))."""
+        value = self._vectors("the value", value, self.size)
+        return self._solver.mahalanobis_squared(value, self.loc).sqrt().to(self.loc)
+
+    def independent(self) -> "LowRankGaussian":
+        """The same means and variances with every correlation dropped."""
+        return self._like(self.loc, self._factor[..., :0], self.variance)
+
+    def truncate(self, rank: int, update_diagonal: bool = True) -> "LowRankGaussian":
+        """Keep the `rank` strongest directions of the factor (Eqs. 5, 6 and 10).
+
+        The others' variance moves to the diagonal, so that no entry's variance changes. With
+        `update_diagonal=False` it is lost instead.
+        """
+        require_count("rank", rank)
+        if rank >= self.rank:
+            return self
+        if rank == 0 and update_diagonal:
+            return self.independent()
+        factor, dropped = spectrum.truncate(self._factor, rank)
+        return self._like(self.loc, factor, self._diag + dropped if update_diagonal else self._diag)
+
+    def directions(self, count: int = 10) -> spectrum.Directions:
+        """The leading eigenvectors of PPᵀ as columns, and their singular values: at most R of them."""
+        require_count("count", count)
+        vectors, values = spectrum.directions(self._factor, count)
+        batch = self.batch_shape
+        return spectrum.Directions(vectors.expand(*batch, -1, -1), values.expand(*batch, -1))
+
+    def angle_bounds(self, count: int = 10) -> Tensor:
+        """For each direction, the most radians by which it can miss Σ's own eigenvector (π/2: no bound)."""
+        require_count("count", count)
+        return spectrum.angle_bounds(self._factor, self._diag, count).expand(*self.batch_shape, -1)
+
+    @torch.no_grad()
+    def condition_number(self) -> Tensor:
+        """The largest eigenvalue of Σ over its smallest, in float64; infinite if Σ is singular."""
+        count = self.batch_shape.numel()
+        factors = self.cov_factor.reshape(count, self.size, self.rank)
+        numbers = map(spectrum.condition_number, factors, self.cov_diag.reshape(count, self.size))
+        return torch.tensor(list(numbers), dtype=torch.float64).reshape(self.batch_shape)
+
+    def marginal(self, index: Index) -> "LowRankGaussian":
+        """The distribution of the chosen entries, in the order chosen."""
+        kept = checks.positions_of(index, self.size, self.loc.device)
+        if not len(kept):
+            raise LrdError("the index chooses no entry")
+        return self._like(self.loc[..., kept], self._factor[..., kept, :], self._diag[..., kept])
+
+    def condition(
+        self, index: Index, values: Tensor, noise_variance: Tensor | float = 0.0, keep_observed: bool = False
+    ) -> "LowRankGaussian":
+        """The distribution given that the chosen entries were measured as `values`.
+
+        Each measurement has independent Gaussian noise of `noise_variance`. The result covers the remaining
+        entries in their order, or all S with `keep_observed=True`.
+        """
+        device = self.loc.device
+        seen = checks.positions_of(index, self.size, device)
+        values = torch.atleast_1d(checks.as_real("values", values, device))
+        values = self._vectors("values", values, len(seen))
+        noise = checks.as_real("noise_variance", noise_variance, device)
+        checks.require_variances("noise_variance", noise)
+        if noise.numel() != 1:
+            checks.require_vectors("noise_variance", noise, len(seen), self.batch_shape)
+        if len(seen) == self.size and not keep_observed:
+            raise LrdError("every entry is observed, so none remains; pass keep_observed=True to keep them")
+
+        prior_diag = widen(self._diag[..., seen])
+        total = prior_diag + widen(noise)
+        solver = factorise(self._factor[..., seen, :], total)
+        latent = solver.latent_mean(values, self.loc[..., seen])
+        shift = [apply(block, latent) for (block,) in blocks.row_blocks(self._factor)]
+        loc = (widen(self.loc) + torch.cat(shift, -1)).to(self.loc)
+        factor = blocks.times(self._factor, solver.latent_root)
+        if not keep_observed:
+            others = torch.ones(self.size, dtype=torch.bool, device=device).index_fill(0, seen, False)
+            return self._like(loc[..., others], factor[..., others, :], self._diag[..., others])
+
+        # An observed entry is a precision-weighted average of its measurement and of μ + Pw.
+        doubt = (widen(noise) / torch.where(total > 0, total, 1)).to(loc)
+        batch = doubt.shape[:-1]
+        scale = loc.new_ones(*batch, self.size).index_copy(-1, seen, doubt)
+        loc = loc.index_copy(-1, seen, doubt * loc[..., seen] + (1 - doubt) * values.to(loc))
+        return self._like(loc, factor * scale.unsqueeze(-1), self._diag * scale)
+
+    def covariance_row(self, entry: int) -> Tensor:
+        """The covariance of one entry with every entry."""
+        position = checks.positions_of(entry, self.size, self.loc.device)
+        if len(position) != 1:
+            raise LrdError(f"a row belongs to one entry, but {len(position)} were given")
+        shared = blocks.times(self._factor, widen(self._factor[..., position, :]).mT).squeeze(-1)
+        return shared.expand_as(self.loc).index_add(-1, position, self.cov_diag[..., position])
+
+    def correlation_row(self, entry: int) -> Tensor:
+        """The correlation of one entry with every entry; 0 where either has no variance."""
+        row, variance = self.covariance_row(entry), self.variance
+        stddev = torch.where(variance > 0, variance, 1).sqrt()
+        return (row / stddev / stddev[..., int(entry), None]).clamp(-1, 1)
+
+    def linear(self, weights: Tensor) -> Normal:
+        """The distribution of weights · y. A boolean mask gives a region's sum; (K, S) weights give K."""
+        weights = self._vectors("weights", weights, self.size)
+        wide = widen(weights)
+        variance = blocks.transpose_times(self._factor, weights).square().sum(-1)
+        variance = variance + (wide.square() * widen(self._diag)).sum(-1)
+        mean = (wide * widen(self.loc)).sum(-1)
+        # Unvalidated, because a standard deviation of zero is a fair answer.
+        return Normal(mean.to(self.loc), variance.sqrt().to(self.loc), validate_args=False)

@@ -1,0 +1,104 @@
+"""The eigen-structure of PPᵀ and of Σ, from R×R matrices alone."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lrd.gaussian.blocks import gram, row_blocks, row_squares, times, widen
+
+_NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
+_BISECTION_TOLERANCE = 1e-7
+
+
+class Directions(NamedTuple):
+    """The leading eigenvectors of PPᵀ, strongest first."""
+
+    vectors: Tensor
+    """(..., S, k) unit columns whose largest entry is positive. Past the rank of P they are zero."""
+    singular_values: Tensor
+    """(..., k): the standard deviation that P contributes along each."""
+
+
+def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The `count` largest eigenvalues of PᵀP and their eigenvectors."""
+    product = gram(factor)
+    values, vectors = (t.flip(-1) for t in torch.linalg.eigh(product.detach()))
+    kept_values, kept = values[..., :count], vectors[..., :count]
+    if product.requires_grad:
+        # eigh's own gradient divides by every gap between eigenvalues, and repeated columns make some zero.
+        change = vectors.mT @ (product - product.detach()) @ kept
+        gaps = kept_values.unsqueeze(-2) - values.unsqueeze(-1)
+        resolved = gaps.abs() > _NEGLIGIBLE_EIGENVALUE * values[..., :1, None]
+        kept = kept + vectors @ (change * torch.where(resolved, 1 / gaps, 0))
+        kept_values = kept_values + change.diagonal(dim1=-2, dim2=-1)
+    return kept_values.clamp_min(0), kept
+
+
+def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
+    """The strongest `rank` columns (Eq. 5), and the variance of all the others (Eq. 6)."""
+    _, rotation = leading_rotation(factor, rank)
+    columns, dropped = [], []
+    for (block,) in row_blocks(factor):
+        kept = block @ rotation
+        columns.append(kept.to(factor))
+        dropped.append((_squared_norms(block) - _squared_norms(kept)).clamp_min(0).to(factor))
+    return torch.cat(columns, -2), torch.cat(dropped, -1)
+
+
+def _squared_norms(rows: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=-1).square()
+
+
+def directions(factor: Tensor, count: int) -> Directions:
+    values, rotation = leading_rotation(factor, min(count, factor.shape[-2]))
+    real = values > _NEGLIGIBLE_EIGENVALUE * values[..., :1]
+    lengths = torch.where(real, values, 1).sqrt()
+    vectors = times(factor, rotation * (real / lengths).unsqueeze(-2))
+    signs = vectors.gather(-2, vectors.abs().argmax(-2, keepdim=True)).sign()
+    return Directions(vectors * signs, (lengths * real).to(factor))
+
+
+def angle_bounds(factor: Tensor, diag: Tensor, count: int) -> Tensor:
+    """Davis–Kahan: sin θ ≤ ‖Σv − ρv‖ / (the distance from ρ = vᵀΣv to the other eigenvalues of Σ)."""
+    found = directions(factor, count + 1)
+    values = widen(found.singular_values).square()
+    count = min(count, values.shape[-1])
+    weights, diag = widen(found.vectors[..., :count]).square(), widen(diag).unsqueeze(-1)
+    shift = (weights * diag).sum(-2)
+    residual = (weights * (diag - shift.unsqueeze(-2)).square()).sum(-2).sqrt()
+    # By Weyl, the j-th eigenvalue of Σ lies within λ_j + [min D, max D].
+    above = torch.nn.functional.pad(values, (1, 0), value=math.inf)[..., :count] + diag.amin(-2)
+    below = torch.nn.functional.pad(values, (0, 1))[..., 1 : count + 1] + diag.amax(-2)
+    rayleigh = values[..., :count] + shift
+    gap = torch.minimum(above - rayleigh, rayleigh - below)
+    return torch.where(gap > residual, residual / gap, 1).asin().to(factor)
+
+
+def condition_number(factor: Tensor, diag: Tensor) -> float:
+    """λmax / λmin of one unbatched Σ, by bisection between the bounds that interlacing gives."""
+    size, rank = factor.shape
+    diag = widen(diag)
+    ordered = diag.sort().values.tolist()
+    strongest = float(leading_rotation(factor, 1)[0].sum())
+    floor = max(strongest + ordered[0], ordered[-1])
+    largest = _eigenvalue(factor, diag, size - 1, floor, strongest + ordered[-1])
+    ceiling = min(float((diag + row_squares(factor)).min()), ordered[rank] if rank < size else math.inf)
+    if ceiling == 0:
+        return math.inf
+    unresolved = _NEGLIGIBLE_EIGENVALUE * largest
+    smallest = _eigenvalue(factor, diag, 0, ordered[0] or min(unresolved, ceiling), ceiling)
+    return math.inf if ordered[0] == 0 and smallest < 2 * unresolved else largest / smallest
+
+
+def _eigenvalue(factor: Tensor, diag: Tensor, position: int, low: float, high: float) -> float:
+    """The eigenvalue of Σ at `position` in ascending order, known to lie in [low, high]."""
+    while high > low * (1 + _BISECTION_TOLERANCE):
+        # Off centre, so that round numbers on the diagonal are not hit exactly.
+        trial = low * (high / low) ** 0.4999
+        # Sylvester: Σ − tI has as many negative eigenvalues as D − tI, less those of I + Pᵀ(D − tI)⁻¹P.
+        small = sum((b / d.unsqueeze(-1)).mT @ b for b, d in row_blocks(factor, diag - trial))
+        below = int((diag < trial).sum()) - int((torch.linalg.eigvalsh(small) < -1).sum())
+        low, high = (low, trial) if below > position else (trial, high)
+    return (low + high) / 2
