@@ -1,0 +1,81 @@
+"""Measure a model's NLL, error and interval coverage on held-out data."""
+
+import argparse
+import json
+import platform
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from lrd import evaluation, files
+from lrd.cli import options
+from lrd.data.sources import open_data
+from lrd.errors import LrdError
+
+_ROW_NAMES = {"joint": "LR+D", "independent": "correlations dropped", "diagonal": "diagonal head"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_prediction_arguments(parser)
+    options.add_data_arguments(parser, required=True)
+    add = parser.add_argument
+    add("--limit", type=options.positive, metavar="N", help="use only the first N examples")
+    add("--digits", type=options.wholes, metavar="D1,D2,...", help="use only these labels of an idx data set")
+    add("--out", type=Path, metavar="FILE", help="also write the full result as JSON")
+    add("--json", action="store_true", help="print JSON instead of the table")
+
+
+def _table(report: dict[str, Any]) -> str:
+    at_90 = report["coverage"]["levels"].index(0.9)
+    lines = [
+        f"{report['examples']} examples ({report['split']}); NLL in nats; coverage of 90 % intervals",
+        "",
+    ]
+    lines.append(f"{'':22}{'mean NLL':>12}{'median NLL':>12}{'pixels':>9}{'regions':>9}")
+    for variant, name in _ROW_NAMES.items():
+        nll = report["nll"][variant]
+        covered = "".join(
+            f"{report['coverage'][kind][variant][at_90]:9.1%}" for kind in ("pixels", "regions")
+        )
+        lines.append(f"{name:22}{nll['mean']:12.1f}{nll['median']:12.1f}{covered}")
+    lines += ["", f"{'':22}" + "".join(f"{key:>12}" for key in report["error"]["model"])]
+    lines += [
+        f"{name:22}" + "".join(f"{v:12.4f}" for v in row.values()) for name, row in report["error"].items()
+    ]
+    return "\n".join(lines)
+
+
+def run(args: argparse.Namespace) -> None:
+    model, settings = options.model_from(args), options.settings_from(args)
+    splits = open_data(args.data, model.task, args.digits)
+    examples = options.chosen_split(splits, args)
+    if args.out and args.out.is_dir():
+        raise LrdError(f"{args.out}: is a folder; --out names a file")
+    count = min(len(examples), args.limit or len(examples))
+    needs_fill = model.task.kind in ("inpainting", "regression") and len(splits["train"])
+    fill = evaluation.mean_fill(model.task, splits["train"]) if needs_fill else None
+    with tqdm(range(count), unit="example", mininterval=2, leave=False, disable=None) as numbers:
+        measured = evaluation.evaluate(model, (examples[i] for i in numbers), settings, fill)
+    report = {
+        "format": evaluation.FORMAT,
+        "format_version": evaluation.VERSION,
+        "command": shlex.join(["lrd", *args.arguments]),
+        "hardware": f"{platform.machine()}, {model.device.type}, {torch.get_num_threads()} thread(s)",
+        "method": model.method,
+        "split": args.split,
+        **asdict(settings),
+        **measured,
+    }
+    # A key to a line, which keeps thousands of entropies from taking a line each.
+    text = (
+        "{\n"
+        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
+        + "\n}\n"
+    )
+    print(text if args.json else _table(report))
+    if args.out:
+        files.write_atomically(args.out, text.encode())

@@ -1,0 +1,79 @@
+"""Arguments that the commands share."""
+
+import argparse
+from pathlib import Path
+
+import torch
+
+from lrd.data.examples import SPLITS, Examples, Splits
+from lrd.errors import LrdError
+from lrd.evaluation import Settings
+from lrd.model import Model
+from lrd.network import METHODS
+from lrd.storage import load
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least 1")
+    return int(text)
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def wholes(text: str) -> tuple[int, ...]:
+    """Numbers separated by commas or by an x."""
+    return tuple(whole(part.strip()) for part in text.lower().replace("×", "x").replace("x", ",").split(","))
+
+
+def _rank(text: str) -> int | tuple[int, ...] | None:
+    return None if text == "all" else wholes(text) if "," in text else whole(text)
+
+
+def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a shipped model's name, or a folder from `lrd train`")
+    add = parser.add_argument_group("how to predict").add_argument
+    add("--method", choices=METHODS, help="the kind of weight uncertainty")
+    add("--samples", type=positive, default=64, metavar="T", help="weight samples (default: 64)")
+    add("--rank", type=_rank, default=64, help="columns kept: R (default: 64), A,E for separate SVDs, or all")
+    add(
+        "--no-diagonal-update",
+        dest="update_diagonal",
+        action="store_false",
+        help="discard the other columns' variance",
+    )
+    add("--expected-weights", action="store_true", help="take the aleatoric part from the expected weights")
+    add("--seed", type=whole, default=0)
+    add("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
+
+
+def model_from(args: argparse.Namespace) -> Model:
+    model = load(args.model, args.method)
+    try:
+        return model.to(args.device or ("cuda" if torch.cuda.is_available() else "cpu"))
+    except (RuntimeError, AssertionError) as error:  # a CPU build of torch asserts
+        raise LrdError(f"cannot use the device {args.device}: {str(error).splitlines()[0]}") from None
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    return Settings(args.samples, args.rank, args.seed, args.update_diagonal, args.expected_weights)
+
+
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+    add = parser.add_argument
+    add("--data", type=Path, nargs="+", required=required, metavar="PATH", help="as for `lrd train`")
+    add("--split", choices=(*SPLITS, "all"), default="test", help="the part of --data to use (default: test)")
+
+
+def chosen_split(splits: Splits, args: argparse.Namespace) -> Examples:
+    examples = sum(splits.values(), Examples()) if args.split == "all" else splits[args.split]
+    if not len(examples):
+        counts = ", ".join(f"{len(held)} {name}" for name, held in splits.items())
+        raise LrdError(
+            f"{args.data[0]}: has no examples for --split {args.split} ({counts}); try --split all"
+        )
+    return examples

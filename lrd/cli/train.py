@@ -1,0 +1,117 @@
+"""Train a model. The same command resumes an interrupted run."""
+
+import argparse
+import logging
+import shlex
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from lrd.cli.options import positive, whole, wholes
+from lrd.data.augment import AUGMENTATIONS
+from lrd.data.sources import array_task, open_data
+from lrd.errors import LrdError
+from lrd.network import METHODS, Architecture
+from lrd.recipes import PRESETS, Recipe, resized
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
+_ARRAYS = "arrays"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "preset",
+        choices=[*PRESETS, _ARRAYS],
+        metavar="PRESET",
+        help=f"{', '.join(PRESETS)}; or {_ARRAYS}, for an npz file of inputs and targets",
+    )
+    add("--data", type=Path, nargs="+", required=True, metavar="PATH", help="folders, zips, npz or idx files")
+    add("--out", type=Path, required=True, metavar="FOLDER", help="where checkpoints and the model go")
+    add("--credit", help="who made the data, for the model's card")
+    add("--limits", help="where the model should not be trusted, for its card")
+
+    add = parser.add_argument_group("changes to the preset").add_argument
+    add("--method", choices=METHODS, help="the kind of weight uncertainty")
+    add("--rank", type=whole, help="columns of the head's factor; 0 trains a diagonal head alone")
+    add("--members", type=positive, help="networks in an ensemble")
+    add("--dropout", type=float, help="the dropout rate")
+    add("--widths", type=wholes, metavar="W1,W2,...", help="channels at each level of the U-Net")
+    add("--size", type=wholes, metavar="HxW", help="the size that pictures are cropped and scaled to")
+    add("--hide", type=wholes, metavar="TOP,BOTTOM,LEFT,RIGHT", help="the box to inpaint, in pixels")
+    add("--steps", type=positive, help="steps for each network")
+    add("--batch-size", type=positive, help="examples in a step, over all devices")
+    add("--learning-rate", type=float, help="at its peak")
+    add("--reference-variance", type=float, help="about the mean squared error that you expect")
+    add("--augmentation", choices=AUGMENTATIONS)
+    add("--exclude-digit", type=whole, help="leave this label out of MNIST")
+    add("--seed", type=whole)
+
+    add = parser.add_argument_group("hardware").add_argument
+    add("--accelerator", choices=("auto", "cpu", "cuda", "mps"), default="auto")
+    add("--devices", type=positive, default=1, help="GPUs, or CPU processes, on each node")
+    add("--nodes", type=positive, default=1)
+    add("--workers", type=whole, default=0, help="processes that read data for each device")
+    add("--checkpoint-every", type=positive, default=100, metavar="STEPS")
+
+
+def _array_recipe(path: Path) -> Recipe:
+    task = array_task(path)
+    examples = open_data([path], task)["train"]
+    spread = float(examples.batch(range(min(64, len(examples))))[1].var())
+    if not 1e-4 < spread < 1e2:
+        raise LrdError(f"{path}: the targets' variance is {spread:.3g}; rescale them to a range like 0..1")
+    return Recipe(task, Architecture(reference_variance=float(f"{spread / 4:.2g}")))
+
+
+def _recipe(args: argparse.Namespace) -> Recipe:
+    recipe = _array_recipe(args.data[0]) if args.preset == _ARRAYS else PRESETS[args.preset]
+    task = recipe.task
+    if args.size:
+        if len(args.size) > 2:
+            raise LrdError("--size takes one number, or a height and a width")
+        task = resized(task, args.size[0], args.size[-1])
+    if args.hide:
+        if len(args.hide) != 4:
+            raise LrdError("--hide takes four numbers: top, bottom, left and right")
+        task = replace(task, hidden=args.hide)
+
+    def given(settings: Any) -> dict[str, Any]:
+        return {f.name: value for f in fields(settings) if (value := getattr(args, f.name, None)) is not None}
+
+    architecture = replace(recipe.architecture, **given(Architecture))
+    return replace(recipe, task=task, architecture=architecture, **given(Recipe))
+
+
+def _fabric(args: argparse.Namespace) -> "Fabric":
+    from lightning_fabric import Fabric
+    from lightning_fabric.utilities.exceptions import MisconfigurationException
+
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    # Apple's GPUs lack float64, so the loss would shuttle to the CPU: they are used only on request.
+    accelerator = (
+        args.accelerator if args.accelerator != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    )
+    try:
+        fabric = Fabric(accelerator=accelerator, devices=args.devices, num_nodes=args.nodes)
+    except (RuntimeError, MisconfigurationException) as error:
+        raise LrdError(f"cannot use {args.devices} {accelerator} device(s): {error}") from None
+    return fabric
+
+
+def run(args: argparse.Namespace) -> None:
+    from lrd.training import train  # Fabric takes seconds to import, and the other commands don't need it
+
+    recipe = _recipe(args)
+    splits = open_data(args.data, recipe.task, recipe.digits)
+    data = {"sources": [path.name for path in args.data], "credit": args.credit}
+    data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
+    details = {"command": shlex.join(["lrd", *args.arguments]), "data": data, "limits": args.limits}
+    fabric = _fabric(args)
+    fabric.launch()
+    train(recipe, splits["train"], args.out, fabric, details, args.checkpoint_every, args.workers)
+    fabric.print(f"The model is in {args.out}")

@@ -1,0 +1,1 @@
+"""Reading people's images and arrays as examples for a task."""

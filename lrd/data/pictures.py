@@ -1,0 +1,107 @@
+"""Pictures as people save them, as (C, H, W) tensors in 0..1."""
+
+import io
+import warnings
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps, UnidentifiedImageError
+from torch import Tensor
+from torch.nn import functional
+
+from lrd.errors import LrdError
+from lrd.files import reading
+from lrd.tasks import Task, to_grey
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
+MAX_PIXELS = 64_000_000
+
+
+def read_picture(source: Path | str | bytes, name: str | None = None) -> Tensor:
+    """A grey (1, H, W) or RGB (3, H, W) picture, upright, with any transparency flattened."""
+    name = name or ("the picture" if isinstance(source, bytes) else str(source))
+    too_large = LrdError(f"has more than the {MAX_PIXELS:,} pixels that a picture may have")
+    with reading(name, "picture"), warnings.catch_warnings(action="ignore"):
+        try:
+            opened = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS)
+        except UnidentifiedImageError:
+            raise LrdError(f"not a picture in any of the formats {', '.join(_FORMATS)}") from None
+        except Image.DecompressionBombError:
+            raise too_large from None
+        with opened:
+            if opened.width * opened.height > MAX_PIXELS:
+                raise too_large
+            return _pixels(ImageOps.exif_transpose(opened))
+
+
+def _pixels(image: Image.Image) -> Tensor:
+    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
+        return torch.from_numpy(np.array(image, dtype=np.float32) / 65535).clamp(0, 1)[None]
+    if image.mode == "F":
+        return to_unit_range(np.array(image)[None])
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    transparent = image.has_transparency_data
+    array = np.atleast_3d(np.array(image.convert(mode + "A" if transparent else mode)))
+    pixels = torch.from_numpy(array).permute(2, 0, 1) / 255
+    if not transparent:
+        return pixels
+    colour, alpha = pixels[:-1], pixels[-1:]
+    # White strokes on a transparent ground would vanish on the usual white.
+    all_white = bool((colour * alpha).sum() > 0.95 * len(colour) * alpha.sum())
+    return colour * alpha + (1 - alpha) * (0.0 if all_white else 1.0)
+
+
+def to_unit_range(array: np.ndarray) -> Tensor:
+    """uint8 and uint16 by their full range; other numbers must already lie in 0..1."""
+    full = {"u1": 255, "u2": 65535}.get(array.dtype.str[1:], 1)
+    pixels = torch.from_numpy(np.array(array, dtype=np.float32)) / full
+    if not (pixels.min() >= -1e-3 and pixels.max() <= 1 + 1e-3):
+        span = f"{float(pixels.min()):g} to {float(pixels.max()):g}"
+        raise LrdError(f"has {array.dtype} pixels from {span}; wanted 0..1, or uint8 for 0..255")
+    return pixels
+
+
+def fit(image: Tensor, height: int, width: int) -> tuple[Tensor, float]:
+    """The centre crop with the right proportions, resized; and the factor by which it was scaled."""
+    rows, columns = image.shape[-2:]
+    if (rows, columns) == (height, width):
+        return image, 1.0
+    scale = max(height / rows, width / columns)
+    kept_rows, kept_columns = max(1, round(height / scale)), max(1, round(width / scale))
+    top, left = (rows - kept_rows) // 2, (columns - kept_columns) // 2
+    crop = image[None, :, top : top + kept_rows, left : left + kept_columns]
+    return functional.interpolate(crop, (height, width), mode="bilinear", antialias=True)[0], scale
+
+
+def fit_picture(picture: Tensor, channels: int, height: int, width: int) -> Tensor:
+    """A picture at the given size, made grey or RGB as needed."""
+    picture = fit(picture, height, width)[0].clamp(0, 1)
+    if len(picture) == channels:
+        return picture
+    if {len(picture), channels} != {1, 3}:
+        raise LrdError(f"the picture has {len(picture)} channels, but the model takes {channels}")
+    return to_grey(picture) if channels == 1 else picture.expand(3, -1, -1)
+
+
+def example_from(task: Task, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+    """A task's input for one picture (two for flow), and the whole true output if the picture holds it."""
+    wanted = 2 if task.kind == "flow" else 1
+    if len(pictures) != wanted:
+        raise LrdError(
+            f"{task.kind} takes {'two pictures' if wanted == 2 else 'one picture'}, not {len(pictures)}"
+        )
+    channels, height, width = task.input_shape
+    if task.kind == "flow":
+        if pictures[0].shape[1:] != pictures[1].shape[1:]:
+            sizes = " and ".join(f"{p.shape[2]}×{p.shape[1]}" for p in pictures)
+            raise LrdError(f"the two frames must have one size, not {sizes}")
+        return torch.cat([fit_picture(p, 3, height, width) for p in pictures]), None
+    if task.kind == "regression":
+        return fit_picture(pictures[0], channels, height, width), None
+    whole = fit_picture(pictures[0], *task.output_shape)
+    lacks_colour = (
+        task.kind == "colorization" and torch.equal(whole[0], whole[1]) and torch.equal(whole[1], whole[2])
+    )
+    return task.input_from(whole), None if lacks_colour else whole

@@ -1,0 +1,87 @@
+"""Writing files whole or not at all, and reading them with errors that name the file."""
+
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import safetensors
+import safetensors.torch
+from torch import Tensor
+
+from lrd.errors import LrdError
+
+_READ_FAILURES = (
+    OSError,
+    EOFError,
+    ValueError,
+    KeyError,
+    TypeError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    zipfile.BadZipFile,
+    zlib.error,
+    safetensors.SafetensorError,
+)
+
+
+@contextmanager
+def reading(name: object, kind: str) -> Iterator[None]:
+    """Turn any failure to read a file into one line that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise LrdError(f"{name}: no such file") from None
+    except LrdError as error:
+        raise LrdError(str(error) if str(error).startswith(f"{name}") else f"{name}: {error}") from None
+    except _READ_FAILURES as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
+        raise LrdError(f"{name}: not a readable {kind} ({cause})") from None
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """After a crash, `path` holds its old content or the new, never a part."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if partial.exists():
+            partial.unlink()
+        raise LrdError(f"{path}: cannot be written ({error.strerror})") from None
+
+
+def require_format(header: Mapping[str, Any], name: str, version: int) -> None:
+    if header.get("format") != name:
+        raise LrdError(f"not in the {name} format")
+    if not 1 <= header["format_version"] <= version:
+        raise LrdError(
+            f"has format version {header['format_version']}, but this release reads up to {version}; "
+            "upgrade uncertainty-lab"
+        )
+
+
+def pack(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
+    """A safetensors file with a JSON header."""
+    own_memory = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    return safetensors.torch.save(own_memory, {"lrd": json.dumps(header)})
+
+
+def unpack(content: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors of any safetensors file, and our header if it has one."""
+    tensors = safetensors.torch.load(content)
+    # safetensors gives metadata only for a path; in bytes it is the JSON after an 8-byte length.
+    table = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    header = json.loads((table.get("__metadata__") or {}).get("lrd", "{}"))
+    if not isinstance(header, dict):
+        raise LrdError("its lrd header is not a JSON object")
+    return tensors, header

@@ -1,0 +1,1 @@
+"""Networks that predict a low-rank Gaussian, and their loss."""

@@ -1,0 +1,60 @@
+"""The last layer: from feature maps to μ, P and D."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lrd.errors import LrdError, require_count
+
+VARIANCE_FLOOR = 1e-4
+_LARGEST_LOG_VARIANCE = 30.0
+
+
+class HeadOutput(NamedTuple):
+    """One Gaussian for each image, over its C·H·W entries in row-major order."""
+
+    loc: Tensor
+    """(B, S)"""
+    cov_factor: Tensor
+    """(B, S, R)"""
+    cov_diag: Tensor
+    """(B, S)"""
+
+
+class LowRankHead(nn.Module):
+    """Maps (B, in_channels, H, W) features to a Gaussian over (out_channels, H·upscale, W·upscale).
+
+    `rank=0` makes a diagonal head. D = exp(s) + `variance_floor`, as in the paper's Appendix E.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        rank: int = 8,
+        *,
+        kernel_size: int = 1,
+        upscale: int = 1,
+        variance_floor: float = VARIANCE_FLOOR,
+        initial_variance: float = 0.02,
+    ) -> None:
+        super().__init__()
+        require_count("rank", rank)
+        if not (variance_floor > 0 and initial_variance > 0):
+            raise LrdError("variance_floor and initial_variance must be positive")
+        self.rank, self.upscale, self.variance_floor = rank, upscale, variance_floor
+        self.initial_variance = initial_variance
+        maps = (2 + rank) * out_channels
+        self.conv = nn.Conv2d(in_channels, maps * upscale**2, kernel_size, padding="same")
+        with torch.no_grad():
+            # The pixels of a patch start alike, or their differences would linger as a checkerboard.
+            self.conv.weight.copy_(self.conv.weight[:maps].repeat_interleave(upscale**2, 0) * 0.3)
+            for bias in (self.conv.bias,) if self.conv.bias is not None else ():
+                bias.zero_()
+
+    def forward(self, features: Tensor) -> HeadOutput:
+        maps = nn.functional.pixel_shuffle(self.conv(features).contiguous(), self.upscale)
+        loc, log_diag, factor = maps.reshape(len(maps), 2 + self.rank, -1).split([1, 1, self.rank], 1)
+        diag = log_diag[:, 0].clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance
+        return HeadOutput(loc[:, 0], factor.mT * self.initial_variance**0.5, diag + self.variance_floor)
