@@ -1,0 +1,75 @@
+"""Deterministic, correlation-aware arithmetic on whole probability distributions."""
+
+from utpa_sim import gp
+from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
+from utpa_sim.arithmetic.functions import apply, array, independent_copy
+from utpa_sim.arithmetic.queries import (
+    correlation,
+    covariance,
+    evaluate,
+    monte_carlo,
+    probability,
+    sample,
+    sobol,
+    wasserstein,
+)
+from utpa_sim.arithmetic.sources import (
+    arcsine,
+    constant,
+    discrete,
+    exponential,
+    from_distribution,
+    from_samples,
+    from_scipy,
+    from_ux,
+    laplace,
+    lognormal,
+    mixture,
+    multivariate_normal,
+    normal,
+    student_t,
+    triangular,
+    uniform,
+)
+from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.errors import TooLargeError, UncertaintyError, UndefinedWarning, UnsupportedError
+from utpa_sim.warming import warm_up
+
+__all__ = [
+    "Distribution",
+    "TooLargeError",
+    "Uncertain",
+    "UncertaintyError",
+    "UndefinedWarning",
+    "UnsupportedError",
+    "apply",
+    "arcsine",
+    "array",
+    "constant",
+    "correlation",
+    "covariance",
+    "discrete",
+    "evaluate",
+    "exponential",
+    "from_distribution",
+    "from_samples",
+    "from_scipy",
+    "from_ux",
+    "gp",
+    "independent_copy",
+    "laplace",
+    "lognormal",
+    "mixture",
+    "monte_carlo",
+    "multivariate_normal",
+    "normal",
+    "probability",
+    "sample",
+    "sobol",
+    "student_t",
+    "triangular",
+    "uniform",
+    "warm_up",
+    "wasserstein",
+]

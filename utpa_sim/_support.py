@@ -1,0 +1,95 @@
+"""Lazy compilation, and the checks on numeric arguments that every layer shares."""
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from utpa_sim.errors import UncertaintyError
+
+Floats = NDArray[np.float64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_compiling = threading.RLock()
+
+
+def compiled(function: Function) -> Function:
+    """Compile with Numba on the first call, so that importing the library stays quick.
+
+    The compiled functions that it calls must be in its own module, which keeps Numba's disk cache valid.
+    """
+    kernel: Any = None
+
+    def build() -> Any:
+        nonlocal kernel
+        import numba
+
+        with _compiling:
+            if kernel is None:
+                for name in function.__code__.co_names:
+                    callee = function.__globals__.get(name)
+                    if hasattr(callee, "build_kernel"):
+                        function.__globals__[name] = cast(Any, callee).build_kernel()
+                options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+                try:
+                    kernel = numba.njit(cache=True, **options)(function)
+                except RuntimeError:  # nowhere to write the cache
+                    kernel = numba.njit(**options)(function)
+        return kernel
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        return (build() if kernel is None else kernel)(*args)
+
+    cast(Any, call).build_kernel = build
+    return cast(Function, call)
+
+
+def real_array(name: str, values: Any) -> Floats:
+    """`values` as float64, or an error that names the argument."""
+    try:
+        array = np.asarray(values)
+        if values is None or array.dtype.kind not in "biufO" or np.ma.is_masked(values):
+            raise TypeError
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError, OverflowError):
+        raise UncertaintyError(f"{name} must be real numbers, not {values!r:.60}") from None
+
+
+def finite_array(name: str, values: Any) -> Floats:
+    array = real_array(name, values)
+    if not np.isfinite(array).all():
+        raise UncertaintyError(f"{name} must be finite: found NaN or infinity")
+    return array
+
+
+def finite_number(name: str, value: Any) -> float:
+    array = finite_array(name, value)
+    if array.ndim:
+        raise UncertaintyError(f"{name} must be one number, not an array of shape {array.shape}")
+    return float(array)
+
+
+def shares(weights: Any, count: int) -> Floats:
+    """`count` weights scaled to sum to 1; equal ones for None."""
+    if weights is None:
+        return np.full(count, 1 / count)
+    array = finite_array("weights", weights)
+    if array.shape != (count,):
+        raise UncertaintyError(f"expected {count} weights, got an array of shape {array.shape}")
+    if array.min() < 0 or array.max() == 0:
+        raise UncertaintyError("weights must not be negative, and at least one must be positive")
+    array = array / array.max()
+    return array / array.sum()
+
+
+def generator(seed: Any) -> np.random.Generator:
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise UncertaintyError(
+            f"a seed must be a non-negative integer or a Generator, not {seed!r}"
+        ) from None

@@ -1,0 +1,1 @@
+"""Uncertain values: their sources, their arithmetic and the questions one can ask of them."""

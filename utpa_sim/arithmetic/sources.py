@@ -1,0 +1,217 @@
+"""Where uncertainty comes from. Each call makes a new value, independent of all others.
+
+A location or a scale may be an array, which gives an array of independent values, or itself uncertain.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from utpa_sim._support import finite_array, finite_number, shares
+from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic.terms import Term
+from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.distributions import laws
+from utpa_sim.distributions.distribution import Distribution, table_of
+from utpa_sim.distributions.table import Table
+from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
+from utpa_sim.errors import UncertaintyError, whole_number
+
+Size = int | tuple[int, ...] | None
+
+
+def _placed(table: Table, loc: Term, scale: Term, names: str) -> Term:
+    """loc + scale · X, for scalar terms."""
+    if isinstance(loc, float) and not math.isfinite(loc):
+        raise UncertaintyError(f"the parameters must be finite, not {loc}")
+    if isinstance(scale, float):
+        if not 0 <= scale < math.inf:
+            raise UncertaintyError(f"{names} must be finite and not negative, but it is {scale}")
+        if scale == 0:
+            return loc
+        if isinstance(loc, float):
+            return Source(table, loc, scale)
+        spread: Term = Source(table, 0.0, scale)
+    else:
+        # Where an uncertain scale is negative there is no such distribution.
+        valid = Node(lambda s: np.where(s < 0, np.nan, s), (scale,), CURVED)
+        spread = Node(np.multiply, (valid, Source(table)), LINEAR)
+    return terms.elementwise(np.add, (loc, spread), LINEAR)
+
+
+def _source(build: Callable[..., Term], parameters: tuple[Any, ...], size: Size) -> Uncertain:
+    scalars = tuple(map(term_of, parameters))
+    if size is not None:
+        shape = tuple(whole_number("size", n, 0, 2**62) for n in np.ravel(size))
+        terms.check_size(shape)
+        if terms.broadcast_shape((np.empty(shape), *scalars)) != shape:
+            raise UncertaintyError(f"the parameters do not fit size {shape}")
+        return Uncertain(terms.each(lambda _, *rest: build(*rest), (np.zeros(shape), *scalars)))
+    return Uncertain(terms.each(build, scalars) if any(map(terms.shape_of, scalars)) else build(*scalars))
+
+
+def _between(table: Table, low: Term, high: Term) -> Term:
+    return _placed(table, low, terms.elementwise(np.subtract, (high, low), LINEAR), "high − low")
+
+
+def _positive(name: str, value: Term) -> float:
+    if not isinstance(value, float) or not value > 0:
+        shown = value if isinstance(value, float) else "an uncertain value"
+        raise UncertaintyError(f"{name} must be a plain positive number, not {shown}")
+    return value
+
+
+def normal(mean: Any = 0.0, sd: Any = 1.0, *, size: Size = None) -> Uncertain:
+    """A normal with this standard deviation. With sd = 0 it is a constant."""
+    if size is None and isinstance(mean, float | int) and isinstance(sd, float | int):
+        return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
+    return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
+
+
+def uniform(low: Any = 0.0, high: Any = 1.0, *, size: Size = None) -> Uncertain:
+    return _source(lambda a, b: _between(laws.uniform(), a, b), (low, high), size)
+
+
+def arcsine(low: Any = 0.0, high: Any = 1.0, *, size: Size = None) -> Uncertain:
+    """The U-shaped distribution of a sinusoid at a random phase."""
+    return _source(lambda a, b: _between(laws.arcsine(), a, b), (low, high), size)
+
+
+def laplace(loc: Any = 0.0, scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+    return _source(lambda m, s: _placed(laws.laplace(), m, s, "scale"), (loc, scale), size)
+
+
+def exponential(scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+    """`scale` is the mean, or one over the rate."""
+    return _source(lambda s: _placed(laws.exponential(), 0.0, s, "scale"), (scale,), size)
+
+
+def student_t(df: Any, loc: Any = 0.0, scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+    """Student's t with `df` degrees of freedom. Its sd is larger than `scale`."""
+
+    def build(df: Term, loc: Term, scale: Term) -> Term:
+        if _positive("df", df) < 0.2:
+            raise UncertaintyError(f"df must be at least 0.2, or the tails overflow; it is {df}")
+        return _placed(laws.normal() if df > 1e9 else laws.student_t(df), loc, scale, "scale")
+
+    return _source(build, (df, loc, scale), size)
+
+
+def lognormal(mu: Any = 0.0, sigma: Any = 1.0, *, size: Size = None) -> Uncertain:
+    """exp of a normal with mean `mu` and standard deviation `sigma`."""
+
+    def build(mu: Term, sigma: Term) -> Term:
+        if isinstance(mu, float) and isinstance(sigma, float) and 0 < sigma < 15 and abs(mu) < 300:
+            return Source(laws.lognormal(sigma), 0.0, math.exp(mu))
+        return ufuncs.builder(np.exp)(_placed(laws.normal(), mu, sigma, "sigma"))
+
+    return _source(build, (mu, sigma), size)
+
+
+def triangular(low: Any, mode: Any, high: Any, *, size: Size = None) -> Uncertain:
+    def build(low: Term, mode: Term, high: Term) -> Term:
+        if not all(isinstance(end, float) and math.isfinite(end) for end in (low, mode, high)):
+            raise UncertaintyError("a triangular distribution needs three plain, finite numbers")
+        if not low <= mode <= high:
+            raise UncertaintyError(f"expected low ≤ mode ≤ high, got {low}, {mode} and {high}")
+        return low if low == high else _between(laws.triangular((mode - low) / (high - low)), low, high)
+
+    return _source(build, (low, mode, high), size)
+
+
+def constant(value: Any) -> Uncertain:
+    return Uncertain(term_of(finite_array("a constant", value)))
+
+
+def discrete(values: Any, weights: Any = None) -> Uncertain:
+    """One of the values, with these probabilities. A dict maps values to weights."""
+    if isinstance(values, dict):
+        values, weights = list(values), list(values.values())
+    return from_samples(values, weights)
+
+
+def from_samples(values: Any, weights: Any = None) -> Uncertain:
+    """One of the samples, drawn with these weights."""
+    return from_distribution(Distribution.from_samples(values, weights))
+
+
+def from_distribution(distribution: Distribution) -> Uncertain:
+    """A result as a new source, independent of the inputs that it came from."""
+    if not isinstance(distribution, Distribution):
+        raise UncertaintyError(f"expected a Distribution, not {type(distribution).__name__}")
+    return Uncertain(Source(table_of(distribution)))
+
+
+def from_ux(text: str) -> Uncertain:
+    return from_distribution(Distribution.from_ux(text))
+
+
+def from_scipy(frozen: Any) -> Uncertain:
+    """Any SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`."""
+    kind = type(frozen).__name__
+    if kind == "multivariate_normal_frozen":
+        return multivariate_normal(frozen.mean, frozen.cov)
+    if kind == "Normal" or type(getattr(frozen, "dist", None)).__name__ == "norm_gen":
+        # Kept recognisable, for closed-form moment matching.
+        sd = frozen.std() if hasattr(frozen, "std") else frozen.standard_deviation()
+        return normal(finite_array("the normal's parameters", frozen.mean()), sd)
+    return Uncertain(Source(laws.of_scipy(frozen)))
+
+
+def _pick(choice: Any, *parts: Any) -> Any:
+    result = parts[0]
+    for k, part in enumerate(parts[1:], 1):
+        result = np.where(choice == k, part, result)
+    return result
+
+
+def mixture(parts: Any, weights: Any = None) -> Uncertain:
+    """One of the parts, picked at random. It stays correlated with each of them."""
+    values = [term_of(from_scipy(part) if laws.is_scipy(part) else part) for part in parts]
+    if not values:
+        raise UncertaintyError("a mixture needs at least one part")
+    chances = shares(weights, len(values))
+    values = [value for value, chance in zip(values, chances, strict=True) if chance > 0]
+    choice = Source(Table.of_points(np.arange(len(values), dtype=float), chances[chances > 0]))
+
+    def build(*scalars: Term) -> Term:
+        return Node(_pick, (choice, *map(terms.as_node, scalars)), MIXTURE, cost=4.0 * len(scalars))
+
+    return Uncertain(values[0] if len(values) == 1 else terms.each(build, tuple(values)))
+
+
+def multivariate_normal(mean: Any, cov: Any) -> Uncertain:
+    """Correlated normals, as an array to index or unpack. The covariance may be singular."""
+    centre, matrix = np.atleast_1d(finite_array("mean", mean)), np.atleast_2d(finite_array("cov", cov))
+    if centre.ndim != 1 or matrix.shape != centre.shape * 2:
+        raise UncertaintyError(f"expected shapes (d,) and (d, d), got {centre.shape} and {matrix.shape}")
+    whole_number("the number of correlated normals", len(centre), 1, 400)
+    factor = covariance_factor(matrix)
+    units = [Uncertain(Source(laws.normal())) for _ in centre]
+    rows = [
+        sum((weight * unit for weight, unit in zip(row, units, strict=True) if weight), 0.0)
+        + finite_number("mean", m)
+        for m, row in zip(centre, factor.tolist(), strict=True)
+    ]
+    return Uncertain(term_of(rows))
+
+
+def covariance_factor(matrix: Any) -> Any:
+    """A lower-triangular L with L Lᵀ = matrix, which need only be positive semi-definite."""
+    if np.diag(matrix).min() < 0:
+        raise UncertaintyError("cov has a negative variance on its diagonal")
+    sd = np.sqrt(np.diag(matrix))
+    unit = np.where(sd > 0, sd, 1.0)
+    rest = matrix / np.outer(unit, unit)
+    if not np.allclose(rest, rest.T, rtol=0, atol=1e-8):
+        raise UncertaintyError("cov must be symmetric")
+    if np.linalg.eigvalsh(rest)[0] < -1e-8:
+        raise UncertaintyError("cov is not positive semi-definite: no variables have these correlations")
+    factor = np.zeros_like(rest)
+    for k in range(len(rest)):
+        if rest[k, k] > 1e-12:
+            factor[k:, k] = rest[k:, k] / math.sqrt(rest[k, k])
+            rest = rest - np.outer(factor[:, k], factor[:, k])
+    return factor * sd[:, None]

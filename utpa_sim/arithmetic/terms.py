@@ -1,0 +1,157 @@
+"""Builds graph nodes with NumPy's broadcasting rules.
+
+A term is a float, a constant array, a node, or an object array of scalar nodes and floats. An
+array-valued node costs one NumPy call; an object array keeps separate sources apart, so that the planner
+can still compress a long sum of them one step at a time.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from utpa_sim.distributions.table import Table
+from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source
+from utpa_sim.errors import TooLargeError, UncertaintyError
+
+Term = Any
+MOST_ENTRIES = 2**20
+_ZERO = Table.of_points(np.zeros(1))
+
+
+def shape_of(term: Term) -> tuple[int, ...]:
+    return () if isinstance(term, float) else term.shape
+
+
+def is_split(term: Term) -> bool:
+    return isinstance(term, np.ndarray) and term.dtype == object
+
+
+def is_constant(term: Term) -> bool:
+    return not isinstance(term, Node) and not is_split(term)
+
+
+def tidy(result: Any) -> Term:
+    """What NumPy returned, as a term."""
+    if isinstance(result, Node):
+        return result
+    return result if np.ndim(result) else tidy(result.item()) if is_split(result) else float(result)
+
+
+def as_node(term: Term) -> Node:
+    if isinstance(term, Node):
+        return term
+    if not math.isfinite(term):
+        raise UncertaintyError(f"the result is {term} for every value of its inputs")
+    return Source(_ZERO, term)
+
+
+def check_size(shape: tuple[int, ...], limit: int = MOST_NODES) -> None:
+    if math.prod(shape) > limit:
+        raise TooLargeError(f"an uncertain array of shape {shape} is past the limit of {limit:,} entries")
+
+
+def entries(term: Term) -> Any:
+    """The term as an object array of scalars."""
+    if is_split(term):
+        return term
+    check_size(shape_of(term))
+    if not isinstance(term, Node):
+        return np.asarray(term).astype(object)
+    result = np.empty(term.shape, object)
+    for index in np.ndindex(term.shape):
+        result[index] = Node(operator.itemgetter(index), (term,), LINEAR, cost=0.0) if index else term
+    return result
+
+
+def elementwise(function: Callable[..., Any], terms: tuple[Term, ...], kind: int, cost: float = 2.0) -> Term:
+    scalar, uncertain = True, False
+    for term in terms:
+        if isinstance(term, Node):
+            uncertain = True
+            scalar = scalar and not term.shape
+        elif not isinstance(term, float):
+            scalar = False
+    if scalar and uncertain:
+        return Node(function, terms, kind, (), cost)
+    shape = broadcast_shape(terms)
+    if any(map(is_split, terms)):
+        return each(lambda *scalars: elementwise(function, scalars, kind, cost), terms)
+    if not uncertain:
+        with np.errstate(all="ignore"):
+            return tidy(function(*map(np.asarray, terms)))
+    check_size(shape, MOST_ENTRIES)
+    return Node(function, terms, kind, shape, cost * math.prod(shape))
+
+
+def broadcast_shape(terms: tuple[Term, ...]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(*map(shape_of, terms))
+    except ValueError:
+        shapes = " and ".join(str(shape_of(term)) for term in terms)
+        raise UncertaintyError(f"shapes {shapes} cannot be broadcast together") from None
+
+
+def each(build: Callable[..., Term], terms: tuple[Term, ...]) -> Term:
+    """`build` applied to each set of matching scalars."""
+    shape = broadcast_shape(terms)
+    check_size(shape)
+    columns = [np.broadcast_to(entries(term), shape).flat for term in terms]
+    result = np.empty(shape, object)
+    for index, scalars in zip(np.ndindex(shape), zip(*columns, strict=True), strict=True):
+        result[index] = build(*scalars)
+    return tidy(result)
+
+
+def rearrange(term: Term, move: Callable[[Any], Any]) -> Term:
+    """Apply a function that only moves entries about: an index, a reshape, a transpose."""
+    if not isinstance(term, Node):
+        return tidy(move(np.asarray(term)))
+    if not term.shape:
+        return tidy(move(entries(term)))
+    rank = len(term.shape)
+    chosen = np.asarray(move(np.arange(math.prod(term.shape)).reshape(term.shape)))
+    check_size(chosen.shape, MOST_ENTRIES)
+    return Node(lambda x: x.reshape(-1, *x.shape[rank:])[chosen], (term,), LINEAR, chosen.shape, chosen.size)
+
+
+def fold(ufunc: np.ufunc, term: Term, axis: Any = None, keepdims: bool = False) -> Term:
+    """`ufunc.reduce` over the array's own axes."""
+    shape = shape_of(term)
+    axes = np.lib.array_utils.normalize_axis_tuple(range(len(shape)) if axis is None else axis, len(shape))
+    kept = tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
+    kind = LINEAR if ufunc is np.add else CURVED
+    if not axes:
+        return term
+    if is_constant(term) or 0 in shape:
+        return tidy(ufunc.reduce(np.zeros(shape) if 0 in shape else term, axes, keepdims=keepdims))
+    if isinstance(term, Node):
+        return Node(lambda x: ufunc.reduce(x, axes, keepdims=keepdims), (term,), kind, kept, math.prod(shape))
+    rows = np.moveaxis(term, axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
+    result = np.empty(len(rows), object)
+    result[:] = [reduce(lambda a, b: elementwise(ufunc, (a, b), kind), row) for row in rows]
+    return tidy(result.reshape(kept))
+
+
+def matmul(left: Term, right: Term) -> Term:
+    first, second = shape_of(left), shape_of(right)
+    if not (0 < len(first) <= 2 and 0 < len(second) <= 2 and first[-1] == second[0]):
+        raise UncertaintyError(f"@ needs vectors or matrices that match, not shapes {first} and {second}")
+    shape = first[:-1] + second[1:]
+    cost = 0.1 * math.prod(shape) * second[0] + math.prod(shape)
+    if isinstance(right, Node) and is_constant(left):
+        return Node(lambda x: np.tensordot(left, x, 1), (right,), LINEAR, shape, cost)
+    if isinstance(left, Node) and is_constant(right):
+        axis = len(first) - 1
+
+        def product(x: Any) -> Any:
+            result = np.tensordot(right, x, (0, axis))
+            return result.swapaxes(0, 1) if len(shape) == 2 else result
+
+        return Node(product, (left,), LINEAR, shape, cost)
+    if len(second) == 2:
+        left = rearrange(left, lambda x: x[..., None])
+    return fold(np.add, elementwise(np.multiply, (left, right), LINEAR), len(first) - 1)

@@ -1,0 +1,109 @@
+"""What each elementwise function means for uncertain values.
+
+An event is a value that is 1 where it holds and 0 where it does not. It is NaN where an operand is, so
+that a comparison cannot hide mass that left a function's domain.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from utpa_sim.arithmetic.terms import Term, elementwise, matmul
+from utpa_sim.engine.graph import COMPARE, CURVED, LINEAR, STEP
+from utpa_sim.errors import UnsupportedError
+
+Builder = Callable[..., Term]
+_STEPS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.floor_divide, np.heaviside}
+_LIGHT = {np.sqrt, np.square, np.absolute, np.maximum, np.minimum, np.reciprocal}
+
+
+def _builder(function: Callable[..., Any], kind: int, cost: float = 2.0) -> Builder:
+    return lambda *terms: elementwise(function, terms, kind, cost)
+
+
+def _comparison(ufunc: np.ufunc, mirrored: np.ufunc) -> Builder:
+    def test(operator: np.ufunc) -> Callable[[Any, Any], Any]:
+        return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, operator(a, b))
+
+    def build(left: Term, right: Term) -> Term:
+        # Against a threshold, the probability can be read from one distribution's CDF.
+        if isinstance(right, float):
+            return elementwise(test(ufunc), (left, right), COMPARE if np.isfinite(right) else STEP, 5.0)
+        if isinstance(left, float):
+            return elementwise(test(mirrored), (right, left), COMPARE if np.isfinite(left) else STEP, 5.0)
+        return build(elementwise(np.subtract, (left, right), LINEAR), 0.0)
+
+    return build
+
+
+def _truth(x: Any) -> Any:
+    return np.abs(np.sign(x))
+
+
+def _both(a: Any, b: Any) -> Any:
+    return np.where((a == 0) | (b == 0), 0.0, _truth(a) * _truth(b))
+
+
+def _either(a: Any, b: Any) -> Any:
+    return 1 - _both(1 - _truth(a), 1 - _truth(b))
+
+
+def _choose(condition: Any, yes: Any, no: Any) -> Any:
+    return np.where(condition == 0, no, np.where(np.isnan(condition), np.nan, yes))
+
+
+def _divide(left: Term, right: Term) -> Term:
+    return elementwise(np.divide, (left, right), LINEAR if isinstance(right, float) else CURVED)
+
+
+def _multiply(left: Term, right: Term) -> Term:
+    return elementwise(np.multiply, (left, right), CURVED if left is right else LINEAR)
+
+
+where = _builder(_choose, CURVED, 6.0)
+
+_SPECIAL: dict[np.ufunc, Builder] = {
+    np.add: _builder(np.add, LINEAR),
+    np.subtract: _builder(np.subtract, LINEAR),
+    np.negative: _builder(np.negative, LINEAR),
+    np.positive: lambda term: term,
+    np.conjugate: lambda term: term,
+    np.multiply: _multiply,
+    np.divide: _divide,
+    np.matmul: matmul,
+    np.less: _comparison(np.less, np.greater),
+    np.less_equal: _comparison(np.less_equal, np.greater_equal),
+    np.greater: _comparison(np.greater, np.less),
+    np.greater_equal: _comparison(np.greater_equal, np.less_equal),
+    np.equal: _comparison(np.equal, np.equal),
+    np.not_equal: _comparison(np.not_equal, np.not_equal),
+    np.logical_and: _builder(_both, STEP, 12.0),
+    np.logical_or: _builder(_either, STEP, 20.0),
+    np.logical_xor: _builder(lambda a, b: np.abs(_truth(a) - _truth(b)), STEP, 10.0),
+    np.logical_not: _builder(lambda a: 1 - _truth(a), STEP, 5.0),
+}
+_SPECIAL[np.bitwise_and] = _SPECIAL[np.logical_and]
+_SPECIAL[np.bitwise_or] = _SPECIAL[np.logical_or]
+_SPECIAL[np.bitwise_xor] = _SPECIAL[np.logical_xor]
+_SPECIAL[np.invert] = _SPECIAL[np.logical_not]
+
+
+@lru_cache(maxsize=512)
+def builder(ufunc: np.ufunc) -> Builder:
+    """The function that applies a NumPy or SciPy ufunc to terms."""
+    if ufunc in _SPECIAL:
+        return _SPECIAL[ufunc]
+    try:
+        result = ufunc.resolve_dtypes((np.dtype(float),) * ufunc.nin + (None,) * ufunc.nout)[-1]
+    except TypeError:
+        result = np.dtype(object)
+    if ufunc.signature or ufunc.nout != 1 or result.kind not in "bf":
+        raise UnsupportedError(
+            f"{ufunc.__name__} is not supported on uncertain values: it does not map real numbers to one "
+            "real number. Wrap a function that does in utpa_sim.apply"
+        )
+    if result.kind == "b":
+        return _builder(lambda *args: ufunc(*args).astype(float), STEP)
+    return _builder(ufunc, STEP if ufunc in _STEPS else CURVED, 3.0 if ufunc in _LIGHT else 15.0)

@@ -1,0 +1,224 @@
+"""The value that arithmetic is done on."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from utpa_sim._support import real_array
+from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic.terms import Term
+from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.laws import is_scipy
+from utpa_sim.engine.graph import GIVEN, Node, Source, walk
+from utpa_sim.engine.results import deterministic
+from utpa_sim.errors import UncertaintyError, UnsupportedError
+
+# Filled by `numpy_functions`, which builds on this module.
+ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+_STATISTICS = {"cdf", "sf", "pdf", "pmf", "ppf", "interval", "median", "rvs", "positions", "masses", "to_ux"}
+
+
+def term_of(value: Any) -> Term:
+    """A number, an array, an Uncertain or a nested list of them, as a term."""
+    if isinstance(value, Uncertain):
+        return value._term
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        value = value.tolist()
+        return term_of(value)
+    if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
+        parts = [term_of(item) for item in value]
+        if len({terms.shape_of(part) for part in parts}) > 1:
+            raise UncertaintyError("the entries of an array must all have the same shape")
+        return np.stack(parts if all(map(terms.is_constant, parts)) else [terms.entries(p) for p in parts])
+    if not isinstance(value, int) and is_scipy(value):
+        maker = "from_distribution" if isinstance(value, Distribution) else "from_scipy"
+        raise UnsupportedError(f"to do arithmetic on a distribution, wrap it in utpa_sim.{maker}")
+    try:
+        return terms.tidy(real_array("operands", value).copy())
+    except UncertaintyError as error:
+        raise UnsupportedError(str(error)) from None
+
+
+def _unary(ufunc: np.ufunc) -> Callable[["Uncertain"], "Uncertain"]:
+    build = ufuncs.builder(ufunc)
+    return lambda self: Uncertain(build(self._term))
+
+
+def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Any], "Uncertain"], ...]:
+    """An operator and its reflection."""
+    build = ufuncs.builder(ufunc)
+    return (
+        lambda self, other: Uncertain(build(self._term, term_of(other))),
+        lambda self, other: Uncertain(build(term_of(other), self._term)),
+    )
+
+
+def _method(function: Any) -> Callable[..., "Uncertain"]:
+    def method(self: "Uncertain", *args: Any, **kwargs: Any) -> "Uncertain":
+        if not self.shape and function in (np.mean, np.std, np.var):
+            name = function.__name__
+            raise UnsupportedError(f".{name}() runs over an array's entries: use evaluate(x).{name}()")
+        return ARRAY_FUNCTIONS[function](self, *args, **kwargs)
+
+    return method
+
+
+class Uncertain:
+    """A random value, or an array of them. Arithmetic records an expression; `evaluate` computes it.
+
+    Every use of one Uncertain is the same draw, so `x - x` is exactly 0. Comparisons give events,
+    which combine with `&`, `|` and `~`. Make one with a source such as `normal` or `from_samples`.
+    """
+
+    __slots__ = ("_term",)
+    __pandas_priority__ = 5000
+
+    def __init__(self, term: Term) -> None:
+        self._term = term
+
+    __add__, __radd__ = _binary(np.add)
+    __sub__, __rsub__ = _binary(np.subtract)
+    __mul__, __rmul__ = _binary(np.multiply)
+    __truediv__, __rtruediv__ = _binary(np.divide)
+    __floordiv__, __rfloordiv__ = _binary(np.floor_divide)
+    __mod__, __rmod__ = _binary(np.remainder)
+    __pow__, __rpow__ = _binary(np.power)
+    __matmul__, __rmatmul__ = _binary(np.matmul)
+    __and__, __rand__ = _binary(np.logical_and)
+    __or__, __ror__ = _binary(np.logical_or)
+    __xor__, __rxor__ = _binary(np.logical_xor)
+    __lt__, __gt__ = _binary(np.less)
+    __le__, __ge__ = _binary(np.less_equal)
+    __neg__, __pos__, __abs__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute)
+    __floor__, __ceil__, __trunc__ = _unary(np.floor), _unary(np.ceil), _unary(np.trunc)
+    __invert__ = _unary(np.logical_not)
+    __hash__ = object.__hash__
+
+    sum, prod, cumsum, dot = _method(np.sum), _method(np.prod), _method(np.cumsum), _method(np.dot)
+    mean, std, var = _method(np.mean), _method(np.std), _method(np.var)
+    min, max, any, all = _method(np.min), _method(np.max), _method(np.any), _method(np.all)
+    clip, round, ravel = _method(np.clip), _method(np.round), _method(np.ravel)
+
+    def __eq__(self, other: Any) -> "Uncertain":  # type: ignore[override]
+        return NotImplemented if other is None or isinstance(other, str) else np.equal(self, other)
+
+    def __ne__(self, other: Any) -> "Uncertain":  # type: ignore[override]
+        return NotImplemented if other is None or isinstance(other, str) else np.not_equal(self, other)
+
+    def __round__(self, ndigits: int | None = None) -> "Uncertain":
+        return self.round(ndigits or 0)
+
+    def __divmod__(self, other: Any) -> tuple["Uncertain", "Uncertain"]:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> tuple["Uncertain", "Uncertain"]:
+        return other // self, other % self
+
+    def given(self, event: Any) -> "Uncertain":
+        """This value, knowing that the event holds. Any expression that uses it is conditioned too."""
+        condition = term_of(event)
+        if terms.shape_of(condition):
+            raise UncertaintyError("the condition must be one event: combine several with np.all or &")
+        event_node = terms.as_node(condition)
+        return Uncertain(
+            terms.each(
+                lambda x: Node(lambda value, _: value, (terms.as_node(x), event_node), GIVEN), (self._term,)
+            )
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return terms.shape_of(self._term)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def T(self) -> "Uncertain":
+        return Uncertain(terms.rearrange(self._term, np.transpose))
+
+    def reshape(self, *shape: Any) -> "Uncertain":
+        return Uncertain(terms.rearrange(self._term, lambda array: array.reshape(*shape)))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise UnsupportedError("a single uncertain value has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Uncertain"]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, index: Any) -> "Uncertain":
+        for part in index if isinstance(index, tuple) else (index,):
+            if isinstance(part, Uncertain):
+                raise UnsupportedError("an index cannot be uncertain: use np.where, or .given(event)")
+        return Uncertain(terms.rearrange(self._term, lambda array: array[index]))
+
+    def __bool__(self) -> NoReturn:
+        raise UnsupportedError(
+            "an uncertain value is neither true nor false. Use utpa_sim.probability(event) for its chance, "
+            "np.where(event, a, b) for `if`, & | ~ for and/or/not, and np.maximum or np.minimum for max and min"
+        )
+
+    def __float__(self) -> NoReturn:
+        raise UnsupportedError(
+            "an uncertain value is not one number. Use NumPy's functions rather than math's, "
+            "utpa_sim.apply(f, x) for another function, or utpa_sim.evaluate(x).mean() for the mean"
+        )
+
+    __int__ = __float__
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs:
+            if ufunc is np.divmod:
+                return np.floor_divide(*inputs), np.remainder(*inputs)
+            return Uncertain(ufuncs.builder(ufunc)(*map(term_of, inputs)))
+        if method == "reduce" and ufunc in (np.add, np.multiply, np.maximum, np.minimum):
+            return Uncertain(
+                terms.fold(ufunc, self._term, kwargs.get("axis", 0), kwargs.get("keepdims", False))
+            )
+        if "out" in kwargs:
+            raise UnsupportedError("a plain array cannot hold uncertain values: write a = a + x, not a += x")
+        what = f"with {', '.join(kwargs)}=" if method == "__call__" else f".{method}"
+        raise UnsupportedError(f"{ufunc.__name__} {what} is not supported on uncertain values")
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in ARRAY_FUNCTIONS:
+            raise UnsupportedError(
+                f"np.{function.__name__} is not supported on uncertain values. Wrap an elementwise function "
+                "in utpa_sim.apply, or take statistics from utpa_sim.evaluate(x)"
+            )
+        return ARRAY_FUNCTIONS[function](*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        # On an array of objects, np.sin looks for each entry's method `sin`.
+        ufunc = vars(np).get(name)
+        if isinstance(ufunc, np.ufunc):
+            return lambda *others: ufunc(self, *others)
+        hint = f": use utpa_sim.evaluate(x).{name}" if name in _STATISTICS else ""
+        raise AttributeError(f"an Uncertain has no attribute {name!r}{hint}")
+
+    def __copy__(self) -> "Uncertain":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Uncertain":
+        """A copy is the same draw; `independent_copy` makes a new one."""
+        return self
+
+    def __repr__(self) -> str:
+        if self.shape or not isinstance(self._term, Node):
+            return f"Uncertain(shape={self.shape})" if self.shape else f"Uncertain({self._term!r})"
+        leaves, operations = walk([self._term])
+        if isinstance(self._term, Source):
+            law = deterministic(self._term, 2, warn=False)
+            return f"Uncertain({law.mean():.8g} ± {law.std():.4g})"
+        return f"Uncertain(sources={len(leaves)}, operations={len(operations)})"

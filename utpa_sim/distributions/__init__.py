@@ -1,0 +1,1 @@
+"""Distributions of one real value: how they are stored, quantised, compared and exchanged."""

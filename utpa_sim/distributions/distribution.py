@@ -1,0 +1,229 @@
+"""The result of an evaluation."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from utpa_sim._support import Floats, finite_array, finite_number, generator, real_array, shares
+from utpa_sim.distributions import laws, shape, ttr, ux
+from utpa_sim.distributions.table import Table
+from utpa_sim.errors import UncertaintyError, whole_number
+
+DEFAULT_R = 1024
+
+
+class Distribution:
+    """The distribution of one real value, with the method names of `scipy.stats`.
+
+    `method` says how it was computed. `undefined` is the probability that the value was NaN or
+    infinite; everything else describes the rest, scaled to a total of 1.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        method: str,
+        r: int = DEFAULT_R,
+        resolution: int = 1024,
+        estimate_error: Callable[[Table], float] | None = None,
+    ) -> None:
+        self._table = table
+        self._resolution = resolution  # how many pieces of density the computation supports
+        self._estimate_error = estimate_error
+        self.method = method
+        self.r = r
+        self.undefined = table.undefined
+
+    @classmethod
+    def from_samples(cls, values: Any, weights: Any = None) -> "Distribution":
+        """The empirical distribution of the values."""
+        array = finite_array("samples", values)
+        if array.size == 0 or array.size != max(array.shape, default=1):
+            raise UncertaintyError(f"expected one non-empty column of samples, got shape {array.shape}")
+        masses = None if weights is None else shares(weights, array.size)
+        return cls(Table.of_points(array.ravel(), masses), f"{array.size:,} given values")
+
+    @classmethod
+    def from_ux(cls, text: str) -> "Distribution":
+        positions, masses = ux.read(text)
+        defined = np.isfinite(positions)
+        if not masses[defined].any():
+            raise UncertaintyError("the Ux string has no atom at a finite position")
+        table = Table.of_points(positions[defined], masses[defined], float(masses[~defined].sum()))
+        return cls(table, "a Ux string", r=min(1 << len(positions).bit_length(), 8192))
+
+    def to_ux(self) -> str:
+        """The atoms as a Ux string. An undefined share is written as an atom at NaN."""
+        if not self.undefined:
+            return ux.write(self.positions, self.masses)
+        masses = np.append(self.masses * (1 - self.undefined), self.undefined)
+        return ux.write(np.append(self.positions, np.nan), masses)
+
+    @cached_property
+    def _tail_index(self) -> float:
+        return shape.tail_index(self._table)
+
+    @cached_property
+    def _atoms(self) -> tuple[Floats, Floats]:
+        positions, masses = ttr.atoms(self._table, self.r, by_median=self._tail_index < 1.02)
+        positions.flags.writeable = masses.flags.writeable = False
+        return positions, masses
+
+    @property
+    def positions(self) -> Floats:
+        """The positions of at most r TTR atoms, in increasing order."""
+        return self._atoms[0]
+
+    @property
+    def masses(self) -> Floats:
+        return self._atoms[1]
+
+    @property
+    def is_discrete(self) -> bool:
+        return self._table.is_discrete
+
+    @cached_property
+    def error(self) -> float:
+        """An estimate of the W1 distance from the true distribution, computed when first read."""
+        return 0.0 if self._estimate_error is None else self._estimate_error(self._table)
+
+    def mean(self) -> float:
+        """NaN where the tails are too heavy for a mean, as the Cauchy's are."""
+        return math.nan if self._tail_index < 1.02 else self._table.mean
+
+    def var(self) -> float:
+        """Includes the variance inside the atoms' cells. Infinite where the tails are too heavy."""
+        return math.inf if self._tail_index < 2.02 else self._table.variance
+
+    def std(self) -> float:
+        return math.sqrt(self.var())
+
+    def moment(self, order: int) -> float:
+        """E[X^order]."""
+        return self._moment(whole_number("order", order, 0, 32), 0.0, 1.0)
+
+    def skewness(self) -> float:
+        return self._moment(3, self.mean(), self.std())
+
+    def kurtosis(self) -> float:
+        """The excess over a normal's 3."""
+        return self._moment(4, self.mean(), self.std()) - 3
+
+    def _moment(self, order: int, centre: float, unit: float) -> float:
+        if unit == 0 or self._tail_index < order + 0.02:
+            return math.nan
+        knots = (self._table.knots - centre) / unit
+        over_segment = sum(knots[:-1] ** k * knots[1:] ** (order - k) for k in range(order + 1))
+        return float(np.sum(self._table.masses * over_segment)) / (order + 1)
+
+    def cdf(self, t: Any) -> Any:
+        return _at(t, self._table.cdf)
+
+    def sf(self, t: Any) -> Any:
+        """P(X > t)."""
+        return _at(t, self._table.sf)
+
+    def pmf(self, t: Any) -> Any:
+        """P(X = t)."""
+        return _at(t, self._table.pmf)
+
+    @cached_property
+    def _density(self) -> tuple[Floats, Floats]:
+        return shape.density_curve(self._table, self._resolution)
+
+    def pdf(self, t: Any) -> Any:
+        """The density of the continuous part; for samples and discrete values, a histogram's."""
+        return _at(t, lambda points: np.interp(points, *self._density, left=0.0, right=0.0))
+
+    def ppf(self, q: Any) -> Any:
+        return self._table.ppf(_probabilities("q", q))[()]
+
+    def isf(self, q: Any) -> Any:
+        q = _probabilities("q", q)
+        return (self._table.ppf(1 - q) if self.is_discrete else -self._table.mirror.ppf(q))[()]
+
+    def median(self) -> float:
+        return float(self.ppf(0.5))
+
+    def support(self) -> tuple[float, float]:
+        """The least and greatest value held. An unbounded tail ends where it stops being resolved."""
+        return float(self.ppf(0.0)), float(self.isf(0.0))
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The interval that leaves equal probability on each side."""
+        outside = (1 - _confidence(confidence)) / 2
+        return float(self.ppf(outside)), float(self.ppf(1 - outside))
+
+    def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        return shape.shortest_interval(self._table, _confidence(confidence))
+
+    def modes(self, prominence: float = 0.1) -> Floats:
+        """The peaks, in increasing order, that stand out by this share of the density's typical height."""
+        return shape.modes(self._table, self._resolution, finite_number("prominence", prominence))
+
+    def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
+        """Densities and edges, from the CDF. The default range leaves out 0.05 % on each side."""
+        if np.ndim(bins):
+            edges = finite_array("bins", bins)
+        else:
+            low, high = self.interval(0.999) if range is None else finite_array("range", range)
+            pad = max(0.5, abs(low) * 1e-6) if low == high else 0.0
+            edges = np.linspace(low - pad, high + pad, whole_number("bins", bins, 1, 10**7) + 1)
+        if edges.ndim != 1 or len(edges) < 2 or (np.diff(edges) <= 0).any():
+            raise UncertaintyError("the histogram's edges must increase")
+        below = np.append(self._table.cdf(edges[:-1], strict=True), self._table.cdf(edges[-1]))
+        return np.diff(below) / np.diff(edges), edges
+
+    def rvs(self, size: Any = None, random_state: Any = None) -> Any:
+        """Random draws. `random_state` is a seed or a NumPy generator."""
+        lengths = [whole_number("size", n, 0, 10**8) for n in np.ravel([] if size is None else size)]
+        whole_number("size", math.prod(lengths), 0, 10**8)
+        return self._table.ppf(generator(random_state).random(lengths))[()]
+
+    def __repr__(self) -> str:
+        low, high = self.interval(0.95)
+        # Enough digits to show the spread beside a large offset.
+        digits = 4 + (int(min(12, math.log10(max(1, abs(low) / (high - low))))) if high > low else 8)
+        lost = f", undefined={self.undefined:.3g}" if self.undefined else ""
+        mean = 0.0 if abs(self.mean()) < 1e-9 * (high - low) else self.mean()
+        return (
+            f"Distribution(mean={mean:.{digits}g}, sd={self.std():.4g}, "
+            f"95% in [{low:.{digits}g}, {high:.{digits}g}]{lost}; {self.method})"
+        )
+
+
+def _at(t: Any, function: Callable[[Floats], Any]) -> Any:
+    points = real_array("t", t)
+    return np.where(np.isnan(points), np.nan, function(points))[()]
+
+
+def _probabilities(name: str, q: Any) -> Floats:
+    array = real_array(name, q)
+    if not ((array >= 0) & (array <= 1)).all():
+        raise UncertaintyError(f"{name} must be a probability from 0 to 1, not {q!r:.60}")
+    return array
+
+
+def _confidence(value: Any) -> float:
+    return float(_probabilities("confidence", finite_number("confidence", value)))
+
+
+def table_of(value: Any) -> Table:
+    """The table of a Distribution, of a SciPy distribution or of samples."""
+    if isinstance(value, Distribution):
+        return value._table
+    return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._table
+
+
+def table_distance(first: Table, second: Table) -> float:
+    """∫ |F − G| dt, exactly: between the knots of both, the difference is a straight line."""
+    knots = np.union1d(first.knots, second.knots)
+    start = first.cdf(knots[:-1]) - second.cdf(knots[:-1])
+    stop = first.cdf(knots[1:], strict=True) - second.cdf(knots[1:], strict=True)
+    span = np.abs(start) + np.abs(stop)
+    crosses = start * stop < 0
+    height = np.where(crosses, (start**2 + stop**2) / np.where(crosses, span, 1.0), span) / 2
+    return float(np.sum(height * np.diff(knots)))

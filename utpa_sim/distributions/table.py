@@ -1,0 +1,144 @@
+"""The one storage form of a distribution: a piecewise-linear CDF that may jump."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from utpa_sim._support import Floats
+
+
+class Table:
+    """`masses[k]` is spread evenly from `knots[k]` to `knots[k + 1]`; equal knots make a point mass.
+
+    The masses sum to 1 and describe the value where it is defined; `undefined` is the probability
+    that it is not. `moments` carries the mean and variance from before the binning, which would blur them.
+    """
+
+    def __init__(
+        self,
+        knots: Floats,
+        masses: Floats,
+        moments: tuple[float, float] | None = None,
+        undefined: float = 0.0,
+    ) -> None:
+        self.knots = knots
+        self.masses = masses
+        self.undefined = undefined
+        self.mean, self.variance = self._own_moments() if moments is None else moments
+        self.quantised: dict[int, Any] = {}  # keyed by a power of two, so it stays small
+
+    @classmethod
+    def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Table":
+        """Point masses, in any order and with repeats."""
+        if weights is None:
+            points, counts = np.unique(values, return_counts=True)
+            totals = counts.astype(np.float64)
+        else:
+            present = weights > 0
+            points, index = np.unique(values[present], return_inverse=True)
+            totals = np.bincount(index, weights[present]).astype(np.float64)
+        totals /= totals.sum()
+        masses = np.zeros(2 * len(points) - 1)
+        masses[::2] = totals
+        return cls(np.repeat(points + 0.0, 2), masses, _moments(points, totals, 0.0), undefined)
+
+    def _own_moments(self) -> tuple[float, float]:
+        widths = np.diff(self.knots)
+        return _moments(self.knots[:-1] + widths / 2, self.masses, widths)
+
+    @cached_property
+    def below(self) -> Floats:
+        """The mass before each knot."""
+        total = np.concatenate(([0.0], np.cumsum(self.masses)))
+        return total / total[-1]
+
+    @cached_property
+    def mirror(self) -> "Table":
+        """The table of the negated value, whose sums keep the upper tail's precision."""
+        return self.mapped(-self.knots, -self.mean, -1.0)
+
+    @cached_property
+    def is_point(self) -> Any:
+        return (self.knots[1:] == self.knots[:-1]) & (self.masses > 0)
+
+    @cached_property
+    def is_discrete(self) -> bool:
+        return not self.masses[~self.is_point].any()
+
+    def points(self) -> tuple[Floats, Floats]:
+        """The positions and masses of the point masses."""
+        return self.knots[:-1][self.is_point], self.masses[self.is_point]
+
+    def mapped(self, knots: Floats, mean: float, slope: float) -> "Table":
+        """The table after an affine map with this slope, given the images of its knots and its mean."""
+        masses = self.masses
+        if slope < 0:
+            knots, masses = knots[::-1].copy(), masses[::-1].copy()
+        return Table(knots, masses, (mean, self.variance * slope * slope), self.undefined)
+
+    def scaled(self, loc: float, scale: float) -> "Table":
+        if loc == 0 and scale == 1:
+            return self
+        return self.mapped(loc + scale * self.knots, loc + scale * self.mean, scale)
+
+    def cdf(self, t: Any, strict: bool = False) -> Floats:
+        """P(X ≤ t), or P(X < t) if strict."""
+        knots, below = self.knots, self.below
+        after = np.searchsorted(knots, t, side="left" if strict else "right")
+        k = np.clip(after - 1, 0, len(knots) - 2)
+        with np.errstate(all="ignore"):
+            inside = below[k] + (below[k + 1] - below[k]) * ((t - knots[k]) / (knots[k + 1] - knots[k]))
+        return np.where(after == 0, 0.0, np.where(after == len(knots), 1.0, inside))
+
+    def sf(self, t: Any) -> Floats:
+        """P(X > t)."""
+        return self.mirror.cdf(-t, strict=True)
+
+    def pmf(self, t: Any) -> Floats:
+        positions, masses = self.points()
+        first, last = np.searchsorted(positions, t, "left"), np.searchsorted(positions, t, "right")
+        total = np.concatenate(([0.0], np.cumsum(masses)))
+        return np.where(last == first + 1, np.append(masses, 0.0)[first], total[last] - total[first])
+
+    def ppf(self, q: Any) -> Floats:
+        """The least t with P(X ≤ t) ≥ q."""
+        knots, below = self.knots, self.below
+        # The slack stops rounding in the running sum from skipping a point mass that ends exactly at q.
+        level = np.maximum(q * (1 - 1e-13) if self.is_discrete else q, 1e-300)
+        k = np.clip(np.searchsorted(below, level) - 1, 0, len(knots) - 2)
+        share = np.clip((q - below[k]) / np.maximum(below[k + 1] - below[k], 1e-300), 0, 1)
+        return knots[k] + share * (knots[k + 1] - knots[k])
+
+
+def _moments(centres: Floats, masses: Floats, widths: Any) -> tuple[float, float]:
+    # Measured from the heaviest piece, so that a large offset costs no digits and a constant stays exact.
+    origin = centres[masses.argmax()]
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = origin + np.sum(masses * (centres - origin))
+        return float(mean), float(np.sum(masses * ((centres - mean) ** 2 + widths**2 / 12)))
+
+
+def blend(tables: Sequence[Table], weights: Any) -> Table:
+    """The mixture of the tables, exactly."""
+    undefined = float(np.dot(weights, [table.undefined for table in tables]))
+    parts = [
+        (t, w * (1 - t.undefined) / (1 - undefined)) for t, w in zip(tables, weights, strict=True) if w > 0
+    ]
+    edges = np.unique(np.concatenate([table.knots for table, _ in parts]))
+    masses = np.zeros(2 * len(edges) - 1)  # a point mass on each edge, and a spread mass between each pair
+    for table, weight in parts:
+        positions, point_masses = table.points()
+        np.add.at(masses, 2 * np.searchsorted(edges, positions), weight * point_masses)
+        first, last = np.searchsorted(edges, table.knots[[0, -1]])
+        k = np.searchsorted(table.knots, edges[first:last], side="right") - 1
+        share = np.diff(edges[first : last + 1]) / (table.knots[k + 1] - table.knots[k])
+        masses[2 * first + 1 : 2 * last : 2] += weight * table.masses[k] * share
+    keep = masses > 0
+    keep[1::2] = True
+    starts = np.repeat(edges, 2)[:-1]
+    means, variances, shares = np.array([(t.mean, t.variance, w) for t, w in parts]).T
+    mean, between = _moments(means, shares, 0.0)
+    moments = (mean, between + float(shares @ variances))
+    return Table(np.append(starts[keep], edges[-1]), masses[keep], moments, undefined)

@@ -1,0 +1,1 @@
+"""Turns an expression graph into a distribution."""

@@ -1,0 +1,89 @@
+"""The expression graph. Nodes never change, so threads can share them."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from utpa_sim.distributions.table import Table
+from utpa_sim.errors import TooLargeError
+
+MOST_NODES = 500_000
+
+# What the planner needs to know of an operation.
+SOURCE = 0
+LINEAR = 1  # affine in each argument while the others are held still
+CURVED = 2  # anything else
+STEP = 3  # takes separate values only, like floor
+COMPARE = 4  # arguments: a value and a constant threshold
+GIVEN = 5  # arguments: a value and the event it is conditioned on
+MIXTURE = 6  # arguments: a discrete source that picks a part, then the parts
+
+
+class Node:
+    """`function(*args)`, where an argument is a node, a float or a constant array.
+
+    When it runs, a node's value has its own `shape` first and the axes of the grid last. `cost` is a rough
+    time in nanoseconds for one point of the grid.
+    """
+
+    __slots__ = ("args", "cost", "function", "kind", "shape")
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kind: int = CURVED,
+        shape: tuple[int, ...] = (),
+        cost: float = 2.0,
+    ) -> None:
+        self.function = function
+        self.args = args
+        self.kind = kind
+        self.shape = shape
+        self.cost = cost
+
+
+class Source(Node):
+    """A leaf: `loc + scale · X`, where X follows `table` and is independent of every other leaf."""
+
+    __slots__ = ("loc", "scale", "table")
+
+    def __init__(self, table: Table, loc: float = 0.0, scale: float = 1.0) -> None:
+        self.args = self.shape = ()
+        self.kind = SOURCE
+        self.cost = 20.0
+        self.table = table
+        self.loc = loc
+        self.scale = scale
+
+
+def walk(roots: Iterable[Node], stop: Any = ()) -> tuple[list[Node], list[Node]]:
+    """The leaves and the operations under the roots, arguments first. Nodes in `stop` count as leaves."""
+    leaves: list[Node] = []
+    operations: list[Node] = []
+    seen: set[Node] = set()
+    stack: list[Any] = [*roots][::-1]
+    while stack:
+        node = stack.pop()
+        if node is None:  # marks that the arguments of the node beneath it are done
+            operations.append(stack.pop())
+        elif isinstance(node, Node) and node not in seen:
+            seen.add(node)
+            if node.kind == SOURCE or node in stop:
+                leaves.append(node)
+            else:
+                stack += (node, None, *node.args[::-1])
+    if len(seen) > MOST_NODES:
+        raise TooLargeError(f"the expression has {len(seen):,} operations; the limit is {MOST_NODES:,}")
+    return leaves, operations
+
+
+def clone(roots: list[Node]) -> list[Node]:
+    """The same expressions over new sources."""
+    leaves, operations = walk(roots)
+    copies: dict[Node, Node] = {
+        leaf: Source(leaf.table, leaf.loc, leaf.scale) for leaf in leaves if isinstance(leaf, Source)
+    }
+    for node in operations:
+        args = tuple(copies[arg] if isinstance(arg, Node) else arg for arg in node.args)
+        copies[node] = Node(node.function, args, node.kind, node.shape, node.cost)
+    return [copies[root] for root in roots]

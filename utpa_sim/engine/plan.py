@@ -1,0 +1,138 @@
+"""Cuts a graph into stages, each of which is compressed and then serves as a source for the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from utpa_sim.engine.graph import COMPARE, LINEAR, MIXTURE, SOURCE, STEP, Node, walk
+
+
+class Stage(NamedTuple):
+    """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages."""
+
+    root: Node
+    leaves: list[Node]
+    operations: list[Node]
+
+
+def plan(root: Node) -> list[Stage]:
+    """The stages in order; the last is the root's."""
+    leaves, operations = walk([root])
+    if _nothing_to_cut(leaves, operations):
+        return [Stage(root, leaves, operations)]
+    cuts = _choose_cuts(root, operations)
+    stages = []
+    done: set[Node] = set()
+    for node in operations:
+        if node in cuts or node is root:
+            stages.append(Stage(node, *walk([node], done)))
+            done.add(node)
+    return stages
+
+
+def slope_of(node: Node) -> float:
+    """The slope of an operation that is affine in its one uncertain argument, else 0."""
+    if node.kind != LINEAR or node.shape:
+        return 0.0
+    if node.function is np.negative:
+        return -1.0
+    if len(node.args) != 2:
+        return 0.0
+    first, second = node.args
+    constant = first if isinstance(first, float) else second
+    if not isinstance(constant, float) or not abs(constant) < np.inf:
+        return 0.0
+    if node.function is np.multiply:
+        return constant
+    if node.function is np.divide:
+        return 1 / constant if constant else 0.0
+    if node.function is np.subtract:
+        return 1.0 if constant is second else -1.0
+    return 1.0 if node.function is np.add else 0.0
+
+
+def _nothing_to_cut(leaves: list[Node], operations: list[Node]) -> bool:
+    """Spares the analysis for a short expression whose one or two sources meet in linear operations only."""
+    if len(leaves) > 2:
+        return False
+    reads = dict(zip(leaves, (1, 2), strict=False))  # one bit for each source
+    branches = -len(leaves)
+    for node in operations:
+        bits = 0
+        for arg in node.args:
+            if isinstance(arg, Node):
+                bits |= reads[arg]
+                branches += 1
+        if node.kind >= STEP or (bits == 3 and node.kind != LINEAR):
+            return False
+        reads[node] = bits
+    # In a tree, a function of one source is a module, and gains from a finer stage of its own.
+    return len(leaves) == 1 or branches >= len(operations)
+
+
+def _modules(root: Node) -> dict[Node, int]:
+    """The nodes whose sources reach the root through them alone, each with its number of sources.
+
+    One depth-first walk dates every visit. A node qualifies if all visits to its descendants fall
+    between entering and leaving it (Dutuit and Rauzy's test for the modules of a fault tree).
+    """
+    entered: dict[Node, int] = {}
+    last_visit: dict[Node, int] = {}
+    finished: list[tuple[Node, int, int]] = []
+    stack: list[tuple[Node, int]] = [(root, -1)]
+    clock = sources = 0
+    while stack:
+        node, sources_before = stack.pop()
+        clock += 1
+        last_visit[node] = clock
+        if sources_before >= 0:
+            finished.append((node, clock, sources - sources_before))
+        elif node not in entered:
+            entered[node] = clock
+            stack.append((node, sources))
+            sources += node.kind == SOURCE
+            stack += [(arg, -1) for arg in node.args if isinstance(arg, Node)]
+    modules = {}
+    span: dict[Node, tuple[int, int]] = {}
+    for node, left, count in finished:
+        earliest, latest = clock, 0
+        for arg in node.args:
+            if isinstance(arg, Node):
+                earliest, latest = min(earliest, span[arg][0]), max(latest, span[arg][1])
+        if earliest > entered[node] and latest < left and not node.shape:
+            modules[node] = count
+        span[node] = min(earliest, entered[node]), max(latest, last_visit[node])
+    return modules
+
+
+def _choose_cuts(root: Node, operations: list[Node]) -> set[Node]:
+    """Cut where sources have just met, and after the last curved function of one of them."""
+    modules = _modules(root)
+    enclosing: dict[Node, Node] = {root: root}  # the nearest module above each node
+    widest_inside: dict[Node, int] = {}
+    for node in reversed(operations):
+        above = node if node in modules else enclosing[node]
+        for arg in node.args:
+            if isinstance(arg, Node):
+                enclosing[arg] = above
+                if arg in modules:
+                    widest_inside[above] = max(widest_inside.get(above, 0), modules[arg])
+    cuts: set[Node] = set()
+    affine: set[Node] = set()  # affine functions of one source or cut: compressing them gains nothing
+    for node in operations:
+        if node not in modules:
+            continue
+        above = enclosing[node]
+        if node.kind in (COMPARE, MIXTURE):
+            cuts.add(node)
+            cuts.update(arg for arg in node.args if isinstance(arg, Node) and arg in modules)
+        elif widest_inside.get(node, 0) < modules[node]:
+            cuts.add(node)
+        elif slope_of(node) and any(
+            isinstance(arg, Node) and (arg.kind == SOURCE or arg in cuts or arg in affine)
+            for arg in node.args
+        ):
+            affine.add(node)
+        elif modules[above] > modules[node]:
+            cuts.add(node)
+    return cuts

@@ -1,0 +1,139 @@
+"""From graph nodes to Distributions: by the deterministic engine, or by sampling."""
+
+import math
+import warnings
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from utpa_sim._support import Floats
+from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, table_distance
+from utpa_sim.distributions.table import Table
+from utpa_sim.engine import design
+from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.plan import Stage, plan
+from utpa_sim.engine.stages import compute, design_size, work
+from utpa_sim.errors import TooLargeError, UncertaintyError, UndefinedWarning, whole_number
+
+LARGEST_R = 8192
+MOST_SAMPLES = 2**25
+NEGLIGIBLE = 1e-4
+# Estimated nanoseconds.
+_COMFORTABLE_WORK = 1e9
+_MOST_WORK = 3e11
+
+
+def check_r(r: Any) -> int:
+    r = whole_number("r", r, 2, LARGEST_R)
+    if r & (r - 1):
+        raise UncertaintyError(f"r must be a power of two, such as {1 << r.bit_length()}, not {r}")
+    return r
+
+
+def check_work(nanoseconds: float, remedy: str) -> None:
+    if nanoseconds > _MOST_WORK:
+        raise TooLargeError(
+            f"this would take about {nanoseconds / 6e10:,.0f} minutes, and the limit is "
+            f"{_MOST_WORK / 6e10:.0f}: {remedy}"
+        )
+
+
+def _choose_r(stages: list[Stage], r: Any) -> int:
+    if r is None:
+        r = DEFAULT_R
+        # Accuracy comes first: below 128 atoms, only a much longer wait is a reason to shrink.
+        while r > 32 and work(stages, r) > _COMFORTABLE_WORK * (1 if r > 256 else 4 if r > 128 else 30):
+            r //= 2
+    else:
+        r = check_r(r)
+        if r <= 256 and len(stages) == 1 and sum([node.cost for node in stages[0].operations]) < 1e6:
+            return r
+    check_work(work(stages, r), "use a smaller r or a smaller expression")
+    return r
+
+
+def checked(table: Table, warn: bool) -> Table:
+    if table.undefined == 1:
+        raise UncertaintyError("the result is NaN or infinite for every value of its inputs")
+    if warn and table.undefined > NEGLIGIBLE:
+        warnings.warn(
+            f"the result is NaN or infinite with probability {table.undefined:.3g} "
+            f"({100 * table.undefined:.3g} %); the distribution describes the rest",
+            UndefinedWarning,
+            stacklevel=4,
+        )
+    return table
+
+
+def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
+    stages = plan(root)
+    size = _choose_r(stages, r)
+    table, way, resolution = compute(stages, size)
+
+    def estimate_error(table: Table) -> float:
+        # Small sizes share their minimum grids with their halves, so they compare with a finer run.
+        return table_distance(table, compute(stages, size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
+
+    return Distribution(checked(table, warn), f"UTPA, r = {size}, {way}", size, resolution, estimate_error)
+
+
+def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
+    """Joint values of the outputs, a row for each. "design" is Sobol with exactly even margins."""
+    n = whole_number("n", n, 1, min(MOST_SAMPLES, 2 * MOST_SAMPLES // len(outputs)))
+    leaves, operations = walk(outputs)
+    check_work(n * sum(node.cost for node in leaves + operations), "use a smaller n")
+    sources = cast(list[Source], leaves)
+    if method == "monte_carlo":
+        draw = design.random_draws(sources, seed)
+    else:
+        draw = design.sobol_draws(sources, seed, n if method == "design" and not n & (n - 1) else 2**30)
+    return design.at_points(outputs, leaves, operations, draw, n)
+
+
+def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool) -> list[Distribution]:
+    """The empirical distribution of each output, by "monte_carlo" or "sobol"."""
+    rows = draws(outputs, n, seed, method)
+    name = f"{'Monte Carlo' if method == 'monte_carlo' else 'scrambled Sobol'}, n = {int(n):,}"
+    results = []
+    for row in rows:
+        estimate = _sampling_error(row) if method == "monte_carlo" else _halves_error(row)
+        results.append(Distribution(checked(design.empirical(row), warn), name, estimate_error=estimate))
+    return results
+
+
+def on_one_design(outputs: Sequence[Node], r: int, warn: bool) -> list[Distribution]:
+    """Entangled outputs from one pass over a design, where evaluating each alone would repeat the work."""
+    n = design_size(r)
+    name = f"UTPA, r = {r}, Sobol design of {n:,} points"
+    return [
+        Distribution(
+            checked(design.interpolated(row, 4 * max(r, 64)), warn),
+            name,
+            r,
+            round(n ** (1 / 3)) + 8,
+            _halves_error(row),
+        )
+        for row in draws(outputs, n, 0, "design")
+    ]
+
+
+def _sampling_error(values: Floats) -> Any:
+    """The expected W1 of n draws is √(2/πn) ∫ √(F(1 − F)) dt."""
+    n = len(values)
+
+    def estimate(table: Table) -> float:
+        below = table.below[1:]
+        return math.sqrt(2 / (math.pi * n)) * float(
+            np.sum(np.sqrt(below * (1 - below)) * np.diff(table.knots))
+        )
+
+    return estimate
+
+
+def _halves_error(values: Floats) -> Any:
+    """Each half of a Sobol sequence is a design too; the two are about twice the whole's error apart."""
+    half = len(values) // 2
+    if not half:
+        return lambda table: math.inf
+    return lambda table: table_distance(design.empirical(values[:half]), design.empirical(values[half:])) / 2

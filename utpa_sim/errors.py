@@ -1,0 +1,33 @@
+"""The library's exceptions and its one warning."""
+
+import operator
+from typing import Any
+
+
+class UncertaintyError(ValueError):
+    """An input that the library cannot use. The message names the cause."""
+
+
+class UnsupportedError(UncertaintyError, TypeError):
+    """An operation that has no meaning, or no implementation, for uncertain values."""
+
+
+class TooLargeError(UncertaintyError):
+    """A problem past the stated limits, refused before any work is done."""
+
+
+class UndefinedWarning(RuntimeWarning):
+    """A real share of the probability left a function's domain."""
+
+
+def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    """`value` as an int from `low` to `high`. A float such as 1e6 is accepted."""
+    try:
+        number = int(value) if isinstance(value, float) and value.is_integer() else operator.index(value)
+    except TypeError:
+        raise UncertaintyError(f"{name} must be a whole number, not {value!r}") from None
+    if number < low:
+        raise UncertaintyError(f"{name} must be at least {low}, not {number}")
+    if number > high:
+        raise TooLargeError(f"{name} can be at most {high:,}, not {number:,}")
+    return number

@@ -1,0 +1,197 @@
+"""The families of covariance functions."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from utpa_sim._support import Floats, finite_number
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.gp.kernel_algebra import Kernel
+
+# Smaller covariances would turn subnormal in later products, which is very slow.
+_LEAST_EXPONENT = -230.0
+
+
+class Stationary(Kernel):
+    """variance · profile(s), where s is the squared distance in length scales."""
+
+    variance: float
+    lengthscale: Any
+    tunable: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
+    per_input = ("lengthscale",)
+
+    def profile(self, s: Floats) -> Floats:
+        """May overwrite s."""
+        raise NotImplementedError
+
+    def slope(self, s: Floats) -> Floats:
+        """d profile / ds."""
+        raise NotImplementedError
+
+    def squared_distance(self, a: Floats, b: Floats) -> Floats:
+        if a.shape[1] == 1 and isinstance(self.lengthscale, float):
+            s = a - b.T
+            s *= s
+            s *= self.lengthscale**-2
+            return s
+        from scipy.spatial.distance import cdist
+
+        return cdist((a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale, "sqeuclidean")
+
+    def between(self, a: Floats, b: Floats) -> Floats:
+        covariance = self.profile(self.squared_distance(a, b))
+        if self.variance != 1:
+            covariance *= self.variance
+        return covariance
+
+    def diagonal(self, a: Floats) -> Any:
+        return self.variance
+
+    def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
+        s = self.squared_distance(a, b)
+        pull = weights * self.slope(s)
+        if isinstance(self.lengthscale, float):
+            spans = [np.vdot(pull, s)]
+        else:
+            u, v = (a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale
+            spans = pull.sum(1) @ u**2 + pull.sum(0) @ v**2 - 2 * np.sum(u * (pull @ v), 0)
+        return [
+            self.variance * x for x in (np.vdot(weights, self.profile(s)), *(-2 * span for span in spans))
+        ]
+
+    def check(self, dimension: int) -> None:
+        if isinstance(self.lengthscale, tuple) and len(self.lengthscale) != dimension:
+            raise UncertaintyError(
+                f"the kernel has {len(self.lengthscale)} length scales for {dimension} inputs"
+            )
+
+
+def _decay(exponent: Floats) -> Floats:
+    """exp, in place."""
+    return np.exp(np.maximum(exponent, _LEAST_EXPONENT, out=exponent), out=exponent)
+
+
+@dataclass(frozen=True)
+class SquaredExponential(Stationary):
+    """variance · exp(−d² / 2ℓ²)."""
+
+    variance: float = 1.0
+    lengthscale: Any = 1.0
+
+    def profile(self, s: Floats) -> Floats:
+        s *= -0.5
+        return _decay(s)
+
+    def slope(self, s: Floats) -> Floats:
+        return -0.5 * _decay(-0.5 * s)
+
+
+@dataclass(frozen=True)
+class Matern(Stationary):
+    """Matérn with smoothness nu = 0.5, 1.5 or 2.5."""
+
+    nu: float = 1.5
+    variance: float = 1.0
+    lengthscale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        if finite_number("nu", self.nu) not in (0.5, 1.5, 2.5):
+            raise UncertaintyError(f"nu must be 0.5, 1.5 or 2.5, not {self.nu}")
+        super().__post_init__()
+
+    def _distance(self, s: Floats) -> Floats:
+        return np.minimum(np.sqrt(2 * self.nu * s), -_LEAST_EXPONENT)
+
+    def profile(self, s: Floats) -> Floats:
+        d = self._distance(s)
+        return np.exp(-d) * (1 if self.nu == 0.5 else 1 + d if self.nu == 1.5 else 1 + d + d * d / 3)
+
+    def slope(self, s: Floats) -> Floats:
+        d = self._distance(s)
+        if self.nu == 0.5:
+            return np.divide(-0.5 * np.exp(-d), d, out=np.zeros_like(d), where=d > 1e-9)
+        return np.exp(-d) * (-1.5 if self.nu == 1.5 else -5 / 6 * (1 + d))
+
+
+@dataclass(frozen=True)
+class RationalQuadratic(Stationary):
+    """variance · (1 + d² / 2αℓ²)^−α: a blend of squared exponentials of many length scales."""
+
+    variance: float = 1.0
+    lengthscale: Any = 1.0
+    alpha: float = 1.0
+    tunable = ("variance", "lengthscale", "alpha")
+
+    def profile(self, s: Floats) -> Floats:
+        return _decay(-self.alpha * np.log1p(s / (2 * self.alpha)))
+
+    def slope(self, s: Floats) -> Floats:
+        return -0.5 * self.profile(s) / (1 + s / (2 * self.alpha))
+
+    def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
+        s = self.squared_distance(a, b)
+        u = s / (2 * self.alpha)
+        by_alpha = self.alpha * np.vdot(weights, self.profile(s) * (u / (1 + u) - np.log1p(u)))
+        return [*super().gradient(a, b, weights), self.variance * float(by_alpha)]
+
+
+@dataclass(frozen=True)
+class Periodic(Kernel):
+    """variance · exp(−2 Σ sin²(π d / period) / ℓ²), summed over the inputs. ℓ has no unit."""
+
+    variance: float = 1.0
+    lengthscale: float = 1.0
+    period: float = 1.0
+    tunable = ("variance", "lengthscale", "period")
+
+    def _phasors(self, a: Floats, b: Floats) -> list[Floats]:
+        """The angle, cosine and sine of a and of b, so that no n × m sines are needed."""
+        angles = [2 * math.pi / self.period * (x - a[:1]) for x in (a, b)]
+        return [f(angle) for angle in angles for f in (np.asarray, np.cos, np.sin)]
+
+    def _exponent(self, a: Floats, b: Floats) -> Floats:
+        _, cos_a, sin_a, _, cos_b, sin_b = self._phasors(a, b)
+        agreement = np.hstack((cos_a, sin_a)) @ np.hstack((cos_b, sin_b)).T
+        return np.minimum(agreement - a.shape[1], 0) / self.lengthscale**2
+
+    def between(self, a: Floats, b: Floats) -> Floats:
+        return self.variance * _decay(self._exponent(a, b))
+
+    def diagonal(self, a: Floats) -> Any:
+        return self.variance
+
+    def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
+        pull = weights * self.between(a, b)
+        u, cos_u, sin_u, v, cos_v, sin_v = self._phasors(a, b)
+        # Σ pull · (u − v) sin(u − v), with the sine expanded.
+        turn = u * (sin_u * (pull @ cos_v) - cos_u * (pull @ sin_v))
+        turn -= sin_u * (pull @ (v * cos_v)) - cos_u * (pull @ (v * sin_v))
+        return [pull.sum(), -2 * float(np.vdot(pull, self._exponent(a, b))), turn.sum() / self.lengthscale**2]
+
+
+@dataclass(frozen=True)
+class Linear(Kernel):
+    """bias + variance · (x − offset)·(x′ − offset). Only the variance is tuned."""
+
+    variance: float = 1.0
+    offset: float = 0.0
+    bias: float = 0.0
+    tunable = ("variance",)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "offset", finite_number("offset", self.offset))
+        object.__setattr__(self, "bias", finite_number("bias", self.bias))
+        if self.bias < 0:
+            raise UncertaintyError(f"bias must not be negative, but it is {self.bias}")
+        super().__post_init__()
+
+    def between(self, a: Floats, b: Floats) -> Floats:
+        return self.bias + self.variance * (a - self.offset) @ (b - self.offset).T
+
+    def diagonal(self, a: Floats) -> Any:
+        return self.bias + self.variance * np.sum((a - self.offset) ** 2, 1)
+
+    def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
+        return [self.variance * float(np.vdot(a - self.offset, weights @ (b - self.offset)))]

@@ -1,0 +1,113 @@
+"""The linear algebra of an exact GP, on plain arrays."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from utpa_sim._support import Floats, real_array
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.gp.kernel_algebra import Kernel
+
+PriorMean = float | Callable[[Floats], Any]
+
+
+def row_blocks(n: int) -> Iterator[slice]:
+    """Blocks of an n × n matrix's rows, small enough for the cache."""
+    step = max(16, 2**16 // n)
+    return (slice(start, min(start + step, n)) for start in range(0, n, step))
+
+
+def factorise(kernel: Kernel, inputs: Floats, noise: Any) -> tuple[Floats, float]:
+    """The lower Cholesky factor of K + noise, and the jitter that had to be added to get it."""
+    n = len(inputs)
+    prior = np.broadcast_to(kernel.diagonal(inputs), n)
+    scale = float(prior.mean()) or 1.0
+    if not math.isfinite(scale):
+        raise UncertaintyError("the kernel overflows on these inputs: rescale them")
+    matrix = np.zeros((n, n), order="F")
+    # Below this much noise a factorisation may succeed by luck, and be useless.
+    least = 1e-14 * max(n, 100) * scale
+    for jitter in (max(0.0, least - float(np.min(noise))), *(least * 100.0 ** np.arange(1, 5))):
+        for rows in row_blocks(n):
+            matrix.T[rows, rows.start :] = kernel.between(inputs[rows], inputs[rows.start :])
+        np.fill_diagonal(matrix, prior + noise + jitter)
+        factor, failure = lapack.dpotrf(matrix, lower=True, overwrite_a=True, clean=True)
+        if not failure and np.isfinite(factor.diagonal()).all():
+            return factor, float(jitter)
+    raise UncertaintyError("the kernel matrix is not positive definite: raise noise_variance")
+
+
+def solve(factor: Floats, residuals: Floats) -> tuple[Floats, float]:
+    """K⁻¹y, and the log marginal likelihood of y."""
+    weights, _ = lapack.dpotrs(factor, residuals, lower=True)
+    log_det = 2 * np.log(factor.diagonal()).sum()
+    return weights, -0.5 * float(residuals @ weights + log_det + len(residuals) * math.log(2 * math.pi))
+
+
+def prior_mean(mean: PriorMean, points: Floats) -> Any:
+    if not callable(mean):
+        return mean
+    values = real_array("the prior mean's values", mean(points))
+    if values.ndim and values.size != len(points):
+        raise UncertaintyError(f"the prior mean must give one value for each row, not shape {values.shape}")
+    return values.ravel() if values.ndim else float(values)
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """f(x) = mean(x) + shift + scale · g(x), where g is a zero-mean GP conditioned on the data."""
+
+    kernel: Kernel
+    inputs: Floats
+    weights: Floats  # K⁻¹y
+    whitener: Floats  # L⁻¹, lower triangular, in Fortran order
+    mean: PriorMean
+    shift: float
+    scale: float
+    noise_variance: float  # of g's observations
+
+    @staticmethod
+    def whitener_from(factor: Floats) -> Floats:
+        """Overwrites the factor."""
+        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for one prediction."""
+        n, d = self.inputs.shape
+        return n * (8 + d + n / 30)
+
+    def whiten(self, covariances: Floats) -> Floats:
+        """L⁻¹k for each column k, overwriting them."""
+        return blas.dtrmm(1.0, self.whitener, covariances.T, 1, 1, 1, 0, 1).T
+
+    def moments(self, points: Floats, noisy: bool) -> Floats:
+        """Rows of mean and variance at points of shape (m, d): Eq. 3 of the paper."""
+        result = np.empty((2, len(points)))
+        step = max(256, 2**15 // len(self.inputs))
+        for start in range(0, len(points), step):
+            block = points[start : start + step]
+            mean, variance = result[0, start : start + step], result[1, start : start + step]
+            covariances = self.kernel.between(self.inputs, block)
+            np.dot(self.weights, covariances, out=mean)
+            whitened = self.whiten(covariances)
+            whitened *= whitened
+            np.subtract(self.kernel.diagonal(block), np.add.reduce(whitened), out=variance)
+        mean, variance = result[0], result[1]
+        np.maximum(variance, 0.0, out=variance)  # rounding can push it below zero at a noiseless point
+        if noisy:
+            variance += self.noise_variance
+        if self.scale != 1:
+            mean *= self.scale
+            variance *= self.scale**2
+        if self.shift or self.mean != 0:
+            mean += self.shift + prior_mean(self.mean, points)
+        return result
+
+    def covariance(self, points: Floats) -> Floats:
+        whitened = self.whiten(self.kernel.between(self.inputs, points))
+        return self.scale**2 * (self.kernel.between(points, points) - whitened.T @ whitened)

@@ -1,0 +1,114 @@
+"""Given x the output is Gaussian, so its CDF is an integral of Gaussian CDFs over x (the paper's Eq. 4)."""
+
+import math
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from utpa_sim._support import Floats, compiled
+from utpa_sim.arithmetic.terms import Term
+from utpa_sim.distributions.cells import exact_cells, quantise
+from utpa_sim.distributions.distribution import table_of
+from utpa_sim.distributions.table import Table, blend
+from utpa_sim.engine import results
+from utpa_sim.engine.graph import Node
+from utpa_sim.engine.program import undefined_share
+from utpa_sim.gp.posterior import Posterior
+
+_REACH = 7.0  # standard deviations
+_STEPS = 1024  # of the tabulated normal CDF, per standard deviation
+
+
+def default_nodes(posterior: Posterior, most: int) -> int:
+    """A power of two that takes a few seconds at most."""
+    return min(most, 1 << max(9, int(math.log2(4e9 / posterior.cost))))
+
+
+def nodes_of(posterior: Posterior, point: list[Term], n: int | None) -> tuple[Floats, Floats, str]:
+    """Points of shape (m, d) and weights that integrate over the input, and the rule's name."""
+    uncertain = [k for k, term in enumerate(point) if isinstance(term, Node)]
+    if len(uncertain) > 1:
+        n = n or default_nodes(posterior, 2**15)
+        results.check_work(n * posterior.cost, "use a smaller n")
+        columns = results.draws([point[k] for k in uncertain], n, 0, "design")
+        weights, rule = np.full(columns.shape[1], 1 / max(columns.shape[1], 1)), "Sobol"
+    elif uncertain:
+        table = table_of(results.deterministic(point[uncertain[0]], None, warn=False))
+        size = 1 << max(1, (n or default_nodes(posterior, 2**12)).bit_length() - 2)
+        results.check_work(2 * size * posterior.cost, "use a smaller n")
+        cells = (
+            exact_cells(table)
+            if table.is_discrete and len(table.masses) < 4 * size
+            else quantise(table, size)
+        )
+        # Two points a standard deviation from each cell's mean: Gauss's rule, for a narrow cell.
+        sides = np.sqrt(cells.variances) * np.array([[0.0]] if cells.is_discrete else [[-1.0], [1.0]])
+        columns = (cells.positions + sides).clip(table.knots[0], table.knots[-1]).reshape(1, -1)
+        weights, rule = np.tile(cells.masses / len(sides), len(sides)), "Gauss"
+    else:
+        columns, weights, rule = np.empty((0, 1)), np.ones(1), "plain"
+    points = np.tile([0.0 if isinstance(term, Node) else term for term in point], (len(weights), 1))
+    points[:, uncertain] = columns.T
+    return points[weights > 0], weights[weights > 0], rule
+
+
+def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[float, float]:
+    mean = float(means[0] + np.sum(weights * (means - means[0])))
+    return mean, float(np.sum(weights * (variances + (means - mean) ** 2)))
+
+
+def defined_parts(moments: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
+    """The finite means and variances, their weights scaled to 1, and the share that was dropped."""
+    defined = np.isfinite(moments).all(0)
+    undefined = undefined_share(float(weights[defined].sum()), float(weights.sum()))
+    if undefined == 1:
+        results.checked(Table(np.zeros(2), np.ones(1), undefined=1.0), False)
+    return moments[0, defined], moments[1, defined], weights[defined] / weights[defined].sum(), undefined
+
+
+@cache
+def _normal_cdf() -> Floats:
+    return special.ndtr(np.arange(2 * _REACH * _STEPS + 2) / _STEPS - _REACH)
+
+
+@compiled
+def _masses_between(
+    knots: Floats, means: Floats, sds: Floats, weights: Floats, spans: Floats, cdf: Floats
+) -> Floats:
+    masses = np.zeros(len(knots) - 1)
+    for i in range(len(means)):
+        first, last, before = int(spans[0, i]), int(spans[1, i]), 0.0
+        scale = _STEPS / sds[i]
+        for k in range(first, last):
+            place = min(max((knots[k] - means[i]) * scale + _REACH * _STEPS, 0.0), 2 * _REACH * _STEPS)
+            step = np.uint32(place)
+            below = cdf[step] + (place - step) * (cdf[step + 1] - cdf[step])
+            masses[k - 1] += weights[i] * (below - before)
+            before = below
+        masses[last - 1] += weights[i] * (1 - before)
+    return masses
+
+
+def gaussian_mixture(moments: Floats, weights: Floats, bins: int = 2048) -> Table:
+    means, variances, weights, undefined = defined_parts(moments, weights)
+    sds = np.sqrt(variances)
+    sharp = means - sds == means
+    if sharp.all():
+        return Table.of_points(means, weights, undefined)
+    if sharp.any():
+        parts = [
+            gaussian_mixture(np.array([means, variances])[:, side], weights[side], bins)
+            for side in (sharp, ~sharp)
+        ]
+        table = blend(parts, [weights[sharp].sum(), weights[~sharp].sum()])
+        return Table(table.knots, table.masses, (table.mean, table.variance), undefined)
+    # Knots follow a deterministic scatter of the mixture, drawn wide so that the tails get their share.
+    index = np.arange(8 * bins)
+    part = index * len(means) // len(index)
+    scores = (1.8 * special.ndtri((index * (math.sqrt(5) - 1) / 2 + 0.5) % 1)).clip(-_REACH, _REACH)
+    lows, highs = means - _REACH * sds, means + _REACH * sds
+    knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))
+    spans = np.clip([np.searchsorted(knots, lows, "right"), np.searchsorted(knots, highs)], 1, len(knots) - 1)
+    masses = _masses_between(knots, means, sds, weights, spans.astype(np.float64), _normal_cdf())
+    return Table(knots, masses, mixture_moments(means, variances, weights), undefined)
