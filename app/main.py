@@ -7,6 +7,7 @@ st.set_page_config(page_title="Uncertainty Lab", page_icon=":material/blur_on:",
 PAGES = [
     st.Page("views/images.py", title="Images", default=True),
     st.Page("views/gaussian_process.py", title="Gaussian process"),
+    st.Page("views/calculator.py", title="Calculator"),
 ]
 
 st.navigation(PAGES, position="top").run()

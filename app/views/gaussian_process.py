@@ -1,0 +1,42 @@
+"""An uncertain input through a Gaussian process: once, or fed back as a forecast."""
+
+import streamlit as st
+
+from uncertainty_lab.workbench import bench_link, links
+from uncertainty_lab.workbench.controls import control, explained, show_notices, tighten_page
+from uncertainty_lab.workbench.forecast import Settings, forecast
+from uncertainty_lab.workbench.propagation import propagation
+
+MODES = {"input": "One input", "forecast": "Forecast"}
+
+tighten_page()
+state = st.session_state
+link = links.Link()
+if "bench" not in state:
+    state["gp_mode"] = link.one_of("mode", MODES, "input")
+    state["forecast"], state["bench"] = Settings.read(link), bench_link.read(link)
+    state["bench"].notices = link.notices
+
+with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
+    st.subheader("An uncertain input, through a Gaussian process", anchor=False, width="content")
+    control(
+        st.segmented_control,
+        "Question",
+        state["gp_mode"],
+        lambda mode: state.update(gp_mode=mode),
+        options=list(MODES),
+        format_func=MODES.__getitem__,
+        required=True,
+        label_visibility="collapsed",
+        key="mode",
+        help="Pass one uncertain input through the model, or feed the output back to forecast a series.",
+    )
+
+if state["gp_mode"] == "input":
+    propagation(state["bench"])
+    links.write(bench_link.parameters(state["bench"]), bench_link.defaults(state["bench"]))
+else:
+    show_notices(link.notices)
+    with explained():
+        forecast(state["forecast"])
+    links.write({"mode": "forecast", **state["forecast"].parameters()}, Settings().parameters())

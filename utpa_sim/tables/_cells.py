@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+from utpa_sim.errors import UncertaintyError
+
 # Text files hold only strings; a workbook also holds numbers and dates.
 Cell = str | float | datetime
 DecimalMark = Literal[".", ","]
 
 
-class TableError(ValueError):
+class TableError(UncertaintyError):
     """A table that cannot be read, or could be read in two ways."""
 
 

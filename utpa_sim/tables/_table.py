@@ -5,7 +5,7 @@ import re
 import unicodedata
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -128,13 +128,13 @@ class Table:
 
 
 def read_table(
-    source: str | os.PathLike[str] | bytes,
+    source: str | os.PathLike[str] | bytes | BinaryIO,
     *,
     sheet: str | None = None,
     decimal: DecimalMark | None = None,
     date_order: DateOrder | None = None,
 ) -> Table:
-    """Read delimited text or an .xlsx workbook, from a path or from its bytes.
+    """Read delimited text or an .xlsx workbook, from a path, a binary file or its bytes.
 
     The format, encoding, separator, header and notation are found from the content. `decimal` ("." or ",")
     and `date_order` ("day-first" or "month-first") settle what the content leaves open.
@@ -143,10 +143,12 @@ def read_table(
         raise TableError(f"decimal must be '.' or ',', not {decimal!r}.")
     if date_order not in (None, "day-first", "month-first"):
         raise TableError(f"date_order must be 'day-first' or 'month-first', not {date_order!r}.")
-    if not isinstance(source, bytes):
+    if isinstance(source, str | os.PathLike):
         try:
             with Path(source).open("rb") as file:
                 source = file.read(MAX_BYTES + 1)
         except OSError as error:
             raise TableError(f"Cannot read {str(source)!r}: {error.strerror}.") from None
+    elif not isinstance(source, bytes):
+        source = source.read(MAX_BYTES + 1)
     return Table(read_grid(source, sheet), decimal, date_order)

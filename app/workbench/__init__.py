@@ -1,0 +1,1 @@
+"""What the Gaussian process and calculator pages are made of."""

@@ -1,0 +1,39 @@
+"""The computations behind the Gaussian process page, cached on their plain arguments for all visitors."""
+
+from functools import lru_cache
+
+import utpa_sim as ut
+from uncertainty_lab.workbench.bench import Bench
+from utpa_sim.studies import Outcome, Study, error_against_time, nodes_to_judge, run_method
+
+
+@lru_cache(maxsize=32)
+def _truth(study: Study, nodes: int | None) -> Outcome:
+    return run_method(study, "quadrature", n=nodes)
+
+
+@lru_cache(maxsize=48)
+def _outcome(study: Study, nodes: int | None, method: str, **options: int | None) -> Outcome:
+    return run_method(study, method, _truth(study, nodes).distribution, **options)
+
+
+def compare(bench: Bench) -> dict[str, Outcome]:
+    study, nodes = bench.study, nodes_to_judge(bench.study, bench.r)
+    outcomes = [
+        _truth(study, nodes),
+        _outcome(study, nodes, "utpa", r=bench.r),
+        _outcome(study, nodes, "monte_carlo", n=bench.samples(), seed=bench.seed),
+        _outcome(study, nodes, "moment_matching", n=nodes or 1024),
+    ]
+    return {outcome.method: outcome for outcome in outcomes}
+
+
+def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:
+    return {method: outcome.distribution for method, outcome in outcomes.items()}
+
+
+@lru_cache(maxsize=32)
+def race(study: Study) -> list[tuple[str, dict[str, int], float, float]]:
+    """Method, size, seconds and error, without the distributions, which can hold a million samples."""
+    runs = error_against_time(study, _truth(study, None).distribution)
+    return [(run.method, run.options, run.seconds, run.error) for run in runs]

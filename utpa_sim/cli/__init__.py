@@ -1,0 +1,51 @@
+"""The `utpa-sim` command. Each subcommand is a module with `add_to(subcommands)`."""
+
+import argparse
+import re
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from utpa_sim.cli import _eval, _gp
+from utpa_sim.errors import UncertaintyError
+
+__all__ = ["main"]
+
+
+def _fail(message: object, status: int) -> NoReturn:
+    print("utpa-sim: error:", *str(message).split(), file=sys.stderr)
+    raise SystemExit(status)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        _fail(f"{message}. See {self.prog} --help.", 2)
+
+
+def _arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(prog="utpa-sim", description="Propagate whole distributions, deterministically.")
+    subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (_eval, _gp):
+        module.add_to(subcommands)
+    # argparse takes -a*b for an option, unless it holds a space.
+    args, rest = parser.parse_known_args([f"{arg} " if re.match(r"-(?!-|h$)", arg) else arg for arg in argv])
+    if rest and ("definitions" not in args or any(arg.startswith("-") for arg in rest)):
+        parser.error(f"unrecognised arguments: {' '.join(rest)}")
+    if rest:  # Definitions that came after an option.
+        args.definitions += rest
+    return args
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # Some consoles cannot show ± or Greek.
+    args = _arguments(sys.argv[1:] if argv is None else argv)
+    try:
+        args.run(args)
+    except UncertaintyError as error:
+        _fail(error, 1)
+    except MemoryError:
+        _fail("There is not enough memory for this problem.", 1)
+    except KeyboardInterrupt:
+        _fail("Interrupted.", 130)

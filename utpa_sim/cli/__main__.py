@@ -1,0 +1,3 @@
+from utpa_sim.cli import main
+
+main()

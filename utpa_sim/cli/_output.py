@@ -1,0 +1,115 @@
+"""The options and the output that all subcommands share."""
+
+import argparse
+import json
+import math
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import utpa_sim as ut
+from utpa_sim.studies import report
+
+_JSON_VERSION = 1
+_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def finite(text: str) -> float:
+    try:
+        if math.isfinite(value := float(text)):
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text.strip()!r} is not a finite number")
+
+
+def _level(text: str) -> float:
+    if not 0 < (value := finite(text)) < 1:
+        raise argparse.ArgumentTypeError("give a probability between 0 and 1, such as 0.95")
+    return value
+
+
+def _new_file(text: str) -> Path:
+    if not Path(text).parent.is_dir():
+        raise argparse.ArgumentTypeError(f"there is no folder {str(Path(text).parent)!r}")
+    return Path(text)
+
+
+def _plot_file(text: str) -> Path:
+    if Path(text).suffix.lower() not in _PLOT_SUFFIXES:
+        raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(_PLOT_SUFFIXES)}")
+    return _new_file(text)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("result").add_argument
+    add("--r", type=int, help="number of atoms, a power of two (default: chosen by cost)")
+    add("--level", type=_level, default=0.95, help="probability of the intervals (default: %(default)s)")
+    add("--above", type=finite, metavar="T", help="also give the probability that the result exceeds T")
+    add("--json", action="store_true", help="print JSON instead of a table")
+    add("--ux", action="store_true", help="also give the result as a Ux string")
+    add("--plot", type=_plot_file, metavar="FILE", help="draw the result in a .png, .pdf or .svg file")
+    add("--csv", type=_new_file, metavar="FILE", help="write the result's density and CDF")
+    add("--script", type=_new_file, metavar="FILE", help="write a Python script that reproduces the result")
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        raise ut.UncertaintyError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str, str]]) -> str:
+    percent = f"{100 * result['level']:g} %"
+    rows = [(name, report.number(result[name], scale)) for name in ("mean", "sd", "median")]
+    rows.append((f"{percent} interval", report.interval_text(result["interval"], scale)))
+    rows.append((f"shortest {percent}", report.interval_text(result["shortest_interval"], scale)))
+    if "above" in result:
+        rows.append((f"P(> {result['above']['threshold']:.12g})", f"{result['above']['probability']:.4g}"))
+    rows += [*extra_rows, ("error (W1)", f"about {result['error']:.1g}"), ("method", result["method"])]
+    rows += [("Ux", result["ux"])] if "ux" in result else []
+    width = max(len(name) for name, _ in rows)
+    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows)
+
+
+def deliver(
+    args: argparse.Namespace,
+    distribution: ut.Distribution,
+    *,
+    extras: dict[str, Any],
+    extra_rows: Sequence[tuple[str, str]],
+    notices: Sequence[str],
+    figure: Callable[[], Any],
+    script: Callable[[], str],
+) -> None:
+    """Write the files first and the notices last, so that a failure is the only thing printed."""
+    result = {"version": _JSON_VERSION, **report.summary(distribution, args.level), **extras}
+    if args.above is not None:
+        result["above"] = {"threshold": args.above, "probability": float(distribution.sf(args.above))}
+    if args.ux:
+        result["ux"] = distribution.to_ux()
+    if args.plot:
+        from utpa_sim.studies.plots import figure_bytes
+
+        _write(args.plot, figure_bytes(figure(), args.plot.suffix[1:].lower()))
+    if args.csv:
+        _write(args.csv, report.curves_csv({"utpa": distribution}).encode())
+    if args.script:
+        _write(args.script, script().encode())
+    print(
+        json.dumps(_without_nan(result))
+        if args.json
+        else _table(result, report.spread(distribution), extra_rows)
+    )
+    for notice in [*notices, *report.cautions(distribution)]:
+        print(f"utpa-sim: note: {notice}", file=sys.stderr)

@@ -1,0 +1,35 @@
+"""Whole problems as plain values: data, a kernel and uncertain inputs, with the methods compared on them.
+
+The app's Gaussian process page and `utpa-sim gp` are both views of a `Study`.
+"""
+
+from utpa_sim.studies._compare import (
+    Outcome,
+    affordable_samples,
+    error_against_time,
+    nodes_to_judge,
+    run_method,
+    timed,
+)
+from utpa_sim.studies._forecast import Backtest, Fan, mackey_glass
+from utpa_sim.studies._inputs import InputShape
+from utpa_sim.studies._kernels import Term, format_kernel, parse_kernel
+from utpa_sim.studies._study import Observations, Study
+
+__all__ = [
+    "Backtest",
+    "Fan",
+    "InputShape",
+    "Observations",
+    "Outcome",
+    "Study",
+    "Term",
+    "affordable_samples",
+    "error_against_time",
+    "format_kernel",
+    "mackey_glass",
+    "nodes_to_judge",
+    "parse_kernel",
+    "run_method",
+    "timed",
+]

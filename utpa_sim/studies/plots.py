@@ -1,0 +1,115 @@
+"""Matplotlib figures of results, for files."""
+
+import io
+import threading
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+import utpa_sim as ut
+from utpa_sim.studies._forecast import Backtest, Fan
+from utpa_sim.studies._study import Study
+from utpa_sim.studies.report import TITLES, bin_edges, window
+
+__all__ = ["distribution_figure", "fan_figure", "figure_bytes", "study_figure"]
+
+_LOOKS: dict[str, dict[str, Any]] = {
+    "utpa": {"color": "#0072B2"},
+    "quadrature": {"color": "black"},
+    "monte_carlo": {"color": "#E69F00"},
+    "sobol": {"color": "#56B4E9"},
+    "moment_matching": {"color": "#CC79A7", "linestyle": "--"},
+    "first_order": {"color": "#CC79A7", "linestyle": "--"},
+    "naive": {"color": "#009E73", "linestyle": ":"},
+}
+_SMOOTH = ("quadrature", "moment_matching", "first_order")
+_drawing = threading.Lock()  # Matplotlib's font cache is shared.
+
+
+def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False) -> None:
+    first = next(iter(distributions.values()))
+    for method, distribution in distributions.items():
+        look = {"label": TITLES[method], **_LOOKS[method]}
+        if method in _SMOOTH:
+            density, edges = distribution.histogram(np.linspace(*window(first), 300))
+            line = (edges[1:] + edges[:-1]) / 2, density
+            axes.plot(*(line[::-1] if sideways else line), linewidth=1.3, **look)
+        else:
+            density, edges = distribution.histogram(bin_edges(first, 70))
+            look |= {"fill": True, "alpha": 0.5} if method == "utpa" else {}
+            axes.stairs(density, edges, orientation="horizontal" if sideways else "vertical", **look)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str = "result") -> Figure:
+    """Densities by method. The first sets the range."""
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    _densities(axes, distributions)
+    axes.set_xlabel(name, parse_math=False)
+    axes.set_ylabel("density")
+    axes.legend(frameon=False)
+    return figure
+
+
+def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axis: int = 0) -> Figure:
+    """One input's density, the Gaussian process along it, and the output's densities, on shared axes."""
+    figure = Figure(figsize=(9, 5.2), layout="constrained")
+    (model, output), (source, legend) = figure.subplots(
+        2, 2, sharex="col", sharey="row", width_ratios=(3, 1), height_ratios=(4, 1)
+    )
+    column, marginal = study.data.inputs[:, axis], study.marginal(axis)
+    low, high = window(marginal)
+    grid = np.linspace(min(low, column.min()), max(high, column.max()), 600)
+    mean, sd = study.band(axis, grid)
+    model.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color="#8A8F98", alpha=0.25, linewidth=0)
+    model.plot(grid, mean, color="#555A63")
+    faint = 1 if len(study.inputs) == 1 else 0.2
+    model.scatter(column, study.data.targets, 20 if len(column) < 60 else 4, "black", alpha=faint, zorder=3)
+    model.set_ylabel(study.data.names[-1], parse_math=False)
+    source.stairs(*marginal.histogram(bin_edges(marginal, 100)), fill=True, color="#009E73", alpha=0.5)
+    source.set_xlabel(study.data.names[axis], parse_math=False)
+    source.set_yticks([])
+    _densities(output, distributions, sideways=True)
+    legend.axis("off")
+    legend.legend(*output.get_legend_handles_labels(), frameon=False, loc="upper left", fontsize="small")
+    for axes in (model, source):
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan]) -> Figure:
+    """The first forecast as a fan, the others' 95 % intervals as lines, and the series over them."""
+    figure = Figure(figsize=(9, 4.5), layout="constrained")
+    axes = figure.subplots()
+    steps = len(next(iter(fans.values())).distributions)
+    times = backtest.times(start, steps)
+    for index, (method, fan) in enumerate(fans.items()):
+        look = {"label": TITLES[method], **_LOOKS[method]}
+        if index:
+            axes.plot(
+                np.r_[times, np.nan, times], np.insert(fan.quantiles([0.025, 0.975]), steps, np.nan), **look
+            )
+        for tail in () if index else (0.025, 0.1, 0.25):
+            axes.fill_between(times, *fan.quantiles([tail, 1 - tail]), alpha=0.22, linewidth=0, **look)
+            look["label"] = None
+    shown = backtest.series.values[max(0, start - steps) : start + steps]
+    axes.plot(shown[:, 0], shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
+    axes.set_xlabel(backtest.series.names[0], parse_math=False)
+    axes.set_ylabel(backtest.series.names[-1], parse_math=False)
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=5)
+    return figure
+
+
+def figure_bytes(figure: Figure, file_format: str) -> bytes:
+    """`file_format` is "png", "pdf" or "svg"."""
+    output = io.BytesIO()
+    with _drawing, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # A column's name in a script the font lacks.
+        figure.savefig(output, format=file_format, dpi=150)
+    return output.getvalue()

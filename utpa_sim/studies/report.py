@@ -1,0 +1,122 @@
+"""Results as numbers for JSON, as text for people, and as CSV."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import utpa_sim as ut
+from utpa_sim.tables import csv_text
+
+__all__ = [
+    "TITLES",
+    "bin_edges",
+    "cautions",
+    "curves_csv",
+    "duration",
+    "interval_text",
+    "number",
+    "spread",
+    "summary",
+    "window",
+]
+
+TITLES = {
+    "quadrature": "Truth",
+    "utpa": "UTPA",
+    "monte_carlo": "Monte Carlo",
+    "sobol": "Sobol",
+    "moment_matching": "Moment matching",
+    "first_order": "First order",
+    "naive": "Uncertainty ignored",
+}
+
+
+def summary(distribution: ut.Distribution, level: float = 0.95) -> dict[str, Any]:
+    """What `utpa-sim --json` prints. `error` is the engine's estimate of its own W1 error."""
+    return {
+        "mean": float(distribution.mean()),
+        "sd": float(distribution.std()),
+        "median": float(distribution.median()),
+        "level": level,
+        "interval": [float(end) for end in distribution.interval(level)],
+        "shortest_interval": [float(end) for end in distribution.shortest_interval(level)],
+        "error": distribution.error,
+        "undefined": float(distribution.undefined),
+        "method": distribution.method,
+    }
+
+
+def cautions(distribution: ut.Distribution) -> list[str]:
+    """What a reader must know before trusting the summary."""
+    notes = []
+    if distribution.undefined > 1e-4:
+        notes.append(
+            f"The result is undefined with probability {distribution.undefined:.2g} (as for the root or "
+            "logarithm of a negative number). The figures describe the rest."
+        )
+    if not math.isfinite(distribution.std()):
+        notes.append(
+            "The tails are too heavy for a standard deviation to exist (as when a divisor can be near zero). "
+            "Use the median and the intervals."
+        )
+    return notes
+
+
+def spread(distribution: ut.Distribution) -> float:
+    """The `scale` to print a result's figures at: its sd, unless far tails inflate that."""
+    low, high = distribution.interval(0.95)
+    return min(distribution.std(), high - low or math.inf)
+
+
+def number(value: float, scale: float, digits: int = 4) -> str:
+    """`value` down to the place of `scale`'s last significant digit, so that 10⁹ ± 1 keeps its detail."""
+    if not math.isfinite(value):
+        return "undefined" if math.isnan(value) else "infinite"
+    if not (math.isfinite(scale) and scale > 0):
+        return f"{value:.12g}"
+    places = digits - 1 - math.floor(math.log10(scale))
+    if -4 <= places <= 9 and abs(value) < 1e15:
+        return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
+    significant = places + math.floor(math.log10(abs(value))) + 1 if value else 0
+    return f"{value:.{min(significant, 16) - 1}e}" if significant > 0 else "0"
+
+
+def interval_text(ends: Iterable[float], scale: float) -> str:
+    return f"[{', '.join(number(end, scale) for end in ends)}]"
+
+
+def duration(seconds: float) -> str:
+    value, unit = (seconds, "s") if seconds >= 1 else (1000 * seconds, "ms")
+    return f"{number(value, value, 2)} {unit}"
+
+
+def window(distribution: ut.Distribution, tail: float = 0.001) -> tuple[float, float]:
+    """A range for a plot: all but the far tails, and never so wide that the bulk becomes a sliver."""
+    low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail])
+    if bulk := inner_high - inner_low:
+        reach = bulk * (1.5 if tail >= 0.001 else 6)
+        low, high = max(low, inner_low - reach), min(high, inner_high + reach)
+    margin = max(0.06 * (high - low), 1e-11 * abs(high)) if high > low else (abs(high) or 1.0) / 10
+    return float(low - margin), float(high + margin)
+
+
+def bin_edges(distribution: ut.Distribution, bins: int) -> NDArray[np.float64]:
+    """Edges over the `window`. Whole-numbered results get whole bins, which would otherwise alternate."""
+    low, high = window(distribution)
+    if distribution.is_discrete and (distribution.positions % 1 == 0).all() and abs(high) < 1e12:
+        width = math.ceil((high - low) / bins)
+        return np.arange(math.floor(low) - 0.5, math.ceil(high) + width + 0.5, width)
+    return np.linspace(low, high, bins + 1)
+
+
+def curves_csv(distributions: Mapping[str, ut.Distribution], bins: int = 400) -> str:
+    """Each method's density in fine bins, and its CDF at their upper edges."""
+    edges = np.linspace(*window(next(iter(distributions.values())), 1e-5), bins + 1)
+    columns: dict[str, Any] = {"from": edges[:-1], "to": edges[1:]}
+    for method, distribution in distributions.items():
+        columns[f"{method}_density"] = distribution.histogram(edges)[0]
+        columns[f"{method}_cdf"] = distribution.cdf(edges[1:])
+    return csv_text(columns)
