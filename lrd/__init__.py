@@ -3,7 +3,9 @@
 from lrd.adapters import predict_dropout, predict_ensemble
 from lrd.combining import Uncertainty, combine
 from lrd.data.pictures import example_from, read_picture
+from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError, SingularCovarianceError
+from lrd.gallery import shipped_examples
 from lrd.gaussian import kl as _kl  # noqa: F401  (registers the divergences with torch)
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.gaussian.spectrum import Directions
@@ -33,7 +35,9 @@ __all__ = [
     "load_prediction",
     "predict_dropout",
     "predict_ensemble",
+    "prepare_digit",
     "read_picture",
     "scheduled_loss",
+    "shipped_examples",
     "shipped_models",
 ]

@@ -1,0 +1,41 @@
+"""The parts of the page that run in the browser, and how arrays reach them."""
+
+import json
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import streamlit as st
+
+_WEB = Path(__file__).with_name("web")
+
+
+@cache
+def _component(name: str) -> Callable[..., Any]:
+    common, script, style = ((_WEB / f).read_text("utf-8") for f in ("common.js", f"{name}.js", "style.css"))
+    return st.components.v2.component(f"explorer_{name}", js=common + script, css=style)
+
+
+def pack(data: dict[str, Any]) -> bytes:
+    """A length, JSON, then the raw bytes of each array in it; `unpack` in common.js reads this."""
+    blobs: list[bytes] = []
+
+    def refer(array: np.ndarray) -> dict[str, Any]:
+        reference = {"$array": array.dtype.name, "offset": sum(map(len, blobs)), "bytes": array.nbytes}
+        blobs.append(array.tobytes())
+        return reference
+
+    header = json.dumps(data, default=refer).encode()
+    return b"".join([len(header).to_bytes(4, "little"), header, *blobs])
+
+
+def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
+    """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends."""
+
+    def received() -> None:
+        if on_send and (message := st.session_state[key].get("message")) is not None:
+            on_send(message)
+
+    _component(name)(key=key, data=pack(data), on_message_change=received)

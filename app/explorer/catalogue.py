@@ -1,0 +1,39 @@
+"""What a visitor can choose, and what each choice is called."""
+
+from typing import NamedTuple
+
+
+class TaskText(NamedTuple):
+    title: str
+    summary: str
+
+
+OWN = "own"
+DIGIT_TASKS = ("mnist-inpainting", "mnist-inpainting-no-2")
+TASKS = {
+    "mnist-inpainting": TaskText(
+        "Complete a digit", "A network sees only the bottom of a digit and predicts the rest."
+    ),
+    "mnist-inpainting-no-2": TaskText(
+        "Digits, never shown a 2", "This network completes digits too, but it has never seen a 2."
+    ),
+    "face-inpainting": TaskText("Fill in the eyes", "A network sees a face and predicts its hidden eyes."),
+    "face-colorization": TaskText("Colour a face", "A network sees a grey face and predicts its colours."),
+    "flower-colorization": TaskText(
+        "Colour a flower", "A network sees a grey flower and predicts its colours."
+    ),
+    "optical-flow": TaskText("Optical flow", "A network sees two frames and predicts how each pixel moves."),
+    OWN: TaskText("Bring your own model", "Upload what your ensemble or dropout model predicts."),
+}
+METHODS = {"dropout": "MC dropout", "svi": "SVI", "ensemble": "Ensemble", "none": "One network"}
+PARTS = ("joint", "aleatoric", "epistemic")
+VIEWS = ("overview", "walk", "probe", "reveal", "sample", "measure", "compare")
+SOURCES = ("gallery", "draw", "upload")
+COMPARISONS = {"parts": "Aleatoric and epistemic", "methods": "Two methods", "ranks": "Two ranks"}
+SAMPLE_COUNTS = (1, 2, 4, 8, 16, 32, 64, 128)
+ALL_COLUMNS = "all"
+RANKS = (0, 1, 2, 4, 8, 16, 32, 64, ALL_COLUMNS)
+CHANNELS = {"grey": ("Value",), "flow": ("Rightward", "Downward"), "colour": ("Red", "Green", "Blue")}
+DIRECTIONS = 10
+MAX_SEED = 999_999
+MAX_REVEALED = 100

@@ -1,0 +1,109 @@
+
+// The mean plus a mix of directions, redrawn as a slider moves: lrd.exploring.walk, coloured as by
+// lrd.rendering.Renderer.
+
+const PERIOD_MS = 4000;
+
+function flowColour(u, v, wheel, limit, pixels, at) {
+  const last = wheel.length / 3 - 1;
+  const turn = ((Math.atan2(v, u) / (2 * Math.PI) + 1) % 1) * last;
+  const below = Math.min(Math.floor(turn), last - 1);
+  const strength = Math.min(Math.sqrt(u * u + v * v) / limit, 1);
+  for (let c = 0; c < 3; c++) {
+    const [from, to] = [wheel[3 * below + c], wheel[3 * below + 3 + c]];
+    pixels[at + c] = 255 * (1 - strength * (1 - from - (to - from) * (turn - below)));
+  }
+}
+
+class Walk {
+  constructor(root, { picture, directions }) {
+    root.classList.add("walk");
+    const stage = add(root, "div");
+    this.panel = new Panel(stage, picture);
+    const reset = { textContent: "Back to the mean", title: "Set every slider to zero", className: "wide" };
+    add(stage, "button", reset).onclick = () => {
+      this.play(null);
+      this.set([]);
+      this.commit();
+    };
+    const parent = grid(root, 5);
+    this.cards = directions.map((content, index) => this.card(parent, content, index));
+    this.touched = -Infinity;
+  }
+
+  card(parent, content, index) {
+    const panel = new Panel(parent, content);
+    const row = add(panel.node, "div", { className: "row" });
+    const name = `direction ${index + 1}`;
+    const button = add(row, "button", { className: "play", ariaLabel: `Play ${name}`, ariaPressed: "false" });
+    button.title = `Swing along ${name}, or stop`;
+    const slider = add(row, "input", { type: "range", min: -3, max: 3, step: 0.1, value: 0 });
+    slider.ariaLabel = slider.title = `Standard deviations along ${name}`;
+    button.onclick = panel.frame.onclick = () => {
+      this.play(this.playing === index ? null : index);
+      if (this.playing === null) this.commit();
+    };
+    slider.oninput = () => {
+      if (this.playing === index) this.play(null);
+      this.distances[index] = slider.valueAsNumber;
+      this.touched = performance.now();
+      this.draw();
+    };
+    slider.onchange = () => this.commit();
+    return { panel, button, slider };
+  }
+
+  update(data) {
+    this.data = data;
+    data.directions.forEach((content, index) => this.cards[index].panel.show(content));
+    this.set(performance.now() - this.touched > ECHO_MS ? data.distances : this.distances);
+  }
+
+  set(distances) {
+    this.distances = this.cards.map(({ slider }, index) => (slider.value = distances[index] ?? 0));
+    this.draw();
+  }
+
+  commit() {
+    this.set(this.cards.map(({ slider }) => slider.valueAsNumber));
+    this.touched = performance.now();
+    clearTimeout(this.timer);
+    const used = this.distances.slice(0, this.distances.findLastIndex(Boolean) + 1);
+    this.timer = setTimeout(() => this.send(used.join("_")), 250); // a held arrow key commits at every step
+  }
+
+  play(index) {
+    this.playing = index;
+    this.cards.forEach(({ button }, other) => (button.ariaPressed = String(other === index)));
+    cancelAnimationFrame(this.animation);
+    if (index === null) return;
+    const [began, phase] = [performance.now(), Math.asin(this.distances[index] / 3)];
+    const frame = () => {
+      this.touched = performance.now();
+      this.set(this.distances.with(index, 3 * Math.sin(phase + (2 * Math.PI * (this.touched - began)) / PERIOD_MS)));
+      if (this.root.isConnected) this.animation = requestAnimationFrame(frame);
+    };
+    frame();
+  }
+
+  draw() {
+    const { mean, steps, low, high, wheel, picture, directions } = this.data;
+    const values = mean.slice();
+    this.distances.forEach((distance, index) => {
+      const step = steps[index];
+      for (let i = 0; distance && i < values.length; i++) values[i] += distance * step[i];
+      const moved = distance ? `${distance > 0 ? "+" : "−"}${Math.abs(distance).toFixed(1)} sd` : "";
+      this.cards[index].panel.title.textContent = moved ? `${index + 1}: ${moved}` : directions[index].title;
+    });
+    const { pixels, width, height } = picture;
+    const count = width * height;
+    const [stride, gain] = [values.length === count ? 0 : count, 255 / (high - low)];
+    for (let i = 0; i < count; i++) {
+      if (wheel) flowColour(values[i], values[count + i], wheel, high, pixels, 4 * i);
+      else for (let c = 0; c < 3; c++) pixels[4 * i + c] = (values[c * stride + i] - low) * gain;
+    }
+    paint(this.panel.canvas, picture);
+  }
+}
+
+export default component(Walk, ({ scene }) => scene);

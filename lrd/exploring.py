@@ -1,0 +1,173 @@
+"""Questions about an image's distribution, asked in pixels: walk, probe, reveal and measure.
+
+A pixel is (row, column) in the whole image, and a box is (top, bottom, left, right), as in `Task`.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+from torch.distributions import Normal
+
+from lrd.errors import LrdError
+from lrd.gaussian import blocks, checks
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.tasks import Task, to_grey
+
+Pixel = tuple[int, int]
+Box = tuple[int, int, int, int]
+
+# The epistemic part has no diagonal, so it could not be told more values than it has columns.
+_SMALLEST_RELATIVE_NOISE = 1e-4
+_PIXELS_PER_BLOCK = 4096
+
+
+def is_predicted(task: Task, pixel: Pixel) -> bool:
+    top, bottom, left, right = task.box
+    return top <= pixel[0] < bottom and left <= pixel[1] < right
+
+
+def pixel_entries(task: Task, pixel: Pixel) -> list[int]:
+    """The positions of a pixel's channels among the S predicted entries."""
+    if not is_predicted(task, pixel):
+        raise LrdError(f"the pixel {tuple(pixel)} lies outside the predicted box {task.box}")
+    channels, height, width = task.predicted_shape
+    first = (pixel[0] - task.box[0]) * width + pixel[1] - task.box[2]
+    return [first + channel * height * width for channel in range(channels)]
+
+
+def _pixel_at(task: Task, position: int) -> Pixel:
+    row, column = divmod(position, task.predicted_shape[2])
+    return task.box[0] + row, task.box[2] + column
+
+
+def variance_shares(gaussian: LowRankGaussian, singular_values: Tensor) -> Tensor:
+    """The share of the total variance, the diagonal's included, that each direction explains."""
+    total = gaussian.variance.sum(-1, keepdim=True)
+    return singular_values.square() / torch.where(total > 0, total, 1)
+
+
+def direction_steps(gaussian: LowRankGaussian, count: int = 10) -> Tensor:
+    """(k, S): how the prediction moves for one standard deviation along each leading direction."""
+    vectors, values = gaussian.directions(count)
+    return (vectors * values.unsqueeze(-2)).mT
+
+
+def walk(gaussian: LowRankGaussian, distances: Sequence[float]) -> Tensor:
+    """The mean, moved along the leading directions by `distances` standard deviations."""
+    steps = direction_steps(gaussian, len(distances))
+    if len(steps) < len(distances):
+        raise LrdError(f"{len(distances)} distances were given, but there are {len(steps)} directions")
+    return gaussian.mean + checks.as_real("distances", distances).to(steps) @ steps
+
+
+def correlation_factor(gaussian: LowRankGaussian) -> Tensor:
+    """(S, R): two different entries' correlation is the dot product of their rows."""
+    stddev = gaussian.stddev.unsqueeze(-1)
+    return gaussian.cov_factor / torch.where(stddev > 0, stddev, 1)
+
+
+def _noise(gaussian: LowRankGaussian) -> Tensor:
+    """What each entry's diagonal lacks for a measurement of it to be well posed."""
+    floor = _SMALLEST_RELATIVE_NOISE * (float(gaussian.variance.mean()) or 1)
+    return (floor - gaussian.cov_diag).clamp_min(0)
+
+
+def reveal(
+    gaussian: LowRankGaussian, task: Task, values: Mapping[Pixel, Tensor | Sequence[float]]
+) -> LowRankGaussian:
+    """The distribution of all S entries, given a value for each channel of some pixels."""
+    if not values:
+        return gaussian
+    entries = [entry for pixel in values for entry in pixel_entries(task, pixel)]
+    told = [checks.as_real("a pixel's value", value).flatten().to(gaussian.loc) for value in values.values()]
+    if any(len(value) != task.output_channels for value in told):
+        raise LrdError(f"each pixel needs {task.output_channels} values, one for each channel")
+    return gaussian.condition(entries, torch.cat(told), _noise(gaussian)[entries], keep_observed=True)
+
+
+def variance_removed(gaussian: LowRankGaussian, task: Task) -> Tensor:
+    """For each predicted pixel B, the fall in total variance if it were revealed: tr(Σ_BB⁻¹ Σ_B· Σ_·B)."""
+    channels, height, width = task.predicted_shape
+    gram, removed = blocks.gram(gaussian.cov_factor), []
+    by_pixel = (
+        values.unflatten(0, (channels, height * width)).transpose(0, 1).split(_PIXELS_PER_BLOCK)
+        for values in (gaussian.cov_factor, gaussian.cov_diag, _noise(gaussian))
+    )
+    for rows, diag, noise in (map(blocks.widen, block) for block in zip(*by_pixel, strict=True)):
+        shared, own = rows @ rows.mT, torch.diag_embed(diag)
+        reach = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
+        explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), reach)
+        removed.append(explained.diagonal(dim1=-2, dim2=-1).sum(-1))
+    return torch.cat(removed).view(height, width).to(gaussian.loc)
+
+
+def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence[Pixel] = ()) -> Pixel | None:
+    """The pixel, not in `skip`, whose true value would remove the most variance. None if none is left."""
+    removed = variance_removed(gaussian, task).flatten()
+    removed[[pixel_entries(task, pixel)[0] for pixel in skip]] = -math.inf
+    return _pixel_at(task, int(removed.argmax())) if removed.max() > -math.inf else None
+
+
+def rms_error(gaussian: LowRankGaussian, target: Tensor) -> float:
+    """The root mean square of the mean's error."""
+    return float((gaussian.mean - target).square().mean().sqrt())
+
+
+def with_brightness(colour: Tensor | Sequence[float], grey: Tensor | float) -> Tensor:
+    """An RGB colour of the same hue whose grey is `grey`.
+
+    A colorization model has seen each pixel's grey, so a hint that contradicts it would be far outside the
+    distribution. Where the hue cannot be that light or dark, it is made paler.
+    """
+    colour, level = checks.as_real("colour", colour).float(), float(grey)
+    tint = colour - to_grey(colour.view(3, 1, 1)).flatten()
+    room = torch.where(tint > 0, 1 - level, level) / tint.abs().clamp_min(1e-9)
+    return level + tint * room.min().clamp(0, 1)
+
+
+def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:
+    """(S,) weights that average one channel over the predicted pixels of a box."""
+    if channel not in range(task.output_channels):
+        raise LrdError(f"there is no channel {channel!r} among {task.output_channels}, which count from 0")
+    top, bottom, left, right = (max(edge, 0) for edge in box)
+    mask = torch.zeros(task.output_shape)
+    mask[channel, top:bottom, left:right] = 1
+    weights = task.select(mask)
+    if not weights.any():
+        raise LrdError(f"the box {tuple(box)} holds no predicted pixel; those lie in {task.box}")
+    return weights / weights.sum()
+
+
+def region_mean(gaussian: LowRankGaussian, task: Task, box: Box, channel: int = 0) -> Normal:
+    """The distribution of a channel's mean value over a box."""
+    return gaussian.linear(region_weights(task, box, channel))
+
+
+def interval(normal: Normal, level: float = 0.95) -> tuple[float, float]:
+    """The central interval that holds `level` of a scalar Gaussian."""
+    if not 0 < level < 1:
+        raise LrdError(f"the level lies between 0 and 1, not {level}")
+    low, high = normal.icdf(torch.tensor([1 - level, 1 + level], device=normal.loc.device) / 2).tolist()
+    return low, high
+
+
+def density_curve(normal: Normal, points: int = 161) -> tuple[Tensor, Tensor]:
+    """Positions within four standard deviations of a scalar Gaussian's mean, and the density there."""
+    positions = normal.loc.double() + normal.scale * torch.linspace(-4, 4, points).to(normal.loc)
+    return positions, normal.log_prob(positions).exp()
+
+
+def covariance_of(gaussian: LowRankGaussian, entries: Sequence[int]) -> Tensor:
+    """The dense covariance of a few entries."""
+    few = gaussian.marginal(entries)
+    return few.cov_factor @ few.cov_factor.mT + torch.diag_embed(few.cov_diag)
+
+
+def ellipse(gaussian: LowRankGaussian, entries: tuple[int, int] = (0, 1), points: int = 96) -> Tensor:
+    """(2, points): the closed curve at one standard deviation from the mean of two entries."""
+    values, vectors = torch.linalg.eigh(covariance_of(gaussian, entries))
+    angles = torch.linspace(0, 2 * math.pi, points).to(values)
+    circle = torch.stack([angles.cos(), angles.sin()])
+    return gaussian.mean[list(entries), None] + vectors * values.clamp_min(0).sqrt() @ circle

@@ -1,0 +1,105 @@
+"""The paper's Figure 3 for one prediction, with Matplotlib's object API so that threads can share it."""
+
+import io
+import threading
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.ticker import MaxNLocator
+
+from lrd.errors import LrdError
+from lrd.exploring import variance_shares
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.predictions import PARTS, Prediction
+from lrd.rendering import Renderer, angle_text, drawable, flow_key, scale_limit
+
+FORMATS = ("png", "pdf")
+_DIRECTIONS, _SPECTRUM = 10, 64
+_DRAWING = threading.Lock()  # Matplotlib's fonts and its parser of tick labels are shared
+
+
+def overview(prediction: Prediction, part: str = "joint") -> Figure:
+    """The input, truth, mean and diagonal; the ten leading directions; and the singular values."""
+    if part not in PARTS:
+        raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+    shown = drawable(prediction)
+    gaussian, renderer = getattr(shown.uncertainty, part), Renderer.of(shown)
+    figure = Figure(figsize=(14, 4.4), layout="constrained")
+    left, middle, right = figure.subfigures(1, 3, width_ratios=(2.5, 5.4, 1.9), squeeze=False)[0]
+    _draw_prediction(left, shown, gaussian, renderer)
+    left.suptitle("Prediction" if shown is prediction else "Prediction (first channel)")
+    _draw_directions(middle, gaussian, renderer)
+    middle.suptitle(f"Leading directions of the {part} covariance (rank {gaussian.rank})")
+    _draw_spectrum(right, gaussian, renderer)
+    return figure
+
+
+def overview_bytes(prediction: Prediction, format: str, part: str = "joint") -> bytes:
+    """The content of a PNG or PDF file of `overview`."""
+    if format not in FORMATS:
+        raise LrdError(f"unknown figure format {format!r}; choose from {', '.join(FORMATS)}")
+    content = io.BytesIO()
+    with _DRAWING:
+        undated = {"CreationDate": None} if format == "pdf" else None
+        overview(prediction, part).savefig(content, format=format, dpi=130, metadata=undated)
+    return content.getvalue()
+
+
+def _panels(figure: SubFigure, columns: int) -> list[Axes]:
+    panels = list(figure.subplots(2, columns, squeeze=False).flat)
+    for panel in panels:
+        panel.set_axis_off()
+    return panels
+
+
+def _draw_prediction(
+    figure: SubFigure, prediction: Prediction, gaussian: LowRankGaussian, renderer: Renderer
+) -> None:
+    frames = renderer.inputs()
+    pictures = {
+        "Input": np.hstack(frames) if frames else None,
+        "Truth": None if prediction.truth is None else renderer.picture(prediction.truth),
+        "Mean": renderer.prediction(gaussian.mean),
+    }
+    *panels, last = _panels(figure, 2)
+    for panel, (title, picture) in zip(panels, pictures.items(), strict=True):
+        if picture is not None:
+            panel.imshow(picture, interpolation="nearest")
+            panel.set_title(title, fontsize=10)
+    spread = renderer.spread(gaussian.cov_diag)
+    drawn = last.imshow(spread, cmap="viridis", vmin=0, vmax=scale_limit(spread), interpolation="nearest")
+    last.set_title("Diagonal's sd", fontsize=10)
+    figure.colorbar(drawn, cax=last.inset_axes((1.04, 0, 0.06, 1))).ax.tick_params(labelsize=8)
+
+
+def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
+    vectors, values = gaussian.directions(_DIRECTIONS)
+    shares, angles = variance_shares(gaussian, values), gaussian.angle_bounds(_DIRECTIONS).tolist()
+    limit, panels = scale_limit(vectors.cpu()), _panels(figure, _DIRECTIONS // 2)
+    if not len(values):
+        figure.text(0.5, 0.5, "None: the covariance is diagonal", ha="center")
+    for number, (panel, vector) in enumerate(zip(panels, vectors.T, strict=False)):
+        if renderer.kind == "grey":
+            drawn = panel.imshow(
+                renderer.maps(vector)[0], cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest"
+            )
+            if number == 0:
+                figure.colorbar(drawn, ax=panels, shrink=0.7, aspect=30, pad=0.01).ax.tick_params(labelsize=8)
+        else:
+            panel.imshow(renderer.change(vector, limit), interpolation="nearest")
+        title = f"Ψ = {values[number]:.3g} ({shares[number]:.1%})\nangle: {angle_text(angles[number])}"
+        panel.set_title(title, fontsize=9)
+
+
+def _draw_spectrum(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
+    spectrum, *key = figure.subplots(2 if renderer.kind == "flow" else 1, squeeze=False).flat
+    values = gaussian.directions(_SPECTRUM).singular_values.tolist()
+    spectrum.bar(range(1, len(values) + 1), values, width=1, color="#1A85C7")
+    spectrum.set(xlabel="Direction", ylabel="Singular value Ψ")
+    spectrum.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    spectrum.spines[["top", "right"]].set_visible(False)
+    for wheel in key:
+        wheel.imshow(flow_key())
+        wheel.set_title(f"Motion; the mean's rim is {renderer.high:.2g} px", fontsize=9)
+        wheel.set_axis_off()

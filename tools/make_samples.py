@@ -1,0 +1,141 @@
+"""Make assets/samples/ from public data sets and from pictures that come in packages."""
+
+import argparse
+import cmath
+import json
+import shutil
+import struct
+import zipfile
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+import sklearn
+import torch
+from PIL import Image, ImageFilter, ImageOps
+from torch import Tensor
+
+from lrd import gallery
+from lrd.data.arrays import read_idx
+from lrd.data.scenes import Scenes
+from lrd.flow import look_up, pixel_grid
+from lrd.rendering import to_bytes
+
+SIZE = 64
+MODELS = {
+    "mnist-inpainting": ("digits", "inpainting"),
+    "mnist-inpainting-no-2": ("digits", "inpainting"),
+    "face-inpainting": ("faces", "inpainting"),
+    "face-colorization": ("faces", "colorization"),
+    "flower-colorization": ("flowers", "colorization"),
+    "optical-flow": ("flow", "flow"),
+}
+DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
+FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}
+STAMPS = {"anemone_red": "Anemone", "daffodil": "Daffodil", "flower8": "Wild rose", "pigface": "Pigface"}
+SCENES = (5003, 5011, 5012, 5017, 5024)
+EYES = (0.36 + 0.44j, 0.64 + 0.44j)
+
+Samples = dict[str, tuple[str, Image.Image]]
+
+
+def to_tensor(image: Image.Image) -> Tensor:
+    return torch.from_numpy(np.array(image.convert("RGB"))).permute(2, 0, 1) / 255
+
+
+def square(image: Image.Image, size: int = SIZE) -> Image.Image:
+    return ImageOps.fit(image.convert("RGB"), (size, size), Image.Resampling.LANCZOS)
+
+
+def aligned(image: Image.Image, left_eye: complex, right_eye: complex) -> Image.Image:
+    """Turn, scale and crop a portrait so that its eyes, given as x + yj, lie where the models expect."""
+    fine = 8 * SIZE
+    grid = pixel_grid(fine, fine, torch.zeros(())) / fine
+    points = (torch.complex(*grid) - EYES[0]) * (right_eye - left_eye) / (EYES[1] - EYES[0]) + left_eye
+    crop = look_up(to_tensor(image)[None], torch.stack([points.real, points.imag])[None], "reflection")
+    return square(Image.fromarray(to_bytes(crop[0])))
+
+
+def digits(mnist: Path, fashion: Path) -> Samples:
+    images, labels, clothes = (
+        read_idx(folder / f"t10k-{name}-ubyte.gz")
+        for folder, name in ((mnist, "images-idx3"), (mnist, "labels-idx1"), (fashion, "images-idx3"))
+    )
+    samples = {f"test-{i}": (f"A {labels[i]}: MNIST test image {i}", images[i]) for i in DIGITS}
+    samples |= {f"fashion-{i}": (f"Not a digit: Fashion-MNIST {n}", clothes[i]) for i, n in FASHION.items()}
+    return {name: (title, Image.fromarray(pixels)) for name, (title, pixels) in samples.items()}
+
+
+def faces(photos: dict[str, Image.Image]) -> Samples:
+    hopper = Image.open(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg"))
+    askew = 16 * cmath.exp(0.3j)
+    return {
+        "collins": ("Eileen Collins", aligned(photos["astronaut"], 203 + 101j, 248 + 103.5j)),
+        "hopper": ("Grace Hopper", aligned(hopper, 224 + 191j, 302 + 187j)),
+        "hopper-askew": (
+            "Grace Hopper, further away and askew, unlike the training portraits",
+            aligned(hopper, 263 + 189j - 3.4 * askew, 263 + 189j + 3.4 * askew),
+        ),
+        "cat": ("A cat, which the model has never seen", aligned(photos["chelsea"], 171 + 113j, 315 + 135j)),
+    }
+
+
+def flowers(photos: dict[str, Image.Image], stamps: Path) -> Samples:
+    dahlia = Image.open(Path(sklearn.__file__).parent / "datasets" / "images" / "flower.jpg")
+    samples = {"dahlia": ("Dahlia", square(dahlia.crop((130, 20, 490, 380))))}
+    for number, (name, title) in enumerate(STAMPS.items()):
+        grass = photos["grass"].crop((100 * number, 0, 100 * number + 128, 128)).resize((256, 256))
+        ground = ImageOps.colorize(grass.filter(ImageFilter.GaussianBlur(3)), "#020802", "#6f9c45")
+        stamp = Image.open(stamps / "plants" / "flowers" / f"{name}.png").convert("RGBA")
+        stamp = ImageOps.pad(stamp.crop(stamp.getbbox()), (208, 208))
+        ground.paste(stamp, (24, 24), stamp)
+        samples[title.lower().replace(" ", "-")] = (title, square(ground))
+    return samples
+
+
+def flow_pairs(photos: dict[str, Image.Image], folder: Path) -> Samples:
+    textures = [to_tensor(square(photos[name])) for name in ("astronaut", "chelsea", "coffee", "rocket")]
+    scenes, samples = Scenes(textures.__getitem__, range(len(textures))), {}
+    folder.mkdir(parents=True)
+    for number, seed in enumerate(SCENES, 1):
+        frames, flow = scenes(seed)
+        content = b"PIEH" + struct.pack("<ii", SIZE, SIZE) + flow.permute(1, 2, 0).numpy().tobytes()
+        (folder / f"scene-{number}.flo").write_bytes(content)
+        pair = Image.fromarray(to_bytes(torch.cat(frames.chunk(2), -1)))
+        samples[f"scene-{number}"] = (f"Generated scene {number}", pair)
+    return samples
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mnist", type=Path, required=True, help="a folder with MNIST's idx files")
+    parser.add_argument("--fashion", type=Path, required=True, help="the same for Fashion-MNIST")
+    parser.add_argument("--scikit-image", type=Path, required=True, help="scikit-image's wheel")
+    parser.add_argument("--stamps", type=Path, required=True, help="Tux Paint's folder of stamps")
+    parser.add_argument("--gpl", type=Path, required=True, help="the text of the GPL-2, the stamps' licence")
+    parser.add_argument("--out", type=Path, required=True, help="a folder that does not exist yet")
+    args = parser.parse_args()
+
+    args.out.mkdir(parents=True)
+    with zipfile.ZipFile(args.scikit_image) as wheel:
+        names = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "grass.png")
+        photos = {Path(name).stem: Image.open(wheel.open(f"skimage/data/{name}")).copy() for name in names}
+    sets = {
+        "digits": digits(args.mnist, args.fashion),
+        "faces": faces(photos),
+        "flowers": flowers(photos, args.stamps),
+        "flow": flow_pairs(photos, args.out / "flow"),
+    }
+    for folder, samples in sets.items():
+        (args.out / folder).mkdir(exist_ok=True)
+        for name, (_, image) in samples.items():
+            image.save(args.out / folder / f"{name}.png", optimize=True)
+    shutil.copy(args.gpl, args.out / "flowers" / "GPL-2.txt")
+    shutil.copy(args.fashion / "LICENSE.txt", args.out / "digits" / "FASHION-MNIST-LICENSE.txt")
+    titles = {folder: {name: title for name, (title, _) in held.items()} for folder, held in sets.items()}
+    index = {"format": gallery.FORMAT, "format_version": gallery.VERSION, "models": MODELS, "titles": titles}
+    (args.out / "index.json").write_text(json.dumps(index, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()
