@@ -54,21 +54,22 @@ def resized(task: Task, height: int, width: int) -> Task:
 def _at_the_papers_size(recipe: Recipe, height: int, width: int, batch_size: int) -> Recipe:
     """The paper gives its image sizes, steps and batch sizes, but not its widths."""
     widths = (64, 96, 128) if height < 64 else (48, 64, 96, 128, 192, 256)
-    architecture = replace(recipe.architecture, widths=widths, members=64)
+    architecture = replace(recipe.architecture, widths=widths, rank=8, members=64)
     task = resized(recipe.task, height, width)
     return Recipe(task, architecture, steps=60_000, batch_size=batch_size, learning_rate=0.001)
 
 
 _PHOTO = Architecture(widths=(24, 32, 48, 64), reference_variance=0.004)
 _COLOUR = Task("colorization", (1, 64, 64), 3)
-_DIGITS = Recipe(Task("inpainting", (1, 28, 28), 1, (0, 20, 0, 28)), steps=8000, batch_size=64)
+_TOP_ROWS = Task("inpainting", (1, 28, 28), 1, (0, 20, 0, 28))
+_DIGITS = Recipe(_TOP_ROWS, Architecture(rank=16), steps=4500, batch_size=64)
 _EYES = Recipe(Task("inpainting", (3, 64, 64), 3, (20, 36, 12, 52)), _PHOTO, augmentation="portrait")
 _FACES = Recipe(_COLOUR, _PHOTO, augmentation="portrait")
 _FLOW = Recipe(Task("flow", (6, 64, 64), 2), replace(_PHOTO, reference_variance=0.3))
 
 PRESETS = {
     "mnist-inpainting": _DIGITS,
-    "mnist-inpainting-no-2": replace(_DIGITS, exclude_digit=2),
+    "mnist-inpainting-no-2": replace(_DIGITS, exclude_digit=2, steps=3000),
     "face-inpainting": _EYES,
     "face-colorization": _FACES,
     "flower-colorization": Recipe(_COLOUR, replace(_PHOTO, reference_variance=0.01), augmentation="free"),

@@ -10,6 +10,8 @@ from lrd.errors import LrdError
 
 __all__ = ["main"]
 
+_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -20,19 +22,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
     parser = _Parser(prog="lrd", description="Low-rank plus diagonal uncertainty for image-sized outputs.")
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, command in {"train": train, "evaluate": evaluate, "predict": predict}.items():
-        subparser = commands.add_parser(
-            name, help=command.__doc__, description=command.__doc__, allow_abbrev=False
-        )
-        command.add_arguments(subparser)
-        subparser.set_defaults(run=command.run, arguments=arguments)
-    args = parser.parse_args(arguments)
+    for name, command in _COMMANDS.items():
+        commands.add_parser(name, help=command.__doc__)
+    name = parser.parse_args(arguments[:1]).command
+
+    # A parser of its own, because subparsers refuse file names that follow an option.
+    parser = _Parser(prog=f"lrd {name}", description=_COMMANDS[name].__doc__, allow_abbrev=False)
+    _COMMANDS[name].add_arguments(parser)
+    args = parser.parse_intermixed_args(arguments[1:], argparse.Namespace(arguments=arguments))
     try:
-        args.run(args)
+        _COMMANDS[name].run(args)
     except LrdError as error:
-        print(f"lrd {args.command}: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        print(f"lrd {name}: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print(f"lrd {args.command}: interrupted", file=sys.stderr)
+        print(f"lrd {name}: interrupted", file=sys.stderr)
         return 130
     return 0

@@ -65,6 +65,9 @@ class Scenes:
         textures = textures[:, torch.from_numpy(rng.permutation(3))] * _per_layer(
             rng.uniform(0.4, 1, (layers, 1))
         )
+        # Some layers are nearly plain, like sky or upholstery, where motion can hardly be seen.
+        contrast = _per_layer(rng.uniform(0.25, 1.4, (layers, 1)).clip(max=1) ** 2)
+        textures = torch.lerp(textures.mean((2, 3), keepdim=True), textures, contrast)
         height, width = textures.shape[-2:]
         size, middle = min(height, width), np.array([width - 1, height - 1]) / 2
 

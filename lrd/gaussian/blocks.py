@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from lrd.gaussian import cpu
+
 _CPU_BLOCK_ENTRIES = 1 << 17
 _ACCELERATOR_BLOCK_ENTRIES = 1 << 24
 _MIN_BLOCK_ROWS = 1024
-_GRAM_TILE = 96
 
 
 def widen(tensor: Tensor) -> Tensor:
@@ -31,17 +32,12 @@ def apply(matrix: Tensor, vector: Tensor) -> Tensor:
 
 
 def gram(factor: Tensor, scale: Tensor | None = None) -> Tensor:
-    """AᵀA for A = diag(scale) · factor. Only the tiles on and above the diagonal are multiplied."""
-    rank = factor.shape[-1]
-    starts = range(0, max(rank, 1), _GRAM_TILE)
-    strips: list[Tensor] = []
-    for block, *scales in row_blocks(factor, *([] if scale is None else [scale])):
-        if scales:
-            block = block * scales[0].unsqueeze(-1)
-        products = [block[..., i : i + _GRAM_TILE].mT @ block[..., i:] for i in starts]
-        strips = [s.add_(p) for s, p in zip(strips, products, strict=True)] if strips else products
-    upper = torch.cat([torch.nn.functional.pad(s, (i, 0)) for i, s in zip(starts, strips, strict=True)], -2)
-    return upper.triu() + upper.triu(1).mT
+    """AᵀA for A = diag(scale) · factor."""
+    scales = [] if scale is None else [scale]
+    if cpu.suits(factor, *scales):
+        return cpu.gram(factor, scale)
+    scaled = (b * s[0].unsqueeze(-1) if s else b for b, *s in row_blocks(factor, *scales))
+    return sum((block.mT @ block for block in scaled), widen(factor.new_zeros(())))
 
 
 def transpose_times(factor: Tensor, vector: Tensor) -> Tensor:

@@ -9,10 +9,10 @@ from torch import Tensor
 from torch.distributions import Distribution, Normal, constraints
 
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import blocks, checks, spectrum
+from lrd.gaussian import blocks, checks, cpu, spectrum
 from lrd.gaussian.blocks import apply, widen
 from lrd.gaussian.checks import Index
-from lrd.gaussian.solvers import Solver, factorise
+from lrd.gaussian.solvers import Solver, factorise, factorise_and_measure
 
 _LOG_2PI = math.log(2 * math.pi)
 
@@ -25,7 +25,7 @@ class LowRankGaussian(Distribution):
     float64 whatever the parameters' type, and no S×S matrix is ever built.
     """
 
-    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {  # type: ignore[misc]
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {
         "loc": constraints.real_vector,
         "cov_factor": constraints.independent(constraints.real, 2),
         "cov_diag": constraints.independent(constraints.nonnegative, 1),
@@ -71,10 +71,17 @@ class LowRankGaussian(Distribution):
     @property
     def _solver(self) -> Solver:
         # One made under no_grad would silently give later calls no gradient.
-        tracked = torch.is_grad_enabled() and (self._factor.requires_grad or self._diag.requires_grad)
+        tracked = cpu.tracked(self._factor, self._diag)
         if self._cached_solver is None or (tracked and not self._cached_solver[0]):
             self._cached_solver = tracked, factorise(self._factor, self._diag)
         return self._cached_solver[1]
+
+    def _mahalanobis_squared(self, value: Tensor) -> Tensor:
+        if self._cached_solver is not None:
+            return self._solver.mahalanobis_squared(value, self.loc)
+        solver, distance = factorise_and_measure(self._factor, self._diag, value, self.loc)
+        self._cached_solver = cpu.tracked(self._factor, self._diag), solver
+        return distance
 
     @property
     def size(self) -> int:
@@ -111,10 +118,10 @@ class LowRankGaussian(Distribution):
         with torch.no_grad():
             return self.rsample(sample_shape, generator)
 
-    def _vectors(self, name: str, value: Tensor, size: int, advice: str | None = "") -> Tensor:
+    def _vectors(self, name: str, value: Tensor, size: int, advice: str = "") -> Tensor:
         value = checks.as_real(name, value, self.loc.device)
         checks.require_vectors(name, value, size, self.batch_shape)
-        if self._validate_args and advice is not None:
+        if self._validate_args:
             checks.require_finite(name, value, advice)
         return value
 
@@ -122,19 +129,22 @@ class LowRankGaussian(Distribution):
         """The log density in nats (Eq. 11). `missing="marginalize"` leaves out the entries that are NaN."""
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
-        advice = '; pass missing="marginalize" to leave NaN entries out' if missing == "error" else None
         result_type = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
+        value = checks.as_real("the value", value, self.loc.device)
+        absent = value.isnan() if missing == "marginalize" else None
+        advice = '; pass missing="marginalize" to leave NaN entries out' if absent is None else ""
+        value = value if absent is None else value.masked_fill(absent, 0)
         value = self._vectors("the value", value, self.size, advice)
-        if missing == "error" or not (absent := value.isnan()).any():
-            solver, loc, seen = self._solver, self.loc, torch.tensor(self.size)
+        if absent is None or not absent.any():
+            total = self._mahalanobis_squared(value) + self._solver.log_det + self.size * _LOG_2PI
         else:
             # An absent entry becomes an independent N(0, 1) seen at 0, which adds only a known constant.
             patterns = absent.reshape(-1, self.size)
             absent = patterns[0] if (patterns == patterns[0]).all() else absent
             solver = factorise(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
-            value, loc, seen = torch.where(absent, 0, value), self.loc * ~absent, (~absent).sum(-1)
-        total = solver.mahalanobis_squared(value, loc) + solver.log_det
-        return (-0.5 * (total + seen.to(total) * _LOG_2PI)).to(self.loc.device, result_type)
+            distance = solver.mahalanobis_squared(value, self.loc * ~absent)
+            total = distance + solver.log_det + (~absent).sum(-1).to(distance) * _LOG_2PI
+        return (-0.5 * total).to(self.loc.device, result_type)
 
     def entropy(self) -> Tensor:
         """The differential entropy in nats."""
@@ -144,7 +154,7 @@ class LowRankGaussian(Distribution):
     def mahalanobis(self, value: Tensor) -> Tensor:
         """The distance √((value − μ)ᵀ Σ⁻¹ (value − μ))."""
         value = self._vectors("the value", value, self.size)
-        return self._solver.mahalanobis_squared(value, self.loc).sqrt().to(self.loc)
+        return self._mahalanobis_squared(value).sqrt().to(self.loc)
 
     def independent(self) -> "LowRankGaussian":
         """The same means and variances with every correlation dropped."""

@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 
 from lrd.errors import SingularCovarianceError
+from lrd.gaussian import cpu
 from lrd.gaussian.blocks import apply, gram, row_blocks, widen
 
 # Past this, rounding in AᵀA is no longer small beside the identity that is added to it.
 _LARGEST_SAFE_GRAM_ENTRY = 1e11
 _SMALLEST_RELATIVE_PIVOT = 1e-6
+_GRAM_ROUNDING = 1e-15
+_ONE_PASS_TOLERANCE = 1e-8
 
 
 class Solver(Protocol):
@@ -32,7 +35,24 @@ class Solver(Protocol):
 
 
 def factorise(factor: Tensor, diag: Tensor) -> Solver:
-    return Woodbury(factor, diag) if bool((diag > 0).all()) else PartlyNoiseless(factor, diag)
+    return PartlyNoiseless(factor, diag) if bool((diag == 0).any()) else Woodbury(factor, diag)
+
+
+def factorise_and_measure(factor: Tensor, diag: Tensor, value: Tensor, loc: Tensor) -> tuple[Solver, Tensor]:
+    """`factorise`, and the squared Mahalanobis distance of `value`: in one pass over P where that is safe."""
+    if not cpu.suits(factor, diag, value, loc) or bool((diag == 0).any()):
+        solver = factorise(factor, diag)
+        return solver, solver.mahalanobis_squared(value, loc)
+    product = cpu.gram(factor, widen(diag).rsqrt(), widen(value) - widen(loc))
+    solver = Woodbury(factor, diag, product[:-1, :-1])
+    explained = product[-1, :-1] @ solver.latent_root
+    distance = product[-1, -1] - explained.square().sum()
+    # The textbook difference, so it stands only if the rounding of its terms cannot matter.
+    latent = torch.cat([solver.latent_root @ explained, product.new_ones(1)])
+    rounding = _GRAM_ROUNDING * (latent.abs() @ product.diagonal().sqrt()) ** 2
+    if solver.ill_conditioned or not rounding <= _ONE_PASS_TOLERANCE * distance:
+        distance = solver.mahalanobis_squared(value, loc)
+    return solver, distance
 
 
 def _identity(like: Tensor) -> Tensor:
@@ -46,13 +66,14 @@ def _log_det(triangle: Tensor) -> Tensor:
 class Woodbury:
     """For D > 0, through the capacitance C = I + AᵀA with A = D^-½ P (Eqs. 12 to 17)."""
 
-    def __init__(self, factor: Tensor, diag: Tensor) -> None:
+    def __init__(self, factor: Tensor, diag: Tensor, product: Tensor | None = None) -> None:
+        """`product` is AᵀA, if it is already known."""
         self._factor = factor
         self._whiten = widen(diag).rsqrt()
-        product = gram(factor, self._whiten)
+        product = gram(factor, self._whiten) if product is None else product
         identity = _identity(product)
-        self._ill_conditioned = bool((product > _LARGEST_SAFE_GRAM_ENTRY).any())
-        if self._ill_conditioned:
+        self.ill_conditioned = bool((product > _LARGEST_SAFE_GRAM_ENTRY).any())
+        if self.ill_conditioned:
             upper = self._triangle_by_qr(identity.expand_as(product))
         else:
             # The _ex form lets NaN parameters give a NaN result, which a training loop can detect.
@@ -79,7 +100,7 @@ class Woodbury:
 
     def latent_mean(self, value: Tensor, loc: Tensor) -> Tensor:
         latent = self._solve(self._pull(value, loc))
-        for _ in range(2 if self._ill_conditioned else 0):  # iterative refinement
+        for _ in range(2 if self.ill_conditioned else 0):  # iterative refinement
             latent = latent + self._solve(self._pull(value, loc, latent) - latent)
         return latent
 

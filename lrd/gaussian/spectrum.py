@@ -1,4 +1,4 @@
-"""The eigen-structure of PPᵀ and of Σ, from R×R matrices alone."""
+"""The eigen-structure of PPᵀ and of Σ, from matrices no larger than R×R."""
 
 import math
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lrd.gaussian import cpu
 from lrd.gaussian.blocks import gram, row_blocks, row_squares, times, widen
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
@@ -21,8 +22,18 @@ class Directions(NamedTuple):
     """(..., k): the standard deviation that P contributes along each."""
 
 
+def _inverse_roots(values: Tensor) -> Tensor:
+    """1/√λ for descending eigenvalues, and 0 for those that are only rounding."""
+    real = values > _NEGLIGIBLE_EIGENVALUE * values[..., :1]
+    return torch.where(real, values, 1).rsqrt() * real
+
+
 def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The `count` largest eigenvalues of PᵀP and their eigenvectors."""
+    if count <= factor.shape[-2] < factor.shape[-1]:
+        # With more columns than rows, the Gram matrix of the other side is the smaller.
+        values, left = leading_rotation(factor.mT, count)
+        return values, widen(factor).mT @ left * _inverse_roots(values).unsqueeze(-2)
     product = gram(factor)
     values, vectors = (t.flip(-1) for t in torch.linalg.eigh(product.detach()))
     kept_values, kept = values[..., :count], vectors[..., :count]
@@ -39,25 +50,24 @@ def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The strongest `rank` columns (Eq. 5), and the variance of all the others (Eq. 6)."""
     _, rotation = leading_rotation(factor, rank)
-    columns, dropped = [], []
-    for (block,) in row_blocks(factor):
-        kept = block @ rotation
-        columns.append(kept.to(factor))
-        dropped.append((_squared_norms(block) - _squared_norms(kept)).clamp_min(0).to(factor))
-    return torch.cat(columns, -2), torch.cat(dropped, -1)
-
-
-def _squared_norms(rows: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(rows, dim=-1).square()
+    if cpu.suits(factor):
+        kept, dropped = cpu.rotate(factor, rotation)
+    else:
+        columns, losses = [], []
+        for (block,) in row_blocks(factor):
+            turned = block @ rotation
+            columns.append(turned.to(factor))
+            losses.append((block.square().sum(-1) - turned.square().sum(-1)).to(factor))
+        kept, dropped = torch.cat(columns, -2), torch.cat(losses, -1)
+    return kept, dropped.clamp_min(0)
 
 
 def directions(factor: Tensor, count: int) -> Directions:
     values, rotation = leading_rotation(factor, min(count, factor.shape[-2]))
-    real = values > _NEGLIGIBLE_EIGENVALUE * values[..., :1]
-    lengths = torch.where(real, values, 1).sqrt()
-    vectors = times(factor, rotation * (real / lengths).unsqueeze(-2))
+    inverse_lengths = _inverse_roots(values)
+    vectors = times(factor, rotation * inverse_lengths.unsqueeze(-2))
     signs = vectors.gather(-2, vectors.abs().argmax(-2, keepdim=True)).sign()
-    return Directions(vectors * signs, (lengths * real).to(factor))
+    return Directions(vectors * signs, (values * inverse_lengths).to(factor))
 
 
 def angle_bounds(factor: Tensor, diag: Tensor, count: int) -> Tensor:

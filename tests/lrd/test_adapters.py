@@ -1,0 +1,68 @@
+import copy
+
+import pytest
+import torch
+from torch import nn
+from torch.testing import assert_close
+
+import lrd
+
+
+def test_dropout_is_on_while_batch_norm_keeps_its_running_statistics():
+    norm = nn.BatchNorm2d(1)
+    norm.running_mean.fill_(1)
+    norm.running_var.fill_(4)
+    network = nn.Sequential(norm, nn.Dropout(0.2, inplace=True)).train()
+    before, seed = copy.deepcopy(network.state_dict()), torch.get_rng_state()
+
+    u = lrd.predict_dropout(network, torch.full((1, 3, 3), 5.0), samples=1000, rank=None)
+
+    # The running statistics give (5 − 1) / 2; the batch's would give 0.
+    assert_close(u.joint.mean, torch.full((9,), 2.0), atol=0.12, rtol=0)
+    assert_close(u.epistemic.variance, torch.full((9,), 4 * 0.2 / 0.8), atol=0.2, rtol=0)
+    assert_close(network.state_dict(), before)
+    assert network.training and norm.training
+    assert torch.equal(seed, torch.get_rng_state())
+
+
+def test_functional_and_channel_dropout_follow_the_seed():
+    class Network(nn.Module):
+        def forward(self, x):
+            return nn.functional.dropout2d(x, 0.5, self.training), torch.full_like(x, 0.3)
+
+    first, again, other = (
+        lrd.predict_dropout(Network().eval(), torch.ones(2, 2, 2), seed=s) for s in (1, 1, 2)
+    )
+    assert torch.equal(first.joint.cov_factor, again.joint.cov_factor)
+    assert not torch.equal(first.joint.mean, other.joint.mean)
+    assert_close(first.epistemic.correlation_row(0)[:4], torch.ones(4))
+    assert_close(first.aleatoric.variance, torch.full((8,), 0.3))
+
+
+def test_an_ensemble_of_heads_is_combine_of_their_outputs():
+    heads, x = [lrd.LowRankHead(2, 1, rank=3) for _ in range(4)], torch.rand(2, 4, 4)
+    expected = lrd.combine(*map(torch.cat, zip(*(head(x[None]) for head in heads), strict=True)), rank=5)
+    assert_close(
+        lrd.predict_ensemble(heads, x, rank=5).joint.log_prob(x[0].flatten()),
+        expected.joint.log_prob(x[0].flatten()),
+    )
+
+
+def test_noise_variance_gives_plain_functions_a_density():
+    u = lrd.predict_ensemble([torch.sin, torch.cos], torch.zeros(3), noise_variance=0.25)
+    assert_close(u.joint.variance, torch.full((3,), 0.75))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: lrd.predict_dropout(nn.Linear(2, 2), torch.zeros(2)), "no dropout"),
+        (lambda: lrd.predict_ensemble([], torch.zeros(2)), "one or more"),
+        (lambda: lrd.predict_ensemble([nn.Linear(2, 2), nn.Linear(2, 3)], torch.zeros(2)), "one shape"),
+        (lambda: lrd.predict_ensemble([lambda x: {"out": x}], torch.zeros(2)), "not dict"),
+        (lambda: lrd.predict_ensemble([lambda x: (x, x[:, :1])], torch.zeros(2)), "returned shapes"),
+    ],
+)
+def test_bad_networks_are_named(call, message):
+    with pytest.raises(lrd.LrdError, match=message):
+        call()

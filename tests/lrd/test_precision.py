@@ -1,0 +1,84 @@
+"""Float32 parameters at the paper's size, where the textbook formulas fail."""
+
+import math
+
+import pytest
+import torch
+
+from lrd import LowRankGaussian
+
+FLOOR = 1e-4
+
+
+def hard_case(size, rank, jitter, scale=0.1, distinct=8):
+    """Nearly repeated columns, as T weight samples of a rank-8 head give, and a value drawn from them."""
+    generator = torch.Generator().manual_seed(size + rank)
+    columns = scale * torch.randn(size, distinct, generator=generator)
+    factor = torch.randn(size, rank, generator=generator).mul_(jitter * scale)
+    factor.view(size, -1, distinct).add_(columns[:, None])
+    g = LowRankGaussian(torch.rand(size, generator=generator), factor, torch.full((size,), FLOOR))
+    return g, g.sample(generator=generator)
+
+
+def qr_oracle(g, value):
+    """Float64 Householder QR of the whole least-squares problem [A z; I 0], which squares nothing."""
+    scale = g.cov_diag.double().rsqrt()
+    system = torch.zeros(g.size + g.rank, g.rank + 1, dtype=torch.float64)
+    system[: g.size, :-1], system[: g.size, -1] = g.cov_factor, value.double() - g.loc.double()
+    system[: g.size] *= scale[:, None]
+    system[g.size :, :-1] = torch.eye(g.rank)
+    pivots = torch.linalg.qr(system, mode="r").R.diagonal().abs()
+    constant = 2 * (pivots[:-1].log().sum() - scale.log().sum()) + g.size * math.log(2 * math.pi)
+    return float(-(constant + pivots[-1] ** 2) / 2), float((constant + g.size) / 2)
+
+
+@pytest.mark.parametrize(
+    ("size", "rank", "jitter", "scale"),
+    [
+        (196_608, 64, 1e-4, 0.1),
+        (196_608, 64, 0, 1),
+        (4096, 1088, 1e-6, 1),
+        (560, 576, 1e-3, 0.1),
+        (20_000, 64, 0, 1e4),
+    ],
+)
+def test_log_prob_and_entropy_match_the_oracle(size, rank, jitter, scale):
+    g, value = hard_case(size, rank, jitter, scale)
+    log_prob, entropy = qr_oracle(g, value)
+    assert float(g.log_prob(value)) == pytest.approx(log_prob, rel=1e-6, abs=0.01)
+    assert float(g.entropy()) == pytest.approx(entropy, rel=1e-6, abs=0.01)
+
+
+@pytest.mark.parametrize("scale", [0.1, 1e4])
+def test_gradients_are_finite_and_match_float64(scale):
+    g, value = hard_case(20_000, 64, 0, scale)
+
+    def gradients(dtype):
+        parameters = [t.to(dtype, copy=True).requires_grad_() for t in (g.loc, g.cov_factor, g.cov_diag)]
+        return torch.autograd.grad(LowRankGaussian(*parameters).log_prob(value.to(dtype)), parameters)
+
+    for single, double in zip(gradients(torch.float32), gradients(torch.float64), strict=True):
+        assert single.isfinite().all()
+        assert (single - double).norm() < 1e-4 * double.norm()
+
+
+def test_truncation_keeps_the_diagonal_in_float32():
+    g, _ = hard_case(20_000, 576, 1e-3)
+    short = g.truncate(64)
+    torch.testing.assert_close(short.variance, g.variance, rtol=1e-6, atol=0)
+    assert short.cov_diag.min() >= g.cov_diag.min()
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_agrees_with_the_cpu():
+    g, value = hard_case(50_000, 128, 1e-3)
+    on_gpu = LowRankGaussian(g.loc.cuda(), g.cov_factor.cuda(), g.cov_diag.cuda())
+    for compute in (
+        lambda d: d.log_prob(value),
+        lambda d: d.truncate(8).entropy(),
+        lambda d: d.condition([3, 5], value[[3, 5]], 0.01, keep_observed=True).mean,
+        lambda d: d.directions(4).singular_values,
+        lambda d: d.linear(value).variance,
+        lambda d: d.correlation_row(7),
+    ):
+        torch.testing.assert_close(compute(on_gpu).cpu(), compute(g), rtol=1e-4, atol=1e-4)
