@@ -16,7 +16,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compiling = threading.RLock()
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, fastmath: bool = False) -> Function:
     """Compile with Numba on the first call, so that importing the library stays quick.
 
     The compiled functions that it calls must be in its own module, which keeps Numba's disk cache valid.
@@ -33,7 +33,7 @@ def compiled(function: Function) -> Function:
                     callee = function.__globals__.get(name)
                     if hasattr(callee, "build_kernel"):
                         function.__globals__[name] = cast(Any, callee).build_kernel()
-                options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+                options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
                 try:
                     kernel = numba.njit(cache=True, **options)(function)
                 except RuntimeError:  # nowhere to write the cache
@@ -46,6 +46,11 @@ def compiled(function: Function) -> Function:
 
     cast(Any, call).build_kernel = build
     return cast(Function, call)
+
+
+def compiled_for_finite(function: Function) -> Function:
+    """Lets the compiler reorder sums and assume finite values, so that it can vectorise reductions."""
+    return compiled(function, fastmath=True)
 
 
 def real_array(name: str, values: Any) -> Floats:

@@ -8,7 +8,6 @@ can still compress a long sum of them one step at a time.
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -132,7 +131,11 @@ def fold(ufunc: np.ufunc, term: Term, axis: Any = None, keepdims: bool = False) 
         return Node(lambda x: ufunc.reduce(x, axes, keepdims=keepdims), (term,), kind, kept, math.prod(shape))
     rows = np.moveaxis(term, axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
     result = np.empty(len(rows), object)
-    result[:] = [reduce(lambda a, b: elementwise(ufunc, (a, b), kind), row) for row in rows]
+    for k, row in enumerate(map(list, rows)):
+        while len(row) > 1:  # in pairs, so that errors grow with the logarithm of the length
+            paired = [elementwise(ufunc, pair, kind) for pair in zip(row[::2], row[1::2], strict=False)]
+            row = paired + row[2 * len(paired) :]
+        result[k] = row[0]
     return tidy(result.reshape(kept))
 
 

@@ -166,7 +166,7 @@ class Uncertain:
     def __bool__(self) -> NoReturn:
         raise UnsupportedError(
             "an uncertain value is neither true nor false. Use utpa_sim.probability(event) for its chance, "
-            "np.where(event, a, b) for `if`, & | ~ for and/or/not, and np.maximum or np.minimum for max and min"
+            "np.where(event, a, b) for `if`, & | ~ for and/or/not, and np.maximum for max"
         )
 
     def __float__(self) -> NoReturn:

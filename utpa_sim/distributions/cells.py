@@ -49,7 +49,8 @@ def _quantise(table: Table, size: int) -> Cells:
     elif table.is_discrete:
         return exact_cells(table)
     rest = np.where(apart, 0.0, table.masses)
-    levels, ratio, lightest = size.bit_length() - 1, min(2.0, 256 / size), max(size**-3.0, 1e-14)
+    levels, lightest = size.bit_length() - 1, max(size**-3.0, 1e-14)
+    ratio = 2.0 if size < 64 else min(1.0, 256 / size)
     rows = split(table.knots, rest, levels, False, 4 / size, ratio, lightest)
     if apart.any():
         points = table.knots[:-1][apart]
@@ -61,7 +62,7 @@ def _quantise(table: Table, size: int) -> Cells:
 
 @compiled
 def _lay_out(rows: Floats, mean: float, variance: float, undefined: float) -> Floats:
-    """Rows of position, mass, variance and stencil, nudged to have the mean and variance that were carried."""
+    """Rows of position, mass, variance and stencil, nudged to the mean and variance that were carried."""
     n = rows.shape[1]
     axis = np.zeros((6, n + (4 if undefined > 0 else 2)))
     offset, within = 0.0, 0.0
@@ -77,7 +78,8 @@ def _lay_out(rows: Floats, mean: float, variance: float, undefined: float) -> Fl
         axis[0, i + 1] = position
         between += rows[1, i] * (position - mean) ** 2
     factor = (variance - between) / within
-    factor = min(max(factor, 0.5), 1.5) if np.isfinite(factor) else 1.0
+    # Very fine cells hold too little variance to correct anything with, and must go on tiling the line.
+    factor = min(max(factor, 0.5), 1.5) if np.isfinite(factor) and n < 4096 else 1.0
     axis[0, 0] = max(rows[3, 0], axis[0, 1] - 3 * np.sqrt(rows[2, 0]))
     axis[0, n + 1] = min(rows[4, n - 1], axis[0, n] + 3 * np.sqrt(rows[2, n - 1]))
     for i in range(1, n + 1):

@@ -160,8 +160,8 @@ class Distribution:
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         return shape.shortest_interval(self._table, _confidence(confidence))
 
-    def modes(self, prominence: float = 0.1) -> Floats:
-        """The peaks, in increasing order, that stand out by this share of the density's typical height."""
+    def modes(self, prominence: float = 0.05) -> Floats:
+        """The peaks, in increasing order, that stand out by this share of their own height."""
         return shape.modes(self._table, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:

@@ -15,6 +15,7 @@ from utpa_sim.errors import TooLargeError, UncertaintyError
 
 Curve = Callable[[Floats], Any]
 _MOST_POINTS = 2**21
+_SLOW_QUANTILES = {"rv_generic", "rv_continuous", "ksone_gen", "kstwo_gen"}
 
 
 def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Table:
@@ -119,7 +120,7 @@ def of_scipy(frozen: Any) -> Table:
             return Table.of_points(family.xk + float(frozen.support()[0] - family.xk[0]), family.pk)
         if hasattr(frozen, "pmf") and frozen.pmf(median) > 0:
             return _lattice(frozen, float(median))
-        if getattr(getattr(family, "_ppf", None), "__qualname__", "") == "rv_continuous._ppf":
+        if getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES:
             return _from_cdf(frozen)
         return _tabulate(ppf, isf)
 

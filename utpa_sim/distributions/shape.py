@@ -1,11 +1,42 @@
 """What a table looks like: its density, modes, shortest interval and tail weight."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from utpa_sim._support import Floats
 from utpa_sim.distributions.table import Table
+
+_CAP = 0.97  # a peak's cap is the part above this share of its height
+
+
+def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: bool) -> Any:
+    """The knots between which the density is estimated."""
+    below = np.concatenate(([0.0], np.cumsum(masses)))
+    below /= below[-1]
+    # Even steps in arcsin √p have equal sampling noise; the geometric steps follow the tails.
+    body = np.sin(np.linspace(0, np.pi / 2, resolution + 1)) ** 2
+    tail = np.geomspace(1e-12, body[8], resolution // 4 + 2)[: -1 if follow_tails else 0]
+    first, last = np.flatnonzero(masses)[[0, -1]].tolist()
+    wanted = np.unique(np.searchsorted(below, np.concatenate((body, tail, 1 - tail))))
+    # A piece that is both light and narrow would show only the ripple of the computation.
+    narrow = np.diff(np.interp([0.25, 0.75], below, knots))[0] / resolution
+    chosen = [first]
+    for k in wanted[(wanted > first) & (wanted <= last)].tolist():
+        if all(
+            knots[b] > knots[a] and (below[b] - below[a] > 0.5 / resolution or knots[b] - knots[a] > narrow)
+            for a, b in ((chosen[-1], k), (k, last + 1))
+        ):
+            chosen.append(k)
+    edges = np.array([*chosen, last + 1])
+    # A massless stretch that fills most of its piece is a gap.
+    held = np.flatnonzero(masses)
+    starts, stops = held[:-1] + 1, held[1:]
+    piece = np.searchsorted(edges, starts, side="right") - 1
+    is_gap = knots[stops] - knots[starts] > 0.5 * np.diff(knots[edges])[piece]
+    edges = np.unique(np.concatenate((edges, starts[is_gap], stops[is_gap])))
+    return edges[np.append(True, np.diff(knots[edges]) > 0)]
 
 
 def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
@@ -22,15 +53,7 @@ def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
         resolution = min(resolution, max(32, round(2 * len(points) ** (1 / 3))))
     else:
         knots, masses = table.knots, np.where(table.is_point, 0.0, table.masses)
-    below = np.concatenate(([0.0], np.cumsum(masses)))
-    # Even steps in arcsin √p have equal sampling noise; the geometric steps follow the tails.
-    body = np.sin(np.linspace(0, np.pi / 2, resolution + 1)) ** 2
-    tail = np.geomspace(1e-12, body[1], resolution // 4 + 2)[: 0 if table.is_discrete else -1]
-    chosen = np.searchsorted(below, below[-1] * np.concatenate((body, tail, 1 - tail)))
-    gaps = np.flatnonzero(np.diff(masses[np.diff(knots) > 0] > 0)) + 1
-    gaps = np.flatnonzero(np.diff(knots) > 0)[gaps]
-    chosen = np.unique(np.concatenate((chosen, gaps, [0, len(masses)])))
-    chosen = chosen[np.append(True, np.diff(knots[chosen]) > 0)]
+    chosen = _piece_edges(knots, masses, resolution, follow_tails=not table.is_discrete)
     edges = knots[chosen]
     widths = np.diff(edges)
     heights = np.add.reduceat(masses, chosen[:-1]) / widths
@@ -45,75 +68,100 @@ def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
     return np.repeat(edges, 2)[1:-1], np.column_stack((heights - tilt, heights + tilt)).ravel()
 
 
-def modes(table: Table, resolution: int, prominence: float) -> Floats:
-    """Peaks that stand out by `prominence` of the highest; point masses count as peaks."""
-    from scipy.signal import find_peaks
+def _is_lattice(table: Table) -> bool:
+    """Whether the point masses are values in their own right, rather than samples of something smooth."""
+    masses = table.points()[1]
+    return table.is_discrete and (len(masses) <= 16 or masses.max() > max(4 * masses.min(), 1e-3))
 
+
+def modes(table: Table, resolution: int, prominence: float) -> Floats:
+    """Peaks that rise above their surroundings by `prominence` of their own height, and point masses."""
     points, masses = table.points()
-    if (
-        table.is_discrete
-        and masses.max() * len(masses) > 1.5
-        and masses.max() > 2e-3
-        or len(points) == 1 == len(table.masses)
-    ):
-        peaks, _ = find_peaks(np.pad(masses, 1), prominence=prominence * masses.max())
-        return points[peaks - 1]
+    if _is_lattice(table):
+        peaks = _peaks(masses, masses, prominence, 0.0)
+        return np.concatenate([points[a:b][masses[a:b] >= masses[k] * (1 - 1e-9)] for k, a, b in peaks])
+    found = [] if table.is_discrete else points[masses > 1e-3].tolist()
+    if not table.is_discrete and masses.sum() > 1 - 1e-3 and found:
+        return np.array(found)
     corners, values = density_curve(table, min(resolution, 256))
-    centres, heights = (corners[::2] + corners[1::2]) / 2, (values[::2] + values[1::2]) / 2
-    # Pieces of the far tails are too light to be trusted with a peak.
-    weights = heights * (corners[1::2] - corners[::2])
-    heights = np.where(weights > 1e-5 * weights.sum(), heights, 0.0)
-    typical = np.dot(weights, np.minimum(heights, 4 * np.median(heights[heights > 0]))) / weights.sum()
-    found = []
-    for k in find_peaks(np.pad(heights, 1), prominence=prominence * typical)[0] - 1:
-        first = last = k
-        while first > 0 and heights[first - 1] > 0.97 * heights[k]:
-            first -= 1
-        while last + 1 < len(heights) and heights[last + 1] > 0.97 * heights[k]:
-            last += 1
-        # The centre of the peak's cap is steadier than its highest piece.
-        cap = (heights - 0.97 * heights[k])[first : last + 1] * np.diff(corners)[2 * first : 2 * last + 1 : 2]
-        falls_off_an_end = (
-            first == 0 or heights[first - 1] == 0,
-            last + 1 == len(heights) or heights[last + 1] == 0,
+    lows, highs, heights = corners[::2], corners[1::2], (values[::2] + values[1::2]) / 2
+    weights = heights * (highs - lows)
+    for k, first, last in _peaks(
+        heights, weights, prominence, 3 / len(masses) ** 0.5 if table.is_discrete else 0.0
+    ):
+        # The centre of the peak's cap is steadier than its highest piece, unless it is against a wall.
+        walls = first == 0 or heights[first - 1] == 0, last == len(heights) or heights[last] == 0
+        if walls[0] != walls[1]:
+            found.append(lows[first] if walls[0] else highs[last - 1])
+            continue
+        cap = ((heights - _CAP * heights[k]) * (highs - lows))[first:last]
+        found.append(np.dot(cap, (lows + highs)[first:last]) / (2 * cap.sum()))
+    found.sort()
+    return np.array(found)[
+        np.append(True, np.diff(found) > 1e-3 * (table.ppf(0.9) - table.ppf(0.1)) * (len(points) > 0))
+    ]
+
+
+def _peaks(heights: Floats, weights: Floats, prominence: float, noise: float) -> list[tuple[int, int, int]]:
+    """Each peak's place and the span of its cap. A peak must hold real mass above the saddle beside it."""
+    peaks = []
+    padded = np.concatenate(([0.0], heights, [0.0]))
+    for k in np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:])).tolist():
+        before = np.flatnonzero(heights[:k] >= heights[k])
+        after = np.flatnonzero(heights[k:] > heights[k]) + k
+        saddle = max(
+            heights[before[-1] : k].min() if len(before) else 0.0,
+            heights[k : after[0]].min() if len(after) else 0.0,
         )
-        if falls_off_an_end[0] != falls_off_an_end[1]:
-            found.append(centres[k])
-        else:
-            found.append(np.dot(cap, centres[first : last + 1]) / cap.sum())
-    return np.sort(np.concatenate((found, [] if table.is_discrete else points[masses > 1e-3])))
+        first, last = _span(heights, k, saddle)
+        excess = np.dot(weights[first:last], 1 - saddle / heights[first:last]) if last > first else 0.0
+        least = (2e-4 + noise / 4) * weights.sum()
+        if not len(before) + len(after) or (saddle < (1 - prominence) * heights[k] and excess > least):
+            peaks.append((k, *_span(heights, k, max(saddle, _CAP * heights[k]))))
+    return peaks
+
+
+def _span(heights: Floats, k: int, level: float) -> tuple[int, int]:
+    """The run around k that stays above the level."""
+    under = np.flatnonzero(heights <= level)
+    return int(under[under < k].max(initial=-1)) + 1, int(under[under >= k].min(initial=len(heights)))
 
 
 def shortest_interval(table: Table, confidence: float) -> tuple[float, float]:
     """The width is piecewise linear in the lower end, so the best interval has an end on a knot."""
-    starts = table.below[table.below <= 1 - confidence]
-    lows, highs = table.knots[: len(starts)], table.ppf(starts + confidence)
+    starts = table.below[table.below <= 1 - confidence + 1e-13]
+    lows, highs = table.knots[: len(starts)], table.ppf(np.minimum(starts + confidence, 1))
     if not table.is_discrete:
         stops = table.below[table.below >= confidence]
+        starts = np.concatenate((starts, stops - confidence))
         lows = np.concatenate((lows, table.ppf(stops - confidence)))
         highs = np.concatenate((highs, table.knots[-len(stops) :]))
     widths = highs - lows
     best = int(widths.argmin())
-    if not table.is_discrete:
-        # The minimum is flat, so ripple moves it: take the middle of the nearly shortest ones.
-        near = lows[widths <= widths[best] * (1 + 2e-4)]
-        if near.min() > table.ppf(1e-6):
-            middle = min(float(table.cdf((near.min() + near.max()) / 2, strict=True)), 1 - confidence)
-            low, high = table.ppf(np.array([middle, middle + confidence]))
-            if high - low <= widths[best] * (1 + 2e-4) and lows[
-                widths <= widths[best] * (1 + 2e-4)
-            ].max() < table.ppf(1 - confidence - 1e-6):
-                return float(low), float(high)
+    # An inner minimum is flat, so ripple moves it: prefer the middle of the nearly shortest intervals.
+    nearly = widths[best] * (1 + 5e-4)
+    near = starts[widths <= nearly]
+    if not table.is_discrete and (near.min() > 1e-6) == (near.max() < 1 - confidence - 1e-6):
+        low, high = table.ppf((near.min() + near.max()) / 2 + np.array([0, confidence]))
+        if high - low <= nearly:
+            return float(low), float(high)
     return float(lows[best]), float(highs[best])
 
 
 def tail_index(table: Table) -> float:
     """α if the heavier tail falls like t^−α, else infinity. Moments of order α and above do not exist."""
-    if table.variance < math.inf and (table.knots[-1] - table.knots[0]) ** 2 <= 2500 * table.variance:
+    if table.reach <= 50 or table.is_discrete:
         return math.inf
-    index = math.inf
-    for side in (table, table.mirror):
-        reach = side.ppf(0.5) - side.ppf(np.array([1e-4, 1e-7, 1e-10]))
-        if reach[0] > 0 and reach[1] > 2 * reach[0] and reach[2] > 2 * reach[1]:
-            index = min(index, math.log(1e3) / math.log(reach[2] / reach[1]))
-    return index
+    sides = (table, table.mirror)
+    index = min(_power(side, start, 100) for side in sides for start in (1e-2, 1e-5))
+    # A denominator that crosses zero gives two tails like the Cauchy's, which a grid follows only so far.
+    return 1.0 if all(0.9 < _power(side, 0.04, 4) < 1.1 and side.ppf(0.0) < 0 for side in sides) else index
+
+
+def _power(table: Table, start: float, step: float) -> float:
+    """The lower tail's α over two steps of probability, if they agree. A log-normal's keeps growing."""
+    reach = table.ppf(0.5) - table.ppf(start / step ** np.arange(3))
+    if not 0 < 2 * reach[0] < reach[1]:
+        return math.inf
+    near, far = np.log(reach[1:] / reach[:-1])
+    return math.log(step) / far if 0.93 * near < far < 1.15 * near else math.inf

@@ -1,5 +1,6 @@
 """The one storage form of a distribution: a piecewise-linear CDF that may jump."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -22,11 +23,15 @@ class Table:
         masses: Floats,
         moments: tuple[float, float] | None = None,
         undefined: float = 0.0,
+        is_discrete: bool | None = None,
     ) -> None:
         self.knots = knots
         self.masses = masses
         self.undefined = undefined
         self.mean, self.variance = self._own_moments() if moments is None else moments
+        if is_discrete is None:
+            is_discrete = bool(knots[0] == knots[1]) and not masses[~self.is_point].any()
+        self.is_discrete = is_discrete
         self.quantised: dict[int, Any] = {}  # keyed by a power of two, so it stays small
 
     @classmethod
@@ -42,11 +47,11 @@ class Table:
         totals /= totals.sum()
         masses = np.zeros(2 * len(points) - 1)
         masses[::2] = totals
-        return cls(np.repeat(points + 0.0, 2), masses, _moments(points, totals, 0.0), undefined)
+        return cls(np.repeat(points + 0.0, 2), masses, moments_of(points, totals, 0.0), undefined, True)
 
     def _own_moments(self) -> tuple[float, float]:
         widths = np.diff(self.knots)
-        return _moments(self.knots[:-1] + widths / 2, self.masses, widths)
+        return moments_of(self.knots[:-1] + widths / 2, self.masses, widths)
 
     @cached_property
     def below(self) -> Floats:
@@ -63,9 +68,12 @@ class Table:
     def is_point(self) -> Any:
         return (self.knots[1:] == self.knots[:-1]) & (self.masses > 0)
 
-    @cached_property
-    def is_discrete(self) -> bool:
-        return not self.masses[~self.is_point].any()
+    @property
+    def reach(self) -> float:
+        """The whole range in standard deviations: 17 for a normal, far more for heavy tails."""
+        if not 0 < self.variance < math.inf:
+            return math.inf if self.variance else 0.0
+        return (self.knots.item(-1) - self.knots.item(0)) / math.sqrt(self.variance)
 
     def points(self) -> tuple[Floats, Floats]:
         """The positions and masses of the point masses."""
@@ -76,7 +84,7 @@ class Table:
         masses = self.masses
         if slope < 0:
             knots, masses = knots[::-1].copy(), masses[::-1].copy()
-        return Table(knots, masses, (mean, self.variance * slope * slope), self.undefined)
+        return Table(knots, masses, (mean, self.variance * slope * slope), self.undefined, self.is_discrete)
 
     def scaled(self, loc: float, scale: float) -> "Table":
         if loc == 0 and scale == 1:
@@ -112,7 +120,7 @@ class Table:
         return knots[k] + share * (knots[k + 1] - knots[k])
 
 
-def _moments(centres: Floats, masses: Floats, widths: Any) -> tuple[float, float]:
+def moments_of(centres: Floats, masses: Floats, widths: Any) -> tuple[float, float]:
     # Measured from the heaviest piece, so that a large offset costs no digits and a constant stays exact.
     origin = centres[masses.argmax()]
     with np.errstate(over="ignore", invalid="ignore"):
@@ -139,6 +147,6 @@ def blend(tables: Sequence[Table], weights: Any) -> Table:
     keep[1::2] = True
     starts = np.repeat(edges, 2)[:-1]
     means, variances, shares = np.array([(t.mean, t.variance, w) for t, w in parts]).T
-    mean, between = _moments(means, shares, 0.0)
+    mean, between = moments_of(means, shares, 0.0)
     moments = (mean, between + float(shares @ variances))
     return Table(np.append(starts[keep], edges[-1]), masses[keep], moments, undefined)

@@ -102,7 +102,7 @@ def split(
 
 def atoms(table: Table, r: int, by_median: bool = False) -> tuple[Floats, Floats]:
     """At most r positions and masses. A discrete distribution that fits is kept as it is."""
-    if table.knots[0] == table.knots[1] and table.is_discrete and table.is_point.sum() <= r:
+    if table.is_discrete and table.is_point.sum() <= r:
         return table.points()
     cells = split(table.knots, table.masses, r.bit_length() - 1, by_median, 2.0, 1.0, 2.0)
     return cells[0], cells[1]

@@ -7,10 +7,9 @@ import numpy as np
 
 from utpa_sim._support import Floats, compiled, generator
 from utpa_sim.distributions import laws
-from utpa_sim.distributions.table import Table, blend
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.grid import NOWHERE
-from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, undefined_share
+from utpa_sim.engine.plan import Stage
+from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run
 from utpa_sim.errors import TooLargeError
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
@@ -67,27 +66,29 @@ def random_draws(sources: Sequence[Source], seed: Any) -> Draw:
     ]
 
 
-def sobol_draws(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Draw:
-    """Scrambled Sobol points, each moved to the middle of its one of `strata` equal steps of probability.
-
-    With as many strata as points, every source takes exactly its evenly spaced quantiles.
-    """
+def _sobol_levels(dimensions: int, seed: Any, strata: int) -> Callable[[int], Floats]:
+    """Scrambled Sobol points, a row for each dimension, each moved to the middle of its stratum."""
     from scipy.stats import qmc
 
-    if len(sources) > MOST_DIMENSIONS:
-        raise TooLargeError(f"{len(sources):,} sources are entangled; the limit is {MOST_DIMENSIONS:,}")
-    sequence = qmc.Sobol(len(sources), rng=generator(seed))
+    if dimensions > MOST_DIMENSIONS:
+        raise TooLargeError(f"{dimensions:,} sources are entangled; the limit is {MOST_DIMENSIONS:,}")
+    sequence = qmc.Sobol(dimensions, rng=generator(seed))
 
-    def draw(count: int) -> list[Floats]:
+    def levels(count: int) -> Floats:
         # SciPy warns about a first request that is not a power of two.
         if sequence.num_generated == 0 and count & (count - 1):
             points = np.vstack((sequence.random(1), sequence.random(count - 1)))
         else:
             points = sequence.random(count)
-        levels = (np.floor(np.ascontiguousarray(points.T) * strata) + 0.5) / strata
-        return [_quantiles(source, row) for source, row in zip(sources, levels, strict=True)]
+        return (np.floor(np.ascontiguousarray(points.T) * strata) + 0.5) / strata
 
-    return draw
+    return levels
+
+
+def sobol_draws(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Draw:
+    """With as many strata as points, every source takes exactly its evenly spaced quantiles."""
+    levels = _sobol_levels(len(sources), seed, strata)
+    return lambda count: [*map(_quantiles, sources, levels(count))]
 
 
 def at_points(
@@ -108,36 +109,23 @@ def at_points(
     return results[:, :filled]
 
 
-def empirical(values: Floats) -> Table:
-    """The finite values as equal point masses."""
-    defined = values[np.isfinite(values)]
-    undefined = undefined_share(len(defined), len(values))
-    return Table.of_points(defined, None, undefined) if len(defined) else NOWHERE
+def weighted(stage: Stage, sources: list[Source], n: int, seed: int) -> tuple[Floats, Floats | None]:
+    """The root's values over a design that visits the long tails more often, and the weights that undo that.
 
+    Every weight makes the integrand rougher, so with many sources only the heaviest tails get one.
+    """
+    reach = [0.0 if source.table.is_discrete else source.table.reach for source in sources]
+    enough, most = (10.0, 4) if len(sources) <= 4 else (40.0, 3 if len(sources) <= 12 else 0)
+    warped = sorted((k for k in range(len(sources)) if reach[k] > enough), key=lambda k: -reach[k])[:most]
+    levels = _sobol_levels(len(sources), seed, n)
 
-def interpolated(values: Floats, bins: int) -> Table:
-    """A CDF through the sorted values. A value that recurs is a point mass."""
-    defined = np.sort(values[np.isfinite(values)])
-    undefined = undefined_share(len(defined), len(values))
-    if len(defined) < 16:
-        return empirical(values)
-    # A design is symmetric, and floats are finite, so a few equal values are only chance.
-    recurring = np.unique(defined[7:][defined[7:] == defined[:-7]])
-    is_point = np.isin(defined, recurring) if len(recurring) else np.zeros(len(defined), bool)
-    rest = defined[~is_point]
-    if len(rest) < 16:
-        return empirical(values)
-    ranks = np.round(np.sin(np.linspace(0, np.pi / 2, bins + 1)) ** 2 * (len(rest) - 1)).astype(np.intp)
-    gaps = np.diff(rest)
-    leaps = np.flatnonzero(gaps[8:-8] > 8 * (rest[8:-9] - rest[:-17] + rest[17:] - rest[9:-8])) + 8
-    ranks = np.unique(np.concatenate((ranks, leaps, leaps + 1)))
-    ranks = ranks[np.append(True, np.diff(rest[ranks]) > 0)]
-    below = (ranks + 0.5) / len(rest)
-    below[0], below[-1] = 0.0, 1.0
-    with np.errstate(over="ignore", invalid="ignore"):
-        moments = (float(rest.mean()), float(rest.var()))
-    table = Table(rest[ranks], np.diff(below), moments, undefined)
-    if not len(recurring):
-        return table
-    share = len(rest) / len(defined)
-    return blend([table, Table.of_points(defined[is_point], None, undefined)], [share, 1 - share])
+    def draw(count: int) -> list[Floats]:
+        rows, weights = levels(count), np.ones(count)
+        for k in warped:
+            weights *= 6 * rows[k] * (1 - rows[k])
+            rows[k] *= rows[k] * (3 - 2 * rows[k])
+        return [*map(_quantiles, sources, rows), weights]
+
+    weight = Node(np.ones, ())
+    values, weights = at_points([stage.root, weight], [*stage.leaves, weight], stage.operations, draw, n)
+    return values, weights if warped else None

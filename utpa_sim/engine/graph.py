@@ -1,6 +1,6 @@
 """The expression graph. Nodes never change, so threads can share them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 from utpa_sim.distributions.table import Table
@@ -56,7 +56,7 @@ class Source(Node):
         self.scale = scale
 
 
-def walk(roots: Iterable[Node], stop: Any = ()) -> tuple[list[Node], list[Node]]:
+def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node], list[Node]]:
     """The leaves and the operations under the roots, arguments first. Nodes in `stop` count as leaves."""
     leaves: list[Node] = []
     operations: list[Node] = []

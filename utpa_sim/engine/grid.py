@@ -9,6 +9,7 @@ from utpa_sim._support import Floats
 from utpa_sim.distributions.cells import Cells
 from utpa_sim.distributions.table import Table, blend
 from utpa_sim.engine import smear
+from utpa_sim.engine.binning import bin_intervals
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
@@ -17,16 +18,17 @@ Axis = tuple[Node, Source, Cells]
 
 _ONE = np.ones(1)
 _NO_STENCIL = np.zeros((3, 1))
-_GOLDEN = (math.sqrt(5) - 1) / 2
 NOWHERE = Table(np.zeros(2), _ONE, (0.0, 0.0), undefined=1.0)
 
 
-def on_grid(stage: Stage, axes: list[Axis], bins: int, adaptive: bool, small: bool) -> Table:
-    """The discrete axes come first, then at most two continuous ones. `small` promises little memory."""
-    values, kept = _values(stage, axes, small)
-    smooth = [cells for _, _, cells in axes if not cells.is_discrete]
-    stepped = not smooth or (
-        not small and takes_steps(stage.operations, [a[0] for a in axes if a[2].is_discrete], stage.root)
+def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_rough: bool) -> Table | None:
+    """The discrete axes come first, then at most two others. None if the function outruns the atoms."""
+    values, kept = _values(stage, axes)
+    if refuse_rough and stage.curved and _is_rough(values):
+        return None
+    columns = axes[-1][2]
+    stepped = columns.is_discrete or (
+        stage.jumps and takes_steps(stage.operations, [a[0] for a in axes if a[2].is_discrete], stage.root)
     )
     if stepped or kept is not None:
         weights = _joint_masses(axes).reshape(values.shape)
@@ -39,9 +41,11 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, adaptive: bool, small: bo
             return NOWHERE
         if stepped:
             return Table.of_points(values[defined], weights[defined], undefined)
-    outer = _joint_masses(axes[: -len(smooth)])
-    rows, down = (smooth[0].masses, smooth[0].stencil) if len(smooth) == 2 else (_ONE, _NO_STENCIL)
-    columns = smooth[-1]
+    if len(axes) > 1:
+        outer = _joint_masses(axes[:-2]) if len(axes) > 2 else _ONE
+        rows, down = axes[-2][2].masses, axes[-2][2].stencil
+    else:
+        outer, rows, down = _ONE, _ONE, _NO_STENCIL
     pieces, count, points, total, mean, variance, least, greatest, lost = smear.spread(
         values.reshape(len(outer), len(rows), -1), outer, rows, columns.masses, down, columns.stencil
     )
@@ -49,16 +53,29 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, adaptive: bool, small: bo
         return NOWHERE
     point_mass = float(pieces[2, -points:].sum()) if points else 0.0
     if kept is None:
-        undefined = min(lost / (lost + total + point_mass), 1 - 1e-16)
+        undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
     if count:
-        knots, masses = _bin(pieces, count, total, least, greatest, bins, adaptive)
-        table = Table(knots, masses, (mean, variance), undefined)
+        knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
+        table = Table(knots, masses, (mean, variance), undefined, is_discrete=least == greatest)
         if not points:
             return table
     discrete = Table.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
-    return (
-        blend([table, discrete], np.array([total, point_mass]) / (total + point_mass)) if count else discrete
-    )
+    if not count:
+        return discrete
+    return blend([table, discrete], np.array([total, point_mass]) / (total + point_mass))
+
+
+def _is_rough(values: Floats) -> bool:
+    """Whether the function turns round every few atoms, along a few lines of either axis."""
+    plane = values.reshape(-1, *values.shape[-2:])[0]
+    for lines in (plane, plane.T):
+        lines = lines[len(lines) // 10 :: len(lines) // 5 + 1]
+        with np.errstate(all="ignore"):
+            rises = np.diff(lines)
+            signs = np.sign(rises) * (np.abs(rises) > 1e-12 * np.abs(lines[:, 1:]))
+        if np.count_nonzero(signs[:, 1:] * signs[:, :-1] < 0) > 0.1 * signs.size:
+            return True
+    return False
 
 
 def _joint_masses(axes: list[Axis]) -> Floats:
@@ -68,27 +85,27 @@ def _joint_masses(axes: list[Axis]) -> Floats:
     return masses
 
 
-def _values(stage: Stage, axes: list[Axis], small: bool) -> tuple[Floats, Any]:
+def _values(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
     """The root over the whole grid, and where the conditions hold."""
     inputs: dict[Node, Any] = {}
-    shape = tuple([len(cells.positions) for _, _, cells in axes])
-    # Axes of one atom are left out of the arrays, whose number of dimensions is limited.
-    dimensions = max(len(shape) - shape.count(1), 1)
-    after = dimensions
+    shape = [len(axis[2].masses) for axis in axes]
+    if 1 in shape:  # constants take no axis, since an array can have only so many
+        shape = [n for n in shape if n > 1] or [1]
+    dimensions, place = len(shape), 0
     for leaf, source, cells in axes:
         positions = cells.positions
         if source.scale != 1:
             positions = source.scale * positions
         if source.loc:
             positions = source.loc + positions
-        after -= len(positions) > 1
-        before = dimensions - 1 - min(after, dimensions - 1)
-        inputs[leaf] = positions.reshape((1,) * before + (-1,) + (1,) * (dimensions - 1 - before))
-    if 1 in shape:
-        shape = tuple(n for n in shape if n > 1) or (1,)
-    if small:
+        layout = [1] * dimensions
+        if len(positions) > 1:
+            layout[place] = -1
+            place += 1
+        inputs[leaf] = positions.reshape(layout)
+    if math.prod(shape) * stage.width * len(stage.operations) < WORKING_FLOATS // 4:
         kept = run(stage.operations, inputs, dimensions)
-        return inputs[stage.root], kept
+        return np.ascontiguousarray(inputs[stage.root]), kept
     expiry, held = lifetimes(stage.operations, [stage.root])
     values, all_kept = np.empty(shape), None
     step = max(1, WORKING_FLOATS // (held * math.prod(shape[:-1])))
@@ -101,26 +118,3 @@ def _values(stage: Stage, axes: list[Axis], small: bool) -> tuple[Floats, Any]:
             all_kept = np.empty(shape, bool) if all_kept is None else all_kept
             all_kept[..., block] = kept
     return values, all_kept
-
-
-def _bin(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int, adaptive: bool
-) -> tuple[Floats, Floats]:
-    """Equal bins if they resolve the distribution, else bins that follow where the intervals lie."""
-    if least == greatest:
-        return np.array([least, greatest]), _ONE
-    if not adaptive and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
-        knots, masses, heaviest = smear.bin_evenly(pieces, count, total, least, greatest, bins)
-        if heaviest * bins < 32:
-            return knots, masses
-    if count <= 4 * bins:
-        ends = np.sort(pieces[:2, :count], axis=None)
-    else:
-        ends = np.sort(pieces[:2, (np.arange(4 * bins) * _GOLDEN % 1 * count).astype(np.intp)], axis=None)
-    # The ends of a gap must be knots, or a bin would spread its mass across it.
-    stride = max(1, len(ends) // bins)
-    gaps = np.diff(ends)
-    wide = np.flatnonzero(gaps[1:-1] > 8 * (gaps[:-2] + gaps[2:])) + 1
-    chosen = (ends[::stride], ends[wide], ends[wide + 1], ends[:16], ends[-16:], [least, greatest])
-    knots = np.unique(np.concatenate(chosen))
-    return knots, smear.bin_between(pieces, count, knots) / total

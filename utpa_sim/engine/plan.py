@@ -1,31 +1,79 @@
 """Cuts a graph into stages, each of which is compressed and then serves as a source for the next."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Container
 
 import numpy as np
 
 from utpa_sim.engine.graph import COMPARE, LINEAR, MIXTURE, SOURCE, STEP, Node, walk
 
 
-class Stage(NamedTuple):
-    """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages."""
+class Stage:
+    """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages.
 
-    root: Node
-    leaves: list[Node]
-    operations: list[Node]
+    `curved` has a bit for each leaf, set if it passes through a curved function. `jumps` tells whether any
+    operation is discontinuous, and `width` is the most entries in any value. `joint_cost` is that of the
+    operations that read several leaves, and `single_cost` that of the rest.
+    """
+
+    __slots__ = (
+        "curved",
+        "joint_cost",
+        "jumps",
+        "leaves",
+        "needs_no_cut",
+        "operations",
+        "root",
+        "single_cost",
+        "width",
+    )
+
+    def __init__(self, root: Node, stop: Container[Node] = ()) -> None:
+        self.root = root
+        self.leaves, self.operations = leaves, operations = walk((root,), stop)
+        # Only a stage of few leaves is asked which is which, so the later ones share two bits.
+        reads = {leaf: 1 << k if k < 60 else 3 << 60 for k, leaf in enumerate(leaves)}
+        curved, jumps, bends_jointly, width, uses = 0, False, False, 1, 0
+        single_cost = joint_cost = 0.0
+        for node in operations:
+            bits = 0
+            for arg in node.args:
+                if isinstance(arg, Node):
+                    bits |= reads[arg]
+                    uses += 1
+            reads[node] = bits
+            joint = bits & (bits - 1)
+            if joint:
+                joint_cost += node.cost
+            else:
+                single_cost += node.cost
+            if node.kind != LINEAR:
+                curved |= bits
+                jumps = jumps or node.kind >= STEP
+                bends_jointly = bends_jointly or joint > 0
+            if node.shape:
+                width = max(width, math.prod(node.shape))
+        self.curved, self.jumps, self.width = curved, jumps, width
+        self.single_cost, self.joint_cost = single_cost, joint_cost
+        # A quick test that spares small expressions the full analysis. In a tree, where no value is used
+        # twice, a function of one source would gain from a finer stage of its own.
+        is_tree = uses < len(leaves) + len(operations)
+        self.needs_no_cut = not jumps and (
+            len(leaves) == 1 or (len(leaves) == 2 and not bends_jointly and not (is_tree and curved))
+        )
 
 
 def plan(root: Node) -> list[Stage]:
     """The stages in order; the last is the root's."""
-    leaves, operations = walk([root])
-    if _nothing_to_cut(leaves, operations):
-        return [Stage(root, leaves, operations)]
-    cuts = _choose_cuts(root, operations)
+    whole = Stage(root)
+    if whole.needs_no_cut:
+        return [whole]
+    cuts = _choose_cuts(root, whole.operations)
     stages = []
     done: set[Node] = set()
-    for node in operations:
+    for node in whole.operations:
         if node in cuts or node is root:
-            stages.append(Stage(node, *walk([node], done)))
+            stages.append(Stage(node, done))
             done.add(node)
     return stages
 
@@ -49,25 +97,6 @@ def slope_of(node: Node) -> float:
     if node.function is np.subtract:
         return 1.0 if constant is second else -1.0
     return 1.0 if node.function is np.add else 0.0
-
-
-def _nothing_to_cut(leaves: list[Node], operations: list[Node]) -> bool:
-    """Spares the analysis for a short expression whose one or two sources meet in linear operations only."""
-    if len(leaves) > 2:
-        return False
-    reads = dict(zip(leaves, (1, 2), strict=False))  # one bit for each source
-    branches = -len(leaves)
-    for node in operations:
-        bits = 0
-        for arg in node.args:
-            if isinstance(arg, Node):
-                bits |= reads[arg]
-                branches += 1
-        if node.kind >= STEP or (bits == 3 and node.kind != LINEAR):
-            return False
-        reads[node] = bits
-    # In a tree, a function of one source is a module, and gains from a finer stage of its own.
-    return len(leaves) == 1 or branches >= len(operations)
 
 
 def _modules(root: Node) -> dict[Node, int]:

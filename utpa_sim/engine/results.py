@@ -8,49 +8,17 @@ from typing import Any, cast
 import numpy as np
 
 from utpa_sim._support import Floats
-from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, table_distance
+from utpa_sim.distributions.distribution import Distribution, table_distance
 from utpa_sim.distributions.table import Table
-from utpa_sim.engine import design
+from utpa_sim.engine import design, scatter
 from utpa_sim.engine.graph import Node, Source, walk
-from utpa_sim.engine.plan import Stage, plan
-from utpa_sim.engine.stages import compute, design_size, work
-from utpa_sim.errors import TooLargeError, UncertaintyError, UndefinedWarning, whole_number
+from utpa_sim.engine.plan import plan
+from utpa_sim.engine.sizes import check_work, choose_r, design_size
+from utpa_sim.engine.stages import compute
+from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
 
-LARGEST_R = 8192
 MOST_SAMPLES = 2**25
 NEGLIGIBLE = 1e-4
-# Estimated nanoseconds.
-_COMFORTABLE_WORK = 1e9
-_MOST_WORK = 3e11
-
-
-def check_r(r: Any) -> int:
-    r = whole_number("r", r, 2, LARGEST_R)
-    if r & (r - 1):
-        raise UncertaintyError(f"r must be a power of two, such as {1 << r.bit_length()}, not {r}")
-    return r
-
-
-def check_work(nanoseconds: float, remedy: str) -> None:
-    if nanoseconds > _MOST_WORK:
-        raise TooLargeError(
-            f"this would take about {nanoseconds / 6e10:,.0f} minutes, and the limit is "
-            f"{_MOST_WORK / 6e10:.0f}: {remedy}"
-        )
-
-
-def _choose_r(stages: list[Stage], r: Any) -> int:
-    if r is None:
-        r = DEFAULT_R
-        # Accuracy comes first: below 128 atoms, only a much longer wait is a reason to shrink.
-        while r > 32 and work(stages, r) > _COMFORTABLE_WORK * (1 if r > 256 else 4 if r > 128 else 30):
-            r //= 2
-    else:
-        r = check_r(r)
-        if r <= 256 and len(stages) == 1 and sum([node.cost for node in stages[0].operations]) < 1e6:
-            return r
-    check_work(work(stages, r), "use a smaller r or a smaller expression")
-    return r
 
 
 def checked(table: Table, warn: bool) -> Table:
@@ -68,7 +36,7 @@ def checked(table: Table, warn: bool) -> Table:
 
 def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
     stages = plan(root)
-    size = _choose_r(stages, r)
+    size = choose_r(stages, r)
     table, way, resolution = compute(stages, size)
 
     def estimate_error(table: Table) -> float:
@@ -98,7 +66,7 @@ def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool)
     results = []
     for row in rows:
         estimate = _sampling_error(row) if method == "monte_carlo" else _halves_error(row)
-        results.append(Distribution(checked(design.empirical(row), warn), name, estimate_error=estimate))
+        results.append(Distribution(checked(scatter.empirical(row), warn), name, estimate_error=estimate))
     return results
 
 
@@ -108,7 +76,7 @@ def on_one_design(outputs: Sequence[Node], r: int, warn: bool) -> list[Distribut
     name = f"UTPA, r = {r}, Sobol design of {n:,} points"
     return [
         Distribution(
-            checked(design.interpolated(row, 4 * max(r, 64)), warn),
+            checked(scatter.interpolated(row, None, 4 * max(r, 64)), warn),
             name,
             r,
             round(n ** (1 / 3)) + 8,
@@ -136,4 +104,6 @@ def _halves_error(values: Floats) -> Any:
     half = len(values) // 2
     if not half:
         return lambda table: math.inf
-    return lambda table: table_distance(design.empirical(values[:half]), design.empirical(values[half:])) / 2
+    return lambda table: (
+        table_distance(scatter.empirical(values[:half]), scatter.empirical(values[half:])) / 2
+    )

@@ -1,4 +1,4 @@
-"""Compresses a function's values on a product grid into bins.
+"""Turns a function's values on a product grid into intervals of mass.
 
 Each point of the grid stands for a cell. The function's slope and curvature there, read from the
 neighbouring points, give the interval that the cell's mass covers. This keeps the variance that bare
@@ -7,7 +7,7 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled
+from utpa_sim._support import Floats, compiled, compiled_for_finite
 
 
 @compiled
@@ -39,6 +39,40 @@ def _is_flat(line: Floats, i: int) -> bool:
 
 
 @compiled
+def _finite_range(values: Floats) -> tuple[float, float]:
+    width = values.shape[2]
+    lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
+    for page in range(values.shape[0]):
+        for i in range(values.shape[1]):
+            for j in range(width):
+                value = values[page, i, j]
+                lows[j] = value if (value < lows[j]) & (value > -np.inf) else lows[j]
+                highs[j] = value if (value > highs[j]) & (value < np.inf) else highs[j]
+    floor, ceiling = np.inf, -np.inf
+    for j in range(width):
+        floor, ceiling = min(floor, lows[j]), max(ceiling, highs[j])
+    return floor, ceiling
+
+
+@compiled_for_finite
+def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
+    """The intervals' mass, mean, variance and range."""
+    total, torque, inertia, least, greatest = 0.0, 0.0, 0.0, lows[0], highs[0]
+    for k in range(len(lows)):
+        total += masses[k]
+        torque += masses[k] * (lows[k] + highs[k])
+        least = lows[k] if lows[k] < least else least
+        greatest = highs[k] if highs[k] > greatest else greatest
+    origin, torque = torque / total, 0.0  # twice the mean, up to rounding, which the second pass measures
+    for k in range(len(lows)):
+        offset, length = (lows[k] + highs[k]) - origin, highs[k] - lows[k]
+        torque += masses[k] * offset
+        inertia += masses[k] * (offset * offset + length * length * (1 / 3))
+    offset = torque / total
+    return total, (origin + offset) / 2, (inertia / total - offset * offset) / 4, least, greatest
+
+
+@compiled
 def spread(
     values: Floats, outer: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
 ) -> tuple[Floats, int, int, float, float, float, float, float, float]:
@@ -47,125 +81,65 @@ def spread(
     Returns rows of lower end, upper end and mass, with the intervals first and the point masses last;
     the number of each; the intervals' mass, mean, variance and range; and the mass with no finite value.
     """
-    height, width = values.shape[1:]
+    height, width = values.shape[1], values.shape[2] - 2
     pieces = np.empty((3, values.size))
-    lows, highs, masses = pieces[0], pieces[1], pieces[2]
     halves, centres = np.empty(width), np.empty(width)
-    count, first_point = 0, values.size
-    floor, ceiling, lost = np.inf, -np.inf, 0.0
-    total, torque, heaviest, origin = 0.0, 0.0, 0.0, 0.0
-    slopes, lefts, rights = across[0], across[1], across[2]
-    for value in values.ravel():
-        if abs(value) < np.inf:
-            floor = value if value < floor else floor
-            ceiling = value if value > ceiling else ceiling
+    slopes, lefts, rights, shares = across[0, 1:], across[1, 1:], across[2, 1:], columns[1:]
+    count, first_point, lost = 0, values.size, 0.0
+    # No interval may pass a value that the function took: x·x must not go below zero.
+    floor, ceiling = _finite_range(values)
     for page in range(len(outer)):
         for i in range(height):
             weight = outer[page] * rows[i]
             if weight == 0:
                 continue
-            above, line, below = (
-                values[page, max(i - 1, 0)],
-                values[page, i],
-                values[page, min(i + 1, height - 1)],
-            )
+            line = values[page, i]
+            above, below = values[page, max(i - 1, 0)], values[page, min(i + 1, height - 1)]
             slope, left, right = down[0, i], down[1, i], down[2, i]
-            for j in range(width - 2):
+            odd = 0
+            for j in range(width):
                 value = line[j + 1]
-                half, shift = _reach(line[j], value, line[j + 2], slopes[j + 1], lefts[j + 1], rights[j + 1])
+                half, shift = _reach(line[j], value, line[j + 2], slopes[j], lefts[j], rights[j])
                 other_half, other_shift = _reach(above[j + 1], value, below[j + 1], slope, left, right)
-                halves[j + 1] = np.sqrt(half * half + other_half * other_half)
-                centres[j + 1] = value + (shift + other_shift)
-            for j in range(1, width - 1):
-                mass, centre, half = weight * columns[j], centres[j], halves[j]
+                half, centre = np.sqrt(half * half + other_half * other_half), value + (shift + other_shift)
+                halves[j], centres[j] = half, centre
+                odd += not ((half > 0) & (abs(centre) < np.inf))
+            lows, highs, masses = pieces[0, count:], pieces[1, count:], pieces[2, count:]
+            for j in range(width):
+                low, high = centres[j] - halves[j], centres[j] + halves[j]
+                low, high = (low if low > floor else floor), (high if high < ceiling else ceiling)
+                lows[j], highs[j] = (low if low < ceiling else ceiling), (high if high > floor else floor)
+                masses[j] = weight * shares[j]
+            if not odd:
+                count += width
+                continue
+            # The rare row with undefined values or point masses is sorted out one cell at a time.
+            kept, points = 0, 0
+            for j in range(width):
+                mass, centre = masses[j], centres[j]
                 if mass == 0:
                     continue
                 if not abs(centre) < np.inf:
                     lost += mass
                 elif (
-                    half == 0
-                    and (slopes[j] == 0 or _is_flat(line, j))
-                    and (slope == 0 or _is_flat(values[page, :, j], i))
+                    halves[j] > 0
+                    or (slopes[j] > 0 and not _is_flat(line, j + 1))
+                    or (slope > 0 and not _is_flat(values[page, :, j + 1], i))
                 ):
-                    if first_point < values.size and lows[first_point] == centre:
-                        masses[first_point] += mass
-                    else:
-                        first_point -= 1
-                        lows[first_point], masses[first_point] = centre, mass
+                    lows[kept], highs[kept], masses[kept] = lows[j], highs[j], mass
+                    kept += 1
+                elif points and centres[points - 1] == centre:
+                    halves[points - 1] += mass
                 else:
-                    # Never past a value that the function took: x·x must not go below zero.
-                    lows[count] = min(max(centre - half, floor), ceiling)
-                    highs[count] = max(min(centre + half, ceiling), floor)
-                    masses[count] = mass
-                    count += 1
-                    if mass > heaviest:
-                        heaviest, origin = mass, centre
-    inertia, least, greatest = 0.0, np.inf, -np.inf
-    for k in range(count):
-        offset, length = 0.5 * (lows[k] + highs[k]) - origin, highs[k] - lows[k]
-        total += masses[k]
-        torque += masses[k] * offset
-        inertia += masses[k] * (offset * offset + length * length * (1 / 12))
-        least, greatest = min(least, lows[k]), max(greatest, highs[k])
-    offset = torque / total
-    variance = max(inertia / total - offset * offset, 0.0) if inertia < np.inf else np.inf
-    return pieces, count, values.size - first_point, total, origin + offset, variance, least, greatest, lost
-
-
-@compiled
-def bin_evenly(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int
-) -> tuple[Floats, Floats, float]:
-    """Knots, masses and the largest mass of equal bins, at a constant cost for each interval."""
-    masses, changes = np.zeros(bins + 1), np.zeros(bins + 2)
-    scale = bins / (greatest - least) * (1 - 1e-12)
-    for k in range(count):
-        start, stop, mass = (pieces[0, k] - least) * scale, (pieces[1, k] - least) * scale, pieces[2, k]
-        first, last = np.uint32(start), np.uint32(stop)
-        if first == last:
-            masses[first] += mass
-        else:
-            density = mass / (stop - start)
-            masses[first] += density * (first + 1 - start)
-            masses[last] += density * (stop - last)
-            covering = density if last - first > 1 else 0.0
-            changes[first + 1] += covering
-            changes[last] -= covering
-    knots = np.empty(bins + 1)
-    density, peak, heaviest, step = 0.0, 0.0, 0.0, (greatest - least) / bins
-    for k in range(bins):
-        density += changes[k]
-        peak = max(peak, density)
-        # What is left of the running sum in a gap is rounding error.
-        masses[k] = (masses[k] + (density if density > 1e-14 * peak else 0.0)) / total
-        heaviest = max(heaviest, masses[k])
-        knots[k] = least + k * step
-    knots[bins] = greatest
-    return knots, masses[:bins], heaviest
-
-
-@compiled
-def bin_between(pieces: Floats, count: int, knots: Floats) -> Floats:
-    """The masses between increasing knots that span every interval."""
-    bins = len(knots) - 1
-    masses, densities = np.zeros(bins), np.zeros(bins)
-    for k in range(count):
-        low, high, mass = pieces[0, k], pieces[1, k], pieces[2, k]
-        first, length = 0, bins
-        while length > 1:
-            half = length >> 1
-            first += half * (knots[first + half] <= low)
-            length -= half
-        if high <= knots[first + 1]:
-            masses[first] += mass
-            continue
-        density = mass / (high - low)
-        masses[first] += density * (knots[first + 1] - low)
-        last = first + 1
-        while knots[last + 1] < high:
-            densities[last] += density
-            last += 1
-        masses[last] += density * (high - knots[last])
-    for k in range(bins):
-        masses[k] += densities[k] * (knots[k + 1] - knots[k])
-    return masses
+                    centres[points], halves[points] = centre, mass
+                    points += 1
+            count += kept
+            for j in range(points):
+                first_point -= 1
+                pieces[0, first_point], pieces[2, first_point] = centres[j], halves[j]
+    summary = (0.0, 0.0, 0.0, 0.0, 0.0)
+    if count:
+        summary = _summarise(pieces[0, :count], pieces[1, :count], pieces[2, :count])
+    total, mean, variance, least, greatest = summary
+    variance = max(variance, 0.0) if variance < np.inf else np.inf
+    return pieces, count, values.size - first_point, total, mean, variance, least, greatest, lost

@@ -6,7 +6,7 @@ import numpy as np
 
 from utpa_sim._support import Floats
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.gp.kernel_algebra import Constant, Kernel, Pair
 from utpa_sim.gp.kernels import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.gp.posterior import Posterior
@@ -36,13 +36,13 @@ def squared_exponential_part(kernel: Any) -> tuple[SquaredExponential, float] | 
         return SquaredExponential(1.0, np.squeeze(kernel.length_scale)), 0.0
     if family not in ("Sum", "Product"):
         return None
-    sides = (kernel.left, kernel.right) if isinstance(kernel, Kernel) else (kernel.k1, kernel.k2)
+    sides: Any = (kernel.left, kernel.right) if isinstance(kernel, Pair) else (kernel.k1, kernel.k2)
     for main, other in (sides, sides[::-1]):
         found, pairing = squared_exponential_part(main), (family, type(other).__name__)
         if found and pairing == ("Sum", "WhiteKernel"):
             return found[0], found[1] + other.noise_level
         if found and pairing in (("Product", "ConstantKernel"), ("Product", "Constant")):
-            factor = other.variance if isinstance(other, Kernel) else other.constant_value
+            factor = other.variance if isinstance(other, Constant) else other.constant_value
             return SquaredExponential(factor * found[0].variance, found[0].lengthscale), factor * found[1]
     return None
 
@@ -52,7 +52,7 @@ def posterior_of(model: Any) -> Posterior:
         return model._posterior
     if not any(base.__name__ == "GaussianProcessRegressor" for base in type(model).__mro__):
         raise UncertaintyError(
-            f"expected a GaussianProcess or scikit-learn's GaussianProcessRegressor, not {type(model).__name__}"
+            f"expected a GaussianProcess or a GaussianProcessRegressor, not {type(model).__name__}"
         )
     if not hasattr(model, "L_"):
         raise UncertaintyError("the GaussianProcessRegressor is not fitted")

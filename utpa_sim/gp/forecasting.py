@@ -11,9 +11,8 @@ from utpa_sim.arithmetic.sources import multivariate_normal
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import term_of
 from utpa_sim.distributions.distribution import Distribution, table_of
-from utpa_sim.engine import results
+from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.stages import design_size
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp import quadrature
 from utpa_sim.gp.adapters import posterior_of
@@ -61,7 +60,7 @@ def forecast(
         return _as_gaussians(posterior, window, steps, noisy, size, n, feed_back=method != "naive")
     if method == "utpa" and lags == 1:
         return _as_chain(posterior, window[0], steps, noisy, r)
-    moments = []
+    moments: list[Term] = []
     for _ in range(steps):
         if method == "quadrature":
             moments += predict_terms(posterior, window[-lags:], noisy)
@@ -70,7 +69,7 @@ def forecast(
     if method == "utpa":
         if r is None:
             size = 256
-            while size > 32 and design_size(size) * steps * posterior.cost > 3e9:
+            while size > 32 and sizes.design_size(size) * steps * posterior.cost > 3e9:
                 size //= 2
         return results.on_one_design(outputs, size, True)
     if method != "quadrature":
@@ -91,7 +90,7 @@ def _as_chain(
 ) -> list[Distribution]:
     """With one lag the past reaches the future only through the present, which can be compressed."""
     r = r or (512 if steps <= 50 else 256)
-    results.check_work(steps * r * (posterior.cost + 10 * r), "use a smaller r or fewer steps")
+    sizes.check_work(steps * r * (posterior.cost + 10 * r), "use a smaller r or fewer steps")
     forecasts = []
     for _ in range(steps):
         forecasts.append(results.deterministic(terms.as_node(output(posterior, [state], noisy)), r, True))

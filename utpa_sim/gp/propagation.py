@@ -13,7 +13,7 @@ from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, table_distance
 from utpa_sim.distributions.table import Table
-from utpa_sim.engine import results
+from utpa_sim.engine import results, sizes
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp import quadrature
 from utpa_sim.gp.adapters import posterior_of
@@ -35,9 +35,7 @@ def check_options(method: Any, known: tuple[str, ...], r: Any, n: Any) -> tuple[
     if not isinstance(method, str) or method not in known:
         raise UncertaintyError(f"method must be one of {', '.join(known)}; not {method!r}")
     most = 2**20 if method in ("quadrature", "moment_matching") else results.MOST_SAMPLES
-    return DEFAULT_R if r is None else results.check_r(r), None if n is None else whole_number(
-        "n", n, 1, most
-    )
+    return DEFAULT_R if r is None else sizes.check_r(r), None if n is None else whole_number("n", n, 1, most)
 
 
 def gaussian(mean: float, variance: float, method: str, r: int, undefined: float = 0.0) -> Distribution:

@@ -11,7 +11,7 @@ from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.cells import exact_cells, quantise
 from utpa_sim.distributions.distribution import table_of
 from utpa_sim.distributions.table import Table, blend
-from utpa_sim.engine import results
+from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import undefined_share
 from utpa_sim.gp.posterior import Posterior
@@ -30,13 +30,13 @@ def nodes_of(posterior: Posterior, point: list[Term], n: int | None) -> tuple[Fl
     uncertain = [k for k, term in enumerate(point) if isinstance(term, Node)]
     if len(uncertain) > 1:
         n = n or default_nodes(posterior, 2**15)
-        results.check_work(n * posterior.cost, "use a smaller n")
+        sizes.check_work(n * posterior.cost, "use a smaller n")
         columns = results.draws([point[k] for k in uncertain], n, 0, "design")
         weights, rule = np.full(columns.shape[1], 1 / max(columns.shape[1], 1)), "Sobol"
     elif uncertain:
         table = table_of(results.deterministic(point[uncertain[0]], None, warn=False))
         size = 1 << max(1, (n or default_nodes(posterior, 2**12)).bit_length() - 2)
-        results.check_work(2 * size * posterior.cost, "use a smaller n")
+        sizes.check_work(2 * size * posterior.cost, "use a smaller n")
         cells = (
             exact_cells(table)
             if table.is_discrete and len(table.masses) < 4 * size

@@ -1,0 +1,77 @@
+"""How many atoms and points each kind of stage gets for a given r, and what that will cost."""
+
+from typing import Any
+
+from utpa_sim.distributions.distribution import DEFAULT_R
+from utpa_sim.engine.plan import Stage, slope_of
+from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
+
+LARGEST_R = 8192
+MOST_CELLS = 2**22
+MOST_POINTS = 2**20
+_VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
+
+# Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.
+_CELL_COST = 30.0
+_COMFORTABLE_WORK = 7e8
+_MOST_WORK = 3e11
+
+
+def line_size(r: int) -> int:
+    """Atoms of a source that has a stage to itself."""
+    return min(max(r * r // 16, 4 * r, 256), 2**16)
+
+
+def plane_sizes(r: int, second_is_linear: bool) -> tuple[int, int]:
+    """Atoms of the two axes of a plane. They differ, so that equal sources do not tie on the diagonal."""
+    second = min(r // (4 if second_is_linear else 2), MOST_CELLS // 2 // r)
+    return r, second if second > 2 else 2
+
+
+def design_size(r: int) -> int:
+    return max(r * r, 1024) if r <= 256 else min(r * 512, MOST_POINTS)
+
+
+def work(stages: list[Stage], r: int) -> float:
+    total = 0.0
+    for stage in stages:
+        cost, count = stage.single_cost + stage.joint_cost, len(stage.leaves)
+        if count > 2 or (count == 2 and stage.jumps):
+            total += design_size(r) * (4 * _CELL_COST + 20 * count + cost)
+        elif count == 2:
+            first, second = plane_sizes(r, False)
+            total += first * (stage.single_cost + second * (stage.joint_cost + _CELL_COST))
+        elif not all(map(slope_of, stage.operations)):
+            total += line_size(r) * (6 * _CELL_COST + cost)
+    return total
+
+
+def check_r(r: Any) -> int:
+    if type(r) is int and r in _VALID_R:
+        return r
+    r = whole_number("r", r, 2, LARGEST_R)
+    if r not in _VALID_R:
+        raise UncertaintyError(f"r must be a power of two, such as {1 << r.bit_length()}, not {r}")
+    return r
+
+
+def check_work(nanoseconds: float, remedy: str) -> None:
+    if nanoseconds > _MOST_WORK:
+        raise TooLargeError(
+            f"this would take about {nanoseconds / 6e10:,.0f} minutes, and the limit is "
+            f"{_MOST_WORK / 6e10:.0f}: {remedy}"
+        )
+
+
+def choose_r(stages: list[Stage], r: Any) -> int:
+    if r is None:
+        r = DEFAULT_R
+        # Accuracy comes first: the smaller r already is, the longer a wait it takes to shrink it again.
+        while r > 32 and work(stages, r) > _COMFORTABLE_WORK * (1 if r > 256 else 6 if r > 128 else 40):
+            r //= 2
+    else:
+        r = check_r(r)
+        if len(stages) == 1 and stages[0].needs_no_cut and stages[0].single_cost + stages[0].joint_cost < 1e4:
+            return r
+    check_work(work(stages, r), "use a smaller r or a smaller expression")
+    return r
