@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-st.set_page_config(page_title="Uncertainty Lab", page_icon=":material/blur_on:", layout="wide")
+st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
 
 PAGES = [
     st.Page("views/images.py", title="Images", default=True),
