@@ -8,6 +8,7 @@ PAGES = [
     st.Page("views/images.py", title="Images", default=True),
     st.Page("views/gaussian_process.py", title="Gaussian process"),
     st.Page("views/calculator.py", title="Calculator"),
+    st.Page("views/learn.py", title="Learn"),
 ]
 
 st.navigation(PAGES, position="top").run()

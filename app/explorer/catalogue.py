@@ -23,7 +23,7 @@ TASKS = {
         "Colour a flower", "A network sees a grey flower and predicts its colours."
     ),
     "optical-flow": TaskText("Optical flow", "A network sees two frames and predicts how each pixel moves."),
-    OWN: TaskText("Bring your own model", "Upload what your ensemble or dropout model predicts."),
+    OWN: TaskText("Bring your own model", "Upload what your own ensemble predicts."),
 }
 METHODS = {"dropout": "MC dropout", "svi": "SVI", "ensemble": "Ensemble", "none": "One network"}
 PARTS = ("joint", "aleatoric", "epistemic")

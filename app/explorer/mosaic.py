@@ -53,7 +53,7 @@ def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scal
     hidden = {"visible": False, "fixedrange": True, "constrain": "domain"}
     outline = {"type": "rect", "line": {"color": theme.translucent(theme.GREY, 0.45), "width": 1}}
     layout = theme.layout(
-        300,
+        showlegend=False,
         margin={"l": 0, "r": 0, "t": 0, "b": 0},
         xaxis=hidden | {"range": [-0.01 * width, columns * (width + gap) - gap / 2]},
         yaxis=hidden
@@ -66,5 +66,6 @@ def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scal
         ends = {"cmin": scale.low, "cmax": scale.high}
         layout["coloraxis"] = {"colorscale": list(scale.colours), "colorbar": bar, **ends}
         if all(tile.values is None for tile in tiles):  # a colour bar is drawn only for a trace that uses it
-            traces.append({"type": "heatmap", "z": [[None]], "coloraxis": "coloraxis", "hoverinfo": "skip"})
+            unseen = {"color": [0], "coloraxis": "coloraxis", "opacity": 0}
+            traces.append({"type": "scatter", "x": [0], "y": [0], "marker": unseen, "hoverinfo": "skip"})
     return go.Figure(traces, layout)

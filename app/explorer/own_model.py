@@ -17,7 +17,8 @@ _TOGETHER = {2: "As flow", 3: "As colour"}
 
 FORMAT_HELP = """
 Save what T networks, or T dropout passes, predict for **one** input, as npz or safetensors. A file that
-`lrd predict` wrote works too. Images can be up to 256×256×3, with channels first or last.
+`lrd predict` wrote works too. Images can be up to 256×256×3, with channels first or last. For a file to
+try, choose another task, then Take it away, then Distribution.
 
 | array | shape | |
 | --- | --- | --- |

@@ -35,7 +35,10 @@ def context(renderer: Renderer) -> np.ndarray:
     """RGBA: a faint copy of what the model was shown around the predicted box, and nothing within it."""
     seen = renderer.inputs()[0] if renderer.task.hidden and renderer.input is not None else None
     faint = opaque(np.zeros((*renderer.task.mask.shape, 3), np.uint8) if seen is None else seen)
-    faint[..., 3] = np.where(renderer.task.mask.numpy(), 0, _CONTEXT_OPACITY)
+    faint[..., 3] = _CONTEXT_OPACITY
+    if seen is not None and renderer.kind == "grey":  # ink alone, since a black ground would be a grey slab
+        faint[..., :3], faint[..., 3] = hex_to_rgb(theme.GREY), seen[..., 0] * 0.7
+    faint[renderer.task.mask.numpy(), 3] = 0
     return faint
 
 

@@ -16,7 +16,7 @@ def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.Del
     """The row of pickers and any side panel. Returns what was picked, and the space for the view."""
     is_own = state.task == catalogue.OWN
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        with st.container(width=215):
+        with st.container(width=205):
             controls.task(state)
         if not is_own:
             with st.container(width=135):

@@ -26,7 +26,7 @@ def show(scene: Scene) -> str:
     if state.compare not in kinds:
         state.compare = kinds[0]
     is_digit = state.task in catalogue.DIGIT_TASKS
-    areas = st.columns([1.7, 1], gap="medium") if is_digit else [st.container()]
+    areas = st.columns([1.8, 1], gap="medium") if is_digit else [st.container()]
     with areas[0]:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             help = " ".join(_ADVICE[kind] for kind in kinds)
@@ -34,12 +34,12 @@ def show(scene: Scene) -> str:
             variants, pair = _variants(scene, others)
         with st.spinner("Running the other network…"):
             gaussians = {name: scene.distribution(**variant) for name, variant in variants.items()}
-        _rows(scene, gaussians, 4 if is_digit else 7)
+        _rows(scene, gaussians, 6 if is_digit else 9)
         st.caption(f"{_ADVICE[state.compare]} The directions share a scale, and each sd has its own key.")
     if is_digit:
         with areas[1]:
             novelty.show(scene)
-    return f"for d in ({pair}):\n    print(d.variance.sum(), d.directions(4).singular_values)"
+    return f"for d in ({pair}):\n    print(d.variance.sum(), d.directions(10).singular_values)"
 
 
 def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]], str]:
@@ -81,4 +81,4 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
         ]
         for index, (vector, value) in enumerate(zip(*found, strict=True)):
             shown.append(panels.direction(scores.direction_label(index, value), renderer, vector, limit))
-        panels.board(f"explorer_row_{row}", shown, count + 2)
+        panels.board(f"explorer_row_{row}", shown, count + 1)

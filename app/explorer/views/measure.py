@@ -17,27 +17,26 @@ _STYLES: dict[str, dict[str, Any]] = {
     "With correlations": {"color": theme.BLUE},
     "Without": {"color": theme.ORANGE, "dash": "dash"},
 }
-_HELP = "Drag a box, or move with the arrow keys and press Enter at two corners."
+_HELP = "Drag a box, or use the arrow keys and Enter."
 
 
 def show(scene: Scene) -> str:
     state, task, box = scene.state, scene.task, _box(scene)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.caption(
+        st.container(key="explorer_lead").caption(
             "How sure is the model of a region's mean? Independent errors cancel in an average and shared "
             "ones do not, so the interval without correlations is usually too narrow."
         )
         controls.channel(scene, "Which value to average over the box.")
-        controls.choice(
-            "Interval", LEVELS, "level", "The probability that the interval holds.", "{:.0%}".format
-        )
+        help = "The probability that the interval holds."
+        controls.choice("Interval", LEVELS, "level", help, "{:.0%}".format)
 
     sources = (scene.gaussian, scene.gaussian.independent())
     means = [exploring.region_mean(gaussian, task, box, scene.channel) for gaussian in sources]
     weights = exploring.region_weights(task, box, scene.channel)
     truth = None if scene.target is None else float(weights.to(scene.target) @ scene.target)
 
-    left, middle, right = st.columns([1, 1.7, 1.3], gap="medium")
+    left, middle, right = st.columns([1, 1.9, 1.7], gap="medium")
     with left:
         panels.board(
             "explorer_measurer",
@@ -87,7 +86,7 @@ def _verdict(name: str, mean: Normal, level: float, truth: float | None) -> str:
 def _intervals(means: list[Normal], level: float, truth: float | None) -> go.Figure:
     """Each density over its interval."""
     layout = theme.layout(
-        260,
+        235,
         xaxis={"title": "The region's mean", "anchor": "y2"},
         yaxis={"domain": [0.24, 1], "visible": False, "rangemode": "tozero"},
         yaxis2={"domain": [0, 0.22], "visible": False, "range": [1.6, -0.6], "fixedrange": True},
@@ -125,7 +124,7 @@ def _coverage(scene: Scene) -> None:
     shares = [regions[variant] for variant in ("joint", "independent")]
     percent = {"tickformat": ".0%", "fixedrange": True}
     layout = theme.layout(
-        260,
+        235,
         xaxis={"title": "Promised", **percent},
         yaxis={"title": "Held the truth", "range": [0, 1.02], **percent},
     )

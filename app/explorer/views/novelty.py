@@ -41,7 +41,7 @@ def show(scene: Scene) -> None:
             fillcolor=theme.translucent(colour, 0.18),
             hovertemplate="%{y:.1%} of the images",
         )
-    figure.add_vline(entropy, line={"color": theme.GREEN, "width": 3}, annotation_text="This image")
+    figure.add_vline(entropy, line={"color": theme.GREEN, "width": 3}, name="This image", showlegend=True)
     theme.show(figure, "explorer_novelty")
 
     notes = [f"Its entropy is above that of **{np.mean(entropies[''] < entropy):.0%}** of familiar digits."]

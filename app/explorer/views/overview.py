@@ -42,7 +42,9 @@ def show(scene: Scene) -> str:
 
 
 def _plot(figure: go.Figure, key: str) -> None:
-    st.plotly_chart(figure, key=key, config={"displayModeBar": False})
+    """page.css gives the frame its height, so that the pictures grow and shrink with the window."""
+    with st.container(height=300, border=False, key=f"{key}_frame"):
+        st.plotly_chart(figure, key=key, height="stretch", config={"displayModeBar": False})
 
 
 def _prediction(scene: Scene) -> go.Figure:
@@ -132,7 +134,7 @@ def _spectrum(scene: Scene, leading: Tensor) -> None:
     )
     axes = {"xaxis": {"title": "Direction", "fixedrange": True}, "yaxis": {"title": "Ψ", "fixedrange": True}}
     _plot(
-        go.Figure(bars, theme.layout(170, margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes)),
+        go.Figure(bars, theme.layout(margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes)),
         "explorer_spectrum",
     )
     rows = {

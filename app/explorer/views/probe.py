@@ -16,7 +16,7 @@ def show(scene: Scene) -> str:
     gaussian = scene.gaussian.truncate(_MAX_FACTOR_ENTRIES // task.size)
     pixel = scene.pixel_in(scene.state.pixel) or exploring.most_informative_pixel(gaussian, task)
     with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.caption(
+        st.container(key="explorer_lead").caption(
             "Point at a pixel. If the mean is too low there, it is probably too low at the red pixels and "
             "too high at the blue ones. Click to keep the pixel."
             + (f" The browser is sent {gaussian.rank} columns." if gaussian is not scene.gaussian else "")

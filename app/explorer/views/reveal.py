@@ -34,6 +34,7 @@ def show(scene: Scene) -> str:
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
         value_at = _value_controls(scene)
+        st.markdown(_progress(scene, len(told), after), width="content")
 
     def add(pixels: Any) -> None:
         for row, column in pixels:
@@ -72,7 +73,6 @@ def show(scene: Scene) -> str:
         marks=[(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
         help=_HELP,
     )
-    _progress(scene, len(told), after)
     return _script(told)
 
 
@@ -127,20 +127,16 @@ def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
     return colour
 
 
-def _progress(scene: Scene, count: int, after: Sequence[lrd.LowRankGaussian]) -> None:
+def _progress(scene: Scene, count: int, after: Sequence[lrd.LowRankGaussian]) -> str:
     total = float(scene.gaussian.variance.sum())
     if not count or not total:
-        return
-    with st.container(horizontal=True, gap="large"):
-        st.metric("Pixels revealed", count, width="content", help="Each tells all of a pixel's channels.")
-        left = [f"{float(gaussian.variance.sum()) / total:.1%}" for gaussian in after]
-        figures = [("Variance left", left, "The sum of all variances, as a share of what it was.")]
-        if scene.target is not None:
-            errors = [panels.number(exploring.rms_error(gaussian, scene.target)) for gaussian in after]
-            figures.append(("Error of the mean", errors, "The root mean square distance from the truth."))
-        for label, (value, alone), help in figures:
-            off: dict[str, Any] = {"delta_color": "off", "delta_arrow": "off", "width": "content"}
-            st.metric(label, value, f"diagonal: {alone}", help=help, **off)
+        return ""
+    left = [f"{float(gaussian.variance.sum()) / total:.1%}" for gaussian in after]
+    text = f"{count} revealed. Variance left: **{left[0]}** (diagonal: {left[1]})."
+    if scene.target is not None:
+        errors = [panels.number(exploring.rms_error(gaussian, scene.target)) for gaussian in after]
+        text += f" RMS error: **{errors[0]}** (diagonal: {errors[1]})."
+    return text
 
 
 def _script(told: dict[Pixel, Sequence[float]]) -> str:

@@ -14,7 +14,7 @@ _COUNT = 8
 def show(scene: Scene) -> str:
     state, gaussian = scene.state, scene.gaussian
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.caption(
+        st.container(key="explorer_lead").caption(
             "Every pixel has the same mean and variance on both sides. Correlations turn static into "
             "alternatives."
         )

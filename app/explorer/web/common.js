@@ -107,6 +107,6 @@ class Panel {
 function grid(parent, columns) {
   const node = add(parent, "div", { className: "grid" });
   node.style.setProperty("--columns", columns);
-  node.style.setProperty("--narrow-columns", columns % 3 ? Math.min(columns, 2) : 3);
+  node.style.setProperty("--narrow-columns", columns > 5 ? 4 : columns % 3 ? Math.min(columns, 2) : 3);
   return node;
 }

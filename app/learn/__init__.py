@@ -1,0 +1,1 @@
+"""The Learn page: one live figure to an idea."""

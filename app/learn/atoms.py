@@ -1,0 +1,78 @@
+"""How r atoms stand for a distribution."""
+
+import numpy as np
+import plotly.graph_objects as go
+import streamlit as st
+
+import utpa_sim as ut
+from uncertainty_lab import theme
+from uncertainty_lab.learn.lesson import lesson
+
+_SOURCES = {
+    "Normal": lambda: ut.normal(0, 1),
+    "Skewed": lambda: ut.lognormal(0, 0.6),
+    "Two humps": lambda: ut.mixture([ut.normal(-2, 0.6), ut.normal(1.5, 1)], [0.4, 0.6]),
+}
+_FINE = 2048
+
+
+@st.cache_resource(max_entries=len(_SOURCES), show_spinner="Preparing the distribution engine…")
+def _whole(name: str) -> ut.Distribution:
+    return ut.evaluate(_SOURCES[name](), r=_FINE)
+
+
+@st.fragment
+def show() -> None:
+    controls, figure = lesson(
+        "A distribution in r atoms",
+        "Split a distribution at its mean, split each half at its own mean, and go on until there are **r** "
+        "cells. Each cell becomes one **atom**: its whole probability, placed at its mean. Arithmetic then "
+        "runs on the atoms, with no random sampling.",
+        "what do two atoms already get exactly right, and what is always too small?",
+        "The mean is exact at every r, because each atom sits at its cell's mean. The variance is always too "
+        "small, because the spread inside the cells is gone. Each doubling of r roughly halves the W1 "
+        "distance; Monte Carlo needs four times the samples for that.",
+    )
+    name = controls.segmented_control(
+        "Distribution", _SOURCES, default="Normal", required=True, help="The distribution to stand for."
+    )
+    r = controls.select_slider("Atoms r", [2, 4, 8, 16, 32, 64, 128], 8, help="Each step splits every cell.")
+
+    whole, coarse = _whole(name), ut.evaluate(_SOURCES[name](), r=r)
+    atoms = ut.evaluate(ut.discrete(coarse.positions, coarse.masses), r=_FINE)
+    grid = np.linspace(*whole.interval(0.9995), 300)
+    left, right = figure.columns(2)
+    with left:
+        theme.show(_masses(whole, coarse, grid), "learn_atoms")
+    with right:
+        theme.show(_staircase(whole, atoms, grid), "learn_staircase")
+    controls.markdown(
+        f"The atoms keep **{atoms.var() / whole.var():.1%}** of the variance. The area between the two "
+        f"curves, the W1 distance, is **{ut.wasserstein(atoms, whole):.3g}**."
+    )
+
+
+def _masses(whole: ut.Distribution, coarse: ut.Distribution, grid: np.ndarray) -> go.Figure:
+    layout = theme.layout(
+        xaxis={"range": [grid[0], grid[-1]]},
+        yaxis={"visible": False, "rangemode": "tozero"},
+        yaxis2={"title": "An atom's probability", "overlaying": "y", "rangemode": "tozero"},
+    )
+    figure = go.Figure(layout=layout)
+    fill = {"fill": "tozeroy", "fillcolor": theme.translucent(theme.GREY, 0.2), "line_color": theme.GREY}
+    figure.add_scatter(x=grid.tolist(), y=whole.pdf(grid).tolist(), name="Density", **fill)
+    masses = coarse.masses.tolist()
+    stems = {"symmetric": False, "array": [0] * len(masses), "arrayminus": masses, "width": 0}
+    style = {"mode": "markers", "marker_color": theme.BLUE, "error_y": stems, "yaxis": "y2"}
+    figure.add_scatter(x=coarse.positions.tolist(), y=masses, name="Atoms", **style)
+    return figure
+
+
+def _staircase(whole: ut.Distribution, atoms: ut.Distribution, grid: np.ndarray) -> go.Figure:
+    layout = theme.layout(xaxis={"range": [grid[0], grid[-1]]}, yaxis={"title": "Cumulative probability"})
+    figure, points = go.Figure(layout=layout), np.union1d(grid, atoms.positions)
+    figure.add_scatter(x=points.tolist(), y=whole.cdf(points).tolist(), name="True", line_color=theme.GREY)
+    style = {"fill": "tonexty", "fillcolor": theme.translucent(theme.BLUE, 0.2), "mode": "lines"}
+    line = {"color": theme.BLUE, "shape": "hv"}
+    figure.add_scatter(x=points.tolist(), y=atoms.cdf(points).tolist(), name="Atoms", line=line, **style)
+    return figure

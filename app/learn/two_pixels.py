@@ -1,0 +1,73 @@
+"""The LR+D paper's Figure 1: three weight samples of two pixels, diagonal against full."""
+
+import plotly.graph_objects as go
+import streamlit as st
+import torch
+
+import lrd
+from lrd import exploring
+from uncertainty_lab import theme
+from uncertainty_lab.learn.lesson import lesson
+
+_OFFSETS = torch.tensor([[-1.0, -0.6], [0.15, -0.3], [0.85, 0.9]])
+_OWN_VARIANCE = 0.12
+_LINES = {
+    "aleatoric": {"color": theme.GREEN, "dash": "dash"},
+    "epistemic": {"color": theme.BLUE, "dash": "dot"},
+    "joint": {"color": theme.VERMILION},
+}
+
+
+@st.fragment
+def show() -> None:
+    controls, figure = lesson(
+        "Two pixels, three networks",
+        "Each of three weight samples predicts a mean and a covariance (grey). The average covariance is "
+        "**aleatoric**, the spread of the means is **epistemic**, and the **joint** is their sum. Only a "
+        "full covariance can tilt.",
+        "can the joint's correlation be zero while both of its parts are strongly correlated?",
+        "Yes. Set pixel 2's share to −1 and the disagreement near 1.2: the two parts tilt opposite ways and "
+        "their covariances cancel. A diagonal model looks the same for a share of −1 and +1.",
+    )
+    share = controls.slider(
+        "Pixel 2's share of the common error",
+        -1.0,
+        1.0,
+        0.8,
+        0.05,
+        help="Each network's factor P is the column (1, share). Below zero, the pixels err in opposite ways.",
+    )
+    spread = controls.slider("Disagreement", 0.0, 2.0, 1.2, 0.05, help="How far apart the three means lie.")
+
+    means, factors = spread * _OFFSETS, torch.tensor([[1.0], [share]]).expand(3, 2, 1)
+    diags = torch.full((3, 2), _OWN_VARIANCE)
+    samples = [lrd.LowRankGaussian(*sample) for sample in zip(means, factors, diags, strict=True)]
+    uncertainty = lrd.combine(means, factors, diags, rank=None)
+    for column, full in zip(figure.columns(2), (False, True), strict=True):
+        with column:
+            theme.show(_ellipses(samples, uncertainty, full), f"learn_ellipses_{full}")
+    correlations = [f"{name} **{getattr(uncertainty, name).correlation_row(0)[1]:.2f}**" for name in _LINES]
+    controls.markdown(f"Correlation: {', '.join(correlations)}".replace("-", "−"))
+
+
+def _ellipses(samples: list[lrd.LowRankGaussian], uncertainty: lrd.Uncertainty, full: bool) -> go.Figure:
+    axis = {"range": [-3.2, 3.2], "constrain": "domain", "fixedrange": True, "zeroline": False}
+    layout = theme.layout(
+        340,
+        xaxis=axis | {"title": f"Pixel 1, {'full' if full else 'diagonal'} covariances"},
+        yaxis=axis | {"title": "Pixel 2", "scaleanchor": "x"},
+    )
+    figure = go.Figure(layout=layout)
+
+    def draw(gaussian: lrd.LowRankGaussian, **style: object) -> None:
+        x, y = exploring.ellipse(gaussian if full else gaussian.independent()).tolist()
+        figure.add_scatter(x=x, y=y, mode="lines", hoverinfo="name", **style)
+
+    faint = {"line": {"color": theme.GREY, "width": 1}, "fillcolor": theme.translucent(theme.GREY, 0.12)}
+    for sample in samples:
+        draw(sample, name="a weight sample", fill="toself", showlegend=False, **faint)
+    x, y = torch.stack([sample.mean for sample in samples], 1).tolist()
+    figure.add_scatter(x=x, y=y, mode="markers", name="mean", marker_color=theme.GREY, showlegend=False)
+    for name, line in _LINES.items():
+        draw(getattr(uncertainty, name), name=name, line=line | {"width": 3})
+    return figure
