@@ -8,6 +8,10 @@ from uncertainty_lab.workbench.forecast import Settings, forecast
 from uncertainty_lab.workbench.propagation import propagation
 
 MODES = {"input": "One input", "forecast": "Forecast"}
+HEADINGS = {
+    "input": "An uncertain input, through a Gaussian process",
+    "forecast": "A forecast that feeds on itself",
+}
 
 tighten_page()
 state = st.session_state
@@ -18,7 +22,7 @@ if "bench" not in state:
     state["bench"].notices = link.notices
 
 with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
-    st.subheader("An uncertain input, through a Gaussian process", anchor=False, width="content")
+    st.subheader(HEADINGS[state["gp_mode"]], anchor=False, width="content")
     control(
         st.segmented_control,
         "Question",

@@ -93,7 +93,7 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
         traces.append(charts.line(method, np.r_[times, np.nan, times], np.r_[low, np.nan, high]))
     values = backtest.series.values
     for name, rows, symbol in (
-        ("Known", values[max(0, start - max(steps, 20)) : start], "circle"),
+        ("Known", values[max(0, start - max(steps // 2, 12)) : start], "circle"),
         ("Held-out truth", values[start : start + steps], "circle-open"),
     ):
         marker = {"symbol": symbol, "size": 6}
@@ -113,6 +113,10 @@ def _scores(fans: dict[str, Fan]) -> None:
         for method, fan in fans.items()
     }
     st.table(pd.DataFrame(rows).T, border="horizontal")
+    st.caption(
+        "These score one forecast, so a band that is too narrow can be lucky: move the start to try others. "
+        f"The fan was computed by: {fans['utpa'].distributions[-1].method}."
+    )
 
 
 def _exports(backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], own: bool) -> None:

@@ -224,7 +224,7 @@ class JoinedFigure {
     const edge = (side) => along(mean.map((value, i) => value + 2 * side * sd[i]));
     add(panel, "path", { d: path([...edge(1), ...edge(-1).reverse()]), fill: colours.model, opacity: 0.22 });
     for (const values of paths)
-      add(panel, "path", { d: path(along(values)), class: "line sample-path", stroke: colours.model, opacity: 0.75 });
+      add(panel, "path", { d: path(along(values)), class: "line sample-path", stroke: colours.paths, opacity: 0.6 });
     const size = points.length > 400 ? 2.5 : points.length > 50 ? 4.5 : 9;
     const dots = points.map(([x, y]) => `M${this.x(x).toFixed(1)},${this.y(y).toFixed(1)}h0`).join("");
     const opacity = editable && size === 9 ? 1 : editable ? 0.6 : 0.25;

@@ -64,7 +64,8 @@ def _size(outcome: Outcome) -> str:
 
 
 def _outputs(outcomes: dict[str, Outcome], extent: float) -> list[dict[str, Any]]:
-    binned = charts.binned(results.distributions(outcomes), 56)
+    low, high = report.window(outcomes["quadrature"].distribution)
+    binned = charts.binned(results.distributions(outcomes), max(20, round(70 * (high - low) / extent)))
     peak = max(density.max() for density, _ in binned.values()) or 1.0
     return [
         {
@@ -106,7 +107,7 @@ def joined_figure(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         f"{truth.mean():.6g} and sd {truth.std():.3g}.",
         "input": _input(bench, right - left),
         "outputs": _outputs(outcomes, height),
-        "colours": {"model": theme.GREY, "input": theme.GREEN},
+        "colours": {"model": theme.GREY, "input": theme.GREEN, "paths": theme.VERMILION},
         "answered": bench.answered,
         "stamp": f"{hash((study, axis, bench.r, bench.samples(), bench.seed, bench.paths)):x}",
     }

@@ -80,23 +80,26 @@ def _further_term(bench: Bench, index: int) -> None:
     def set_join(join: str) -> None:
         bench.set_terms(index, replace(bench.study.kernel[index], multiplies=join == "Times"))
 
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        control(
-            st.segmented_control,
-            f"Join kernel {index + 1} by",
-            "Times" if bench.study.kernel[index].multiplies else "Plus",
-            set_join,
-            options=["Plus", "Times"],
-            required=True,
-            key=f"join.{index}",
-            help="A sum adds independent curves. A product lets one kernel modulate the one before it.",
-        )
-        st.button(
-            "Remove", key=f"remove.{index}", on_click=bench.set_terms, args=(index,), help="Drop this kernel."
-        )
+    control(
+        st.segmented_control,
+        f"Join kernel {index + 1} by",
+        "Times" if bench.study.kernel[index].multiplies else "Plus",
+        set_join,
+        options=["Plus", "Times"],
+        required=True,
+        key=f"join.{index}",
+        help="A sum adds independent curves. A product lets one kernel modulate the one before it.",
+    )
     _family(bench, index)
     for name, _ in bench.study.kernel[index].settings:
         _setting(bench, index, name)
+    st.button(
+        f"Remove kernel {index + 1}",
+        type="tertiary",
+        icon=":material/close:",
+        on_click=partial(bench.set_terms, index),
+        help="Take this kernel out of the sum or product.",
+    )
 
 
 def kernel_controls(bench: Bench) -> None:
@@ -106,7 +109,13 @@ def kernel_controls(bench: Bench) -> None:
     leading = "lengthscale" if "lengthscale" in names else "variance"
     _family(bench, 0)
     _setting(bench, 0, leading)
-    with st.expander("More model settings"):
+    whole = st.empty()  # Keeps its place, so that the expander below is not rebuilt.
+    if len(study.kernel) > 1:
+        joined = "".join(
+            f" {'×' if term.multiplies else '+'} {_TITLES[term.family]}" for term in study.kernel
+        )
+        whole.caption(f"The whole kernel: {joined[3:]}.")
+    with st.expander("More model settings", key="more_settings"):
         for name in names:
             if name != leading:
                 _setting(bench, 0, name)

@@ -39,8 +39,8 @@ def tails(distributions: Distributions, name: str) -> None:
 
 def atoms(distribution: ut.Distribution, name: str) -> None:
     caption = (
-        f"What the UTPA holds: {len(distribution.positions):,} weighted points. The distribution is split at its "
-        "mean, then each part at its own mean, and so on; each cell becomes one atom."
+        f"What the UTPA holds: {len(distribution.positions):,} weighted points. The distribution is split "
+        "at its mean, then each part at its own mean, and so on; each cell becomes one atom."
     )
     captioned(caption, charts.atoms(distribution, name), "atoms")
     with st.expander("The atoms as numbers"):

@@ -11,7 +11,7 @@ from utpa_sim.studies._study import Study
 
 T = TypeVar("T")
 
-_QUICK_SECONDS = 0.002
+_QUICK_SECONDS = 0.01
 _SIZES: dict[str, list[dict[str, int]]] = {
     "utpa": [{"r": 2**power} for power in range(3, 12)],
     "monte_carlo": [{"n": 4**power} for power in range(3, 11)],
@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
 
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
-    """A result and its wall-clock seconds. Very quick work is timed twice, as one run is mostly noise."""
+    """A result and its wall-clock seconds. Quick work is timed twice, as one run is mostly noise."""
     ut.warm_up()
     best = np.inf
     for _ in range(2):

@@ -70,8 +70,8 @@ def _straight() -> Study:
 
 
 def _step() -> Study:
-    x = np.r_[-4:-0.9:0.5, -0.5:0.6:0.25, 1:4.1:0.5]
-    return _sketch(x, np.tanh(3 * x), 0.6, 0.007, 0.0, 1.5)
+    x = np.r_[-5:-0.9:0.5, -0.75:0.8:0.25, 1:5.1:0.5]
+    return _sketch(x, np.tanh(4 * x), 0.55, 0.005, 0.0, 2.0)
 
 
 def _beyond() -> Study:
@@ -115,7 +115,7 @@ STUDIES = {
         partial(_paper, "program"),
     ),
     "paper-text": StudyPreset(
-        "The paper's problem, as its text has it",
+        "The paper, as in its text",
         "The paper's text gives other settings than the program that made its results. The shorter length "
         "scale widens the band between the points, which blurs the output.",
         partial(_paper, "text"),
@@ -140,8 +140,8 @@ STUDIES = {
     ),
     "co2": StudyPreset(
         "CO₂ at Mauna Loa",
-        "An air sample's date is known only to within a few months, so the seasons split its CO₂ into a "
-        "high and a low reading. The kernel is a sum: trend, yearly cycle and weather.",
+        "An air sample's date is known only to within a few months, so its CO₂ piles up at the spring high "
+        "and the autumn low. The kernel is a sum: trend, yearly cycle and weather.",
         _co2,
     ),
     "nile": StudyPreset(

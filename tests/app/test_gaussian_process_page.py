@@ -1,0 +1,197 @@
+import json
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from utpa_sim.cli import main
+from utpa_sim.studies import InputShape, Term, format_kernel
+from utpa_sim.studies.presets import STUDIES
+
+PAGE = files("uncertainty_lab") / "views" / "gaussian_process.py"
+NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
+
+
+def visit(**parameters):
+    app = AppTest.from_file(str(PAGE), default_timeout=120)
+    app.query_params.update(parameters)
+    return sound(app.run())
+
+
+def sound(app):
+    assert not app.exception
+    return app
+
+
+def labelled(widgets, label):
+    return next(widget for widget in widgets if widget.label == label)
+
+
+def figures(app):
+    assert not sound(app).error
+    return app.table[0].value
+
+
+def plain(alert):
+    return alert.value.replace("\\", "").replace("\u2060", "")
+
+
+def upload(app, label, text):
+    return sound(labelled(app.file_uploader, label).set_value(("t.csv", text.encode(), "text/csv")).run())
+
+
+def test_it_opens_on_the_papers_problem_with_help_on_every_control():
+    app = visit()
+    table = figures(app)
+    assert table.loc["Truth", ["mean", "sd"]].tolist() == ["0.0717", "0.8461"]
+    assert float(table.loc["UTPA", "error (W1)"]) < 0.0029
+    assert table.loc["Moment matching", "error (W1)"] == "0.17"
+    assert not app.query_params
+    kinds = (app.slider, app.select_slider, app.selectbox, app.button, app.toggle, app.file_uploader)
+    assert [widget.label for kind in kinds for widget in kind if not widget.help] == []
+
+
+@pytest.mark.parametrize("preset", list(STUDIES)[1:])
+def test_on_every_preset_the_utpa_is_closest(preset):
+    errors = figures(visit(preset=preset))["error (W1)"].drop("Truth").astype(float)
+    assert errors.idxmin() == "UTPA"
+
+
+def test_every_kernel_and_input_family_changes_the_result():
+    app, seen = visit(input="normal,0.5,2"), set()
+    for family in Term.FAMILIES:
+        seen.add(figures(labelled(app.selectbox, "Kernel").set_value(family).run()).loc["Truth", "sd"])
+    labelled(app.button, "Reset").click().run()
+    for family in InputShape.FAMILIES.keys() - {"samples"}:
+        table = figures(labelled(app.selectbox, "Input distribution").set_value(family).run())
+        seen.add(table.loc["Truth", "sd"])
+    assert len(seen) == len(Term.FAMILIES) + len(InputShape.FAMILIES) - 1
+
+
+@pytest.mark.parametrize("end", [0, -1])
+def test_sliders_at_their_ends_give_a_result(end):
+    app = visit()
+    labelled(app.button, "Add a kernel").click().run()
+    for slider in app.slider:
+        slider.set_value([slider.min, slider.max][end])
+    for slider in app.select_slider:
+        slider.set_value(type(slider.value)(slider.options[end].replace(",", "")))
+    assert np.isfinite(figures(app.run())["mean"].astype(float)).all()
+
+
+def test_a_link_restores_everything():
+    app = visit(preset="straight", add="1,2;3,-1", drop="0,4")
+    assert len(app.session_state["bench"].study.data) == 11
+    labelled(app.slider, "Length scale").set_value(2.5).run()
+    labelled(app.button, "Add a kernel").click().run()
+    labelled(app.selectbox, "Input distribution").set_value("mixture").run()
+    labelled(app.slider, "Separation").set_value(0.8).run()
+    labelled(app.button, "Resample").click().run()
+    other = visit(**app.query_params)
+    assert other.session_state["bench"].study == app.session_state["bench"].study
+    assert figures(other).drop(columns="time").equals(figures(app).drop(columns="time"))
+
+
+def test_resampling_moves_monte_carlo_alone():
+    app = visit()
+    before = figures(app)["mean"]
+    after = figures(labelled(app.button, "Resample").click().run())["mean"]
+    assert list(before.index[before != after]) == ["Monte Carlo"]
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"preset": "[x](http://example.com)", "r": "1000000000", "n": "-1", "paths": "99", "axis": "7"},
+        {
+            "kernel": "se(lengthscale=0)",
+            "noise": "nan",
+            "input": "normal,0,0",
+            "threshold": "inf",
+            "seed": "-1",
+        },
+        {"input": "mixture,0,1,gap:1", "add": "1,2,3", "drop": "0,1,2,3,4,5,6,7,8,9", "kernel": "se+" * 3000},
+        {"v": "2"},
+    ],
+)
+def test_bad_parameters_are_ignored_by_name(parameters):
+    app = visit(**parameters)
+    assert figures(app).loc["Truth", "mean"] == "0.0717"
+    assert plain(app.info[0]).count("ignored") == len(parameters)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"input": "normal,1e40,1e-40"},
+        {"input": "lognormal,0,1e45"},
+        {"kernel": "se(lengthscale=1e-90,variance=1e90)*linear(variance=1e90)"},
+        {"kernel": "periodic(period=1e-90,lengthscale=1e90)+linear(bias=0,offset=1e90)", "noise": "0"},
+        {"drop": "1,2,3,4,5,6,7,8,9", "input": "fixed,-9.42477796076938,1", "noise": "0", "paths": "2"},
+        {"add": "1e49,1e49", "view": "Threshold"},
+    ],
+    ids=str,
+)
+def test_absurd_settings_give_a_result_or_a_message(parameters):
+    app = visit(**parameters)
+    assert app.table or app.error
+
+
+def test_the_chance_of_passing_a_threshold_by_each_method():
+    passing = figures(visit(view="Threshold", threshold="0.85003")).iloc[:, 0].str.rstrip(" %").astype(float)
+    assert passing[["Truth", "UTPA"]].tolist() == pytest.approx([25, 25], abs=0.1)
+    assert passing["Moment matching"] == pytest.approx(17.88, abs=0.02)
+
+
+def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
+    app = upload(visit(), "Table of observations", NILE.read_text().replace(",", ";") + "1971;\n")
+    main(["gp", str(NILE), "--x", "year", "--y", "volume", "--input", "normal(1900, 10)", "--json"])
+    command = json.loads(capsys.readouterr().out)
+    assert format_kernel(app.session_state["bench"].study.kernel) == command["kernel"]
+    assert "1 row of 101" in plain(app.info[0])
+    mean = labelled(app.slider, "Input mean")
+    assert mean.min < 1871 < 1970 < mean.max < 2100
+    assert float(figures(mean.set_value(1900.0).run()).loc["UTPA", "mean"]) == pytest.approx(
+        command["mean"], abs=0.2
+    )
+    assert set(app.query_params) == {"preset", "v"}
+    assert "Upload it again" in plain(visit(**app.query_params).info[0])
+
+
+def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
+    app = upload(visit(), "Table of observations", "x;*y*\n1;1.125\n2;2.250\n3;3.375\n")
+    assert "column '*y*': '1.125' could be 1.125 or 1125" in plain(app.error[0])
+    assert "*y*" not in app.error[0].value
+    assert app.session_state["bench"].preset == "paper"
+    figures(labelled(app.selectbox, "Decimal mark").set_value(",").run())
+    assert app.session_state["bench"].study.data.targets.tolist() == [1125, 2250, 3375]
+
+
+def test_several_inputs_can_be_chosen_and_made_uncertain():
+    rows = np.random.default_rng(0).uniform(0, 10, (30, 2))
+    app = upload(
+        visit(), "Table of observations", "a,b,y\n" + "".join(f"{a},{b},{a + 2 * b}\n" for a, b in rows)
+    )
+    labelled(app.multiselect, "Input columns").set_value(["a", "b"]).run()
+    assert float(figures(app).loc["UTPA", "sd"]) == pytest.approx(1, abs=0.01)
+    labelled(app.multiselect, "Uncertain inputs").set_value(["a", "b"]).run()
+    assert float(figures(app).loc["UTPA", "sd"]) == pytest.approx(5**0.5, abs=0.02)
+
+
+def test_a_column_of_samples_is_the_input():
+    app = visit()
+    labelled(app.selectbox, "Input distribution").set_value("samples").run()
+    upload(app, "Your samples", "reading\n-1\n0.5\n2\n")
+    expected = STUDIES["paper"].study().model.predict(np.array([-1, 0.5, 2]))[0].mean()
+    assert float(figures(app).loc["UTPA", "mean"]) == pytest.approx(expected, abs=1e-3)
+
+
+def test_forecasts_of_a_preset_and_of_an_upload():
+    app = visit(mode="forecast", series="mackey-glass", steps="12")
+    spread = figures(app)["sd at the last step"].astype(float)
+    assert spread["UTPA"] == pytest.approx(spread["Monte Carlo"], rel=0.1)
+    assert spread["Uncertainty ignored"] < spread["UTPA"] / 2
+    labelled(app.selectbox, "Series").set_value("upload").run()
+    assert "needs 30 values" in plain(upload(app, "Your series", "v\n1\n2\n3\n").error[0])
+    assert len(figures(upload(app, "Your series", NILE.read_text()))) == 4

@@ -1,0 +1,247 @@
+import contextlib
+import math
+import random
+import runpy
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import utpa_sim as ut
+from utpa_sim.formula import Calculation, Formula, FormulaError, Quantity, first_order, variance_shares
+from utpa_sim.formula._functions import FUNCTIONS
+from utpa_sim.studies.presets import MODELS
+
+
+def preset(name):
+    model = MODELS[name]
+    return Calculation(model.formula, model.inputs, model.correlations)
+
+
+def run_script(text, tmp_path):
+    path = tmp_path / "script.py"
+    path.write_text(text, encoding="utf-8")
+    return runpy.run_path(str(path))["distribution"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("2^3^2", 512),
+        ("-x^2", -9),
+        ("2^-1 * 4", 2),
+        ("x ** 2 + x² + x⁻¹", 18 + 1 / 3),
+        ("10 - x - 2", 5),
+        ("12 / x / 2", 2),
+        ("x+-1", 2),
+        ("2 × x − 1 ÷ 2", 5.5),
+        ("1_000 + .5e1", 1005),
+        ("SIN(pi / 2) + ln(exp(x))", 4),
+        ("max(1, x, 2) + where(x >= 3, 10, 20) - (x < 4)", 12),
+        ("a = x + 1  # one more\n\nlambda = a *\n 2\nlambda + (1\n + 2)", 11),
+        ("a = 2; y = a * x;", 6),
+        ("a = x\n-a", -3),
+        ("+".join(["x"] * 900), 2700),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_syntax(text, value):
+    assert Formula(text)({"x": 3.0}) == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "marked"),
+    [
+        ("a * (b + 1", "never closed", "("),
+        ("a + * b", "Expected a number", "*"),
+        ("2a", "write \\* for a product", "a"),
+        ("sqr(a)", "Did you mean sqrt", "sqr"),
+        ("L(a + b)", "write L\\*", "L"),
+        ("a = 1\nb = a $ 2", "line 2, column 7", "$"),
+        ("1,5 * a", "with a point", ","),
+        ("np.sin(a)", "without a prefix", "."),
+        ("sin(a, b)", "takes 1 argument", "sin"),
+        ("a + 9**9**9", "too large", "9**9**9"),
+        ("a + log(-1)", "undefined", "log(-1)"),
+        ("a + 1/0", "divides by zero", "1/0"),
+        ("a * 10 ± 1", "bracket it", "±"),
+        ("10 ± 1 + a", "bracket it", "±"),
+        ("0 < a < 1", "chain", "<"),
+        ("y = a\n+ b", "end the one above", "+"),
+        ("a\nb", "Only the last line", "a"),
+        ("a = a + 1", "already in use", "a"),
+        ("normal(a, 1)", "must be numbers", "normal"),
+        ("normal(0)", "normal\\(mean, sd\\)", "normal(0)"),
+        ("a + normal(0, -1)", "sd", "normal(0, -1)"),
+        ("a = 0 ± 1; mixture(a, a)", "written out", "mixture"),
+        ("__import__('os')", "Unexpected", "'"),
+        ("(" * 60 + "a" + ")" * 60, "nested more than 40", "("),
+        ("-" * 60 + "a", "nested more than 40", "-"),
+    ],
+    ids=lambda value: value[:16],
+)
+def test_a_mistake_is_named_and_pointed_at(text, cause, marked):
+    with pytest.raises(FormulaError, match=cause) as caught:
+        Formula(text)
+    line, carets = caught.value.pointer.split("\n")
+    assert line[carets.index("^") : len(carets)] == marked
+
+
+def test_limits():
+    with pytest.raises(FormulaError, match="limit is 2,000"):
+        Formula("a+" * 1000 + "a")
+    with pytest.raises(FormulaError, match="41 inputs"):
+        Formula("+".join(f"x{i}" for i in range(41)))
+
+
+@pytest.mark.parametrize(
+    ("text", "oracle"),
+    [
+        ("10 ± 0.5", stats.norm(10, 0.5)),
+        ("-10+-5%", stats.norm(-10, 0.5)),
+        ("10 +/- 1/2", stats.norm(10, 0.5)),
+        ("N(sd=2, mean=1)", stats.norm(1, 2)),
+        ("normal(2001-07-02, 1)", stats.norm(2001.5, 1)),
+        ("2 * uniform(-1, sqrt(4))", stats.uniform(-2, 6)),
+        ("lognormal(1, 0.25)", stats.lognorm(0.25, scale=math.e)),
+        ("laplace(1, 2)", stats.laplace(1, 2)),
+        ("student_t(7, 1, 2)", stats.t(7, 1, 2)),
+        ("triangular(0, 1, 4)", stats.triang(0.25, 0, 4)),
+        ("exponential(3)", stats.expon(0, 3)),
+        ("arcsine(1, 3)", stats.arcsine(1, 2)),
+        ("gamma(2, 3)", stats.gamma(2, scale=3)),
+        ("beta(2, 5)", stats.beta(2, 5)),
+        ("poisson(4)", stats.poisson(4)),
+        ("discrete(1, 2, 3)", stats.randint(1, 4)),
+        ("mixture(uniform(0, 1), 1, uniform(1, 4), 3)", stats.uniform(0, 4)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_distributions_match_scipy_directly_and_in_a_script(text, oracle, tmp_path):
+    calculation, levels = Calculation("x", {"x": text}), [0.05, 0.3, 0.5, 0.9]
+    for result in (
+        ut.evaluate(Quantity(text).uncertain(), 256),
+        run_script(calculation.script(256), tmp_path),
+    ):
+        np.testing.assert_allclose(result.ppf(levels), oracle.ppf(levels), atol=0.003 * oracle.std())
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_every_function_takes_uncertain_values(name):
+    first = "1 + x" if "cosh" in name else "x"
+    formula = Formula(f"{name}({', '.join([first, '0.45', 'x + 1'][: FUNCTIONS[name].arity])})")
+    expected = formula({"x": np.linspace(0.2, 0.7, 20_001)}).mean()
+    assert ut.evaluate(formula({"x": ut.uniform(0.2, 0.7)}), 256).mean() == pytest.approx(expected, abs=3e-3)
+
+
+# JCGM 101:2008, section 9, recomputed: mean, sd, interval, and whether that is the shortest one.
+REFERENCE = {
+    "resistors": (0.651056, 0.134701, (0.41328, 0.88384), False),
+    "sum": (0, 2, (-3.8794, 3.8794), False),
+    "sum-dominant": (0, 10.149, (-17.015, 17.015), False),
+    "mass": (1.2340, 0.07548, (1.0845, 1.3836), False),
+    "loss": (50, 50, (0, 149.8), True),
+    "loss-correlated": (150, 120.52, (12.6, 397.4), True),
+    "gauge-block": (838, 35.8, (744.4, 931.5), False),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_presets_give_the_reference_values_and_their_scripts_agree(name, tmp_path):
+    mean, sd, ends, shortest = REFERENCE[name]
+    result = ut.evaluate(preset(name).uncertain(), 512)
+    interval = (result.shortest_interval if shortest else result.interval)(MODELS[name].level)
+    assert result.mean() == pytest.approx(mean, abs=0.002 * sd)
+    assert result.std() == pytest.approx(sd, rel=0.003)
+    assert interval == pytest.approx(ends, abs=0.02 * sd)
+    assert ut.wasserstein(run_script(preset(name).script(512), tmp_path), result) < 1e-9 * sd
+
+
+def test_first_order_is_the_law_of_propagation():
+    assert first_order(preset("mass"))[:2] == pytest.approx((1.234, 0.0539), abs=5e-5)
+    assert first_order(preset("loss"))[:2] == (0, 0)
+    linear = first_order(Calculation("a * b", {"a": "10 ± 0.5", "b": "2 ± 0.2"}, {("b", "a"): -0.5}))
+    assert linear[:2] == pytest.approx((20, math.sqrt(1 + 4 - 2)), rel=1e-5)
+    assert math.isnan(first_order(Calculation("1 / (0 ± 1)")).sd)
+
+
+def test_variance_shares_match_ishigami_closed_form():
+    inputs = dict.fromkeys("abc", "uniform(-pi, pi)")
+    shares = variance_shares(Calculation("sin(a) + 7*sin(b)^2 + 0.1*c^4*sin(a)", inputs))
+    assert list(shares) == [("a",), ("b",), ("c",)]
+    assert list(shares.values()) == pytest.approx([0.5576, 0.4424, 0.2437], abs=0.01)
+
+
+def test_correlated_inputs_share_one_share_and_inline_ones_count():
+    calculation = Calculation("b = 0 ± 1\nk*a + b + (0 ± 1)", {"a": "0 ± 1", "k": "1"}, {("a", "b"): 0.5})
+    assert variance_shares(calculation) == pytest.approx({("a", "b"): 0.75, ("0 ± 1",): 0.25}, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "correlations", "cause"),
+    [
+        ({"c": "uniform(0, 1)"}, {("a", "c"): 0.5}, "'c' is not one"),
+        ({}, {("a", "b"): 1.5}, "from -1 to 1"),
+        ({}, {("a", "b"): 0.9, ("b", "c"): 0.9, ("a", "c"): -0.9}, "contradict"),
+        ({}, {("a", "b"): 0.9, ("b", "a"): 0.1}, "twice"),
+        ({"c": "ten"}, {}, "In c: ten is not a number"),
+    ],
+)
+def test_bad_inputs_and_correlations(inputs, correlations, cause):
+    with pytest.raises(FormulaError, match=cause):
+        Calculation("a + b + c", dict.fromkeys("abc", "0 ± 1") | inputs, correlations)
+
+
+def test_slips_get_a_notice():
+    calculation = Calculation("spare = 2; e^x", {"x": "1", "z": "0 ± 1"})
+    assert calculation.uncertain() == pytest.approx(math.e)
+    assert len(calculation.notices) == 3
+
+
+def test_awkward_names_stay_apart_in_a_script(tmp_path):
+    names = ["np", "ut", "lambda", "print", "x₁", "x1", "ﬁ", "fi", "__debug__", "distribution", "result"]
+    formula = " + ".join(f"{2**i} * {name}" for i, name in enumerate(names))
+    calculation = Calculation(formula, {name: f"{i} ± 1" for i, name in enumerate(names)})
+    expected = sum(i * 2**i for i in range(len(names)))
+    assert run_script(calculation.script(32), tmp_path).mean() == pytest.approx(expected)
+
+
+def test_random_expressions_keep_their_meaning_in_a_script(tmp_path):
+    rng = random.Random(1)
+
+    def expression(depth):
+        if depth == 0:
+            return rng.choice(["a", "a", "2", "0.5", "-1"])
+        left, right = expression(depth - 1), expression(rng.randrange(depth))
+        form = rng.choice(
+            ["{}+{}", "{}-({})", "({})*{}", "{}/(9+({})^2)", "-({})^2-{}", "({}<0.3)-(2^2)^-({}>1)"]
+        )
+        with contextlib.suppress(FormulaError):
+            return Formula(form.format(left, right)).text
+        return left
+
+    for _ in range(30):
+        calculation = Calculation(expression(3) + "+a", {"a": "discrete(0.25, 1.5)"})
+        expected = calculation.formula({"a": np.array([0.25, 1.5])}).mean()
+        assert run_script(calculation.script(8), tmp_path).mean() == pytest.approx(expected)
+
+
+def test_any_text_parses_or_raises_a_formula_error():
+    pieces = [
+        *"ab12e.+-*/^()(),=±%<;\n ²_#",
+        "normal(",
+        "mixture(",
+        "sin(",
+        "max(",
+        "1e308",
+        "sd=",
+        "2020-13-01",
+    ]
+    rng, parsed = random.Random(0), 0
+    for _ in range(20_000):
+        text = "".join(rng.choices(pieces, k=rng.randint(0, 9)))
+        with contextlib.suppress(FormulaError):
+            formula = rng.choice([Formula, Quantity])(text)
+            formula(dict.fromkeys(formula.names, 1.5))
+            parsed += 1
+    assert parsed > 500
