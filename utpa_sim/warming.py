@@ -1,7 +1,7 @@
 """Moves the one-off costs out of the first real call."""
 
 from utpa_sim import gp
-from utpa_sim.arithmetic.queries import evaluate
+from utpa_sim.arithmetic.queries import evaluate, wasserstein
 from utpa_sim.arithmetic.sources import lognormal, normal
 
 
@@ -11,5 +11,6 @@ def warm_up() -> None:
     for method in gp.METHODS:
         gp.propagate(problem.model, problem.input(), method, r=32, n=256).modes()
     x, y, z = normal(), lognormal(0, 2), normal()
-    evaluate(x + y, 32)
+    wasserstein(evaluate(x + y, 32), evaluate(x + y + z, 32))
+    evaluate(x + z + normal(), 32)
     evaluate(x * y + y * z + z * x, 32)

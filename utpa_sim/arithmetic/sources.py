@@ -20,6 +20,7 @@ from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
 
 Size = int | tuple[int, ...] | None
+_NUMBER = (float, int)
 
 
 def _placed(table: Table, loc: Term, scale: Term, names: str) -> Term:
@@ -65,7 +66,7 @@ def _positive(name: str, value: Term) -> float:
 
 def normal(mean: Any = 0.0, sd: Any = 1.0, *, size: Size = None) -> Uncertain:
     """A normal with this standard deviation. With sd = 0 it is a constant."""
-    if size is None and isinstance(mean, float | int) and isinstance(sd, float | int):
+    if size is None and isinstance(mean, _NUMBER) and isinstance(sd, _NUMBER):
         return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
     return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.arithmetic.terms import Term, elementwise, matmul
-from utpa_sim.engine.graph import COMPARE, CURVED, LINEAR, STEP
+from utpa_sim.engine.graph import COMPARE, CURVED, LINEAR, STEP, Node
 from utpa_sim.errors import UnsupportedError
 
 Builder = Callable[..., Term]
@@ -20,7 +20,13 @@ _LIGHT = {np.sqrt, np.square, np.absolute, np.maximum, np.minimum, np.reciprocal
 
 
 def _builder(function: Callable[..., Any], kind: int, cost: float = 2.0) -> Builder:
-    return lambda *terms: elementwise(function, terms, kind, cost)
+    def build(*terms: Term) -> Term:
+        for term in terms:
+            if not isinstance(term, Node) or term.shape:
+                return elementwise(function, terms, kind, cost)
+        return Node(function, terms, kind, (), cost)
+
+    return build
 
 
 def _comparison(ufunc: np.ufunc, mirrored: np.ufunc) -> Builder:

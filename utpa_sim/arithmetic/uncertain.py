@@ -24,17 +24,16 @@ def term_of(value: Any) -> Term:
     """A number, an array, an Uncertain or a nested list of them, as a term."""
     if isinstance(value, Uncertain):
         return value._term
-    if isinstance(value, float):
+    if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e308):
         return float(value)
     if isinstance(value, np.ndarray) and value.dtype == object:
-        value = value.tolist()
-        return term_of(value)
+        return term_of(value.tolist())
     if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
         parts = [term_of(item) for item in value]
         if len({terms.shape_of(part) for part in parts}) > 1:
             raise UncertaintyError("the entries of an array must all have the same shape")
         return np.stack(parts if all(map(terms.is_constant, parts)) else [terms.entries(p) for p in parts])
-    if not isinstance(value, int) and is_scipy(value):
+    if is_scipy(value):
         maker = "from_distribution" if isinstance(value, Distribution) else "from_scipy"
         raise UnsupportedError(f"to do arithmetic on a distribution, wrap it in utpa_sim.{maker}")
     try:
@@ -181,7 +180,8 @@ class Uncertain:
         if method == "__call__" and not kwargs:
             if ufunc is np.divmod:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
-            return Uncertain(ufuncs.builder(ufunc)(*map(term_of, inputs)))
+            build = ufuncs.builder(ufunc)
+            return Uncertain(build(self._term) if len(inputs) == 1 else build(*map(term_of, inputs)))
         if method == "reduce" and ufunc in (np.add, np.multiply, np.maximum, np.minimum):
             return Uncertain(
                 terms.fold(ufunc, self._term, kwargs.get("axis", 0), kwargs.get("keepdims", False))

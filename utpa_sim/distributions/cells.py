@@ -49,9 +49,10 @@ def _quantise(table: Table, size: int) -> Cells:
     elif table.is_discrete:
         return exact_cells(table)
     rest = np.where(apart, 0.0, table.masses)
-    levels, lightest = size.bit_length() - 1, max(size**-3.0, 1e-14)
-    ratio = 2.0 if size < 64 else min(1.0, 256 / size)
-    rows = split(table.knots, rest, levels, False, 4 / size, ratio, lightest)
+    ratio, lightest = min(1.0, 256 / size), max(size**-3.0, 1e-14)
+    if size < 64:  # a sketch has no use for the far tails
+        ratio, lightest = 2.0, min(8 * lightest, 0.02)
+    rows = split(table.knots, rest, size, finer=(4 / size, ratio, lightest))
     if apart.any():
         points = table.knots[:-1][apart]
         rows = np.hstack([rows, [points, table.masses[apart], np.zeros(len(points)), points, points]])

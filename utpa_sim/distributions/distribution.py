@@ -33,6 +33,7 @@ class Distribution:
         self._table = table
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
+        self._atoms: Floats | None = None
         self.method = method
         self.r = r
         self.undefined = table.undefined
@@ -66,20 +67,22 @@ class Distribution:
     def _tail_index(self) -> float:
         return shape.tail_index(self._table)
 
-    @cached_property
-    def _atoms(self) -> tuple[Floats, Floats]:
-        positions, masses = ttr.atoms(self._table, self.r, by_median=self._tail_index < 1.02)
-        positions.flags.writeable = masses.flags.writeable = False
-        return positions, masses
+    def _quantised(self) -> Floats:
+        if self._atoms is None:
+            has_no_mean = self._table.reach > shape.LIGHT_REACH and self._tail_index < 1.02
+            atoms = ttr.atoms(self._table, self.r, by_median=has_no_mean)
+            atoms.setflags(write=False)
+            self._atoms = atoms
+        return self._atoms
 
     @property
     def positions(self) -> Floats:
         """The positions of at most r TTR atoms, in increasing order."""
-        return self._atoms[0]
+        return self._quantised()[0]
 
     @property
     def masses(self) -> Floats:
-        return self._atoms[1]
+        return self._quantised()[1]
 
     @property
     def is_discrete(self) -> bool:
@@ -160,8 +163,14 @@ class Distribution:
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         return shape.shortest_interval(self._table, _confidence(confidence))
 
-    def modes(self, prominence: float = 0.05) -> Floats:
-        """The peaks, in increasing order, that stand out by this share of their own height."""
+    def modes(self, prominence: float | None = None) -> Floats:
+        """The peaks and point masses, in increasing order.
+
+        A peak must stand out by `prominence` of its own height: by default 1 %, or more for a coarse result.
+        """
+        if prominence is None:
+            is_fine = self._resolution >= 256 and not self.is_discrete
+            prominence = 0.01 if is_fine else 0.1
         return shape.modes(self._table, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
@@ -216,14 +225,3 @@ def table_of(value: Any) -> Table:
     if isinstance(value, Distribution):
         return value._table
     return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._table
-
-
-def table_distance(first: Table, second: Table) -> float:
-    """∫ |F − G| dt, exactly: between the knots of both, the difference is a straight line."""
-    knots = np.union1d(first.knots, second.knots)
-    start = first.cdf(knots[:-1]) - second.cdf(knots[:-1])
-    stop = first.cdf(knots[1:], strict=True) - second.cdf(knots[1:], strict=True)
-    span = np.abs(start) + np.abs(stop)
-    crosses = start * stop < 0
-    height = np.where(crosses, (start**2 + stop**2) / np.where(crosses, span, 1.0), span) / 2
-    return float(np.sum(height * np.diff(knots)))

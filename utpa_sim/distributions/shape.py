@@ -8,6 +8,7 @@ import numpy as np
 from utpa_sim._support import Floats
 from utpa_sim.distributions.table import Table
 
+LIGHT_REACH = 50  # standard deviations; a table no wider than this has no heavy tail
 _CAP = 0.97  # a peak's cap is the part above this share of its height
 
 
@@ -83,7 +84,7 @@ def modes(table: Table, resolution: int, prominence: float) -> Floats:
     found = [] if table.is_discrete else points[masses > 1e-3].tolist()
     if not table.is_discrete and masses.sum() > 1 - 1e-3 and found:
         return np.array(found)
-    corners, values = density_curve(table, min(resolution, 256))
+    corners, values = density_curve(table, min(resolution, 192))
     lows, highs, heights = corners[::2], corners[1::2], (values[::2] + values[1::2]) / 2
     weights = heights * (highs - lows)
     for k, first, last in _peaks(
@@ -115,7 +116,7 @@ def _peaks(heights: Floats, weights: Floats, prominence: float, noise: float) ->
         )
         first, last = _span(heights, k, saddle)
         excess = np.dot(weights[first:last], 1 - saddle / heights[first:last]) if last > first else 0.0
-        least = (2e-4 + noise / 4) * weights.sum()
+        least = (3e-3 * prominence + noise / 4) * weights.sum()
         if not len(before) + len(after) or (saddle < (1 - prominence) * heights[k] and excess > least):
             peaks.append((k, *_span(heights, k, max(saddle, _CAP * heights[k]))))
     return peaks
@@ -150,7 +151,7 @@ def shortest_interval(table: Table, confidence: float) -> tuple[float, float]:
 
 def tail_index(table: Table) -> float:
     """α if the heavier tail falls like t^−α, else infinity. Moments of order α and above do not exist."""
-    if table.reach <= 50 or table.is_discrete:
+    if table.reach <= LIGHT_REACH or table.is_discrete:
         return math.inf
     sides = (table, table.mirror)
     index = min(_power(side, start, 100) for side in sides for start in (1e-2, 1e-5))

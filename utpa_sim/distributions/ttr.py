@@ -19,22 +19,17 @@ def _piece(knots: Floats, masses: Floats, k: int, low: float, high: float) -> tu
 
 
 @compiled
-def split(
+def _split(
     knots: Floats,
     masses: Floats,
     levels: int,
     by_median: bool,
-    heaviest: float,
-    ratio: float,
-    lightest: float,
-) -> Floats:
-    """Rows of mean, mass, variance, lower edge and upper edge, for the cells after `levels` splits.
-
-    A cell is split further while it is heavier than `heaviest`, or while it is heavier than both
-    `lightest` and `ratio` times the mass of the tail beyond it.
-    """
-    room = (1 << levels) if lightest >= 1 else (4 << levels) + 2048
-    cells = np.empty((5, room))
+    finer: tuple[float, float, float],
+    cells: Floats,
+) -> int:
+    """Fill `cells` from the left, depth first, and return how many there are."""
+    heaviest, ratio, lightest = finer
+    room = cells.shape[1]
     spans = np.empty((_DEEPEST + 2, 3), np.int64)
     edges = np.empty((_DEEPEST + 2, 2))
     first, last, depth = 0, len(masses) - 1, 0
@@ -94,15 +89,33 @@ def split(
             count += 1
             before += mass
         if waiting == 0:
-            return cells[:, :count]
+            return count
         waiting -= 1
         first, last, depth = spans[waiting, 0], spans[waiting, 1], spans[waiting, 2]
         low, high = edges[waiting, 0], edges[waiting, 1]
 
 
-def atoms(table: Table, r: int, by_median: bool = False) -> tuple[Floats, Floats]:
-    """At most r positions and masses. A discrete distribution that fits is kept as it is."""
+def split(
+    knots: Floats,
+    masses: Floats,
+    size: int,
+    by_median: bool = False,
+    finer: tuple[float, float, float] | None = None,
+) -> Floats:
+    """Rows of mean, mass, variance, lower edge and upper edge, for the `size` cells of the TTR.
+
+    With `finer` = (heaviest, ratio, lightest), a cell is split further while it is heavier than
+    `heaviest`, or heavier than both `lightest` and `ratio` times the mass of the tail beyond it.
+    """
+    cells = np.empty((5, 4 * size + 2048 if finer else size))
+    # Numba is slow to hand back a new array, so its callers allocate.
+    return cells[
+        :, : _split(knots, masses, size.bit_length() - 1, by_median, finer or (2.0, 1.0, 2.0), cells)
+    ]
+
+
+def atoms(table: Table, r: int, by_median: bool = False) -> Floats:
+    """Rows of at most r positions and masses. A discrete distribution that fits is kept as it is."""
     if table.is_discrete and table.is_point.sum() <= r:
-        return table.points()
-    cells = split(table.knots, table.masses, r.bit_length() - 1, by_median, 2.0, 1.0, 2.0)
-    return cells[0], cells[1]
+        return np.array(table.points())
+    return split(table.knots, table.masses, r, by_median)

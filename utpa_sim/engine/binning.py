@@ -20,8 +20,8 @@ def bin_intervals(
     if least == greatest:
         return np.array([least, greatest]), np.ones(1)
     if binning != ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
-        knots, masses, heaviest = _bin_evenly(pieces, count, total, least, greatest, bins)
-        if heaviest * bins < 32:
+        knots, masses = np.empty(bins + 1), np.zeros(bins)
+        if _bin_evenly(pieces, count, total, least, greatest, knots, masses) * bins < 32:
             return knots, _sharpen(masses) if binning == INNER else masses
     if count <= 4 * bins:
         ends = np.sort(pieces[:2, :count], axis=None)
@@ -53,10 +53,11 @@ def _sharpen(masses: Floats) -> Floats:
 
 @compiled
 def _bin_evenly(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int
-) -> tuple[Floats, Floats, float]:
-    """Knots, masses and the largest mass of equal bins, at a constant cost for each interval."""
-    masses, changes = np.zeros(bins + 1), np.zeros(bins + 2)
+    pieces: Floats, count: int, total: float, least: float, greatest: float, knots: Floats, masses: Floats
+) -> float:
+    """Fill equal bins, at a constant cost for each interval, and return the largest mass."""
+    bins = len(masses)
+    changes = np.zeros(bins + 1)
     scale = bins / (greatest - least) * (1 - 1e-12)
     lows, highs, weights, one = pieces[0], pieces[1], pieces[2], np.uint64(1)
     for k in range(count):
@@ -71,7 +72,6 @@ def _bin_evenly(
             if last - first > one:
                 changes[first + one] += density
                 changes[last] -= density
-    knots = np.empty(bins + 1)
     density, peak, heaviest, step, unit = 0.0, 0.0, 0.0, (greatest - least) / bins, 1 / total
     for k in range(bins):
         density += changes[k]
@@ -81,7 +81,7 @@ def _bin_evenly(
         heaviest = max(heaviest, masses[k])
         knots[k] = least + k * step
     knots[bins] = greatest
-    return knots, masses[:bins], heaviest
+    return heaviest
 
 
 @compiled

@@ -61,17 +61,23 @@ def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node],
     leaves: list[Node] = []
     operations: list[Node] = []
     seen: set[Node] = set()
-    stack: list[Any] = [*roots][::-1]
-    while stack:
-        node = stack.pop()
-        if node is None:  # marks that the arguments of the node beneath it are done
-            operations.append(stack.pop())
-        elif isinstance(node, Node) and node not in seen:
-            seen.add(node)
-            if node.kind == SOURCE or node in stop:
-                leaves.append(node)
-            else:
-                stack += (node, None, *node.args[::-1])
+    path: list[Any] = []
+    arguments = iter(roots)
+    while True:
+        for node in arguments:
+            if isinstance(node, Node) and node not in seen:
+                seen.add(node)
+                if node.kind == SOURCE or node in stop:
+                    leaves.append(node)
+                else:
+                    path.append((node, arguments))
+                    arguments = iter(node.args)
+                    break
+        else:
+            if not path:
+                break
+            node, arguments = path.pop()
+            operations.append(node)
     if len(seen) > MOST_NODES:
         raise TooLargeError(f"the expression has {len(seen):,} operations; the limit is {MOST_NODES:,}")
     return leaves, operations

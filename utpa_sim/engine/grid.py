@@ -1,6 +1,7 @@
 """Evaluates a stage on the product grid of its sources' atoms."""
 
 import math
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -46,8 +47,9 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_roug
         rows, down = axes[-2][2].masses, axes[-2][2].stencil
     else:
         outer, rows, down = _ONE, _ONE, _NO_STENCIL
-    pieces, count, points, total, mean, variance, least, greatest, lost = smear.spread(
-        values.reshape(len(outer), len(rows), -1), outer, rows, columns.masses, down, columns.stencil
+    pieces = np.empty((3, values.size))
+    count, points, total, mean, variance, least, greatest, lost = smear.spread(
+        values.reshape(len(outer), len(rows), -1), outer, rows, columns.masses, down, columns.stencil, pieces
     )
     if not count and not points:
         return NOWHERE
@@ -56,7 +58,7 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_roug
         undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
     if count:
         knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
-        table = Table(knots, masses, (mean, variance), undefined, is_discrete=least == greatest)
+        table = Table(knots, masses, (mean, variance), undefined, least == greatest)
         if not points:
             return table
     discrete = Table.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
@@ -85,12 +87,20 @@ def _joint_masses(axes: list[Axis]) -> Floats:
     return masses
 
 
+@lru_cache(maxsize=256)
+def _along(place: int, dimensions: int) -> tuple[Any, ...]:
+    """The index that lays a vector along one axis."""
+    return tuple(slice(None) if k == min(place, dimensions - 1) else None for k in range(dimensions))
+
+
 def _values(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
     """The root over the whole grid, and where the conditions hold."""
     inputs: dict[Node, Any] = {}
-    shape = [len(axis[2].masses) for axis in axes]
-    if 1 in shape:  # constants take no axis, since an array can have only so many
-        shape = [n for n in shape if n > 1] or [1]
+    shape = []
+    for axis in axes:
+        if len(axis[2].masses) > 1:  # constants take no axis, since an array can have only so many
+            shape.append(len(axis[2].masses))
+    shape = shape or [1]
     dimensions, place = len(shape), 0
     for leaf, source, cells in axes:
         positions = cells.positions
@@ -98,11 +108,8 @@ def _values(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
             positions = source.scale * positions
         if source.loc:
             positions = source.loc + positions
-        layout = [1] * dimensions
-        if len(positions) > 1:
-            layout[place] = -1
-            place += 1
-        inputs[leaf] = positions.reshape(layout)
+        inputs[leaf] = positions[_along(place, dimensions)]
+        place += len(positions) > 1
     if math.prod(shape) * stage.width * len(stage.operations) < WORKING_FLOATS // 4:
         kept = run(stage.operations, inputs, dimensions)
         return np.ascontiguousarray(inputs[stage.root]), kept

@@ -32,7 +32,9 @@ class Stage:
         self.root = root
         self.leaves, self.operations = leaves, operations = walk((root,), stop)
         # Only a stage of few leaves is asked which is which, so the later ones share two bits.
-        reads = {leaf: 1 << k if k < 60 else 3 << 60 for k, leaf in enumerate(leaves)}
+        reads, bit = {}, 1
+        for leaf in leaves:
+            reads[leaf], bit = bit, bit << 1 if bit < 2**60 else 3 << 60
         curved, jumps, bends_jointly, width, uses = 0, False, False, 1, 0
         single_cost = joint_cost = 0.0
         for node in operations:

@@ -12,32 +12,30 @@ from utpa_sim.errors import UncertaintyError
 WORKING_FLOATS = 2**23  # 64 MB of intermediate values at a time
 
 
+@np.errstate(all="ignore")
 def run(
-    operations: list[Node],
-    values: dict[Node, Any],
-    axes: int,
-    expiry: Sequence[list[Node]] | None = None,
+    operations: list[Node], values: dict[Node, Any], axes: int, expiry: Sequence[list[Node]] | None = None
 ) -> Any:
     """Add each operation's value to `values`, and return where every condition holds (None if none is set).
 
     `axes` is the number of grid axes. `expiry` lists the values to drop after each operation.
     """
     kept = None
-    with np.errstate(all="ignore"):
-        for step, node in enumerate(operations):
-            args = []
-            for arg in node.args:
-                if isinstance(arg, Node):
-                    args.append(values[arg])
-                else:
-                    args.append(arg if isinstance(arg, float) else arg.reshape(arg.shape + (1,) * axes))
-            values[node] = node.function(*args)
-            if node.kind == GIVEN:
-                holds = np.abs(args[1]) > 0
-                kept = holds if kept is None else kept & holds
-            if expiry is not None:
-                for spent in expiry[step]:
-                    del values[spent]
+    spent = iter(expiry or ())
+    for node in operations:
+        args = []
+        for arg in node.args:
+            if isinstance(arg, Node):
+                args.append(values[arg])
+            else:
+                args.append(arg if isinstance(arg, float) else arg.reshape(arg.shape + (1,) * axes))
+        values[node] = node.function(*args)
+        if node.kind == GIVEN:
+            holds = np.abs(args[1]) > 0
+            kept = holds if kept is None else kept & holds
+        if expiry:
+            for done in next(spent):
+                del values[done]
     return kept
 
 

@@ -8,7 +8,8 @@ from typing import Any, cast
 import numpy as np
 
 from utpa_sim._support import Floats
-from utpa_sim.distributions.distribution import Distribution, table_distance
+from utpa_sim.distributions.distance import table_distance
+from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.table import Table
 from utpa_sim.engine import design, scatter
 from utpa_sim.engine.graph import Node, Source, walk

@@ -74,15 +74,14 @@ def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, floa
 
 @compiled
 def spread(
-    values: Floats, outer: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
-) -> tuple[Floats, int, int, float, float, float, float, float, float]:
+    values: Floats, outer: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats, pieces: Floats
+) -> tuple[int, int, float, float, float, float, float, float]:
     """Turn values of shape (outer, rows, columns), with those masses and two stencils, into intervals.
 
-    Returns rows of lower end, upper end and mass, with the intervals first and the point masses last;
-    the number of each; the intervals' mass, mean, variance and range; and the mass with no finite value.
+    Fills `pieces` with rows of lower end, upper end and mass: the intervals first, the point masses last.
+    Returns the number of each; the intervals' mass, mean, variance and range; and the undefined mass.
     """
     height, width = values.shape[1], values.shape[2] - 2
-    pieces = np.empty((3, values.size))
     halves, centres = np.empty(width), np.empty(width)
     slopes, lefts, rights, shares = across[0, 1:], across[1, 1:], across[2, 1:], columns[1:]
     count, first_point, lost = 0, values.size, 0.0
@@ -142,4 +141,4 @@ def spread(
         summary = _summarise(pieces[0, :count], pieces[1, :count], pieces[2, :count])
     total, mean, variance, least, greatest = summary
     variance = max(variance, 0.0) if variance < np.inf else np.inf
-    return pieces, count, values.size - first_point, total, mean, variance, least, greatest, lost
+    return count, values.size - first_point, total, mean, variance, least, greatest, lost

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -70,19 +71,22 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed:
         first_is_curved, second_is_curved = stage.curved >> smooth[0] & 1, stage.curved >> smooth[1] & 1
         if first_is_curved >= second_is_curved:
             smooth.reverse()
-        many, few = plane_sizes(r, first_is_curved != second_is_curved)
-        while cells * many * few > MOST_CELLS // 2:
-            many, few = many // 2, few // 2
-        sizes = (few, many)
-        way, resolution = f"grid of {many} × {few} atoms", r // 4 if r > 128 else 32
-    for k, size in zip(smooth, sizes, strict=True):
-        axes.append((stage.leaves[k], sources[k], quantise(sources[k].table, size)))
+        sizes, way, resolution = _plane(r, first_is_curved != second_is_curved, cells)
+    for place, k in enumerate(smooth):
+        axes.append((stage.leaves[k], sources[k], quantise(sources[k].table, sizes[place])))
     if axes[-1][2].is_discrete:
         axes.sort(key=lambda axis: not axis[2].is_discrete)
-    table = on_grid(
-        stage, axes, 8 * r if r > 16 else 128, binning, refuse_rough=len(smooth) == 2 and r >= 256
-    )
+    table = on_grid(stage, axes, 8 * r if r > 64 else max(4 * r, 128), binning, len(smooth) == 2 and r >= 256)
     return _on_design(stage, sources, r, seed) if table is None else (table, way, resolution)
+
+
+@lru_cache(maxsize=256)
+def _plane(r: int, one_is_linear: bool, layers: int) -> tuple[tuple[int, int], str, int]:
+    """The sizes of a plane's axes, its name, and the pieces of density that it supports."""
+    many, few = plane_sizes(r, one_is_linear)
+    while layers * many * few > MOST_CELLS // 2:
+        many, few = many // 2, few // 2
+    return (few, many), f"grid of {many} × {few} atoms", max(many // 4, 32)
 
 
 def _cuts_across(stage: Stage) -> bool:

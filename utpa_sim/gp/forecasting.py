@@ -117,7 +117,7 @@ def _as_gaussians(
             joint = np.block([[covariance, with_inputs[:, None]], [with_inputs, variance]])
             covariance = joint[1:, 1:]
         else:
-            mean, variance = posterior.moments(centre[None], noisy)[:, 0].tolist()
+            mean, variance = (row.item() for row in posterior.moments(centre[None], noisy))
             name = "naive: the mean fed back"
         forecasts.append(gaussian(mean, variance, name, r))
         centre = np.append(centre[1:], mean)

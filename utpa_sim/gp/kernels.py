@@ -10,7 +10,7 @@ from utpa_sim._support import Floats, finite_number
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Kernel
 
-# Smaller covariances would turn subnormal in later products, which is very slow.
+# Smaller covariances would turn subnormal in later products, which makes a large one very slow.
 _LEAST_EXPONENT = -230.0
 
 
@@ -23,25 +23,28 @@ class Stationary(Kernel):
     per_input = ("lengthscale",)
 
     def profile(self, s: Floats) -> Floats:
-        """May overwrite s."""
         raise NotImplementedError
 
     def slope(self, s: Floats) -> Floats:
         """d profile / ds."""
         raise NotImplementedError
 
-    def squared_distance(self, a: Floats, b: Floats) -> Floats:
+    def squared_distance(self, a: Floats, b: Floats, factor: float = 1.0) -> Floats:
         if a.shape[1] == 1 and isinstance(self.lengthscale, float):
             s = a - b.T
             s *= s
-            s *= self.lengthscale**-2
+            s *= factor / self.lengthscale**2
             return s
         from scipy.spatial.distance import cdist
 
-        return cdist((a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale, "sqeuclidean")
+        s = cdist((a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale, "sqeuclidean")
+        return s if factor == 1 else np.multiply(s, factor, out=s)
+
+    def correlation(self, a: Floats, b: Floats) -> Floats:
+        return self.profile(self.squared_distance(a, b))
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        covariance = self.profile(self.squared_distance(a, b))
+        covariance = self.correlation(a, b)
         if self.variance != 1:
             covariance *= self.variance
         return covariance
@@ -70,7 +73,9 @@ class Stationary(Kernel):
 
 def _decay(exponent: Floats) -> Floats:
     """exp, in place."""
-    return np.exp(np.maximum(exponent, _LEAST_EXPONENT, out=exponent), out=exponent)
+    if exponent.size > 2048:
+        np.maximum(exponent, _LEAST_EXPONENT, out=exponent)
+    return np.exp(exponent, exponent)
 
 
 @dataclass(frozen=True)
@@ -81,8 +86,10 @@ class SquaredExponential(Stationary):
     lengthscale: Any = 1.0
 
     def profile(self, s: Floats) -> Floats:
-        s *= -0.5
-        return _decay(s)
+        return _decay(-0.5 * s)
+
+    def correlation(self, a: Floats, b: Floats) -> Floats:
+        return _decay(self.squared_distance(a, b, -0.5))
 
     def slope(self, s: Floats) -> Floats:
         return -0.5 * _decay(-0.5 * s)

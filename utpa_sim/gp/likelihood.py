@@ -54,6 +54,8 @@ def _at_data_scale(
 ) -> Kernel:
     """The same family, with settings of the size that the data suggest."""
     if isinstance(kernel, Pair):
+        if isinstance(kernel, Product) and Periodic in (type(kernel.left), type(kernel.right)):
+            length = 4.0  # the other factor is an envelope, which must span many periods
         left = _at_data_scale(kernel.left, inputs, variance, length, period)
         # Equal parts of a sum would climb in step for ever, so the second starts finer and weaker.
         variance, length = (1.0, 2 * length) if isinstance(kernel, Product) else (variance / 4, length / 4)

@@ -24,17 +24,21 @@ _MEAN, _VARIANCE = itemgetter(0), itemgetter(1)
 def predict_terms(posterior: Posterior, point: list[Term], noisy: bool) -> tuple[Term, Term]:
     """The mean and variance at one point, given as a scalar term for each input."""
 
-    def moments(*columns: Any) -> Floats:
+    def moments(*columns: Any) -> tuple[Floats, Floats]:
         if len(columns) == 1:
-            return posterior.moments(columns[0].reshape(-1, 1), noisy).reshape(2, *columns[0].shape)
-        points = np.stack(np.broadcast_arrays(*columns), -1)
-        return posterior.moments(points.reshape(-1, len(columns)), noisy).reshape(2, *points.shape[:-1])
+            points, grid = columns[0].reshape(-1, 1), columns[0].shape
+        else:
+            stacked = np.stack(np.broadcast_arrays(*columns), -1)
+            points, grid = stacked.reshape(-1, len(columns)), stacked.shape[:-1]
+        mean, variance = posterior.moments(points, noisy)
+        return mean.reshape(grid), variance.reshape(grid)
 
     for term in point:
         if isinstance(term, Node):
             both = (Node(moments, tuple(point), CURVED, (2,), posterior.cost),)
             return Node(_MEAN, both, LINEAR, (), 0.0), Node(_VARIANCE, both, LINEAR, (), 0.0)
-    return tuple(posterior.moments(np.array([point]), noisy)[:, 0].tolist())
+    mean, variance = moments(*point) if len(point) > 1 else moments(np.array(point[0]))
+    return float(mean), float(variance)
 
 
 def one_point(x: Any, dimension: int) -> list[Term]:
@@ -133,7 +137,7 @@ class GaussianProcess:
         posterior, term = self._posterior, term_of(x)
         if terms.is_constant(term):
             points, shape = self._rows(finite_array("x", term))
-            mean, variance = posterior.moments(points, noisy).reshape(2, *shape)
+            mean, variance = (row.reshape(shape)[()] for row in posterior.moments(points, noisy))
             return (
                 (Uncertain(terms.tidy(mean)), Uncertain(terms.tidy(variance)))
                 if isinstance(x, Uncertain)

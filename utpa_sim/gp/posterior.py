@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -75,30 +76,33 @@ class Posterior:
         """Overwrites the factor."""
         return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
 
-    @property
+    @cached_property
     def cost(self) -> float:
         """Rough nanoseconds for one prediction."""
         n, d = self.inputs.shape
         return n * (8 + d + n / 30)
 
     def whiten(self, covariances: Floats) -> Floats:
-        """L⁻¹k for each column k, overwriting them."""
+        """L⁻¹k for each column k, which it may overwrite."""
+        if len(covariances) <= 64:  # skipping the zeros would save less than the call costs
+            return self.whitener.dot(covariances)
         return blas.dtrmm(1.0, self.whitener, covariances.T, 1, 1, 1, 0, 1).T
 
-    def moments(self, points: Floats, noisy: bool) -> Floats:
-        """Rows of mean and variance at points of shape (m, d): Eq. 3 of the paper."""
-        result = np.empty((2, len(points)))
-        step = max(256, 2**15 // len(self.inputs))
-        for start in range(0, len(points), step):
-            block = points[start : start + step]
-            mean, variance = result[0, start : start + step], result[1, start : start + step]
-            covariances = self.kernel.between(self.inputs, block)
-            np.dot(self.weights, covariances, out=mean)
-            whitened = self.whiten(covariances)
-            whitened *= whitened
-            np.subtract(self.kernel.diagonal(block), np.add.reduce(whitened), out=variance)
-        mean, variance = result[0], result[1]
-        np.maximum(variance, 0.0, out=variance)  # rounding can push it below zero at a noiseless point
+    def moments(self, points: Floats, noisy: bool) -> tuple[Floats, Floats]:
+        """The mean and variance at points of shape (m, d): Eq. 3 of the paper."""
+        if len(points) > 256 and len(points) > (step := max(256, 2**15 // len(self.inputs))):
+            blocks = [
+                self.moments(points[start : start + step], noisy) for start in range(0, len(points), step)
+            ]
+            return np.concatenate([block[0] for block in blocks]), np.concatenate(
+                [block[1] for block in blocks]
+            )
+        covariances = self.kernel.between(self.inputs, points)
+        mean = self.weights.dot(covariances)
+        whitened = self.whiten(covariances)
+        whitened *= whitened
+        # At a noiseless point rounding leaves a speck of either sign, and a negative one has no root.
+        variance = abs(self.kernel.diagonal(points) - self._ones.dot(whitened))
         if noisy:
             variance += self.noise_variance
         if self.scale != 1:
@@ -106,7 +110,11 @@ class Posterior:
             variance *= self.scale**2
         if self.shift or self.mean != 0:
             mean += self.shift + prior_mean(self.mean, points)
-        return result
+        return mean, variance
+
+    @cached_property
+    def _ones(self) -> Floats:
+        return np.ones(len(self.inputs))
 
     def covariance(self, points: Floats) -> Floats:
         whitened = self.whiten(self.kernel.between(self.inputs, points))

@@ -11,7 +11,8 @@ from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
-from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, table_distance
+from utpa_sim.distributions.distance import table_distance
+from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.distributions.table import Table
 from utpa_sim.engine import results, sizes
 from utpa_sim.errors import UncertaintyError, whole_number

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -58,13 +59,13 @@ def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[
     return mean, float(np.sum(weights * (variances + (means - mean) ** 2)))
 
 
-def defined_parts(moments: Floats, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
+def defined_parts(moments: Any, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The finite means and variances, their weights scaled to 1, and the share that was dropped."""
     defined = np.isfinite(moments).all(0)
     undefined = undefined_share(float(weights[defined].sum()), float(weights.sum()))
     if undefined == 1:
         results.checked(Table(np.zeros(2), np.ones(1), undefined=1.0), False)
-    return moments[0, defined], moments[1, defined], weights[defined] / weights[defined].sum(), undefined
+    return moments[0][defined], moments[1][defined], weights[defined] / weights[defined].sum(), undefined
 
 
 @cache
@@ -90,7 +91,7 @@ def _masses_between(
     return masses
 
 
-def gaussian_mixture(moments: Floats, weights: Floats, bins: int = 2048) -> Table:
+def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Table:
     means, variances, weights, undefined = defined_parts(moments, weights)
     sds = np.sqrt(variances)
     sharp = means - sds == means
