@@ -17,7 +17,7 @@ from pathlib import Path
 
 from playwright.sync_api import Browser, Page, expect, sync_playwright
 
-MOVES = 40
+MOVES = 30
 
 EMPTY_PAGE = """
 import plotly.graph_objects as go
@@ -51,7 +51,7 @@ def served(script: object) -> Iterator[str]:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     flags = f"--server.port={port} --server.address=127.0.0.1 --server.headless=true"
-    flags += " --server.fileWatcherType=none --browser.gatherUsageStats=false"
+    flags += " --server.fileWatcherType=none --browser.gatherUsageStats=false --runner.postScriptGC=false"
     command = [sys.executable, "-m", "streamlit", "run", str(script), *flags.split()]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
         try:
@@ -69,7 +69,7 @@ def settle(page: Page) -> None:
 def visit(browser: Browser, url: str) -> Page:
     page = browser.new_page(viewport={"width": 1280, "height": 720})
     page.goto(url)
-    expect(page.locator(".js-line").first).to_be_attached()
+    expect(page.locator(".js-line, [data-method]").first).to_be_attached()
     settle(page)
     return page
 
@@ -105,17 +105,24 @@ def main() -> None:
             browser = playwright.chromium.launch(
                 executable_path=shutil.which("chromium"), args=["--disable-gpu"]
             )
-            empty, page = visit(browser, empty_url), visit(browser, f"{app_url}/gaussian_process")
-            pairs = [
-                (
-                    slider_to_redraw(empty, [".st-key-a .js-line", ".st-key-b .js-line"]),
-                    slider_to_redraw(page, ["[data-method=UTPA]", ".st-key-histogram .js-line"]),
-                )
-                for _ in range(MOVES)
-            ]
-            floor, ours = (statistics.median(times) for times in zip(*pairs, strict=True))
-            print(f"slider to redraw, median of {MOVES}: {ours:.0f} ms", end="; ")
-            print(f"empty two-chart page: {floor:.0f} ms; ratio {ours / floor:.2f}", flush=True)
+            joined, histogram = "[data-method=UTPA]", ".st-key-histogram .js-line"
+            pages = {
+                "empty two-chart page": (
+                    visit(browser, empty_url),
+                    [".st-key-a .js-line", ".st-key-b .js-line"],
+                ),
+                "as the page opens": (page := visit(browser, f"{app_url}/gaussian_process"), [joined]),
+                # Another input, so that this visitor shares no cached answer with the first.
+                "with the Histogram tab open": (
+                    visit(browser, f"{app_url}/gaussian_process?view=Histogram&input=normal,0.1,2"),
+                    [joined, histogram],
+                ),
+            }
+            rounds = [[slider_to_redraw(*each) for each in pages.values()] for _ in range(MOVES)]
+            medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
+            print(f"slider to redraw, median of {MOVES}")
+            for name, median in zip(pages, medians, strict=True):
+                print(f"  {name}: {median:.0f} ms ({median / medians[0]:.2f}×)", flush=True)
             print(f"2,000 rows, from upload to the fitted figure: {upload_to_redraw(page):.1f} s")
 
 

@@ -4,7 +4,7 @@ import streamlit as st
 
 from uncertainty_lab.workbench import links
 from uncertainty_lab.workbench.answer import show_answer
-from uncertainty_lab.workbench.controls import explained, show_notices, tighten_page
+from uncertainty_lab.workbench.controls import explained, show_notices, start_engine, tighten_page
 from uncertainty_lab.workbench.sheet import (
     SYNTAX,
     Sheet,
@@ -48,6 +48,8 @@ with right, explained():
     if correlations is None:
         st.info("The result appears here once the marked mistake is mended.", icon=":material/edit:")
     else:
+        with st.container():
+            start_engine()
         show_answer(sheet, correlations)
 
 links.write(sheet.parameters(), sheet.defaults())

@@ -3,7 +3,7 @@
 import streamlit as st
 
 from uncertainty_lab.workbench import bench_link, links
-from uncertainty_lab.workbench.controls import control, explained, show_notices, tighten_page
+from uncertainty_lab.workbench.controls import control, explained, show_notices, start_engine, tighten_page
 from uncertainty_lab.workbench.forecast import Settings, forecast
 from uncertainty_lab.workbench.propagation import propagation
 
@@ -35,6 +35,9 @@ with st.container(horizontal=True, vertical_alignment="center", horizontal_align
         key="mode",
         help="Pass one uncertain input through the model, or feed the output back to forecast a series.",
     )
+
+with st.container():
+    start_engine()
 
 if state["gp_mode"] == "input":
     propagation(state["bench"])

@@ -54,6 +54,8 @@ def line(method: str, x: Any, y: Any, **more: Any) -> dict[str, Any]:
 def figure(traces: Sequence[dict[str, Any]], x: str, y: str, height: int = 330, **layout: Any) -> go.Figure:
     for axis, title in (("xaxis", x), ("yaxis", y)):
         layout[axis] = {"title": {"text": theme.plotly_text(title)}, **layout.get(axis, {})}
+    # On a phone the toolbar is always shown, and would cover the legend.
+    layout["modebar"] = {"orientation": "v", "remove": ["zoom", "pan", "zoomin", "zoomout", "toimage"]}
     return go.Figure(traces, theme.layout(height, showlegend=len(traces) > 1, **layout))
 
 

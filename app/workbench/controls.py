@@ -11,7 +11,7 @@ from typing import Any
 import streamlit as st
 
 from uncertainty_lab.theme import markdown_text
-from utpa_sim import UncertaintyError
+from utpa_sim import UncertaintyError, warm_up
 
 Change = Callable[[Any], object]
 
@@ -129,10 +129,19 @@ def show_notices(notices: Sequence[str]) -> None:
         st.info("  \n".join(map(markdown_text, notices)), icon=":material/info:")
 
 
+@st.cache_resource(
+    max_entries=1, show_spinner="Starting the engine. After an install, this takes half a minute."
+)
+def start_engine() -> None:
+    warm_up()
+
+
 def tighten_page() -> None:
-    """Streamlit's top margin would push the figure off a projector's first screen."""
+    """Keep the figure on a projector's first screen, and tables within a phone's width."""
     st.html(
-        "<style>[data-testid=stMainBlockContainer] {padding: 4.2rem clamp(1rem, 3vw, 3rem) 3rem}"
-        "[data-testid=stSidebarHeader] {height: 2.5rem; margin-bottom: 0}"
-        "[data-testid=stSidebar] [data-testid=stVerticalBlock] {gap: 0.55rem}</style>"
+        "<style>[data-testid=stMainBlockContainer] {padding: 4.2rem clamp(1rem, 3vw, 3rem) "
+        "3rem}[data-testid=stSidebarHeader] {height: 2.5rem; margin-bottom: 0}[data-testid=stSidebar] "
+        "[data-testid=stVerticalBlock] {gap: 0.55rem}[data-testid=stMarkdownContainer]:has(> table) "
+        "{overflow-x: auto; white-space: nowrap}[data-testid=stMarkdownContainer] > table :is(tr, th, td) "
+        "{border-inline: 0; font-size: 0.9rem}</style>"
     )

@@ -5,7 +5,6 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -104,7 +103,7 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
 
 def _scores(fans: dict[str, Fan]) -> None:
     rows = {
-        report.TITLES[method]: {
+        method: {
             "truth inside the 95 % band": f"{100 * fan.coverage():.0f} %",
             "score (CRPS; lower is better)": f"{fan.score():.3g}",
             "sd at the last step": f"{fan.distributions[-1].std():.3g}",
@@ -112,7 +111,7 @@ def _scores(fans: dict[str, Fan]) -> None:
         }
         for method, fan in fans.items()
     }
-    st.table(pd.DataFrame(rows).T, border="horizontal")
+    panels.table(rows)
     st.caption(
         "These score one forecast, so a band that is too narrow can be lucky: move the start to try others. "
         f"The fan was computed by: {fans['utpa'].distributions[-1].method}."

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import pandas as pd
 import streamlit as st
 
 import utpa_sim as ut
@@ -20,6 +19,14 @@ def tabs(panels: Mapping[str, Callable[[], object]]) -> None:
         if tab.open:
             with tab, explained():
                 draw()
+
+
+def table(rows: Mapping[str, Mapping[str, str]]) -> None:
+    """Figures by method, as one piece of Markdown: `st.table` takes the browser 50 ms longer to draw."""
+    columns = list(next(iter(rows.values())))
+    lines = [["method", *columns], [":--", *["--:"] * len(columns)]]
+    lines += [[report.TITLES[method], *row.values()] for method, row in rows.items()]
+    st.markdown("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
 
 
 def captioned(caption: str, figure: Any, key: str) -> None:
@@ -66,8 +73,9 @@ def threshold(
             key="threshold",
             help="A limit that matters to you, in the result's units.",
         )
-        passing = {report.TITLES[method]: f"{100 * d.sf(value):.4g} %" for method, d in distributions.items()}
-        st.table(pd.DataFrame({"probability above it": passing}), border="horizontal")
+        table(
+            {key: {"probability above it": f"{100 * d.sf(value):.4g} %"} for key, d in distributions.items()}
+        )
     with right:
         caption = "A decision often hangs on one such number, and a normal curve can get it badly wrong."
         captioned(caption, charts.exceedance(distributions, name, value), "exceedance")
@@ -76,7 +84,7 @@ def threshold(
 def summary_table(distributions: Distributions, level: float, extra: Mapping[str, Mapping[str, str]]) -> None:
     scale = report.spread(next(iter(distributions.values())))
     rows = {
-        report.TITLES[method]: {
+        method: {
             "mean": report.number(each.mean(), scale),
             "sd": report.number(each.std(), scale),
             f"{100 * level:g} % interval": report.interval_text(each.interval(level), scale),
@@ -84,7 +92,7 @@ def summary_table(distributions: Distributions, level: float, extra: Mapping[str
         }
         for method, each in distributions.items()
     }
-    st.table(pd.DataFrame(rows).T, border="horizontal")
+    table(rows)
 
 
 def exports(

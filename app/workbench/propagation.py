@@ -69,15 +69,18 @@ def _actions(bench: Bench) -> None:
 
 
 def _histogram(outcomes: dict[str, Outcome], name: str) -> None:
-    distributions = results.distributions(outcomes)
-    caption = (
-        "The output, upright. The truth comes from slow, exact quadrature; moment matching keeps only its "
-        "mean and sd."
+    caption = "The output, upright and larger. Drag across it to zoom, or click a name to hide that method."
+    panels.captioned(caption, charts.histogram(results.distributions(outcomes), name), "histogram")
+
+
+def _summary(outcomes: dict[str, Outcome]) -> None:
+    st.caption(
+        "The truth comes from slow, near-exact quadrature. Moment matching gets its mean and sd right and "
+        "nothing else. The error, W1, is how far on average the probability must move to match the truth."
     )
-    panels.captioned(caption, charts.histogram(distributions, name), "histogram")
     errors = {method: f"{each.error:.2g}" for method, each in outcomes.items() if method != "quadrature"}
     times = {method: report.duration(each.seconds) for method, each in outcomes.items()}
-    panels.summary_table(distributions, 0.95, {"error (W1)": errors, "time": times})
+    panels.summary_table(results.distributions(outcomes), 0.95, {"error (W1)": errors, "time": times})
 
 
 def _race(bench: Bench) -> None:
@@ -121,6 +124,7 @@ def propagation(bench: Bench) -> None:
     distributions, name = results.distributions(outcomes), bench.study.data.names[-1]
     panels.tabs(
         {
+            "Summary": lambda: _summary(outcomes),
             "Histogram": lambda: _histogram(outcomes, name),
             "CDF": lambda: panels.cdf(distributions, name),
             "Tails": lambda: panels.tails(distributions, name),

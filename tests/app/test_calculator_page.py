@@ -21,10 +21,15 @@ def headline(app):
     return [metric.value for metric in app.metric]
 
 
+def sd_by_method(app):
+    text = next(each.value for each in app.markdown if each.value.startswith("| method"))
+    return {cells[1].strip(): float(cells[3]) for cells in (row.split("|") for row in text.splitlines()[2:])}
+
+
 def test_it_opens_on_the_resistors_with_help_on_every_control():
     app = visit()
     assert headline(app) == ["0.6511", "0.1347", "[0.4133, 0.8838]"]
-    assert list(app.table[0].value.index) == ["UTPA", "Monte Carlo", "First order"]
+    assert list(sd_by_method(app)) == ["UTPA", "Monte Carlo", "First order"]
     assert any(text.value.startswith("**a matters most") for text in app.markdown)
     kinds = (app.text_area, app.text_input, app.select_slider, app.selectbox, app.button)
     assert [widget.label for kind in kinds for widget in kind if not widget.help] == []
@@ -34,7 +39,7 @@ def test_every_preset_agrees_with_monte_carlo():
     app = visit()
     for name, model in MODELS.items():
         headline(app.selectbox(key="model").set_value(name).run())
-        sd = app.table[0].value["sd"].astype(float)
+        sd = sd_by_method(app)
         assert sd["UTPA"] == pytest.approx(sd["Monte Carlo"], rel=0.02)
         assert model.lesson in [text.value for text in app.markdown]
 

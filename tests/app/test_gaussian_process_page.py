@@ -2,6 +2,7 @@ import json
 from importlib.resources import files
 
 import numpy as np
+import pandas as pd
 import pytest
 from streamlit.testing.v1 import AppTest
 
@@ -30,7 +31,9 @@ def labelled(widgets, label):
 
 def figures(app):
     assert not sound(app).error
-    return app.table[0].value
+    text = next(each.value for each in app.markdown if each.value.startswith("| method"))
+    header, _, *rows = ([cell.strip() for cell in line.split("|")[1:-1]] for line in text.splitlines())
+    return pd.DataFrame(rows, columns=header).set_index("method")
 
 
 def plain(alert):
@@ -135,7 +138,7 @@ def test_bad_parameters_are_ignored_by_name(parameters):
 )
 def test_absurd_settings_give_a_result_or_a_message(parameters):
     app = visit(**parameters)
-    assert app.table or app.error
+    assert app.error or len(figures(app)) == 4
 
 
 def test_the_chance_of_passing_a_threshold_by_each_method():

@@ -124,7 +124,7 @@ def test_kernels_fit_views_and_exports(page):
     assert float(parameter(page, "noise")) < 0.003
     redraw(page, lambda: choose(page, "Example", "The paper's problem"))
 
-    for name in ("CDF", "Tails", "Atoms", "Error against time", "Threshold"):
+    for name in ("Histogram", "CDF", "Tails", "Atoms", "Error against time", "Threshold"):
         expect(open_tab(page, name).locator(".scatterlayer .trace").first).to_be_attached()
     page.get_by_role("spinbutton", name="Threshold").fill("1.52935")
     page.keyboard.press("Enter")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -10,6 +11,8 @@ import utpa_sim as ut
 from utpa_sim.studies._study import Study
 
 T = TypeVar("T")
+
+_warm_up_once = cache(ut.warm_up)
 
 _QUICK_SECONDS = 0.01
 _SIZES: dict[str, list[dict[str, int]]] = {
@@ -32,7 +35,7 @@ class Outcome(NamedTuple):
 
 def timed(work: Callable[[], T]) -> tuple[T, float]:
     """A result and its wall-clock seconds. Quick work is timed twice, as one run is mostly noise."""
-    ut.warm_up()
+    _warm_up_once()
     best = np.inf
     for _ in range(2):
         start = time.perf_counter()
