@@ -11,7 +11,7 @@ import numpy as np
 from utpa_sim._support import real_array
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Uncertain, term_of
-from utpa_sim.engine.graph import CURVED, STEP
+from utpa_sim.engine.graph import CURVED, STEP, Node
 from utpa_sim.errors import UncertaintyError, UnsupportedError
 
 
@@ -132,6 +132,15 @@ def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
     return np.moveaxis(a, 0, axis)
 
 
+def _sort(a: Any) -> Any:
+    if a.ndim != 1:
+        raise UnsupportedError("only an uncertain vector can be sorted, or have a median")
+    scalars = tuple(map(terms.as_node, terms.entries(term_of(a))))
+    return Uncertain(
+        Node(lambda *x: np.sort(np.broadcast_arrays(*x), 0), scalars, CURVED, a.shape, 20.0 * len(a))
+    )
+
+
 def _solve(a: Any, b: Any) -> Any:
     if isinstance(a, Uncertain):
         raise UnsupportedError("np.linalg.solve needs a plain matrix; only the right side may be uncertain")
@@ -175,6 +184,8 @@ for _function, _implementation in {
     np.outer: lambda a, b: np.ravel(_lift(a))[:, None] * np.ravel(_lift(b)),
     np.trace: lambda a: np.sum(np.diagonal(a), -1),
     np.diff: _diff,
+    np.sort: _sort,
+    np.median: lambda a: _mean(_sort(a)[(a.size - 1) // 2 : a.size // 2 + 1]),
     np.linalg.norm: _norm,
     np.linalg.solve: _solve,
     np.append: lambda arr, values: np.concatenate([np.ravel(_lift(arr)), np.ravel(_lift(values))]),

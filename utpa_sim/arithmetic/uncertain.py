@@ -66,6 +66,11 @@ def _method(function: Any) -> Callable[..., "Uncertain"]:
     return method
 
 
+def _under_condition(value: Any, event: Any) -> Any:
+    """The engine drops the points where the event fails. Where it is undefined, so is the value."""
+    return value + 0 * event
+
+
 class Uncertain:
     """A random value, or an array of them. Arithmetic records an expression; `evaluate` computes it.
 
@@ -124,9 +129,7 @@ class Uncertain:
             raise UncertaintyError("the condition must be one event: combine several with np.all or &")
         event_node = terms.as_node(condition)
         return Uncertain(
-            terms.each(
-                lambda x: Node(lambda value, _: value, (terms.as_node(x), event_node), GIVEN), (self._term,)
-            )
+            terms.each(lambda x: Node(_under_condition, (terms.as_node(x), event_node), GIVEN), (self._term,))
         )
 
     @property

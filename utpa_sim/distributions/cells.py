@@ -30,6 +30,7 @@ def quantise(table: Table, size: int) -> Cells:
     cells = table.quantised.get(size)
     if cells is None:
         cells = table.quantised[size] = _quantise(table, size)
+        cells.positions.setflags(write=False)  # users' functions see them
     return cells
 
 

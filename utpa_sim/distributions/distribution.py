@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim._support import Floats, finite_array, finite_number, generator, real_array, shares
-from utpa_sim.distributions import laws, shape, ttr, ux
+from utpa_sim.distributions import density, laws, shape, ttr, ux
 from utpa_sim.distributions.table import Table
 from utpa_sim.errors import UncertaintyError, whole_number
 
@@ -135,7 +135,7 @@ class Distribution:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        return shape.density_curve(self._table, self._resolution)
+        return density.density_curve(self._table, self._resolution)
 
     def pdf(self, t: Any) -> Any:
         """The density of the continuous part; for samples and discrete values, a histogram's."""
@@ -171,7 +171,7 @@ class Distribution:
         if prominence is None:
             is_fine = self._resolution >= 256 and not self.is_discrete
             prominence = 0.01 if is_fine else 0.1
-        return shape.modes(self._table, self._resolution, finite_number("prominence", prominence))
+        return density.modes(self._table, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
         """Densities and edges, from the CDF. The default range leaves out 0.05 % on each side."""
@@ -191,6 +191,10 @@ class Distribution:
         lengths = [whole_number("size", n, 0, 10**8) for n in np.ravel([] if size is None else size)]
         whole_number("size", math.prod(lengths), 0, 10**8)
         return self._table.ppf(generator(random_state).random(lengths))[()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For sending to another process, which cannot take the expression behind the error estimate."""
+        return {**vars(self), "error": self.error, "_estimate_error": None}
 
     def __repr__(self) -> str:
         low, high = self.interval(0.95)

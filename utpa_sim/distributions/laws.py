@@ -1,6 +1,7 @@
 """Tables of the standard distributions, and of any SciPy distribution."""
 
 import math
+import threading
 import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache
@@ -15,6 +16,7 @@ from utpa_sim.errors import TooLargeError, UncertaintyError
 
 Curve = Callable[[Floats], Any]
 _MOST_POINTS = 2**21
+_silencing = threading.RLock()  # the warning filters are global, so two threads must not swap them at once
 _SLOW_QUANTILES = {"rv_generic", "rv_continuous", "ksone_gen", "kstwo_gen"}
 
 
@@ -105,7 +107,7 @@ def of_scipy(frozen: Any) -> Table:
         raise UncertaintyError(f"expected a SciPy distribution of one variable, not {frozen!r:.60}")
     ppf, isf = (frozen.ppf, frozen.isf) if hasattr(frozen, "ppf") else (frozen.icdf, frozen.iccdf)
     family = getattr(frozen, "dist", frozen)
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+    with _silencing, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         try:
             median = ppf(0.5)
         except TypeError:

@@ -92,40 +92,56 @@ def sobol_draws(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Dr
 
 
 def at_points(
-    outputs: Sequence[Node], leaves: list[Node], operations: list[Node], draw: Draw, n: int
+    outputs: Sequence[Node], leaves: list[Node], operations: list[Node], draw: Draw, n: int, layers: int = 1
 ) -> Floats:
-    """One row for each output, at those of n points where every condition holds."""
+    """One row for each output, at those points where every condition holds.
+
+    With several layers, `draw` gives arrays of shape (layers, count) or (1, count).
+    """
     expiry, held = lifetimes(operations, outputs)
-    step = min(2**15, 1 << max(0, (WORKING_FLOATS // (held + 2 * len(leaves))).bit_length() - 1))
-    results, filled = np.empty((len(outputs), n)), 0
+    room = WORKING_FLOATS // (layers * (held + 2 * len(leaves)))
+    step = min(2**15 // layers, 1 << max(0, room.bit_length() - 1))
+    results, filled = np.empty((len(outputs), n * layers)), 0
     for start in range(0, n, step):
         count = min(step, n - start)
+        shape = (layers, count) if layers > 1 else (count,)
         values = dict(zip(leaves, draw(count), strict=True))
-        kept = run(operations, values, 1, expiry)
-        stop = filled + (count if kept is None else int(kept.sum()))
+        kept = run(operations, values, len(shape), expiry)
         for row, output in zip(results, outputs, strict=True):
-            row[filled:stop] = values[output] if kept is None else values[output][kept]
-        filled = stop
+            block = np.broadcast_to(values[output], shape)
+            block = block.ravel() if kept is None else block[np.broadcast_to(kept, shape)]
+            row[filled : filled + len(block)] = block
+        filled += len(block)
     return results[:, :filled]
 
 
-def weighted(stage: Stage, sources: list[Source], n: int, seed: int) -> tuple[Floats, Floats | None]:
+def weighted(
+    stage: Stage, sources: list[Source], layers: int, n: int, seed: int
+) -> tuple[Floats, Floats | None]:
     """The root's values over a design that visits the long tails more often, and the weights that undo that.
 
     Every weight makes the integrand rougher, so with many sources only the heaviest tails get one.
     """
     reach = [0.0 if source.table.is_discrete else source.table.reach for source in sources]
-    enough, most = (10.0, 4) if len(sources) <= 4 else (40.0, 3 if len(sources) <= 12 else 0)
+    enough, most = (10.0, 3) if len(sources) <= 3 else (40.0, 3 if len(sources) <= 12 else 0)
     warped = sorted((k for k in range(len(sources)) if reach[k] > enough), key=lambda k: -reach[k])[:most]
-    levels = _sobol_levels(len(sources), seed, n)
+    levels = _sobol_levels(len(sources), seed, n * layers)
+    light = [k for k in range(len(sources)) if not stage.heavy >> k & 1] if layers > 1 else []
 
     def draw(count: int) -> list[Floats]:
-        rows, weights = levels(count), np.ones(count)
+        rows = [*levels(count)[:, None]] if light else [*levels(count)]
+        for place, k in enumerate(light):
+            # Over the layers, the light sources step through a small lattice that each point shifts.
+            rows[k] = (rows[k] + np.arange(layers)[:, None] * (1, 7, 3, 5)[place % 4] / layers) % 1
+        weights = np.ones(count)
         for k in warped:
-            weights *= 6 * rows[k] * (1 - rows[k])
-            rows[k] *= rows[k] * (3 - 2 * rows[k])
-        return [*map(_quantiles, sources, rows), weights]
+            weights = weights * (6 * rows[k] * (1 - rows[k]))
+            rows[k] = rows[k] * rows[k] * (3 - 2 * rows[k])
+        values = [_quantiles(s, row.ravel()).reshape(row.shape) for s, row in zip(sources, rows, strict=True)]
+        return [*values, weights]
 
     weight = Node(np.ones, ())
-    values, weights = at_points([stage.root, weight], [*stage.leaves, weight], stage.operations, draw, n)
+    values, weights = at_points(
+        [stage.root, weight], [*stage.leaves, weight], stage.operations, draw, n, layers
+    )
     return values, weights if warped else None

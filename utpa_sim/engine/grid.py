@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -110,18 +111,28 @@ def _values(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
             positions = source.loc + positions
         inputs[leaf] = positions[_along(place, dimensions)]
         place += len(positions) > 1
-    if math.prod(shape) * stage.width * len(stage.operations) < WORKING_FLOATS // 4:
-        kept = run(stage.operations, inputs, dimensions)
-        return np.ascontiguousarray(inputs[stage.root]), kept
+    if not stage.jumps and math.prod(shape) * stage.width * len(stage.operations) < WORKING_FLOATS // 4:
+        run(stage.operations, inputs, dimensions)
+        return np.ascontiguousarray(inputs[stage.root]), None
+    return _values_in_blocks(stage, inputs, shape)
+
+
+def _values_in_blocks(stage: Stage, inputs: dict[Node, Any], shape: list[int]) -> tuple[Floats, Any]:
     expiry, held = lifetimes(stage.operations, [stage.root])
+    steps = shape.copy()
+    while held * math.prod(steps) > WORKING_FLOATS and max(steps) > 1:
+        longest = steps.index(max(steps))
+        steps[longest] = (steps[longest] + 1) // 2
     values, all_kept = np.empty(shape), None
-    step = max(1, WORKING_FLOATS // (held * math.prod(shape[:-1])))
-    for start in range(0, shape[-1], step):
-        block = slice(start, start + step)
-        part = {leaf: x[..., block] if x.shape[-1] > 1 else x for leaf, x in inputs.items()}
-        kept = run(stage.operations, part, dimensions, expiry)
-        values[..., block] = part[stage.root]
+    cuts = [[slice(k, k + step) for k in range(0, n, step)] for n, step in zip(shape, steps, strict=True)]
+    for block in product(*cuts):
+        part = {
+            leaf: x[tuple(cut if n > 1 else slice(None) for cut, n in zip(block, x.shape, strict=True))]
+            for leaf, x in inputs.items()
+        }
+        kept = run(stage.operations, part, len(shape), expiry)
+        values[block] = part[stage.root]
         if kept is not None:
             all_kept = np.empty(shape, bool) if all_kept is None else all_kept
-            all_kept[..., block] = kept
+            all_kept[block] = kept
     return values, all_kept

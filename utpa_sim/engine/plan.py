@@ -7,26 +7,17 @@ import numpy as np
 
 from utpa_sim.engine.graph import COMPARE, LINEAR, MIXTURE, SOURCE, STEP, Node, walk
 
+_HEAVY = 1500.0  # nanoseconds a point
+
 
 class Stage:
     """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages.
 
     `curved` has a bit for each leaf, set if it passes through a curved function. `jumps` tells whether any
     operation is discontinuous, and `width` is the most entries in any value. `joint_cost` is that of the
-    operations that read several leaves, and `single_cost` that of the rest.
+    operations that read several leaves, and `single_cost` that of the rest. `heavy_cost` is that of the
+    dearest operations alone, and `heavy` has the bits of the leaves that they read.
     """
-
-    __slots__ = (
-        "curved",
-        "joint_cost",
-        "jumps",
-        "leaves",
-        "needs_no_cut",
-        "operations",
-        "root",
-        "single_cost",
-        "width",
-    )
 
     def __init__(self, root: Node, stop: Container[Node] = ()) -> None:
         self.root = root
@@ -37,6 +28,7 @@ class Stage:
             reads[leaf], bit = bit, bit << 1 if bit < 2**60 else 3 << 60
         curved, jumps, bends_jointly, width, uses = 0, False, False, 1, 0
         single_cost = joint_cost = 0.0
+        self.heavy, self.heavy_cost = 0, 0.0
         for node in operations:
             bits = 0
             for arg in node.args:
@@ -53,6 +45,9 @@ class Stage:
                 curved |= bits
                 jumps = jumps or node.kind >= STEP
                 bends_jointly = bends_jointly or joint > 0
+            if node.cost > _HEAVY:
+                self.heavy |= bits
+                self.heavy_cost += node.cost
             if node.shape:
                 width = max(width, math.prod(node.shape))
         self.curved, self.jumps, self.width = curved, jumps, width

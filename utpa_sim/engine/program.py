@@ -31,7 +31,7 @@ def run(
                 args.append(arg if isinstance(arg, float) else arg.reshape(arg.shape + (1,) * axes))
         values[node] = node.function(*args)
         if node.kind == GIVEN:
-            holds = np.abs(args[1]) > 0
+            holds = args[1] != 0
             kept = holds if kept is None else kept & holds
         if expiry:
             for done in next(spent):

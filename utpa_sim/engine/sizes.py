@@ -9,11 +9,13 @@ from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 LARGEST_R = 8192
 MOST_CELLS = 2**22
 MOST_POINTS = 2**20
+LAYERS = 16
 _VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
 
 # Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.
 _CELL_COST = 30.0
-_COMFORTABLE_WORK = 7e8
+# Accuracy comes first: the smaller the default r already is, the longer a wait it takes to halve it again.
+_PATIENCE = {1024: 2e8, 512: 8e8, 256: 4e9, 128: 3e10, 64: 3e10}
 _MOST_WORK = 3e11
 
 
@@ -32,12 +34,23 @@ def design_size(r: int) -> int:
     return max(r * r, 1024) if r <= 256 else min(r * 512, MOST_POINTS)
 
 
+def design_shape(stage: Stage, r: int) -> tuple[int, int]:
+    """Layers and points. If some sources avoid the heavy operations, they alone vary from layer to layer."""
+    n, count = design_size(r), len(stage.leaves)
+    if not stage.heavy or count > 60 or stage.heavy.bit_count() == count:
+        return 1, n
+    return LAYERS, max(n // LAYERS, min(n // 4, 16384))
+
+
 def work(stages: list[Stage], r: int) -> float:
     total = 0.0
     for stage in stages:
         cost, count = stage.single_cost + stage.joint_cost, len(stage.leaves)
         if count > 2 or (count == 2 and stage.jumps):
-            total += design_size(r) * (4 * _CELL_COST + 20 * count + cost)
+            layers, points = design_shape(stage, r)
+            total += points * (
+                stage.heavy_cost + layers * (4 * _CELL_COST + 20 * count + cost - stage.heavy_cost)
+            )
         elif count == 2:
             first, second = plane_sizes(r, False)
             total += first * (stage.single_cost + second * (stage.joint_cost + _CELL_COST))
@@ -66,8 +79,7 @@ def check_work(nanoseconds: float, remedy: str) -> None:
 def choose_r(stages: list[Stage], r: Any) -> int:
     if r is None:
         r = DEFAULT_R
-        # Accuracy comes first: the smaller r already is, the longer a wait it takes to shrink it again.
-        while r > 32 and work(stages, r) > _COMFORTABLE_WORK * (1 if r > 256 else 6 if r > 128 else 40):
+        while r in _PATIENCE and work(stages, r) > _PATIENCE[r]:
             r //= 2
     else:
         r = check_r(r)

@@ -15,7 +15,7 @@ from utpa_sim.engine.graph import COMPARE, GIVEN, MIXTURE, STEP, Node, Source
 from utpa_sim.engine.grid import NOWHERE, Axis, on_grid
 from utpa_sim.engine.plan import Stage, slope_of
 from utpa_sim.engine.program import run, takes_steps
-from utpa_sim.engine.sizes import MOST_CELLS, design_size, line_size, plane_sizes
+from utpa_sim.engine.sizes import MOST_CELLS, design_shape, design_size, line_size, plane_sizes
 
 # A table, how it was computed, and how many pieces of density that supports.
 Outcome = tuple[Table, str, int]
@@ -61,7 +61,7 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed:
         sizes: Any = ()
         way, resolution = "exact", 1024
     elif len(smooth) == 1:
-        sizes = (min(line_size(r), 1 << max(4, (MOST_CELLS // 4 // cells).bit_length() - 1)),)
+        sizes = (min(line_size(r), 1 << max(4, (_room(r) // 4 // cells).bit_length() - 1)),)
         way, resolution = f"line of {sizes[0]:,} atoms", max(r // 2, 32)
         binning = ADAPTIVE if r >= 256 and binning == FINAL else binning
     elif len(smooth) > 2 or cells > 16 or (stage.jumps and _cuts_across(stage)):
@@ -76,8 +76,14 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed:
         axes.append((stage.leaves[k], sources[k], quantise(sources[k].table, sizes[place])))
     if axes[-1][2].is_discrete:
         axes.sort(key=lambda axis: not axis[2].is_discrete)
-    table = on_grid(stage, axes, 8 * r if r > 64 else max(4 * r, 128), binning, len(smooth) == 2 and r >= 256)
+    bins = max(4 * r, 128) if r < 256 and binning == FINAL else max(8 * r, 256)
+    table = on_grid(stage, axes, bins, binning, len(smooth) == 2 and r >= 256)
     return _on_design(stage, sources, r, seed) if table is None else (table, way, resolution)
+
+
+def _room(r: int) -> int:
+    """The most cells of a grid with discrete axes."""
+    return min(max(4 * r * r, 2**16), MOST_CELLS)
 
 
 @lru_cache(maxsize=256)
@@ -98,7 +104,7 @@ def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Ax
     """The sources that keep all their values, the smallest first while there is room; and the others' places."""
     counts = [len(s.table.masses) // 2 + 1 if s.table.is_discrete else math.inf for s in sources]
     rest = sorted(range(len(sources)), key=counts.__getitem__)
-    room = MOST_CELLS if stage.joint_cost < 1000 else design_size(r)
+    room = _room(r) if stage.joint_cost < 1000 else design_size(r)
     axes: list[Axis] = []
     while rest:
         count, others = counts[rest[0]], math.prod(min(counts[k], r // 2) for k in rest[1:3])
@@ -112,8 +118,8 @@ def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Ax
 
 
 def _on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcome:
-    n = design_size(r)
-    values, weights = design.weighted(stage, sources, n, seed)
+    layers, n = design_shape(stage, r)
+    values, weights = design.weighted(stage, sources, layers, n, seed)
     discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.table.is_discrete]
     if takes_steps(stage.operations, discrete, stage.root):
         table = scatter.empirical(values, weights)
@@ -121,8 +127,8 @@ def _on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcom
         table = scatter.interpolated(values, weights, 4 * max(r, 64))
     return (
         table,
-        f"Sobol design of {n:,} points in {len(sources)} dimensions",
-        round(len(values) ** (1 / 3)) + 8,
+        f"Sobol design of {n * layers:,} points in {len(sources)} dimensions",
+        round((len(values) / layers**0.5) ** (1 / 3)) + 8,
     )
 
 

@@ -16,7 +16,8 @@ from utpa_sim.gp.posterior import factorise, row_blocks, solve
 
 _SEARCH_ROWS = 400  # every start is climbed on this many rows
 _FINAL_ROWS = 2500  # and the best of them on this many
-_LENGTHS = (0.5, 0.05, 2.0, 0.15, 0.015, 6.0)  # starting length scales, in standard deviations of the input
+# Starting length scales, in standard deviations of the input.
+_LENGTHS = (0.6, 0.1, 0.012, 2.0, 0.25, 0.035)
 
 
 def likelihood_and_gradient(kernel: Kernel, noise: float, inputs: Floats, y: Floats) -> tuple[float, Floats]:
@@ -106,9 +107,10 @@ def best_settings(
 
     starts = [vector(kernel, noise)]
     for k in range(restarts):
-        length = _LENGTHS[k % len(_LENGTHS)] * 1.3 ** (k // len(_LENGTHS))
-        guess = _at_data_scale(kernel, inputs, size, length, None if k % 3 == 2 else period)
-        starts.append(vector(guess, 0.1 * (float(np.var(y)) or size)))
+        # Points lie further apart in more dimensions, so short length scales are of less use there.
+        length = (_LENGTHS[k % len(_LENGTHS)] * 1.3 ** (k // len(_LENGTHS))) ** (1 / inputs.shape[1])
+        guess = _at_data_scale(kernel, inputs, size, length, None if k % 4 == 3 else period)
+        starts.append(vector(guess, min(0.1, length / 4) * (float(np.var(y)) or size)))
     typical = vector(_at_data_scale(kernel, inputs, size, 1.0, period), size)
     low, high = np.minimum(typical - 14, starts[0]), np.maximum(typical + 12, starts[0])
     low[-1] = math.log(1e-10 * size)
@@ -161,6 +163,6 @@ def best_settings(
     peaks = [climb(start, few, budget, (marks[k], marks[k + 1])) for k, start in enumerate(starts)]
     theta = max([*peaks, starts[0]], key=likelihood)
     if share < 1:
-        theta = climb(theta, many, int(np.clip(20 * (2000 / len(many)) ** 2.5, 15, 100)), (share, 1.0))
+        theta = climb(theta, many, int(np.clip(16 * (2000 / len(many)) ** 2.5, 12, 100)), (share, 1.0))
     progress(1.0)
     return unpack(theta)

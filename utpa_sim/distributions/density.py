@@ -1,0 +1,130 @@
+"""A table's density, and its peaks."""
+
+from typing import Any
+
+import numpy as np
+
+from utpa_sim._support import Floats
+from utpa_sim.distributions.table import Table
+
+_CAP = 0.97  # a peak's cap is the part above this share of its height
+
+
+def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: bool) -> Any:
+    """The knots between which the density is estimated."""
+    below = np.concatenate(([0.0], np.cumsum(masses)))
+    below /= below[-1]
+    # Even steps in arcsin √p have equal sampling noise; the geometric steps follow the tails.
+    body = np.sin(np.linspace(0, np.pi / 2, resolution + 1)) ** 2
+    tail = np.geomspace(1e-12, body[8], resolution // 4 + 2)[: -1 if follow_tails else 0]
+    first, last = np.flatnonzero(masses)[[0, -1]].tolist()
+    wanted = np.unique(np.searchsorted(below, np.concatenate((body, tail, 1 - tail))))
+    # A piece that is both light and narrow would show only the ripple of the computation.
+    narrow = np.diff(np.interp([0.25, 0.75], below, knots))[0] / resolution
+    chosen = [first]
+    for k in wanted[(wanted > first) & (wanted <= last)].tolist():
+        if all(
+            knots[b] > knots[a] and (below[b] - below[a] > 0.5 / resolution or knots[b] - knots[a] > narrow)
+            for a, b in ((chosen[-1], k), (k, last + 1))
+        ):
+            chosen.append(k)
+    edges = np.array([*chosen, last + 1])
+    # A massless stretch is a gap if it fills most of its piece, or is wide and within the bulk.
+    held = np.flatnonzero(masses)
+    starts, stops = held[:-1] + 1, held[1:]
+    piece = np.searchsorted(edges, starts, side="right") - 1
+    lengths = knots[stops] - knots[starts]
+    is_gap = lengths > 0.5 * np.diff(knots[edges])[piece]
+    is_gap |= (lengths > 8 * narrow) & (np.abs(below[starts] - 0.5) < 0.49)
+    edges = np.unique(np.concatenate((edges, starts[is_gap], stops[is_gap])))
+    return edges[np.append(True, np.diff(knots[edges]) > 0)]
+
+
+@np.errstate(over="ignore", divide="ignore")
+def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
+    """The corners of a piecewise-linear density with about `resolution` pieces.
+
+    Point masses are left out, unless there is nothing else: then this is a histogram of them.
+    """
+    if table.is_discrete:
+        points, masses = table.points()
+        if len(points) == 1:
+            return points, np.zeros(1)
+        middles = points[:-1] + np.diff(points) / 2
+        knots = np.concatenate(([2 * points[0] - middles[0]], middles, [2 * points[-1] - middles[-1]]))
+        resolution = min(resolution, max(32, round(2 * len(points) ** (1 / 3))))
+    else:
+        knots, masses = table.knots, np.where(table.is_point, 0.0, table.masses)
+    chosen = _piece_edges(knots, masses, resolution, follow_tails=not table.is_discrete)
+    edges = knots[chosen]
+    widths = np.diff(edges)
+    heights = np.add.reduceat(masses, chosen[:-1]) / widths
+    # Each piece keeps its own mass and tilts towards its neighbours, so jumps stay sharp.
+    slopes = np.diff(heights) / ((widths[1:] + widths[:-1]) / 2)
+    tilt = np.zeros(len(widths))
+    if len(slopes) > 1:
+        left, right = np.append(slopes[1], slopes), np.append(slopes, slopes[-2])
+        # A piece far heavier than was asked for is one flat segment of the table, such as a uniform.
+        agree = (np.sign(left) * np.sign(right) > 0) & (heights * widths < 8 * masses.sum() / resolution)
+        tilt[agree] = widths[agree] / (1 / left[agree] + 1 / right[agree])
+    tilt = np.clip(tilt, -heights, heights)
+    return np.repeat(edges, 2)[1:-1], np.column_stack((heights - tilt, heights + tilt)).ravel()
+
+
+def _is_lattice(table: Table) -> bool:
+    """Whether the point masses are values in their own right, rather than samples of something smooth."""
+    masses = table.points()[1]
+    return table.is_discrete and (len(masses) <= 16 or masses.max() > max(4 * masses.min(), 1e-3))
+
+
+def modes(table: Table, resolution: int, prominence: float) -> Floats:
+    """Peaks that rise above their surroundings by `prominence` of their own height, and point masses."""
+    points, masses = table.points()
+    if _is_lattice(table):
+        peaks = _peaks(masses, masses, prominence, 0.0)
+        return np.concatenate([points[a:b][masses[a:b] >= masses[k] * (1 - 1e-9)] for k, a, b in peaks])
+    found = [] if table.is_discrete else points[masses > 1e-3].tolist()
+    if not table.is_discrete and masses.sum() > 1 - 1e-3 and found:
+        return np.array(found)
+    corners, values = density_curve(table, min(resolution, 192))
+    lows, highs, heights = corners[::2], corners[1::2], (values[::2] + values[1::2]) / 2
+    weights = heights * (highs - lows)
+    for k, first, last in _peaks(
+        heights, weights, prominence, 3 / len(masses) ** 0.5 if table.is_discrete else 0.0
+    ):
+        # The centre of the peak's cap is steadier than its highest piece, unless it is against a wall.
+        walls = first == 0 or heights[first - 1] == 0, last == len(heights) or heights[last] == 0
+        if walls[0] != walls[1]:
+            found.append(lows[first] if walls[0] else highs[last - 1])
+            continue
+        cap = ((heights - _CAP * heights[k]) * (highs - lows))[first:last]
+        found.append(np.dot(cap, (lows + highs)[first:last]) / (2 * cap.sum()))
+    found.sort()
+    return np.array(found)[
+        np.append(True, np.diff(found) > 1e-3 * (table.ppf(0.9) - table.ppf(0.1)) * (len(points) > 0))
+    ]
+
+
+def _peaks(heights: Floats, weights: Floats, prominence: float, noise: float) -> list[tuple[int, int, int]]:
+    """Each peak's place and the span of its cap. A peak must hold real mass above the saddle beside it."""
+    peaks = []
+    padded = np.concatenate(([0.0], heights, [0.0]))
+    for k in np.flatnonzero((heights > padded[:-2]) & (heights >= padded[2:])).tolist():
+        before = np.flatnonzero(heights[:k] >= heights[k])
+        after = np.flatnonzero(heights[k:] > heights[k]) + k
+        saddle = max(
+            heights[before[-1] : k].min() if len(before) else 0.0,
+            heights[k : after[0]].min() if len(after) else 0.0,
+        )
+        first, last = _span(heights, k, saddle)
+        excess = np.dot(weights[first:last], 1 - saddle / heights[first:last]) if last > first else 0.0
+        least = (3e-3 * prominence + noise / 4) * weights.sum()
+        if not len(before) + len(after) or (saddle < (1 - prominence) * heights[k] and excess > least):
+            peaks.append((k, *_span(heights, k, max(saddle, _CAP * heights[k]))))
+    return peaks
+
+
+def _span(heights: Floats, k: int, level: float) -> tuple[int, int]:
+    """The run around k that stays above the level."""
+    under = np.flatnonzero(heights <= level)
+    return int(under[under < k].max(initial=-1)) + 1, int(under[under >= k].min(initial=len(heights)))
