@@ -69,7 +69,7 @@ def _importance(answer: Answer) -> None:
     names = [" & ".join(group)[:40] for group in groups]
     st.markdown(
         f"**{theme.markdown_text(names[0])} matters most:** knowing it exactly would remove "
-        f"{100 * answer.shares[groups[0]]:.0f} % of the variance.",
+        f"{100 * answer.shares[groups[0]]:.0f}\u00a0% of the variance.",
         help="Sobol's total effects. They add up to more than 100 % where inputs act together, which "
         "first-order propagation cannot see. Correlated inputs count as one.",
     )

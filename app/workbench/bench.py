@@ -34,6 +34,7 @@ class Bench:
     paths: int = 0
     threshold: float | None = None
     notices: list[str] = field(default_factory=list)
+    wants_fit: bool = False
     answered: float | None = None  # The last message from the figure that has been acted on.
 
     @classmethod
@@ -46,7 +47,7 @@ class Bench:
         """Open a preset, or an uploaded table's study."""
         fresh = Bench(name, study, study.data) if study else Bench.of_preset(name)
         self.preset, self.study, self.original, self.axis = name, fresh.study, fresh.original, fresh.axis
-        self.n, self.threshold, self.notices = _first_n(self.study), None, []
+        self.n, self.threshold, self.notices, self.wants_fit = _first_n(self.study), None, [], False
         forget_ranges()
 
     def setter(self, name: str) -> Callable[[Any], None]:

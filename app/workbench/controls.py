@@ -6,6 +6,7 @@ A page's settings also change through presets, links, fitting and dragging, so n
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import streamlit as st
@@ -137,11 +138,4 @@ def start_engine() -> None:
 
 
 def tighten_page() -> None:
-    """Keep the figure on a projector's first screen, and tables within a phone's width."""
-    st.html(
-        "<style>[data-testid=stMainBlockContainer] {padding: 4.2rem clamp(1rem, 3vw, 3rem) "
-        "3rem}[data-testid=stSidebarHeader] {height: 2.5rem; margin-bottom: 0}[data-testid=stSidebar] "
-        "[data-testid=stVerticalBlock] {gap: 0.55rem}[data-testid=stMarkdownContainer]:has(> table) "
-        "{overflow-x: auto; white-space: nowrap}[data-testid=stMarkdownContainer] > table :is(tr, th, td) "
-        "{border-inline: 0; font-size: 0.9rem}</style>"
-    )
+    st.html(Path(__file__).with_name("page.css"))

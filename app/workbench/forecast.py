@@ -93,7 +93,7 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
     values = backtest.series.values
     for name, rows, symbol in (
         ("Known", values[max(0, start - max(steps // 2, 12)) : start], "circle"),
-        ("Held-out truth", values[start : start + steps], "circle-open"),
+        ("Held-out truth", values[start - 1 : start + steps], "circle-open"),
     ):
         marker = {"symbol": symbol, "size": 6}
         traces.append(charts.line("quadrature", *rows.T, name=name, mode="lines+markers", marker=marker))
@@ -104,16 +104,17 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
 def _scores(fans: dict[str, Fan]) -> None:
     rows = {
         method: {
-            "truth inside the 95 % band": f"{100 * fan.coverage():.0f} %",
-            "score (CRPS; lower is better)": f"{fan.score():.3g}",
-            "sd at the last step": f"{fan.distributions[-1].std():.3g}",
+            "in the 95 % band": f"{100 * fan.coverage():.0f} %",
+            "CRPS": f"{fan.score():.3g}",
+            "last sd": f"{fan.distributions[-1].std():.3g}",
             "time": report.duration(fan.seconds),
         }
         for method, fan in fans.items()
     }
     panels.table(rows)
     st.caption(
-        "These score one forecast, so a band that is too narrow can be lucky: move the start to try others. "
+        "An honest band holds about 95 % of the true values. The CRPS scores aim and width; lower is better. "
+        "This is one forecast, and a narrow band can be lucky: move the start to try others. "
         f"The fan was computed by: {fans['utpa'].distributions[-1].method}."
     )
 

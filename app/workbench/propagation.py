@@ -24,15 +24,10 @@ def _sidebar(bench: Bench) -> None:
         st.sidebar.expander("Your own table"),
     )
     with own, explained():
-        if table_controls.own_table(bench) and len(bench.study.data) > 2:
-            st.session_state["fit_wanted"] = True
-    if st.session_state.get("fit_wanted"):
+        table_controls.own_table(bench)
+    if bench.wants_fit:
         with progress:
-            try:
-                table_controls.fit(bench)
-            except UncertaintyError as error:
-                show_error(error)
-        st.session_state["fit_wanted"] = False
+            table_controls.fit(bench)
 
     with example:
         titles = {name: preset.title for name, preset in STUDIES.items()}
@@ -56,7 +51,7 @@ def _actions(bench: Bench) -> None:
         st.button(
             "Fit hyperparameters",
             icon=":material/auto_fix_high:",
-            on_click=lambda: st.session_state.update(fit_wanted=True),
+            on_click=lambda: setattr(bench, "wants_fit", True),
             help="Choose the kernel's settings and the noise that make the observations most likely.",
         )
         st.button(
@@ -88,7 +83,8 @@ def _race(bench: Bench) -> None:
         figure = charts.error_against_time(results.race(bench.study))
     caption = (
         "Measured just now, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
-        "with evenly spread points. The random methods show their mean error over three runs."
+        "with evenly spread points. The random methods show their mean error over three runs. A curve that "
+        "levels off has met the truth's own error."
     )
     panels.captioned(caption, figure, "race")
 

@@ -14,19 +14,19 @@ from utpa_sim.studies import Observations, Study
 def fit(bench: Bench) -> None:
     text = f"Fitting the hyperparameters to {len(bench.study.data):,} observations…"
     bar = st.progress(0.0, text)
-    try:
+    with explained():
         bench.study = bench.study.optimized(lambda done: bar.progress(min(done, 1.0), text))
-    finally:
-        bar.empty()
+    bench.wants_fit = False  # Not before: a rerun that interrupts the fit must start it again.
+    bar.empty()
     forget_ranges()
 
 
-def own_table(bench: Bench) -> bool:
-    """The uploader and the choice of columns. True when they have just put a new table on the bench."""
+def own_table(bench: Bench) -> None:
+    """The uploader and the choice of columns."""
     table = upload_table("Table of observations", "observations")
     if table is None:
         st.session_state.pop("observations.used", None)
-        return False
+        return
     names, key, output = input_and_output(table)
     y = st.selectbox("Output column", names, output, key=f"y.{key}", help="The quantity to predict.")
     others = [name for name in names if name != y]
@@ -42,7 +42,7 @@ def own_table(bench: Bench) -> bool:
     chosen = (table, *x, y)
     again = bench.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
     if st.session_state.get("observations.used") == chosen and not again:
-        return False
+        return
     columns, values, told = table.select(*x, y)
     notices = list(told)
     if len(values) > MAX_ROWS:
@@ -52,9 +52,8 @@ def own_table(bench: Bench) -> bool:
         )
         values = values[np.linspace(0, len(values) - 1, MAX_ROWS).round().astype(int)]
     bench.load(UPLOADED, Study.suited_to(Observations(columns, values)))
-    bench.notices = notices
+    bench.notices, bench.wants_fit = notices, len(values) > 2
     st.session_state["observations.used"] = chosen
-    return True
 
 
 def editor(bench: Bench) -> None:
@@ -66,7 +65,10 @@ def editor(bench: Bench) -> None:
     key = f"editor.{number}"
     st.session_state["editor"] = opened, bench.study.data, number
     frame = pd.DataFrame(opened.values, columns=[f"c{index}" for index in range(len(opened.names))])
-    labels = {f"c{index}": st.column_config.NumberColumn(name) for index, name in enumerate(opened.names)}
+    labels = {
+        f"c{index}": st.column_config.NumberColumn(name, format="%.9g")
+        for index, name in enumerate(opened.names)
+    }
     edited = st.data_editor(
         frame, key=key, num_rows="dynamic", column_config=labels, hide_index=True, height=300
     )

@@ -192,7 +192,7 @@ def test_a_column_of_samples_is_the_input():
 
 def test_forecasts_of_a_preset_and_of_an_upload():
     app = visit(mode="forecast", series="mackey-glass", steps="12")
-    spread = figures(app)["sd at the last step"].astype(float)
+    spread = figures(app)["last sd"].astype(float)
     assert spread["UTPA"] == pytest.approx(spread["Monte Carlo"], rel=0.1)
     assert spread["Uncertainty ignored"] < spread["UTPA"] / 2
     labelled(app.selectbox, "Series").set_value("upload").run()

@@ -128,7 +128,7 @@ def test_kernels_fit_views_and_exports(page):
         expect(open_tab(page, name).locator(".scatterlayer .trace").first).to_be_attached()
     page.get_by_role("spinbutton", name="Threshold").fill("1.52935")
     page.keyboard.press("Enter")
-    expect(page.get_by_role("row", name="Truth").last).to_contain_text("2.5 %")
+    expect(page.get_by_role("tabpanel").get_by_role("row", name="Truth")).to_contain_text("2.5 %")
 
     open_tab(page, "Export")
     assert download(page, "PNG").read_bytes().startswith(b"\x89PNG")

@@ -92,6 +92,8 @@ def test_limits():
         Formula("a+" * 1000 + "a")
     with pytest.raises(FormulaError, match="41 inputs"):
         Formula("+".join(f"x{i}" for i in range(41)))
+    with pytest.raises(FormulaError, match="more than 40 distributions"):
+        Calculation("a + b", dict.fromkeys("ab", f"mixture({', '.join(['N(0, 1)'] * 30)})"))
 
 
 @pytest.mark.parametrize(

@@ -57,6 +57,7 @@ SAVED_AS = {
     "header case and spaces": CLEAN.replace("year,débit", " YEAR , Débit "),
     "total and footnote": CLEAN + "Total,873.25\nSource: Cobb\n",
     "repeated header": CLEAN.replace("1873", "year,débit\n1873"),
+    "a stray control character": "Nile \x00 flow, at Aswan, 1871 to 1873\n" + CLEAN,
     "separator line": "sep=;\n" + EUROPEAN,
     "pandas index": ",year,débit\n0,1871,1120.5\n1,1872,963\n2,1873,-1210.25\n",
     "notes": 'year,note,débit\n1871,"a; b,\nc",1120.5\n1872,,963\n1873,5" gauge,-1210.25\n',

@@ -3,6 +3,7 @@
 import argparse
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -42,7 +43,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             stream.reconfigure(errors="backslashreplace")  # Some consoles cannot show ± or Greek.
     args = _arguments(sys.argv[1:] if argv is None else argv)
     try:
-        args.run(args)
+        # Overflow and undefined results are reported as notices, without Python's source lines.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            args.run(args)
     except UncertaintyError as error:
         _fail(error, 1)
     except MemoryError:

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 import utpa_sim as ut
-from utpa_sim.formula._formula import MAX_INPUTS, Formula, Quantity
-from utpa_sim.formula._parser import closest
+from utpa_sim.formula._formula import Formula, Quantity
+from utpa_sim.formula._parser import MAX_INPUTS, closest
 from utpa_sim.formula._script import Variables, script
 from utpa_sim.formula._sources import python_number
 from utpa_sim.formula._tokens import FormulaError, canonical_name
@@ -49,11 +49,12 @@ class Calculation:
                 hint = closest(name, spare) or f" Give one, such as {name}=10±0.5."
                 raise self.formula.error_at(name, f"{name} has no distribution.{hint}")
         self.notices += [f"The formula has no input {name!r}, so that was ignored." for name in spare]
-        self._quantities = {name: _quantity(name, given[name]) for name in self.formula.names}
+        self._quantities: dict[str, Quantity] = {}
+        for name in self.formula.names:
+            self._quantities[name] = _quantity(name, given[name])
+            if sum(each.distributions for each in (self.formula, *self._quantities.values())) > MAX_INPUTS:
+                raise FormulaError(f"The inputs hold more than {MAX_INPUTS} distributions in all.")
 
-        count = len(self.formula.sources) + sum(len(each.sources) for each in self._quantities.values())
-        if count > MAX_INPUTS:
-            raise FormulaError(f"The inputs hold {count} distributions; the limit is {MAX_INPUTS}.")
         sources = {name: each.source for name, each in self._quantities.items() if each.constant is None}
         sources |= self.formula.sources
         self.labels = tuple(sources)

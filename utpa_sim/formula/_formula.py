@@ -7,12 +7,10 @@ import numpy as np
 
 import utpa_sim as ut
 from utpa_sim.formula._functions import FUNCTIONS, OPERATORS, PRECEDENCE
-from utpa_sim.formula._parser import Parser
+from utpa_sim.formula._parser import MAX_INPUTS, Parser
 from utpa_sim.formula._script import Variables
 from utpa_sim.formula._sources import python_number
 from utpa_sim.formula._tokens import FormulaError
-
-MAX_INPUTS = 40
 
 _ATOM = max(PRECEDENCE.values()) + 1
 _LONGEST_PYTHON = 300
@@ -30,6 +28,7 @@ class Formula:
     def __init__(self, text: str) -> None:
         parser = Parser(text, self._is_distribution)
         self.text, self.output, self._result = text, parser.output or "result", parser.result
+        self.distributions = parser.distributions
         live = {parser.result}
         for index in range(parser.result, -1, -1):
             if index in live:

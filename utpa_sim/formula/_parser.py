@@ -14,6 +14,7 @@ from utpa_sim.formula._tokens import FormulaError, Token, tokenize
 from utpa_sim.tables import decimal_year
 
 MAX_DEPTH = 40
+MAX_INPUTS = 40
 
 _UNARY = PRECEDENCE["negative"]
 
@@ -45,7 +46,7 @@ class Parser:
         self.assigned: dict[str, int] = {}
         self._free: dict[str, int] = {}
         self._tokens = tokenize(text, for_distribution)
-        self._at = self._depth = 0
+        self._at = self._depth = self.distributions = 0
         if self._next.kind == "end":
             raise FormulaError(
                 "Give a distribution, such as 10 ± 0.5." if for_distribution else "Give a formula."
@@ -150,6 +151,9 @@ class Parser:
 
     def _source(self, family: str, args: list[float | Source], named: dict[str, float], start: int) -> int:
         end = self._tokens[self._at - 1].end
+        self.distributions += 1
+        if self.distributions > MAX_INPUTS:
+            raise FormulaError(f"There are more than {MAX_INPUTS} distributions.", self.text, start, end)
         try:
             source = make_source(family, args, named)
         except FormulaError as error:

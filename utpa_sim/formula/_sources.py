@@ -53,7 +53,7 @@ class Source:
             return ut.mixture([part.uncertain() for part in self.parts], self.parameters or None)
         if self.family == "discrete":
             return ut.discrete(self.parameters)
-        if keywords := self._scipy_keywords():
+        if keywords := self.scipy_keywords():
             from scipy import stats
 
             return ut.from_scipy(getattr(stats, self.family)(**keywords))
@@ -67,12 +67,12 @@ class Source:
             return f"ut.mixture([{parts}], [{numbers}])" if numbers else f"ut.mixture([{parts}])"
         if self.family == "discrete":
             return f"ut.discrete([{numbers}])"
-        if keywords := self._scipy_keywords():
+        if keywords := self.scipy_keywords():
             arguments = ", ".join(f"{name}={python_number(value)}" for name, value in keywords.items())
             return f"ut.from_scipy(stats.{self.family}({arguments}))"
         return f"ut.{self.family}({numbers})"
 
-    def _scipy_keywords(self) -> dict[str, float]:
+    def scipy_keywords(self) -> dict[str, float]:
         return dict(zip(FAMILIES[self.family].scipy_keywords, self.parameters, strict=False))
 
 
@@ -99,6 +99,8 @@ def make_source(name: str, args: Sequence[float | Source], named: Mapping[str, f
         source = _mixture(args) if name == "mixture" else Source(name, numbers)
     if family.scipy_keywords and not all(0 < value <= 1e9 for value in source.parameters):
         raise FormulaError(f"The parameters of {name} must be positive, and at most 1e9.")
+    if min(source.scipy_keywords().get(shape, 1) for shape in "ab") < 0.05:
+        raise FormulaError(f"A shape of {name} below 0.05 is too sharp to be computed.")
     try:
         source.uncertain()
     except ut.UncertaintyError as error:

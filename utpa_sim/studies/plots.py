@@ -75,6 +75,7 @@ def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axi
     source.set_xlabel(study.data.names[axis], parse_math=False)
     source.set_yticks([])
     _densities(output, distributions, sideways=True)
+    output.set_xticks([])
     legend.axis("off")
     legend.legend(*output.get_legend_handles_labels(), frameon=False, loc="upper left", fontsize="small")
     for axes in (model, source):

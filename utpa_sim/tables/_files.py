@@ -98,7 +98,7 @@ def _decode(data: bytes) -> tuple[str, list[str]]:
         text = data.decode("cp1252", errors="replace")
         notices.append("The file is not UTF-8, so it was read as Windows-1252.")
     text = text.rstrip("\x1a")
-    if re.search(r"[\x00-\x08\x0e-\x1f]", text):
+    if len(re.findall(r"[\x00-\x08\x0e-\x1f]", text[:4000])) > len(text[:4000]) / 30:
         raise TableError(
             "This is not a table: give a CSV or other delimited text file, or an .xlsx workbook."
         )

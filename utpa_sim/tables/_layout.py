@@ -43,7 +43,7 @@ def _header(above: list[Row], columns: list[int], width: int) -> int | None:
 
     def score(index: int) -> tuple[int, bool, int]:
         cells = [_at(above[index], column) for column in columns]
-        units = all(is_missing(cell) or _UNIT.fullmatch(str(cell)) for cell in cells)
+        units = all(is_missing(cell) or _UNIT.fullmatch(str(cell)[:100]) for cell in cells)
         return sum(map(is_text, cells)), not units, index
 
     if not above:
