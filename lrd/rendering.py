@@ -18,13 +18,13 @@ _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the re
 
 
 def _wheel() -> Tensor:
-    """The 55 hues of the Middlebury wheel (Baker et al., 2011), with the first repeated at the end."""
+    """The 55 hues of the Middlebury wheel (Baker et al., 2011)."""
     corners = torch.tensor([[1.0, 0, 0], [1, 1, 0], [0, 1, 0], [0, 1, 1], [0, 0, 1], [1, 0, 1], [1, 0, 0]])
     arcs = [
         torch.lerp(corners[i], corners[i + 1], torch.arange(steps)[:, None] / steps)
         for i, steps in enumerate((15, 6, 4, 11, 13, 6))
     ]
-    return torch.cat([*arcs, corners[:1]])
+    return torch.cat(arcs)
 
 
 FLOW_WHEEL = _wheel()

@@ -33,7 +33,7 @@ MODELS = {
 DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
 FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}
 STAMPS = {"anemone_red": "Anemone", "daffodil": "Daffodil", "flower8": "Wild rose", "pigface": "Pigface"}
-SCENES = (5003, 5011, 5012, 5017, 5024)
+SCENES = (5251, 5296, 5323, 5199, 5315)  # bright ones, whose objects are easy to see
 EYES = (0.36 + 0.44j, 0.64 + 0.44j)
 
 Samples = dict[str, tuple[str, Image.Image]]

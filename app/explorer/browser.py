@@ -35,7 +35,8 @@ def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], No
     """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends."""
 
     def received() -> None:
-        if on_send and (message := st.session_state[key].get("message")) is not None:
+        # A message can arrive just after its component has left the page.
+        if on_send and (message := st.session_state.get(key, {}).get("message")) is not None:
             on_send(message)
 
     _component(name)(key=key, data=pack(data), on_message_change=received)

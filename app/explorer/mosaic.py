@@ -24,7 +24,6 @@ class Scale(NamedTuple):
     colours: Sequence[str]
     low: float
     high: float
-    title: str
 
 
 def _png(pixels: np.ndarray) -> str:
@@ -62,7 +61,7 @@ def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scal
         shapes=[frame | outline for frame in frames],
     )
     if scale:
-        bar = {"thickness": 10, "len": 0.9, "xpad": 2, "title": {"text": scale.title, "side": "right"}}
+        bar = {"thickness": 10, "len": 0.8, "xpad": 2, "tickfont": {"size": 11}}
         ends = {"cmin": scale.low, "cmax": scale.high}
         layout["coloraxis"] = {"colorscale": list(scale.colours), "colorbar": bar, **ends}
         if all(tile.values is None for tile in tiles):  # a colour bar is drawn only for a trace that uses it

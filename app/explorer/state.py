@@ -177,7 +177,7 @@ def bound(name: str, after: Callable[[State], None] | None = None) -> dict[str, 
         st.session_state[key] = value
 
     def changed() -> None:
-        state = edit(**{name: st.session_state[key]})
+        state = edit(**{name: st.session_state.get(key, value)})
         if after:
             after(state)
 

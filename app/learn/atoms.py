@@ -56,7 +56,12 @@ def _masses(whole: ut.Distribution, coarse: ut.Distribution, grid: np.ndarray) -
     layout = theme.layout(
         xaxis={"range": [grid[0], grid[-1]]},
         yaxis={"visible": False, "rangemode": "tozero"},
-        yaxis2={"title": "An atom's probability", "overlaying": "y", "rangemode": "tozero"},
+        yaxis2={
+            "title": "An atom's probability",
+            "overlaying": "y",
+            "tickmode": "auto",
+            "rangemode": "tozero",
+        },
     )
     figure = go.Figure(layout=layout)
     fill = {"fill": "tozeroy", "fillcolor": theme.translucent(theme.GREY, 0.2), "line_color": theme.GREY}

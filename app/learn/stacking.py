@@ -28,9 +28,9 @@ def _row_of_pixels(samples: int) -> lrd.LowRankGaussian:
 def show() -> None:
     controls, figure = lesson(
         "Stack, then truncate",
-        f"Here are {len(_PIXELS)} neighbouring pixels of a real digit. Each weight sample adds its own columns "
-        "to **P**, and one more for how its mean differs. An SVD keeps the strongest few, and the variance "
-        "of the rest moves to the diagonal **D**.",
+        f"Each row is one of {len(_PIXELS)} neighbouring pixels of a real digit; red is positive and blue "
+        "negative. Each weight sample adds its own columns to **P**, and one more for how its mean differs. "
+        "An SVD keeps the strongest few, and the variance of the rest moves to the diagonal **D**.",
         "which entries of Σ stay the same all the way down to rank 0?",
         "Those on the diagonal: D grows by exactly what the dropped columns held, so no pixel's variance "
         "changes. Only correlations are lost. The weight samples' columns nearly repeat, which is why a few "
@@ -45,9 +45,8 @@ def show() -> None:
     with figure:
         theme.show(_matrices(both, samples), "learn_stacking")
     shares = exploring.variance_shares(stacked, stacked.directions(stacked.rank).singular_values)
-    controls.markdown(
-        f"**{rank}** of {stacked.rank} columns hold **{shares[:rank].sum() / shares.sum():.1%}** of P's variance."
-    )
+    kept = shares[:rank].sum() / shares.sum()
+    controls.markdown(f"**{rank}** of {stacked.rank} columns hold **{kept:.1%}** of P's variance.")
 
 
 def _matrices(both: dict[str, lrd.LowRankGaussian], samples: int) -> go.Figure:
@@ -59,7 +58,7 @@ def _matrices(both: dict[str, lrd.LowRankGaussian], samples: int) -> go.Figure:
         column_widths=[6, 0.35, 3],
         subplot_titles=titles,
         horizontal_spacing=0.04,
-        vertical_spacing=0.13,
+        vertical_spacing=0.2,
     )
     limits = scale_limit(stacked.cov_factor), float(stacked.variance.max())
 

@@ -33,11 +33,11 @@ def show() -> None:
         "Pixel 2's share of the common error",
         -1.0,
         1.0,
-        0.8,
+        -0.5,
         0.05,
         help="Each network's factor P is the column (1, share). Below zero, the pixels err in opposite ways.",
     )
-    spread = controls.slider("Disagreement", 0.0, 2.0, 1.2, 0.05, help="How far apart the three means lie.")
+    spread = controls.slider("Disagreement", 0.0, 2.0, 1.7, 0.05, help="How far apart the three means lie.")
 
     means, factors = spread * _OFFSETS, torch.tensor([[1.0], [share]]).expand(3, 2, 1)
     diags = torch.full((3, 2), _OWN_VARIANCE)

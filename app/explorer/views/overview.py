@@ -14,7 +14,7 @@ from uncertainty_lab.explorer.scene import Scene
 _SPECTRUM = 64
 _READING = {
     "grey": "red pixels rise as blue ones fall",
-    "colour": "it adds the colour shown, or its opposite, and grey is no change",
+    "colour": "it adds the colour shown or its opposite (the bar is for R, G and B)",
     "flow": "it adds the motion shown, or its reverse, and white is no change",
 }
 
@@ -57,7 +57,7 @@ def _prediction(scene: Scene) -> go.Figure:
     spread = renderer.spread(scene.gaussian.cov_diag)
     tiles.append(Tile("Mean", renderer.prediction(scene.gaussian.mean)))
     tiles.append(Tile("Diagonal's sd", panels.context(renderer), spread))
-    scale = Scale(panels.SPREAD_COLOURS, 0, scale_limit(spread), "sd")
+    scale = Scale(panels.SPREAD_COLOURS, 0, scale_limit(spread))
     return mosaic(tiles, spread.shape, max(2, (len(tiles) + 1) // 2), scale)
 
 
@@ -73,8 +73,8 @@ def _directions(scene: Scene, vectors: Tensor, values: Tensor) -> go.Figure:
         for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
     ]
     scale = {
-        "grey": Scale(panels.signed_colours(), -limit, limit, "unit vector"),
-        "colour": Scale(["#000000", "#FFFFFF"], -limit, limit, "in each of R, G and B"),
+        "grey": Scale(panels.signed_colours(), -limit, limit),
+        "colour": Scale(["#000000", "#FFFFFF"], -limit, limit),
     }.get(renderer.kind)
     return mosaic(tiles, scene.task.mask.shape, catalogue.DIRECTIONS // 2, scale)
 

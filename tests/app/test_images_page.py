@@ -1,0 +1,121 @@
+"""The Images page without a browser: every view, its exported script, and its URL."""
+
+import runpy
+from importlib.resources import files
+from urllib.parse import parse_qsl, urlsplit
+
+import numpy as np
+import pytest
+import streamlit as st
+from streamlit.testing.v1 import AppTest
+
+import lrd
+from uncertainty_lab.explorer import catalogue
+from uncertainty_lab.explorer.state import State, from_parameters, to_parameters
+
+PAGE = str(files("uncertainty_lab") / "views" / "images.py")
+
+
+def visit(**parameters):
+    app = AppTest.from_file(PAGE, default_timeout=120)
+    app.query_params.update({name: str(value) for name, value in parameters.items()})
+    return checked(app.run())
+
+
+def checked(app):
+    assert [error.value for error in [*app.exception, *app.error]] == []
+    return app
+
+
+def choose(app, name, value):
+    return checked(app.get_by_key(f"explorer_{name}").set_value(value).run())
+
+
+def exported(app, tmp_path):
+    script = tmp_path / "view.py"
+    script.write_text(app.code[0].value)
+    return runpy.run_path(str(script))
+
+
+def test_the_first_screen_scores_a_live_prediction():
+    model, example = lrd.load("mnist-inpainting"), lrd.shipped_examples("mnist-inpainting")["test-18"]
+    g = model.predict(example.input, samples=8, rank=4, seed=3).aleatoric
+    app = visit(image="test-18", samples=8, rank=4, seed=3, part="aleatoric")
+    nll = [-float(d.log_prob(model.task.select(example.truth))) for d in (g, g.independent())]
+    shown = [text.replace("−", "-") for text in (app.metric[0].value, app.metric[0].delta)]
+    assert shown == [f"{nll[0]:,.0f} nats", f"diagonal only: {nll[1]:,.0f} nats"]
+    assert any("negative NLL is normal" in caption.value for caption in app.caption)
+    assert any("singular" in caption.value for caption in choose(app, "part", "epistemic").caption)
+
+
+@pytest.mark.parametrize(
+    "task", ["mnist-inpainting", "face-inpainting", "flower-colorization", "optical-flow"]
+)
+def test_every_view_draws_and_its_script_runs(task, tmp_path):
+    app = visit(
+        task=task, samples=2, rank=8, walk="1_-2", reveal="0_0~22_20~10_10", box="0_30_0_30", channel=1
+    )
+    model, example = lrd.load(task), next(iter(lrd.shipped_examples(task).values()))
+    expected = model.predict(example.input, samples=2, rank=8).joint.variance
+    for view in catalogue.VIEWS:
+        np.testing.assert_allclose(exported(choose(app, "view", view), tmp_path)["g"].variance, expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"rank": 0},
+        {"rank": 0, "part": "epistemic"},
+        {"samples": 1, "part": "epistemic"},
+        {"samples": 2, "rank": "all", "part": "epistemic", "compare": "ranks", "other_rank": 0},
+        {"samples": 2, "method": "svi", "compare": "methods", "noise": False},
+    ],
+)
+def test_the_corners_of_the_controls_give_a_result(settings, tmp_path):
+    app = visit(reveal="5_5~6_6~7_7_0.5", walk="1_1_1", **settings)
+    for view in catalogue.VIEWS:
+        assert exported(choose(app, "view", view), tmp_path)["g"].size == 560
+
+
+def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
+    runs, predict = [], lrd.Model.predict
+    monkeypatch.setattr(lrd.Model, "predict", lambda *given: runs.append(given) or predict(*given))
+    st.cache_resource.clear()
+    app = visit(samples=4)
+    for name, values in (("view", catalogue.VIEWS), ("part", catalogue.PARTS), ("rank", (2, "all"))):
+        for value in values:
+            choose(app, name, value)
+    assert len(runs) == 1
+    choose(app, "samples", 2)
+    assert len(runs) == 2
+
+
+def test_the_link_restores_the_view_and_every_control_has_help():
+    app = visit(samples=4, view="reveal")
+    checked(next(button for button in app.button if "best pixel" in button.label).click().run())
+    restored = visit(**dict(parse_qsl(urlsplit(app.code[1].value).query)))
+    assert len(restored.session_state["explorer"].reveal) == 1
+    assert restored.code[0].value == app.code[0].value
+    for view in catalogue.VIEWS:
+        choose(app, "view", view)
+        kinds = ("button", "selectbox", "select_slider", "number_input", "toggle", "button_group")
+        assert [control.label for kind in kinds for control in app.get(kind) if not control.proto.help] == []
+
+
+def test_a_state_survives_the_url():
+    state = State(
+        drawing=bytes(range(196)) * 4,
+        rank="all",
+        walk=(0.5, -3.0),
+        reveal=((1, 2), (3, 4, 0.25)),
+        noise=False,
+    )
+    assert from_parameters(to_parameters(state)) == (state, [])
+    assert to_parameters(State()) == {}
+
+
+def test_a_url_edited_by_hand_falls_back_and_says_which_parameter():
+    bad = {"task": "../x", "samples": "99999", "seed": "-1", "walk": "nan", "box": "1_2", "drawing": "é"}
+    assert from_parameters(bad)[0] == State() and sorted(from_parameters(bad)[1]) == sorted(bad)
+    app = visit(**bad, image="nothing", view="probe", pixel="27_900", channel=2)
+    assert all(name in app.toast[0].value for name in bad)
