@@ -15,9 +15,9 @@ def trained_denoiser() -> nn.Module:
         nn.Dropout2d(0.2),
         nn.Conv2d(16, 1, 3, padding=1),
     )
-    optimiser = torch.optim.Adam(network.parameters(), 0.003)
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
     for _ in range(200):
-        clean = torch.rand(64, 1, 1, 1).expand(-1, 1, 8, 8)
+        clean = torch.linspace(0, 1, 32).view(-1, 1, 1, 1).expand(-1, 1, 8, 8)
         loss = (network(clean + 0.1 * torch.randn_like(clean)) - clean).square().mean()
         optimiser.zero_grad()
         loss.backward()

@@ -1,4 +1,4 @@
-"""The two heavy passes over one large factor on a CPU, without gradients.
+"""The heavy steps for one large factor on a CPU, without gradients.
 
 They use NumPy because it multiplies only one triangle of AᵀA, which torch cannot. Each thread takes its
 own rows through conversion and product, so that a block stays in that core's cache.
@@ -7,16 +7,19 @@ own rows through conversion and product, so that a block stays in that core's ca
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
 import numpy as np
+import scipy.linalg
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
 _BLOCK_ROWS = 1024
 _MOST_SHARES = 16
+_FEWEST_ENTRIES = 1 << 17
 _Result = TypeVar("_Result")
 _Blocks = Iterator[tuple[slice, np.ndarray]]
 _thread_pools = cache(ThreadpoolController)
@@ -30,8 +33,14 @@ def tracked(*tensors: Tensor) -> bool:
 
 def suits(factor: Tensor, *vectors: Tensor) -> bool:
     single = factor.ndim == 2 and all(vector.ndim == 1 for vector in vectors)
-    large = factor.device.type == "cpu" and factor.shape[-2] > 2 * _BLOCK_ROWS
+    large = factor.device.type == "cpu" and factor.numel() >= _FEWEST_ENTRIES
     return single and large and not tracked(factor, *vectors)
+
+
+@contextmanager
+def _one_blas_thread() -> Iterator[None]:
+    with _one_pass_at_a_time, _thread_pools().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _share_out(work: Callable[[_Blocks], _Result], factor: Tensor, spare_columns: int = 0) -> list[_Result]:
@@ -51,11 +60,7 @@ def _share_out(work: Callable[[_Blocks], _Result], factor: Tensor, spare_columns
         with np.errstate(all="ignore"):  # as in torch, NaN goes in and comes out quietly
             return work(blocks(first))
 
-    with (
-        _one_pass_at_a_time,
-        _thread_pools().limit(limits=1, user_api="blas"),
-        ThreadPoolExecutor(torch.get_num_threads()) as pool,
-    ):
+    with _one_blas_thread(), ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return list(pool.map(run, range(0, size, share_rows)))
 
 
@@ -75,6 +80,17 @@ def gram(factor: Tensor, scale: Tensor | None = None, column: Tensor | None = No
         return total
 
     return torch.from_numpy(sum(_share_out(work, factor, width - factor.shape[1]), np.zeros((width, width))))
+
+
+def largest_eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """At least the `count` largest eigenvalues, ascending, and their vectors. A few cost half of all."""
+    size = len(matrix)
+    if 0 < 4 * count <= size:
+        with _one_blas_thread(), suppress(ValueError, np.linalg.LinAlgError):
+            values, vectors = scipy.linalg.eigh(matrix.numpy(), subset_by_index=(size - count, size - 1))
+            if len(values) == count:  # LAPACK can come up short when eigenvalues are tied
+                return torch.from_numpy(values), torch.from_numpy(vectors)
+    return torch.linalg.eigh(matrix)
 
 
 def rotate(factor: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:

@@ -35,7 +35,10 @@ def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
         values, left = leading_rotation(factor.mT, count)
         return values, widen(factor).mT @ left * _inverse_roots(values).unsqueeze(-2)
     product = gram(factor)
-    values, vectors = (t.flip(-1) for t in torch.linalg.eigh(product.detach()))
+    ascending = (
+        cpu.largest_eigenpairs(product, count) if cpu.suits(factor) else torch.linalg.eigh(product.detach())
+    )
+    values, vectors = (t.flip(-1) for t in ascending)
     kept_values, kept = values[..., :count], vectors[..., :count]
     if product.requires_grad:
         # eigh's own gradient divides by every gap between eigenvalues, and repeated columns make some zero.

@@ -69,6 +69,19 @@ def test_truncation_keeps_the_diagonal_in_float32():
     assert short.cov_diag.min() >= g.cov_diag.min()
 
 
+@pytest.mark.parametrize("shape", [(3000, 100), (300, 700)])
+@pytest.mark.parametrize("tied", [False, True])
+def test_truncating_a_large_factor_is_the_svd_with_or_without_gradients(shape, tied):
+    factor = torch.randn(shape, generator=torch.Generator().manual_seed(0), dtype=torch.float64)
+    factor = torch.eye(*shape, dtype=torch.float64) if tied else factor
+    expected = torch.linalg.svdvals(factor)[:10]
+    for tracked in (False, True):
+        g = LowRankGaussian(torch.zeros(shape[0]), factor.requires_grad_(tracked), torch.ones(shape[0]))
+        short = g.truncate(10)
+        torch.testing.assert_close(short.cov_factor.T @ short.cov_factor, torch.diag(expected**2))
+        torch.testing.assert_close(short.variance, g.variance)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cuda_agrees_with_the_cpu():
     g, value = hard_case(50_000, 128, 1e-3)
