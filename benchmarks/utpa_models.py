@@ -15,7 +15,7 @@ from utpa_problems import MODELS, race
 
 import utpa_sim as ut
 
-TARGETS = (3e-3, 3e-4)  # W1, in standard deviations
+TARGETS = (1e-2, 1e-3)  # W1, in standard deviations
 
 
 class Columns:
@@ -41,6 +41,12 @@ class Columns:
 
 
 T_QUANTILES = {df: special.stdtrit(df, special.ndtr(np.arange(-1792, 1793) / 256)) for df in (5, 8, 18, 24)}
+
+
+def ring(s: Any) -> Any:
+    """Not a measurement model: six inputs that are all entangled, so that nothing can be compressed."""
+    x = [s.uniform(-1, 1) for _ in range(6)]
+    return sum(x[k - 1] * x[k] for k in range(6))
 
 
 def dimensions(model: Any) -> int:
@@ -78,11 +84,12 @@ def against_sobol() -> None:
     print(
         "\n| model | W1 (sd) | UTPA (ms) | r | Sobol (ms) | n | Sobol's time / ours |\n" + "| --- " * 7 + "|"
     )
-    for name, (model, _, sd, *_) in MODELS.items():
+    for name, (model, *_) in (MODELS | {"ring of six": (ring,)}).items():
         d = dimensions(model)
         # The truth is Sobol's own, so any error in it cannot favour the engine.
-        truth = ut.Distribution.from_samples(sobol(model, d, 2**23, seed=99))
-        r, n = 8, 64
+        truth = ut.Distribution.from_samples(sobol(model, d, 2**22, seed=99))
+        sd = truth.std()
+        r, n = 4, 64
         for target in TARGETS:
             while r < 4096 and ut.wasserstein(utpa(model, r)[0], truth) > target * sd:
                 r *= 2
@@ -95,7 +102,7 @@ def against_sobol() -> None:
             ratio = seconds["theirs"] / seconds["ours"] if r < 4096 else math.nan
             print(
                 f"| {name} | {target} | {1e3 * seconds['ours']:.3g} | {r} | {1e3 * seconds['theirs']:.3g} "
-                f"| {n:,} | {ratio:.2g} |"
+                f"| {n:,} | {ratio:.2f} |"
             )
 
 

@@ -38,11 +38,11 @@ def correlated_loss(s: Any) -> Any:
 
 def gauge_block(s: Any) -> Any:
     length = s.student_t(18, 50000623, 25)
-    readings = s.student_t(24, 215, 6) + s.student_t(5, 0, 4) + s.student_t(8, 0, 7)
+    reading = length + s.student_t(24, 215, 6) + s.student_t(5, 0, 4) + s.student_t(8, 0, 7)
     d_alpha = s.uniform(0.9e-6, 1.1e-6) * s.uniform(-1, 1)
     d_theta = s.uniform(0.025, 0.075) * s.uniform(-1, 1)
     strain = d_alpha * (s.normal(-0.1, 0.2) + s.arcsine(-0.5, 0.5)) + s.uniform(9.5e-6, 13.5e-6) * d_theta
-    return length + readings - length * strain - 5e7
+    return reading - length * strain - 5e7
 
 
 def resistors(s: Any) -> Any:

@@ -17,6 +17,4 @@ for method in ("utpa", "moment_matching", "naive"):
     steps = gp.forecast(model, history, len(future), method, r=64)
     intervals = np.array([step.interval(0.95) for step in steps])
     covered = np.sum((intervals[:, 0] <= future) & (future <= intervals[:, 1]))
-    print(
-        f"{method:16} last sd {steps[-1].std():.3f}; {covered} of {len(future)} values inside their 95 % interval"
-    )
+    print(f"{method:16} last sd {steps[-1].std():.3f}; {covered} of {len(future)} in their 95 % interval")

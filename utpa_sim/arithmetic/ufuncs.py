@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.arithmetic.terms import Term, elementwise, matmul
-from utpa_sim.engine.graph import COMPARE, CURVED, LINEAR, STEP, Node
+from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node
 from utpa_sim.errors import UnsupportedError
 
 Builder = Callable[..., Term]
@@ -78,6 +78,9 @@ _SPECIAL: dict[np.ufunc, Builder] = {
     np.conjugate: lambda term: term,
     np.multiply: _multiply,
     np.divide: _divide,
+    np.remainder: _builder(np.remainder, JUMP, 15.0),
+    np.fmod: _builder(np.fmod, JUMP, 15.0),
+    np.copysign: _builder(np.copysign, JUMP),
     np.matmul: matmul,
     np.less: _comparison(np.less, np.greater),
     np.less_equal: _comparison(np.less_equal, np.greater_equal),

@@ -8,14 +8,15 @@ from utpa_sim.errors import TooLargeError
 
 MOST_NODES = 500_000
 
-# What the planner needs to know of an operation.
+# What the planner needs to know of an operation. The kinds from STEP on are discontinuous.
 SOURCE = 0
 LINEAR = 1  # affine in each argument while the others are held still
 CURVED = 2  # anything else
 STEP = 3  # takes separate values only, like floor
-COMPARE = 4  # arguments: a value and a constant threshold
-GIVEN = 5  # arguments: a value and the event it is conditioned on
-MIXTURE = 6  # arguments: a discrete source that picks a part, then the parts
+JUMP = 4  # continuous but for jumps, like the remainder
+COMPARE = 5  # arguments: a value and a constant threshold
+GIVEN = 6  # arguments: a value and the event it is conditioned on
+MIXTURE = 7  # arguments: a discrete source that picks a part, then the parts
 
 
 class Node:

@@ -14,7 +14,7 @@ def _finite(values: Floats, weights: Floats | None) -> tuple[Floats, Any, float]
     """The finite values, their weights, and the share of the others."""
     finite = np.isfinite(values)
     if weights is None:
-        return values[finite], None, undefined_share(np.count_nonzero(finite), len(values))
+        return values[finite], None, undefined_share(int(finite.sum()), len(values))
     return (
         values[finite],
         weights[finite],

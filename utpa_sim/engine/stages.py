@@ -11,11 +11,20 @@ from utpa_sim.distributions.cells import exact_cells, quantise
 from utpa_sim.distributions.table import Table, blend
 from utpa_sim.engine import design, scatter
 from utpa_sim.engine.binning import ADAPTIVE, FINAL, INNER
-from utpa_sim.engine.graph import COMPARE, GIVEN, MIXTURE, STEP, Node, Source
+from utpa_sim.engine.graph import COMPARE, GIVEN, JUMP, MIXTURE, STEP, Node, Source
 from utpa_sim.engine.grid import NOWHERE, Axis, on_grid
 from utpa_sim.engine.plan import Stage, slope_of
 from utpa_sim.engine.program import run, takes_steps
-from utpa_sim.engine.sizes import MOST_CELLS, design_shape, design_size, line_size, plane_sizes
+from utpa_sim.engine.sizes import (
+    MOST_CELLS,
+    check_work,
+    design_shape,
+    design_size,
+    line_size,
+    plane_sizes,
+    work,
+)
+from utpa_sim.errors import UncertaintyError
 
 # A table, how it was computed, and how many pieces of density that supports.
 Outcome = tuple[Table, str, int]
@@ -33,6 +42,11 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
         sources = [finished.pop(leaf, leaf) for leaf in stage.leaves]
         binning = FINAL if stage is stages[-1] else inner
         table, way, pieces = _compute_stage(stage, sources, r, binning, seed + 2 * k)
+        if table.undefined > 1e-6 and stage is not stages[-1] and _reaches_infinity(stage, sources):
+            # A table holds no infinities, yet what follows may make them finite again, as 1 / x does.
+            whole = [Stage(stages[-1].root)]
+            check_work(work(whole, r), "use a smaller r, or keep infinities out of the expression")
+            return compute(whole, r, seed)
         # An exact map keeps the roughness of what it maps; a later grid smooths it.
         resolution = min(resolution, pieces) if len(sources) == 1 else pieces
         finished[stage.root] = Source(table)
@@ -42,6 +56,11 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
         len(ways) > 4
     )
     return table, f"{len(stages)} stages: {', '.join(listed) or 'exact'}", resolution
+
+
+def _reaches_infinity(stage: Stage, sources: list[Any]) -> bool:
+    draw = design.sobol_draws(sources, 0, 4096)
+    return bool(np.isinf(design.at_points([stage.root], stage.leaves, stage.operations, draw, 4096)).any())
 
 
 def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed: int) -> Outcome:
@@ -60,7 +79,7 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed:
     if not smooth:
         sizes: Any = ()
         way, resolution = "exact", 1024
-    elif len(smooth) == 1:
+    elif len(smooth) == 1 and not (cells > 64 and _cuts_across(stage)):
         sizes = (min(line_size(r), 1 << max(4, (_room(r) // 4 // cells).bit_length() - 1)),)
         way, resolution = f"line of {sizes[0]:,} atoms", max(r // 2, 32)
         binning = ADAPTIVE if r >= 256 and binning == FINAL else binning
@@ -97,11 +116,11 @@ def _plane(r: int, one_is_linear: bool, layers: int) -> tuple[tuple[int, int], s
 
 def _cuts_across(stage: Stage) -> bool:
     """Whether a jump can run through the plane. A grid would misplace half a row of cells along it."""
-    return any(node.kind in (STEP, COMPARE, GIVEN) for node in stage.operations)
+    return any(node.kind in (STEP, JUMP, COMPARE, GIVEN) for node in stage.operations)
 
 
 def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Axis], list[int]]:
-    """The sources that keep all their values, the smallest first while there is room; and the others' places."""
+    """The sources that keep all their values, smallest first while there is room; the others' places."""
     counts = [len(s.table.masses) // 2 + 1 if s.table.is_discrete else math.inf for s in sources]
     rest = sorted(range(len(sources)), key=counts.__getitem__)
     room = _room(r) if stage.joint_cost < 1000 else design_size(r)
@@ -120,6 +139,10 @@ def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Ax
 def _on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcome:
     layers, n = design_shape(stage, r)
     values, weights = design.weighted(stage, sources, layers, n, seed)
+    if len(values) < 100:
+        raise UncertaintyError(
+            f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
+        )
     discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.table.is_discrete]
     if takes_steps(stage.operations, discrete, stage.root):
         table = scatter.empirical(values, weights)

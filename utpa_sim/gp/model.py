@@ -107,7 +107,11 @@ class GaussianProcess:
         fitted = self._fitted
         if fitted is None:
             raise UncertaintyError("the model has no data yet: call fit(inputs, targets)")
-        if fitted.kernel is not self.kernel or fitted.noise_variance != self.noise_variance:
+        if (fitted.kernel, fitted.noise_variance, fitted.mean) != (
+            self.kernel,
+            self.noise_variance,
+            self.mean,
+        ):
             raise UncertaintyError("the settings changed after the fit: call fit again")
         return fitted
 

@@ -12,7 +12,7 @@ FORMULAS = [
     lambda v: np.sort(v) + np.median(v) + np.median(v[1:]),
     lambda v: 2 ** v[0] - v[1] ** 2 / v[2] + (-v[0]) % 0.3 + 7 // v[1] + abs(+v[2] - 1),
     lambda v: np.hypot(v[0], 2) * special.erf(v[1]) + np.float32(2) * np.log1p(v[2]),
-    lambda v: np.where((v[0] > 1) & ~(v[1] <= v[2]) | (0.7 > v[2]), v, -v),
+    lambda v: np.where((v[0] > 1) & ~(v[1] <= v[2]) | np.greater(0.7, v[2]), v, -v),
     lambda v: np.select([v[0] < 0.8, v[1] >= 1], [v[2], 4], default=-1),
     lambda v: np.clip(v, 0.8, v[0]) + np.minimum(v, 1) * np.maximum(v[::-1], 1),
     lambda v: v.clip(max=1).round(1) + np.interp(v, [0, 1, 2], [3, 1, 5]),
@@ -37,7 +37,7 @@ def test_each_draw_follows_plain_numpy(formula, dense):
     rows = ut.sample(np.concatenate([v, y.ravel()]), 20)
     expected = np.array([formula(draw) for draw in rows[:3].T])
     assert y.shape == expected.shape[1:]
-    assert rows[3:].T == approx(expected.reshape(20, -1))
+    assert np.transpose(rows[3:]) == approx(expected.reshape(20, -1))
 
 
 def test_a_gp_written_by_hand_rides_along_the_grid():
@@ -73,6 +73,8 @@ def test_conditioning_matches_closed_forms():
     assert ut.monte_carlo(x.given(x > 0)).mean() == approx(math.sqrt(2 / math.pi), abs=0.01)
     with pytest.raises(ut.UncertaintyError, match="never holds"):
         ut.evaluate(die.given(die > 6))
+    with pytest.raises(ut.UncertaintyError, match="too rare"):
+        ut.evaluate(x.given(abs(x + y) < 1e-4), 256)
 
 
 def test_covariance_follows_shared_sources():

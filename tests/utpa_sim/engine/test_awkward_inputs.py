@@ -95,6 +95,12 @@ def test_a_real_share_outside_the_domain_is_reported(then):
     assert "undefined=" in repr(d)
 
 
+def test_an_infinity_on_the_way_may_turn_finite_again():
+    resistance = 1 / (1 / ut.discrete([0, 1]) + 1 / ut.uniform(1, 2))
+    assert ut.evaluate(resistance, 256).pmf(0) == approx(0.5)
+    assert ut.probability(np.exp(1000 * ut.normal()) > 1) == approx(0.5, abs=1e-4)
+
+
 def test_a_guarded_function_loses_nothing():
     x = ut.normal()
     assert ut.evaluate(np.where(x > 0, np.log(x), 0)).undefined == 0
