@@ -13,6 +13,14 @@ _LONGEST = 6_000
 # The open tab is bound to the URL by Streamlit itself.
 TAB = "view"
 
+# Streamlit adds a history entry for each new query string, so that Back would never leave the page.
+_REPLACE_HISTORY = """<script>
+history.pushState = (state, title, url) => {
+  const samePage = new URL(url, location).pathname === location.pathname;
+  History.prototype[samePage ? "replaceState" : "pushState"].call(history, state, title, url);
+};
+</script>"""
+
 
 class Link:
     """The parameters that a visitor arrived with."""
@@ -64,6 +72,7 @@ def text_of(value: Any) -> str:
 
 def write(settings: Mapping[str, Any], defaults: Mapping[str, Any]) -> None:
     """Put the settings that differ from their defaults in the address bar."""
+    st.html(_REPLACE_HISTORY, unsafe_allow_javascript=True)
     wanted = {name: text_of(value) for name, value in settings.items() if value != defaults.get(name)}
     if wanted:
         wanted["v"] = _VERSION

@@ -99,12 +99,14 @@ def _parse_correlations(text: str) -> dict[tuple[str, str], float]:
 
 def formula_box(sheet: Sheet) -> bool:
     """False if the formula has a mistake, which is then pointed at."""
-    titles = {name: model.title for name, model in MODELS.items()}
-    choice(
+    control(
+        st.selectbox,
         "Example",
-        sheet.preset,
-        titles,
-        sheet.load,
+        sheet.preset if sheet.is_preset() else None,
+        lambda preset: preset and sheet.load(preset),
+        options=list(MODELS),
+        format_func=lambda name: MODELS[name].title,
+        placeholder="Your own formula",
         key="model",
         help="Measurement models with known answers.",
     )

@@ -54,6 +54,8 @@ def test_a_typed_formula_with_a_correlation_survives_a_link():
     app.slider(key="rho.u.v").set_value(0.98).run()
     assert float(headline(app)[1]) == pytest.approx(0.1, abs=1e-4)
     assert headline(visit(**app.query_params)) == headline(app)
+    assert app.selectbox(key="model").value is None
+    assert headline(app.selectbox(key="model").set_value("resistors").run())[0] == "0.6511"
 
 
 def test_a_removed_correlation_stays_removed_in_the_link():

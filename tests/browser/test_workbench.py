@@ -73,6 +73,7 @@ def test_click_drag_slide_resample_and_share(page):
     expect(page.locator(".legend")).to_be_in_viewport(ratio=1)
     settle(page)
 
+    history = page.evaluate("history.length")
     before = {method: outline(page, method) for method in ("UTPA", "Monte Carlo")}
     redraw(page, lambda: press(page, "Resample"))
     assert outline(page, "UTPA") == before["UTPA"]
@@ -106,6 +107,7 @@ def test_click_drag_slide_resample_and_share(page):
 
     redraw(page, lambda: page.get_by_role("slider", name="Length scale").press("ArrowRight"))
     assert "lengthscale=1.7" in parameter(page, "kernel")
+    assert page.evaluate("history.length") == history
     stamp = page.locator("[data-stamp]").get_attribute("data-stamp")
     page.reload()
     expect(page.locator("[data-stamp]")).to_have_attribute("data-stamp", stamp)

@@ -21,7 +21,7 @@ class FormulaError(UncertaintyError):
             width = max(1, min(end - start, len(shown) - (column - left)))
             self.pointer = f"{shown}\n{' ' * (column - left)}{'^' * width}"
             place = f"line {len(before)}, " * ("\n" in text.strip()) + f"column {column + 1}"
-            cause = f"{cause.removesuffix('.')} ({place})."
+            cause = f"{cause.removesuffix('.')} ({place}){'' if cause.endswith('?') else '.'}"
         super().__init__(cause)
 
 
