@@ -14,9 +14,13 @@ from utpa_sim.studies import Outcome, report
 
 _KEY = "joined_figure"
 _RAYS = 15
-_SOURCES = {
-    kind: Path(__file__).with_suffix(f".{kind}").read_text(encoding="utf-8") for kind in ("js", "css")
-}
+
+
+def _source(*names: str) -> str:
+    return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
+
+
+_JS, _CSS = _source("joined_drawing.js", "joined_figure.js"), _source("joined_figure.css")
 
 
 def _short(values: Any, extent: float) -> list[Any]:
@@ -112,5 +116,5 @@ def joined_figure(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         "stamp": f"{hash((study, axis, bench.r, bench.samples(), bench.seed, bench.paths)):x}",
     }
     # Registered on every run, because a registration belongs to one Streamlit runtime and tests start many.
-    mount = st.components.v2.component(_KEY, js=_SOURCES["js"], css=_SOURCES["css"])
+    mount = st.components.v2.component(_KEY, js=_JS, css=_CSS)
     mount(key=_KEY, data=data, on_edits_change=lambda: _apply_edits(bench))

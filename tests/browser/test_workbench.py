@@ -136,10 +136,10 @@ def test_kernels_fit_views_and_exports(page):
     assert download(page, "PNG").read_bytes().startswith(b"\x89PNG")
     assert download(page, "PDF").read_bytes().startswith(b"%PDF")
     assert "moment_matching_cdf" in download(page, "CSV").read_text()
-    atoms = ut.Distribution.from_ux(download(page, "Ux string").read_text())
+    ux = download(page, "Ux string").read_text()
     script = runpy.run_path(str(download(page, "Python script")))
-    assert atoms.mean() == pytest.approx(script["distribution"].mean())
-    assert atoms.mean() == pytest.approx(0.0717, abs=1e-3)
+    assert ux == script["distribution"].to_ux()
+    assert ut.Distribution.from_ux(ux).mean() == pytest.approx(0.0717, abs=1e-3)
 
 
 def test_upload_edit_and_forecast(page):
