@@ -25,11 +25,12 @@ TASKS = ("mnist-inpainting", "face-inpainting", "face-colorization", "flower-col
 WATCH = """(node, type) => {
     const look = () => node.toDataURL ? [node.getContext("2d").getImageData(0, 0, node.width, node.height)
         .data.reduce((hash, byte) => (hash * 31 + byte) | 0, 0)]
-        : [".st-key-explorer_prediction .hm image", ".st-key-explorer_directions .plot"].map(selector =>
-            [...document.querySelectorAll(`${selector} image, ${selector}`)]
+        : ["prediction", "directions"].map(chart =>
+            [...document.querySelectorAll(`.st-key-explorer_${chart} image`)].slice(-1)
                 .map(image => image.getAttribute("href") ?? image.getAttribute("xlink:href")).join());
     const before = look();
-    window.elapsed = new Promise(resolve => addEventListener(type, event => {
+    window.elapsed = new Promise((resolve, reject) => addEventListener(type, event => {
+        setTimeout(() => reject(new Error("the picture did not change")), 20000);
         const check = () => look().every((now, index) => now !== before[index])
             ? setTimeout(() => resolve(performance.now() - event.timeStamp)) : requestAnimationFrame(check);
         requestAnimationFrame(check);
@@ -93,7 +94,7 @@ def report(name: str, columns: Iterable[list[float]]) -> None:
 
 
 def main() -> None:
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=30_000)
     with (
         tempfile.TemporaryDirectory() as folder,
         served(files("uncertainty_lab") / "main.py") as url,
@@ -101,7 +102,7 @@ def main() -> None:
     ):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
         page = browser.new_page(viewport={"width": 1280, "height": 720})
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(30_000)
         print("Milliseconds, as median (worst), at T = 64 and rank 64")
         print("| Task | New image | Walk | Probe |\n| --- | --- | --- | --- |")
         for task in TASKS:

@@ -37,3 +37,4 @@ CHANNELS = {"grey": ("Value",), "flow": ("Rightward", "Downward"), "colour": ("R
 DIRECTIONS = 10
 MAX_SEED = 999_999
 MAX_REVEALED = 100
+MAX_VALUE = 1e15  # sums of such values' squares still fit in float32

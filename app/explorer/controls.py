@@ -7,7 +7,7 @@ import streamlit as st
 import lrd
 from uncertainty_lab.explorer import catalogue
 from uncertainty_lab.explorer.scene import Scene
-from uncertainty_lab.explorer.state import State, bound
+from uncertainty_lab.explorer.state import NEW_TASK, State, bound
 
 
 @st.cache_resource(max_entries=1, show_spinner=False)
@@ -28,7 +28,7 @@ def task(state: State) -> None:
         format_func=lambda name: catalogue.TASKS[name].title,
         help="Each task has its own trained network, which runs as you choose.",
         filter_mode=None,
-        **bound("task", State.forget_task),
+        **bound("task", **NEW_TASK),
     )
 
 
@@ -77,15 +77,19 @@ def settings(state: State) -> None:
     )
 
 
-def choice(label: str, options: Any, field: str, help: str, name: Any = str.capitalize) -> None:
-    st.segmented_control(label, options, required=True, format_func=name, help=help, **bound(field))
+def choice(
+    label: str, options: Any, field: str, help: str, name: Any = str.capitalize, disabled: bool = False
+) -> None:
+    st.segmented_control(
+        label, options, required=True, format_func=name, help=help, disabled=disabled, **bound(field)
+    )
 
 
 def view() -> None:
     choice("View", catalogue.VIEWS, "view", "Seven ways to look at one prediction. None reruns the network.")
 
 
-def part() -> None:
+def part(state: State) -> None:
     choice(
         "Uncertainty",
         catalogue.PARTS,
@@ -93,6 +97,7 @@ def part() -> None:
         "**Aleatoric** is what the network itself says cannot be known from this input. **Epistemic** is "
         "the disagreement between weight samples, which more training data would shrink. **Joint** is their "
         "sum.",
+        disabled=(state.view, state.compare) == ("compare", "parts"),
     )
 
 

@@ -1,7 +1,8 @@
-"""Labelled pictures in rows, as one Plotly figure. They share one pair of axes, which draws quickly."""
+"""Labelled pictures in rows, as one Plotly figure. They are joined into few traces, which draw quickly."""
 
 import base64
 import io
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,10 +11,11 @@ import plotly.graph_objects as go
 from PIL import Image
 
 from uncertainty_lab import theme
+from uncertainty_lab.explorer.panels import rgba
 
 
 class Tile(NamedTuple):
-    """Numbers on the colour scale, over or instead of a picture. Both have the mosaic's tile size."""
+    """Numbers on the colour scale, over or instead of a picture. Neither is larger than a tile."""
 
     label: str
     picture: np.ndarray | None = None
@@ -33,38 +35,55 @@ def _png(pixels: np.ndarray) -> str:
 
 
 def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scale | None) -> go.Figure:
+    """Two rows of tiles of (height, width) `size`."""
     height, width = size
-    gap, band = 0.06 * width, 0.2 * max(size)
-    traces: list[dict[str, Any]] = []
-    labels, frames = [], []
-    for number, (label, picture, values) in enumerate(tiles):
-        x, y = number % columns * (width + gap), number // columns * (height + band)
-        place = {"x0": x + 0.5, "y0": y + 0.5, "name": label}
+    gap, band = math.ceil(0.06 * width), math.ceil(0.2 * max(size))
+    whole = (2 * height + band, columns * (width + gap) - gap)
+    pictures, numbers = np.zeros((*whole, 4), np.uint8), np.full(whole, np.nan, np.float32)
+    corners = [(i % columns * (width + gap), i // columns * (height + band)) for i in range(len(tiles))]
+    for (x, y), (_, picture, values) in zip(corners, tiles, strict=True):
         if picture is not None:
-            stretch = {"dx": width / picture.shape[1], "dy": height / picture.shape[0]}
-            traces.append({"type": "image", "source": _png(picture), "hoverinfo": "skip", **place, **stretch})
+            pictures[y : y + picture.shape[0], x : x + picture.shape[1]] = rgba(picture)
         if values is not None:
-            hover = {"hovertemplate": "%{z:.3g}<extra></extra>", "hoverongaps": False}
-            traces.append({"type": "heatmap", "z": values, "coloraxis": "coloraxis", **place, **hover})
-        labels.append({"text": label, "x": x, "y": y, "xanchor": "left", "yanchor": "bottom"})
-        frames.append({"x0": x, "x1": x + width, "y0": y, "y1": y + height})
+            numbers[y : y + height, x : x + width] = values
+
+    origin = {"x0": 0.5, "y0": 0.5}
+    labels: dict[str, Any] = {
+        "type": "scatter",
+        "x": [x for x, _ in corners],
+        "y": [y for _, y in corners],
+        "text": [tile.label for tile in tiles],
+        "mode": "markers+text",
+        "marker": {"opacity": 0, "size": 1},
+        "textposition": "top right",
+        "textfont": {"size": 13},
+        "cliponaxis": False,
+        "hoverinfo": "skip",
+    }
+    traces = [{"type": "image", "source": _png(pictures), "hoverinfo": "skip", **origin}, labels]
+    if np.isfinite(numbers).any():
+        hover = {"hovertemplate": "%{z:.3g}<extra></extra>", "hoverongaps": False}
+        traces.append({"type": "heatmap", "z": numbers, "coloraxis": "coloraxis", **origin, **hover})
+    elif scale:  # a colour bar is drawn only for a trace that uses it
+        labels["marker"] |= {"color": [0] * len(tiles), "coloraxis": "coloraxis"}
 
     hidden = {"visible": False, "fixedrange": True, "constrain": "domain"}
-    outline = {"type": "rect", "line": {"color": theme.translucent(theme.GREY, 0.45), "width": 1}}
+    frames = "".join(f"M{x},{y}H{x + width}V{y + height}H{x}Z" for x, y in corners)
     layout = theme.layout(
         showlegend=False,
-        margin={"l": 0, "r": 0, "t": 0, "b": 0},
-        xaxis=hidden | {"range": [-0.01 * width, columns * (width + gap) - gap / 2]},
-        yaxis=hidden
-        | {"range": [2 * height + 1.05 * band, -band], "scaleanchor": "x", "constraintoward": "top"},
-        annotations=[label | {"showarrow": False, "borderpad": 0, "font": {"size": 13}} for label in labels],
-        shapes=[frame | outline for frame in frames],
+        margin={"l": 0, "r": 0, "t": 2, "b": 2},
+        xaxis=hidden | {"range": [-0.01 * width, whole[1] + 0.01 * width]},
+        yaxis=hidden | {"range": [whole[0], -band], "scaleanchor": "x", "constraintoward": "top"},
+        shapes=[
+            {
+                "type": "path",
+                "path": frames,
+                "line": {"color": theme.translucent(theme.GREY, 0.45), "width": 1},
+            }
+        ],
     )
     if scale:
         bar = {"thickness": 10, "len": 0.8, "xpad": 2, "tickfont": {"size": 11}}
         ends = {"cmin": scale.low, "cmax": scale.high}
         layout["coloraxis"] = {"colorscale": list(scale.colours), "colorbar": bar, **ends}
-        if all(tile.values is None for tile in tiles):  # a colour bar is drawn only for a trace that uses it
-            unseen = {"color": [0], "coloraxis": "coloraxis", "opacity": 0}
-            traces.append({"type": "scatter", "x": [0], "y": [0], "marker": unseen, "hoverinfo": "skip"})
     return go.Figure(traces, layout)

@@ -7,10 +7,12 @@ from functools import lru_cache
 import streamlit as st
 
 import lrd
+from lrd.predictions import MAX_COLUMNS
 from lrd.rendering import one_channel
 from uncertainty_lab import theme
+from uncertainty_lab.explorer.catalogue import MAX_VALUE
 from uncertainty_lab.explorer.scene import Subject, digest
-from uncertainty_lab.explorer.state import edit
+from uncertainty_lab.explorer.state import NEW_TASK, edit
 
 MAX_ENTRIES = 256 * 256 * 3
 _TOGETHER = {2: "As flow", 3: "As colour"}
@@ -48,6 +50,12 @@ def _read(content: bytes, name: str) -> lrd.Prediction:
     if math.prod(shape) > MAX_ENTRIES:
         size = "×".join(map(str, (*shape[1:], shape[0])))
         raise lrd.LrdError(f"{name}: its images are {size}, and this page shows up to 256×256×3 values")
+    joint = prediction.uncertainty.with_rank(None).joint
+    if joint.rank > MAX_COLUMNS:
+        raise lrd.LrdError(f"{name}: its factor has {joint.rank:,} columns, and the limit is {MAX_COLUMNS:,}")
+    known = [joint.mean, joint.stddev, *(t for t in (prediction.input, prediction.truth) if t is not None)]
+    if any((values.abs() > MAX_VALUE).any() for values in known):
+        raise lrd.LrdError(f"{name}: it holds values beyond ±{MAX_VALUE:g}; rescale them")
     return prediction
 
 
@@ -74,7 +82,7 @@ def upload() -> Subject | None:
             st.error(theme.markdown_text(error))
         else:
             st.session_state["explorer_own"] = held
-            edit().forget_task()
+            edit(**NEW_TASK)
     if held is None:
         return None
 
@@ -85,7 +93,7 @@ def upload() -> Subject | None:
             ["together"] * (count in _TOGETHER) + list(range(count)),
             format_func=lambda c: _TOGETHER[count] if c == "together" else f"Channel {c} alone",
             help="Two channels are drawn as flow and three as colour. Any one can be explored alone.",
-            on_change=lambda: edit().forget_task(),
+            on_change=lambda: edit(**NEW_TASK),
         )
         channel = choice if isinstance(choice, int) else None
     key = f"{held.key}/{channel}"

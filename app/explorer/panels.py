@@ -27,14 +27,16 @@ def lookup_table(colours: Sequence[str]) -> np.ndarray:
     return np.stack(table, 1).round().astype(np.uint8)
 
 
-def opaque(picture: np.ndarray) -> np.ndarray:
-    return np.dstack([picture, np.full(picture.shape[:2], 255, np.uint8)])
+def rgba(picture: np.ndarray) -> np.ndarray:
+    return (
+        picture if picture.shape[2] == 4 else np.dstack([picture, np.full(picture.shape[:2], 255, np.uint8)])
+    )
 
 
 def context(renderer: Renderer) -> np.ndarray:
     """RGBA: a faint copy of what the model was shown around the predicted box, and nothing within it."""
     seen = renderer.inputs()[0] if renderer.task.hidden and renderer.input is not None else None
-    faint = opaque(np.zeros((*renderer.task.mask.shape, 3), np.uint8) if seen is None else seen)
+    faint = rgba(np.zeros((*renderer.task.mask.shape, 3), np.uint8) if seen is None else seen)
     faint[..., 3] = _CONTEXT_OPACITY
     if seen is not None and renderer.kind == "grey":  # ink alone, since a black ground would be a grey slab
         faint[..., :3], faint[..., 3] = hex_to_rgb(theme.GREY), seen[..., 0] * 0.7
@@ -43,7 +45,7 @@ def context(renderer: Renderer) -> np.ndarray:
 
 
 def in_context(renderer: Renderer, picture: np.ndarray) -> np.ndarray:
-    return np.where(renderer.task.mask.numpy()[..., None], opaque(picture), context(renderer))
+    return np.where(renderer.task.mask.numpy()[..., None], rgba(picture), context(renderer))
 
 
 def number(value: float) -> str:
@@ -55,9 +57,8 @@ def legend(colours: Sequence[str], low: float, high: float) -> dict[str, Any]:
 
 
 def picture(title: str, pixels: np.ndarray, key: dict[str, Any] | None = None) -> Panel:
-    height, width, depth = pixels.shape
-    rgba = pixels if depth == 4 else opaque(pixels)
-    return {"title": title, "width": width, "height": height, "pixels": rgba, "legend": key}
+    height, width = pixels.shape[:2]
+    return {"title": title, "width": width, "height": height, "pixels": rgba(pixels), "legend": key}
 
 
 def _mapped(

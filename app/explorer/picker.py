@@ -16,7 +16,7 @@ from lrd.rendering import to_bytes
 from uncertainty_lab import theme
 from uncertainty_lab.explorer import browser, catalogue, panels
 from uncertainty_lab.explorer.scene import Subject, digest
-from uncertainty_lab.explorer.state import State, edit
+from uncertainty_lab.explorer.state import NEW_IMAGE, State, edit
 
 _KEPT_SIDE, _PREVIEW_SIDE = 768, 240
 _MAX_PICTURE_MB = 50
@@ -34,7 +34,7 @@ def _examples(name: str) -> dict[str, ShippedExample]:
 
 def _choose(name: object) -> None:
     chosen = {"source": name} if name in tuple(_SOURCE_TILES) else {"source": "gallery", "image": str(name)}
-    edit(**chosen).forget_image()
+    edit(**chosen, **NEW_IMAGE)
 
 
 def gallery(state: State, task: lrd.Task) -> Subject:
@@ -62,7 +62,7 @@ def _drawn(png: object) -> None:
         drawing = to_bytes(digit)[..., 0].tobytes()
     except (lrd.LrdError, binascii.Error):  # the pad is blank
         drawing = b""
-    edit(drawing=drawing).forget_image()
+    edit(drawing=drawing, **NEW_IMAGE)
 
 
 def drawing(state: State, task: lrd.Task) -> Subject | None:
@@ -100,14 +100,14 @@ def _picture(label: str, help: str) -> _Upload | None:
         else:
             held[label] = _Upload(file.file_id, digest(file.getvalue()), picture)
             st.session_state.pop("explorer_crop", None)
-            edit().forget_image()
+            edit(**NEW_IMAGE)
     return held.get(label)
 
 
 def _cropped(crop: object) -> None:
     if isinstance(crop, list) and len(crop) == 3 and all(isinstance(n, int | float) for n in crop):
         st.session_state["explorer_crop"] = crop
-        edit().forget_image()
+        edit(**NEW_IMAGE)
 
 
 def upload(state: State, task: lrd.Task) -> Subject | None:
@@ -133,6 +133,7 @@ def upload(state: State, task: lrd.Task) -> Subject | None:
     }
     with crop_area:
         browser.mount("crop", "explorer_cropper", shown, _cropped)
+    last_usable: dict[str, Subject] = st.session_state.setdefault("explorer_usable", {})
     try:
         frames = [found.picture for found in uploads]
         if crop and len({frame.shape[1:] for frame in frames}) == 1:
@@ -140,5 +141,6 @@ def upload(state: State, task: lrd.Task) -> Subject | None:
         x, truth = lrd.example_from(task, *(map(lrd.prepare_digit, frames) if is_digit else frames))
     except lrd.LrdError as error:
         st.error(f"This cannot be used: {theme.markdown_text(error)}.")
-        return None
-    return Subject(f"{key}{crop}", task, x, truth)
+    else:
+        last_usable[state.task] = Subject(f"{key}{crop}", task, x, truth)
+    return last_usable.get(state.task)

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import streamlit as st
+import torch
 from torch import Tensor
 
 import lrd
@@ -18,7 +19,10 @@ from uncertainty_lab.explorer import catalogue
 from uncertainty_lab.explorer.state import State
 
 _SMALL_OUTPUT = 1000
-_NETWORK_RUNS = threading.Semaphore(2)  # a class's runs would otherwise all hold their activations at once
+# Two networks run at a time, each on half the cores. More would only add memory, and torch's threads spin
+# while they wait for a core that another visitor, or the browser, is using.
+_NETWORK_RUNS = threading.Semaphore(2)
+torch.set_num_threads(max(1, torch.get_num_threads() // 2))
 
 
 @dataclass(frozen=True)
@@ -52,31 +56,40 @@ def evaluation(name: str, result: str) -> dict[str, Any] | None:
     return shipped_evaluation(name, result)
 
 
-def _run(name: str, method: str, samples: int, seed: int, x: Tensor) -> lrd.Uncertainty:
+class _Run(NamedTuple):
+    """All that decides a network's output. `subject` is the input's key."""
+
+    task: str
+    method: str
+    samples: int
+    seed: int
+    subject: str
+
+
+def _predict(run: _Run, subject: Subject) -> lrd.Uncertainty:
+    assert subject.input is not None
     with _NETWORK_RUNS:
-        return model(name, method).predict(x, samples, None, seed)
+        return model(run.task, run.method).predict(subject.input, run.samples, None, run.seed)
 
 
-# With all its columns a digit's prediction takes 1.3 MB and a photograph's 28 MB, so they are counted apart.
+# With all its columns a photograph's prediction is twenty times a digit's, so they are counted apart.
 @st.cache_resource(max_entries=48, show_spinner=False)
-def _small_prediction(run: tuple[Any, ...], key: str, _x: Tensor) -> lrd.Uncertainty:
-    return _run(*run, x=_x)
+def _small_prediction(run: _Run, _subject: Subject) -> lrd.Uncertainty:
+    return _predict(run, _subject)
 
 
 @st.cache_resource(max_entries=8, show_spinner=False)
-def _large_prediction(run: tuple[Any, ...], key: str, _x: Tensor) -> lrd.Uncertainty:
-    return _run(*run, x=_x)
+def _large_prediction(run: _Run, _subject: Subject) -> lrd.Uncertainty:
+    return _predict(run, _subject)
 
 
-def _all_columns(run: tuple[Any, ...], subject: Subject) -> lrd.Uncertainty:
+def _all_columns(run: _Run, subject: Subject) -> lrd.Uncertainty:
     cached = _small_prediction if subject.task.size < _SMALL_OUTPUT else _large_prediction
-    return cached(run, subject.key, subject.input)
+    return cached(run, subject)
 
 
 @st.cache_resource(max_entries=96, show_spinner=False)
-def _truncated(
-    run: tuple[Any, ...], key: str, rank: int, part: str, _subject: Subject
-) -> lrd.LowRankGaussian:
+def _truncated(run: _Run, rank: int, part: str, _subject: Subject) -> lrd.LowRankGaussian:
     return getattr(_all_columns(run, _subject).with_rank(rank), part)
 
 
@@ -87,8 +100,9 @@ class Scene:
     subject: Subject
     state: State
 
-    def _run(self, method: str | None = None) -> tuple[Any, ...]:
-        return self.state.task, method or self.state.method, self.state.samples, self.state.seed
+    def _run(self, method: str | None = None) -> _Run:
+        state = self.state
+        return _Run(state.task, method or state.method, state.samples, state.seed, self.subject.key)
 
     def uncertainty(self) -> lrd.Uncertainty:
         rank = columns(self.state.rank)
@@ -105,7 +119,7 @@ class Scene:
             return getattr(self.subject.at_rank(kept), part)
         if kept is None:
             return getattr(_all_columns(self._run(method), self.subject).with_rank(None), part)
-        return _truncated(self._run(method), self.subject.key, kept, part, self.subject)
+        return _truncated(self._run(method), kept, part, self.subject)
 
     @cached_property
     def gaussian(self) -> lrd.LowRankGaussian:
@@ -114,7 +128,7 @@ class Scene:
     @property
     def key(self) -> str:
         """Changes whenever `gaussian` does."""
-        return repr((self.subject.key, self._run(), self.state.rank, self.state.part))
+        return repr((self._run(), self.state.rank, self.state.part))
 
     @property
     def task(self) -> lrd.Task:

@@ -42,13 +42,10 @@ class State:
     other_method: str = ""
     other_rank: int | str = 2
 
-    def forget_image(self) -> None:
-        """Drop what made sense only for the previous picture."""
-        self.walk, self.reveal = (), ()
 
-    def forget_task(self) -> None:
-        self.forget_image()
-        self.pixel, self.box, self.channel, self.source = (), (), 0, "gallery"
+# The fields that make sense only for one picture, and only for one task, with their defaults.
+NEW_IMAGE: dict[str, Any] = {"walk": (), "reveal": ()}
+NEW_TASK: dict[str, Any] = NEW_IMAGE | {"pixel": (), "box": (), "channel": 0, "source": "gallery"}
 
 
 def _one_of(options: Collection[Any]) -> Callable[[str], Any]:
@@ -70,7 +67,7 @@ def _numbers(counts: Collection[int], limit: float = 1e30) -> Callable[[str], tu
 
 
 def _revealed(text: str) -> tuple[tuple[float, ...], ...]:
-    return tuple(map(_numbers(range(2, 6), 1e12), text.split("~")[: catalogue.MAX_REVEALED]))
+    return tuple(map(_numbers(range(2, 6), catalogue.MAX_VALUE), text.split("~")[: catalogue.MAX_REVEALED]))
 
 
 def _drawing(text: str) -> bytes:
@@ -150,13 +147,11 @@ def publish(state: State) -> None:
     st.session_state.update(explorer_url=parameters, explorer_edited=False)
 
 
-def edit(**changes: Any) -> State:
+def edit(**changes: Any) -> None:
     """Change the state from a callback."""
-    state: State = st.session_state["explorer"]
     st.session_state["explorer_edited"] = True
     for name, value in changes.items():
-        setattr(state, name, value)
-    return state
+        setattr(st.session_state["explorer"], name, value)
 
 
 def receive(name: str, text: object) -> None:
@@ -170,15 +165,13 @@ def _widget_key(name: str) -> str:
     return f"explorer_{name}"
 
 
-def bound(name: str, after: Callable[[State], None] | None = None) -> dict[str, Any]:
-    """The arguments that tie a Streamlit widget to a field."""
+def bound(name: str, **also: Any) -> dict[str, Any]:
+    """The arguments that tie a Streamlit widget to a field. A change sets the fields in `also` too."""
     key, value = _widget_key(name), getattr(st.session_state["explorer"], name)
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
 
     def changed() -> None:
-        state = edit(**{name: st.session_state.get(key, value)})
-        if after:
-            after(state)
+        edit(**{name: st.session_state.get(key, value)}, **also)
 
     return {"key": key, "on_change": changed}

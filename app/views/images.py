@@ -53,9 +53,11 @@ def show(state: State) -> None:
     with main:
         with st.container(horizontal=True, horizontal_alignment="distribute"):
             controls.view()
-            controls.part()
+            controls.part(state)
         with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
             lines = views.SHOW[state.view](scene)
+    if state.task != catalogue.OWN and (limits := model(state.task, state.method).card.get("limits")):
+        st.caption(f"**This model's limits.** {theme.markdown_text(limits)}")
     with take_away:
         export.show(scene, lines)
 

@@ -82,7 +82,7 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     monkeypatch.setattr(lrd.Model, "predict", lambda *given: runs.append(given) or predict(*given))
     st.cache_resource.clear()
     app = visit(samples=4)
-    for name, values in (("view", catalogue.VIEWS), ("part", catalogue.PARTS), ("rank", (2, "all"))):
+    for name, values in (("part", catalogue.PARTS), ("view", catalogue.VIEWS), ("rank", (2, "all"))):
         for value in values:
             choose(app, name, value)
     assert len(runs) == 1

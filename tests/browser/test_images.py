@@ -67,7 +67,7 @@ def shows_correlation(page, title, correlations):
 
 
 def shows_singular_values(page, gaussian):
-    labels = page.locator(".st-key-explorer_directions .annotation-text")
+    labels = page.locator(".st-key-explorer_directions .textpoint text")
     expected = gaussian.directions(3).singular_values
 
     def check():

@@ -1,5 +1,7 @@
 """The paper's Figure 3: the prediction, its diagonal, and the leading directions."""
 
+from typing import Any
+
 import plotly.graph_objects as go
 import streamlit as st
 from torch import Tensor
@@ -14,8 +16,8 @@ from uncertainty_lab.explorer.scene import Scene
 _SPECTRUM = 64
 _READING = {
     "grey": "red pixels rise as blue ones fall",
-    "colour": "it adds the colour shown or its opposite (the bar is for R, G and B)",
-    "flow": "it adds the motion shown, or its reverse, and white is no change",
+    "colour": "it adds the colour shown, or its opposite; grey is no change",
+    "flow": "it adds the motion shown; white is none",
 }
 
 
@@ -23,7 +25,7 @@ def show(scene: Scene) -> str:
     vectors, values = scores.directions(scene.gaussian, catalogue.DIRECTIONS)
     left, right = st.columns([2, 3] if scene.task.kind == "flow" else [1, 2.05], gap="medium")
     with left:
-        st.caption("The mean is a blur of all that seems possible.")
+        st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
         _plot(_prediction(scene), "explorer_prediction")
     with right:
         if len(values):
@@ -51,7 +53,9 @@ def _prediction(scene: Scene) -> go.Figure:
     renderer, truth, frames = scene.renderer, scene.subject.truth, scene.renderer.inputs()
     tiles = [Tile(f"Frame {i + 1}" if len(frames) > 1 else "Input", frame) for i, frame in enumerate(frames)]
     if renderer.kind == "flow":
-        tiles.append(Tile(f"Key: rim {panels.number(renderer.high)} px", flow_key()))
+        tiles.append(
+            Tile(f"Key: rim {panels.number(renderer.high)} px", flow_key(min(scene.task.mask.shape)))
+        )
     if truth is not None:
         tiles.append(Tile("Truth", renderer.picture(truth)))
     spread = renderer.spread(scene.gaussian.cov_diag)
@@ -132,7 +136,10 @@ def _spectrum(scene: Scene, leading: Tensor) -> None:
         marker_color=[theme.BLUE if i < len(leading) else theme.GREY for i in range(len(values))],
         hovertemplate="Direction %{x}: Ψ = %{y:.3g}, %{customdata:.1%} of the variance<extra></extra>",
     )
-    axes = {"xaxis": {"title": "Direction", "fixedrange": True}, "yaxis": {"title": "Ψ", "fixedrange": True}}
+    axes: dict[str, Any] = {
+        "xaxis": {"title": "Direction", "fixedrange": True},
+        "yaxis": {"title": "Ψ", "fixedrange": True},
+    }
     _plot(
         go.Figure(bars, theme.layout(margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes)),
         "explorer_spectrum",

@@ -51,7 +51,9 @@ def show(scene: Scene) -> str:
         on_click=lambda: add([suggested]),
     )
     for label, kept, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
-        buttons.button(label, help=help, disabled=not told, on_click=_keep, args=(kept,))
+        buttons.button(
+            label, help=help, disabled=not told, on_click=edit, kwargs={"reveal": state.reveal[:kept]}
+        )
 
     limit = scale_limit(renderer.spread(scene.gaussian.variance))
     shown = []
@@ -74,11 +76,6 @@ def show(scene: Scene) -> str:
         help=_HELP,
     )
     return _script(told)
-
-
-def _keep(count: int) -> None:
-    state = edit()
-    state.reveal = state.reveal[:count]
 
 
 def _told(scene: Scene) -> dict[Pixel, Sequence[float]]:
@@ -111,8 +108,8 @@ def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
     if not is_colour:
         keys = [f"explorer_value_{name}" for name in scene.channels]
         for name, key in zip(scene.channels, keys, strict=True):
-            help = "What the next click tells the model."
-            st.number_input(name, -1e9, 1e9, renderer.high, 0.1, key=key, help=help, width=150)
+            help, most = "What the next click tells the model.", catalogue.MAX_VALUE
+            st.number_input(name, -most, most, min(renderer.high, most), 0.1, key=key, help=help, width=150)
         return lambda pixel: [session[key] for key in keys]
 
     help = "What the next click tells the model. Where it has seen the grey, that brightness is kept."
