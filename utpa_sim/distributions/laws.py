@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from utpa_sim._support import Floats
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.table import Table, blend
 from utpa_sim.errors import TooLargeError, UncertaintyError
 
 Curve = Callable[[Floats], Any]
@@ -36,10 +36,10 @@ def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None
 
 
 def _continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | None) -> Table:
-    """Knots that round to the same number must not pass for point masses."""
+    """Knots that round to the same number are no point mass, unless real probability sits there."""
     distinct = np.flatnonzero(np.diff(knots) > 0)
-    if not len(distinct):
-        return Table.of_points(knots[:1])
+    if masses.sum() - masses[distinct].sum() > 1e-3:
+        return blend([Table(knots, masses / masses.sum(), moments)], [1.0])
     merged = np.add.reduceat(masses, np.append(0, distinct[1:]))
     return Table(np.append(knots[distinct], knots[-1]), merged / merged.sum(), moments)
 

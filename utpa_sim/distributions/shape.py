@@ -40,6 +40,7 @@ def tail_index(table: Table) -> float:
     return 1.0 if all(0.9 < _power(side, 0.04, 4) < 1.1 and side.ppf(0.0) < 0 for side in sides) else index
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _power(table: Table, start: float, step: float) -> float:
     """The lower tail's α over two steps of probability, if they agree. A log-normal's keeps growing."""
     reach = table.ppf(0.5) - table.ppf(start / step ** np.arange(3))

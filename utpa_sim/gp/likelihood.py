@@ -163,6 +163,9 @@ def best_settings(
     peaks = [climb(start, few, budget, (marks[k], marks[k + 1])) for k, start in enumerate(starts)]
     theta = max([*peaks, starts[0]], key=likelihood)
     if share < 1:
+        # More rows may resolve detail that the search took for noise, which is a peak of its own.
+        finer = np.log([*(0.6 if name == "lengthscale" else 1 for name, _ in kernel.settings()), 0.3])
+        theta = max([theta + k * finer for k in range(3)], key=likelihood)
         theta = climb(theta, many, int(np.clip(16 * (2000 / len(many)) ** 2.5, 12, 100)), (share, 1.0))
     progress(1.0)
     return unpack(theta)

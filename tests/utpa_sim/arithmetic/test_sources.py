@@ -53,6 +53,10 @@ def test_any_scipy_distribution_is_a_source(frozen):
     assert d.mean() == approx(frozen.mean(), rel=1e-4)
 
 
+def test_mass_too_close_to_an_end_for_floats_stays_at_that_end():
+    assert ut.evaluate(ut.from_scipy(stats.beta(1e-9, 1e-9))).std() == approx(0.5, abs=1e-3)
+
+
 def test_samples_keep_their_weights():
     d = ut.evaluate(ut.from_samples([3, 1, 3, 8], [1, 2, 1, 0]))
     assert (d.positions.tolist(), d.masses.tolist()) == ([1, 3], [0.5, 0.5])
