@@ -23,8 +23,8 @@ TASKS = ("mnist-inpainting", "face-inpainting", "face-colorization", "flower-col
 
 # From the input event's own time stamp until the picture differs and the browser has painted that frame.
 WATCH = """(node, type) => {
-    const look = () => node.toDataURL ? [node.getContext("2d").getImageData(0, 0, node.width, node.height)
-        .data.reduce((hash, byte) => (hash * 31 + byte) | 0, 0)]
+    const look = () => node.toDataURL
+        ? [node.getContext("2d").getImageData(0, node.height * 0.45, node.width, 1).data.join()]
         : ["prediction", "directions"].map(chart =>
             [...document.querySelectorAll(`.st-key-explorer_${chart} image`)].slice(-1)
                 .map(image => image.getAttribute("href") ?? image.getAttribute("xlink:href")).join());

@@ -71,7 +71,6 @@ def upload() -> Subject | None:
         ("npz", "safetensors"),
         key="explorer_predictions",
         help=FORMAT_HELP,
-        on_change=edit,
     )
     held: _Held | None = st.session_state.get("explorer_own")
     if file is not None and (held is None or held.file_id != file.file_id):

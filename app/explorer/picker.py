@@ -90,7 +90,6 @@ def _picture(label: str, help: str) -> _Upload | None:
         help=help,
         key=f"explorer_file_{label}",
         max_upload_size=_MAX_PICTURE_MB,
-        on_change=edit,
     )
     if file is not None and (label not in held or held[label].file_id != file.file_id):
         try:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from lrd.evaluation import LEVELS
 from uncertainty_lab.explorer import catalogue
@@ -127,13 +128,11 @@ def from_parameters(parameters: Mapping[str, str]) -> tuple[State, list[str]]:
 
 
 def current() -> State:
-    """This visitor's state. It follows the URL when that changed by itself: a link, or the back button."""
-    session, given = st.session_state, st.query_params.to_dict()
-    # Streamlit drops a page's widgets, and its URL parameters, while another page is open.
-    returning = not given and _widget_key("task") not in session
-    edited = session.get("explorer_edited", False)
-    if "explorer" not in session or not (edited or returning or given == session.get("explorer_url")):
-        session["explorer"], refused = from_parameters(given)
+    """This visitor's state. It is read from the URL on arrival, and after the back or forward button."""
+    session = st.session_state
+    # Any other run may carry an outdated URL: one that the browser sent before our last change reached it.
+    if "explorer" not in session or getattr(get_script_run_ctx(), "is_history_navigation", False):
+        session["explorer"], refused = from_parameters(st.query_params.to_dict())
         if refused:
             st.toast(f"The link's {', '.join(refused)} could not be used, so the default is shown.")
     return session["explorer"]
@@ -144,12 +143,10 @@ def publish(state: State) -> None:
     parameters = to_parameters(state)
     if parameters != st.query_params.to_dict():
         st.query_params.from_dict(parameters)
-    st.session_state.update(explorer_url=parameters, explorer_edited=False)
 
 
 def edit(**changes: Any) -> None:
-    """Change the state from a callback."""
-    st.session_state["explorer_edited"] = True
+    """Change the state, from a callback or while the page runs."""
     for name, value in changes.items():
         setattr(st.session_state["explorer"], name, value)
 
@@ -161,13 +158,9 @@ def receive(name: str, text: object) -> None:
         edit(**{name: getattr(state, name)})
 
 
-def _widget_key(name: str) -> str:
-    return f"explorer_{name}"
-
-
 def bound(name: str, **also: Any) -> dict[str, Any]:
     """The arguments that tie a Streamlit widget to a field. A change sets the fields in `also` too."""
-    key, value = _widget_key(name), getattr(st.session_state["explorer"], name)
+    key, value = f"explorer_{name}", getattr(st.session_state["explorer"], name)
     if key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
 
