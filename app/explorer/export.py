@@ -23,7 +23,7 @@ def script(scene: Scene, view_lines: str) -> str:
     state, sample = scene.state, scene.subject.sample
     imports = {"torch.": "import torch", "": "import lrd", "exploring.": "from lrd import exploring"}
     lines = [*(line for use, line in imports.items() if use in view_lines), ""]
-    saved = f'saved = lrd.load_prediction("{FILE_NAME}")  # the distribution, downloaded above'
+    saved = f'saved = lrd.load_prediction("{FILE_NAME}")  # from the button above'
     if state.task == catalogue.OWN:
         lines += [saved, "task, truth, u = saved.task, saved.truth, saved.uncertainty"]
     else:
@@ -56,9 +56,9 @@ def show(scene: Scene, view_lines: str) -> None:
             ("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`."),
         ):
             st.download_button(label, content, name, help=help, on_click="ignore", icon=":material/download:")
-    st.caption("This view in Python")
-    st.code(script(scene, view_lines), "python")
     is_file = scene.state.task == catalogue.OWN or scene.state.source == "upload"
     st.caption("A link to this view" + (". It holds the settings, but not your file." if is_file else ""))
     query = urlencode(to_parameters(scene.state))
-    st.code((st.context.url or "") + (f"?{query}" if query else ""), None, wrap_lines=True)
+    st.code((st.context.url or "") + (f"?{query}" if query else ""), None)
+    st.caption("This view in Python")
+    st.code(script(scene, view_lines), "python")

@@ -124,7 +124,7 @@ def upload(state: State, task: lrd.Task) -> Subject | None:
     title = "Drag the dots onto the eyes" if is_face else "Drag to crop"
     preview = panels.picture(title, to_bytes(preparing.shrink(uploads[0].picture, _PREVIEW_SIDE)))
     shown = {
-        "upload": key + state.task,
+        "upload": [state.task, *(found.file_id for found in uploads)],
         "picture": preview,
         # A digit is found wherever it lies, so nothing is cut off until the visitor asks.
         "crop": crop or (None if is_digit else [0.5, 0.5, 1]),

@@ -6,6 +6,7 @@ import lrd
 from uncertainty_lab.explorer.panels import number
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
 NO_DIRECTIONS = (
     "This covariance has no directions: its rank is 0, or it is the epistemic part of a single network, or "
     "the aleatoric part of a model that gives no factor."
@@ -15,7 +16,8 @@ NO_DIRECTIONS = (
 def directions(gaussian: lrd.LowRankGaussian, count: int) -> tuple[Tensor, Tensor]:
     """The (k, S) directions that have any variance, and their singular values."""
     vectors, values = gaussian.directions(count)
-    return vectors.T[values > 0], values[values > 0]
+    real = values > _ROUNDING * values[:1]
+    return vectors.T[real], values[real]
 
 
 def direction_label(index: int, value: float | Tensor) -> str:

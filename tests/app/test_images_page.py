@@ -33,7 +33,7 @@ def choose(app, name, value):
 
 def exported(app, tmp_path):
     script = tmp_path / "view.py"
-    script.write_text(app.code[0].value)
+    script.write_text(app.code[1].value)
     return runpy.run_path(str(script))
 
 
@@ -93,9 +93,11 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
 def test_the_link_restores_the_view_and_every_control_has_help():
     app = visit(samples=4, view="reveal")
     checked(next(button for button in app.button if "best pixel" in button.label).click().run())
-    restored = visit(**dict(parse_qsl(urlsplit(app.code[1].value).query)))
+    restored = visit(**dict(parse_qsl(urlsplit(app.code[0].value).query)))
     assert len(restored.session_state["explorer"].reveal) == 1
-    assert restored.code[0].value == app.code[0].value
+    assert restored.code[1].value == app.code[1].value
+    restored.query_params.clear()  # as in a message sent just before the address bar changed
+    assert restored.run().code[1].value == app.code[1].value
     for view in catalogue.VIEWS:
         choose(app, "view", view)
         kinds = ("button", "selectbox", "select_slider", "number_input", "toggle", "button_group")

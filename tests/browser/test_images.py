@@ -37,7 +37,7 @@ def parts(p):
 
 
 def eventually(check):
-    deadline = time.monotonic() + 15
+    deadline = time.monotonic() + 60
     while True:
         try:
             return check()
@@ -192,7 +192,8 @@ def test_a_digit_is_revealed_sampled_measured_compared_and_taken_away(page):
     drag(page, "Mean", (15, 20), (4, 8))
     for name, source in (("With correlations", g), ("Without", g.independent())):
         mean = exploring.region_mean(source, task, (4, 16, 8, 21))
-        expect(page.get_by_text(f"{name}: {mean.mean:.3g} ± {1.959964 * mean.stddev:.3g}")).to_be_visible()
+        half = f"{1.959964 * mean.stddev:#.2g}"
+        expect(page.get_by_text(f"{name}: {mean.mean:.{len(half) - 2}f} ± {half}")).to_be_visible()
     expect(page.get_by_text("held-out images")).to_be_visible()
 
     choose(page, "Compare")

@@ -27,7 +27,8 @@ def test_the_flow_samples_truth_carries_one_frame_onto_the_other():
     for example in lrd.shipped_examples("optical-flow").values():
         first, second = example.input.chunk(2)
         warped = look_up(second[None], (pixel_grid(64, 64, first) + example.truth)[None])[0]
-        assert (warped - first).abs().quantile(0.8) < 0.5 * (second - first).abs().quantile(0.8)
+        moving = example.truth.norm(dim=0) > 1  # elsewhere the frames differ mostly by their noise
+        assert (warped - first)[:, moving].abs().median() < 0.5 * (second - first)[:, moving].abs().median()
 
 
 def test_an_unknown_model_is_named():

@@ -1,5 +1,6 @@
 """A region's mean value, with an interval, and how often such intervals are right."""
 
+import math
 from typing import Any
 
 import plotly.graph_objects as go
@@ -80,7 +81,9 @@ def _verdict(name: str, mean: Normal, level: float, truth: float | None) -> str:
     verdict = (
         "" if truth is None else f", which {'holds' if low <= truth <= high else '**misses**'} the truth"
     )
-    return f"{name}: {panels.number(float(mean.mean))} ± {panels.number((high - low) / 2)}{verdict}"
+    half = (high - low) / 2
+    decimals = max(0, 1 - math.floor(math.log10(half))) if half > 0 else 3  # two digits of the interval
+    return f"{name}: {mean.mean:.{decimals}f} ± {half:.{decimals}f}{verdict}".replace("-", "−")
 
 
 def _intervals(means: list[Normal], level: float, truth: float | None) -> go.Figure:

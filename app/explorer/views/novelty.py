@@ -1,5 +1,7 @@
 """Where a digit's entropy lies among those of familiar and unfamiliar images."""
 
+import math
+
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
@@ -14,7 +16,6 @@ _SETS = {
     "-digit-2": ("Unseen 2s", theme.ORANGE, "dash"),
     "-fashion": ("Clothes", theme.PURPLE, "dot"),
 }
-_BINS = 36
 
 
 def show(scene: Scene) -> None:
@@ -26,7 +27,8 @@ def show(scene: Scene) -> None:
         st.caption("This model has no held-out entropies to compare the image with.")
         return
 
-    edges = np.histogram_bin_edges(np.concatenate(list(entropies.values())), _BINS)
+    pooled = np.concatenate(list(entropies.values()))
+    edges = np.histogram_bin_edges(pooled, min(40, math.isqrt(len(pooled))))
     axes = {"xaxis": {"title": "Joint entropy (nats)"}, "yaxis": {"visible": False}}
     figure = go.Figure(layout=theme.layout(320, **axes))
     for ending, values in entropies.items():

@@ -58,9 +58,12 @@ def _prediction(scene: Scene) -> go.Figure:
         )
     if truth is not None:
         tiles.append(Tile("Truth", renderer.picture(truth)))
-    spread = renderer.spread(scene.gaussian.cov_diag)
+    has_diagonal = bool(scene.gaussian.cov_diag.any())
+    spread = renderer.spread(scene.gaussian.cov_diag if has_diagonal else scene.gaussian.variance)
     tiles.append(Tile("Mean", renderer.prediction(scene.gaussian.mean)))
-    tiles.append(Tile("Diagonal's sd", panels.context(renderer), spread))
+    tiles.append(
+        Tile("Diagonal's sd" if has_diagonal else "Total sd (D = 0)", panels.context(renderer), spread)
+    )
     scale = Scale(panels.SPREAD_COLOURS, 0, scale_limit(spread))
     return mosaic(tiles, spread.shape, max(2, (len(tiles) + 1) // 2), scale)
 
@@ -103,7 +106,8 @@ def _scores(scene: Scene) -> list[str]:
     if entropy[0] is None:
         st.caption(
             "This covariance is singular: it allows no error at all outside a few directions, so it has no "
-            "density, NLL or entropy. That is usual for the epistemic part."
+            "density, NLL or entropy. That is usual for the epistemic part, and for means that come "
+            "without variances."
         )
         return []
     if nll[0] is None or nll[1] is None:

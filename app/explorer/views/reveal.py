@@ -34,7 +34,6 @@ def show(scene: Scene) -> str:
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
         value_at = _value_controls(scene)
-        st.markdown(_progress(scene, len(told), after), width="content")
 
     def add(pixels: Any) -> None:
         for row, column in pixels:
@@ -74,6 +73,7 @@ def show(scene: Scene) -> str:
         start=suggested or task.box[::2],
         marks=[(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
         help=_HELP,
+        note=_progress(scene, len(told), after),
     )
     return _script(told)
 
@@ -129,10 +129,10 @@ def _progress(scene: Scene, count: int, after: Sequence[lrd.LowRankGaussian]) ->
     if not count or not total:
         return ""
     left = [f"{float(gaussian.variance.sum()) / total:.1%}" for gaussian in after]
-    text = f"{count} revealed. Variance left: **{left[0]}** (diagonal: {left[1]})."
+    text = f"{count} revealed. Variance left: {left[0]} (diagonal: {left[1]})."
     if scene.target is not None:
         errors = [panels.number(exploring.rms_error(gaussian, scene.target)) for gaussian in after]
-        text += f" RMS error: **{errors[0]}** (diagonal: {errors[1]})."
+        text += f" RMS error: {errors[0]} (diagonal: {errors[1]})."
     return text
 
 

@@ -1,6 +1,7 @@
 
 // A grid of pictures. With `action` "pick" a click sends pixels, and with "box" a drag sends a box; both
 // stay within `bounds`. `marks` are drawn on every picture, and the keyboard's cursor begins at `start`.
+// `note` and `help` are written below.
 
 class Board {
   constructor(root, { panels, columns, action, help }) {
@@ -18,7 +19,9 @@ class Board {
       const step = (move) => this.moveTo((this.cursor ?? this.data.start).map((at, axis) => at + move[axis]));
       const press = () => (action === "pick" ? this.pick(this.cursor ?? this.data.start) : this.corner());
       this.panels[0].takeKeys(help, step, press);
-      this.status = add(root, "p", { className: "readout", role: "status" });
+      const line = add(root, "p", { className: "readout" });
+      this.note = add(line, "strong");
+      this.status = add(line, "span", { role: "status" });
     }
   }
 
@@ -78,6 +81,7 @@ class Board {
     marks.push(...this.pending.map((pixel) => ["revealed", boxOf(pixel)]));
     if (this.cursor) marks.push(["cursor", boxOf(this.cursor)]);
     for (const panel of this.panels) panel.mark(marks);
+    this.note.textContent = this.data.note ? `${this.data.note} ` : "";
     this.status.textContent = this.cursor ? `Row ${this.cursor[0]}, column ${this.cursor[1]}` : this.data.help;
   }
 }

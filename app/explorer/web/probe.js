@@ -5,26 +5,21 @@
 const UNIT = 32767 ** 2;
 const STRONG = 0.3;
 
-// No row is longer than 1, so each dot product fits a 32-bit integer, the browser's fastest arithmetic.
 function correlationRow(factor, rank, size, entry) {
-  const own = Int32Array.from(factor.subarray(entry * rank, (entry + 1) * rank));
+  const own = Float64Array.from(factor.subarray(entry * rank, (entry + 1) * rank));
   const row = new Float32Array(size);
-  const whole = size - (size % 4);
-  for (let i = 0; i < whole; i += 4) { // four rows at a time share each look-up in `own`
-    let a = 0, b = 0, c = 0, d = 0;
-    for (let k = 0, at = i * rank; k < rank; k++, at++) {
-      const weight = own[k];
-      a = (a + Math.imul(factor[at], weight)) | 0;
-      b = (b + Math.imul(factor[(at + rank) | 0], weight)) | 0;
-      c = (c + Math.imul(factor[(at + 2 * rank) | 0], weight)) | 0;
-      d = (d + Math.imul(factor[(at + 3 * rank) | 0], weight)) | 0;
+  for (let i = 0, at = 0; i < size; i++, at += rank) {
+    // Four running sums, because one would make each addition wait for the last.
+    let a = 0, b = 0, c = 0, d = 0, k = 0;
+    for (; k + 3 < rank; k += 4) {
+      a += factor[at + k] * own[k];
+      b += factor[at + k + 1] * own[k + 1];
+      c += factor[at + k + 2] * own[k + 2];
+      d += factor[at + k + 3] * own[k + 3];
     }
-    row[i] = a / UNIT;
-    row[i + 1] = b / UNIT;
-    row[i + 2] = c / UNIT;
-    row[i + 3] = d / UNIT;
+    for (; k < rank; k++) a += factor[at + k] * own[k];
+    row[i] = (a + b + c + d) / UNIT;
   }
-  for (let i = whole; i < size; i++) row[i] = own.reduce((sum, w, k) => sum + w * factor[i * rank + k], 0) / UNIT;
   return row;
 }
 
