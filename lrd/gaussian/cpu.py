@@ -82,6 +82,16 @@ def gram(factor: Tensor, scale: Tensor | None = None, column: Tensor | None = No
     return torch.from_numpy(sum(_share_out(work, factor, width - factor.shape[1]), np.zeros((width, width))))
 
 
+def squared_misfit(factor: Tensor, scale: Tensor, column: Tensor, weights: Tensor) -> Tensor:
+    """‖diag(scale) · (column − P · weights)‖²."""
+    scales, targets, vector = (tensor.detach().numpy() for tensor in (scale, column, weights))
+
+    def work(blocks: _Blocks) -> float:
+        return sum(np.square((targets[rows] - block @ vector) * scales[rows]).sum() for rows, block in blocks)
+
+    return torch.tensor(sum(_share_out(work, factor)), dtype=torch.float64)
+
+
 def largest_eigenpairs(matrix: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """At least the `count` largest eigenvalues, ascending, and their vectors. A few cost half of all."""
     size = len(matrix)

@@ -43,15 +43,17 @@ def factorise_and_measure(factor: Tensor, diag: Tensor, value: Tensor, loc: Tens
     if not cpu.suits(factor, diag, value, loc) or bool((diag == 0).any()):
         solver = factorise(factor, diag)
         return solver, solver.mahalanobis_squared(value, loc)
-    product = cpu.gram(factor, widen(diag).rsqrt(), widen(value) - widen(loc))
+    whiten, residual = widen(diag).rsqrt(), widen(value) - widen(loc)
+    product = cpu.gram(factor, whiten, residual)
     solver = Woodbury(factor, diag, product[:-1, :-1])
+    if solver.ill_conditioned:
+        return solver, solver.mahalanobis_squared(value, loc)
     explained = product[-1, :-1] @ solver.latent_root
+    latent, lengths = solver.latent_root @ explained, product.diagonal().sqrt()
+    # The textbook difference stands only if the rounding of its terms cannot matter.
     distance = product[-1, -1] - explained.square().sum()
-    # The textbook difference, so it stands only if the rounding of its terms cannot matter.
-    latent = torch.cat([solver.latent_root @ explained, product.new_ones(1)])
-    rounding = _GRAM_ROUNDING * (latent.abs() @ product.diagonal().sqrt()) ** 2
-    if solver.ill_conditioned or not rounding <= _ONE_PASS_TOLERANCE * distance:
-        distance = solver.mahalanobis_squared(value, loc)
+    if _GRAM_ROUNDING * (latent.abs() @ lengths[:-1] + lengths[-1]) ** 2 > _ONE_PASS_TOLERANCE * distance:
+        distance = cpu.squared_misfit(factor, whiten, residual, latent) + latent.square().sum()
     return solver, distance
 
 
