@@ -15,6 +15,21 @@ from lrd.gaussian import blocks, checks
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.tasks import Task, to_grey
 
+__all__ = [
+    "correlation_factor",
+    "direction_steps",
+    "interval",
+    "most_informative_pixel",
+    "pixel_entries",
+    "region_mean",
+    "region_weights",
+    "reveal",
+    "variance_removed",
+    "variance_shares",
+    "walk",
+    "with_brightness",
+]
+
 Pixel = tuple[int, int]
 Box = tuple[int, int, int, int]
 

@@ -14,6 +14,8 @@ from lrd.gaussian.distribution import LowRankGaussian
 from lrd.predictions import PARTS, Prediction
 from lrd.rendering import Renderer, angle_text, drawable, flow_key, scale_limit
 
+__all__ = ["overview", "overview_bytes"]
+
 FORMATS = ("png", "pdf")
 _DIRECTIONS, _SPECTRUM = 10, 64
 _DRAWING = threading.Lock()  # Matplotlib's fonts and its parser of tick labels are shared

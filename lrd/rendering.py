@@ -12,6 +12,8 @@ from lrd.errors import LrdError
 from lrd.predictions import Prediction
 from lrd.tasks import Task
 
+__all__ = ["Renderer"]
+
 _KINDS = {1: "grey", 2: "flow", 3: "colour"}
 _HIDDEN_GREY = 0.5
 _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the rest
