@@ -43,14 +43,16 @@ def _one_blas_thread() -> Iterator[None]:
         yield
 
 
-def _share_out(work: Callable[[_Blocks], _Result], factor: Tensor, spare_columns: int = 0) -> list[_Result]:
-    """Give `work` each share of the rows as float64 blocks. The shares don't depend on the thread count."""
+def _share_out(
+    work: Callable[[_Blocks], _Result], factor: Tensor, spare_columns: int = 0, dtype: type = np.float64
+) -> list[_Result]:
+    """Give `work` each share of the rows in blocks. The shares don't depend on the thread count."""
     source = factor.detach().numpy()
     size, rank = source.shape
     share_rows = _BLOCK_ROWS * -(-size // (_BLOCK_ROWS * _MOST_SHARES))
 
     def blocks(first: int) -> _Blocks:
-        buffer = np.empty((_BLOCK_ROWS, rank + spare_columns))
+        buffer: np.ndarray = np.empty((_BLOCK_ROWS, rank + spare_columns), dtype)
         for start in range(first, min(first + share_rows, size), _BLOCK_ROWS):
             rows, block = slice(start, start + _BLOCK_ROWS), buffer[: size - start]
             block[:, :rank] = source[rows]
@@ -64,8 +66,10 @@ def _share_out(work: Callable[[_Blocks], _Result], factor: Tensor, spare_columns
         return list(pool.map(run, range(0, size, share_rows)))
 
 
-def gram(factor: Tensor, scale: Tensor | None = None, column: Tensor | None = None) -> Tensor:
-    """AᵀA for A = diag(scale) · [factor, column]."""
+def gram(
+    factor: Tensor, scale: Tensor | None = None, column: Tensor | None = None, dtype: type = np.float64
+) -> Tensor:
+    """AᵀA for A = diag(scale) · [factor, column]. Blocks are multiplied in `dtype`, and summed in float64."""
     scales, extra = (None if vector is None else vector.detach().numpy() for vector in (scale, column))
     width = factor.shape[1] + (extra is not None)
 
@@ -79,7 +83,8 @@ def gram(factor: Tensor, scale: Tensor | None = None, column: Tensor | None = No
             total += block.T @ block
         return total
 
-    return torch.from_numpy(sum(_share_out(work, factor, width - factor.shape[1]), np.zeros((width, width))))
+    shares = _share_out(work, factor, width - factor.shape[1], dtype)
+    return torch.from_numpy(sum(shares, np.zeros((width, width))))
 
 
 def squared_misfit(factor: Tensor, scale: Tensor, column: Tensor, weights: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,6 +11,7 @@ from lrd.gaussian import cpu
 from lrd.gaussian.blocks import gram, row_blocks, row_squares, times, widen
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
+_ROWS_FOR_FLOAT32 = 1 << 15  # enough blocks for their rounding errors to average out
 _BISECTION_TOLERANCE = 1e-7
 
 
@@ -50,9 +52,20 @@ def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return kept_values.clamp_min(0), kept
 
 
+def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
+    """Any orthonormal columns keep the variances exact, so float32 may choose those that it resolves."""
+    if count and factor.dtype == torch.float32 and len(factor) >= _ROWS_FOR_FLOAT32 and cpu.suits(factor):
+        product = cpu.gram(factor, dtype=np.float32)
+        if product.isfinite().all():
+            values, vectors = cpu.largest_eigenpairs(product, count)
+            if values[-count] > torch.finfo(torch.float32).eps * values[-1]:
+                return vectors[:, -count:].flip(-1)
+    return leading_rotation(factor, count)[1]
+
+
 def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The strongest `rank` columns (Eq. 5), and the variance of all the others (Eq. 6)."""
-    _, rotation = leading_rotation(factor, rank)
+    rotation = _rotation_to_keep(factor, rank)
     if cpu.suits(factor):
         kept, dropped = cpu.rotate(factor, rotation)
     else:

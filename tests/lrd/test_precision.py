@@ -63,9 +63,12 @@ def test_gradients_are_finite_and_match_float64(scale):
         assert (single - double).norm() < 1e-4 * double.norm()
 
 
-def test_truncation_keeps_the_diagonal_in_float32():
-    g, _ = hard_case(20_000, 576, 1e-3)
-    short = g.truncate(64)
+@pytest.mark.parametrize("jitter", [1, 1e-2, 1e-5])
+def test_truncation_in_float32_keeps_the_diagonal_and_the_strongest_directions(jitter):
+    g, _ = hard_case(40_000, 128, jitter)
+    short = g.truncate(32)
+    exact = torch.linalg.svdvals(g.cov_factor.double())[:32]
+    torch.testing.assert_close(short.cov_factor.double().norm(dim=0), exact, rtol=1e-3, atol=0)
     torch.testing.assert_close(short.variance, g.variance, rtol=1e-6, atol=0)
     assert short.cov_diag.min() >= g.cov_diag.min()
 
