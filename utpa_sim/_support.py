@@ -16,10 +16,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _compiling = threading.RLock()
 
 
-def compiled(function: Function, fastmath: bool = False) -> Function:
+def compiled(function: Function) -> Function:
     """Compile with Numba on the first call, so that importing the library stays quick.
 
     The compiled functions that it calls must be in its own module, which keeps Numba's disk cache valid.
+    No fastmath: freshly compiled and cached code would then order sums differently, and differ in their bits.
     """
     kernel: Any = None
 
@@ -33,7 +34,7 @@ def compiled(function: Function, fastmath: bool = False) -> Function:
                     callee = function.__globals__.get(name)
                     if hasattr(callee, "build_kernel"):
                         function.__globals__[name] = cast(Any, callee).build_kernel()
-                options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+                options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
                 try:
                     kernel = numba.njit(cache=True, **options)(function)
                 except RuntimeError:  # nowhere to write the cache
@@ -46,11 +47,6 @@ def compiled(function: Function, fastmath: bool = False) -> Function:
 
     cast(Any, call).build_kernel = build
     return cast(Function, call)
-
-
-def compiled_for_finite(function: Function) -> Function:
-    """Lets the compiler reorder sums and assume finite values, so that it can vectorise reductions."""
-    return compiled(function, fastmath=True)
 
 
 def real_array(name: str, values: Any) -> Floats:

@@ -7,7 +7,7 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled, compiled_for_finite
+from utpa_sim._support import Floats, compiled
 
 
 @compiled
@@ -54,7 +54,7 @@ def _finite_range(values: Floats) -> tuple[float, float]:
     return floor, ceiling
 
 
-@compiled_for_finite
+@compiled
 def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
     """The intervals' mass, mean, variance and range."""
     total, torque, inertia, least, greatest = 0.0, 0.0, 0.0, lows[0], highs[0]
