@@ -71,6 +71,8 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
 
 def chosen_split(splits: Splits, args: argparse.Namespace) -> Examples:
     examples = sum(splits.values(), Examples()) if args.split == "all" else splits[args.split]
+    if not any(map(len, splits.values())):
+        raise LrdError(f"{args.data[0]}: has no examples with the labels asked for")
     if not len(examples):
         counts = ", ".join(f"{len(held)} {name}" for name, held in splits.items())
         raise LrdError(
