@@ -21,8 +21,8 @@ class LowRankGaussian(Distribution):
     """A Gaussian over S entries with covariance Σ = diag(cov_diag) + cov_factor · cov_factorᵀ.
 
     Takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
-    (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Sums are taken in
-    float64 whatever the parameters' type, and no S×S matrix is ever built.
+    (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Densities are computed
+    in float64 whatever the parameters' type, and Σ itself is never built.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {

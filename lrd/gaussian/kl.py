@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.distributions import LowRankMultivariateNormal, register_kl
 
 from lrd.errors import LrdError
-from lrd.gaussian.blocks import row_blocks, widen
+from lrd.gaussian.blocks import row_blocks
 from lrd.gaussian.distribution import LowRankGaussian
 
 
@@ -27,7 +27,7 @@ def _kl(p: LowRankGaussian, q: LowRankGaussian) -> Tensor:
         trace = trace + (p_diag * precision).sum(-1)
 
     distance = solver.mahalanobis_squared(p.loc, q.loc)
-    total = trace - p.size + distance + solver.log_det - widen(p._solver.log_det)
+    total = trace - p.size + distance + solver.log_det - p._solver.log_det
     return (0.5 * total).to(p.loc)
 
 

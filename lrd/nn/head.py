@@ -50,8 +50,8 @@ class LowRankHead(nn.Module):
         with torch.no_grad():
             # The pixels of a patch start alike, or their differences would linger as a checkerboard.
             self.conv.weight.copy_(self.conv.weight[:maps].repeat_interleave(upscale**2, 0) * 0.3)
-            for bias in (self.conv.bias,) if self.conv.bias is not None else ():
-                bias.zero_()
+        assert self.conv.bias is not None
+        nn.init.zeros_(self.conv.bias)
 
     def forward(self, features: Tensor) -> HeadOutput:
         maps = nn.functional.pixel_shuffle(self.conv(features).contiguous(), self.upscale)

@@ -72,5 +72,6 @@ class UNet(nn.Module):
         return x
 
     def _drop(self, x: Tensor, generator: torch.Generator | None) -> Tensor:
-        active = generator is not None and self.dropout_rate > 0
-        return dropout(x, self.dropout_rate, generator, shared_axes=2) if generator and active else x
+        if generator is None or self.dropout_rate == 0:
+            return x
+        return dropout(x, self.dropout_rate, generator, shared_axes=2)
