@@ -2,8 +2,8 @@
 
     OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/utpa_speed.py
 
-The engine is timed from building the input to a Distribution with its atoms. The baselines are plain NumPy
-with the factorisation done beforehand, in cache-sized blocks, and stop at unsorted samples.
+The engine is timed from building the input to a Distribution with its atoms. The baselines are those of
+`utpa-sim reproduce`.
 """
 
 import math
@@ -11,44 +11,18 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special
-from scipy.stats import qmc
 from utpa_problems import race
 
 import utpa_sim as ut
 from utpa_sim import gp
+from utpa_sim.reproduction._samplers import Samplers
 
 TARGETS = (0.003, 0.0004)
-BLOCK = 4096
 
 problem = gp.paper_problem()
 truth = gp.propagate(problem.model, problem.input(), "quadrature", n=32768)
-gram = problem.kernel(problem.inputs) + problem.noise_variance * np.eye(10)
-# One product gives the whitened kernel vector and, in its last row, the mean.
-projection = np.vstack((np.linalg.inv(np.linalg.cholesky(gram)), np.linalg.solve(gram, problem.targets)))
-unit = 1 / (math.sqrt(2) * 1.7)
-centres = unit * problem.inputs[:, None]
-
-
-def outputs(z: Any, noise: Any) -> Any:
-    k = centres - z * (unit * problem.input_sd)
-    k *= k
-    np.exp(np.negative(k, out=k), out=k)
-    rows = projection @ k
-    variance = 1 - np.einsum("ij,ij->j", rows[:-1], rows[:-1])
-    return rows[-1] + np.sqrt(np.maximum(variance, 0)) * noise
-
-
-def monte_carlo(n: int, seed: int = 0) -> Any:
-    rng, result = np.random.default_rng(seed), np.empty(n)
-    for start in range(0, n, BLOCK):
-        result[start : start + BLOCK] = outputs(*rng.standard_normal((2, min(BLOCK, n - start))))
-    return result
-
-
-def sobol(n: int, seed: int = 0) -> Any:
-    scores = special.ndtri(qmc.Sobol(2, rng=seed).random(n).T + 2.0**-31)
-    return np.concatenate([outputs(*scores[:, start : start + BLOCK]) for start in range(0, n, BLOCK)])
+samplers = Samplers(problem)
+monte_carlo, sobol = samplers.monte_carlo, samplers.sobol
 
 
 def utpa(r: int) -> Any:

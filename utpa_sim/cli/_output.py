@@ -30,16 +30,18 @@ def _level(text: str) -> float:
     return value
 
 
-def _new_file(text: str) -> Path:
+def new_file(text: str) -> Path:
     if not Path(text).parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {str(Path(text).parent)!r}")
+    if Path(text).is_dir():
+        raise argparse.ArgumentTypeError(f"{text!r} is a folder; name a file")
     return Path(text)
 
 
-def _plot_file(text: str) -> Path:
+def plot_file(text: str) -> Path:
     if Path(text).suffix.lower() not in _PLOT_SUFFIXES:
         raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(_PLOT_SUFFIXES)}")
-    return _new_file(text)
+    return new_file(text)
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -49,16 +51,22 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--above", type=finite, metavar="T", help="also give the probability that the result exceeds T")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--ux", action="store_true", help="also give the result as a Ux string")
-    add("--plot", type=_plot_file, metavar="FILE", help="draw the result in a .png, .pdf or .svg file")
-    add("--csv", type=_new_file, metavar="FILE", help="write the result's density and CDF")
-    add("--script", type=_new_file, metavar="FILE", help="write a Python script that reproduces the result")
+    add("--plot", type=plot_file, metavar="FILE", help="draw the result in a .png, .pdf or .svg file")
+    add("--csv", type=new_file, metavar="FILE", help="write the result's density and CDF")
+    add("--script", type=new_file, metavar="FILE", help="write a Python script that reproduces the result")
 
 
-def _write(path: Path, content: bytes) -> None:
+def write(path: Path, content: bytes) -> None:
     try:
         path.write_bytes(content)
     except OSError as error:
         raise ut.UncertaintyError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
+
+
+def write_figure(path: Path, figure: Any) -> None:
+    from utpa_sim.studies.plots import figure_bytes
+
+    write(path, figure_bytes(figure, path.suffix[1:].lower()))
 
 
 def _without_nan(value: Any) -> Any:
@@ -99,13 +107,11 @@ def deliver(
     if args.ux:
         result["ux"] = distribution.to_ux()
     if args.plot:
-        from utpa_sim.studies.plots import figure_bytes
-
-        _write(args.plot, figure_bytes(figure(), args.plot.suffix[1:].lower()))
+        write_figure(args.plot, figure())
     if args.csv:
-        _write(args.csv, report.curves_csv({"utpa": distribution}).encode())
+        write(args.csv, report.curves_csv({"utpa": distribution}).encode())
     if args.script:
-        _write(args.script, script().encode())
+        write(args.script, script().encode())
     print(
         json.dumps(_without_nan(result))
         if args.json

@@ -17,7 +17,7 @@ from utpa_sim.studies.report import TITLES, bin_edges, window
 
 __all__ = ["distribution_figure", "fan_figure", "figure_bytes", "study_figure"]
 
-_LOOKS: dict[str, dict[str, Any]] = {
+LOOKS: dict[str, dict[str, Any]] = {
     "utpa": {"color": "#0072B2"},
     "quadrature": {"color": "black"},
     "monte_carlo": {"color": "#E69F00"},
@@ -33,7 +33,7 @@ _drawing = threading.Lock()  # Matplotlib's font cache is shared.
 def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False) -> None:
     first = next(iter(distributions.values()))
     for method, distribution in distributions.items():
-        look = {"label": TITLES[method], **_LOOKS[method]}
+        look = {"label": TITLES[method], **LOOKS[method]}
         if method in _SMOOTH:
             density, edges = distribution.histogram(np.linspace(*window(first), 300))
             line = (edges[1:] + edges[:-1]) / 2, density
@@ -90,7 +90,7 @@ def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan]) -> Figur
     steps = len(next(iter(fans.values())).distributions)
     times = backtest.times(start, steps)
     for index, (method, fan) in enumerate(fans.items()):
-        look = {"label": TITLES[method], **_LOOKS[method]}
+        look = {"label": TITLES[method], **LOOKS[method]}
         if index:
             axes.plot(
                 np.r_[times, np.nan, times], np.insert(fan.quantiles([0.025, 0.975]), steps, np.nan), **look

@@ -63,3 +63,21 @@ def test_the_undefined_share_survives_a_round_trip():
 def test_a_damaged_string_is_refused(damage, cause):
     with pytest.raises(ut.UncertaintyError, match=cause):
         ut.from_ux(damage(ut.evaluate(ut.normal(), 4).to_ux()))
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_damage_gives_a_distribution_or_our_own_error():
+    text, rng, refused = ut.evaluate(ut.normal(), 4).to_ux(), np.random.default_rng(0), 0
+    for _ in range(1500):
+        characters = list(text)
+        for place in rng.integers(len(text), size=rng.integers(1, 6)):
+            characters[place] = rng.choice(
+                ["0", "7", "F", "7FF", "FFFF", "", "x", "٣", " "], p=[0.3] * 3 + [0.1 / 6] * 6
+            )
+        try:
+            d = ut.Distribution.from_ux("".join(characters))
+        except ut.UncertaintyError:
+            refused += 1
+        else:
+            assert d.cdf(np.inf) == 1 and np.isfinite(d.median())
+    assert 100 < refused < 1400
