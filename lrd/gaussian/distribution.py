@@ -12,7 +12,7 @@ from lrd.errors import LrdError, require_count
 from lrd.gaussian import blocks, checks, cpu, spectrum
 from lrd.gaussian.blocks import apply, widen
 from lrd.gaussian.checks import Index
-from lrd.gaussian.solvers import Solver, factorise, factorise_and_measure
+from lrd.gaussian.solvers import Density, density, density_and_distance, factorise
 
 _LOG_2PI = math.log(2 * math.pi)
 
@@ -22,7 +22,7 @@ class LowRankGaussian(Distribution):
 
     Takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
     (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Densities are computed
-    in float64 whatever the parameters' type, and Σ itself is never built.
+    in float64 whatever the parameters' type, and Σ itself is built only if it is smaller than the factor.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -47,7 +47,7 @@ class LowRankGaussian(Distribution):
             checks.require_variances("cov_diag", diag)
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
         self._factor, self._diag = factor, diag
-        self._cached_solver: tuple[bool, Solver] | None = None
+        self._cached_solver: tuple[bool, Density] | None = None
         self.loc = loc.expand(*batch_shape, -1)
         self.cov_factor = factor.expand(*batch_shape, -1, -1)
         self.cov_diag = diag.expand(*batch_shape, -1)
@@ -69,17 +69,17 @@ class LowRankGaussian(Distribution):
         return self._like(self.loc.expand(*batch_shape, -1), self._factor, self._diag)
 
     @property
-    def _solver(self) -> Solver:
+    def _solver(self) -> Density:
         # One made under no_grad would silently give later calls no gradient.
         tracked = cpu.tracked(self._factor, self._diag)
         if self._cached_solver is None or (tracked and not self._cached_solver[0]):
-            self._cached_solver = tracked, factorise(self._factor, self._diag)
+            self._cached_solver = tracked, density(self._factor, self._diag)
         return self._cached_solver[1]
 
     def _mahalanobis_squared(self, value: Tensor) -> Tensor:
         if self._cached_solver is not None:
             return self._solver.mahalanobis_squared(value, self.loc)
-        solver, distance = factorise_and_measure(self._factor, self._diag, value, self.loc)
+        solver, distance = density_and_distance(self._factor, self._diag, value, self.loc)
         self._cached_solver = cpu.tracked(self._factor, self._diag), solver
         return distance
 
@@ -141,7 +141,7 @@ class LowRankGaussian(Distribution):
             # An absent entry becomes an independent N(0, 1) seen at 0, which adds only a known constant.
             patterns = absent.reshape(-1, self.size)
             absent = patterns[0] if (patterns == patterns[0]).all() else absent
-            solver = factorise(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
+            solver = density(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
             distance = solver.mahalanobis_squared(value, self.loc * ~absent)
             total = distance + solver.log_det + (~absent).sum(-1).to(distance) * _LOG_2PI
         return (-0.5 * total).to(self.loc.device, result_type)

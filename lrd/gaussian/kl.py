@@ -7,6 +7,7 @@ from torch.distributions import LowRankMultivariateNormal, register_kl
 from lrd.errors import LrdError
 from lrd.gaussian.blocks import row_blocks
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.gaussian.solvers import factorise
 
 
 @register_kl(LowRankGaussian, LowRankGaussian)
@@ -14,7 +15,7 @@ def _kl(p: LowRankGaussian, q: LowRankGaussian) -> Tensor:
     """½ (tr(Σq⁻¹ Σp) + Mahalanobis² − S + log |Σq| − log |Σp|)."""
     if p.size != q.size:
         raise LrdError(f"a KL divergence needs equal sizes, not {p.size} and {q.size}")
-    solver = q._solver
+    solver = factorise(q._factor, q._diag)
     if not (q.cov_diag > 0).all():
         raise LrdError("a KL divergence needs a positive cov_diag in its second distribution")
     batch_shape = torch.broadcast_shapes(p.batch_shape, q.batch_shape)

@@ -15,34 +15,54 @@ from lrd.gaussian.blocks import apply, gram, row_blocks, widen
 
 # Past this, rounding in AᵀA is no longer small beside the identity that is added to it.
 _LARGEST_SAFE_GRAM_ENTRY = 1e11
+_LARGEST_SAFE_DENSE_ENTRY = 1e7  # lower, because that rounding also reaches the distance
 _SMALLEST_RELATIVE_PIVOT = 1e-6
 _GRAM_ROUNDING = 1e-15
 _ONE_PASS_TOLERANCE = 1e-8
 
 
-class Solver(Protocol):
+class Density(Protocol):
     """A factorised covariance. All results are float64."""
 
     log_det: Tensor
+
+    def mahalanobis_squared(self, value: Tensor, loc: Tensor) -> Tensor:
+        """(value − loc)ᵀ Σ⁻¹ (value − loc)."""
+
+
+class Solver(Density, Protocol):
+    """One that also gives the latent values' posterior."""
+
     latent_root: Tensor
     """W with WWᵀ = Cov[w | y]."""
 
     def latent_mean(self, value: Tensor, loc: Tensor) -> Tensor:
         """E[w | y = value]."""
 
-    def mahalanobis_squared(self, value: Tensor, loc: Tensor) -> Tensor:
-        """(value − loc)ᵀ Σ⁻¹ (value − loc)."""
-
 
 def factorise(factor: Tensor, diag: Tensor) -> Solver:
     return PartlyNoiseless(factor, diag) if bool((diag == 0).any()) else Woodbury(factor, diag)
 
 
-def factorise_and_measure(factor: Tensor, diag: Tensor, value: Tensor, loc: Tensor) -> tuple[Solver, Tensor]:
-    """`factorise`, and the squared Mahalanobis distance of `value`: in one pass over P where that is safe."""
-    if not cpu.suits(factor, diag, value, loc) or bool((diag == 0).any()):
-        solver = factorise(factor, diag)
-        return solver, solver.mahalanobis_squared(value, loc)
+def _is_wide(factor: Tensor) -> bool:
+    return factor.shape[-1] > factor.shape[-2]
+
+
+def density(factor: Tensor, diag: Tensor) -> Density:
+    """Through the smaller of the R×R and the S×S matrix, where both are safe."""
+    if _is_wide(factor) and bool((diag > 0).all()):
+        whiten = widen(diag).rsqrt()
+        product = gram(factor.mT) * whiten.unsqueeze(-1) * whiten.unsqueeze(-2)
+        if not bool((product > _LARGEST_SAFE_DENSE_ENTRY).any()):
+            return Dense(whiten, product)
+    return factorise(factor, diag)
+
+
+def density_and_distance(factor: Tensor, diag: Tensor, value: Tensor, loc: Tensor) -> tuple[Density, Tensor]:
+    """`density`, and the squared Mahalanobis distance of `value`: in one pass over P where that is safe."""
+    if _is_wide(factor) or not cpu.suits(factor, diag, value, loc) or bool((diag == 0).any()):
+        found = density(factor, diag)
+        return found, found.mahalanobis_squared(value, loc)
     whiten, residual = widen(diag).rsqrt(), widen(value) - widen(loc)
     product = cpu.gram(factor, whiten, residual)
     solver = Woodbury(factor, diag, product[:-1, :-1])
@@ -63,6 +83,19 @@ def _identity(like: Tensor) -> Tensor:
 
 def _log_det(triangle: Tensor) -> Tensor:
     return 2 * triangle.diagonal(dim1=-2, dim2=-1).abs().log().sum(-1)
+
+
+class Dense:
+    """For D > 0 and more columns than entries, through I + AAᵀ with A = D^-½ P."""
+
+    def __init__(self, whiten: Tensor, product: Tensor) -> None:
+        identity = _identity(product)
+        lower = torch.linalg.cholesky_ex(identity + product).L
+        self.log_det = _log_det(lower) - 2 * whiten.log().sum(-1)
+        self._root = torch.linalg.solve_triangular(lower, identity, upper=False) * whiten.unsqueeze(-2)
+
+    def mahalanobis_squared(self, value: Tensor, loc: Tensor) -> Tensor:
+        return apply(self._root, widen(value) - widen(loc)).square().sum(-1)
 
 
 class Woodbury:

@@ -65,6 +65,12 @@ def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
 
 def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The strongest `rank` columns (Eq. 5), and the variance of all the others (Eq. 6)."""
+    if cpu.suits(factor) and 0 < rank <= len(factor) < factor.shape[1]:
+        # With more columns than rows, PPᵀ is the smaller matrix, and its eigenvectors are the answer.
+        product = gram(factor.T)
+        values, vectors = (t.flip(-1)[..., :rank] for t in cpu.largest_eigenpairs(product, rank))
+        kept = vectors * values.clamp_min(0).sqrt()
+        return kept.to(factor), (product.diagonal() - kept.square().sum(-1)).clamp_min(0).to(factor)
     rotation = _rotation_to_keep(factor, rank)
     if cpu.suits(factor):
         kept, dropped = cpu.rotate(factor, rotation)

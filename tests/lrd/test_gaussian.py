@@ -67,6 +67,16 @@ def test_density_matches_scipy_across_row_blocks_and_gram_tiles():
     assert g.log_prob(value) == pytest.approx(stats.multivariate_normal(g.loc, covariance(g)).logpdf(value))
 
 
+@pytest.mark.parametrize("rank", [20, 200])
+def test_a_large_factor_with_more_columns_than_rows_truncates_as_its_svd(rank):
+    g = random_gaussian(rank=900, size=200)
+    left, values, _ = torch.linalg.svd(g.cov_factor, full_matrices=False)
+    best, cut = left[:, :rank] * values[:rank], g.truncate(rank)
+    assert_close(cut.cov_factor @ cut.cov_factor.T, best @ best.T)
+    assert_close(cut.variance, g.variance)
+    assert_close(g.log_prob(g.loc + 1), dense(g).log_prob(g.loc + 1))
+
+
 def test_marginal_keeps_the_order_asked_for(g):
     marginal = g.marginal([7, 0, -1])
     assert_close(marginal.mean, g.mean[..., [7, 0, 8]])
