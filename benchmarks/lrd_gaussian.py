@@ -5,10 +5,6 @@ python benchmarks/lrd_gaussian.py [log_prob] [truncate] [scaling] [--ranks 64 57
 
 import argparse
 import math
-import os
-import time
-import tracemalloc
-from collections.abc import Callable
 
 import torch
 from linear_operator.operators import DiagLinearOperator, LowRankRootLinearOperator
@@ -16,6 +12,7 @@ from torch import Tensor
 from torch.distributions import LowRankMultivariateNormal
 
 from lrd import LowRankGaussian
+from lrd.reproduction.timing import best_times, peak_bytes
 
 SIZE = 3 * 256 * 256
 Problem = tuple[Tensor, Tensor, Tensor, Tensor]
@@ -55,29 +52,6 @@ def with_linear_operator(loc: Tensor, factor: Tensor, diag: Tensor, value: Tenso
     covariance = LowRankRootLinearOperator(factor) + DiagLinearOperator(diag)
     distance, log_det = covariance.inv_quad_logdet((value - loc)[:, None], logdet=True)
     return -float(distance + log_det + len(loc) * math.log(2 * math.pi)) / 2
-
-
-def best_times(calls: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
-    """The contestants take turns, so that a busy moment costs them all alike."""
-    best = dict.fromkeys(calls, math.inf)
-    for _ in range(rounds):
-        for name, call in calls.items():
-            start = time.perf_counter()
-            call()
-            best[name] = min(best[name], time.perf_counter() - start)
-    return best
-
-
-def peak_bytes(call: Callable[[], object]) -> int:
-    """The peak of torch's allocator during the call plus that of NumPy's, beyond what they held before."""
-    with torch.profiler.profile(profile_memory=True) as profile:
-        tracemalloc.start()
-        call()
-        numpy_peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-    events = [e for e in profile.profiler.kineto_results.events() if e.name() == "[memory]"]
-    changes = torch.tensor([event.nbytes() for event in sorted(events, key=lambda e: e.start_ns())])
-    return int(changes.cumsum(0).max()) + numpy_peak
 
 
 def row(*cells: object) -> None:
@@ -135,7 +109,6 @@ def scaling() -> None:
 
 
 if __name__ == "__main__":
-    os.environ.setdefault("KINETO_LOG_LEVEL", "6")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["log_prob", "truncate", "scaling"])
     parser.add_argument("--ranks", type=int, nargs="+", default=[64, 576])

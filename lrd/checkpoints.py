@@ -11,6 +11,7 @@ from lrd import files
 from lrd.errors import LrdError
 
 _FORMAT, _VERSION = "lrd-checkpoint", 1
+_IF_ABSENT = {"templates": 0, "schedule": "staged"}
 
 
 def checkpoint_path(folder: Path, member: int) -> Path:
@@ -49,7 +50,7 @@ def restore(path: Path, run: Mapping[str, Any], network: nn.Module, optimisers: 
 def require_same_run(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
     for section, settings in asked.items():
         for name, value in settings.items():
-            if (before := stored[section][name]) != value:
+            if (before := (_IF_ABSENT | stored[section])[name]) != value:
                 raise LrdError(
                     f"belongs to a run with {name} = {before}, not {value}; repeat its settings to resume, "
                     "or train into another folder"

@@ -59,10 +59,18 @@ class Uncertainty:
         """The same weight samples under another truncation; see `combine`."""
         return Uncertainty(self._aleatoric, self._epistemic, rank, update_diagonal, self._joint)
 
+    def with_aleatoric(self, other: LowRankGaussian) -> "Uncertainty":
+        """The same mean and epistemic part, with the covariance of `other` as the aleatoric part."""
+        mean = self._epistemic.loc
+        if other.loc.shape != mean.shape:
+            raise LrdError(f"expected has shape {tuple(other.loc.shape)}; wanted {tuple(mean.shape)}")
+        aleatoric = LowRankGaussian(mean, other.cov_factor, other.cov_diag)
+        return Uncertainty(aleatoric, self._epistemic, self._rank, self._update_diagonal)
+
 
 def _add(first: LowRankGaussian, second: LowRankGaussian) -> LowRankGaussian:
     factor = torch.cat([first.cov_factor, second.cov_factor], -1)
-    return LowRankGaussian(first.loc, factor, first.cov_diag + second.cov_diag)
+    return first._like(first.loc, factor, first.cov_diag + second.cov_diag)
 
 
 def combine(
@@ -108,11 +116,7 @@ def combine(
     # One sample has no spread, and Eq. 4 would divide by zero.
     spread = (means - mean).movedim(0, -1) / math.sqrt(count - 1) if count > 1 else factors[0, ..., :0]
     epistemic = LowRankGaussian(mean, spread.contiguous(), torch.zeros_like(mean))  # Eq. 4
-    if expected is None:
-        stacked = factors.movedim(0, -2).flatten(-2) / math.sqrt(count)
-        aleatoric = LowRankGaussian(mean, stacked, diags.mean(0))  # Eqs. 8 and 9
-    elif expected.loc.shape == mean.shape:
-        aleatoric = LowRankGaussian(mean, expected.cov_factor, expected.cov_diag)
-    else:
-        raise LrdError(f"expected has shape {tuple(expected.loc.shape)}; wanted {tuple(mean.shape)}")
-    return Uncertainty(aleatoric, epistemic, rank, update_diagonal)
+    stacked = factors.movedim(0, -2).flatten(-2) / math.sqrt(count)
+    aleatoric = epistemic._like(mean, stacked, diags.mean(0))  # Eqs. 8 and 9
+    uncertainty = Uncertainty(aleatoric, epistemic, rank, update_diagonal)
+    return uncertainty if expected is None else uncertainty.with_aleatoric(expected)

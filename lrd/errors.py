@@ -9,7 +9,9 @@ class SingularCovarianceError(LrdError):
     """The covariance has no inverse, so the distribution has no density."""
 
 
-def require_count(name: str, value: object, minimum: int = 0) -> None:
-    """Refuse anything but a whole number of at least `minimum`."""
+def require_count(name: str, value: object, minimum: int = 0, maximum: int | None = None) -> None:
+    """Refuse anything but a whole number within the bounds."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < minimum:
         raise LrdError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+    if maximum is not None and value.__index__() > maximum:
+        raise LrdError(f"{name} can be at most {maximum:,}, not {value.__index__():,}")

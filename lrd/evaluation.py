@@ -1,17 +1,20 @@
 """Measuring a model on held-out examples."""
 
-import json
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from lrd import files
-from lrd.data.examples import Example, Examples
+from lrd.data.examples import Example, Examples, Splits
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
 from lrd.storage import ASSETS
@@ -82,7 +85,7 @@ def _scores(gaussian: LowRankGaussian, target: Tensor, boxes: Tensor) -> dict[st
     }
 
 
-def _summary(values: list[float]) -> dict[str, float | None]:
+def summary(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
     error = float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else None
     return {"mean": float(np.mean(values)), "median": float(np.median(values)), "standard_error": error}
 
@@ -98,6 +101,7 @@ def evaluate(
     task, rng = model.task, np.random.default_rng(settings.seed)
     scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
     errors: dict[str, list[dict[str, float]]] = {}
+    variances = []
     for number, (x, truth) in enumerate(examples):
         low_rank, diagonal = model.predict_both(
             x, settings.samples, settings.seed + number, settings.expected_weights
@@ -106,6 +110,10 @@ def evaluate(
         target, boxes = task.select(truth), _random_boxes(task, rng)
         for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
             scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
+        if model.method in ("dropout", "svi"):
+            expected = low_rank.with_aleatoric(model.predict_expected(x)[0]).joint
+            scores.setdefault("expected", []).append(_scores(expected, target.to(joint.loc), boxes))
+        variances.append([float(part.variance.sum()) for part in (joint, low_rank.epistemic)])
         guesses = {"model": joint.mean.cpu(), "trivial": _trivial(task, x, fill)}
         if task.kind == "flow":
             guesses["lucas_kanade"] = task.features(x[None])[0, :2].flatten()
@@ -118,9 +126,9 @@ def evaluate(
 
     return {
         "examples": len(scores["joint"]),
-        "nll": {variant: _summary(column(variant, "nll")) for variant in VARIANTS},
+        "nll": {variant: summary(column(variant, "nll")) for variant in VARIANTS},
         "gain": {
-            v: _summary(np.subtract(column(v, "nll"), column("joint", "nll")).tolist()) for v in VARIANTS[1:]
+            v: summary(np.subtract(column(v, "nll"), column("joint", "nll")).tolist()) for v in VARIANTS[1:]
         },
         "error": {
             name: {k: float(np.mean([r[k] for r in rows])) for k in rows[0]} for name, rows in errors.items()
@@ -131,15 +139,53 @@ def evaluate(
             for kind in ("pixels", "regions")
         },
         "entropies": [round(entropy, 1) for entropy in column("joint", "entropy")],
+        "per_example": {
+            **{key: {v: np.round(column(v, key), 1).tolist() for v in scores} for key in ("nll", "entropy")},
+            "variance": [float(f"{total:.4g}") for total, _ in variances],
+            "epistemic_variance": [float(f"{epistemic:.4g}") for _, epistemic in variances],
+        },
+    }
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.is_file() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return (
+        f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} of {os.cpu_count()} threads"
+    )
+
+
+def first(examples: Examples, count: int | None, label: str | None = None) -> Iterable[Example]:
+    """The first `count` examples, behind a progress bar if there is a terminal."""
+    numbers = range(min(len(examples), count or len(examples)))
+    return (
+        examples[i] for i in tqdm(numbers, label, unit="example", mininterval=2, leave=False, disable=None)
+    )
+
+
+def report(
+    model: Model, splits: Splits, split: str, limit: int | None, settings: Settings, command: str
+) -> dict[str, Any]:
+    """`evaluate` on the first examples of a split, with how it was done."""
+    needs_fill = model.task.kind in ("inpainting", "regression") and len(splits["train"])
+    fill = mean_fill(model.task, splits["train"]) if needs_fill else None
+    return {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "command": command,
+        "hardware": hardware(model.device),
+        "method": model.method,
+        "weights": model.digest(),
+        "split": split,
+        **asdict(settings),
+        **evaluate(model, first(splits[split], limit), settings, fill),
     }
 
 
 def shipped_evaluation(name: str, result: str = "dropout") -> dict[str, Any] | None:
     """A shipped model's measured results, if any. `result` is a method, or like "dropout-fashion"."""
     path = ASSETS / "results" / name / f"{result}.json"
-    if not path.is_file():
-        return None
-    with files.reading(path, "evaluation"):
-        report = json.loads(path.read_text("utf-8"))
-        files.require_format(report, FORMAT, VERSION)
-    return report
+    return files.read_json(path, "evaluation", FORMAT, VERSION) if path.is_file() else None

@@ -23,6 +23,7 @@ _READ_FAILURES = (
     TypeError,
     OverflowError,
     RuntimeError,
+    AttributeError,
     SyntaxError,
     zipfile.BadZipFile,
     zlib.error,
@@ -68,6 +69,27 @@ def require_format(header: Mapping[str, Any], name: str, version: int) -> None:
             f"has format version {header['format_version']}, but this release reads up to {version}; "
             "upgrade uncertainty-lab"
         )
+
+
+def read_json(path: Path, kind: str, name: str, version: int) -> dict[str, Any]:
+    """A JSON file in the format `name`. `kind` is what errors call it."""
+    with reading(path, kind):
+        content = dict(json.loads(path.read_text("utf-8")))
+        require_format(content, name, version)
+    return content
+
+
+def json_lines(content: Mapping[str, Any]) -> str:
+    """JSON with a line for each key and for each row of a table, but not for each of a thousand numbers."""
+
+    def text(value: Any) -> str:
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            return "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in value) + "\n  ]"
+        return json.dumps(value)
+
+    return (
+        "{\n" + ",\n".join(f"  {json.dumps(key)}: {text(value)}" for key, value in content.items()) + "\n}\n"
+    )
 
 
 def pack(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:

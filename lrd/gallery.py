@@ -1,6 +1,5 @@
 """The sample inputs that ship with the models."""
 
-import json
 from dataclasses import dataclass
 
 import torch
@@ -28,9 +27,7 @@ class ShippedExample:
 
 def shipped_examples(model: str) -> dict[str, ShippedExample]:
     """The sample inputs of a shipped model, by name."""
-    with files.reading(_FOLDER / "index.json", "list of samples"):
-        index = json.loads((_FOLDER / "index.json").read_text("utf-8"))
-        files.require_format(index, FORMAT, VERSION)
+    index = files.read_json(_FOLDER / "index.json", "list of samples", FORMAT, VERSION)
     if model not in index["models"]:
         raise LrdError(f"no samples ship for {model!r}; they do for {', '.join(index['models'])}")
     folder, kind = index["models"][model]

@@ -1,5 +1,6 @@
 """A trained model, and its predictions."""
 
+import hashlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -35,6 +36,11 @@ class Model:
     def device(self) -> torch.device:
         return next(self._networks[0].parameters()).device
 
+    def digest(self) -> str:
+        """A short hash of the weights, which ties a measurement to the model that it was made on."""
+        weights = (w.cpu().numpy().tobytes() for network in self._networks for w in network.parameters())
+        return hashlib.sha256(b"".join(weights)).hexdigest()[:16]
+
     def to(self, device: torch.device | str) -> "Model":
         """Move the networks to a device. Predictions are then made and returned there."""
         for network in self._networks:
@@ -55,6 +61,7 @@ class Model:
         """The distribution of the predicted entries, in row-major order, for one (C, H, W) input in 0..1.
 
         Args:
+            x: may also have its channels last, or be uint8 in 0..255.
             samples: T. An ensemble gives at most one for each member, and the method "none" gives one.
             rank, update_diagonal: see `combine`.
             head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
@@ -69,20 +76,22 @@ class Model:
         self, x: Tensor, samples: int = 64, seed: int = 0, expected_weights: bool = False
     ) -> tuple[Uncertainty, Uncertainty]:
         """The LR+D head's prediction with all its columns, and the diagonal head's, from the same passes."""
-        if expected_weights and self.method == "ensemble":
-            raise LrdError(
-                "an ensemble has no expected weights: its members sit in different minima, so the average "
-                "of their weights is not a working network"
-            )
-        x = self._checked(x)
-        drawn = self._draw(x, samples, seed)
-        expected: list[LowRankGaussian | None] = [None, None]
-        if expected_weights:
-            expected = [LowRankGaussian(*(t[0] for t in head)) for head in self._networks[0](x[None])]
+        expected = self.predict_expected(x) if expected_weights else (None, None)
+        drawn = self._draw(self._checked(x), samples, seed)
         return (
             combine(*drawn.low_rank, rank=None, expected=expected[0]),
             combine(*drawn.diagonal, rank=0, expected=expected[1]),
         )
+
+    def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
+        """The LR+D head's and the diagonal head's Gaussian from one pass with the expected weights."""
+        if self.method == "ensemble":
+            raise LrdError(
+                "an ensemble has no expected weights: its members sit in different minima, so the average "
+                "of their weights is not a working network"
+            )
+        low_rank, diagonal = self._networks[0](self._checked(x)[None])
+        return LowRankGaussian(*(t[0] for t in low_rank)), LowRankGaussian(*(t[0] for t in diagonal))
 
     def _draw(self, x: Tensor, samples: int, seed: int) -> NetworkOutput:
         """Both heads' outputs for each weight sample."""
@@ -104,7 +113,11 @@ class Model:
         return NetworkOutput(*heads)
 
     def _checked(self, x: Tensor) -> Tensor:
-        x = checks.as_real("x", x).detach().to(self.device, torch.float32)
+        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
+        x = checks.as_real("x", x).detach().to(self.device, torch.float32) / (255 if is_bytes else 1)
+        channels, height, width = self.task.input_shape
+        if x.shape != self.task.input_shape and x.shape == (height, width, channels):
+            x = x.movedim(-1, 0)
         if x.shape != self.task.input_shape:
             raise LrdError(
                 f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.task.input_shape}"
@@ -112,5 +125,6 @@ class Model:
         x = self.task.visible(x)
         checks.require_finite("x", x)
         if self.task.kind != "regression" and not (x.min() >= -1e-3 and x.max() <= 1 + 1e-3):
-            raise LrdError(f"x runs from {float(x.min()):g} to {float(x.max()):g}; wanted pixels in 0..1")
+            span = f"{float(x.min()):g} to {float(x.max()):g}"
+            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
         return x

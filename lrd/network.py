@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lrd.errors import LrdError, require_count
 from lrd.nn.head import HeadOutput, LowRankHead
 from lrd.nn.stochastic import VariationalConv2d
+from lrd.nn.templates import TemplateHead
 from lrd.nn.unet import GROUPS, PATCH, UNet
 from lrd.tasks import Task
 
@@ -26,14 +27,19 @@ class Architecture:
     dropout: float = 0.1
     members: int = 5
     reference_variance: float = 0.02
+    templates: int = 0
+    """With 0, a convolution predicts the factor. Otherwise it mixes this many learned variants of one."""
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise LrdError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
-        require_count("rank", self.rank)
-        require_count("members", self.members, 2)
+        require_count("rank", self.rank, 0, 1024)
+        require_count("templates", self.templates, 0, 256)
+        require_count("members", self.members, 2, 1024)
         if len(self.widths) < 2 or any(width <= 0 or width % GROUPS for width in self.widths):
             raise LrdError(f"widths must be two or more positive multiples of {GROUPS}, not {self.widths}")
+        require_count("the number of widths", len(self.widths), 2, 12)
+        require_count("a width", max(self.widths), GROUPS, 4096)
         if not 0 < self.dropout < 1:
             raise LrdError(f"the dropout rate lies between 0 and 1, not {self.dropout}")
         if not 0 < self.reference_variance < float("inf"):
@@ -66,9 +72,14 @@ class Network(nn.Module):
                 width, task.output_channels, rank, kernel_size=3, upscale=PATCH, initial_variance=variance
             )
 
-        self.head = head(architecture.rank)
+        rank, variants = architecture.rank, architecture.templates
+        self.head = (
+            TemplateHead(head(1), task.predicted_shape, rank, architecture.widths[-1], variants)
+            if rank and variants
+            else head(rank)
+        )
         # At rank 0 the head is already diagonal.
-        self.diagonal_head = head(0) if architecture.rank else None
+        self.diagonal_head = head(0) if rank else None
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> NetworkOutput:
         """One weight sample for a batch, or the expected weights without a `generator`."""
@@ -94,18 +105,19 @@ class Network(nn.Module):
         top, bottom, left, right = self.task.box
         row, column = max(top // PATCH - 1, 0), max(left // PATCH - 1, 0)
         hidden = hidden[..., row : -(-bottom // PATCH) + 1, column : -(-right // PATCH) + 1]
-        shape = (-1, hidden.shape[-2] * PATCH, hidden.shape[-1] * PATCH)
+        shape = (self.task.output_channels, hidden.shape[-2] * PATCH, hidden.shape[-1] * PATCH)
         rows, columns = (
             slice(top - row * PATCH, bottom - row * PATCH),
             slice(left - column * PATCH, right - column * PATCH),
         )
 
         def crop(entries: Tensor) -> Tensor:
-            return entries.unflatten(1, (self.task.output_channels, *shape[1:]))[:, :, rows, columns].flatten(
-                1, 3
-            )
+            return entries.unflatten(1, shape)[:, :, rows, columns].flatten(1, 3)
 
-        raw, factor, diag = map(crop, self.head(hidden))
+        if isinstance(self.head, TemplateHead):
+            raw, factor, diag = self.head(hidden, levels[-1].mean((2, 3)), crop)
+        else:
+            raw, factor, diag = map(crop, self.head(hidden))
         loc = self.task.mean_from(raw, features)
         alone = diag if self.diagonal_head is None else crop(self.diagonal_head(hidden).cov_diag)
         return NetworkOutput(HeadOutput(loc, factor, diag), HeadOutput(loc, factor[..., :0], alone))

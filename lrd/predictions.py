@@ -60,6 +60,8 @@ def load_prediction(source: Path | str | bytes, name: str | None = None, rank: i
             return _from_samples(
                 read_npz(io.BytesIO(content), name, _SAMPLE_ARRAYS, MAX_UNPACKED_BYTES), rank
             )
+        if content.startswith(b"\x93NUMPY"):
+            raise LrdError("is a single .npy array; save it with np.savez(file, means=array)")
         tensors, header = files.unpack(content)
         if not header:
             widened = {key: t.float() if t.dtype == torch.bfloat16 else t for key, t in tensors.items()}
@@ -100,13 +102,9 @@ def _from_samples(arrays: dict[str, np.ndarray], rank: int | None) -> Prediction
             raise LrdError(f"{key} is {array.dtype} of shape {array.shape}; wanted numbers of shape {wanted}")
         values = torch.from_numpy(np.array(array, dtype=np.float32)).reshape(-1, *given.shape[1:], *tail)
         require_finite(key, values)
-        return (
-            values.unsqueeze(1)
-            if given.ndim == 3
-            else values
-            if given.shape == means.shape
-            else values.movedim(3, 1)
-        )
+        if given.ndim == 3:
+            return values.unsqueeze(1)
+        return values if given.shape == means.shape else values.movedim(3, 1)
 
     columns = arrays["factors"].shape[-1] if "factors" in arrays and arrays["factors"].ndim else 0
     if count * (columns + 1) > MAX_COLUMNS:
@@ -125,4 +123,8 @@ def _from_samples(arrays: dict[str, np.ndarray], rank: int | None) -> Prediction
             f"variances has negative entries, down to {float(diags.min()):g}; are they log variances?"
         )
     truth = tensor("truth", [given.shape[1:]])[0] if "truth" in arrays else None
+    if truth is not None and loc.abs().max() <= 2 and 16 < truth.max() <= 255 and not (truth % 1).any():
+        raise LrdError(
+            "truth looks like pixels in 0..255, but means like pixels in 0..1; give both one scale"
+        )
     return Prediction(combine(loc, factors, diags, rank), task, truth=truth)

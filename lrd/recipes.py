@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError, require_count
 from lrd.network import Architecture
+from lrd.nn.loss import SCHEDULES
 from lrd.tasks import Task
 
 
@@ -20,13 +21,16 @@ class Recipe:
     augmentation: str = "none"
     exclude_digit: int | None = None
     seed: int = 0
+    schedule: str = "staged"
 
     def __post_init__(self) -> None:
         require_count("steps", self.steps, 1)
-        require_count("the batch size", self.batch_size, 1)
+        require_count("the batch size", self.batch_size, 1, 65_536)
         require_count("the seed", self.seed)
         if not 0 < self.learning_rate < float("inf"):
             raise LrdError(f"the learning rate must be positive, not {self.learning_rate}")
+        if self.schedule not in SCHEDULES:
+            raise LrdError(f"unknown schedule {self.schedule!r}; choose from {', '.join(SCHEDULES)}")
         if self.augmentation not in AUGMENTATIONS:
             raise LrdError(
                 f"unknown augmentation {self.augmentation!r}; choose from {', '.join(AUGMENTATIONS)}"
@@ -54,7 +58,7 @@ def resized(task: Task, height: int, width: int) -> Task:
 def _at_the_papers_size(recipe: Recipe, height: int, width: int, batch_size: int) -> Recipe:
     """The paper gives its image sizes, steps and batch sizes, but not its widths."""
     widths = (64, 96, 128) if height < 64 else (48, 64, 96, 128, 192, 256)
-    architecture = replace(recipe.architecture, widths=widths, rank=8, members=64)
+    architecture = replace(recipe.architecture, widths=widths, rank=8, members=64, templates=0)
     task = resized(recipe.task, height, width)
     return Recipe(task, architecture, steps=60_000, batch_size=batch_size, learning_rate=0.001)
 
@@ -62,14 +66,15 @@ def _at_the_papers_size(recipe: Recipe, height: int, width: int, batch_size: int
 _PHOTO = Architecture(widths=(24, 32, 48, 64), reference_variance=0.004)
 _COLOUR = Task("colorization", (1, 64, 64), 3)
 _TOP_ROWS = Task("inpainting", (1, 28, 28), 1, (0, 20, 0, 28))
-_DIGITS = Recipe(_TOP_ROWS, Architecture(rank=16), steps=4500, batch_size=64)
+_TEMPLATES = Architecture(widths=(16, 32, 48), rank=64, templates=8)
+_DIGITS = Recipe(_TOP_ROWS, _TEMPLATES, steps=4000, batch_size=64, schedule="joint")
 _EYES = Recipe(Task("inpainting", (3, 64, 64), 3, (20, 36, 12, 52)), _PHOTO, augmentation="portrait")
 _FACES = Recipe(_COLOUR, _PHOTO, augmentation="portrait")
 _FLOW = Recipe(Task("flow", (6, 64, 64), 2), replace(_PHOTO, reference_variance=0.3))
 
 PRESETS = {
     "mnist-inpainting": _DIGITS,
-    "mnist-inpainting-no-2": replace(_DIGITS, exclude_digit=2, steps=3000),
+    "mnist-inpainting-no-2": replace(_DIGITS, exclude_digit=2),
     "face-inpainting": _EYES,
     "face-colorization": _FACES,
     "flower-colorization": Recipe(_COLOUR, replace(_PHOTO, reference_variance=0.01), augmentation="free"),

@@ -49,9 +49,8 @@ def load(name: str | Path, method: str | None = None) -> Model:
     elif not folder.is_dir():
         raise LrdError(f"{name}: neither a model's folder nor a shipped model ({', '.join(shipped)})")
 
+    card = read_card(folder)
     with files.reading(folder / CARD, "model card"):
-        card = json.loads((folder / CARD).read_text("utf-8"))
-        files.require_format(dict(card), _FORMAT, _VERSION)
         recipe = recipe_from(card)
         trained = recipe.architecture.method
         if (trained, method) == ("ensemble", "none"):
@@ -60,6 +59,10 @@ def load(name: str | Path, method: str | None = None) -> Model:
             raise LrdError(f"the model was trained for the method {trained}, not {method}")
     networks = [read_network(folder, member, recipe) for member in range(recipe.architecture.network_count)]
     return Model(recipe, networks, card)
+
+
+def read_card(folder: Path) -> dict[str, Any]:
+    return files.read_json(folder / CARD, "model card", _FORMAT, _VERSION)
 
 
 def recipe_from(card: Mapping[str, Any]) -> Recipe:

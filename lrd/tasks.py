@@ -13,6 +13,7 @@ from lrd import flow
 from lrd.errors import LrdError, require_count
 
 KINDS = ("inpainting", "colorization", "flow", "regression")
+_LONGEST_SIDE, _MOST_CHANNELS = 8192, 4096
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow's convert("L")
 
 
@@ -39,9 +40,9 @@ class Task:
             raise LrdError(f"unknown task kind {self.kind!r}; choose from {', '.join(KINDS)}")
         channels, height, width = self.input_shape
         for name, value in (("height", height), ("width", width)):
-            require_count(f"the image {name}", value, 4)
+            require_count(f"the image {name}", value, 4, _LONGEST_SIDE)
         for count in (channels, self.output_channels):
-            require_count("the number of channels", count, 1)
+            require_count("the number of channels", count, 1, _MOST_CHANNELS)
         wanted = {"inpainting": (channels, channels), "colorization": (1, 3), "flow": (6, 2)}.get(self.kind)
         if wanted not in (None, (channels, self.output_channels)):
             raise LrdError(f"{self.kind} maps channels as {wanted}, not {(channels, self.output_channels)}")

@@ -1,6 +1,6 @@
 """The training loop: the same on one CPU and, through Lightning Fabric, on many devices."""
 
-import json
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.utilities.exceptions import MisconfigurationException
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.utils.data import DataLoader, Dataset
@@ -19,7 +20,8 @@ from lrd.data.augment import augment
 from lrd.data.examples import Example, Examples
 from lrd.errors import LrdError
 from lrd.network import Network, NetworkOutput
-from lrd.nn.loss import diagonal_nll, loss_weights, scheduled_loss
+from lrd.nn.likelihood import diagonal_nll
+from lrd.nn.loss import loss_weights, scheduled_loss
 from lrd.nn.muon import Muon
 from lrd.recipes import Recipe
 
@@ -76,7 +78,7 @@ def _optimisers(network: Network, learning_rate: float) -> list[Optimizer]:
 
 
 def _loss(output: NetworkOutput, target: Tensor, progress: float, recipe: Recipe) -> Tensor:
-    weights = loss_weights(progress)
+    weights = loss_weights(progress, recipe.schedule)
     loc, factor, diag = output.low_rank
     residual = target - loc.detach()
     loss = scheduled_loss(output.low_rank, target, weights, recipe.architecture.reference_variance)
@@ -155,6 +157,19 @@ def _train_network(
     return network
 
 
+def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) -> Fabric:
+    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    if accelerator == "auto":
+        # Apple's GPUs lack float64, so the loss would shuttle to the CPU: they are used only on request.
+        accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    try:
+        fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes)
+    except (RuntimeError, MisconfigurationException) as error:
+        raise LrdError(f"cannot use {devices} {accelerator} device(s): {error}") from None
+    fabric.launch()
+    return fabric
+
+
 def _run(recipe: Recipe, examples: Examples) -> dict[str, Any]:
     """What must not change between a run and its resumption."""
     return storage.describe(recipe) | {"data": {"training_examples": len(examples)}}
@@ -179,7 +194,7 @@ def train(
     run, card = _run(recipe, examples), folder / storage.CARD
     if card.exists():
         with files.reading(card, "model card"):
-            checkpoints.require_same_run(json.loads(card.read_text("utf-8")), run)
+            checkpoints.require_same_run(storage.read_card(folder), run)
         return
     members = range(recipe.architecture.network_count)
     networks = [

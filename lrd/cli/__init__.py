@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from lrd.cli import evaluate, predict, train
+from lrd.cli import evaluate, predict, reproduce, train
 from lrd.errors import LrdError
 
 __all__ = ["main"]
 
-_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict}
+_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict, "reproduce": reproduce}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -20,6 +20,9 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if argv is None else argv)
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # some consoles cannot show − or Greek
     parser = _Parser(prog="lrd", description="Low-rank plus diagonal uncertainty for image-sized outputs.")
     commands = parser.add_subparsers(dest="command", required=True)
     for name, command in _COMMANDS.items():
@@ -34,6 +37,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         _COMMANDS[name].run(args)
     except LrdError as error:
         print(f"lrd {name}: {' '.join(str(error).splitlines())}", file=sys.stderr)
+        return 1
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "allocate" not in str(error):  # torch's way to say it
+            raise
+        print(f"lrd {name}: there is not enough memory for these sizes", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print(f"lrd {name}: interrupted", file=sys.stderr)

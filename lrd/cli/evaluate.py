@@ -1,15 +1,9 @@
 """Measure a model's NLL, error and interval coverage on held-out data."""
 
 import argparse
-import json
-import platform
 import shlex
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import torch
-from tqdm import tqdm
 
 from lrd import evaluation, files
 from lrd.cli import options
@@ -52,30 +46,12 @@ def _table(report: dict[str, Any]) -> str:
 def run(args: argparse.Namespace) -> None:
     model, settings = options.model_from(args), options.settings_from(args)
     splits = open_data(args.data, model.task, args.digits)
-    examples = options.chosen_split(splits, args)
+    splits[args.split] = options.chosen_split(splits, args)
     if args.out and args.out.is_dir():
         raise LrdError(f"{args.out}: is a folder; --out names a file")
-    count = min(len(examples), args.limit or len(examples))
-    needs_fill = model.task.kind in ("inpainting", "regression") and len(splits["train"])
-    fill = evaluation.mean_fill(model.task, splits["train"]) if needs_fill else None
-    with tqdm(range(count), unit="example", mininterval=2, leave=False, disable=None) as numbers:
-        measured = evaluation.evaluate(model, (examples[i] for i in numbers), settings, fill)
-    report = {
-        "format": evaluation.FORMAT,
-        "format_version": evaluation.VERSION,
-        "command": shlex.join(["lrd", *args.arguments]),
-        "hardware": f"{platform.machine()}, {model.device.type}, {torch.get_num_threads()} thread(s)",
-        "method": model.method,
-        "split": args.split,
-        **asdict(settings),
-        **measured,
-    }
-    # A key to a line, which keeps thousands of entropies from taking a line each.
-    text = (
-        "{\n"
-        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in report.items())
-        + "\n}\n"
-    )
+    command = shlex.join(["lrd", *args.arguments])
+    report = evaluation.report(model, splits, args.split, args.limit, settings, command)
+    text = files.json_lines(report)
     print(text if args.json else _table(report))
     if args.out:
         files.write_atomically(args.out, text.encode())

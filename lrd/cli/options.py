@@ -48,15 +48,22 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--expected-weights", action="store_true", help="take the aleatoric part from the expected weights")
     add("--seed", type=whole, default=0)
-    add("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
+    add_device_argument(parser)
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a CUDA GPU if there is one)")
+
+
+def device_from(args: argparse.Namespace) -> torch.device:
+    try:
+        return torch.empty(0, device=args.device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError) as error:  # a CPU build of torch asserts
+        raise LrdError(f"cannot use the device {args.device}: {str(error).splitlines()[0]}") from None
 
 
 def model_from(args: argparse.Namespace) -> Model:
-    model = load(args.model, args.method)
-    try:
-        return model.to(args.device or ("cuda" if torch.cuda.is_available() else "cpu"))
-    except (RuntimeError, AssertionError) as error:  # a CPU build of torch asserts
-        raise LrdError(f"cannot use the device {args.device}: {str(error).splitlines()[0]}") from None
+    return load(args.model, args.method).to(device_from(args))
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

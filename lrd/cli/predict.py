@@ -8,12 +8,15 @@ from torch import Tensor
 
 from lrd import files
 from lrd.cli import options
-from lrd.data.pictures import example_from, read_picture
+from lrd.data.pictures import enough_for, example_from, read_picture
+from lrd.data.preparing import prepare_digit
 from lrd.data.sources import open_data
 from lrd.errors import LrdError
 from lrd.model import HEADS
 from lrd.predictions import Prediction, load_prediction
 from lrd.tasks import Task
+
+_DIGIT_MODELS = ("mnist-inpainting", "mnist-inpainting-no-2")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,6 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("pictures", type=Path, nargs="*", metavar="PICTURE", help="one picture, or two frames for flow")
     options.add_data_arguments(parser, required=False)
     add("--index", type=options.whole, default=0, help="which example of --data (default: 0)")
+    add(
+        "--digit",
+        action=argparse.BooleanOptionalAction,
+        help="make the picture look like MNIST's (default: for the shipped digit models)",
+    )
     add("--head", choices=HEADS, default=HEADS[0])
     add("--out", type=Path, metavar="FILE.safetensors", help="the distribution")
     add("--figure", type=Path, metavar="FILE.png|pdf", help="the mean, the diagonal and ten directions")
@@ -31,7 +39,9 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
     if bool(args.pictures) == bool(args.data):
         raise LrdError("give either a picture or --data")
     if args.pictures:
-        return example_from(task, *map(read_picture, args.pictures))
+        pictures = [read_picture(path, longest=enough_for(task)) for path in args.pictures]
+        is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
+        return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
     examples = options.chosen_split(open_data(args.data, task), args)
     if args.index >= len(examples):
         raise LrdError(f"--index {args.index} is past the last of {len(examples)} examples")

@@ -1,23 +1,18 @@
 """Train a model. The same command resumes an interrupted run."""
 
 import argparse
-import logging
 import shlex
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
-import torch
+from typing import Any
 
 from lrd.cli.options import positive, whole, wholes
 from lrd.data.augment import AUGMENTATIONS
 from lrd.data.sources import array_task, open_data
 from lrd.errors import LrdError
 from lrd.network import METHODS, Architecture
+from lrd.nn.loss import SCHEDULES
 from lrd.recipes import PRESETS, Recipe, resized
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 _ARRAYS = "arrays"
 
@@ -38,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("changes to the preset").add_argument
     add("--method", choices=METHODS, help="the kind of weight uncertainty")
     add("--rank", type=whole, help="columns of the head's factor; 0 trains a diagonal head alone")
+    add("--templates", type=whole, help="learned factors that the head mixes; 0 predicts it by convolution")
     add("--members", type=positive, help="networks in an ensemble")
     add("--dropout", type=float, help="the dropout rate")
     add("--widths", type=wholes, metavar="W1,W2,...", help="channels at each level of the U-Net")
@@ -47,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--batch-size", type=positive, help="examples in a step, over all devices")
     add("--learning-rate", type=float, help="at its peak")
     add("--reference-variance", type=float, help="about the mean squared error that you expect")
+    add("--schedule", choices=SCHEDULES, help="how the loss's terms are weighted over time")
     add("--augmentation", choices=AUGMENTATIONS)
     add("--exclude-digit", type=whole, help="leave this label out of MNIST")
     add("--seed", type=whole)
@@ -87,31 +84,14 @@ def _recipe(args: argparse.Namespace) -> Recipe:
     return replace(recipe, task=task, architecture=architecture, **given(Recipe))
 
 
-def _fabric(args: argparse.Namespace) -> "Fabric":
-    from lightning_fabric import Fabric
-    from lightning_fabric.utilities.exceptions import MisconfigurationException
-
-    logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
-    # Apple's GPUs lack float64, so the loss would shuttle to the CPU: they are used only on request.
-    accelerator = (
-        args.accelerator if args.accelerator != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
-    )
-    try:
-        fabric = Fabric(accelerator=accelerator, devices=args.devices, num_nodes=args.nodes)
-    except (RuntimeError, MisconfigurationException) as error:
-        raise LrdError(f"cannot use {args.devices} {accelerator} device(s): {error}") from None
-    return fabric
-
-
 def run(args: argparse.Namespace) -> None:
-    from lrd.training import train  # Fabric takes seconds to import, and the other commands don't need it
+    from lrd.training import start_fabric, train  # Fabric takes seconds to import
 
     recipe = _recipe(args)
     splits = open_data(args.data, recipe.task, recipe.digits)
     data = {"sources": [path.name for path in args.data], "credit": args.credit}
     data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
     details = {"command": shlex.join(["lrd", *args.arguments]), "data": data, "limits": args.limits}
-    fabric = _fabric(args)
-    fabric.launch()
+    fabric = start_fabric(args.accelerator, args.devices, args.nodes)
     train(recipe, splits["train"], args.out, fabric, details, args.checkpoint_every, args.workers)
     fabric.print(f"The model is in {args.out}")

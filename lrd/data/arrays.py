@@ -16,6 +16,7 @@ from lrd.errors import LrdError
 from lrd.files import reading
 
 _IN_MEMORY_BYTES = 1 << 28
+_MOST_COMPRESSION = 200  # pictures reach about 10, and a file of zeros 1,000
 _FLO_MAGIC = b"PIEH"
 
 
@@ -38,6 +39,15 @@ def _array_from(
         return np.memmap(spill, dtype, "r", shape=shape, order=order)
 
 
+def require_plausible(unpacked: int, packed: int) -> None:
+    """Refuse a small file that would fill the memory or the disk."""
+    if unpacked > max(_IN_MEMORY_BYTES, _MOST_COMPRESSION * packed):
+        raise LrdError(
+            f"claims to unpack from {packed:,} to {unpacked:,} bytes; past {_IN_MEMORY_BYTES >> 20} MB, the "
+            f"limit is {_MOST_COMPRESSION} times the packed size"
+        )
+
+
 def _require_length(found: int, promised: int) -> None:
     if found != promised:
         state = f"is cut short: it has {found:,} of" if found < promised else "is longer than"
@@ -54,7 +64,9 @@ def read_idx(path: Path) -> np.ndarray:
             or len(sizes := stream.read(4 * magic[3])) < 4 * magic[3]
         ):
             raise LrdError("not an idx file of images or labels")
-        return _array_from(stream, np.dtype(np.uint8), struct.unpack(f">{magic[3]}I", sizes))
+        shape = struct.unpack(f">{magic[3]}I", sizes)
+        require_plausible(math.prod(shape), path.stat().st_size)
+        return _array_from(stream, np.dtype(np.uint8), shape)
 
 
 def read_flo(content: bytes, name: object) -> np.ndarray:
@@ -95,6 +107,9 @@ def read_npz(
                 max_bytes -= math.prod(shape) * max(dtype.itemsize, 4)
                 if max_bytes < 0:
                     raise LrdError(f"{key}, of shape {shape}, unpacks to more than the limit")
+                require_plausible(
+                    math.prod(shape) * dtype.itemsize, archive.getinfo(f"{key}.npy").compress_size
+                )
                 arrays[key] = _array_from(stream, dtype, shape, "F" if fortran else "C")
         if not arrays:
             raise LrdError(

@@ -4,6 +4,7 @@ import os
 import zipfile
 from pathlib import Path
 
+from lrd.data.arrays import require_plausible
 from lrd.files import reading
 
 
@@ -33,7 +34,12 @@ class Folder:
 
     def read(self, name: str) -> bytes:
         with reading(self.path / name, "file"):
-            return self._archive().read(name) if self._archives else (self.path / name).read_bytes()
+            if not self._archives:
+                return (self.path / name).read_bytes()
+            member = self._archive().getinfo(name)
+            require_plausible(member.file_size, member.compress_size)
+            with self._archive().open(member) as stream:
+                return stream.read(member.file_size)
 
     def find(self, file_name: str) -> tuple[Path, str] | None:
         """The path and text of a file of that name here, or beside this folder."""

@@ -17,10 +17,14 @@ from lrd.tasks import Task, to_grey
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
 MAX_PIXELS = 64_000_000
+_IMAGES_FOR_SCALE = 64
 
 
-def read_picture(source: Path | str | bytes, name: str | None = None) -> Tensor:
-    """A grey (1, H, W) or RGB (3, H, W) picture, upright, with any transparency flattened."""
+def read_picture(source: Path | str | bytes, name: str | None = None, longest: int | None = None) -> Tensor:
+    """A grey (1, H, W) or RGB (3, H, W) picture, upright, with any transparency flattened.
+
+    With `longest`, a large picture is reduced towards that side first, which saves most of the memory.
+    """
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
     too_large = LrdError(f"has more than the {MAX_PIXELS:,} pixels that a picture may have")
     with reading(name, "picture"), warnings.catch_warnings(action="ignore"):
@@ -33,17 +37,25 @@ def read_picture(source: Path | str | bytes, name: str | None = None) -> Tensor:
         with opened:
             if opened.width * opened.height > MAX_PIXELS:
                 raise too_large
-            return _pixels(ImageOps.exif_transpose(opened))
+            ImageOps.exif_transpose(opened, in_place=True)
+            return _pixels(opened, max(1, max(opened.size) // (longest or max(opened.size))))
 
 
-def _pixels(image: Image.Image) -> Tensor:
-    if image.mode.startswith("I"):  # 16-bit grey, which convert() would clip to white
-        return torch.from_numpy(np.array(image, dtype=np.float32) / 65535).clamp(0, 1)[None]
+def enough_for(task: Task) -> int:
+    """A `longest` side that leaves detail to spare, even after a panorama is cropped."""
+    return 16 * max(task.input_shape[1:])
+
+
+def _pixels(image: Image.Image, reduction: int) -> Tensor:
+    if image.mode.startswith("I"):  # 16-bit grey, which a conversion to bytes would clip to white
+        wide = np.array(image.convert("F").reduce(reduction))
+        return torch.from_numpy(wide / 65535).clamp(0, 1)[None]
     if image.mode == "F":
-        return to_unit_range(np.array(image)[None])
+        return to_unit_range(np.array(image.reduce(reduction))[None], full_scale(np.asarray(image)[None]))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
     transparent = image.has_transparency_data
-    array = np.atleast_3d(np.array(image.convert(mode + "A" if transparent else mode)))
+    mode += "A" * transparent
+    array = np.atleast_3d(np.array((image if image.mode == mode else image.convert(mode)).reduce(reduction)))
     pixels = torch.from_numpy(array).permute(2, 0, 1) / 255
     if not transparent:
         return pixels
@@ -53,13 +65,19 @@ def _pixels(image: Image.Image) -> Tensor:
     return colour * alpha + (1 - alpha) * (0.0 if all_white else 1.0)
 
 
-def to_unit_range(array: np.ndarray) -> Tensor:
-    """uint8 and uint16 by their full range; other numbers must already lie in 0..1."""
-    full = {"u1": 255, "u2": 65535}.get(array.dtype.str[1:], 1)
+def full_scale(images: np.ndarray) -> int:
+    """The value of white in a stack of images: by its type, or 255 if it holds whole numbers up to that."""
+    if full := {"u1": 255, "u2": 65535}.get(images.dtype.str[1:]):
+        return full
+    sample = images[:: max(1, len(images) // _IMAGES_FOR_SCALE)]
+    return 255 if 1 < sample.max() <= 255 and (sample % 1 == 0).all() else 1
+
+
+def to_unit_range(array: np.ndarray, full: int) -> Tensor:
     pixels = torch.from_numpy(np.array(array, dtype=np.float32)) / full
     if not (pixels.min() >= -1e-3 and pixels.max() <= 1 + 1e-3):
-        span = f"{float(pixels.min()):g} to {float(pixels.max()):g}"
-        raise LrdError(f"has {array.dtype} pixels from {span}; wanted 0..1, or uint8 for 0..255")
+        span = f"{float(array.min()):g} to {float(array.max()):g}"
+        raise LrdError(f"has {array.dtype} pixels from {span}; wanted 0..1, or whole numbers in 0..255")
     return pixels
 
 

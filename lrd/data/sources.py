@@ -129,17 +129,28 @@ def _npz(path: Path, task: Task) -> Splits:
         if paired and shapes != wanted:
             raise LrdError(f"has inputs and targets of (C, H, W) {shapes}, but the model takes {wanted}")
 
+    # A regression's numbers and a flow are in the user's own units; everything else is a picture.
+    are_pictures = [not paired or task.kind != "regression", task.kind in ("inpainting", "colorization")]
+    scales = [
+        pictures.full_scale(stack) if is_picture else 255 if stack.dtype == np.uint8 else 1
+        for stack, is_picture in zip(stacks, are_pictures, strict=False)
+    ]
+
     def picture(index: int) -> Tensor:
         with reading(f"{path}, image {index}", "image"):
-            return pictures.to_unit_range(stacks[0][index])
+            return pictures.to_unit_range(stacks[0][index], scales[0])
 
     def pair(index: int) -> Example:
         x, y = (
-            torch.from_numpy(np.array(s[index], dtype=np.float32)) / (255 if s.dtype == np.uint8 else 1)
-            for s in stacks
+            torch.from_numpy(np.array(stack[index], dtype=np.float32)) / scale
+            for stack, scale in zip(stacks, scales, strict=True)
         )
-        if not (task.visible(x).isfinite().all() and task.select(y).isfinite().all()):
-            raise LrdError(f"{path}, example {index}: has NaN or infinite values")
+        with reading(f"{path}, example {index}", "example"):
+            for values, is_picture in zip((task.visible(x), task.select(y)), are_pictures, strict=True):
+                if not values.isfinite().all():
+                    raise LrdError("has NaN or infinite values")
+                if is_picture:
+                    pictures.to_unit_range(values.numpy(), 1)
         return x, y
 
     return splits_of(pair, *keys) if paired else _from_pictures(picture, keys, task, path)
@@ -147,7 +158,7 @@ def _npz(path: Path, task: Task) -> Splits:
 
 def _pictures(folder: Folder, names: list[str], task: Task) -> Splits:
     def read(name: str) -> Tensor:
-        return pictures.read_picture(folder.read(name), str(folder.path / name))
+        return pictures.read_picture(folder.read(name), str(folder.path / name), pictures.enough_for(task))
 
     return _from_pictures(read, _celeba_splits(folder, names) or divide(names), task, folder.path)
 

@@ -53,8 +53,14 @@ class LowRankHead(nn.Module):
         assert self.conv.bias is not None
         nn.init.zeros_(self.conv.bias)
 
-    def forward(self, features: Tensor) -> HeadOutput:
+    def maps(self, features: Tensor) -> Tensor:
+        """(B, 2 + rank, S): the raw mean, log variance and columns."""
         maps = nn.functional.pixel_shuffle(self.conv(features).contiguous(), self.upscale)
-        loc, log_diag, factor = maps.reshape(len(maps), 2 + self.rank, -1).split([1, 1, self.rank], 1)
-        diag = log_diag[:, 0].clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance
-        return HeadOutput(loc[:, 0], factor.mT * self.initial_variance**0.5, diag + self.variance_floor)
+        return maps.reshape(len(maps), 2 + self.rank, -1)
+
+    def variance(self, log_diag: Tensor) -> Tensor:
+        return log_diag.clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance + self.variance_floor
+
+    def forward(self, features: Tensor) -> HeadOutput:
+        loc, log_diag, factor = self.maps(features).split([1, 1, self.rank], 1)
+        return HeadOutput(loc[:, 0], factor.mT * self.initial_variance**0.5, self.variance(log_diag[:, 0]))

@@ -1,6 +1,5 @@
 """The scheduled four-term loss of the paper's Appendix E (Eqs. 35 to 39)."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
 
 class LossWeights(NamedTuple):
@@ -20,21 +19,21 @@ class LossWeights(NamedTuple):
     joint: float
 
 
-def loss_weights(progress: float) -> LossWeights:
-    """The weights at `progress`, from 0 at the first step to 1 at the last.
+# For each schedule: the points of progress, and the four weights at each.
+SCHEDULES: dict[str, dict[float, tuple[float, ...]]] = {
+    # A convolution's factor would stay unused if the diagonal explained the residuals first.
+    "staged": {0: (1, 0.02, 4, 0), 0.15: (1, 0.02, 4, 0), 0.35: (1, 0.05, 2, 0.3), 0.6: (1, 0, 0, 1)},
+    "joint": {0: (1, 0, 0, 0.1), 0.1: (1, 0, 0, 1)},
+}
 
-    The low-rank term leads. If the diagonal explained the residuals first, the factor would stay unused.
-    """
+
+def loss_weights(progress: float, schedule: str = "staged") -> LossWeights:
+    """The weights at `progress`, from 0 at the first step to 1 at the last."""
     if not 0 <= progress <= 1:
         raise LrdError(f"progress runs from 0 to 1, not {progress!r}")
-    knots = (0.0, 0.15, 0.35, 0.6)
-    schedule = (1, 1, 1, 1), (0.02, 0.02, 0.05, 0), (4, 4, 2, 0), (0, 0, 0.3, 1)
-    return LossWeights(*(float(np.interp(progress, knots, values)) for values in schedule))
-
-
-def diagonal_nll(residual: Tensor, variance: Tensor) -> Tensor:
-    """The mean negative log density of independent entries."""
-    return 0.5 * (residual.square() / variance + variance.log() + math.log(2 * math.pi)).mean()
+    points = SCHEDULES[schedule]
+    terms = zip(*points.values(), strict=True)
+    return LossWeights(*(float(np.interp(progress, list(points), values)) for values in terms))
 
 
 def scheduled_loss(
@@ -53,18 +52,13 @@ def scheduled_loss(
     if target.shape[:1] != loc.shape[:1] or target.numel() != loc.numel():
         raise LrdError(f"the target has shape {tuple(target.shape)}, but the head gave {tuple(loc.shape)}")
     weights = progress if isinstance(progress, LossWeights) else loss_weights(progress)
-    target = target.reshape(loc.shape)
-    reference = torch.full_like(diag[0], reference_variance)
-
-    def low_rank_nll(cov_diag: Tensor) -> Tensor:
-        gaussian = LowRankGaussian(loc.detach(), factor, cov_diag, validate_args=False)
-        return -gaussian.log_prob(target).mean() / loc.shape[-1]
-
-    loss = weights.mean * diagonal_nll(target - loc, reference)
+    residual = target.reshape(loc.shape) - loc
+    fixed, reference = residual.detach(), torch.full_like(diag, reference_variance)
+    loss = weights.mean * diagonal_nll(residual, reference)
     if weights.diagonal:
-        loss = loss + weights.diagonal * diagonal_nll(target - loc.detach(), diag)
+        loss = loss + weights.diagonal * diagonal_nll(fixed, diag)
     if weights.low_rank:
-        loss = loss + weights.low_rank * low_rank_nll(reference)
+        loss = loss + weights.low_rank * low_rank_nll(fixed, factor, reference)
     if weights.joint:
-        loss = loss + weights.joint * low_rank_nll(diag)
+        loss = loss + weights.joint * low_rank_nll(fixed, factor, diag)
     return loss

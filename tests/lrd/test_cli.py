@@ -1,6 +1,7 @@
 """`lrd train`, `evaluate` and `predict`, end to end on a small problem whose answer is known."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -71,6 +72,14 @@ def test_training_finds_the_true_direction(trained):
         320,
     )
     assert card["command"].startswith("lrd train arrays --data")
+
+
+def test_templates_find_the_true_direction_too(data, tmp_path):
+    options = ["--templates", "1", "--schedule", "joint", "--steps", "150", "--learning-rate", "0.01"]
+    assert main(train_arguments(data, tmp_path, *options)) == 0
+    vectors, values = lrd.load(tmp_path).predict(torch.full((1, 7, 6), 0.5)).aleatoric.directions(1)
+    assert abs(vectors[:, 0].numpy() @ PATTERN.flatten()) / np.linalg.norm(PATTERN) > 0.98
+    assert float(values[0]) == pytest.approx(0.2 * np.linalg.norm(PATTERN), rel=0.3)
 
 
 def test_evaluate_and_predict_agree_with_the_library(trained, data, tmp_path, capsys):
@@ -184,6 +193,7 @@ def edit_card(folder, change):
         (lambda f: edit_card(f, lambda c: c.update(format_version=2)), "card.json: has format version 2"),
         (lambda f: edit_card(f, lambda c: c.pop("task")), "it has no 'task'"),
         (lambda f: edit_card(f, lambda c: c["architecture"].update(rank=5)), "safetensors: does not match"),
+        (lambda f: os.truncate(f / "weights-0.safetensors", 5000), "weights-0.safetensors: not a readable"),
         (
             lambda f: (f / "weights-0.safetensors").write_bytes(b"\0" * 99),
             "safetensors: not a readable weights",

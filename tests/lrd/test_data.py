@@ -4,6 +4,7 @@ import gzip
 import io
 import struct
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.data import arrays
+from lrd.data.examples import Examples
 from lrd.data.scenes import Scenes
 from lrd.data.sources import array_task, open_data
 from lrd.flow import flow_features, look_up, pixel_grid
@@ -20,6 +22,7 @@ from lrd.flow import flow_features, look_up, pixel_grid
 DIGITS = lrd.Task("inpainting", (1, 8, 8), 1, (0, 4, 0, 8))
 COLOUR = lrd.Task("colorization", (1, 8, 8), 3)
 FLOW = lrd.Task("flow", (6, 8, 8), 2)
+STORED_PREDICTION = Path(__file__).parent / "stored" / "version-1" / "prediction.safetensors"
 RGB = np.random.default_rng(0).integers(0, 256, (30, 8, 8, 3), dtype=np.uint8)
 
 
@@ -221,7 +224,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, content, message):
         open_data([tmp_path / name], COLOUR)["train"][0]
 
 
-@pytest.mark.parametrize("kind", ["idx", "flo", "png", "npz"])
+@pytest.mark.parametrize("kind", ["idx", "flo", "png", "npz", "safetensors"])
 def test_damaged_files_raise_only_our_error(tmp_path, kind):
     path = tmp_path / "file"
     content, read = {
@@ -229,11 +232,19 @@ def test_damaged_files_raise_only_our_error(tmp_path, kind):
         "flo": (flo(np.ones((3, 4, 2))), lambda: arrays.read_flo(path.read_bytes(), path)),
         "png": (encoded(Image.fromarray(RGB[0])), lambda: lrd.read_picture(path)),
         "npz": (npz(means=RGB[:3], variances=RGB[:3]), lambda: lrd.load_prediction(path)),
+        "safetensors": (
+            STORED_PREDICTION.read_bytes(),
+            lambda: lrd.load_prediction(path).uncertainty.joint.variance,
+        ),
     }[kind]
     rng, refused = np.random.default_rng(0), 0
     for _ in range(300):
         damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(rng.choice([16, 100, len(content)]), size=2)] = rng.integers(256, size=2)
+        damaged[
+            rng.integers(
+                rng.choice([16, min(100, len(content)), min(900, len(content)), len(content)]), size=2
+            )
+        ] = rng.integers(256, size=2)
         path.write_bytes(
             damaged[: rng.choice([len(content), rng.integers(len(content))], p=[0.8, 0.2])].tobytes()
         )
@@ -243,3 +254,34 @@ def test_damaged_files_raise_only_our_error(tmp_path, kind):
             assert "\n" not in str(error) and str(path) in str(error)
             refused += 1
     assert refused > 60
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.int64, np.uint8])
+@pytest.mark.parametrize("paired", [False, True])
+def test_pixels_in_0_to_255_of_any_type_even_if_one_image_is_nearly_black(tmp_path, dtype, paired):
+    images = RGB[..., :1].copy()
+    images[0] %= 2
+    held = dict.fromkeys(["inputs", "targets"] if paired else ["images"], images.astype(dtype))
+    np.savez(tmp_path / "a.npz", **held)
+    examples = sum(open_data([tmp_path / "a.npz"], DIGITS).values(), Examples())
+    found = sorted(float(examples[i][1].sum()) for i in range(30))
+    assert found == pytest.approx(sorted(images.sum((1, 2, 3)) / 255), rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("mode", "kind"),
+    [
+        ("RGB", "JPEG"),
+        ("P", "PNG"),
+        ("1", "BMP"),
+        ("LA", "PNG"),
+        ("CMYK", "JPEG"),
+        ("I;16", "PNG"),
+        ("F", "TIFF"),
+    ],
+)
+def test_a_large_picture_is_reduced_to_its_block_means(mode, kind):
+    image = Image.fromarray(RGB[0]).resize((120, 60))
+    content = encoded((image.convert("L") if mode in ("I;16", "F") else image).convert(mode), kind)
+    whole = torch.nn.functional.avg_pool2d(lrd.read_picture(content), 4)
+    assert_close(lrd.read_picture(content, longest=30), whole, atol=1 / 255, rtol=0)

@@ -6,8 +6,10 @@ from torch.distributions import MultivariateNormal, Normal, kl_divergence
 from torch.testing import assert_close
 
 import lrd
+from lrd.nn.likelihood import low_rank_nll
 from lrd.nn.loss import loss_weights
 from lrd.nn.muon import Muon
+from lrd.nn.templates import TemplateHead
 
 
 @pytest.fixture(autouse=True)
@@ -78,3 +80,35 @@ def test_muon_takes_the_step_of_torchs_own():
         peer.step()
         optimiser.step()
     assert (ours.flatten(1) - theirs).norm() < 0.05 * theirs.norm()
+
+
+@pytest.mark.parametrize(("dtype", "scale"), [(torch.float64, 1), (torch.float32, 1), (torch.float32, 300)])
+@pytest.mark.parametrize("rank", [0, 3, 12])
+def test_the_training_likelihood_has_the_dense_value_and_gradient(dtype, scale, rank):
+    given = torch.randn(2, 9), scale * torch.randn(2, 9, rank), torch.rand(2, 9) + 0.1
+    ours = [tensor.to(dtype).requires_grad_() for tensor in given]
+    residual, factor, diag = exact = [tensor.detach().double().requires_grad_() for tensor in given]
+    dense = (
+        -MultivariateNormal(0 * residual, factor @ factor.mT + diag.diag_embed()).log_prob(residual).mean()
+        / 9
+    )
+    found = low_rank_nll(*ours)
+    assert_close(
+        (found, *torch.autograd.grad(found, ours)),
+        (dense, *torch.autograd.grad(dense, exact)),
+        rtol=1e-3,
+        atol=1e-5,
+        check_dtype=False,
+    )
+
+
+def test_templates_are_scaled_pixel_by_pixel_and_mixed_image_by_image():
+    head = TemplateHead(lrd.LowRankHead(4, 2, 1), (2, 3, 5), rank=6, context_width=7, variants=2)
+    features, context = torch.randn(2, 4, 3, 5), torch.randn(2, 7)
+    gates = head(features, context, lambda entries: entries).cov_factor / head.templates.T
+    assert gates.min() > 0
+    assert_close(gates, gates[..., :1].expand(2, 30, 6))
+    with torch.no_grad():
+        head.variants.normal_()
+    first, second = head(features[[0, 0]], context, lambda entries: entries).cov_factor
+    assert not torch.allclose(first, second)

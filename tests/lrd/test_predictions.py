@@ -66,6 +66,8 @@ def test_grey_means_alone_have_only_an_epistemic_part():
     ("content", "message"),
     [
         (b"", "not a readable"),
+        (npz(means=MEANS, truth=np.uint8(255 * MEANS[0])), "give both one scale"),
+        (b"\x93NUMPY\x01\x00", "single .npy array"),
         (npz(preds=MEANS), "it holds preds"),
         (npz(variances=MEANS), "no array named means"),
         (npz(means=MEANS.reshape(5, -1)), r"shape \(5, 72\)"),

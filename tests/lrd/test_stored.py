@@ -29,6 +29,7 @@ def test_a_model_still_gives_its_stored_prediction_and_evaluation(stored):
 def test_a_checkpoint_resumes_to_the_stored_model(stored, tmp_path, capsys):
     shutil.copy(stored / "checkpoint-0.safetensors", tmp_path)
     options = ["--size", "8", "--widths", "4,4", "--rank", "2", "--steps", "6", "--batch-size", "4"]
+    options += ["--templates", "0", "--schedule", "staged"]
     assert (
         main(
             [

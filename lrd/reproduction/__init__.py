@@ -1,0 +1,58 @@
+"""The LR+D paper's tables and figures, measured on our models and set beside the published ones.
+
+Each part is a module with `NEEDS` (its data sets), `measure(lab)`, which gives the numbers of its record, and
+`tables(record)` and `claims(record)`, which put them into words.
+"""
+
+from pathlib import Path
+from typing import Any
+
+from lrd import files
+from lrd.errors import LrdError
+from lrd.evaluation import hardware
+from lrd.reproduction import heads, methods, novelty, precision, scaling, sources, tasks, truncation
+from lrd.reproduction.lab import Lab
+from lrd.reproduction.text import Claim, Record, Table
+from lrd.storage import ASSETS
+
+__all__ = ["PARTS", "claims", "read", "tables"]
+
+_FORMAT, _VERSION = "lrd-reproduction", 1
+_MODULES: dict[str, Any] = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (methods, tasks, novelty, truncation, heads, precision, scaling, sources)
+}
+PARTS = tuple(_MODULES)
+
+
+def needs(part: str) -> tuple[str, ...]:
+    return _MODULES[part].NEEDS
+
+
+def record_path(folder: Path, part: str) -> Path:
+    return folder / "reproductions" / f"lrd-{part}.json"
+
+
+def measure(part: str, lab: Lab) -> Record:
+    """Run one part, and write its record into the lab's folder."""
+    header = {"format": _FORMAT, "format_version": _VERSION, "part": part, "command": lab.command}
+    record = header | {"hardware": hardware(lab.device), "seed": lab.seed} | _MODULES[part].measure(lab)
+    files.write_atomically(record_path(lab.out, part), files.json_lines(record).encode())
+    return record
+
+
+def read(part: str, folder: Path | str | None = None) -> Record:
+    """A part's record in a folder that `lrd reproduce` wrote; by default, the shipped one."""
+    if part not in PARTS:
+        raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+    return files.read_json(record_path(Path(folder or ASSETS), part), "reproduction", _FORMAT, _VERSION)
+
+
+def tables(record: Record) -> list[Table]:
+    """A record's tables, as text."""
+    return _MODULES[record["part"]].tables(record)
+
+
+def claims(record: Record) -> list[Claim]:
+    """Each claim that the record tests, whether it holds there, and the evidence."""
+    return _MODULES[record["part"]].claims(record)

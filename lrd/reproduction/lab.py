@@ -1,0 +1,86 @@
+"""What the parts share: their data, the models that they train, and evaluations that are made only once."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lrd import evaluation, files, storage
+from lrd.data.examples import Example, Examples, Splits
+from lrd.data.sources import open_data
+from lrd.errors import LrdError
+from lrd.model import Model
+from lrd.recipes import PRESETS, Recipe
+from lrd.tasks import Task
+
+DIGITS = PRESETS["mnist-inpainting"]
+
+
+@dataclass(frozen=True)
+class Lab:
+    """`limit`, `steps` and `largest` cap the test images, the training steps and S, for a quick look."""
+
+    data: Mapping[str, Path]
+    out: Path
+    command: str
+    device: torch.device
+    seed: int = 0
+    limit: int | None = None
+    steps: int | None = None
+    largest: int = 3 * 256 * 256
+
+    def count(self, wanted: int) -> int:
+        return min(wanted, self.limit or wanted)
+
+    def open(self, name: str, task: Task = DIGITS.task, digits: Collection[int] | None = None) -> Splits:
+        splits = open_data([self.data[name]], task, digits)
+        if len(splits["test"]) < 2:
+            raise LrdError(f"{self.data[name]}: has fewer than two test examples of the kind needed")
+        return splits
+
+    def test_digits(self, wanted: int) -> Iterable[Example]:
+        return evaluation.first(self.open("mnist")["test"], self.count(wanted))
+
+    def shipped(self, name: str, method: str = "dropout") -> Model:
+        return storage.load(name, method).to(self.device)
+
+    def trained(self, name: str, recipe: Recipe, examples: Examples | None = None) -> Model:
+        """A model of the recipe, on MNIST unless `examples` are given. An earlier run is resumed."""
+        from lrd.training import start_fabric, train  # Fabric takes seconds to import
+
+        recipe = replace(recipe, steps=min(recipe.steps, self.steps or recipe.steps), seed=self.seed)
+        examples = self.open("mnist", recipe.task, recipe.digits)["train"] if examples is None else examples
+        folder = self.out / "runs" / name
+        train(recipe, examples, folder, start_fabric(self.device.type), {"command": self.command})
+        return storage.load(folder).to(self.device)
+
+    def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
+        """What `lrd evaluate` gives. An earlier result is reused if it has the same weights and settings."""
+        path, settings = self.out / "results" / f"{name}.json", evaluation.Settings(seed=self.seed)
+        count = min(self.count(wanted), len(splits["test"]))
+        same = asdict(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
+        if path.is_file():
+            earlier = files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION)
+            if all(earlier.get(key) == value for key, value in same.items()):
+                return earlier
+        report = evaluation.report(model, splits, "test", count, settings, self.command)
+        files.write_atomically(path, files.json_lines(report).encode())
+        return report
+
+
+def varied(recipe: Recipe, **architecture: Any) -> Recipe:
+    return replace(recipe, architecture=replace(recipe.architecture, **architecture))
+
+
+def describe(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
+    """The mean, median, standard deviation and standard error."""
+    found = evaluation.summary(values) | {"sd": float(np.std(values, ddof=1))}
+    return {name: round(value, 3) for name, value in found.items()}
+
+
+def gain(worse: Sequence[float], better: Sequence[float]) -> dict[str, Any]:
+    """By how much the second NLL is lower, image by image."""
+    return describe(np.subtract(worse, better))

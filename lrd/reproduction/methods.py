@@ -1,0 +1,145 @@
+"""Tables 1 and 5 on MNIST, and the calibration of the same predictions."""
+
+from typing import Any
+
+from lrd.reproduction import published, text
+from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
+from lrd.reproduction.text import Claim, Record, Table
+
+NEEDS = ("mnist",)
+METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "ensemble"}
+FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
+_EXAMPLES = 2000
+_BAYESIAN = ("dropout", "svi", "ensemble")
+_PAPERS_GAIN = 117 * text.LN_10
+
+
+def row_names(row: Record) -> dict[str, str]:
+    form = "LR+D" if (row["method"], row["form"]) == ("none", "joint") else FORMS[row["form"]]
+    return {"Weights": METHODS[row["method"]], "Covariance": form}
+
+
+def measure(lab: Lab) -> Record:
+    splits = lab.open("mnist")
+    models = {method: lab.shipped("mnist-inpainting", method) for method in METHODS}
+    reports = {
+        m: lab.evaluated(f"mnist-inpainting/{m}", model, splits, _EXAMPLES) for m, model in models.items()
+    }
+    alone = lab.evaluated("diagonal", lab.trained("diagonal", varied(DIGITS, rank=0)), splits, _EXAMPLES)
+    nlls = {(method, form): reports[method]["per_example"]["nll"][form] for method, form in published.DIGITS}
+    nlls["dropout", "alone"] = alone["per_example"]["nll"]["diagonal"]
+    baseline = min(("diagonal", "alone"), key=lambda form: sum(nlls["dropout", form]))
+
+    def gains(worse: tuple[str | None, str], form: str, methods: tuple[str, ...]) -> dict[str, Any]:
+        return {m: gain(nlls[worse[0] or m, worse[1]], nlls[m, form]) for m in methods}
+
+    return {
+        "examples": alone["examples"],
+        "steps": models["dropout"].card["training"]["steps"],
+        "members": models["ensemble"].card["architecture"]["members"],
+        "baseline": baseline,
+        "rows": [
+            {
+                "method": method,
+                "form": form,
+                "nll": describe(values),
+                "gain": gain(nlls["dropout", baseline], values),
+                "error": (alone if form == "alone" else reports[method])["error"]["model"],
+            }
+            for (method, form), values in nlls.items()
+        ],
+        "over_diagonal": gains((None, "diagonal"), "joint", tuple(METHODS)),
+        "over_one_network": gains(("none", "joint"), "joint", _BAYESIAN),
+        "over_expected": gains((None, "expected"), "joint", _BAYESIAN[:2]),
+        "coverage": {method: report["coverage"] for method, report in reports.items()},
+    }
+
+
+def coverage_cells(coverage: Record) -> dict[str, str]:
+    at_90 = coverage["levels"].index(0.9)
+    columns = {
+        "Pixels": ("pixels", "joint"),
+        "Region sums": ("regions", "joint"),
+        "Region sums, correlations dropped": ("regions", "independent"),
+        "Region sums, diagonal head": ("regions", "diagonal"),
+    }
+    return {name: text.percent(coverage[kind][form][at_90]) for name, (kind, form) in columns.items()}
+
+
+COVERAGE_NOTE = (
+    "How often a 90 % interval holds the truth. A region is a random box. Dropping the correlations "
+    "changes no single pixel's interval."
+)
+
+
+def tables(record: Record) -> list[Table]:
+    likelihoods, errors = [], []
+    for row in record["rows"]:
+        cell, l1, l2 = published.DIGITS.get((row["method"], row["form"]), (None, None, None))
+        is_baseline = (row["method"], row["form"]) == ("dropout", record["baseline"])
+        likelihoods.append(
+            row_names(row)
+            | {
+                "Paper, base 10": text.as_published(cell),
+                "Here, base 10": text.in_base_10(row["nll"]),
+                "Mean, nats": text.whole(row["nll"]["mean"]),
+                "Median, nats": text.whole(row["nll"]["median"]),
+                "Gain, nats": "baseline" if is_baseline else text.with_error(row["gain"]),
+                "Median gain": "" if is_baseline else text.whole(row["gain"]["median"]),
+            }
+        )
+        if row["form"] != "expected":
+            theirs = {"Paper: L1": f"{l1:.4f}" if l1 else "", "Paper: L2": f"{l2:.4f}" if l2 else ""}
+            ours = {"MAE": f"{row['error']['mae']:.4f}", "RMSE": f"{row['error']['rmse']:.4f}"}
+            errors.append(row_names(row) | theirs | ours)
+    return [
+        Table(
+            "Table 1: negative log-likelihood on MNIST",
+            f"The first {record['examples']:,} test digits; lower is better. In base 10, ± is the standard "
+            "deviation over images, as in the paper. A gain is over the better of the two MC dropout "
+            "diagonals, ± the standard error of the paired differences. Every network had "
+            f"{record['steps']:,} steps, and the ensemble has {record['members']} members.",
+            likelihoods,
+        ),
+        Table(
+            "Table 5: error of the mean on MNIST",
+            "Both heads of a network share one mean. The paper does not define its L1 and L2 or give its "
+            "pixel scale, so only the order of the rows compares. Ours are over the hidden pixels, in 0..1.",
+            errors,
+        ),
+        Table(
+            "Calibration on MNIST",
+            COVERAGE_NOTE,
+            [{"Weights": METHODS[m]} | coverage_cells(found) for m, found in record["coverage"].items()],
+        ),
+    ]
+
+
+def claims(record: Record) -> list[Claim]:
+    def all_gain(claim: str, key: str) -> Claim:
+        listed = "; ".join(f"{METHODS[m]} {text.with_error(found)}" for m, found in record[key].items())
+        return Claim(claim, all(map(text.is_clear, record[key].values())), f"Gains in nats: {listed}.")
+
+    main = next(row["gain"] for row in record["rows"] if (row["method"], row["form"]) == ("dropout", "joint"))
+    coverage = record["coverage"]["dropout"]
+    joint, independent = (
+        coverage["regions"][v][coverage["levels"].index(0.9)] for v in ("joint", "independent")
+    )
+    return [
+        all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
+        Claim(
+            f"With MC dropout, LR+D with SVD gains {_PAPERS_GAIN:.0f} nats (117 in base 10) over a diagonal.",
+            main["mean"] >= _PAPERS_GAIN,
+            f"It gains {text.with_error(main)} nats ({text.whole(main['mean'] / text.LN_10)} in base 10), "
+            f"with a median of {text.whole(main['median'])}.",
+        ),
+        all_gain("Epistemic uncertainty improves on one LR+D network.", "over_one_network"),
+        all_gain("The SVD of all weight samples beats the expected weights.", "over_expected"),
+        Claim(
+            "Beyond the paper: with correlations, 90 % intervals for a region's sum hold 85 to 95 % of the "
+            "time.",
+            0.85 <= joint <= 0.95,
+            f"With MC dropout they hold {text.percent(joint)}, and without correlations "
+            f"{text.percent(independent)}.",
+        ),
+    ]

@@ -1,0 +1,119 @@
+"""Table 2 and Figure 4: telling unseen 2s, and clothes, from familiar digits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from lrd.recipes import PRESETS
+from lrd.reproduction import published, text
+from lrd.reproduction.lab import Lab, varied
+from lrd.reproduction.methods import row_names
+from lrd.reproduction.text import Claim, Record, Table
+
+NEEDS = ("mnist", "fashion")
+_NAME = "mnist-inpainting-no-2"
+# Each set's data and labels, the most examples to use, and the ending of its evaluation's name.
+_SETS: dict[str, tuple[str, list[int] | None, int, str]] = {
+    "familiar": ("mnist", PRESETS[_NAME].digits, 2000, ""),
+    "twos": ("mnist", [2], 2000, "-digit-2"),
+    "fashion": ("fashion", None, 500, "-fashion"),
+}
+_SCORES = {"entropy": "entropy", "share": "epistemic share", "epistemic": "epistemic variance"}
+
+
+def separation(familiar: Sequence[float], novel: Sequence[float]) -> dict[str, float]:
+    """The chance that a novel image scores above a familiar one, and the largest gap between their CDFs."""
+    from scipy import stats  # slow to import, and reading a record does not need it
+
+    auc = stats.mannwhitneyu(novel, familiar).statistic / (len(familiar) * len(novel))
+    resampled, rng = [], np.random.default_rng(0)
+    for _ in range(200):
+        first, second = rng.choice(familiar, len(familiar)), rng.choice(novel, len(novel))
+        resampled.append(stats.mannwhitneyu(second, first).statistic / (len(first) * len(second)))
+    ks = stats.ks_2samp(familiar, novel, method="asymp").statistic
+    return {"auc": round(auc, 4), "auc_error": round(float(np.std(resampled)), 4), "ks": round(ks, 4)}
+
+
+def measure(lab: Lab) -> Record:
+    models = {
+        "dropout": lab.shipped(_NAME),
+        "none": lab.trained("no-2", varied(PRESETS[_NAME], method="none")),
+    }
+    found = {
+        (method, name): lab.evaluated(
+            f"{_NAME}/{method}{ending}", model, lab.open(data, digits=digits), count
+        )["per_example"]
+        for method, model in models.items()
+        for name, (data, digits, count, ending) in _SETS.items()
+    }
+
+    def scores(method: str, form: str, score: str, name: str) -> list[float]:
+        each = found[method, name]
+        if score == "entropy":
+            return each["entropy"][form]
+        return np.divide(each["epistemic_variance"], each["variance"] if score == "share" else 1).tolist()
+
+    rows = []
+    kinds = [(*key, "entropy") for key in published.NOVELTY] + [("dropout", "joint", s) for s in _SCORES][1:]
+    for method, form, score in kinds:
+        values = {name: scores(method, form, score, name) for name in _SETS}
+        percentiles = {name: np.percentile(each, range(101)) for name, each in values.items()}
+        rows.append(
+            {"method": method, "form": form, "score": score}
+            | {name: separation(values["familiar"], values[name]) for name in ("twos", "fashion")}
+            | {"mean": {name: float(f"{np.mean(each):.5g}") for name, each in values.items()}}
+            | {"percentiles": {name: [float(f"{v:.4g}") for v in each] for name, each in percentiles.items()}}
+        )
+    return {"examples": {name: len(found["none", name]["variance"]) for name in _SETS}, "rows": rows}
+
+
+def tables(record: Record) -> list[Table]:
+    rows = []
+    for row in record["rows"]:
+        is_entropy, means = row["score"] == "entropy", row["mean"]
+        theirs = published.NOVELTY[row["method"], row["form"]] if is_entropy else None
+        shown = text.whole if is_entropy else "{:.3g}".format
+        rows.append(
+            row_names(row)
+            | {
+                "Score": _SCORES[row["score"]],
+                "Paper: familiar, 2s": f"{shown(theirs[0])}, {shown(theirs[1])}" if theirs else "",
+                "Familiar, 2s": f"{shown(means['familiar'])}, {shown(means['twos'])}",
+                "Paper: AUC, KS": f"{theirs[2]:.3f}, {theirs[3]:.3f}" if theirs else "",
+                "2s: AUC, KS": "{auc:.3f}, {ks:.3f}".format(**row["twos"]),
+                "Clothes: AUC, KS": "{auc:.3f}, {ks:.3f}".format(**row["fashion"]),
+            }
+        )
+    counts = "{familiar:,} familiar test digits, {twos:,} 2s and {fashion:,} Fashion-MNIST images"
+    note = (
+        "The networks never saw a 2. Mean scores and their separation, on "
+        f"{counts.format(**record['examples'])}. An AUC of 0.5 is chance, and below it the score points the "
+        "wrong way. The epistemic share is the part of the total variance that comes from the weight "
+        "samples' disagreement."
+    )
+    return [Table("Table 2: unfamiliar images", note, rows)]
+
+
+def claims(record: Record) -> list[Claim]:
+    *others, ours, share, _ = record["rows"]
+    twos, aucs = ours["twos"], [row["twos"]["auc"] for row in others]
+    *_, auc, ks = published.NOVELTY["dropout", "joint"]
+    return [
+        Claim(
+            f"The joint entropy tells unseen 2s from familiar digits with an AUC of {auc} and a KS of {ks}.",
+            twos["auc"] > auc and twos["ks"] > ks,
+            f"The AUC is {twos['auc']:.3f} ± {twos['auc_error']:.3f} (by bootstrap), and the KS "
+            f"{twos['ks']:.3f}.",
+        ),
+        Claim(
+            "Epistemic uncertainty and correlations together separate them best.",
+            twos["auc"] > max(aucs),
+            f"The other four rows' AUCs run from {min(aucs):.3f} to {max(aucs):.3f}.",
+        ),
+        Claim(
+            "Beyond the paper: the entropy also flags clothes, at least as well as 2s.",
+            ours["fashion"]["auc"] >= twos["auc"],
+            f"Its AUC on Fashion-MNIST is {ours['fashion']['auc']:.3f}. The epistemic share gives "
+            f"{share['fashion']['auc']:.3f} on clothes and {share['twos']['auc']:.3f} on 2s.",
+        ),
+    ]

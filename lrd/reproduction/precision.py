@@ -1,0 +1,133 @@
+"""Whether float32 explains Table 3's missing cells: condition numbers, and PyTorch's class against ours."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.distributions import LowRankMultivariateNormal
+from torch.nn import functional
+
+from lrd.gallery import shipped_examples
+from lrd.gaussian import blocks
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.model import Model
+from lrd.reproduction.heads import with_head
+from lrd.reproduction.lab import Lab
+from lrd.reproduction.text import Claim, Record, Table
+
+NEEDS = ("mnist",)
+_SETTINGS = ((8, None), (16, None), (32, None), (64, None), (64, 64))
+_DIGITS, _PICTURES, _ENLARGEMENT = 100, 4, 4
+_LOST = {("face-colorization", 64): "over 10 %", ("face-colorization", 32): "under 10 %"}
+_LOST |= {("optical-flow", samples): "under 10 %" for samples in (32, 64)}
+
+
+def _enlarged(values: Tensor, shape: tuple[int, ...], times: int) -> Tensor:
+    """(S, K) values as those of a picture that is `times` as high and as wide."""
+    pictures = functional.interpolate(values.T.reshape(-1, *shape), scale_factor=times, mode="bilinear")
+    return pictures.flatten(1).T.contiguous()
+
+
+def _cases(lab: Lab) -> Iterator[tuple[str, Model, list[tuple[Tensor, Tensor]], int]]:
+    yield "mnist-inpainting", with_head(lab), list(lab.test_digits(_DIGITS)), 1
+    for name in ("face-colorization", "optical-flow"):
+        model = lab.shipped(name)
+        examples = [(each.input, each.truth) for each in shipped_examples(name).values()][
+            : lab.count(_PICTURES)
+        ]
+        for times in (1, _ENLARGEMENT):
+            if model.task.size * times**2 <= lab.largest:
+                yield name, model, examples, times
+
+
+def compare(loc: Tensor, factor: Tensor, diag: Tensor, value: Tensor) -> dict[str, float]:
+    """Two condition numbers, and float32 errors in nats: infinite where there is no result."""
+    exact = LowRankGaussian(loc.double(), factor.double(), diag.double()).log_prob(value.double())
+    try:
+        theirs = LowRankMultivariateNormal(loc, factor, diag, validate_args=False).log_prob(value)
+    except torch.linalg.LinAlgError:
+        theirs = torch.tensor(torch.inf)
+    capacitance = 1 + torch.linalg.eigvalsh(blocks.gram(factor, blocks.widen(diag).rsqrt())).clamp_min(0)
+    ours = LowRankGaussian(loc, factor, diag)
+    return {
+        "covariance": float((ours.directions(1).singular_values[0] ** 2 + diag.max()) / diag.min()),
+        "capacitance": float(capacitance[-1] / capacitance[0]),
+        "torch": float((theirs - exact).abs().nan_to_num(torch.inf, torch.inf)),
+        "lrd": float((ours.log_prob(value) - exact).abs()),
+    }
+
+
+def measure(lab: Lab) -> Record:
+    rows = []
+    for name, model, examples, times in _cases(lab):
+        for samples, rank in _SETTINGS:
+            found = []
+            for number, (x, truth) in enumerate(examples):
+                g = model.predict(x, samples, rank, lab.seed + number).joint
+                parts = g.loc[:, None], g.cov_factor, g.cov_diag[:, None], model.task.select(truth)[:, None]
+                loc, factor, diag, value = (
+                    _enlarged(t.cpu(), model.task.predicted_shape, times) for t in parts
+                )
+                found.append(compare(loc[:, 0], factor, diag[:, 0], value[:, 0]))
+            finite = {key: [each[key] for each in found if np.isfinite(each[key])] for key in found[0]}
+            rows.append(
+                {"task": name, "size": len(loc), "enlarged": times > 1, "samples": samples, "columns": g.rank}
+                | {
+                    "truncated": bool(rank),
+                    "examples": len(found),
+                    "failures": len(found) - len(finite["torch"]),
+                }
+                | {key: float(f"{max(values):.3g}") if values else None for key, values in finite.items()}
+            )
+    return {"rows": rows}
+
+
+def _short(value: float | None) -> str:
+    return "" if value is None else f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
+
+
+def tables(record: Record) -> list[Table]:
+    rows = [
+        {
+            "Task": row["task"],
+            "S": f"{row['size']:,}",
+            "T": str(row["samples"]),
+            "R": f"{row['columns']}{' by SVD' * row['truncated']}",
+            "κ(Σ) at most": _short(row["covariance"]),
+            "κ(C)": _short(row["capacitance"]),
+            "PyTorch: failures": f"{row['failures']} of {row['examples']}",
+            "PyTorch: error": _short(row["torch"]),
+            "lrd: error": _short(row["lrd"]),
+            "The paper lost": _LOST.get((row["task"], row["samples"]), "none")
+            if row["enlarged"] and not row["truncated"]
+            else "none" * (row["enlarged"] or row["task"] == "mnist-inpainting"),
+        }
+        for row in record["rows"]
+    ]
+    note = (
+        "The worst case over the images. Errors are those of a float32 log_prob against float64, in nats. "
+        "C = I + PᵀD⁻¹P is the matrix that gets factorised, which float32 cannot do once κ(C) nears 10⁷. The "
+        "largest sizes are our 64×64 predictions for the sample pictures, enlarged to 256×256."
+    )
+    return [Table("Table 3's missing cells: precision", note, rows)]
+
+
+def claims(record: Record) -> list[Claim]:
+    rows = record["rows"]
+    worst = {key: max(row[key] or 0 for row in rows) for key in ("torch", "lrd", "capacitance")}
+    failed = [row for row in rows if row["failures"]]
+    where = ", ".join(f"{r['task']} at S = {r['size']:,} and R = {r['columns']}" for r in failed) or "no case"
+    return [
+        Claim(
+            "Many columns make the likelihood impossible to evaluate.",
+            any(row["lrd"] is None for row in rows),
+            f"lrd evaluates every cell from float32 parameters, to within {_short(worst['lrd'])} nats.",
+        ),
+        Claim(
+            "Beyond the paper: float32 alone is enough to lose such cells.",
+            bool(failed),
+            f"PyTorch's class gives no result in {where}. κ(C) reaches {_short(worst['capacitance'])}, and "
+            f"where it does give a result, that is off by up to {_short(worst['torch'])} nats.",
+        ),
+    ]

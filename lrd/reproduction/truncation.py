@@ -1,0 +1,119 @@
+"""Tables 3, 6 and 7 on MNIST: T, the columns kept, the diagonal's update, and joint against separate SVDs."""
+
+from collections.abc import Iterator
+
+from torch import Tensor
+
+from lrd.combining import Uncertainty
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.model import Model
+from lrd.reproduction import published, text
+from lrd.reproduction.heads import with_head
+from lrd.reproduction.lab import Lab, describe, gain
+from lrd.reproduction.text import Claim, Record, Table
+
+NEEDS = ("mnist",)
+_EXAMPLES = 300
+_REFERENCE = (64, 64, True)
+Setting = tuple[int, int | tuple[int, int] | None, bool]
+
+
+def variants(model: Model, x: Tensor, seed: int) -> Iterator[tuple[Setting, LowRankGaussian]]:
+    """`model.predict(x, samples, rank, seed, update_diagonal=...)` for each setting, sharing their SVDs."""
+    drawn = {samples: model.predict(x, samples, None, seed) for samples in (64, 32, 16, 8)}
+    whole = drawn[64].joint
+    joint, parts = whole.truncate(64), Uncertainty(drawn[64].aleatoric.truncate(32), drawn[64].epistemic)
+    for samples, rank, updated in published.TRUNCATION:
+        if rank is None:
+            found = drawn[samples].joint
+        else:
+            found = parts.with_rank(rank).joint if isinstance(rank, tuple) else joint.truncate(rank)
+        yield (
+            (samples, rank, updated),
+            found if updated else LowRankGaussian(found.loc, found.cov_factor, whole.cov_diag),
+        )
+
+
+def measure(lab: Lab) -> Record:
+    rows: list[Record] = [
+        {"samples": t, "rank": rank, "update_diagonal": updated} for t, rank, updated in published.TRUNCATION
+    ]
+    for name, model in (("paper", with_head(lab)), ("shipped", lab.shipped("mnist-inpainting"))):
+        nlls: dict[Setting, list[float]] = {setting: [] for setting in published.TRUNCATION}
+        for number, (x, truth) in enumerate(lab.test_digits(_EXAMPLES)):
+            for setting, gaussian in variants(model, x, lab.seed + number):
+                nlls[setting].append(-float(gaussian.log_prob(model.task.select(truth))))
+        rows = [
+            row | {name: {"nll": describe(values), "gain": gain(nlls[_REFERENCE], values)}}
+            for row, values in zip(rows, nlls.values(), strict=True)
+        ]
+    return {"examples": len(nlls[_REFERENCE]), "rows": rows}
+
+
+def _by_setting(record: Record) -> dict[Setting, Record]:
+    return dict(zip(published.TRUNCATION, record["rows"], strict=True))
+
+
+def tables(record: Record) -> list[Table]:
+    rows = []
+    for setting, row in _by_setting(record).items():
+        samples, rank, updated = setting
+        kept = f"{rank[0]} + {rank[1]}, separately" if isinstance(rank, tuple) else str(rank or "all")
+        gains = {
+            title: "baseline" if setting == _REFERENCE else text.with_error(row[name]["gain"])
+            for name, title in (("paper", "Gain, nats"), ("shipped", "Shipped: gain"))
+        }
+        rows.append(
+            {
+                "T": str(samples),
+                "Columns kept": kept,
+                "D updated": "" if rank is None else "yes" if updated else "no",
+                "Paper, base 10": text.as_published(published.TRUNCATION[setting]),
+                "Here, base 10": text.in_base_10(row["paper"]["nll"]),
+                "Median, nats": text.whole(row["paper"]["nll"]["median"]),
+                "Gain, nats": gains["Gain, nats"],
+                "Shipped: median": text.whole(row["shipped"]["nll"]["median"]),
+                "Shipped: gain": gains["Shipped: gain"],
+            }
+        )
+    note = (
+        f"NLL on {record['examples']:,} test digits, for an MC dropout network with the paper's head of "
+        "rank 8, and for the shipped one. A gain is over one SVD to 64 columns, ± the standard error of "
+        "the paired differences."
+    )
+    return [Table("Tables 3, 6 and 7: weight samples and truncation", note, rows)]
+
+
+def claims(record: Record) -> list[Claim]:
+    nll = {setting: row["paper"]["nll"] for setting, row in _by_setting(record).items()}
+
+    def falls(claim: str, settings: list[Setting], what: str, key: str = "mean") -> Claim:
+        values = [nll[setting][key] for setting in settings]
+        listed = ", ".join(f"{value:,.1f}".replace("-", "−") for value in values)
+        return Claim(
+            claim, values == sorted(values, reverse=True), f"With the paper's head, {what}: {listed} nats."
+        )
+
+    return [
+        falls(
+            "More weight samples give a better likelihood.",
+            [(samples, None, True) for samples in (8, 16, 32, 64)],
+            "the mean NLL at T = 8, 16, 32 and 64",
+        ),
+        falls(
+            "Keeping more columns gives a better likelihood.",
+            [(64, rank, True) for rank in (8, 16, 32, 64)],
+            "the mean NLL at 8, 16, 32 and 64 columns",
+        ),
+        falls(
+            "Updating the diagonal makes the likelihood steadier from image to image.",
+            [(64, (16, 16), False), (64, (16, 16), True)],
+            "the NLL's standard deviation at 16 + 16 columns, without and with the update",
+            "sd",
+        ),
+        falls(
+            "For as many columns, one joint SVD beats two separate ones.",
+            [(64, (8, 8), True), (64, 16, True)],
+            "the mean NLL at 8 + 8 and at 16 columns",
+        ),
+    ]
