@@ -2,6 +2,7 @@
 
 import html
 import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import plotly.graph_objects as go
@@ -59,6 +60,17 @@ def markdown_text(text: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
     # Links, emoji and icons are recognised after unescaping; a word joiner hides them.
     return re.sub(r"(?<=:)(?=\S)|(?<=@)|(?<=www)(?=\\\.)", "\u2060", escaped, flags=re.IGNORECASE)
+
+
+def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
+    """Rows of trusted text. Columns of words are aligned left, and those of figures right."""
+    columns = list(rows[0])
+    rules = [
+        ":--" if rows[0][name][:1].isalpha() and rows[-1][name][:1].isalpha() else "--:" for name in columns
+    ]
+    return "\n".join(
+        f"| {' | '.join(cells)} |" for cells in [columns, rules, *(row.values() for row in rows)]
+    )
 
 
 def plotly_text(text: object) -> str:

@@ -3,18 +3,16 @@
 Run `python benchmarks/explorer_page.py`. It needs Playwright and a Chromium on PATH.
 """
 
-import shutil
 import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
-from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from gp_page import served, settle
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from playwright.sync_api import Locator, Page, expect
+from serving import chromium, served, settle
 
 import lrd
 
@@ -95,12 +93,8 @@ def report(name: str, columns: Iterable[list[float]]) -> None:
 
 def main() -> None:
     expect.set_options(timeout=30_000)
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        served(files("uncertainty_lab") / "main.py") as url,
-        sync_playwright() as playwright,
-    ):
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+    with tempfile.TemporaryDirectory() as folder, served() as server, chromium() as browser:
+        url = server.url
         page = browser.new_page(viewport={"width": 1280, "height": 720})
         page.set_default_timeout(30_000)
         print("Milliseconds, as median (worst), at T = 64 and rank 64")

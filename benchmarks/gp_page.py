@@ -3,19 +3,15 @@
 Run `python benchmarks/gp_page.py`. It needs Playwright and a Chromium on PATH.
 """
 
-import shutil
-import socket
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, expect, sync_playwright
+from playwright.sync_api import Browser, Page, expect
+from serving import chromium, served, settle
 
 MOVES = 30
 
@@ -27,6 +23,9 @@ value = st.slider("Length scale", 0.05, 8.0, 1.7, 0.05)
 for key in "ab":
     st.plotly_chart(go.Figure(go.Scatter(x=[0, 1, 2], y=[0, value, 1], mode="lines")), key=key)
 """
+
+EMPTY_PAGE_FLAGS = """--server.address=127.0.0.1 --server.headless=true --server.fileWatcherType=none
+--browser.gatherUsageStats=false --runner.postScriptGC=false --server.port"""
 
 # From the key press until every figure holds a new curve and the browser has painted it.
 WATCH = """selectors => {
@@ -43,27 +42,6 @@ WATCH = """selectors => {
         check();
     }, { once: true, capture: true }));
 }"""
-
-
-@contextmanager
-def served(script: object) -> Iterator[str]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    flags = f"--server.port={port} --server.address=127.0.0.1 --server.headless=true"
-    flags += " --server.fileWatcherType=none --browser.gatherUsageStats=false --runner.postScriptGC=false"
-    command = [sys.executable, "-m", "streamlit", "run", str(script), *flags.split()]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stdout and any("URL" in line for line in server.stdout), "the server did not start"
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.kill()
-
-
-def settle(page: Page) -> None:
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
-    page.wait_for_timeout(200)
 
 
 def visit(browser: Browser, url: str) -> Page:
@@ -98,13 +76,12 @@ def upload_to_redraw(page: Page) -> float:
 
 def main() -> None:
     expect.set_options(timeout=120_000)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "empty.py")
         script.write_text(EMPTY_PAGE)
-        with served(script) as empty_url, served(files("uncertainty_lab") / "main.py") as app_url:
-            browser = playwright.chromium.launch(
-                executable_path=shutil.which("chromium"), args=["--disable-gpu"]
-            )
+        command = [sys.executable, "-m", "streamlit", "run", str(script), *EMPTY_PAGE_FLAGS.split()]
+        with served(command) as empty, served() as app, chromium() as browser:
+            empty_url, app_url = empty.url, app.url
             joined, histogram = "[data-method=UTPA]", ".st-key-histogram .js-line"
             pages = {
                 "empty two-chart page": (

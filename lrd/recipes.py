@@ -68,7 +68,12 @@ _COLOUR = Task("colorization", (1, 64, 64), 3)
 _TOP_ROWS = Task("inpainting", (1, 28, 28), 1, (0, 20, 0, 28))
 _TEMPLATES = Architecture(widths=(16, 32, 48), rank=64, templates=8)
 _DIGITS = Recipe(_TOP_ROWS, _TEMPLATES, steps=4000, batch_size=64, schedule="joint")
-_EYES = Recipe(Task("inpainting", (3, 64, 64), 3, (20, 36, 12, 52)), _PHOTO, augmentation="portrait")
+_EYES = Recipe(
+    Task("inpainting", (3, 64, 64), 3, (20, 36, 12, 52)),
+    replace(_PHOTO, rank=32, templates=4),
+    augmentation="portrait",
+    schedule="joint",
+)
 _FACES = Recipe(_COLOUR, _PHOTO, augmentation="portrait")
 _FLOW = Recipe(Task("flow", (6, 64, 64), 2), replace(_PHOTO, reference_variance=0.3))
 

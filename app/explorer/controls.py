@@ -81,7 +81,14 @@ def choice(
     label: str, options: Any, field: str, help: str, name: Any = str.capitalize, disabled: bool = False
 ) -> None:
     st.segmented_control(
-        label, options, required=True, format_func=name, help=help, disabled=disabled, **bound(field)
+        label,
+        options,
+        required=True,
+        format_func=name,
+        help=help,
+        disabled=disabled,
+        wrap=True,
+        **bound(field),
     )
 
 

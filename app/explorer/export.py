@@ -7,7 +7,7 @@ import streamlit as st
 
 import lrd
 from uncertainty_lab.explorer import catalogue
-from uncertainty_lab.explorer.scene import Scene, columns
+from uncertainty_lab.explorer.scene import Scene
 from uncertainty_lab.explorer.state import to_parameters
 
 FILE_NAME = "prediction.safetensors"
@@ -15,7 +15,7 @@ FILE_NAME = "prediction.safetensors"
 
 def predict_call(scene: Scene, model: str = "model") -> str:
     state = scene.state
-    return f"{model}.predict(x, samples={state.samples}, rank={columns(state.rank)}, seed={state.seed})"
+    return f"{model}.predict(x, samples={state.samples}, rank={scene.columns(state.rank)}, seed={state.seed})"
 
 
 def script(scene: Scene, view_lines: str) -> str:

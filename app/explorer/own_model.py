@@ -11,7 +11,7 @@ from lrd.predictions import MAX_COLUMNS
 from lrd.rendering import one_channel
 from uncertainty_lab import theme
 from uncertainty_lab.explorer.catalogue import MAX_VALUE
-from uncertainty_lab.explorer.scene import Subject, digest
+from uncertainty_lab.explorer.scene import HEAVY_WORK, Subject, digest
 from uncertainty_lab.explorer.state import NEW_TASK, edit
 
 MAX_ENTRIES = 256 * 256 * 3
@@ -51,7 +51,7 @@ def _read(content: bytes, name: str) -> lrd.Prediction:
         size = "×".join(map(str, (*shape[1:], shape[0])))
         raise lrd.LrdError(f"{name}: its images are {size}, and this page shows up to 256×256×3 values")
     joint = prediction.uncertainty.with_rank(None).joint
-    if joint.rank > MAX_COLUMNS:
+    if min(joint.rank, joint.size) > MAX_COLUMNS:
         raise lrd.LrdError(f"{name}: its factor has {joint.rank:,} columns, and the limit is {MAX_COLUMNS:,}")
     known = [joint.mean, joint.stddev, *(t for t in (prediction.input, prediction.truth) if t is not None)]
     if any((values.abs() > MAX_VALUE).any() for values in known):
@@ -75,7 +75,7 @@ def upload() -> Subject | None:
     held: _Held | None = st.session_state.get("explorer_own")
     if file is not None and (held is None or held.file_id != file.file_id):
         try:
-            with st.spinner("Reading the predictions…"):
+            with st.spinner("Reading the predictions…"), HEAVY_WORK:
                 held = _Held(file.file_id, digest(file.getvalue()), _read(file.getvalue(), file.name))
         except lrd.LrdError as error:
             st.error(theme.markdown_text(error))

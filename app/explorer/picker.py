@@ -15,7 +15,7 @@ from lrd.gallery import ShippedExample
 from lrd.rendering import to_bytes
 from uncertainty_lab import theme
 from uncertainty_lab.explorer import browser, catalogue, panels
-from uncertainty_lab.explorer.scene import Subject, digest
+from uncertainty_lab.explorer.scene import HEAVY_WORK, Subject, digest
 from uncertainty_lab.explorer.state import NEW_IMAGE, State, edit
 
 _KEPT_SIDE, _PREVIEW_SIDE = 768, 240
@@ -58,7 +58,7 @@ def gallery(state: State, task: lrd.Task) -> Subject:
 
 def _drawn(png: object) -> None:
     try:
-        digit = lrd.prepare_digit(lrd.read_picture(base64.b64decode(str(png))))
+        digit = lrd.prepare_digit(lrd.read_picture(base64.b64decode(str(png)), longest=_KEPT_SIDE))
         drawing = to_bytes(digit)[..., 0].tobytes()
     except (lrd.LrdError, binascii.Error):  # the pad is blank
         drawing = b""
@@ -93,7 +93,10 @@ def _picture(label: str, help: str) -> _Upload | None:
     )
     if file is not None and (label not in held or held[label].file_id != file.file_id):
         try:
-            picture = preparing.shrink(lrd.read_picture(file.getvalue(), file.name), _KEPT_SIDE)
+            with HEAVY_WORK:
+                picture = preparing.shrink(
+                    lrd.read_picture(file.getvalue(), file.name, _KEPT_SIDE), _KEPT_SIDE
+                )
         except lrd.LrdError as error:
             st.error(theme.markdown_text(error))
         else:

@@ -1,9 +1,9 @@
-"""What is being looked at, and its distribution. Every visitor shares the caches, which are bounded."""
+"""What is being looked at, and its distribution. Visitors share what has been computed."""
 
 import hashlib
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,14 +14,15 @@ from torch import Tensor
 import lrd
 from lrd import exploring
 from lrd.evaluation import shipped_evaluation
+from lrd.predictions import MAX_COLUMNS
 from lrd.rendering import Renderer
+from uncertainty_lab.caching import shared
 from uncertainty_lab.explorer import catalogue
 from uncertainty_lab.explorer.state import State
 
-_SMALL_OUTPUT = 1000
-# Two networks run at a time, each on half the cores. More would only add memory, and torch's threads spin
+# Two large jobs run at a time, each on half the cores. More would only add memory, and torch's threads spin
 # while they wait for a core that another visitor, or the browser, is using.
-_NETWORK_RUNS = threading.Semaphore(2)
+HEAVY_WORK = threading.Semaphore(2)
 torch.set_num_threads(max(1, torch.get_num_threads() // 2))
 
 
@@ -30,20 +31,17 @@ class Subject:
     """An input for a shipped model, or an uploaded prediction with `at_rank` to truncate it."""
 
     key: str
+    """Stands for the whole content, since visitors share what is computed from it."""
     task: lrd.Task
-    input: Tensor | None
-    truth: Tensor | None
+    input: Tensor | None = field(compare=False)
+    truth: Tensor | None = field(compare=False)
     sample: str | None = None
     """Its name in the gallery."""
-    at_rank: Callable[[int | None], lrd.Uncertainty] | None = None
+    at_rank: Callable[[int | None], lrd.Uncertainty] | None = field(default=None, compare=False)
 
 
 def digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
-
-
-def columns(rank: int | str) -> int | None:
-    return None if rank == catalogue.ALL_COLUMNS else int(rank)
 
 
 @st.cache_resource(max_entries=16, show_spinner="Loading the model…")
@@ -57,40 +55,28 @@ def evaluation(name: str, result: str) -> dict[str, Any] | None:
 
 
 class _Run(NamedTuple):
-    """All that decides a network's output. `subject` is the input's key."""
+    """All that decides a network's output."""
 
     task: str
     method: str
     samples: int
     seed: int
-    subject: str
+    subject: Subject
 
 
-def _predict(run: _Run, subject: Subject) -> lrd.Uncertainty:
-    assert subject.input is not None
-    with _NETWORK_RUNS:
-        return model(run.task, run.method).predict(subject.input, run.samples, None, run.seed)
+@shared(lambda found, run: found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes)
+def _all_columns(run: _Run) -> lrd.Uncertainty:
+    assert run.subject.input is not None
+    network = model(run.task, run.method)
+    with HEAVY_WORK:
+        return network.predict(run.subject.input, run.samples, None, run.seed)
 
 
-# With all its columns a photograph's prediction is twenty times a digit's, so they are counted apart.
-@st.cache_resource(max_entries=48, show_spinner=False)
-def _small_prediction(run: _Run, _subject: Subject) -> lrd.Uncertainty:
-    return _predict(run, _subject)
-
-
-@st.cache_resource(max_entries=8, show_spinner=False)
-def _large_prediction(run: _Run, _subject: Subject) -> lrd.Uncertainty:
-    return _predict(run, _subject)
-
-
-def _all_columns(run: _Run, subject: Subject) -> lrd.Uncertainty:
-    cached = _small_prediction if subject.task.size < _SMALL_OUTPUT else _large_prediction
-    return cached(run, subject)
-
-
-@st.cache_resource(max_entries=96, show_spinner=False)
-def _truncated(run: _Run, rank: int, part: str, _subject: Subject) -> lrd.LowRankGaussian:
-    return getattr(_all_columns(run, _subject).with_rank(rank), part)
+@shared(lambda found, *_: found.cov_factor.nbytes + 8 * found.rank**2 + 32 * found.size)
+def _truncated(run: _Run, rank: int | None, part: str) -> lrd.LowRankGaussian:
+    uncertainty = _all_columns(run)
+    with HEAVY_WORK:
+        return getattr(uncertainty.with_rank(rank), part)
 
 
 @dataclass(frozen=True)
@@ -102,24 +88,26 @@ class Scene:
 
     def _run(self, method: str | None = None) -> _Run:
         state = self.state
-        return _Run(state.task, method or state.method, state.samples, state.seed, self.subject.key)
+        return _Run(state.task, method or state.method, state.samples, state.seed, self.subject)
+
+    def columns(self, rank: int | str) -> int | None:
+        """The `rank` argument for a choice of rank. S columns hold all that any more could."""
+        if rank != catalogue.ALL_COLUMNS:
+            return int(rank)
+        return self.task.size if self.task.size <= MAX_COLUMNS else None
 
     def uncertainty(self) -> lrd.Uncertainty:
-        rank = columns(self.state.rank)
-        if self.subject.at_rank:
-            return self.subject.at_rank(rank)
-        return _all_columns(self._run(), self.subject).with_rank(rank)
+        at_rank = self.subject.at_rank or _all_columns(self._run()).with_rank
+        return at_rank(self.columns(self.state.rank))
 
     def distribution(
         self, part: str | None = None, method: str | None = None, rank: int | str | None = None
     ) -> lrd.LowRankGaussian:
         """The visitor's choice, or a variant of it. Only another method can run a network."""
-        part, kept = part or self.state.part, columns(self.state.rank if rank is None else rank)
+        part, kept = part or self.state.part, self.columns(self.state.rank if rank is None else rank)
         if self.subject.at_rank:
             return getattr(self.subject.at_rank(kept), part)
-        if kept is None:
-            return getattr(_all_columns(self._run(method), self.subject).with_rank(None), part)
-        return _truncated(self._run(method), kept, part, self.subject)
+        return _truncated(self._run(method), kept, part)
 
     @cached_property
     def gaussian(self) -> lrd.LowRankGaussian:
@@ -128,7 +116,7 @@ class Scene:
     @property
     def key(self) -> str:
         """Changes whenever `gaussian` does."""
-        return repr((self._run(), self.state.rank, self.state.part))
+        return repr((self._run()[:-1], self.subject.key, self.state.rank, self.state.part))
 
     @property
     def task(self) -> lrd.Task:

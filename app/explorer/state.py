@@ -11,6 +11,7 @@ from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 from lrd.evaluation import LEVELS
 from uncertainty_lab.explorer import catalogue
+from uncertainty_lab.widgets import tied
 
 _DRAWING_BYTES = 28 * 28
 _LONGEST_PARAMETER = 8000
@@ -160,11 +161,5 @@ def receive(name: str, text: object) -> None:
 
 def bound(name: str, **also: Any) -> dict[str, Any]:
     """The arguments that tie a Streamlit widget to a field. A change sets the fields in `also` too."""
-    key, value = f"explorer_{name}", getattr(st.session_state["explorer"], name)
-    if key not in st.session_state or st.session_state[key] != value:
-        st.session_state[key] = value
-
-    def changed() -> None:
-        edit(**{name: st.session_state.get(key, value)}, **also)
-
-    return {"key": key, "on_change": changed}
+    value = getattr(st.session_state["explorer"], name)
+    return tied(f"explorer_{name}", value, lambda new: edit(**{name: new}, **also))

@@ -12,23 +12,23 @@ from uncertainty_lab import theme
 from uncertainty_lab.explorer.scene import model
 from uncertainty_lab.learn.lesson import lesson
 
-_TASK = "mnist-inpainting"
-_PIXELS = [(12, column) for column in range(6, 22)]
+_TASK = "flower-colorization"  # its head has the paper's eight columns
+_PIXELS = [(32, column) for column in range(2, 64, 4)]
 _MOST_SAMPLES = 6
 
 
 @st.cache_resource(max_entries=_MOST_SAMPLES, show_spinner="Running the network…")
 def _row_of_pixels(samples: int) -> lrd.LowRankGaussian:
-    network, digit = model(_TASK, "dropout"), next(iter(lrd.shipped_examples(_TASK).values()))
+    network, flower = model(_TASK, "dropout"), next(iter(lrd.shipped_examples(_TASK).values()))
     entries = [exploring.pixel_entries(network.task, pixel)[0] for pixel in _PIXELS]
-    return network.predict(digit.input, samples, rank=None).joint.marginal(entries)
+    return network.predict(flower.input, samples, rank=None).joint.marginal(entries)
 
 
 @st.fragment
 def show() -> None:
     controls, figure = lesson(
         "Stack, then truncate",
-        f"Each row is one of {len(_PIXELS)} neighbouring pixels of a real digit; red is positive and blue "
+        f"Each row is the redness of one of {len(_PIXELS)} pixels across a flower; red is positive and blue "
         "negative. Each weight sample adds its own columns to **P**, and one more for how its mean differs. "
         "An SVD keeps the strongest few, and the variance of the rest moves to the diagonal **D**.",
         "which entries of Σ stay the same all the way down to rank 0?",

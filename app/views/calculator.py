@@ -4,7 +4,7 @@ import streamlit as st
 
 from uncertainty_lab.workbench import links
 from uncertainty_lab.workbench.answer import show_answer
-from uncertainty_lab.workbench.controls import explained, show_notices, start_engine, tighten_page
+from uncertainty_lab.workbench.frame import explained, show_notices, start_engine, tighten_page
 from uncertainty_lab.workbench.sheet import (
     SYNTAX,
     Sheet,

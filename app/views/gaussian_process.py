@@ -2,9 +2,10 @@
 
 import streamlit as st
 
+from uncertainty_lab.widgets import control
 from uncertainty_lab.workbench import bench_link, links
-from uncertainty_lab.workbench.controls import control, explained, show_notices, start_engine, tighten_page
 from uncertainty_lab.workbench.forecast import Settings, forecast
+from uncertainty_lab.workbench.frame import explained, show_notices, start_engine, tighten_page
 from uncertainty_lab.workbench.propagation import propagation
 
 MODES = {"input": "One input", "forecast": "Forecast"}

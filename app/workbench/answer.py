@@ -1,14 +1,15 @@
 """The calculator's result: computed once for given settings, and shown."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab import theme
+from uncertainty_lab.caching import shared
 from uncertainty_lab.workbench import charts, panels
-from uncertainty_lab.workbench.controls import show_notices
+from uncertainty_lab.workbench.frame import show_notices
+from uncertainty_lab.workbench.results import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.workbench.sheet import Sheet
 from utpa_sim.formula import Calculation, FirstOrder, first_order, variance_shares
 from utpa_sim.studies import report, timed
@@ -24,14 +25,14 @@ class Answer(NamedTuple):
     shares: dict[tuple[str, ...], float]
 
 
-@lru_cache(maxsize=32)
+@shared(lambda *_: 4 * DISTRIBUTION_BYTES)
 def _answer(problem: Problem, r: int) -> Answer:
     calculation = Calculation(problem[0], dict(problem[1]), dict(problem[2]))
     distribution, seconds = timed(lambda: ut.evaluate(calculation.uncertain(), r, warn=False))
     return Answer(calculation, distribution, seconds, first_order(calculation), variance_shares(calculation))
 
 
-@lru_cache(maxsize=16)
+@shared(lambda found, calculation, n, seed: BYTES_PER_SAMPLE * n)
 def _monte_carlo(calculation: Calculation, n: int, seed: int) -> tuple[ut.Distribution, float]:
     return timed(lambda: ut.monte_carlo(calculation.uncertain(), n, seed, warn=False))
 

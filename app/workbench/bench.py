@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from uncertainty_lab.workbench.controls import forget_ranges
+from uncertainty_lab.workbench.sliders import forget_ranges
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
 from utpa_sim.studies.presets import STUDIES

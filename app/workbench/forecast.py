@@ -1,7 +1,7 @@
 """The Gaussian process page's second view: a forecast that feeds on its own uncertain output."""
 
 from dataclasses import asdict, dataclass
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,13 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from uncertainty_lab import theme
+from uncertainty_lab.caching import shared
+from uncertainty_lab.widgets import choice, control
 from uncertainty_lab.workbench import charts, panels
 from uncertainty_lab.workbench.bench import UPLOADED
-from uncertainty_lab.workbench.controls import choice, control, show_notices
+from uncertainty_lab.workbench.frame import show_notices
 from uncertainty_lab.workbench.links import Link
+from uncertainty_lab.workbench.results import DISTRIBUTION_BYTES
 from uncertainty_lab.workbench.uploads import column_choices, upload_table
 from utpa_sim.studies import Backtest, Fan, Observations, report
 from utpa_sim.studies.presets import SERIES
@@ -51,10 +54,10 @@ class Settings:
         return asdict(self)
 
 
-_backtest = lru_cache(maxsize=16)(Backtest.fit)
+_backtest = shared(lambda found, series, lags: 2 * series.values.nbytes)(Backtest.fit)
 
 
-@lru_cache(maxsize=16)
+@shared(lambda fans, backtest, start, steps: DISTRIBUTION_BYTES * steps + backtest.series.values.nbytes)
 def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
     return {method: backtest.forecast(start, steps, method, **sizes) for method, sizes in _METHODS.items()}
 

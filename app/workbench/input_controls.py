@@ -5,8 +5,10 @@ from functools import partial
 
 import streamlit as st
 
+from uncertainty_lab.widgets import choice, control, stops
 from uncertainty_lab.workbench.bench import ATOMS, Bench
-from uncertainty_lab.workbench.controls import choice, control, explained, show_notices, slider, stops
+from uncertainty_lab.workbench.frame import explained, show_notices
+from uncertainty_lab.workbench.sliders import slider
 from uncertainty_lab.workbench.uploads import column_choices, upload_table
 from utpa_sim.studies import InputShape
 

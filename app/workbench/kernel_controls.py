@@ -5,9 +5,10 @@ from functools import partial
 
 import streamlit as st
 
+from uncertainty_lab.widgets import choice, control
 from uncertainty_lab.workbench.bench import Bench
 from uncertainty_lab.workbench.bench_link import MAX_PATHS
-from uncertainty_lab.workbench.controls import choice, control, forget_ranges, log_slider, slider
+from uncertainty_lab.workbench.sliders import forget_ranges, log_slider, slider
 from utpa_sim.studies import Term
 
 _TITLES = {name: family.title for name, family in Term.FAMILIES.items()}

@@ -7,9 +7,10 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab import theme
+from uncertainty_lab.widgets import control
 from uncertainty_lab.workbench import charts, links
 from uncertainty_lab.workbench.charts import Distributions
-from uncertainty_lab.workbench.controls import control, explained
+from uncertainty_lab.workbench.frame import explained
 from utpa_sim.studies import report
 
 
@@ -23,10 +24,7 @@ def tabs(panels: Mapping[str, Callable[[], object]]) -> None:
 
 def table(rows: Mapping[str, Mapping[str, str]]) -> None:
     """Figures by method, as one piece of Markdown: `st.table` takes the browser 50 ms longer to draw."""
-    columns = list(next(iter(rows.values())))
-    lines = [["method", *columns], [":--", *["--:"] * len(columns)]]
-    lines += [[report.TITLES[method], *row.values()] for method, row in rows.items()]
-    st.markdown("\n".join(f"| {' | '.join(cells)} |" for cells in lines))
+    st.markdown(theme.markdown_table([{"method": report.TITLES[name], **row} for name, row in rows.items()]))
 
 
 def captioned(caption: str, figure: Any, key: str) -> None:

@@ -2,9 +2,10 @@
 
 import streamlit as st
 
+from uncertainty_lab.widgets import choice
 from uncertainty_lab.workbench import bench_link, charts, panels, results, table_controls
 from uncertainty_lab.workbench.bench import UPLOADED, Bench
-from uncertainty_lab.workbench.controls import choice, explained, show_error, show_notices
+from uncertainty_lab.workbench.frame import explained, show_error, show_notices
 from uncertainty_lab.workbench.input_controls import input_controls, method_controls
 from uncertainty_lab.workbench.joined_figure import joined_figure
 from uncertainty_lab.workbench.kernel_controls import kernel_controls

@@ -8,8 +8,9 @@ from typing import Any
 import streamlit as st
 
 from uncertainty_lab.theme import markdown_text
+from uncertainty_lab.widgets import choice, control, stops
 from uncertainty_lab.workbench import links
-from uncertainty_lab.workbench.controls import choice, control, explained, stops
+from uncertainty_lab.workbench.frame import explained
 from utpa_sim.formula import Calculation, Formula, Quantity
 from utpa_sim.studies.presets import MODELS
 

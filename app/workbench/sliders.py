@@ -1,38 +1,11 @@
-"""Widgets that show a value kept elsewhere and report changes to it.
-
-A page's settings also change through presets, links, fitting and dragging, so no widget owns its value.
-"""
+"""Sliders whose ranges fit themselves to the data and to their value."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.theme import markdown_text
-from utpa_sim import UncertaintyError, warm_up
-
-Change = Callable[[Any], object]
-
-
-def control(
-    widget: Callable[..., Any], label: str, value: Any, change: Change, *, key: str, **more: Any
-) -> None:
-    # Streamlit resets a widget whose range changes. Setting it at other times would fight the pointer.
-    shape = repr([more.get(name) for name in ("options", "min_value", "max_value", "step")])
-    if st.session_state.get(key) != value or st.session_state.get(f"{key}.shape") != shape:
-        st.session_state[key], st.session_state[f"{key}.shape"] = value, shape
-    widget(label, key=key, on_change=lambda: change(st.session_state[key]), **more)
-
-
-def choice(label: str, value: Any, titles: Mapping[Any, str], change: Change, **more: Any) -> None:
-    control(st.selectbox, label, value, change, options=list(titles), format_func=titles.__getitem__, **more)
-
-
-def stops(label: str, value: int, options: Sequence[int], change: Change, **more: Any) -> None:
-    control(st.select_slider, label, value, change, options=options, format_func="{:,}".format, **more)
+from uncertainty_lab.widgets import Change, control
 
 
 def forget_ranges() -> None:
@@ -108,34 +81,3 @@ def log_slider(
         key=key,
         help=help,
     )
-
-
-def show_error(error: UncertaintyError) -> None:
-    st.error(markdown_text(error), icon=":material/error:")
-    if pointer := getattr(error, "pointer", ""):
-        st.code(pointer, language=None)
-
-
-@contextmanager
-def explained() -> Iterator[None]:
-    """Show the libraries' refusals as a message, and carry on with the rest of the page."""
-    try:
-        yield
-    except UncertaintyError as error:
-        show_error(error)
-
-
-def show_notices(notices: Sequence[str]) -> None:
-    if notices:
-        st.info("  \n".join(map(markdown_text, notices)), icon=":material/info:")
-
-
-@st.cache_resource(
-    max_entries=1, show_spinner="Starting the engine. After an install, this takes half a minute."
-)
-def start_engine() -> None:
-    warm_up()
-
-
-def tighten_page() -> None:
-    st.html(Path(__file__).with_name("page.css"))

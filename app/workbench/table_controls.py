@@ -5,7 +5,8 @@ import pandas as pd
 import streamlit as st
 
 from uncertainty_lab.workbench.bench import MAX_ROWS, UPLOADED, Bench
-from uncertainty_lab.workbench.controls import explained, forget_ranges
+from uncertainty_lab.workbench.frame import explained
+from uncertainty_lab.workbench.sliders import forget_ranges
 from uncertainty_lab.workbench.uploads import input_and_output, upload_table
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study

@@ -6,10 +6,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
-import streamlit as st
 from streamlit.testing.v1 import AppTest
 
 import lrd
+from uncertainty_lab import caching
 from uncertainty_lab.explorer import catalogue
 from uncertainty_lab.explorer.state import State, from_parameters, to_parameters
 
@@ -80,7 +80,7 @@ def test_the_corners_of_the_controls_give_a_result(settings, tmp_path):
 def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     runs, predict = [], lrd.Model.predict
     monkeypatch.setattr(lrd.Model, "predict", lambda *given: runs.append(given) or predict(*given))
-    st.cache_resource.clear()
+    caching.clear()
     app = visit(samples=4)
     for name, values in (("part", catalogue.PARTS), ("view", catalogue.VIEWS), ("rank", (2, "all"))):
         for value in values:

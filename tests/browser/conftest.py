@@ -1,50 +1,26 @@
 """One real server and one Chromium for all browser tests."""
 
 import os
-import shutil
-import socket
-import subprocess
-import sys
-import time
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
+from serving import PATIENCE_S, chromium, chromium_path, served
 
-PATIENCE_S = 90
 expect.set_options(timeout=PATIENCE_S * 1000)
 
 
 @pytest.fixture(scope="session")
 def browser():
-    path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if path is None:
+    if chromium_path() is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("browser tests need a Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="session")
-def app_url(browser, tmp_path_factory):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    log = tmp_path_factory.mktemp("server") / "log.txt"
-    command = [sys.executable, "-m", "uncertainty_lab.launch", "--no-browser", "--port", str(port)]
-    with log.open("w") as output:
-        server = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-    try:
-        deadline = time.monotonic() + PATIENCE_S
-        while True:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
-            if server.poll() is not None or time.monotonic() > deadline:
-                pytest.fail(f"the app did not start:\n{log.read_text()}")
-            time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        server.kill()
-        server.wait()
+def app_url(browser):
+    with served() as server:
+        yield server.url
 
 
 @pytest.fixture

@@ -4,9 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from PIL import Image, ImageDraw
 from torch.testing import assert_close
 
 import lrd
+from lrd.cli import main
 from lrd.evaluation import shipped_evaluation
 
 SIZES = {
@@ -36,6 +38,7 @@ def test_each_model_predicts_and_has_its_card_and_its_results(name, method):
     assert_close(u.joint.variance, u.aleatoric.variance + u.epistemic.variance)
     assert model.card["data"]["credit"] and model.card["limits"]
     report = shipped_evaluation(name, method)
+    assert report["weights"] == model.digest()
     assert min(gain["mean"] for gain in report["gain"].values()) > 0
     assert report["error"]["model"]["rmse"] < report["error"]["trivial"]["rmse"]
 
@@ -91,3 +94,30 @@ def test_the_diagonal_head_shares_the_mean_and_has_no_correlations():
 def test_bad_input_is_named(call, message):
     with pytest.raises(lrd.LrdError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        torch.Tensor.half,
+        torch.Tensor.double,
+        lambda x: (x * 255).byte().numpy(),
+        lambda x: x.permute(1, 2, 0).numpy(),
+    ],
+)
+def test_an_array_as_people_hold_it_gives_the_same_prediction(form):
+    model = lrd.load("mnist-inpainting")
+    assert torch.equal(model.predict(form(DIGIT), 2).joint.mean, model.predict(DIGIT, 2).joint.mean)
+
+
+def test_the_command_takes_a_dark_digit_on_white_paper(tmp_path):
+    paper = Image.new("RGB", (900, 600), "ivory")
+    ImageDraw.Draw(paper).ellipse((100, 150, 300, 450), outline="navy", width=25)
+    paper.save(tmp_path / "zero.jpg")
+    out = tmp_path / "p.safetensors"
+    command = ["predict", "mnist-inpainting", str(tmp_path / "zero.jpg"), "--samples", "2", "--out", str(out)]
+    assert main(command) == 0
+    digit = lrd.load_prediction(out).input[0]
+    assert digit[:3].max() == digit[13:15, 13:15].max() == 0 and digit[4:6, 14].max() > 0.8
+    assert main([*command, "--no-digit"]) == 0
+    assert lrd.load_prediction(out).input.median() > 0.9

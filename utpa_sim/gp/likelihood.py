@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -137,7 +138,7 @@ def best_settings(
 
         bounds = list(zip(low * stretch, high * stretch, strict=True))
         options = {"ftol": 1e-7 if len(rows) > _SEARCH_ROWS else 1e-10, "gtol": 1e-6, "maxcor": 25}
-        try:
+        with suppress(StopIteration):
             minimize(
                 loss,
                 np.clip(theta, low, high) * stretch,
@@ -146,8 +147,6 @@ def best_settings(
                 bounds=bounds,
                 options=options,
             )
-        except StopIteration:
-            return best[1]
         return best[1]
 
     def likelihood(theta: Floats) -> float:

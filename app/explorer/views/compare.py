@@ -8,7 +8,7 @@ import torch
 import lrd
 from lrd.rendering import scale_limit
 from uncertainty_lab.explorer import catalogue, controls, export, panels, scores
-from uncertainty_lab.explorer.scene import Scene, columns
+from uncertainty_lab.explorer.scene import Scene
 from uncertainty_lab.explorer.state import bound
 from uncertainty_lab.explorer.views import novelty
 
@@ -60,7 +60,7 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
     with st.container(width=240):
         controls.rank("Against rank", "other_rank", "The second row's rank. The first's is under Settings.")
     variants = {f"Rank {state.rank}": {}, f"Against rank {state.other_rank}": {"rank": state.other_rank}}
-    call = f"u.with_rank({columns(state.other_rank)})"
+    call = f"u.with_rank({scene.columns(state.other_rank)})"
     return variants, f"g, {call}.{state.part}"
 
 

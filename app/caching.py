@@ -1,0 +1,43 @@
+"""One store of results for all visitors, bounded in bytes: entries range from kilobytes to 100 MB."""
+
+import threading
+from collections.abc import Callable, Hashable
+from functools import partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+from cachetools import LRUCache, cached
+from cachetools.keys import hashkey
+
+_BUDGET_BYTES = 400_000_000
+_SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_store: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_BUDGET_BYTES, getsizeof=lambda entry: entry[1])
+_changed = threading.Condition()
+
+
+def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """Keep a function's results by its arguments. Visitors who ask at the same time share one computation.
+
+    `size(result, *arguments)` is an upper estimate of the bytes that the result keeps alive.
+    """
+
+    def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
+        @cached(_store, key=partial(hashkey, function), condition=_changed)
+        def with_size(*args: Any, **options: Any) -> tuple[Any, int]:
+            result = function(*args, **options)
+            return result, _SMALLEST_ENTRY + size(result, *args, **options)
+
+        @wraps(function)
+        def remembered(*args: _P.args, **options: _P.kwargs) -> _T:
+            return with_size(*args, **options)[0]
+
+        return remembered
+
+    return decorate
+
+
+def clear() -> None:
+    with _changed:
+        _store.clear()

@@ -1,0 +1,39 @@
+"""The store that visitors share."""
+
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from uncertainty_lab import caching
+
+
+class Result:
+    pass
+
+
+def test_the_oldest_results_are_let_go_once_their_bytes_pass_the_budget():
+    large = caching.shared(lambda result, number: 150_000_000)(lambda number: Result())
+    alive = [weakref.ref(large(number)) for number in range(4)]
+    assert [reference() is not None for reference in alive] == [False, False, True, True]
+    assert large(3) is alive[3]()
+    assert isinstance(caching.shared(lambda result: 10**12)(Result)(), Result)
+    caching.clear()
+
+
+def test_visitors_who_ask_at_once_share_one_computation_and_functions_stay_apart():
+    calls, everyone = [], threading.Barrier(4)
+    first = caching.shared(lambda *_: 0)(lambda key: calls.append(key) or Result())
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda _: (everyone.wait(), first("a"))[1], range(4)))
+    assert calls == ["a"] and len(set(results)) == 1
+    assert caching.shared(lambda *_: 0)(str.upper)("a") == "A"
+
+
+def test_a_failure_is_not_kept():
+    outcomes = iter([0, 4])
+    fragile = caching.shared(lambda *_: 0)(lambda: 1 / next(outcomes))
+    with pytest.raises(ZeroDivisionError):
+        fragile()
+    assert fragile() == 0.25
