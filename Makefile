@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-install lint
 
 run: .venv/installed
 	$(BIN)/uncertainty-lab $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+test-install: .venv/installed-dev
+	$(BIN)/python -m pytest tests/install $(ARGS)
 
 lint: .venv/installed-dev .venv/names
 	$(BIN)/ruff check .

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from lrd import reproduction
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "assets" / "CREDITS.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -27,6 +29,13 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_results_page_shows_the_shipped_records():
+    tool = runpy.run_path(str(ROOT / "tools" / "write_results.py"))
+    text = tool["PAGE"].read_text("utf-8")
+    assert tool["updated"](text) == text, "run python tools/write_results.py"
+    assert set(re.findall(r"<!-- (\w+) -->", text)) == {*reproduction.PARTS, "utpa", "end"}
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "examples").glob("*.py")), ids=lambda path: path.name)

@@ -8,8 +8,8 @@ from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
 from lrd.reproduction.text import Claim, Record, Table
 
 NEEDS = ("mnist",)
-_HEADS = [("convolution", rank) for rank in (4, 8, 16, 32)] + [("templates", DIGITS.architecture.rank)]
-_KEPT = (64, 32, 16)
+_HEADS = [("convolution", rank) for rank in (4, 8, 16, 32)] + [("templates", 64), ("templates", 256)]
+_KEPT = (256, 64, 32, 16)
 _STEPS, _EXAMPLES = 1500, 300
 
 
@@ -26,16 +26,17 @@ def measure(lab: Lab) -> Record:
     for kind, rank in _HEADS:
         model = with_head(lab, kind, rank)
         for number, (x, truth) in enumerate(lab.test_digits(_EXAMPLES)):
-            joint = model.predict(x, rank=None, seed=lab.seed + number).joint
-            for kept in _KEPT:
+            joint, diagonal = (each.joint for each in model.predict_both(x, seed=lab.seed + number))
+            target = model.task.select(truth)
+            nlls.setdefault((kind, rank, 0), []).append(-float(diagonal.log_prob(target)))
+            for kept in (kept for kept in _KEPT if kept <= max(rank, 64)):
                 joint = joint.truncate(kept)  # the strongest of the strongest are the strongest of all
-                nlls.setdefault((kind, rank, kept), []).append(
-                    -float(joint.log_prob(model.task.select(truth)))
-                )
+                nlls.setdefault((kind, rank, kept), []).append(-float(joint.log_prob(target)))
     rows = [
         {"head": kind, "rank": rank, "kept": kept, "nll": describe(values)}
-        | {"gain": gain(nlls["convolution", 8, kept], values)}
+        | {"gain": gain(nlls[kind, rank, 0], values)}
         for (kind, rank, kept), values in nlls.items()
+        if kept
     ]
     return {
         "examples": len(nlls["convolution", 8, 64]),
@@ -54,14 +55,15 @@ def tables(record: Record) -> list[Table]:
             "Here, base 10": text.in_base_10(row["nll"]),
             "Mean, nats": text.whole(row["nll"]["mean"]),
             "Median, nats": text.whole(row["nll"]["median"]),
-            "Gain over rank 8": "" if row["rank"] == 8 else text.with_error(row["gain"]),
+            "Gain, nats": text.with_error(row["gain"]),
+            "Median gain": text.whole(row["gain"]["median"]),
         }
         for row in sorted(record["rows"], key=lambda row: row["kept"])
     ]
     note = (
-        f"One MC dropout network for each head, of {record['steps']:,} steps, on {record['examples']:,} "
-        "test digits at T = 64. A convolution is the paper's head, and templates are the shipped digit "
-        "models'."
+        f"One MC dropout network for each head, of {record['steps']:,} steps, on {record['examples']:,} test "
+        "digits at T = 64. A convolution is the paper's head, and the shipped digit models have templates of "
+        "rank 64. A gain is over the same network's diagonal head."
     )
     return [Table("Table 8: the head's rank", note, rows)]
 
@@ -79,6 +81,6 @@ def claims(record: Record) -> list[Claim]:
         Claim(
             "A head of rank 32 is unstable in training.",
             False,  # a run whose loss is ever not finite stops, and leaves no record
-            "Every step's loss and gradient were finite, as they were at rank 64.",
+            "Every step's loss and gradient were finite, as they were for templates of rank 256.",
         ),
     ]

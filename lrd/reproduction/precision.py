@@ -1,5 +1,6 @@
 """Whether float32 explains Table 3's missing cells: condition numbers, and PyTorch's class against ours."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -19,6 +20,7 @@ from lrd.reproduction.text import Claim, Record, Table
 NEEDS = ("mnist",)
 _SETTINGS = ((8, None), (16, None), (32, None), (64, None), (64, 64))
 _DIGITS, _PICTURES, _ENLARGEMENT = 100, 4, 4
+_DIVISORS = (1, 3, 10, 30, 100, 300, 1000)
 _LOST = {("face-colorization", 64): "over 10 %", ("face-colorization", 32): "under 10 %"}
 _LOST |= {("optical-flow", samples): "under 10 %" for samples in (32, 64)}
 
@@ -41,35 +43,48 @@ def _cases(lab: Lab) -> Iterator[tuple[str, Model, list[tuple[Tensor, Tensor]], 
                 yield name, model, examples, times
 
 
+def _by_pytorch(loc: Tensor, factor: Tensor, diag: Tensor, value: Tensor) -> float:
+    """Its float32 log density, or infinity if it gives none."""
+    try:
+        found = LowRankMultivariateNormal(loc, factor, diag, validate_args=False).log_prob(value)
+    except torch.linalg.LinAlgError:
+        return math.inf
+    return float(found) if found.isfinite() else math.inf
+
+
 def compare(loc: Tensor, factor: Tensor, diag: Tensor, value: Tensor) -> dict[str, float]:
     """Two condition numbers, and float32 errors in nats: infinite where there is no result."""
-    exact = LowRankGaussian(loc.double(), factor.double(), diag.double()).log_prob(value.double())
-    try:
-        theirs = LowRankMultivariateNormal(loc, factor, diag, validate_args=False).log_prob(value)
-    except torch.linalg.LinAlgError:
-        theirs = torch.tensor(torch.inf)
+    exact = float(LowRankGaussian(loc.double(), factor.double(), diag.double()).log_prob(value.double()))
     capacitance = 1 + torch.linalg.eigvalsh(blocks.gram(factor, blocks.widen(diag).rsqrt())).clamp_min(0)
     ours = LowRankGaussian(loc, factor, diag)
     return {
         "covariance": float((ours.directions(1).singular_values[0] ** 2 + diag.max()) / diag.min()),
         "capacitance": float(capacitance[-1] / capacitance[0]),
-        "torch": float((theirs - exact).abs().nan_to_num(torch.inf, torch.inf)),
-        "lrd": float((ours.log_prob(value) - exact).abs()),
+        "torch": abs(_by_pytorch(loc, factor, diag, value) - exact),
+        "lrd": abs(float(ours.log_prob(value)) - exact),
     }
+
+
+def breaking_point(loc: Tensor, factor: Tensor, diag: Tensor, value: Tensor, below: float) -> float:
+    """The least divisor of D under `below`, at which PyTorch gives no result."""
+    tried = (divisor for divisor in _DIVISORS if divisor < below)
+    return next((d for d in tried if math.isinf(_by_pytorch(loc, factor, diag / d, value))), below)
 
 
 def measure(lab: Lab) -> Record:
     rows = []
     for name, model, examples, times in _cases(lab):
         for samples, rank in _SETTINGS:
-            found = []
+            found, breaks = [], math.inf
             for number, (x, truth) in enumerate(examples):
                 g = model.predict(x, samples, rank, lab.seed + number).joint
                 parts = g.loc[:, None], g.cov_factor, g.cov_diag[:, None], model.task.select(truth)[:, None]
                 loc, factor, diag, value = (
                     _enlarged(t.cpu(), model.task.predicted_shape, times) for t in parts
                 )
-                found.append(compare(loc[:, 0], factor, diag[:, 0], value[:, 0]))
+                arguments = loc[:, 0], factor, diag[:, 0], value[:, 0]
+                found.append(compare(*arguments))
+                breaks = breaking_point(*arguments, below=breaks)
             finite = {key: [each[key] for each in found if np.isfinite(each[key])] for key in found[0]}
             rows.append(
                 {"task": name, "size": len(loc), "enlarged": times > 1, "samples": samples, "columns": g.rank}
@@ -78,6 +93,7 @@ def measure(lab: Lab) -> Record:
                     "examples": len(found),
                     "failures": len(found) - len(finite["torch"]),
                 }
+                | {"breaks_at": None if math.isinf(breaks) else breaks}
                 | {key: float(f"{max(values):.3g}") if values else None for key, values in finite.items()}
             )
     return {"rows": rows}
@@ -96,9 +112,9 @@ def tables(record: Record) -> list[Table]:
             "R": f"{row['columns']}{' by SVD' * row['truncated']}",
             "κ(Σ) at most": _short(row["covariance"]),
             "κ(C)": _short(row["capacitance"]),
-            "PyTorch: failures": f"{row['failures']} of {row['examples']}",
             "PyTorch: error": _short(row["torch"]),
             "lrd: error": _short(row["lrd"]),
+            "PyTorch fails at": f"D ÷ {row['breaks_at']}" if row["breaks_at"] else "not by D ÷ 1000",
             "The paper lost": _LOST.get((row["task"], row["samples"]), "none")
             if row["enlarged"] and not row["truncated"]
             else "none" * (row["enlarged"] or row["task"] == "mnist-inpainting"),
@@ -106,9 +122,11 @@ def tables(record: Record) -> list[Table]:
         for row in record["rows"]
     ]
     note = (
-        "The worst case over the images. Errors are those of a float32 log_prob against float64, in nats. "
-        "C = I + PᵀD⁻¹P is the matrix that gets factorised, which float32 cannot do once κ(C) nears 10⁷. The "
-        "largest sizes are our 64×64 predictions for the sample pictures, enlarged to 256×256."
+        f"The worst case over {record['rows'][0]['examples']} digits, or {record['rows'][-1]['examples']} "
+        "sample pictures; the largest sizes are their 64×64 predictions enlarged to 256×256. Errors are "
+        "those of a float32 log_prob against float64, in nats. C = I + PᵀD⁻¹P is the matrix that gets "
+        "factorised. A model that is surer of each pixel has a smaller D, so we divide D by 1, 3, 10, 30 "
+        "and so on until PyTorch's class gives no result."
     )
     return [Table("Table 3's missing cells: precision", note, rows)]
 
@@ -116,8 +134,9 @@ def tables(record: Record) -> list[Table]:
 def claims(record: Record) -> list[Claim]:
     rows = record["rows"]
     worst = {key: max(row[key] or 0 for row in rows) for key in ("torch", "lrd", "capacitance")}
-    failed = [row for row in rows if row["failures"]]
-    where = ", ".join(f"{r['task']} at S = {r['size']:,} and R = {r['columns']}" for r in failed) or "no case"
+    largest = [row for row in rows if row["size"] == max(each["size"] for each in rows)]
+    few, *_, many, truncated = (row["breaks_at"] or math.inf for row in largest)
+    failures = sum(row["failures"] for row in rows)
     return [
         Claim(
             "Many columns make the likelihood impossible to evaluate.",
@@ -125,9 +144,20 @@ def claims(record: Record) -> list[Claim]:
             f"lrd evaluates every cell from float32 parameters, to within {_short(worst['lrd'])} nats.",
         ),
         Claim(
-            "Beyond the paper: float32 alone is enough to lose such cells.",
-            bool(failed),
-            f"PyTorch's class gives no result in {where}. κ(C) reaches {_short(worst['capacitance'])}, and "
-            f"where it does give a result, that is off by up to {_short(worst['torch'])} nats.",
+            "Beyond the paper: float32 loses such cells on our own predictions too.",
+            failures > 0,
+            f"PyTorch's class fails on {failures} of them, with κ(C) up to {_short(worst['capacitance'])}. "
+            f"Its results are off by up to {_short(worst['torch'])} nats.",
+        ),
+        Claim(
+            "Beyond the paper: for a surer model, float32 fails in the paper's pattern: many columns "
+            "first, the SVD last.",
+            many <= few and many < truncated,
+            f"At S = {largest[0]['size']:,}, D must shrink {_fold(many)} to break {largest[-2]['columns']} "
+            f"columns, {_fold(few)} for {largest[0]['columns']}, and {_fold(truncated)} for 64 by SVD.",
         ),
     ]
+
+
+def _fold(divisor: float) -> str:
+    return f"more than {_DIVISORS[-1]}-fold" if math.isinf(divisor) else f"{divisor}-fold"

@@ -85,13 +85,14 @@ def tables(record: Record) -> list[Table]:
 
 
 def claims(record: Record) -> list[Claim]:
-    nll = {setting: row["paper"]["nll"] for setting, row in _by_setting(record).items()}
+    rows = _by_setting(record)
 
     def falls(claim: str, settings: list[Setting], what: str, key: str = "mean") -> Claim:
-        values = [nll[setting][key] for setting in settings]
-        listed = ", ".join(f"{value:,.1f}".replace("-", "−") for value in values)
+        paper, shipped = ([rows[s][head]["nll"][key] for s in settings] for head in ("paper", "shipped"))
+        first, second = (", ".join(map(text.whole, values)) for values in (paper, shipped))
+        holds = all(values == sorted(values, reverse=True) for values in (paper, shipped))
         return Claim(
-            claim, values == sorted(values, reverse=True), f"With the paper's head, {what}: {listed} nats."
+            claim, holds, f"In nats, {what} is {first} with the paper's head, and {second} with ours."
         )
 
     return [
@@ -108,7 +109,7 @@ def claims(record: Record) -> list[Claim]:
         falls(
             "Updating the diagonal makes the likelihood steadier from image to image.",
             [(64, (16, 16), False), (64, (16, 16), True)],
-            "the NLL's standard deviation at 16 + 16 columns, without and with the update",
+            "the NLL's standard deviation at 16 + 16 columns, without and with the update,",
             "sd",
         ),
         falls(

@@ -9,6 +9,7 @@ import torch
 from torch.testing import assert_close
 
 import lrd
+from lrd import reproduction
 from lrd.cli import main
 
 VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
@@ -24,6 +25,17 @@ def test_a_model_still_gives_its_stored_prediction_and_evaluation(stored):
     report = json.loads((stored / "evaluation.json").read_text())
     nll = -saved.uncertainty.joint.log_prob(saved.task.select(saved.truth))
     assert float(nll) == pytest.approx(report["nll"]["joint"]["mean"], rel=1e-5)
+
+
+def test_a_model_with_templates_still_gives_its_stored_prediction(stored):
+    saved = lrd.load_prediction(stored / "templates-prediction.safetensors")
+    then, now = saved.uncertainty.joint, lrd.load(stored / "templates").predict(saved.input, 4, 3).joint
+    assert_close((now.mean, now.covariance_row(5)), (then.mean, then.covariance_row(5)))
+
+
+def test_a_reproduction_still_gives_its_table(stored):
+    (table,) = reproduction.tables(reproduction.read("heads", stored))
+    assert (len(table.rows), table.rows[0]["Median, nats"]) == (19, "−1,021")
 
 
 def test_a_checkpoint_resumes_to_the_stored_model(stored, tmp_path, capsys):

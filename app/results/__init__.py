@@ -1,0 +1,1 @@
+"""The Results page: its sections and their charts."""

@@ -1,0 +1,162 @@
+"""One tab for each experiment: its charts, its verdicts, its tables, and how to run it again."""
+
+from collections.abc import Callable, Iterable
+
+import plotly.graph_objects as go
+import streamlit as st
+
+from lrd import reproduction
+from lrd.reproduction.text import Record, Table
+from uncertainty_lab import theme
+from uncertainty_lab.results import charts
+from utpa_sim import reproduction as gp_reproduction
+
+
+def _charts(**captioned: tuple[str, go.Figure]) -> None:
+    columns = st.columns(len(captioned), gap="large")
+    for column, (key, (caption, figure)) in zip(columns, captioned.items(), strict=True):
+        with column:
+            theme.show(figure, f"results_{key}")
+            st.caption(caption)
+
+
+def _verdicts(claims: Iterable[tuple[str, bool, str]]) -> None:
+    for claim, holds, evidence in claims:
+        badge = (
+            ":green-badge[:material/check: Holds]"
+            if holds
+            else ":orange-badge[:material/close: Does not hold]"
+        )
+        st.markdown(f"{badge} **{claim}** {evidence}")
+
+
+def _table(table: Table) -> None:
+    st.markdown(f"##### {table.title}")
+    st.caption(table.note)
+    st.markdown(theme.markdown_table(table.rows))
+
+
+def _rerun(command: str, record: Record) -> None:
+    st.caption(f"Measured on {record['hardware']}, with seed {record['seed']}. To run it again:")
+    st.code(command, "sh", wrap_lines=True)
+
+
+def _details(*records: Record) -> None:
+    _verdicts(claim for record in records for claim in reproduction.claims(record))
+    for record in records:
+        for table in reproduction.tables(record):
+            _table(table)
+        _rerun(record["command"], record)
+
+
+def digits() -> None:
+    record = reproduction.read("methods")
+    _charts(
+        gains=(
+            "How much likelier the true digits become with correlations. Bars are ± one standard error.",
+            charts.gains(record),
+        ),
+        calibration=(
+            "Without correlations, an interval for a region's sum is far too narrow. Single pixels are "
+            "over-covered, since most are exactly black.",
+            charts.digit_calibration(record),
+        ),
+    )
+    _details(record)
+
+
+def other_tasks() -> None:
+    record = reproduction.read("tasks")
+    _charts(
+        correlated=(
+            "Intervals for a region's sum, with correlations…",
+            charts.task_calibration(record, "joint"),
+        ),
+        independent=(
+            "…and the same predictions without them.",
+            charts.task_calibration(record, "independent"),
+        ),
+    )
+    _details(record)
+
+
+def novelty() -> None:
+    record = reproduction.read("novelty")
+    rows = {charts.score_title(row): row for row in record["rows"]}
+    left, right = st.columns([1, 2], gap="large")
+    help = "The weight uncertainty, the covariance, and the figure that an image is judged by."
+    chosen = left.radio("Score", rows, list(rows).index("MC dropout, LR+D, SVD: entropy"), help=help)
+    with right:
+        caption = (
+            "Figure 4. The further right of the blue curve another lies, the better those images stand out."
+        )
+        _charts(novelty=(caption, charts.novelty(rows[chosen])))
+    _details(record)
+
+
+def ablations() -> None:
+    truncation, heads = reproduction.read("truncation"), reproduction.read("heads")
+    _charts(
+        truncation=(
+            "What each doubling of the columns kept buys. Lower is better.",
+            charts.truncation(truncation),
+        ),
+        heads=("What a wider head buys, for the same training.", charts.heads(heads)),
+    )
+    _details(truncation, heads)
+
+
+def precision() -> None:
+    record = reproduction.read("precision")
+    caption = (
+        "Each point is one row of the table. PyTorch's class loses digits as the condition number grows."
+    )
+    _charts(precision=(caption, charts.precision(record)))
+    _details(record)
+
+
+def cost() -> None:
+    record = reproduction.read("scaling")
+    _charts(
+        time=("Figure 5: the time of one log-likelihood…", charts.scaling(record, "seconds")),
+        memory=("…and its memory. A full covariance stops early.", charts.scaling(record, "bytes")),
+    )
+    _details(record)
+
+
+def two_kinds() -> None:
+    record = reproduction.read("sources")
+    _charts(
+        data=("Epistemic uncertainty is what more data should remove…", charts.less_data(record)),
+        noise=("…and aleatoric uncertainty is the data's own noise.", charts.more_noise(record)),
+    )
+    _details(record)
+
+
+def gaussian_process() -> None:
+    record = gp_reproduction.read()
+    _charts(
+        protocol=(
+            "Figure 1 by the paper's protocol, whose truth is a million samples. Lower left is better.",
+            charts.pareto(record, "w1"),
+        ),
+        exact=(
+            "The same runs against the exact truth. Bars are ± one sd.",
+            charts.pareto(record, "w1_exact"),
+        ),
+    )
+    _verdicts(gp_reproduction.claims(record))
+    _table(Table(*gp_reproduction.caption(record), gp_reproduction.table(record)))
+    _rerun("utpa-sim reproduce", record)
+
+
+SECTIONS: dict[str, Callable[[], None]] = {
+    "Digits": digits,
+    "Other tasks": other_tasks,
+    "Unfamiliar images": novelty,
+    "Ablations": ablations,
+    "Precision": precision,
+    "Cost": cost,
+    "Data and noise": two_kinds,
+    "Gaussian process": gaussian_process,
+}

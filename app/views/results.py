@@ -1,0 +1,19 @@
+"""The Results page: both papers' claims, measured here."""
+
+import streamlit as st
+
+from uncertainty_lab.results.sections import SECTIONS
+
+st.html("<style>table :is(th, td) {font-size: 0.9rem}</style>")
+st.subheader("Do the papers' claims hold?", anchor=False)
+st.markdown(
+    "Each tab repeats an experiment and sets it beside the published figures: the last is from the "
+    "Gaussian process paper, and the others from the LR+D paper. Our networks are far smaller, train for "
+    "minutes on a CPU and see smaller pictures, so compare gaps and orders rather than the NLLs themselves."
+)
+for tab, show in zip(
+    st.tabs(list(SECTIONS), key="view", bind="query-params"), SECTIONS.values(), strict=True
+):
+    if tab.open:
+        with tab:
+            show()

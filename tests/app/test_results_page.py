@@ -1,0 +1,43 @@
+"""The Results page shows the shipped records."""
+
+import json
+from importlib.resources import files
+
+import pytest
+from streamlit.testing.v1 import AppTest
+
+from lrd import reproduction
+from uncertainty_lab.results.sections import SECTIONS
+from utpa_sim import reproduction as gp_reproduction
+
+
+def visit(view):
+    app = AppTest.from_file(str(files("uncertainty_lab") / "views" / "results.py"), default_timeout=120)
+    app.query_params["view"] = view
+    assert not app.run().exception
+    return app
+
+
+def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
+    shown = []
+    for view in SECTIONS:
+        app = visit(view)
+        assert app.get("plotly_chart") and "reproduce" in app.code[0].value
+        shown += [block.value for block in app.markdown]
+    claims = [claim for part in reproduction.PARTS for claim in reproduction.claims(reproduction.read(part))]
+    for claim, holds, evidence in claims + gp_reproduction.claims(gp_reproduction.read()):
+        (line,) = [text for text in shown if claim in text]
+        assert evidence in line and ("Does not hold" in line) != holds
+
+
+def test_the_first_chart_sets_our_gain_beside_the_papers():
+    ours, theirs = json.loads(visit("no such tab").get("plotly_chart")[0].proto.spec)["data"]
+    assert ours["y"][1] == reproduction.read("methods")["over_diagonal"]["dropout"]["mean"]
+    assert theirs["y"][1] == pytest.approx(269.4, abs=0.1)
+
+
+def test_each_score_has_its_own_curves():
+    app, curves = visit("Unfamiliar images"), set()
+    for option in app.radio[0].options:
+        curves.add(app.radio[0].set_value(option).run().get("plotly_chart")[0].proto.spec)
+    assert len(curves) == 7
