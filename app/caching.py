@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 from cachetools import LRUCache, cached
 from cachetools.keys import hashkey
 
-_BUDGET_BYTES = 400_000_000
+_BUDGET_BYTES = 250_000_000
 _SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
 _P = ParamSpec("_P")
 _T = TypeVar("_T")

@@ -4,6 +4,9 @@ from pathlib import Path
 
 import streamlit as st
 
+from uncertainty_lab import process
+
+process.prepare()
 st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
 st.html(Path(__file__).with_name("style.css"))
 
