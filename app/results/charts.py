@@ -7,6 +7,7 @@ import plotly.graph_objects as go
 
 from lrd.reproduction import published, sources
 from lrd.reproduction.methods import METHODS, row_names
+from lrd.reproduction.novelty import SCORES
 from lrd.reproduction.text import LN_10, Record
 from uncertainty_lab import theme
 from utpa_sim.studies.report import TITLES
@@ -69,15 +70,15 @@ def task_calibration(record: Record, variant: str) -> go.Figure:
 
 
 def score_title(row: Record) -> str:
-    return f"{', '.join(row_names(row).values())}: {row['score']}"
+    return f"{', '.join(row_names(row).values())}: {SCORES[row['score']]}"
 
 
 def novelty(row: Record) -> go.Figure:
     """The paper's Figure 4 for one score. The axis leaves out the far tails."""
     curves = row["percentiles"]
     span = [min(curve[1] for curve in curves.values()), max(curve[-3] for curve in curves.values())]
-    title = {"entropy": "Entropy (nats)", "share": "Epistemic share", "epistemic": "Epistemic variance"}
-    figure = _figure(title[row["score"]], "Images with a lower score", {"range": span}, {"tickformat": ".0%"})
+    title = SCORES[row["score"]].capitalize() + " (nats)" * (row["score"] == "entropy")
+    figure = _figure(title, "Images with a lower score", {"range": span}, {"tickformat": ".0%"})
     for look, (name, curve) in enumerate(
         zip(("Familiar digits", "Unseen 2s", "Clothes"), curves.values(), strict=True)
     ):

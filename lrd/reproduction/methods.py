@@ -133,7 +133,7 @@ def claims(record: Record) -> list[Claim]:
             f"It gains {text.with_error(main)} nats ({text.whole(main['mean'] / text.LN_10)} in base 10), "
             f"with a median of {text.whole(main['median'])}.",
         ),
-        all_gain("Epistemic uncertainty improves on one LR+D network.", "over_one_network"),
+        all_gain("Every kind of weight uncertainty improves on one LR+D network.", "over_one_network"),
         all_gain("The SVD of all weight samples beats the expected weights.", "over_expected"),
         Claim(
             "Beyond the paper: with correlations, 90 % intervals for a region's sum hold 85 to 95 % of the "

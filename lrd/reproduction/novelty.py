@@ -18,7 +18,7 @@ _SETS: dict[str, tuple[str, list[int] | None, int, str]] = {
     "twos": ("mnist", [2], 2000, "-digit-2"),
     "fashion": ("fashion", None, 500, "-fashion"),
 }
-_SCORES = {"entropy": "entropy", "share": "epistemic share", "epistemic": "epistemic variance"}
+SCORES = {"entropy": "entropy", "share": "epistemic share", "epistemic": "epistemic variance"}
 
 
 def separation(familiar: Sequence[float], novel: Sequence[float]) -> dict[str, float]:
@@ -54,7 +54,7 @@ def measure(lab: Lab) -> Record:
         return np.divide(each["epistemic_variance"], each["variance"] if score == "share" else 1).tolist()
 
     rows = []
-    kinds = [(*key, "entropy") for key in published.NOVELTY] + [("dropout", "joint", s) for s in _SCORES][1:]
+    kinds = [(*key, "entropy") for key in published.NOVELTY] + [("dropout", "joint", s) for s in SCORES][1:]
     for method, form, score in kinds:
         values = {name: scores(method, form, score, name) for name in _SETS}
         percentiles = {name: np.percentile(each, range(101)) for name, each in values.items()}
@@ -76,7 +76,7 @@ def tables(record: Record) -> list[Table]:
         rows.append(
             row_names(row)
             | {
-                "Score": _SCORES[row["score"]],
+                "Score": SCORES[row["score"]],
                 "Paper: familiar, 2s": f"{shown(theirs[0])}, {shown(theirs[1])}" if theirs else "",
                 "Familiar, 2s": f"{shown(means['familiar'])}, {shown(means['twos'])}",
                 "Paper: AUC, KS": f"{theirs[2]:.3f}, {theirs[3]:.3f}" if theirs else "",

@@ -89,7 +89,7 @@ def claims(record: Record) -> list[Claim]:
 
     def falls(claim: str, settings: list[Setting], what: str, key: str = "mean") -> Claim:
         paper, shipped = ([rows[s][head]["nll"][key] for s in settings] for head in ("paper", "shipped"))
-        first, second = (", ".join(map(text.whole, values)) for values in (paper, shipped))
+        first, second = (" → ".join(map(text.whole, values)) for values in (paper, shipped))
         holds = all(values == sorted(values, reverse=True) for values in (paper, shipped))
         return Claim(
             claim, holds, f"In nats, {what} is {first} with the paper's head, and {second} with ours."
