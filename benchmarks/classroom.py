@@ -27,7 +27,7 @@ from serving import PATIENCE_S, chromium, served
 from visitor import Visitor
 
 import lrd
-from uncertainty_lab.explorer.catalogue import TASKS
+from uncertainty_lab.images.catalogue import TASKS
 
 MOST_BYTES = 2e9
 PAUSE_S = (2, 6)

@@ -5,8 +5,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab import theme
 from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.shared import theme
 
 _SOURCES = {
     "Normal": lambda: ut.normal(0, 1),

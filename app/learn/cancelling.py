@@ -7,8 +7,8 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab import theme
 from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.shared import theme
 
 _OPERATIONS = {"x − y": operator.sub, "x + y": operator.add, "x × y": operator.mul}
 _EDGES = np.linspace(-5, 5, 82)  # an odd number of bins, so that 0 lies in the middle of one

@@ -8,9 +8,9 @@ from torch import Tensor
 import lrd
 from lrd import exploring
 from lrd.rendering import scale_limit
-from uncertainty_lab import theme
-from uncertainty_lab.explorer.scene import model
+from uncertainty_lab.images.scene import model
 from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.shared import theme
 
 _TASK = "flower-colorization"  # its head has the paper's eight columns
 _PIXELS = [(32, column) for column in range(2, 64, 4)]

@@ -7,8 +7,8 @@ import streamlit as st
 
 from lrd import reproduction
 from lrd.reproduction.text import Record, Table
-from uncertainty_lab import theme
 from uncertainty_lab.results import charts
+from uncertainty_lab.shared import theme
 from utpa_sim import reproduction as gp_reproduction
 
 

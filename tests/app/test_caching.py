@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from uncertainty_lab import caching
+from uncertainty_lab.shared import caching
 
 
 class Result:

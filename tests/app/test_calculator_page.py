@@ -5,7 +5,7 @@ from streamlit.testing.v1 import AppTest
 
 from utpa_sim.studies.presets import MODELS
 
-PAGE = files("uncertainty_lab") / "views" / "calculator.py"
+PAGE = files("uncertainty_lab") / "calculator" / "page.py"
 
 
 def visit(**parameters):

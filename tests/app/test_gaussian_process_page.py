@@ -10,7 +10,7 @@ from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
 from utpa_sim.studies.presets import STUDIES
 
-PAGE = files("uncertainty_lab") / "views" / "gaussian_process.py"
+PAGE = files("uncertainty_lab") / "gp" / "page.py"
 NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
 
 

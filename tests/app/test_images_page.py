@@ -9,11 +9,11 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 import lrd
-from uncertainty_lab import caching
-from uncertainty_lab.explorer import catalogue
-from uncertainty_lab.explorer.state import State, from_parameters, to_parameters
+from uncertainty_lab.images import catalogue
+from uncertainty_lab.images.state import State, from_parameters, to_parameters
+from uncertainty_lab.shared import caching
 
-PAGE = str(files("uncertainty_lab") / "views" / "images.py")
+PAGE = str(files("uncertainty_lab") / "images" / "page.py")
 
 
 def visit(**parameters):

@@ -10,7 +10,7 @@ from streamlit.testing.v1 import AppTest
 
 @pytest.fixture(scope="module")
 def app():
-    return AppTest.from_file(str(files("uncertainty_lab") / "views" / "learn.py"), default_timeout=120).run()
+    return AppTest.from_file(str(files("uncertainty_lab") / "learn" / "page.py"), default_timeout=120).run()
 
 
 def text_after(app, **values):

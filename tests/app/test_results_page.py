@@ -12,7 +12,7 @@ from utpa_sim import reproduction as gp_reproduction
 
 
 def visit(view):
-    app = AppTest.from_file(str(files("uncertainty_lab") / "views" / "results.py"), default_timeout=120)
+    app = AppTest.from_file(str(files("uncertainty_lab") / "results" / "page.py"), default_timeout=120)
     app.query_params["view"] = view
     assert not app.run().exception
     return app

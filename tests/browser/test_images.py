@@ -16,7 +16,7 @@ from playwright.sync_api import expect
 import lrd
 from lrd import exploring
 from lrd.rendering import Renderer, to_bytes
-from uncertainty_lab.explorer import panels
+from uncertainty_lab.images import panels
 
 DIGITS, SAMPLES = "mnist-inpainting", 8
 READ_CANVAS = """canvas => {

@@ -24,7 +24,7 @@ from utpa_sim.studies import (
     report,
     run_method,
 )
-from utpa_sim.studies._kernels import build_kernel
+from utpa_sim.studies.kernels import build_kernel
 from utpa_sim.studies.presets import SERIES, STUDIES
 
 PAPER = STUDIES["paper"].study()

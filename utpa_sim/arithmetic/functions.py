@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import real_array
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.engine.graph import Node, clone
 from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import real_array
 
 
 def array(values: Any) -> Uncertain:

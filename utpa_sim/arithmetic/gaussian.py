@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions import laws
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import slope_of
+from utpa_sim.support import Floats
 
 
 def normal_moments(scalars: list[Term]) -> tuple[Floats, Floats] | None:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import real_array
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Uncertain, term_of
 from utpa_sim.engine.graph import CURVED, STEP, Node
 from utpa_sim.errors import UncertaintyError, UnsupportedError
+from utpa_sim.support import real_array
 
 
 def _register(function: Any, implementation: Callable[..., Any]) -> None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions.distance import table_distance
@@ -13,6 +12,7 @@ from utpa_sim.distributions.distribution import Distribution, table_of
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import Node, walk
 from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import Floats
 
 
 def _nodes(value: Any) -> tuple[list[Node], tuple[int, ...]]:

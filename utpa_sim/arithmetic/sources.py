@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import finite_array, finite_number, shares
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
@@ -18,6 +17,7 @@ from utpa_sim.distributions.distribution import Distribution, table_of
 from utpa_sim.distributions.table import Table
 from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.support import finite_array, finite_number, shares
 
 Size = int | tuple[int, ...] | None
 _NUMBER = (float, int)

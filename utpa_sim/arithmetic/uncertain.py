@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from utpa_sim._support import real_array
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
@@ -14,6 +13,7 @@ from utpa_sim.distributions.laws import is_scipy
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
 from utpa_sim.engine.results import deterministic
 from utpa_sim.errors import UncertaintyError, UnsupportedError
+from utpa_sim.support import real_array
 
 # Filled by `numpy_functions`, which builds on this module.
 ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}

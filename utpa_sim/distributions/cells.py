@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled
 from utpa_sim.distributions.table import Table
 from utpa_sim.distributions.ttr import split
+from utpa_sim.support import Floats, compiled
 
 
 class Cells(NamedTuple):

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.distributions.table import Table
+from utpa_sim.support import Floats
 
 _CAP = 0.97  # a peak's cap is the part above this share of its height
 

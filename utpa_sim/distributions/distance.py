@@ -1,7 +1,7 @@
 """The exact Wasserstein-1 distance between two tables."""
 
-from utpa_sim._support import Floats, compiled
 from utpa_sim.distributions.table import Table
+from utpa_sim.support import Floats, compiled
 
 
 @compiled

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats, finite_array, finite_number, generator, real_array, shares
 from utpa_sim.distributions import density, laws, shape, ttr, ux
 from utpa_sim.distributions.table import Table
 from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
 DEFAULT_R = 1024
 

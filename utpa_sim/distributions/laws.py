@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from utpa_sim._support import Floats
 from utpa_sim.distributions.table import Table, blend
 from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.support import Floats
 
 Curve = Callable[[Floats], Any]
 _MOST_POINTS = 2**21

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
+from utpa_sim.support import Floats
 
 
 class Table:

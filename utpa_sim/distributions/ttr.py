@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled
 from utpa_sim.distributions.table import Table
+from utpa_sim.support import Floats, compiled
 
 _DEEPEST = 120
 

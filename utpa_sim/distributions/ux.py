@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import Floats
 
 _HEADER = struct.Struct(">BQdI")  # representation type, sample count, mean, atom count
 _ONE = 2**63

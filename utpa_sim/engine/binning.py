@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled
+from utpa_sim.support import Floats, compiled
 
 FINAL = 0  # equal bins if they resolve the distribution
 INNER = 1  # the same, then sharpened: over a long chain of stages, the bins' blur would add up

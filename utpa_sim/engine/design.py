@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled, generator
 from utpa_sim.distributions import laws
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run
 from utpa_sim.errors import TooLargeError
+from utpa_sim.support import Floats, compiled, generator
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 

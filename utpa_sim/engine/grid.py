@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.distributions.cells import Cells
 from utpa_sim.distributions.table import Table, blend
 from utpa_sim.engine import smear
@@ -15,6 +14,7 @@ from utpa_sim.engine.binning import bin_intervals
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
+from utpa_sim.support import Floats
 
 Axis = tuple[Node, Source, Cells]
 

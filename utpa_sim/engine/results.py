@@ -7,7 +7,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.distributions.distance import table_distance
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.table import Table
@@ -17,6 +16,7 @@ from utpa_sim.engine.plan import plan
 from utpa_sim.engine.sizes import check_work, choose_r, design_size
 from utpa_sim.engine.stages import compute
 from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
+from utpa_sim.support import Floats
 
 MOST_SAMPLES = 2**25
 NEGLIGIBLE = 1e-4

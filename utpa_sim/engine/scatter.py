@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.distributions.table import Table, blend, moments_of
 from utpa_sim.engine.grid import NOWHERE
 from utpa_sim.engine.program import undefined_share
+from utpa_sim.support import Floats
 
 
 def _finite(values: Floats, weights: Floats | None) -> tuple[Floats, Any, float]:

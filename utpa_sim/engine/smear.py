@@ -7,7 +7,7 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 
 import numpy as np
 
-from utpa_sim._support import Floats, compiled
+from utpa_sim.support import Floats, compiled
 
 
 @compiled

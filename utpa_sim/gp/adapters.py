@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Constant, Kernel, Pair
 from utpa_sim.gp.kernels import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.gp.posterior import Posterior
+from utpa_sim.support import Floats
 
 
 class Foreign(Kernel):

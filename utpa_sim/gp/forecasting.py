@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats, finite_array
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.sources import multivariate_normal
@@ -20,6 +19,7 @@ from utpa_sim.gp.model import one_point, predict_terms
 from utpa_sim.gp.moment_matching import closed_form
 from utpa_sim.gp.posterior import Posterior
 from utpa_sim.gp.propagation import METHODS, check_options, gaussian, output
+from utpa_sim.support import Floats, finite_array
 
 
 def lagged(series: Any, lags: int) -> tuple[Floats, Floats]:

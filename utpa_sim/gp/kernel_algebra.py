@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from utpa_sim._support import Floats, finite_array
 from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import Floats, finite_array
 
 
 def as_rows(name: str, points: Any) -> Floats:

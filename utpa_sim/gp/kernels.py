@@ -6,9 +6,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from utpa_sim._support import Floats, finite_number
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.support import Floats, finite_number
 
 # Smaller covariances would turn subnormal in later products, which makes a large one very slow.
 _LEAST_EXPONENT = -230.0

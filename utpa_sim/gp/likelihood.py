@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.linalg import lapack
 
-from utpa_sim._support import Floats
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Constant, Kernel, Pair, Product
 from utpa_sim.gp.kernels import Linear, Periodic, Stationary
 from utpa_sim.gp.posterior import factorise, row_blocks, solve
+from utpa_sim.support import Floats
 
 _SEARCH_ROWS = 400  # every start is climbed on this many rows
 _FINAL_ROWS = 2500  # and the best of them on this many

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from utpa_sim._support import Floats, finite_array, finite_number, generator
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
@@ -16,6 +15,7 @@ from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp import likelihood
 from utpa_sim.gp.kernel_algebra import Kernel, as_rows
 from utpa_sim.gp.posterior import Posterior, PriorMean, factorise, prior_mean, solve
+from utpa_sim.support import Floats, finite_array, finite_number, generator
 
 MOST_ROWS = 10_000
 _MEAN, _VARIANCE = itemgetter(0), itemgetter(1)

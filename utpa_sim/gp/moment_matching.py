@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from utpa_sim._support import Floats
 from utpa_sim.gp.adapters import squared_exponential_part
 from utpa_sim.gp.posterior import Posterior, row_blocks
+from utpa_sim.support import Floats
 
 
 def closed_form(

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim._support import Floats
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Kernel
 from utpa_sim.gp.kernels import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
+from utpa_sim.support import Floats
 
 
 def paper_function(x: Any) -> Any:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas, lapack
 
-from utpa_sim._support import Floats, real_array
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.support import Floats, real_array
 
 PriorMean = float | Callable[[Floats], Any]
 

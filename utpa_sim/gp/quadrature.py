@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from utpa_sim._support import Floats, compiled
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.cells import exact_cells, quantise
 from utpa_sim.distributions.distribution import table_of
@@ -16,6 +15,7 @@ from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import undefined_share
 from utpa_sim.gp.posterior import Posterior
+from utpa_sim.support import Floats, compiled
 
 _REACH = 7.0  # standard deviations
 _STEPS = 1024  # of the tabulated normal CDF, per standard deviation

@@ -3,7 +3,7 @@
 The app's Gaussian process page and `utpa-sim gp` are both views of a `Study`.
 """
 
-from utpa_sim.studies._compare import (
+from utpa_sim.studies.compare import (
     Outcome,
     affordable_samples,
     error_against_time,
@@ -11,10 +11,10 @@ from utpa_sim.studies._compare import (
     run_method,
     timed,
 )
-from utpa_sim.studies._forecast import Backtest, Fan, mackey_glass
-from utpa_sim.studies._inputs import InputShape
-from utpa_sim.studies._kernels import Term, format_kernel, parse_kernel
-from utpa_sim.studies._study import Observations, Study
+from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
+from utpa_sim.studies.inputs import InputShape
+from utpa_sim.studies.kernels import Term, format_kernel, parse_kernel
+from utpa_sim.studies.study import Observations, Study
 
 __all__ = [
     "Backtest",

@@ -11,9 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import utpa_sim as ut
-from utpa_sim.studies._forecast import Backtest, Fan
-from utpa_sim.studies._study import Study
+from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.studies.report import TITLES, bin_edges, window
+from utpa_sim.studies.study import Study
 
 __all__ = ["distribution_figure", "fan_figure", "figure_bytes", "study_figure"]
 

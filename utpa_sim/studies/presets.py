@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from utpa_sim import gp
-from utpa_sim.studies._forecast import mackey_glass
-from utpa_sim.studies._inputs import InputShape
-from utpa_sim.studies._kernels import parse_kernel
-from utpa_sim.studies._study import Observations, Study
+from utpa_sim.studies.forecast import mackey_glass
+from utpa_sim.studies.inputs import InputShape
+from utpa_sim.studies.kernels import parse_kernel
+from utpa_sim.studies.study import Observations, Study
 from utpa_sim.tables import read_table
 
 __all__ = ["MODELS", "SERIES", "STUDIES", "MeasurementModel", "SeriesPreset", "StudyPreset"]

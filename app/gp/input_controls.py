@@ -1,0 +1,155 @@
+"""The sidebar's controls for the uncertain inputs and for the methods."""
+
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from uncertainty_lab.gp.bench import ATOMS, Bench
+from uncertainty_lab.gp.sliders import slider
+from uncertainty_lab.gp.uploads import column_choices, upload_table
+from uncertainty_lab.shared.frame import explained, show_notices
+from uncertainty_lab.shared.widgets import choice, control, stops
+from utpa_sim.studies import InputShape
+
+_SHAPE_SLIDERS = {
+    "lognormal": {
+        "skew": ("Skew", "The σ of the logarithm. The curve is shifted to keep the mean and sd.", 0.05)
+    },
+    "student_t": {"df": ("Degrees of freedom", "Fewer give heavier tails; many give a normal.", 0.5)},
+    "mixture": {
+        "gap": ("Separation", "How much of the sd comes from the distance between the peaks.", 0.01),
+        "weight": ("Left peak's weight", "The probability of the left peak.", 0.05),
+    },
+}
+
+
+def _set_shape(bench: Bench, name: str, value: float) -> None:
+    bench.change_input(**{name: round(value, 6)})
+
+
+def _several_inputs(bench: Bench) -> None:
+    names, inputs = bench.study.data.names[:-1], bench.study.inputs
+
+    def set_uncertain(chosen: list[str]) -> None:
+        for axis, (name, each) in enumerate(zip(names, bench.study.inputs, strict=True)):
+            if (name in chosen) != (each.family != "fixed"):
+                bench.set_input(axis, replace(each, family="normal" if name in chosen else "fixed"))
+                bench.axis = axis if name in chosen else bench.axis
+
+    control(
+        st.multiselect,
+        "Uncertain inputs",
+        [name for name, each in zip(names, inputs, strict=True) if each.family != "fixed"],
+        set_uncertain,
+        options=names,
+        key="uncertain",
+        help="These vary independently. The other inputs are known exactly.",
+    )
+    choice(
+        "Input to show and set",
+        bench.axis,
+        dict(enumerate(names)),
+        bench.setter("axis"),
+        key="axis",
+        help="The figure runs along this input, with the others at their means.",
+    )
+
+
+def _samples(bench: Bench) -> None:
+    table = upload_table("Your samples", "samples")
+    if table is None:
+        if bench.study.inputs[bench.axis].family != "samples":
+            st.caption("Upload a column of readings. Until then the input stays as it is.")
+        return
+    names, key = column_choices(table)
+    name = st.selectbox(
+        "Column of samples", names, key=f"samples.{key}", help="Each value is equally likely."
+    )
+    selection = table.select(name)
+    show_notices(selection.notices)
+    shape = InputShape.of_samples(selection.values[:, 0])
+    current = bench.study.inputs[bench.axis]
+    if (current.family, current.samples) != ("samples", shape.samples):
+        bench.set_input(bench.axis, shape)
+
+
+def input_controls(bench: Bench) -> None:
+    if len(bench.study.inputs) > 1:
+        _several_inputs(bench)
+    # "Your samples" can be chosen before there are any; the input then keeps its old family.
+    here = (bench.original, bench.axis)
+    family = bench.study.inputs[bench.axis].family
+    family = "samples" if st.session_state.get("awaiting_samples") == here else family
+
+    def set_family(family: str) -> None:
+        st.session_state["awaiting_samples"] = here if family == "samples" else None
+        if family != "samples":
+            bench.change_input(family=family, samples=())
+
+    choice(
+        "Input distribution",
+        family,
+        InputShape.FAMILIES,
+        set_family,
+        key="family",
+        help="What is known about the input. Changing the family keeps the mean and sd, so only the shape "
+        "changes.",
+    )
+    if family == "samples":
+        with explained():
+            _samples(bench)
+
+    shape, (low, high) = bench.study.inputs[bench.axis], bench.data_range()
+    slider(
+        "Input mean",
+        shape.mean,
+        (low - (high - low) / 4, high + (high - low) / 4),
+        lambda mean: bench.change_input(mean=mean),
+        key=f"mean.{bench.axis}",
+        help="Where the input lies. You can also drag it in the figure.",
+    )
+    if shape.family != "fixed":
+        slider(
+            "Input sd",
+            shape.sd,
+            (0, (high - low) / 3),
+            lambda sd: bench.change_input(sd=sd),
+            positive=True,
+            key=f"sd.{bench.axis}",
+            help="How uncertain the input is. The wider it is, the more of the curve's bends reach the "
+            "output.",
+        )
+    for name, (label, help, step) in _SHAPE_SLIDERS.get(shape.family, {}).items():
+        least, most = InputShape.RANGES[name]
+        control(
+            st.slider,
+            label,
+            getattr(shape, name),
+            partial(_set_shape, bench, name),
+            min_value=least,
+            max_value=most,
+            step=step,
+            key=name,
+            help=help,
+        )
+
+
+def method_controls(bench: Bench) -> None:
+    stops(
+        "UTPA atoms, r",
+        bench.r,
+        ATOMS,
+        bench.setter("r"),
+        key="r",
+        help="The uncertainty-tracking processor architecture (UTPA) holds each distribution as r weighted "
+        "points and does arithmetic on them. More are slower and more exact.",
+    )
+    stops(
+        "Monte Carlo samples, n",
+        bench.samples(),
+        bench.sample_counts(),
+        bench.setter("n"),
+        key="n",
+        help="Halving Monte Carlo's error takes four times the samples. Large tables allow fewer.",
+    )

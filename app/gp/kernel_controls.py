@@ -1,0 +1,159 @@
+"""The sidebar's controls for the Gaussian process itself."""
+
+from dataclasses import replace
+from functools import partial
+
+import streamlit as st
+
+from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp.bench_link import MAX_PATHS
+from uncertainty_lab.gp.sliders import forget_ranges, log_slider, slider
+from uncertainty_lab.shared.widgets import choice, control
+from utpa_sim.studies import Term
+
+_TITLES = {name: family.title for name, family in Term.FAMILIES.items()}
+_LABELS = {
+    "lengthscale": (
+        "Length scale",
+        "How far along the input the curve remembers. Short is wiggly, long is stiff.",
+    ),
+    "variance": ("Signal variance", "How far the curve may stray from its mean where there are no data."),
+    "period": ("Period", "The distance after which the pattern repeats."),
+    "alpha": (
+        "Scale mixture, α",
+        "Small values mix many length scales; large ones give the squared exponential.",
+    ),
+    "offset": ("Pivot", "The input about which the line tilts."),
+    "bias": ("Intercept variance", "How uncertain the line's height is at the pivot."),
+}
+_RELATIVE = " It is relative to the variance of the observed outputs."
+
+
+def _set(bench: Bench, index: int, name: str, value: float) -> None:
+    term = bench.study.kernel[index]
+    old = term[name]
+    new = (*old[: bench.axis], value, *old[bench.axis + 1 :]) if isinstance(old, tuple) else value
+    bench.set_terms(index, term.with_settings(**{name: new}))
+
+
+def _set_family(bench: Bench, index: int, family: str) -> None:
+    old = bench.study.kernel[index]
+    new = bench.new_term(family, old.multiplies)
+    if not {"periodic", "linear"} & {old.family, family}:  # Elsewhere the settings mean the same.
+        new = new.with_settings(variance=old["variance"], lengthscale=old["lengthscale"])
+    bench.set_terms(index, new)
+    forget_ranges()
+
+
+def _setting(bench: Bench, index: int, name: str) -> None:
+    term, (low, high) = bench.study.kernel[index], bench.data_range()
+    value, (label, help) = term[name], _LABELS[name]
+    if isinstance(value, tuple):
+        value, help = value[bench.axis], help + " Each input has its own; this is the shown input's."
+    if name == "variance" and bench.study.normalize:
+        help += _RELATIVE
+    label += f" {index + 1}" * (index > 0)
+    key, change = f"{name}.{index}.{bench.axis}", partial(_set, bench, index, name)
+    if name == "offset":
+        slider(label, value, (low, high), change, key=key, help=help)
+    elif (term.family, name) == ("periodic", "lengthscale"):
+        help = "The detail within one period. Short allows sharp features, long gives a sine wave."
+        slider(label, value, (0, 4), change, positive=True, key=key, help=help)
+    elif name in ("lengthscale", "period"):
+        slider(label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
+    else:
+        log_slider(label, value, (0.01, 100), change, key=key, help=help)
+
+
+def _family(bench: Bench, index: int) -> None:
+    choice(
+        "Kernel" + f" {index + 1}" * (index > 0),
+        bench.study.kernel[index].family,
+        _TITLES,
+        partial(_set_family, bench, index),
+        key=f"kernel.{index}",
+        help="The kind of curve to expect: smooth (squared exponential), rougher (Matérn; 1/2 is the "
+        "roughest), of several scales (rational quadratic), repeating, or straight.",
+    )
+
+
+def _further_term(bench: Bench, index: int) -> None:
+    def set_join(join: str) -> None:
+        bench.set_terms(index, replace(bench.study.kernel[index], multiplies=join == "Times"))
+
+    control(
+        st.segmented_control,
+        f"Join kernel {index + 1} by",
+        "Times" if bench.study.kernel[index].multiplies else "Plus",
+        set_join,
+        options=["Plus", "Times"],
+        required=True,
+        key=f"join.{index}",
+        help="A sum adds independent curves. A product lets one kernel modulate the one before it.",
+    )
+    _family(bench, index)
+    for name, _ in bench.study.kernel[index].settings:
+        _setting(bench, index, name)
+    st.button(
+        f"Remove kernel {index + 1}",
+        type="tertiary",
+        icon=":material/close:",
+        on_click=partial(bench.set_terms, index),
+        help="Take this kernel out of the sum or product.",
+    )
+
+
+def kernel_controls(bench: Bench) -> None:
+    """The first kernel's family and its most telling setting, with everything else one click away."""
+    study = bench.study
+    names = [name for name, _ in study.kernel[0].settings]
+    leading = "lengthscale" if "lengthscale" in names else "variance"
+    _family(bench, 0)
+    _setting(bench, 0, leading)
+    whole = st.empty()  # Keeps its place, so that the expander below is not rebuilt.
+    if len(study.kernel) > 1:
+        joined = "".join(
+            f" {'×' if term.multiplies else '+'} {_TITLES[term.family]}" for term in study.kernel
+        )
+        whole.caption(f"The whole kernel: {joined[3:]}.")
+    with st.expander("More model settings", key="more_settings"):
+        for name in names:
+            if name != leading:
+                _setting(bench, 0, name)
+        log_slider(
+            "Noise variance",
+            study.noise_variance,
+            (1e-6, 10),
+            lambda value: bench.change(noise_variance=value),
+            key="noise",
+            help="How far observations scatter about the curve." + _RELATIVE * study.normalize,
+        )
+        control(
+            st.toggle,
+            "Add the noise to the output",
+            study.noisy,
+            lambda value: bench.change(noisy=value),
+            key="noisy",
+            help="On: the distribution of a new observation. Off: that of the underlying curve, as in the "
+            "paper.",
+        )
+        control(
+            st.slider,
+            "Sample paths",
+            bench.paths,
+            bench.setter("paths"),
+            min_value=0,
+            max_value=MAX_PATHS,
+            key="paths",
+            help="Draw this many whole curves that agree with the observations.",
+        )
+        for index in range(1, len(study.kernel)):
+            with st.container(border=True):
+                _further_term(bench, index)
+        st.button(
+            "Add a kernel",
+            icon=":material/add:",
+            disabled=len(study.kernel) == Term.MAX_COUNT,
+            on_click=lambda: bench.set_terms(len(bench.study.kernel), bench.new_term("periodic")),
+            help=f"Build sums and products of up to {Term.MAX_COUNT} kernels.",
+        )

@@ -1,0 +1,137 @@
+"""The Gaussian process page's main view: one uncertain input through one model."""
+
+import streamlit as st
+
+from uncertainty_lab.gp import bench_link, results, table_controls
+from uncertainty_lab.gp.bench import UPLOADED, Bench
+from uncertainty_lab.gp.input_controls import input_controls, method_controls
+from uncertainty_lab.gp.joined_figure import joined_figure
+from uncertainty_lab.gp.kernel_controls import kernel_controls
+from uncertainty_lab.shared import charts, panels
+from uncertainty_lab.shared.frame import explained, show_error, show_notices
+from uncertainty_lab.shared.widgets import choice
+from utpa_sim import UncertaintyError
+from utpa_sim.studies import Outcome, report
+from utpa_sim.studies.presets import STUDIES
+
+_OWN_LESSON = "Your table. Drag the input to where your reading lies, and set its width to your uncertainty."
+
+
+def _sidebar(bench: Bench) -> None:
+    """A new table must be loaded and fitted before the sliders are drawn, so they get their places first."""
+    progress = st.container()
+    example, sliders, own = (
+        st.sidebar.container(),
+        st.sidebar.container(),
+        st.sidebar.expander("Your own table"),
+    )
+    with own, explained():
+        table_controls.own_table(bench)
+    if bench.wants_fit:
+        with progress:
+            table_controls.fit(bench)
+
+    with example:
+        titles = {name: preset.title for name, preset in STUDIES.items()}
+        titles |= {UPLOADED: "Your own table"} if bench.preset == UPLOADED else {}
+        choice("Example", bench.preset, titles, bench.load, key="preset", help="Each teaches one thing.")
+    with sliders:
+        input_controls(bench)
+        kernel_controls(bench)
+        with st.expander("Accuracy of the methods"):
+            method_controls(bench)
+
+
+def _actions(bench: Bench) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        st.button(
+            "Resample",
+            icon=":material/casino:",
+            on_click=lambda: setattr(bench, "seed", bench.seed + 1),
+            help="Draw new random numbers. Monte Carlo jitters; the UTPA uses none and stays still.",
+        )
+        st.button(
+            "Fit hyperparameters",
+            icon=":material/auto_fix_high:",
+            on_click=lambda: setattr(bench, "wants_fit", True),
+            help="Choose the kernel's settings and the noise that make the observations most likely.",
+        )
+        st.button(
+            "Reset",
+            icon=":material/restart_alt:",
+            disabled=bench.preset == UPLOADED,
+            on_click=lambda: bench.load(bench.preset),
+            help="Go back to the example as it opened.",
+        )
+
+
+def _histogram(outcomes: dict[str, Outcome], name: str) -> None:
+    caption = "The output, upright and larger. Drag across it to zoom, or click a name to hide that method."
+    panels.captioned(caption, charts.histogram(results.distributions(outcomes), name), "histogram")
+
+
+def _summary(outcomes: dict[str, Outcome]) -> None:
+    st.caption(
+        "The truth comes from slow, near-exact quadrature. Moment matching gets its mean and sd right and "
+        "nothing else. The error, W1, is how far on average the probability must move to match the truth."
+    )
+    errors = {method: f"{each.error:.2g}" for method, each in outcomes.items() if method != "quadrature"}
+    times = {method: report.duration(each.seconds) for method, each in outcomes.items()}
+    panels.summary_table(results.distributions(outcomes), 0.95, {"error (W1)": errors, "time": times})
+
+
+def _race(bench: Bench) -> None:
+    with st.spinner("Timing each method on this problem…"):
+        figure = charts.error_against_time(results.race(bench.study))
+    caption = (
+        "Measured just now, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
+        "with evenly spread points. The random methods show their mean error over three runs. A curve that "
+        "levels off has met the truth's own error."
+    )
+    panels.captioned(caption, figure, "race")
+
+
+def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
+    study, axis, r, distributions = bench.study, bench.axis, bench.r, results.distributions(outcomes)
+    panels.exports(
+        csv=lambda: report.curves_csv(distributions),
+        ux=distributions["utpa"].to_ux,
+        figure=lambda plots: plots.study_figure(study, distributions, axis),
+        script=lambda: study.script(r),
+        link="The address bar holds this whole problem: copy it to share it."
+        if bench_link.is_shareable(bench)
+        else "Your own data are not in the address bar. To share this problem, send the script.",
+    )
+
+
+def propagation(bench: Bench) -> None:
+    lesson = st.empty()
+    _sidebar(bench)
+    lesson.markdown(_OWN_LESSON if bench.preset == UPLOADED else STUDIES[bench.preset].lesson)
+    with st.container():
+        show_notices(bench.notices)
+    try:
+        outcomes = results.compare(bench)
+        joined_figure(bench, outcomes)
+    except UncertaintyError as error:
+        show_error(error)
+        _actions(bench)
+        table_controls.editor(bench)
+        return
+    _actions(bench)
+    distributions, name = results.distributions(outcomes), bench.study.data.names[-1]
+    panels.tabs(
+        {
+            "Summary": lambda: _summary(outcomes),
+            "Histogram": lambda: _histogram(outcomes, name),
+            "CDF": lambda: panels.cdf(distributions, name),
+            "Tails": lambda: panels.tails(distributions, name),
+            "Atoms": lambda: panels.atoms(distributions["utpa"], name),
+            "Threshold": lambda: panels.threshold(
+                distributions, name, bench.threshold, bench.setter("threshold")
+            ),
+            "Error against time": lambda: _race(bench),
+            "Data": lambda: table_controls.editor(bench),
+            "Export": lambda: _exports(bench, outcomes),
+        }
+    )

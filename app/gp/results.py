@@ -1,0 +1,47 @@
+"""The computations behind the Gaussian process page, cached on their plain arguments for all visitors."""
+
+import utpa_sim as ut
+from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.shared.caching import shared
+from utpa_sim.studies import Outcome, Study, error_against_time, nodes_to_judge, run_method
+
+BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
+DISTRIBUTION_BYTES = 1_000_000
+
+
+def _bytes(outcome: Outcome, study: Study, *_: object, **options: object) -> int:
+    """A result keeps its model, for the estimate of its error."""
+    samples = outcome.options["n"] if outcome.method == "monte_carlo" else 0
+    return DISTRIBUTION_BYTES + BYTES_PER_SAMPLE * samples + 8 * len(study.data) ** 2
+
+
+@shared(_bytes)
+def _truth(study: Study, nodes: int | None) -> Outcome:
+    return run_method(study, "quadrature", n=nodes)
+
+
+@shared(_bytes)
+def _outcome(study: Study, nodes: int | None, method: str, **options: int | None) -> Outcome:
+    return run_method(study, method, _truth(study, nodes).distribution, **options)
+
+
+def compare(bench: Bench) -> dict[str, Outcome]:
+    study, nodes = bench.study, nodes_to_judge(bench.study, bench.r)
+    outcomes = [
+        _truth(study, nodes),
+        _outcome(study, nodes, "utpa", r=bench.r),
+        _outcome(study, nodes, "monte_carlo", n=bench.samples(), seed=bench.seed),
+        _outcome(study, nodes, "moment_matching", n=nodes or 1024),
+    ]
+    return {outcome.method: outcome for outcome in outcomes}
+
+
+def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:
+    return {method: outcome.distribution for method, outcome in outcomes.items()}
+
+
+@shared(lambda runs, study: study.data.values.nbytes)
+def race(study: Study) -> list[tuple[str, dict[str, int], float, float]]:
+    """Method, size, seconds and error, without the distributions, which can hold a million samples."""
+    runs = error_against_time(study, _truth(study, None).distribution)
+    return [(run.method, run.options, run.seconds, run.error) for run in runs]

@@ -1,0 +1,71 @@
+"""The Images page: choose a task and an input, then look at the prediction's covariance."""
+
+from pathlib import Path
+
+import streamlit as st
+
+import lrd
+from uncertainty_lab.images import catalogue, controls, export, own_model, picker, views
+from uncertainty_lab.images import state as states
+from uncertainty_lab.images.scene import Scene, Subject, model
+from uncertainty_lab.images.state import State
+from uncertainty_lab.shared import theme
+
+
+def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:
+    """The row of pickers and any side panel. Returns what was picked, and the space for the view."""
+    is_own = state.task == catalogue.OWN
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        with st.container(width=205):
+            controls.task(state)
+        if not is_own:
+            with st.container(width=135):
+                controls.method(state)
+            task = model(state.task, state.method).task
+            with st.container(key="explorer_thumbnails"):
+                sample = picker.gallery(state, task)
+    if not is_own and state.source == "gallery":
+        return sample, st.container()
+    side, main = st.columns([1, 4.2], gap="medium")
+    with side:
+        if is_own:
+            return own_model.upload(), main
+        return (picker.drawing if state.source == "draw" else picker.upload)(state, task) or sample, main
+
+
+def show(state: State) -> None:
+    with st.container(horizontal=True, vertical_alignment="center"):
+        with st.container(gap=None, key="explorer_title"):
+            st.subheader("Which pixels would be wrong together?", anchor=False)
+            st.markdown(f"{catalogue.TASKS[state.task].summary} Its covariance says how it could be wrong.")
+        with st.popover("Settings", icon=":material/tune:", help="The rank, T and the seed."):
+            controls.settings(state)
+        take_away = st.popover(
+            "Take it away", icon=":material/download:", help="Figure, file, code and link."
+        )
+
+    subject, main = choose_subject(state)
+    if subject is None:
+        main.markdown(own_model.FORMAT_HELP)
+        take_away.caption("Upload predictions first.")
+        return
+    scene = Scene(subject, state)
+    with main:
+        with st.container(horizontal=True, horizontal_alignment="distribute"):
+            controls.view()
+            controls.part(state)
+        with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
+            lines = views.SHOW[state.view](scene)
+    if state.task != catalogue.OWN and (limits := model(state.task, state.method).card.get("limits")):
+        st.caption(f"**This model's limits.** {theme.markdown_text(limits)}")
+    with take_away:
+        export.show(scene, lines)
+
+
+st.html(Path(__file__).with_name("web") / "page.css")
+state = states.current()
+try:
+    show(state)
+except lrd.LrdError as error:
+    st.error(theme.markdown_text(error))
+states.publish(state)

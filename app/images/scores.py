@@ -1,0 +1,43 @@
+"""A distribution's leading directions and scores, as several views show them."""
+
+from torch import Tensor
+
+import lrd
+from uncertainty_lab.images.panels import number
+
+_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
+NO_DIRECTIONS = (
+    "This covariance has no directions: its rank is 0, or it is the epistemic part of a single network, or "
+    "the aleatoric part of a model that gives no factor."
+)
+
+
+def directions(gaussian: lrd.LowRankGaussian, count: int) -> tuple[Tensor, Tensor]:
+    """The (k, S) directions that have any variance, and their singular values."""
+    vectors, values = gaussian.directions(count)
+    real = values > _ROUNDING * values[:1]
+    return vectors.T[real], values[real]
+
+
+def direction_label(index: int, value: float | Tensor) -> str:
+    return f"Ψ{str(index + 1).translate(_SUBSCRIPTS)} {number(float(value))}"
+
+
+def nll(gaussian: lrd.LowRankGaussian, target: Tensor | None) -> float | None:
+    """None without a truth or a density."""
+    try:
+        return None if target is None else -float(gaussian.log_prob(target))
+    except lrd.SingularCovarianceError:
+        return None
+
+
+def entropy(gaussian: lrd.LowRankGaussian) -> float | None:
+    try:
+        return float(gaussian.entropy())
+    except lrd.SingularCovarianceError:
+        return None
+
+
+def nats(value: float | None) -> str:
+    return "–" if value is None else f"{value:,.0f} nats".replace("-", "−")

@@ -1,0 +1,13 @@
+"""The views. Each has `show(scene)`, which draws it and returns the Python lines that compute it."""
+
+from uncertainty_lab.images.views import compare, measure, overview, probe, reveal, sample, walk
+
+SHOW = {
+    "overview": overview.show,
+    "walk": walk.show,
+    "probe": probe.show,
+    "reveal": reveal.show,
+    "sample": sample.show,
+    "measure": measure.show,
+    "compare": compare.show,
+}

@@ -1,0 +1,84 @@
+"""Two distributions for one image, on shared scales."""
+
+from typing import Any
+
+import streamlit as st
+import torch
+
+import lrd
+from lrd.rendering import scale_limit
+from uncertainty_lab.images import catalogue, controls, export, panels, scores
+from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.state import bound
+from uncertainty_lab.images.views import novelty
+
+_ADVICE = {
+    "parts": "Aleatoric is what the input leaves open; epistemic is where the weight samples disagree.",
+    "methods": "Do two ways of sampling weights agree on how the image could differ?",
+    "ranks": "Truncation keeps every pixel's variance and gives up the weakest correlations.",
+}
+
+
+def show(scene: Scene) -> str:
+    state = scene.state
+    others = [m for m in controls.offered_methods()[state.task] if m != state.method]
+    kinds = [kind for kind in catalogue.COMPARISONS if others or kind != "methods"]
+    if state.compare not in kinds:
+        state.compare = kinds[0]
+    is_digit = state.task in catalogue.DIGIT_TASKS
+    areas = st.columns([1.8, 1], gap="medium") if is_digit else [st.container()]
+    with areas[0]:
+        with st.container(horizontal=True, vertical_alignment="bottom"):
+            help = " ".join(_ADVICE[kind] for kind in kinds)
+            controls.choice("Compare", kinds, "compare", help, catalogue.COMPARISONS.__getitem__)
+            variants, pair = _variants(scene, others)
+        with st.spinner("Running the other network…"):
+            gaussians = {name: scene.distribution(**variant) for name, variant in variants.items()}
+        _rows(scene, gaussians, 6 if is_digit else 9)
+        st.caption(f"{_ADVICE[state.compare]} The directions share a scale, and each sd has its own key.")
+    if is_digit:
+        with areas[1]:
+            novelty.show(scene)
+    return f"for d in ({pair}):\n    print(d.variance.sum(), d.directions(10).singular_values)"
+
+
+def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]], str]:
+    """The arguments of `Scene.distribution` for each row, and the same two in Python."""
+    state = scene.state
+    if state.compare == "parts":
+        return {part.capitalize(): {"part": part} for part in catalogue.PARTS[1:]}, "u.aleatoric, u.epistemic"
+    if state.compare == "methods":
+        if state.other_method not in others:
+            state.other_method = others[0]
+        name = catalogue.METHODS.__getitem__
+        help = "The second row's method. Choosing one runs its network."
+        st.selectbox("Against", others, format_func=name, help=help, width=170, **bound("other_method"))
+        other = export.predict_call(scene, f'lrd.load("{state.task}", method="{state.other_method}")')
+        return {
+            name(m): {"method": m} for m in (state.method, state.other_method)
+        }, f"g, {other}.{state.part}"
+    with st.container(width=240):
+        controls.rank("Against rank", "other_rank", "The second row's rank. The first's is under Settings.")
+    variants = {f"Rank {state.rank}": {}, f"Against rank {state.other_rank}": {"rank": state.other_rank}}
+    call = f"u.with_rank({scene.columns(state.other_rank)})"
+    return variants, f"g, {call}.{state.part}"
+
+
+def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -> None:
+    renderer = scene.renderer
+    leading = [scores.directions(gaussian, count) for gaussian in gaussians.values()]
+    limit = scale_limit(torch.cat([vectors for vectors, _ in leading]))
+    for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
+        figures = {
+            "total variance": panels.number(float(gaussian.variance.sum())),
+            "NLL": scores.nats(scores.nll(gaussian, scene.target)),
+            "entropy": scores.nats(scores.entropy(gaussian)),
+        }
+        known = [f"{label} {text}" for label, text in figures.items() if text != scores.nats(None)]
+        st.markdown(f"**{name}**: {', '.join(known)}")
+        shown = [
+            panels.spread("sd", renderer, gaussian.variance, scale_limit(renderer.spread(gaussian.variance)))
+        ]
+        for index, (vector, value) in enumerate(zip(*found, strict=True)):
+            shown.append(panels.direction(scores.direction_label(index, value), renderer, vector, limit))
+        panels.board(f"explorer_row_{row}", shown, count + 1)

@@ -1,0 +1,145 @@
+"""Telling the model some pixels, and conditioning on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import streamlit as st
+from plotly.colors import hex_to_rgb
+
+import lrd
+from lrd import exploring
+from lrd.exploring import Pixel
+from lrd.rendering import scale_limit
+from uncertainty_lab.images import catalogue, panels
+from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.state import edit
+
+_NAMES = ("LR+D", "Diagonal")
+_HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
+
+
+def show(scene: Scene) -> str:
+    state, task, renderer = scene.state, scene.task, scene.renderer
+    told = _told(scene)
+    before = (scene.gaussian, scene.gaussian.independent())
+    after = [exploring.reveal(gaussian, task, told) for gaussian in before]
+    full = len(told) >= catalogue.MAX_REVEALED
+    suggested = None if full else exploring.most_informative_pixel(after[0], task, list(told))
+
+    st.caption(
+        "Click a pixel to tell the model its value. With correlations the whole picture responds; in a "
+        "diagonal model only that pixel does."
+        + (f" **{catalogue.MAX_REVEALED} pixels is the limit.**" if full else "")
+    )
+    with st.container(horizontal=True, vertical_alignment="center"):
+        buttons = st.container(horizontal=True, width="content")
+        value_at = _value_controls(scene)
+
+    def add(pixels: Any) -> None:
+        for row, column in pixels:
+            pixel = scene.pixel_in((row, column))
+            known = [scene.pixel_in(entry) for entry in state.reveal]
+            if pixel and pixel not in known and len(known) < catalogue.MAX_REVEALED:
+                edit(reveal=(*state.reveal, (*pixel, *value_at(pixel))))
+
+    buttons.button(
+        "Reveal the best pixel",
+        type="primary",
+        help="The ringed pixel: the one that would remove the most variance from the whole image.",
+        disabled=suggested is None,
+        on_click=lambda: add([suggested]),
+    )
+    for label, kept, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
+        buttons.button(
+            label, help=help, disabled=not told, on_click=edit, kwargs={"reveal": state.reveal[:kept]}
+        )
+
+    limit = scale_limit(renderer.spread(scene.gaussian.variance))
+    shown = []
+    for name, gaussian in zip(_NAMES, after, strict=True):
+        shown.append(panels.prediction(f"{name}: mean", renderer, gaussian.mean))
+        shown.append(panels.spread(f"{name}: sd", renderer, gaussian.variance, limit))
+    if scene.target is not None:
+        shown.append(panels.prediction("Truth", renderer, scene.target))
+    marks = [("revealed", pixel) for pixel in told] + ([("suggested", suggested)] if suggested else [])
+    panels.board(
+        "explorer_revealer",
+        shown,
+        len(shown),
+        add,
+        action="pick",
+        scene=scene.key,
+        bounds=task.box,
+        start=suggested or task.box[::2],
+        marks=[(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
+        help=_HELP,
+        note=_progress(scene, len(told), after),
+    )
+    return _script(told)
+
+
+def _told(scene: Scene) -> dict[Pixel, Sequence[float]]:
+    """The revealed pixels' values. Those of a link that do not fit this image are dropped."""
+    told: dict[Pixel, Sequence[float]] = {}
+    usable = []
+    for entry in scene.state.reveal:
+        pixel, values = scene.pixel_in(entry), entry[2:]
+        if pixel and not values and scene.target is not None:
+            values = tuple(scene.target[exploring.pixel_entries(scene.task, pixel)].tolist())
+        if pixel and pixel not in told and len(values) == len(scene.channels):
+            told[pixel] = values
+            usable.append(entry)
+    scene.state.reveal = tuple(usable)
+    return told
+
+
+def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
+    """The controls for what a click says, and that value; no values stand for the truth."""
+    renderer, session = scene.renderer, st.session_state
+    is_colour = renderer.kind == "colour"
+    if scene.target is not None:
+        st.toggle(
+            f"Choose the {'colour' if is_colour else 'value'}",
+            key="explorer_choose",
+            help="Tell the model something of your choice instead of the truth.",
+        )
+        if not session["explorer_choose"]:
+            return lambda pixel: ()
+    if not is_colour:
+        keys = [f"explorer_value_{name}" for name in scene.channels]
+        for name, key in zip(scene.channels, keys, strict=True):
+            help, most = "What the next click tells the model.", catalogue.MAX_VALUE
+            st.number_input(name, -most, most, min(renderer.high, most), 0.1, key=key, help=help, width=150)
+        return lambda pixel: [session[key] for key in keys]
+
+    help = "What the next click tells the model. Where it has seen the grey, that brightness is kept."
+    st.color_picker("Colour", "#3B6FE0", key="explorer_colour", help=help)
+
+    def colour(pixel: Pixel) -> list[float]:
+        chosen = [part / 255 for part in hex_to_rgb(session["explorer_colour"])]
+        if scene.task.kind == "colorization" and scene.subject.input is not None:
+            return exploring.with_brightness(chosen, scene.subject.input[0][pixel]).tolist()
+        return [renderer.low + part * (renderer.high - renderer.low) for part in chosen]
+
+    return colour
+
+
+def _progress(scene: Scene, count: int, after: Sequence[lrd.LowRankGaussian]) -> str:
+    total = float(scene.gaussian.variance.sum())
+    if not count or not total:
+        return ""
+    left = [f"{float(gaussian.variance.sum()) / total:.1%}" for gaussian in after]
+    text = f"{count} revealed. Variance left: {left[0]} (diagonal: {left[1]})."
+    if scene.target is not None:
+        errors = [panels.number(exploring.rms_error(gaussian, scene.target)) for gaussian in after]
+        text += f" RMS error: {errors[0]} (diagonal: {errors[1]})."
+    return text
+
+
+def _script(told: dict[Pixel, Sequence[float]]) -> str:
+    values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in told[p])}]," for p in told)
+    return (
+        f"told = {{{values}{chr(10) if told else ''}}}\n"
+        "after = exploring.reveal(g, task, told)\n"
+        "print(task.to_image(after.mean), exploring.most_informative_pixel(after, task, list(told)))"
+    )

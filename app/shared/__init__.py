@@ -1,0 +1,1 @@
+"""What the pages share: the theme, caching and state in the URL."""

@@ -1,0 +1,41 @@
+"""What surrounds both workbench pages: their style, the engine's start, and messages."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import streamlit as st
+
+from uncertainty_lab.shared.theme import markdown_text
+from utpa_sim import UncertaintyError, warm_up
+
+
+def show_error(error: UncertaintyError) -> None:
+    st.error(markdown_text(error), icon=":material/error:")
+    if pointer := getattr(error, "pointer", ""):
+        st.code(pointer, language=None)
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Show the libraries' refusals as a message, and carry on with the rest of the page."""
+    try:
+        yield
+    except UncertaintyError as error:
+        show_error(error)
+
+
+def show_notices(notices: Sequence[str]) -> None:
+    if notices:
+        st.info("  \n".join(map(markdown_text, notices)), icon=":material/info:")
+
+
+@st.cache_resource(
+    max_entries=1, show_spinner="Starting the engine. After an install, this takes half a minute."
+)
+def start_engine() -> None:
+    warm_up()
+
+
+def tighten_page() -> None:
+    st.html(Path(__file__).with_name("page.css"))

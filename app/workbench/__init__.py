@@ -1,1 +1,0 @@
-"""What the Gaussian process and calculator pages are made of."""

@@ -1,0 +1,107 @@
+"""Forecast a series many steps ahead from its own past, and score the forecast on values held out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+import utpa_sim as ut
+from utpa_sim import gp
+from utpa_sim.formula.script import script
+from utpa_sim.studies.compare import timed
+from utpa_sim.studies.study import Observations, Study
+
+_TRAINING_SHARE = 0.7
+_MAX_TRAINING_ROWS = 250
+_MIN_LENGTH = 30
+
+
+def mackey_glass(length: int = 360, every: int = 4, noise_sd: float = 0.01) -> NDArray[np.float64]:
+    """Noisy readings of the chaotic dx/dt = 0.2 x(t − 17) / (1 + x(t − 17)¹⁰) − 0.1 x(t)."""
+    per_unit, settling = 10, 300
+    delay = 17 * per_unit
+    x = [1.2] * (delay + 1)
+    for _ in range((settling + length * every) * per_unit):
+        past = (x[-delay - 1] + x[-delay]) / 2
+        x.append(x[-1] + (0.2 * past / (1 + past**10) - 0.1 * x[-1]) / (per_unit + 0.05))  # Trapezoidal rule.
+    readings = np.array(x[:: every * per_unit][-length:])
+    return readings + noise_sd * np.random.default_rng(0).standard_normal(length)
+
+
+class Fan(NamedTuple):
+    """A forecast's distributions, step by step, and the values that really came."""
+
+    distributions: list[ut.Distribution]
+    truth: NDArray[np.float64]
+    seconds: float
+
+    def quantiles(self, probabilities: ArrayLike) -> NDArray[np.float64]:
+        """One row for each probability."""
+        return np.array([each.ppf(probabilities) for each in self.distributions]).T
+
+    def coverage(self, level: float = 0.95) -> float:
+        """The share of the true values that fell inside the central interval."""
+        low, high = self.quantiles([(1 - level) / 2, (1 + level) / 2])[:, : len(self.truth)]
+        return float(np.mean((low <= self.truth) & (self.truth <= high)))
+
+    def score(self) -> float:
+        """The mean CRPS, in the series' units: lower is better, and over- and underconfidence both cost."""
+        levels = (np.arange(200)[:, None] + 0.5) / 200
+        miss = self.truth - self.quantiles(levels[:, 0])[:, : len(self.truth)]
+        return float(2 * np.mean(miss * (levels - (miss < 0))))
+
+
+@dataclass(frozen=True)
+class Backtest:
+    """A GP from the last `lags` values to the next, which has seen only the values before `held_out`."""
+
+    series: Observations  # Time, then value, in order of time.
+    study: Study
+    held_out: int
+
+    @classmethod
+    def fit(
+        cls, series: Observations, lags: int, progress: Callable[[float], object] | None = None
+    ) -> "Backtest":
+        if len(series) < max(_MIN_LENGTH, 4 * lags):
+            needed = max(_MIN_LENGTH, 4 * lags)
+            raise ut.UncertaintyError(f"This forecast needs {needed} values; the series has {len(series)}.")
+        series = Observations(series.names, series.values[np.argsort(series.inputs[:, 0], kind="stable")])
+        if (np.diff(series.inputs[:, 0]) == 0).any():
+            raise ut.UncertaintyError("A time occurs twice: a series has one value for each time.")
+        held_out = int(_TRAINING_SHARE * len(series))
+        rows = np.column_stack(gp.lagged(series.targets[:held_out], lags))[-_MAX_TRAINING_ROWS:]
+        data = Observations([*(f"lag {lag}" for lag in range(lags, 0, -1)), "next"], rows)
+        return cls(series, Study.suited_to(data).optimized(progress), held_out)
+
+    def uneven_steps(self) -> int:
+        """How many time steps are more than 15 % off the usual one. The model takes them all as equal."""
+        gaps = np.diff(self.series.inputs[:, 0])
+        return int(np.sum(np.abs(gaps / np.median(gaps) - 1) > 0.15))
+
+    def times(self, start: int, steps: int) -> NDArray[np.float64]:
+        """The times of a forecast, continued at the usual spacing past the series' end."""
+        known = self.series.inputs[:, 0]
+        future = known[-1] + np.median(np.diff(known)) * np.arange(1, steps + 1)
+        return np.concatenate([known[start:], future])[:steps]
+
+    def _history(self, start: int) -> NDArray[np.float64]:
+        if not self.held_out <= start <= len(self.series):
+            raise ut.UncertaintyError(
+                f"A forecast starts at a row from {self.held_out} to {len(self.series)}."
+            )
+        return self.series.targets[start - len(self.study.inputs) : start]
+
+    def forecast(self, start: int, steps: int, method: str = "utpa", **options: Any) -> Fan:
+        """`start` is the first row to be predicted; `method` and `options` are those of `gp.forecast`."""
+        model, history = self.study.model, self._history(start)
+        distributions, seconds = timed(lambda: gp.forecast(model, history, steps, method, **options))
+        return Fan(distributions, self.series.targets[start : start + steps], seconds)
+
+    def script(self, start: int, steps: int, r: int | None = None) -> str:
+        """A Python program that makes the same forecast, and prints its last step."""
+        lines = [*self.study.model_lines(), "", f"history = {self._history(start).tolist()}"]
+        lines.append(f'steps = gp.forecast(model, history, {steps}, "utpa", r={r})')
+        return script(lines, "steps[-1]", 0.95)
