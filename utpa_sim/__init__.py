@@ -1,18 +1,11 @@
 """Deterministic, correlation-aware arithmetic on whole probability distributions."""
 
 from utpa_sim import gp
+from utpa_sim.analysis.dependence import correlation, covariance
+from utpa_sim.analysis.evaluation import evaluate, monte_carlo, sample, sobol, wasserstein
+from utpa_sim.analysis.probabilities import probability
 from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
 from utpa_sim.arithmetic.functions import apply, array, independent_copy
-from utpa_sim.arithmetic.queries import (
-    correlation,
-    covariance,
-    evaluate,
-    monte_carlo,
-    probability,
-    sample,
-    sobol,
-    wasserstein,
-)
 from utpa_sim.arithmetic.sources import (
     arcsine,
     constant,

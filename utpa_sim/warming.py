@@ -1,7 +1,7 @@
 """Moves the one-off costs out of the first real call."""
 
 from utpa_sim import gp
-from utpa_sim.arithmetic.queries import evaluate, wasserstein
+from utpa_sim.analysis.evaluation import evaluate, wasserstein
 from utpa_sim.arithmetic.sources import lognormal, normal
 
 

@@ -1,1 +1,1 @@
-"""Uncertain values: their sources, their arithmetic and the questions one can ask of them."""
+"""Uncertain values: their sources, and NumPy's arithmetic on them."""

@@ -1,0 +1,1 @@
+"""Questions asked of an expression: its distribution, probabilities, dependence and sensitivity."""
