@@ -6,8 +6,8 @@ import numpy as np
 
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.distributions.distance import table_distance
-from utpa_sim.distributions.distribution import Distribution, table_of
+from utpa_sim.distributions.distance import w1_distance
+from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import Node
 from utpa_sim.errors import UncertaintyError
@@ -64,5 +64,5 @@ def sample(value: Any, n: int, seed: Any = 0, *, method: str = "monte_carlo") ->
 
 def wasserstein(first: Any, second: Any) -> float:
     """The exact W1 distance. Each side is a Distribution, an Uncertain, a SciPy distribution or samples."""
-    tables = [table_of(evaluate(side) if isinstance(side, Uncertain) else side) for side in (first, second)]
-    return table_distance(*tables)
+    laws = [law_of(evaluate(side) if isinstance(side, Uncertain) else side) for side in (first, second)]
+    return w1_distance(*laws)

@@ -23,7 +23,7 @@ def normal_moments(scalars: list[Term]) -> tuple[Floats, Floats] | None:
         return forms[term] if isinstance(term, Node) else term * basis[0]
 
     for k, leaf in enumerate(leaves, 1):
-        if not isinstance(leaf, Source) or leaf.table is not laws.normal():
+        if not isinstance(leaf, Source) or leaf.law is not laws.normal():
             return None
         forms[leaf] = leaf.loc * basis[0] + leaf.scale * basis[k]
     for node in operations:

@@ -13,8 +13,8 @@ from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
-from utpa_sim.distributions.distribution import Distribution, table_of
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.distribution import Distribution, law_of
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import finite_array, finite_number, shares
@@ -23,7 +23,7 @@ Size = int | tuple[int, ...] | None
 _NUMBER = (float, int)
 
 
-def _placed(table: Table, loc: Term, scale: Term, names: str) -> Term:
+def _placed(law: Law, loc: Term, scale: Term, names: str) -> Term:
     """loc + scale · X, for scalar terms."""
     if isinstance(loc, float) and not math.isfinite(loc):
         raise UncertaintyError(f"the parameters must be finite, not {loc}")
@@ -33,12 +33,12 @@ def _placed(table: Table, loc: Term, scale: Term, names: str) -> Term:
         if scale == 0:
             return loc
         if isinstance(loc, float):
-            return Source(table, loc, scale)
-        spread: Term = Source(table, 0.0, scale)
+            return Source(law, loc, scale)
+        spread: Term = Source(law, 0.0, scale)
     else:
         # Where an uncertain scale is negative there is no such distribution.
         valid = Node(lambda s: np.where(s < 0, np.nan, s), (scale,), CURVED)
-        spread = Node(np.multiply, (valid, Source(table)), LINEAR)
+        spread = Node(np.multiply, (valid, Source(law)), LINEAR)
     return terms.elementwise(np.add, (loc, spread), LINEAR)
 
 
@@ -53,8 +53,8 @@ def _source(build: Callable[..., Term], parameters: tuple[Any, ...], size: Size)
     return Uncertain(terms.each(build, scalars) if any(map(terms.shape_of, scalars)) else build(*scalars))
 
 
-def _between(table: Table, low: Term, high: Term) -> Term:
-    return _placed(table, low, terms.elementwise(np.subtract, (high, low), LINEAR), "high − low")
+def _between(law: Law, low: Term, high: Term) -> Term:
+    return _placed(law, low, terms.elementwise(np.subtract, (high, low), LINEAR), "high − low")
 
 
 def _positive(name: str, value: Term) -> float:
@@ -142,7 +142,7 @@ def from_distribution(distribution: Distribution) -> Uncertain:
     """A result as a new source, independent of the inputs that it came from."""
     if not isinstance(distribution, Distribution):
         raise UncertaintyError(f"expected a Distribution, not {type(distribution).__name__}")
-    return Uncertain(Source(table_of(distribution)))
+    return Uncertain(Source(law_of(distribution)))
 
 
 def from_ux(text: str) -> Uncertain:
@@ -175,7 +175,7 @@ def mixture(parts: Any, weights: Any = None) -> Uncertain:
         raise UncertaintyError("a mixture needs at least one part")
     chances = shares(weights, len(values))
     values = [value for value, chance in zip(values, chances, strict=True) if chance > 0]
-    choice = Source(Table.of_points(np.arange(len(values), dtype=float), chances[chances > 0]))
+    choice = Source(Law.of_points(np.arange(len(values), dtype=float), chances[chances > 0]))
 
     def build(*scalars: Term) -> Term:
         return Node(_pick, (choice, *map(terms.as_node, scalars)), MIXTURE, cost=4.0 * len(scalars))

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source
 from utpa_sim.errors import TooLargeError, UncertaintyError
 
 Term = Any
 MOST_ENTRIES = 2**20
-_ZERO = Table.of_points(np.zeros(1))
+_ZERO = Law.of_points(np.zeros(1))
 
 
 def shape_of(term: Term) -> tuple[int, ...]:

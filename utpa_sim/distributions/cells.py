@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.ttr import split
 from utpa_sim.support import Floats, compiled
 
@@ -25,40 +25,40 @@ class Cells(NamedTuple):
     is_discrete: bool
 
 
-def quantise(table: Table, size: int) -> Cells:
+def quantise(law: Law, size: int) -> Cells:
     """About `size` cells: those of the TTR, with the outermost split further so that the tails survive."""
-    cells = table.quantised.get(size)
+    cells = law.quantised.get(size)
     if cells is None:
-        cells = table.quantised[size] = _quantise(table, size)
+        cells = law.quantised[size] = _quantise(law, size)
         cells.positions.setflags(write=False)  # users' functions see them
     return cells
 
 
-def exact_cells(table: Table) -> Cells:
-    """The point masses of a discrete table, all of them."""
-    positions, masses = table.points()
-    if table.undefined:
+def exact_cells(law: Law) -> Cells:
+    """The point masses of a discrete law, all of them."""
+    positions, masses = law.points()
+    if law.undefined:
         positions = np.append(positions, np.nan)
-        masses = np.append(masses * (1 - table.undefined), table.undefined)
+        masses = np.append(masses * (1 - law.undefined), law.undefined)
     return Cells(positions, masses, np.zeros(len(masses)), np.zeros((3, len(masses))), True)
 
 
-def _quantise(table: Table, size: int) -> Cells:
-    apart = table.is_point
+def _quantise(law: Law, size: int) -> Cells:
+    apart = law.is_point
     if np.count_nonzero(apart) > size:
-        apart = apart & (table.masses > 1 / size)
-    elif table.is_discrete:
-        return exact_cells(table)
-    rest = np.where(apart, 0.0, table.masses)
+        apart = apart & (law.masses > 1 / size)
+    elif law.is_discrete:
+        return exact_cells(law)
+    rest = np.where(apart, 0.0, law.masses)
     ratio, lightest = min(1.0, 256 / size), max(size**-3.0, 1e-14)
     if size < 64:  # a sketch has no use for the far tails
         ratio, lightest = 2.0, min(8 * lightest, 0.02)
-    rows = split(table.knots, rest, size, finer=(4 / size, ratio, lightest))
+    rows = split(law.knots, rest, size, finer=(4 / size, ratio, lightest))
     if apart.any():
-        points = table.knots[:-1][apart]
-        rows = np.hstack([rows, [points, table.masses[apart], np.zeros(len(points)), points, points]])
+        points = law.knots[:-1][apart]
+        rows = np.hstack([rows, [points, law.masses[apart], np.zeros(len(points)), points, points]])
         rows = rows[:, np.argsort(rows[0], kind="stable")]
-    axis = _lay_out(np.ascontiguousarray(rows), table.mean, table.variance, table.undefined)
+    axis = _lay_out(np.ascontiguousarray(rows), law.mean, law.variance, law.undefined)
     return Cells(axis[0], axis[1], axis[2], axis[3:], False)
 
 

@@ -1,10 +1,10 @@
-"""A table's density, and its peaks."""
+"""A law's density, and its peaks."""
 
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats
 
 _CAP = 0.97  # a peak's cap is the part above this share of its height
@@ -41,21 +41,21 @@ def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: b
 
 
 @np.errstate(over="ignore", divide="ignore")
-def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
+def density_curve(law: Law, resolution: int) -> tuple[Floats, Floats]:
     """The corners of a piecewise-linear density with about `resolution` pieces.
 
     Point masses are left out, unless there is nothing else: then this is a histogram of them.
     """
-    if table.is_discrete:
-        points, masses = table.points()
+    if law.is_discrete:
+        points, masses = law.points()
         if len(points) == 1:
             return points, np.zeros(1)
         middles = points[:-1] + np.diff(points) / 2
         knots = np.concatenate(([2 * points[0] - middles[0]], middles, [2 * points[-1] - middles[-1]]))
         resolution = min(resolution, max(32, round(2 * len(points) ** (1 / 3))))
     else:
-        knots, masses = table.knots, np.where(table.is_point, 0.0, table.masses)
-    chosen = _piece_edges(knots, masses, resolution, follow_tails=not table.is_discrete)
+        knots, masses = law.knots, np.where(law.is_point, 0.0, law.masses)
+    chosen = _piece_edges(knots, masses, resolution, follow_tails=not law.is_discrete)
     edges = knots[chosen]
     widths = np.diff(edges)
     heights = np.add.reduceat(masses, chosen[:-1]) / widths
@@ -64,33 +64,33 @@ def density_curve(table: Table, resolution: int) -> tuple[Floats, Floats]:
     tilt = np.zeros(len(widths))
     if len(slopes) > 1:
         left, right = np.append(slopes[1], slopes), np.append(slopes, slopes[-2])
-        # A piece far heavier than was asked for is one flat segment of the table, such as a uniform.
+        # A piece far heavier than was asked for is one flat segment of the law, such as a uniform.
         agree = (np.sign(left) * np.sign(right) > 0) & (heights * widths < 8 * masses.sum() / resolution)
         tilt[agree] = widths[agree] / (1 / left[agree] + 1 / right[agree])
     tilt = np.clip(tilt, -heights, heights)
     return np.repeat(edges, 2)[1:-1], np.column_stack((heights - tilt, heights + tilt)).ravel()
 
 
-def _is_lattice(table: Table) -> bool:
+def _is_lattice(law: Law) -> bool:
     """Whether the point masses are values in their own right, rather than samples of something smooth."""
-    masses = table.points()[1]
-    return table.is_discrete and (len(masses) <= 16 or masses.max() > max(4 * masses.min(), 1e-3))
+    masses = law.points()[1]
+    return law.is_discrete and (len(masses) <= 16 or masses.max() > max(4 * masses.min(), 1e-3))
 
 
-def modes(table: Table, resolution: int, prominence: float) -> Floats:
+def modes(law: Law, resolution: int, prominence: float) -> Floats:
     """Peaks that rise above their surroundings by `prominence` of their own height, and point masses."""
-    points, masses = table.points()
-    if _is_lattice(table):
+    points, masses = law.points()
+    if _is_lattice(law):
         peaks = _peaks(masses, masses, prominence, 0.0)
         return np.concatenate([points[a:b][masses[a:b] >= masses[k] * (1 - 1e-9)] for k, a, b in peaks])
-    found = [] if table.is_discrete else points[masses > 1e-3].tolist()
-    if not table.is_discrete and masses.sum() > 1 - 1e-3 and found:
+    found = [] if law.is_discrete else points[masses > 1e-3].tolist()
+    if not law.is_discrete and masses.sum() > 1 - 1e-3 and found:
         return np.array(found)
-    corners, values = density_curve(table, min(resolution, 192))
+    corners, values = density_curve(law, min(resolution, 192))
     lows, highs, heights = corners[::2], corners[1::2], (values[::2] + values[1::2]) / 2
     weights = heights * (highs - lows)
     for k, first, last in _peaks(
-        heights, weights, prominence, 3 / len(masses) ** 0.5 if table.is_discrete else 0.0
+        heights, weights, prominence, 3 / len(masses) ** 0.5 if law.is_discrete else 0.0
     ):
         # The centre of the peak's cap is steadier than its highest piece, unless it is against a wall.
         walls = first == 0 or heights[first - 1] == 0, last == len(heights) or heights[last] == 0
@@ -101,7 +101,7 @@ def modes(table: Table, resolution: int, prominence: float) -> Floats:
         found.append(np.dot(cap, (lows + highs)[first:last]) / (2 * cap.sum()))
     found.sort()
     return np.array(found)[
-        np.append(True, np.diff(found) > 1e-3 * (table.ppf(0.9) - table.ppf(0.1)) * (len(points) > 0))
+        np.append(True, np.diff(found) > 1e-3 * (law.ppf(0.9) - law.ppf(0.1)) * (len(points) > 0))
     ]
 
 

@@ -1,6 +1,6 @@
-"""The exact Wasserstein-1 distance between two tables."""
+"""The exact Wasserstein-1 distance between two laws."""
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats, compiled
 
 
@@ -29,6 +29,6 @@ def _area(knots: Floats, below: Floats, other_knots: Floats, other_below: Floats
     return total
 
 
-def table_distance(first: Table, second: Table) -> float:
+def w1_distance(first: Law, second: Law) -> float:
     """∫ |F − G| dt. Between the knots of both, the difference is a straight line."""
     return _area(first.knots, first.below, second.knots, second.below)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions import density, laws, shape, ttr, ux
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
@@ -24,19 +24,19 @@ class Distribution:
 
     def __init__(
         self,
-        table: Table,
+        law: Law,
         method: str,
         r: int = DEFAULT_R,
         resolution: int = 1024,
-        estimate_error: Callable[[Table], float] | None = None,
+        estimate_error: Callable[[Law], float] | None = None,
     ) -> None:
-        self._table = table
+        self._law = law
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
         self.method = method
         self.r = r
-        self.undefined = table.undefined
+        self.undefined = law.undefined
 
     @classmethod
     def from_samples(cls, values: Any, weights: Any = None) -> "Distribution":
@@ -45,7 +45,7 @@ class Distribution:
         if array.size == 0 or array.size != max(array.shape, default=1):
             raise UncertaintyError(f"expected one non-empty column of samples, got shape {array.shape}")
         masses = None if weights is None else shares(weights, array.size)
-        return cls(Table.of_points(array.ravel(), masses), f"{array.size:,} given values")
+        return cls(Law.of_points(array.ravel(), masses), f"{array.size:,} given values")
 
     @classmethod
     def from_ux(cls, text: str) -> "Distribution":
@@ -53,8 +53,8 @@ class Distribution:
         defined = np.isfinite(positions)
         if not masses[defined].any():
             raise UncertaintyError("the Ux string has no atom at a finite position")
-        table = Table.of_points(positions[defined], masses[defined], float(masses[~defined].sum()))
-        return cls(table, "a Ux string", r=min(1 << len(positions).bit_length(), 8192))
+        law = Law.of_points(positions[defined], masses[defined], float(masses[~defined].sum()))
+        return cls(law, "a Ux string", r=min(1 << len(positions).bit_length(), 8192))
 
     def to_ux(self) -> str:
         """The atoms as a Ux string. An undefined share is written as an atom at NaN."""
@@ -65,12 +65,12 @@ class Distribution:
 
     @cached_property
     def _tail_index(self) -> float:
-        return shape.tail_index(self._table)
+        return shape.tail_index(self._law)
 
     def _quantised(self) -> Floats:
         if self._atoms is None:
-            has_no_mean = self._table.reach > shape.LIGHT_REACH and self._tail_index < 1.02
-            atoms = ttr.atoms(self._table, self.r, by_median=has_no_mean)
+            has_no_mean = self._law.range_in_sds > shape.LIGHT_RANGE and self._tail_index < 1.02
+            atoms = ttr.atoms(self._law, self.r, by_median=has_no_mean)
             atoms.setflags(write=False)
             self._atoms = atoms
         return self._atoms
@@ -86,20 +86,20 @@ class Distribution:
 
     @property
     def is_discrete(self) -> bool:
-        return self._table.is_discrete
+        return self._law.is_discrete
 
     @cached_property
     def error(self) -> float:
         """An estimate of the W1 distance from the true distribution, computed when first read."""
-        return 0.0 if self._estimate_error is None else self._estimate_error(self._table)
+        return 0.0 if self._estimate_error is None else self._estimate_error(self._law)
 
     def mean(self) -> float:
         """NaN where the tails are too heavy for a mean, as the Cauchy's are."""
-        return math.nan if self._tail_index < 1.02 else self._table.mean
+        return math.nan if self._tail_index < 1.02 else self._law.mean
 
     def var(self) -> float:
         """Includes the variance inside the atoms' cells. Infinite where the tails are too heavy."""
-        return math.inf if self._tail_index < 2.02 else self._table.variance
+        return math.inf if self._tail_index < 2.02 else self._law.variance
 
     def std(self) -> float:
         return math.sqrt(self.var())
@@ -118,35 +118,35 @@ class Distribution:
     def _moment(self, order: int, centre: float, unit: float) -> float:
         if unit == 0 or self._tail_index < order + 0.02:
             return math.nan
-        knots = (self._table.knots - centre) / unit
+        knots = (self._law.knots - centre) / unit
         over_segment = sum(knots[:-1] ** k * knots[1:] ** (order - k) for k in range(order + 1))
-        return float(np.sum(self._table.masses * over_segment)) / (order + 1)
+        return float(np.sum(self._law.masses * over_segment)) / (order + 1)
 
     def cdf(self, t: Any) -> Any:
-        return _at(t, self._table.cdf)
+        return _at(t, self._law.cdf)
 
     def sf(self, t: Any) -> Any:
         """P(X > t)."""
-        return _at(t, self._table.sf)
+        return _at(t, self._law.sf)
 
     def pmf(self, t: Any) -> Any:
         """P(X = t)."""
-        return _at(t, self._table.pmf)
+        return _at(t, self._law.pmf)
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        return density.density_curve(self._table, self._resolution)
+        return density.density_curve(self._law, self._resolution)
 
     def pdf(self, t: Any) -> Any:
         """The density of the continuous part; for samples and discrete values, a histogram's."""
         return _at(t, lambda points: np.interp(points, *self._density, left=0.0, right=0.0))
 
     def ppf(self, q: Any) -> Any:
-        return self._table.ppf(_probabilities("q", q))[()]
+        return self._law.ppf(_probabilities("q", q))[()]
 
     def isf(self, q: Any) -> Any:
         q = _probabilities("q", q)
-        return (self._table.ppf(1 - q) if self.is_discrete else -self._table.mirror.ppf(q))[()]
+        return (self._law.ppf(1 - q) if self.is_discrete else -self._law.mirror.ppf(q))[()]
 
     def median(self) -> float:
         return float(self.ppf(0.5))
@@ -161,7 +161,7 @@ class Distribution:
         return float(self.ppf(outside)), float(self.ppf(1 - outside))
 
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        return shape.shortest_interval(self._table, _confidence(confidence))
+        return shape.shortest_interval(self._law, _confidence(confidence))
 
     def modes(self, prominence: float | None = None) -> Floats:
         """The peaks and point masses, in increasing order.
@@ -171,7 +171,7 @@ class Distribution:
         if prominence is None:
             is_fine = self._resolution >= 256 and not self.is_discrete
             prominence = 0.01 if is_fine else 0.1
-        return density.modes(self._table, self._resolution, finite_number("prominence", prominence))
+        return density.modes(self._law, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
         """Densities and edges, from the CDF. The default range leaves out 0.05 % on each side."""
@@ -183,14 +183,14 @@ class Distribution:
             edges = np.linspace(low - pad, high + pad, whole_number("bins", bins, 1, 10**7) + 1)
         if edges.ndim != 1 or len(edges) < 2 or (np.diff(edges) <= 0).any():
             raise UncertaintyError("the histogram's edges must increase")
-        below = np.append(self._table.cdf(edges[:-1], strict=True), self._table.cdf(edges[-1]))
+        below = np.append(self._law.cdf(edges[:-1], strict=True), self._law.cdf(edges[-1]))
         return np.diff(below) / np.diff(edges), edges
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
         """Random draws. `random_state` is a seed or a NumPy generator."""
         lengths = [whole_number("size", n, 0, 10**8) for n in np.ravel([] if size is None else size)]
         whole_number("size", math.prod(lengths), 0, 10**8)
-        return self._table.ppf(generator(random_state).random(lengths))[()]
+        return self._law.ppf(generator(random_state).random(lengths))[()]
 
     def __getstate__(self) -> dict[str, Any]:
         """For sending to another process, which cannot take the expression behind the error estimate."""
@@ -224,8 +224,8 @@ def _confidence(value: Any) -> float:
     return float(_probabilities("confidence", finite_number("confidence", value)))
 
 
-def table_of(value: Any) -> Table:
-    """The table of a Distribution, of a SciPy distribution or of samples."""
+def law_of(value: Any) -> Law:
+    """The law of a Distribution, of a SciPy distribution or of samples."""
     if isinstance(value, Distribution):
-        return value._table
-    return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._table
+        return value._law
+    return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._law

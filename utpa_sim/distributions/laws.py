@@ -1,4 +1,4 @@
-"""Tables of the standard distributions, and of any SciPy distribution."""
+"""Laws of the standard distributions, and of any SciPy distribution."""
 
 import math
 import threading
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from utpa_sim.distributions.table import Table, blend
+from utpa_sim.distributions.piecewise import Law, blend
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.support import Floats
 
@@ -20,7 +20,7 @@ _silencing = threading.RLock()  # the warning filters are global, so two threads
 _SLOW_QUANTILES = {"rv_generic", "rv_continuous", "ksone_gen", "kstwo_gen"}
 
 
-def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Table:
+def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Law:
     """Knots at even steps of the normal score, out to a tail of 1e-17 on each side."""
     tail = special.ndtr(np.linspace(-8.5, 0, half + 1))
     steps = np.diff(tail, prepend=0.0)[1:]
@@ -35,51 +35,51 @@ def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None
     return _continuous(np.maximum.accumulate(knots), masses, moments)
 
 
-def _continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | None) -> Table:
+def _continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | None) -> Law:
     """Knots that round to the same number are no point mass, unless real probability sits there."""
     distinct = np.flatnonzero(np.diff(knots) > 0)
     if masses.sum() - masses[distinct].sum() > 1e-3:
-        return blend([Table(knots, masses / masses.sum(), moments)], [1.0])
+        return blend([Law(knots, masses / masses.sum(), moments)], [1.0])
     merged = np.add.reduceat(masses, np.append(0, distinct[1:]))
-    return Table(np.append(knots[distinct], knots[-1]), merged / merged.sum(), moments)
+    return Law(np.append(knots[distinct], knots[-1]), merged / merged.sum(), moments)
 
 
-def _symmetric(ppf: Curve, variance: float, half: int = 4096) -> Table:
+def _symmetric(ppf: Curve, variance: float, half: int = 4096) -> Law:
     return _tabulate(ppf, lambda q: -ppf(q), (0.0, variance) if variance < math.inf else None, half)
 
 
 @cache
-def normal() -> Table:
+def normal() -> Law:
     return _symmetric(special.ndtri, 1.0, half=16384)
 
 
 @cache
-def uniform() -> Table:
-    return Table(np.array([0.0, 1.0]), np.ones(1))
+def uniform() -> Law:
+    return Law(np.array([0.0, 1.0]), np.ones(1))
 
 
 @cache
-def laplace() -> Table:
+def laplace() -> Law:
     return _symmetric(lambda q: np.log(2 * q), 2.0)
 
 
 @cache
-def exponential() -> Table:
+def exponential() -> Law:
     return _tabulate(lambda q: -np.log1p(-q), lambda q: -np.log(q), (1.0, 1.0))
 
 
 @cache
-def arcsine() -> Table:
+def arcsine() -> Law:
     return _tabulate(lambda q: np.sin(np.pi / 2 * q) ** 2, lambda q: np.cos(np.pi / 2 * q) ** 2, (0.5, 0.125))
 
 
 @lru_cache(maxsize=16)
-def student_t(df: float) -> Table:
+def student_t(df: float) -> Law:
     return _symmetric(lambda q: special.stdtrit(df, q), df / (df - 2) if df > 2 else math.inf)
 
 
 @lru_cache(maxsize=16)
-def lognormal(sigma: float) -> Table:
+def lognormal(sigma: float) -> Law:
     moments = (math.exp(sigma**2 / 2), math.expm1(sigma**2) * math.exp(sigma**2))
     return _tabulate(
         lambda q: np.exp(sigma * special.ndtri(q)), lambda q: np.exp(-sigma * special.ndtri(q)), moments
@@ -87,7 +87,7 @@ def lognormal(sigma: float) -> Table:
 
 
 @lru_cache(maxsize=16)
-def triangular(peak: float) -> Table:
+def triangular(peak: float) -> Law:
     """On 0 to 1."""
 
     def ppf(q: Floats, peak: float) -> Floats:
@@ -101,7 +101,7 @@ def is_scipy(value: Any) -> bool:
     return hasattr(value, "cdf") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
 
 
-def of_scipy(frozen: Any) -> Table:
+def of_scipy(frozen: Any) -> Law:
     """A frozen distribution such as `stats.gamma(2)`, or a new-style one such as `stats.Normal()`."""
     if not is_scipy(frozen) or isinstance(frozen, type):
         raise UncertaintyError(f"expected a SciPy distribution of one variable, not {frozen!r:.60}")
@@ -119,7 +119,7 @@ def of_scipy(frozen: Any) -> Table:
         if not np.isfinite(median):
             raise UncertaintyError("the SciPy distribution's parameters are not valid")
         if hasattr(family, "xk"):
-            return Table.of_points(family.xk + float(frozen.support()[0] - family.xk[0]), family.pk)
+            return Law.of_points(family.xk + float(frozen.support()[0] - family.xk[0]), family.pk)
         if hasattr(frozen, "pmf") and frozen.pmf(median) > 0:
             return _lattice(frozen, float(median))
         if getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES:
@@ -127,7 +127,7 @@ def of_scipy(frozen: Any) -> Table:
         return _tabulate(ppf, isf)
 
 
-def _lattice(frozen: Any, median: float) -> Table:
+def _lattice(frozen: Any, median: float) -> Law:
     """A discrete distribution on unit steps. The window doubles until the mass outside is negligible."""
     low, high = (float(end) for end in frozen.support())
     reach = 64
@@ -141,10 +141,10 @@ def _lattice(frozen: Any, median: float) -> Table:
         reach *= 2
     if outside > 1e-5:
         raise TooLargeError(f"the discrete distribution spreads over more than {_MOST_POINTS:,} values")
-    return Table.of_points(points, np.where(masses > 1e-18, masses, 0.0))
+    return Law.of_points(points, np.where(masses > 1e-18, masses, 0.0))
 
 
-def _from_cdf(frozen: Any) -> Table:
+def _from_cdf(frozen: Any) -> Law:
     """Where SciPy finds each quantile by a slow search, take a few and fill in with the CDF."""
     coarse = []
     for q in special.ndtr(np.linspace(-5.5, 5.5, 45)):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats, compiled
 
 _DEEPEST = 120
@@ -114,8 +114,8 @@ def split(
     ]
 
 
-def atoms(table: Table, r: int, by_median: bool = False) -> Floats:
+def atoms(law: Law, r: int, by_median: bool = False) -> Floats:
     """Rows of at most r positions and masses. A discrete distribution that fits is kept as it is."""
-    if table.is_discrete and table.is_point.sum() <= r:
-        return np.array(table.points())
-    return split(table.knots, table.masses, r, by_median)
+    if law.is_discrete and law.is_point.sum() <= r:
+        return np.array(law.points())
+    return split(law.knots, law.masses, r, by_median)

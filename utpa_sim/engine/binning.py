@@ -1,4 +1,4 @@
-"""Collects intervals of mass into the bins of a table, without sorting them."""
+"""Collects intervals of mass into the bins of a law, without sorting them."""
 
 import math
 

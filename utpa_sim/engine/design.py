@@ -49,10 +49,10 @@ def _look_up(levels: Floats, knots: Floats, below: Floats, guide: Any, defined: 
 
 
 def _quantiles(source: Source, levels: Floats) -> Floats:
-    table = source.table
-    if 0 not in table.quantised:
-        table.quantised[0] = _guide(table.below)
-    values = _look_up(levels, table.knots, table.below, table.quantised[0], 1 - table.undefined)
+    law = source.law
+    if 0 not in law.quantised:
+        law.quantised[0] = _guide(law.below)
+    values = _look_up(levels, law.knots, law.below, law.quantised[0], 1 - law.undefined)
     return source.loc + source.scale * values
 
 
@@ -60,7 +60,7 @@ def random_draws(sources: Sequence[Source], seed: Any) -> Draw:
     rng = generator(seed)
     return lambda count: [
         source.loc + source.scale * rng.standard_normal(count)
-        if source.table is laws.normal()
+        if source.law is laws.normal()
         else _quantiles(source, rng.random(count))
         for source in sources
     ]
@@ -122,7 +122,7 @@ def weighted(
 
     Every weight makes the integrand rougher, so with many sources only the heaviest tails get one.
     """
-    reach = [0.0 if source.table.is_discrete else source.table.reach for source in sources]
+    reach = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
     enough, most = (10.0, 3) if len(sources) <= 3 else (40.0, 3 if len(sources) <= 12 else 0)
     warped = sorted((k for k in range(len(sources)) if reach[k] > enough), key=lambda k: -reach[k])[:most]
     levels = _sobol_levels(len(sources), seed, n * layers)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterable
 from typing import Any
 
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.errors import TooLargeError
 
 MOST_NODES = 500_000
@@ -44,15 +44,15 @@ class Node:
 
 
 class Source(Node):
-    """A leaf: `loc + scale · X`, where X follows `table` and is independent of every other leaf."""
+    """A leaf: `loc + scale · X`, where X follows `law` and is independent of every other leaf."""
 
-    __slots__ = ("loc", "scale", "table")
+    __slots__ = ("law", "loc", "scale")
 
-    def __init__(self, table: Table, loc: float = 0.0, scale: float = 1.0) -> None:
+    def __init__(self, law: Law, loc: float = 0.0, scale: float = 1.0) -> None:
         self.args = self.shape = ()
         self.kind = SOURCE
         self.cost = 20.0
-        self.table = table
+        self.law = law
         self.loc = loc
         self.scale = scale
 
@@ -88,7 +88,7 @@ def clone(roots: list[Node]) -> list[Node]:
     """The same expressions over new sources."""
     leaves, operations = walk(roots)
     copies: dict[Node, Node] = {
-        leaf: Source(leaf.table, leaf.loc, leaf.scale) for leaf in leaves if isinstance(leaf, Source)
+        leaf: Source(leaf.law, leaf.loc, leaf.scale) for leaf in leaves if isinstance(leaf, Source)
     }
     for node in operations:
         args = tuple(copies[arg] if isinstance(arg, Node) else arg for arg in node.args)

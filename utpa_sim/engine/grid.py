@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions.cells import Cells
-from utpa_sim.distributions.table import Table, blend
-from utpa_sim.engine import smear
+from utpa_sim.distributions.piecewise import Law, blend
+from utpa_sim.engine import intervals
 from utpa_sim.engine.binning import bin_intervals
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage
@@ -20,10 +20,10 @@ Axis = tuple[Node, Source, Cells]
 
 _ONE = np.ones(1)
 _NO_STENCIL = np.zeros((3, 1))
-NOWHERE = Table(np.zeros(2), _ONE, (0.0, 0.0), undefined=1.0)
+NOWHERE = Law(np.zeros(2), _ONE, (0.0, 0.0), undefined=1.0)
 
 
-def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_rough: bool) -> Table | None:
+def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_rough: bool) -> Law | None:
     """The discrete axes come first, then at most two others. None if the function outruns the atoms."""
     values, kept = _values(stage, axes)
     if refuse_rough and stage.curved and _is_rough(values):
@@ -42,14 +42,14 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_roug
         if undefined == 1:
             return NOWHERE
         if stepped:
-            return Table.of_points(values[defined], weights[defined], undefined)
+            return Law.of_points(values[defined], weights[defined], undefined)
     if len(axes) > 1:
         outer = _joint_masses(axes[:-2]) if len(axes) > 2 else _ONE
         rows, down = axes[-2][2].masses, axes[-2][2].stencil
     else:
         outer, rows, down = _ONE, _ONE, _NO_STENCIL
     pieces = np.empty((3, values.size))
-    count, points, total, mean, variance, least, greatest, lost = smear.spread(
+    count, points, total, mean, variance, least, greatest, lost = intervals.spread(
         values.reshape(len(outer), len(rows), -1), outer, rows, columns.masses, down, columns.stencil, pieces
     )
     if not count and not points:
@@ -59,13 +59,13 @@ def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_roug
         undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
     if count:
         knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
-        table = Table(knots, masses, (mean, variance), undefined, least == greatest)
+        law = Law(knots, masses, (mean, variance), undefined, least == greatest)
         if not points:
-            return table
-    discrete = Table.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
+            return law
+    discrete = Law.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
     if not count:
         return discrete
-    return blend([table, discrete], np.array([total, point_mass]) / (total + point_mass))
+    return blend([law, discrete], np.array([total, point_mass]) / (total + point_mass))
 
 
 def _is_rough(values: Floats) -> bool:

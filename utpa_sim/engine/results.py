@@ -7,9 +7,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from utpa_sim.distributions.distance import table_distance
+from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import design, scatter
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import plan
@@ -22,29 +22,29 @@ MOST_SAMPLES = 2**25
 NEGLIGIBLE = 1e-4
 
 
-def checked(table: Table, warn: bool) -> Table:
-    if table.undefined == 1:
+def checked(law: Law, warn: bool) -> Law:
+    if law.undefined == 1:
         raise UncertaintyError("the result is NaN or infinite for every value of its inputs")
-    if warn and table.undefined > NEGLIGIBLE:
+    if warn and law.undefined > NEGLIGIBLE:
         warnings.warn(
-            f"the result is NaN or infinite with probability {table.undefined:.3g} "
-            f"({100 * table.undefined:.3g} %); the distribution describes the rest",
+            f"the result is NaN or infinite with probability {law.undefined:.3g} "
+            f"({100 * law.undefined:.3g} %); the distribution describes the rest",
             UndefinedWarning,
             stacklevel=4,
         )
-    return table
+    return law
 
 
 def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
     stages = plan(root)
     size = choose_r(stages, r)
-    table, way, resolution = compute(stages, size)
+    law, way, resolution = compute(stages, size)
 
-    def estimate_error(table: Table) -> float:
+    def estimate_error(law: Law) -> float:
         # Small sizes share their minimum grids with their halves, so they compare with a finer run.
-        return table_distance(table, compute(stages, size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
+        return w1_distance(law, compute(stages, size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
 
-    return Distribution(checked(table, warn), f"UTPA, r = {size}, {way}", size, resolution, estimate_error)
+    return Distribution(checked(law, warn), f"UTPA, r = {size}, {way}", size, resolution, estimate_error)
 
 
 def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
@@ -91,11 +91,9 @@ def _sampling_error(values: Floats) -> Any:
     """The expected W1 of n draws is √(2/πn) ∫ √(F(1 − F)) dt."""
     n = len(values)
 
-    def estimate(table: Table) -> float:
-        below = table.below[1:]
-        return math.sqrt(2 / (math.pi * n)) * float(
-            np.sum(np.sqrt(below * (1 - below)) * np.diff(table.knots))
-        )
+    def estimate(law: Law) -> float:
+        below = law.below[1:]
+        return math.sqrt(2 / (math.pi * n)) * float(np.sum(np.sqrt(below * (1 - below)) * np.diff(law.knots)))
 
     return estimate
 
@@ -104,7 +102,5 @@ def _halves_error(values: Floats) -> Any:
     """Each half of a Sobol sequence is a design too; the two are about twice the whole's error apart."""
     half = len(values) // 2
     if not half:
-        return lambda table: math.inf
-    return lambda table: (
-        table_distance(scatter.empirical(values[:half]), scatter.empirical(values[half:])) / 2
-    )
+        return lambda law: math.inf
+    return lambda law: w1_distance(scatter.empirical(values[:half]), scatter.empirical(values[half:])) / 2

@@ -1,10 +1,10 @@
-"""Tables from values at scattered points."""
+"""Laws from values at scattered points."""
 
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.table import Table, blend, moments_of
+from utpa_sim.distributions.piecewise import Law, blend, moments_of
 from utpa_sim.engine.grid import NOWHERE
 from utpa_sim.engine.program import undefined_share
 from utpa_sim.support import Floats
@@ -22,13 +22,13 @@ def _finite(values: Floats, weights: Floats | None) -> tuple[Floats, Any, float]
     )
 
 
-def empirical(values: Floats, weights: Floats | None = None) -> Table:
+def empirical(values: Floats, weights: Floats | None = None) -> Law:
     """The finite values as point masses."""
     values, weights, undefined = _finite(values, weights)
-    return Table.of_points(values, weights, undefined) if len(values) else NOWHERE
+    return Law.of_points(values, weights, undefined) if len(values) else NOWHERE
 
 
-def interpolated(all_values: Floats, all_weights: Floats | None, bins: int) -> Table:
+def interpolated(all_values: Floats, all_weights: Floats | None, bins: int) -> Law:
     """A CDF through the sorted values. A value that recurs is a point mass."""
     values, weights, undefined = _finite(all_values, all_weights)
     if weights is None:
@@ -57,7 +57,7 @@ def interpolated(all_values: Floats, all_weights: Floats | None, bins: int) -> T
     to_left[leaps], to_left[leaps + 1], to_left[0] = masses[leaps], 0.0, 0.0
     between = np.add.reduceat(masses, ranks[:-1]) - to_left[ranks[:-1]]
     between[:-1] += to_left[ranks[1:-1]]
-    table = Table(rest[ranks], between, moments_of(rest, masses, 0.0), undefined)
+    law = Law(rest[ranks], between, moments_of(rest, masses, 0.0), undefined)
     if not len(recurring):
-        return table
-    return blend([table, Table.of_points(values[is_point], weights[is_point], undefined)], [share, 1 - share])
+        return law
+    return blend([law, Law.of_points(values[is_point], weights[is_point], undefined)], [share, 1 - share])

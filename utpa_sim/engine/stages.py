@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions.cells import exact_cells, quantise
-from utpa_sim.distributions.table import Table, blend
+from utpa_sim.distributions.piecewise import Law, blend
 from utpa_sim.engine import design, scatter
 from utpa_sim.engine.binning import ADAPTIVE, FINAL, INNER
 from utpa_sim.engine.graph import COMPARE, GIVEN, JUMP, MIXTURE, STEP, Node, Source
@@ -26,8 +26,8 @@ from utpa_sim.engine.sizes import (
 )
 from utpa_sim.errors import UncertaintyError
 
-# A table, how it was computed, and how many pieces of density that supports.
-Outcome = tuple[Table, str, int]
+# A law, how it was computed, and how many pieces of density that supports.
+Outcome = tuple[Law, str, int]
 
 
 def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
@@ -41,21 +41,21 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
     for k, stage in enumerate(stages):
         sources = [finished.pop(leaf, leaf) for leaf in stage.leaves]
         binning = FINAL if stage is stages[-1] else inner
-        table, way, pieces = _compute_stage(stage, sources, r, binning, seed + 2 * k)
-        if table.undefined > 1e-6 and stage is not stages[-1] and _reaches_infinity(stage, sources):
-            # A table holds no infinities, yet what follows may make them finite again, as 1 / x does.
+        law, way, pieces = _compute_stage(stage, sources, r, binning, seed + 2 * k)
+        if law.undefined > 1e-6 and stage is not stages[-1] and _reaches_infinity(stage, sources):
+            # A law holds no infinities, yet what follows may make them finite again, as 1 / x does.
             whole = [Stage(stages[-1].root)]
             check_work(work(whole, r), "use a smaller r, or keep infinities out of the expression")
             return compute(whole, r, seed)
         # An exact map keeps the roughness of what it maps; a later grid smooths it.
         resolution = min(resolution, pieces) if len(sources) == 1 else pieces
-        finished[stage.root] = Source(table)
+        finished[stage.root] = Source(law)
         ways[way] += 1
     del ways["exact"]
     listed = [name if n == 1 else f"{n} × {name}" for name, n in ways.most_common(4)] + ["…"] * (
         len(ways) > 4
     )
-    return table, f"{len(stages)} stages: {', '.join(listed) or 'exact'}", resolution
+    return law, f"{len(stages)} stages: {', '.join(listed) or 'exact'}", resolution
 
 
 def _reaches_infinity(stage: Stage, sources: list[Any]) -> bool:
@@ -65,14 +65,14 @@ def _reaches_infinity(stage: Stage, sources: list[Any]) -> bool:
 
 def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed: int) -> Outcome:
     if len(sources) == 1 or stage.root.kind == MIXTURE:
-        table = _exactly(stage, sources)
-        if table is not None:
-            return table, "exact", 1024
+        law = _exactly(stage, sources)
+        if law is not None:
+            return law, "exact", 1024
     axes: list[Axis] = []
     smooth = [*range(len(sources))]
     cells = 1
     for source in sources:
-        if source.table.is_discrete:
+        if source.law.is_discrete:
             axes, smooth = _discrete_axes(stage, sources, r)
             cells = math.prod(len(axis[2].masses) for axis in axes)
             break
@@ -92,12 +92,12 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: int, seed:
             smooth.reverse()
         sizes, way, resolution = _plane(r, first_is_curved != second_is_curved, cells)
     for place, k in enumerate(smooth):
-        axes.append((stage.leaves[k], sources[k], quantise(sources[k].table, sizes[place])))
+        axes.append((stage.leaves[k], sources[k], quantise(sources[k].law, sizes[place])))
     if axes[-1][2].is_discrete:
         axes.sort(key=lambda axis: not axis[2].is_discrete)
     bins = max(4 * r, 128) if r < 256 and binning == FINAL else max(8 * r, 256)
-    table = on_grid(stage, axes, bins, binning, len(smooth) == 2 and r >= 256)
-    return _on_design(stage, sources, r, seed) if table is None else (table, way, resolution)
+    law = on_grid(stage, axes, bins, binning, len(smooth) == 2 and r >= 256)
+    return _on_design(stage, sources, r, seed) if law is None else (law, way, resolution)
 
 
 def _room(r: int) -> int:
@@ -121,7 +121,7 @@ def _cuts_across(stage: Stage) -> bool:
 
 def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Axis], list[int]]:
     """The sources that keep all their values, smallest first while there is room; the others' places."""
-    counts = [len(s.table.masses) // 2 + 1 if s.table.is_discrete else math.inf for s in sources]
+    counts = [len(s.law.masses) // 2 + 1 if s.law.is_discrete else math.inf for s in sources]
     rest = sorted(range(len(sources)), key=counts.__getitem__)
     room = _room(r) if stage.joint_cost < 1000 else design_size(r)
     axes: list[Axis] = []
@@ -131,7 +131,7 @@ def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Ax
         if not all_fit and (count > r or count * others > room):
             break
         k = rest.pop(0)
-        axes.append((stage.leaves[k], sources[k], exact_cells(sources[k].table)))
+        axes.append((stage.leaves[k], sources[k], exact_cells(sources[k].law)))
         room //= len(axes[-1][2].masses)
     return axes, rest
 
@@ -143,44 +143,44 @@ def _on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcom
         raise UncertaintyError(
             f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
         )
-    discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.table.is_discrete]
+    discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.law.is_discrete]
     if takes_steps(stage.operations, discrete, stage.root):
-        table = scatter.empirical(values, weights)
+        law = scatter.empirical(values, weights)
     else:
-        table = scatter.interpolated(values, weights, 4 * max(r, 64))
+        law = scatter.interpolated(values, weights, 4 * max(r, 64))
     return (
-        table,
+        law,
         f"Sobol design of {n * layers:,} points in {len(sources)} dimensions",
         round((len(values) / layers**0.5) ** (1 / 3)) + 8,
     )
 
 
-def _exactly(stage: Stage, sources: list[Source]) -> Table | None:
-    """The table of a stage that needs no grid: an affine map, a comparison or a mixture of its leaves."""
+def _exactly(stage: Stage, sources: list[Source]) -> Law | None:
+    """The law of a stage that needs no grid: an affine map, a comparison or a mixture of its leaves."""
     root, leaves, operations = stage.root, stage.leaves, stage.operations
     if len(leaves) == 1:
         slope = math.prod(map(slope_of, operations))
         if not slope and not (root.kind == COMPARE and len(operations) == 1):
             return None
-        table = sources[0].table.scaled(sources[0].loc, sources[0].scale)
+        law = sources[0].law.scaled(sources[0].loc, sources[0].scale)
         if not operations:
-            return table
+            return law
         if not slope:
-            return _compare(root, table)
-        values = {leaves[0]: np.append(table.knots, table.mean)}
+            return _compare(root, law)
+        values = {leaves[0]: np.append(law.knots, law.mean)}
         run(operations, values, 1)
         image = values[root]
-        return table.mapped(image[:-1], float(image[-1]), slope) if np.isfinite(image).all() else None
+        return law.mapped(image[:-1], float(image[-1]), slope) if np.isfinite(image).all() else None
     if root.kind == MIXTURE and len(operations) == 1:
-        tables = {leaf: s.table.scaled(s.loc, s.scale) for leaf, s in zip(leaves, sources, strict=True)}
-        choices, weights = tables[root.args[0]].points()
-        parts = [tables[root.args[1 + int(choice)]] for choice in choices]
+        laws = {leaf: s.law.scaled(s.loc, s.scale) for leaf, s in zip(leaves, sources, strict=True)}
+        choices, weights = laws[root.args[0]].points()
+        parts = [laws[root.args[1 + int(choice)]] for choice in choices]
         return NOWHERE if all(part.undefined == 1 for part in parts) else blend(parts, weights)
     return None
 
 
-def _compare(node: Node, table: Table) -> Table:
+def _compare(node: Node, law: Law) -> Law:
     threshold = node.args[1]
-    masses = np.array([table.cdf(threshold, strict=True), table.pmf(threshold), table.sf(threshold)])
+    masses = np.array([law.cdf(threshold, strict=True), law.pmf(threshold), law.sf(threshold)])
     outcomes = node.function(np.array([-1.0, 0.0, 1.0]), 0.0)
-    return Table.of_points(outcomes, masses, table.undefined)
+    return Law.of_points(outcomes, masses, law.undefined)

@@ -9,7 +9,7 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.sources import multivariate_normal
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import term_of
-from utpa_sim.distributions.distribution import Distribution, table_of
+from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
@@ -79,10 +79,8 @@ def forecast(
     rows = results.draws(outputs, n or 4096, 0, "design")
     weights = np.ones(rows.shape[1])
     name = f"quadrature, {len(weights):,} Sobol paths"
-    tables = [quadrature.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512) for k in range(steps)]
-    return [
-        Distribution(results.checked(table, True), name, size, 64, lambda table: np.nan) for table in tables
-    ]
+    laws = [quadrature.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512) for k in range(steps)]
+    return [Distribution(results.checked(law, True), name, size, 64, lambda law: np.nan) for law in laws]
 
 
 def _as_chain(
@@ -94,7 +92,7 @@ def _as_chain(
     forecasts = []
     for _ in range(steps):
         forecasts.append(results.deterministic(terms.as_node(output(posterior, [state], noisy)), r, True))
-        state = Source(table_of(forecasts[-1]))
+        state = Source(law_of(forecasts[-1]))
     return forecasts
 
 

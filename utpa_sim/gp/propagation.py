@@ -11,9 +11,9 @@ from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
-from utpa_sim.distributions.distance import table_distance
+from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
-from utpa_sim.distributions.table import Table
+from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import results, sizes
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp import quadrature
@@ -40,9 +40,9 @@ def check_options(method: Any, known: tuple[str, ...], r: Any, n: Any) -> tuple[
 
 
 def gaussian(mean: float, variance: float, method: str, r: int, undefined: float = 0.0) -> Distribution:
-    table = laws.normal().scaled(mean, math.sqrt(variance)) if variance else Table.of_points(np.array([mean]))
-    table = results.checked(Table(table.knots, table.masses, (mean, variance), undefined), True)
-    return Distribution(table, method, r, estimate_error=lambda table: math.nan)
+    law = laws.normal().scaled(mean, math.sqrt(variance)) if variance else Law.of_points(np.array([mean]))
+    law = results.checked(Law(law.knots, law.masses, (mean, variance), undefined), True)
+    return Distribution(law, method, r, estimate_error=lambda law: math.nan)
 
 
 def propagate(
@@ -84,11 +84,11 @@ def propagate(
         )
     bins = 2048 if n is None else min(max(n // 2, 512), 8192)
 
-    def estimate_error(table: Table) -> float:
+    def estimate_error(law: Law) -> float:
         points, halved, _ = quadrature.nodes_of(posterior, point, 1 << max(0, len(weights).bit_length() - 2))
-        return table_distance(
-            table, quadrature.gaussian_mixture(posterior.moments(points, noisy), halved, bins // 2)
+        return w1_distance(
+            law, quadrature.gaussian_mixture(posterior.moments(points, noisy), halved, bins // 2)
         )
 
-    table = results.checked(quadrature.gaussian_mixture(predictions, weights, bins), True)
-    return Distribution(table, f"quadrature, {name}", r, 512 if rule != "Sobol" else 64, estimate_error)
+    law = results.checked(quadrature.gaussian_mixture(predictions, weights, bins), True)
+    return Distribution(law, f"quadrature, {name}", r, 512 if rule != "Sobol" else 64, estimate_error)

@@ -9,8 +9,8 @@ from scipy import special
 
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.cells import exact_cells, quantise
-from utpa_sim.distributions.distribution import table_of
-from utpa_sim.distributions.table import Table, blend
+from utpa_sim.distributions.distribution import law_of
+from utpa_sim.distributions.piecewise import Law, blend
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import undefined_share
@@ -35,17 +35,13 @@ def nodes_of(posterior: Posterior, point: list[Term], n: int | None) -> tuple[Fl
         columns = results.draws([point[k] for k in uncertain], n, 0, "design")
         weights, rule = np.full(columns.shape[1], 1 / max(columns.shape[1], 1)), "Sobol"
     elif uncertain:
-        table = table_of(results.deterministic(point[uncertain[0]], None, warn=False))
+        law = law_of(results.deterministic(point[uncertain[0]], None, warn=False))
         size = 1 << max(1, (n or default_nodes(posterior, 2**12)).bit_length() - 2)
         sizes.check_work(2 * size * posterior.cost, "use a smaller n")
-        cells = (
-            exact_cells(table)
-            if table.is_discrete and len(table.masses) < 4 * size
-            else quantise(table, size)
-        )
+        cells = exact_cells(law) if law.is_discrete and len(law.masses) < 4 * size else quantise(law, size)
         # Two points a standard deviation from each cell's mean: Gauss's rule, for a narrow cell.
         sides = np.sqrt(cells.variances) * np.array([[0.0]] if cells.is_discrete else [[-1.0], [1.0]])
-        columns = (cells.positions + sides).clip(table.knots[0], table.knots[-1]).reshape(1, -1)
+        columns = (cells.positions + sides).clip(law.knots[0], law.knots[-1]).reshape(1, -1)
         weights, rule = np.tile(cells.masses / len(sides), len(sides)), "Gauss"
     else:
         columns, weights, rule = np.empty((0, 1)), np.ones(1), "plain"
@@ -64,7 +60,7 @@ def defined_parts(moments: Any, weights: Floats) -> tuple[Floats, Floats, Floats
     defined = np.isfinite(moments).all(0)
     undefined = undefined_share(float(weights[defined].sum()), float(weights.sum()))
     if undefined == 1:
-        results.checked(Table(np.zeros(2), np.ones(1), undefined=1.0), False)
+        results.checked(Law(np.zeros(2), np.ones(1), undefined=1.0), False)
     return moments[0][defined], moments[1][defined], weights[defined] / weights[defined].sum(), undefined
 
 
@@ -91,19 +87,19 @@ def _masses_between(
     return masses
 
 
-def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Table:
+def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Law:
     means, variances, weights, undefined = defined_parts(moments, weights)
     sds = np.sqrt(variances)
     sharp = means - sds == means
     if sharp.all():
-        return Table.of_points(means, weights, undefined)
+        return Law.of_points(means, weights, undefined)
     if sharp.any():
         parts = [
             gaussian_mixture(np.array([means, variances])[:, side], weights[side], bins)
             for side in (sharp, ~sharp)
         ]
-        table = blend(parts, [weights[sharp].sum(), weights[~sharp].sum()])
-        return Table(table.knots, table.masses, (table.mean, table.variance), undefined)
+        law = blend(parts, [weights[sharp].sum(), weights[~sharp].sum()])
+        return Law(law.knots, law.masses, (law.mean, law.variance), undefined)
     # Knots follow a deterministic scatter of the mixture, drawn wide so that the tails get their share.
     index = np.arange(8 * bins)
     part = index * len(means) // len(index)
@@ -112,4 +108,4 @@ def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Table:
     knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))
     spans = np.clip([np.searchsorted(knots, lows, "right"), np.searchsorted(knots, highs)], 1, len(knots) - 1)
     masses = _masses_between(knots, means, sds, weights, spans.astype(np.float64), _normal_cdf())
-    return Table(knots, masses, mixture_moments(means, variances, weights), undefined)
+    return Law(knots, masses, mixture_moments(means, variances, weights), undefined)

@@ -10,7 +10,7 @@ import numpy as np
 from utpa_sim.support import Floats
 
 
-class Table:
+class Law:
     """`masses[k]` is spread evenly from `knots[k]` to `knots[k + 1]`; equal knots make a point mass.
 
     The masses sum to 1 and describe the value where it is defined; `undefined` is the probability
@@ -35,7 +35,7 @@ class Table:
         self.quantised: dict[int, Any] = {}  # by size, a power of two, so it stays small; 0 is a search index
 
     @classmethod
-    def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Table":
+    def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Law":
         """Point masses, in any order and with repeats."""
         if weights is None:
             points, counts = np.unique(values, return_counts=True)
@@ -60,8 +60,8 @@ class Table:
         return total / total[-1]
 
     @cached_property
-    def mirror(self) -> "Table":
-        """The table of the negated value, whose sums keep the upper tail's precision."""
+    def mirror(self) -> "Law":
+        """The law of the negated value, whose sums keep the upper tail's precision."""
         return self.mapped(-self.knots, -self.mean, -1.0)
 
     @cached_property
@@ -69,7 +69,7 @@ class Table:
         return (self.knots[1:] == self.knots[:-1]) & (self.masses > 0)
 
     @property
-    def reach(self) -> float:
+    def range_in_sds(self) -> float:
         """The whole range in standard deviations: 17 for a normal, far more for heavy tails."""
         if not 0 < self.variance < math.inf:
             return math.inf if self.variance else 0.0
@@ -79,14 +79,14 @@ class Table:
         """The positions and masses of the point masses."""
         return self.knots[:-1][self.is_point], self.masses[self.is_point]
 
-    def mapped(self, knots: Floats, mean: float, slope: float) -> "Table":
-        """The table after an affine map with this slope, given the images of its knots and its mean."""
+    def mapped(self, knots: Floats, mean: float, slope: float) -> "Law":
+        """The law after an affine map with this slope, given the images of its knots and its mean."""
         masses = self.masses
         if slope < 0:
             knots, masses = knots[::-1].copy(), masses[::-1].copy()
-        return Table(knots, masses, (mean, self.variance * slope * slope), self.undefined, self.is_discrete)
+        return Law(knots, masses, (mean, self.variance * slope * slope), self.undefined, self.is_discrete)
 
-    def scaled(self, loc: float, scale: float) -> "Table":
+    def scaled(self, loc: float, scale: float) -> "Law":
         if loc == 0 and scale == 1:
             return self
         return self.mapped(loc + scale * self.knots, loc + scale * self.mean, scale)
@@ -128,25 +128,25 @@ def moments_of(centres: Floats, masses: Floats, widths: Any) -> tuple[float, flo
         return float(mean), float(np.sum(masses * ((centres - mean) ** 2 + widths**2 / 12)))
 
 
-def blend(tables: Sequence[Table], weights: Any) -> Table:
-    """The mixture of the tables, exactly."""
-    undefined = float(np.dot(weights, [table.undefined for table in tables]))
+def blend(laws: Sequence[Law], weights: Any) -> Law:
+    """The mixture of the laws, exactly."""
+    undefined = float(np.dot(weights, [law.undefined for law in laws]))
     parts = [
-        (t, w * (1 - t.undefined) / (1 - undefined)) for t, w in zip(tables, weights, strict=True) if w > 0
+        (t, w * (1 - t.undefined) / (1 - undefined)) for t, w in zip(laws, weights, strict=True) if w > 0
     ]
-    edges = np.unique(np.concatenate([table.knots for table, _ in parts]))
+    edges = np.unique(np.concatenate([law.knots for law, _ in parts]))
     masses = np.zeros(2 * len(edges) - 1)  # a point mass on each edge, and a spread mass between each pair
-    for table, weight in parts:
-        positions, point_masses = table.points()
+    for law, weight in parts:
+        positions, point_masses = law.points()
         np.add.at(masses, 2 * np.searchsorted(edges, positions), weight * point_masses)
-        first, last = np.searchsorted(edges, table.knots[[0, -1]])
-        k = np.searchsorted(table.knots, edges[first:last], side="right") - 1
-        share = np.diff(edges[first : last + 1]) / (table.knots[k + 1] - table.knots[k])
-        masses[2 * first + 1 : 2 * last : 2] += weight * table.masses[k] * share
+        first, last = np.searchsorted(edges, law.knots[[0, -1]])
+        k = np.searchsorted(law.knots, edges[first:last], side="right") - 1
+        share = np.diff(edges[first : last + 1]) / (law.knots[k + 1] - law.knots[k])
+        masses[2 * first + 1 : 2 * last : 2] += weight * law.masses[k] * share
     keep = masses > 0
     keep[1::2] = True
     starts = np.repeat(edges, 2)[:-1]
     means, variances, shares = np.array([(t.mean, t.variance, w) for t, w in parts]).T
     mean, between = moments_of(means, shares, 0.0)
     moments = (mean, between + float(shares @ variances))
-    return Table(np.append(starts[keep], edges[-1]), masses[keep], moments, undefined)
+    return Law(np.append(starts[keep], edges[-1]), masses[keep], moments, undefined)
