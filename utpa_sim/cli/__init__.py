@@ -1,6 +1,7 @@
 """The `utpa-sim` command. Each subcommand is a module with `add_to(subcommands)`."""
 
 import argparse
+import os
 import re
 import sys
 import warnings
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from utpa_sim.cli import evaluate, gp, reproduce
+from utpa_sim.cli.output import check_files
 from utpa_sim.errors import UncertaintyError
 
 __all__ = ["main"]
@@ -37,17 +39,37 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
     return args
 
 
+def _run(argv: Sequence[str]) -> None:
+    try:
+        args = _arguments(argv)
+        check_files(args)
+        # Overflow and undefined results are reported as notices, without Python's source lines.
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+            args.run(args)
+    finally:
+        _flush_output()
+
+
+def _flush_output() -> None:
+    """Fail here, where it can be told in one line, and not once more when the interpreter exits."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise UncertaintyError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # Some consoles cannot show ± or Greek.
-    args = _arguments(sys.argv[1:] if argv is None else argv)
     try:
-        # Overflow and undefined results are reported as notices, without Python's source lines.
-        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            args.run(args)
+        _run(sys.argv[1:] if argv is None else argv)
     except UncertaintyError as error:
         _fail(error, 1)
+    except OSError as error:
+        _fail(f"Input or output failed: {error}.", 1)
     except MemoryError:
         _fail("There is not enough memory for this problem.", 1)
     except KeyboardInterrupt:

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 import utpa_sim as ut
-from utpa_sim.cli.output import add_options, deliver, finite
+from utpa_sim.cli.output import InputFile, add_options, deliver, finite
 from utpa_sim.formula import FormulaError, Quantity
 from utpa_sim.studies import Observations, Study, Term, format_kernel
 from utpa_sim.tables import Table, read_table
@@ -27,7 +27,7 @@ def add_to(subcommands: Any) -> None:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("table", help="a CSV, other delimited text or .xlsx file; - reads standard input")
+    add("table", type=InputFile, help="a CSV, other delimited text or .xlsx file; - reads standard input")
     add("--x", action="append", required=True, metavar="COLUMN", help="an input column; may be repeated")
     add("--y", required=True, metavar="COLUMN", help="the output column")
     add(

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import utpa_sim as ut
+from utpa_sim.files import require_separate, write_atomically
 from utpa_sim.studies import report
 
 _JSON_VERSION = 1
@@ -28,6 +29,10 @@ def _level(text: str) -> float:
     if not 0 < (value := finite(text)) < 1:
         raise argparse.ArgumentTypeError("give a probability between 0 and 1, such as 0.95")
     return value
+
+
+class InputFile(str):
+    """The type of an argument that names a file to read, or - for standard input."""
 
 
 def new_file(text: str) -> Path:
@@ -56,17 +61,23 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--script", type=new_file, metavar="FILE", help="write a Python script that reproduces the result")
 
 
-def write(path: Path, content: bytes) -> None:
-    try:
-        path.write_bytes(content)
-    except OSError as error:
-        raise ut.UncertaintyError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
+def check_files(args: argparse.Namespace) -> None:
+    """Refuse, before any work, a `new_file` that is an `InputFile` or another `new_file`."""
+    inputs: dict[str, Path | int] = {}
+    outputs = {}
+    for name, given in vars(args).items():
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, InputFile):
+                inputs[f"the input {value.strip()!r}"] = 0 if value.strip() == "-" else Path(value)
+            elif isinstance(value, Path):
+                outputs[f"--{name.replace('_', '-')}"] = value
+    require_separate(inputs, outputs)
 
 
 def write_figure(path: Path, figure: Any) -> None:
     from utpa_sim.studies.plots import figure_bytes
 
-    write(path, figure_bytes(figure, path.suffix[1:].lower()))
+    write_atomically(path, figure_bytes(figure, path.suffix[1:].lower()))
 
 
 def _without_nan(value: Any) -> Any:
@@ -109,13 +120,14 @@ def deliver(
     if args.plot:
         write_figure(args.plot, figure())
     if args.csv:
-        write(args.csv, report.curves_csv({"utpa": distribution}).encode())
+        write_atomically(args.csv, report.curves_csv({"utpa": distribution}))
     if args.script:
-        write(args.script, script().encode())
+        write_atomically(args.script, script())
     print(
         json.dumps(_without_nan(result))
         if args.json
-        else _table(result, report.spread(distribution), extra_rows)
+        else _table(result, report.spread(distribution), extra_rows),
+        flush=True,
     )
     for notice in [*notices, *report.cautions(distribution)]:
         print(f"utpa-sim: note: {notice}", file=sys.stderr)

@@ -5,7 +5,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from utpa_sim.cli.output import new_file, plot_file, write, write_figure
+from utpa_sim.cli.output import new_file, plot_file, write_figure
+from utpa_sim.files import write_atomically
 
 
 def add_to(subcommands: Any) -> None:
@@ -39,6 +40,13 @@ def _run(args: argparse.Namespace) -> None:
         record = reproduction.measure(
             args.repetitions, args.truth_samples, args.seed, lambda done: bar.update(done - bar.n)
         )
+    # The files come first, so that a closed pipe does not lose the measurements.
+    if args.out:
+        write_atomically(args.out, reproduction.to_json(record))
+    if args.plot:
+        from utpa_sim.reproduction.figure import pareto_figure
+
+        write_figure(args.plot, pareto_figure(record))
     rows = reproduction.table(record)
     lines = [list(rows[0]), *(list(row.values()) for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
@@ -46,9 +54,3 @@ def _run(args: argparse.Namespace) -> None:
         print("  ".join(map(str.ljust, line, widths)).rstrip())
     for claim, holds, evidence in reproduction.claims(record):
         print(f"\n{'Holds' if holds else 'Does not hold'}: {claim}\n  {evidence}")
-    if args.out:
-        write(args.out, reproduction.to_json(record).encode())
-    if args.plot:
-        from utpa_sim.reproduction.figure import pareto_figure
-
-        write_figure(args.plot, pareto_figure(record))
