@@ -12,7 +12,7 @@ import numpy as np
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.distributions import laws
+from utpa_sim.distributions import laws, scipy_laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
@@ -158,7 +158,7 @@ def from_scipy(frozen: Any) -> Uncertain:
         # Kept recognisable, for closed-form moment matching.
         sd = frozen.std() if hasattr(frozen, "std") else frozen.standard_deviation()
         return normal(finite_array("the normal's parameters", frozen.mean()), sd)
-    return Uncertain(Source(laws.of_scipy(frozen)))
+    return Uncertain(Source(scipy_laws.of_scipy(frozen)))
 
 
 def _pick(choice: Any, *parts: Any) -> Any:
@@ -170,7 +170,7 @@ def _pick(choice: Any, *parts: Any) -> Any:
 
 def mixture(parts: Any, weights: Any = None) -> Uncertain:
     """One of the parts, picked at random. It stays correlated with each of them."""
-    values = [term_of(from_scipy(part) if laws.is_scipy(part) else part) for part in parts]
+    values = [term_of(from_scipy(part) if scipy_laws.is_scipy(part) else part) for part in parts]
     if not values:
         raise UncertaintyError("a mixture needs at least one part")
     chances = shares(weights, len(values))

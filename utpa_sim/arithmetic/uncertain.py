@@ -9,7 +9,7 @@ import numpy as np
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.laws import is_scipy
+from utpa_sim.distributions.scipy_laws import is_scipy
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
 from utpa_sim.engine.results import deterministic
 from utpa_sim.errors import UncertaintyError, UnsupportedError

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions import density, laws, shape, ttr, ux
+from utpa_sim.distributions import density, scipy_laws, shape, ttr, ux
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
@@ -228,4 +228,4 @@ def law_of(value: Any) -> Law:
     """The law of a Distribution, of a SciPy distribution or of samples."""
     if isinstance(value, Distribution):
         return value._law
-    return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._law
+    return scipy_laws.of_scipy(value) if scipy_laws.is_scipy(value) else Distribution.from_samples(value)._law

@@ -1,26 +1,17 @@
-"""Laws of the standard distributions, and of any SciPy distribution."""
+"""The laws of the standard distributions."""
 
 import math
-import threading
-import warnings
-from collections.abc import Callable
 from functools import cache, lru_cache
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from utpa_sim.distributions.piecewise import Law, blend
-from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.distributions.piecewise import Curve, Law, blend
+from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
 
-Curve = Callable[[Floats], Any]
-_MOST_POINTS = 2**21
-_silencing = threading.RLock()  # the warning filters are global, so two threads must not swap them at once
-_SLOW_QUANTILES = {"rv_generic", "rv_continuous", "ksone_gen", "kstwo_gen"}
 
-
-def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Law:
+def tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Law:
     """Knots at even steps of the normal score, out to a tail of 1e-17 on each side."""
     tail = special.ndtr(np.linspace(-8.5, 0, half + 1))
     steps = np.diff(tail, prepend=0.0)[1:]
@@ -32,10 +23,12 @@ def _tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None
     knots, masses = knots[first : last + 1], masses[first:last]
     if not np.isfinite(knots).all() or masses.sum() < 1 - 1e-6:
         raise UncertaintyError("the distribution's quantiles are not finite: check its parameters")
-    return _continuous(np.maximum.accumulate(knots), masses, moments)
+    law = continuous(np.maximum.accumulate(knots), masses, moments)
+    law.exact_quantiles = ppf, isf
+    return law
 
 
-def _continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | None) -> Law:
+def continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | None) -> Law:
     """Knots that round to the same number are no point mass, unless real probability sits there."""
     distinct = np.flatnonzero(np.diff(knots) > 0)
     if masses.sum() - masses[distinct].sum() > 1e-3:
@@ -45,7 +38,7 @@ def _continuous(knots: Floats, masses: Floats, moments: tuple[float, float] | No
 
 
 def _symmetric(ppf: Curve, variance: float, half: int = 4096) -> Law:
-    return _tabulate(ppf, lambda q: -ppf(q), (0.0, variance) if variance < math.inf else None, half)
+    return tabulate(ppf, lambda q: -ppf(q), (0.0, variance) if variance < math.inf else None, half)
 
 
 @cache
@@ -65,12 +58,12 @@ def laplace() -> Law:
 
 @cache
 def exponential() -> Law:
-    return _tabulate(lambda q: -np.log1p(-q), lambda q: -np.log(q), (1.0, 1.0))
+    return tabulate(lambda q: -np.log1p(-q), lambda q: -np.log(q), (1.0, 1.0))
 
 
 @cache
 def arcsine() -> Law:
-    return _tabulate(lambda q: np.sin(np.pi / 2 * q) ** 2, lambda q: np.cos(np.pi / 2 * q) ** 2, (0.5, 0.125))
+    return tabulate(lambda q: np.sin(np.pi / 2 * q) ** 2, lambda q: np.cos(np.pi / 2 * q) ** 2, (0.5, 0.125))
 
 
 @lru_cache(maxsize=16)
@@ -81,7 +74,7 @@ def student_t(df: float) -> Law:
 @lru_cache(maxsize=16)
 def lognormal(sigma: float) -> Law:
     moments = (math.exp(sigma**2 / 2), math.expm1(sigma**2) * math.exp(sigma**2))
-    return _tabulate(
+    return tabulate(
         lambda q: np.exp(sigma * special.ndtri(q)), lambda q: np.exp(-sigma * special.ndtri(q)), moments
     )
 
@@ -94,67 +87,4 @@ def triangular(peak: float) -> Law:
         return np.where(q < peak, np.sqrt(q * peak), 1 - np.sqrt((1 - q) * (1 - peak)))
 
     moments = ((1 + peak) / 3, (1 - peak + peak**2) / 18)
-    return _tabulate(lambda q: ppf(q, peak), lambda q: 1 - ppf(q, 1 - peak), moments)
-
-
-def is_scipy(value: Any) -> bool:
-    return hasattr(value, "cdf") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
-
-
-def of_scipy(frozen: Any) -> Law:
-    """A frozen distribution such as `stats.gamma(2)`, or a new-style one such as `stats.Normal()`."""
-    if not is_scipy(frozen) or isinstance(frozen, type):
-        raise UncertaintyError(f"expected a SciPy distribution of one variable, not {frozen!r:.60}")
-    ppf, isf = (frozen.ppf, frozen.isf) if hasattr(frozen, "ppf") else (frozen.icdf, frozen.iccdf)
-    family = getattr(frozen, "dist", frozen)
-    with _silencing, np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        try:
-            median = ppf(0.5)
-        except TypeError:
-            raise UncertaintyError(
-                "give the SciPy distribution its parameters, as in stats.gamma(2)"
-            ) from None
-        if np.ndim(median):
-            raise UncertaintyError("the SciPy distribution has array parameters: make one source for each")
-        if not np.isfinite(median):
-            raise UncertaintyError("the SciPy distribution's parameters are not valid")
-        if hasattr(family, "xk"):
-            return Law.of_points(family.xk + float(frozen.support()[0] - family.xk[0]), family.pk)
-        if hasattr(frozen, "pmf") and frozen.pmf(median) > 0:
-            return _lattice(frozen, float(median))
-        if getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES:
-            return _from_cdf(frozen)
-        return _tabulate(ppf, isf)
-
-
-def _lattice(frozen: Any, median: float) -> Law:
-    """A discrete distribution on unit steps. The window doubles until the mass outside is negligible."""
-    low, high = (float(end) for end in frozen.support())
-    reach = 64
-    while True:
-        points = np.arange(max(low, median - reach), min(high, median + reach) + 1)
-        masses = frozen.pmf(points)
-        outside = 1 - masses.sum()
-        rim = max(masses[0] if points[0] > low else 0, masses[-1] if points[-1] < high else 0)
-        if (rim < 1e-18 and outside < 1e-6) or 2 * reach >= _MOST_POINTS:
-            break
-        reach *= 2
-    if outside > 1e-5:
-        raise TooLargeError(f"the discrete distribution spreads over more than {_MOST_POINTS:,} values")
-    return Law.of_points(points, np.where(masses > 1e-18, masses, 0.0))
-
-
-def _from_cdf(frozen: Any) -> Law:
-    """Where SciPy finds each quantile by a slow search, take a few and fill in with the CDF."""
-    coarse = []
-    for q in special.ndtr(np.linspace(-5.5, 5.5, 45)):
-        try:
-            coarse.append(float(frozen.ppf(q)))
-        except (ValueError, RuntimeError):  # the search can fail far in a tail
-            continue
-    corners = np.unique([value for value in coarse if math.isfinite(value)])
-    knots = np.interp(np.arange(32 * len(corners) - 31) / 32, np.arange(len(corners)), corners)
-    masses = np.diff(np.fmax.accumulate(np.clip(frozen.cdf(knots), 0, 1)))
-    if not masses.sum() > 1 - 1e-4:
-        raise UncertaintyError("SciPy could not compute this distribution's quantiles")
-    return _continuous(knots, masses, None)
+    return tabulate(lambda q: ppf(q, peak), lambda q: 1 - ppf(q, 1 - peak), moments)

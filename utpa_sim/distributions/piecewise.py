@@ -1,13 +1,15 @@
 """The one storage form of a distribution: a piecewise-linear CDF that may jump."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from utpa_sim.support import Floats
+
+Curve = Callable[[Floats], Any]
 
 
 class Law:
@@ -16,6 +18,9 @@ class Law:
     The masses sum to 1 and describe the value where it is defined; `undefined` is the probability
     that it is not. `moments` carries the mean and variance from before the binning, which would blur them.
     """
+
+    # Where the law was tabulated from formulas: its quantile at a lower and at an upper tail probability.
+    exact_quantiles: tuple[Curve, Curve] | None = None
 
     def __init__(
         self,
@@ -48,6 +53,10 @@ class Law:
         masses = np.zeros(2 * len(points) - 1)
         masses[::2] = totals
         return cls(np.repeat(points + 0.0, 2), masses, moments_of(points, totals, 0.0), undefined, True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """For sending to another process, which cannot take the formulas."""
+        return {**vars(self), "exact_quantiles": None}
 
     def _own_moments(self) -> tuple[float, float]:
         widths = np.diff(self.knots)

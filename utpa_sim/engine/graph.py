@@ -1,6 +1,7 @@
 """The expression graph. Nodes never change, so threads can share them."""
 
-from collections.abc import Callable, Container, Iterable
+import copy
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from utpa_sim.distributions.piecewise import Law
@@ -84,13 +85,16 @@ def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node],
     return leaves, operations
 
 
+def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
+    """The same expressions with some nodes replaced. The replacements themselves are taken as they are."""
+    rebuilt = dict(replacements)
+    for node in walk(roots, stop=replacements)[1]:
+        if any(isinstance(arg, Node) and arg in rebuilt for arg in node.args):
+            args = tuple(rebuilt.get(arg, arg) if isinstance(arg, Node) else arg for arg in node.args)
+            rebuilt[node] = Node(node.function, args, node.kind, node.shape, node.cost)
+    return [rebuilt.get(root, root) for root in roots]
+
+
 def clone(roots: list[Node]) -> list[Node]:
     """The same expressions over new sources."""
-    leaves, operations = walk(roots)
-    copies: dict[Node, Node] = {
-        leaf: Source(leaf.law, leaf.loc, leaf.scale) for leaf in leaves if isinstance(leaf, Source)
-    }
-    for node in operations:
-        args = tuple(copies[arg] if isinstance(arg, Node) else arg for arg in node.args)
-        copies[node] = Node(node.function, args, node.kind, node.shape, node.cost)
-    return [copies[root] for root in roots]
+    return substitute(roots, {leaf: copy.copy(leaf) for leaf in walk(roots)[0]})

@@ -6,7 +6,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import special
 
-from utpa_sim.distributions import laws
+from utpa_sim.distributions.scores import quantiles_at
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run
 from utpa_sim.support import Floats
@@ -41,25 +41,17 @@ class PointFunction:
                 holds[block] = kept
         return results, holds
 
-    def at_scores(self, scores: Floats) -> tuple[Floats, Any]:
+    def at_scores(self, scores: Floats, exact: bool = False) -> tuple[Floats, Any]:
         """At points of standard normal space, which keeps the precision of both tails."""
-        return self.at_values([values_at_scores(s, row) for s, row in zip(self.sources, scores, strict=True)])
+        return self.at_values(
+            [values_at_scores(s, row, exact) for s, row in zip(self.sources, scores, strict=True)]
+        )
 
     def at_levels(self, levels: Floats) -> tuple[Floats, Any]:
         """At points of the unit cube."""
         return self.at_scores(special.ndtri(levels))
 
 
-def values_at_scores(source: Source, scores: Floats) -> Floats:
-    """The source's quantiles at these normal scores. Its undefined share is NaN, at the top."""
-    law = source.law
-    if law is laws.normal():
-        return source.loc + source.scale * scores
-    below, above = special.ndtr(scores), special.ndtr(-scores)
-    if law.undefined:
-        levels = below / (1 - law.undefined)
-        values = np.where(levels <= 1, law.ppf(np.minimum(levels, 1)), np.nan)
-    else:
-        values, lower = np.empty(np.shape(scores)), scores <= 0
-        values[lower], values[~lower] = law.ppf(below[lower]), -law.mirror.ppf(above[~lower])
-    return source.loc + source.scale * values
+def values_at_scores(source: Source, scores: Floats, exact: bool = False) -> Floats:
+    """The source's quantiles at these normal scores: see `scores.quantiles_at`."""
+    return source.loc + source.scale * quantiles_at(source.law, scores, exact)
