@@ -26,7 +26,7 @@ STORED = "tests/lrd/stored/version-1"
 JSON_COMMANDS = [
     f"lrd evaluate {STORED}/model --data {STORED}/data.npz --samples 4 --json",
     "utpa-sim eval a*b a=1+-0.1 b=2+-0.1 --above 2 --ux --json",
-    "utpa-sim gp assets/tables/nile.csv --x year --y volume --input 1900+-10 --no-fit --above 900 --ux --json",
+    "utpa-sim gp assets/tables/nile.csv --x year --y volume --input 1900+-10 --above 900 --ux --json",
 ]
 OPERATORS = {name for name in dir(operator) + dir(float) if name.startswith("__")} - set(dir(object))
 OPERATORS |= {"__call__", "__iter__", "__len__", "__lt__", "__le__", "__gt__", "__ge__"}
