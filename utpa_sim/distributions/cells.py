@@ -25,6 +25,9 @@ class Cells(NamedTuple):
     is_discrete: bool
 
 
+SINGLE_CELL = Cells(np.zeros(1), np.ones(1), np.zeros(1), np.zeros((3, 1)), True)  # stands for no axis
+
+
 def quantise(law: Law, size: int) -> Cells:
     """About `size` cells: those of the TTR, with the outermost split further so that the tails survive."""
     cells = law.quantised.get(size)

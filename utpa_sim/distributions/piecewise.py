@@ -129,6 +129,9 @@ class Law:
         return knots[k] + share * (knots[k + 1] - knots[k])
 
 
+NOWHERE = Law(np.zeros(2), np.ones(1), (0.0, 0.0), undefined=1.0)  # of a value that is never defined
+
+
 def moments_of(centres: Floats, masses: Floats, widths: Any) -> tuple[float, float]:
     # Measured from the heaviest piece, so that a large offset costs no digits and a constant stays exact.
     origin = centres[masses.argmax()]

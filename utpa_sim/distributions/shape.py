@@ -43,8 +43,8 @@ def tail_index(law: Law) -> float:
 @np.errstate(over="ignore", invalid="ignore")
 def _power(law: Law, start: float, step: float) -> float:
     """The lower tail's α over two steps of probability, if they agree. A log-normal's keeps growing."""
-    reach = law.ppf(0.5) - law.ppf(start / step ** np.arange(3))
-    if not 0 < 2 * reach[0] < reach[1]:
+    distances = law.ppf(0.5) - law.ppf(start / step ** np.arange(3))
+    if not 0 < 2 * distances[0] < distances[1]:
         return math.inf
-    near, far = np.log(reach[1:] / reach[:-1])
+    near, far = np.log(distances[1:] / distances[:-1])
     return math.log(step) / far if 0.93 * near < far < 1.15 * near else math.inf

@@ -80,11 +80,11 @@ def _split(
             last, high = k, cut
             continue
         if mass > 0:
-            inertia = 0.0
+            second_moment = 0.0
             for k in range(first, last + 1):
                 part, centre, width = _piece(knots, masses, k, low, high)
-                inertia += part * ((centre - mean) ** 2 + width * width * (1 / 12))
-            cells[0, count], cells[1, count], cells[2, count] = mean, mass, inertia / mass
+                second_moment += part * ((centre - mean) ** 2 + width * width * (1 / 12))
+            cells[0, count], cells[1, count], cells[2, count] = mean, mass, second_moment / mass
             cells[3, count], cells[4, count] = low, high
             count += 1
             before += mass

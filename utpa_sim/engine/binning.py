@@ -1,28 +1,32 @@
 """Collects intervals of mass into the bins of a law, without sorting them."""
 
 import math
+from enum import Enum, auto
 
 import numpy as np
 
 from utpa_sim.support import Floats, compiled
 
-FINAL = 0  # equal bins if they resolve the distribution
-INNER = 1  # the same, then sharpened: over a long chain of stages, the bins' blur would add up
-ADAPTIVE = 2  # bins that follow where the intervals lie
+
+class Binning(Enum):
+    EVEN = auto()  # equal bins, if they resolve the distribution
+    SHARPENED = auto()  # the same, less their blur, which would add up over a long chain of stages
+    ADAPTIVE = auto()  # bins that follow where the intervals lie
+
 
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 def bin_intervals(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int, binning: int
+    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int, binning: Binning
 ) -> tuple[Floats, Floats]:
     """Knots and masses, for the first `count` columns of lower end, upper end and mass."""
     if least == greatest:
         return np.array([least, greatest]), np.ones(1)
-    if binning != ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
+    if binning is not Binning.ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
         knots, masses = np.empty(bins + 1), np.zeros(bins)
         if _bin_evenly(pieces, count, total, least, greatest, knots, masses) * bins < 32:
-            return knots, _sharpen(masses) if binning == INNER else masses
+            return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
     if count <= 4 * bins:
         ends = np.sort(pieces[:2, :count], axis=None)
     else:

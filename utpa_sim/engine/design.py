@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions import laws
+from utpa_sim.engine import scatter
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.plan import Stage
-from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run
-from utpa_sim.errors import TooLargeError
+from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps
+from utpa_sim.engine.sizes import design_shape
+from utpa_sim.engine.stage import Outcome, Stage
+from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.support import Floats, compiled, generator
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
@@ -115,18 +117,18 @@ def at_points(
     return results[:, :filled]
 
 
-def weighted(
+def _weighted(
     stage: Stage, sources: list[Source], layers: int, n: int, seed: int
 ) -> tuple[Floats, Floats | None]:
     """The root's values over a design that visits the long tails more often, and the weights that undo that.
 
     Every weight makes the integrand rougher, so with many sources only the heaviest tails get one.
     """
-    reach = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
+    ranges = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
     enough, most = (10.0, 3) if len(sources) <= 3 else (40.0, 3 if len(sources) <= 12 else 0)
-    warped = sorted((k for k in range(len(sources)) if reach[k] > enough), key=lambda k: -reach[k])[:most]
+    warped = sorted((k for k in range(len(sources)) if ranges[k] > enough), key=lambda k: -ranges[k])[:most]
     levels = _sobol_levels(len(sources), seed, n * layers)
-    light = [k for k in range(len(sources)) if not stage.heavy >> k & 1] if layers > 1 else []
+    light = stage.light_leaves() if layers > 1 else []
 
     def draw(count: int) -> list[Floats]:
         rows = [*levels(count)[:, None]] if light else [*levels(count)]
@@ -145,3 +147,19 @@ def weighted(
         [stage.root, weight], [*stage.leaves, weight], stage.operations, draw, n, layers
     )
     return values, weights if warped else None
+
+
+def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcome:
+    layers, n = design_shape(stage, r)
+    values, weights = _weighted(stage, sources, layers, n, seed)
+    if len(values) < 100:
+        raise UncertaintyError(
+            f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
+        )
+    discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.law.is_discrete]
+    if takes_steps(stage.operations, discrete, stage.root):
+        law = scatter.empirical(values, weights)
+    else:
+        law = scatter.interpolated(values, weights, 4 * max(r, 64))
+    method = f"Sobol design of {n * layers:,} points in {len(sources)} dimensions"
+    return Outcome(law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8)

@@ -6,6 +6,7 @@ from typing import Any
 
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.errors import TooLargeError
+from utpa_sim.support import Floats
 
 MOST_NODES = 500_000
 
@@ -56,6 +57,12 @@ class Source(Node):
         self.law = law
         self.loc = loc
         self.scale = scale
+
+    def placed(self, values: Floats) -> Floats:
+        """Values of X as values of this source."""
+        if self.scale != 1:
+            values = self.scale * values
+        return self.loc + values if self.loc else values
 
 
 def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node], list[Node]]:

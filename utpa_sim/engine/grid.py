@@ -1,4 +1,4 @@
-"""Evaluates a stage on the product grid of its sources' atoms."""
+"""Computes a stage on the product grid of its sources' cells."""
 
 import math
 from functools import lru_cache
@@ -7,69 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.cells import Cells
-from utpa_sim.distributions.piecewise import Law, blend
-from utpa_sim.engine import intervals
-from utpa_sim.engine.binning import bin_intervals
+from utpa_sim.distributions.cells import SINGLE_CELL
+from utpa_sim.distributions.piecewise import NOWHERE, Law
+from utpa_sim.engine.axes import Axis, lay_out
+from utpa_sim.engine.binning import Binning
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.plan import Stage
+from utpa_sim.engine.intervals import law_of_cells
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
+from utpa_sim.engine.stage import Outcome, Stage
 from utpa_sim.support import Floats
 
-Axis = tuple[Node, Source, Cells]
 
-_ONE = np.ones(1)
-_NO_STENCIL = np.zeros((3, 1))
-NOWHERE = Law(np.zeros(2), _ONE, (0.0, 0.0), undefined=1.0)
-
-
-def on_grid(stage: Stage, axes: list[Axis], bins: int, binning: int, refuse_rough: bool) -> Law | None:
-    """The discrete axes come first, then at most two others. None if the function outruns the atoms."""
-    values, kept = _values(stage, axes)
-    if refuse_rough and stage.curved and _is_rough(values):
+def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> Outcome | None:
+    """None if no grid suits the stage, or its function turns out to oscillate faster than the cells."""
+    layout = lay_out(stage, sources, r)
+    if layout is None:
         return None
-    columns = axes[-1][2]
-    stepped = columns.is_discrete or (
-        stage.jumps and takes_steps(stage.operations, [a[0] for a in axes if a[2].is_discrete], stage.root)
-    )
-    if stepped or kept is not None:
-        weights = _joint_masses(axes).reshape(values.shape)
-        if kept is not None:
-            weights = weights * kept
-            values = np.where(kept, values, np.nan)
-        defined = np.isfinite(values)
-        undefined = undefined_share(float(weights[defined].sum()), float(weights.sum()))
-        if undefined == 1:
-            return NOWHERE
-        if stepped:
-            return Law.of_points(values[defined], weights[defined], undefined)
-    if len(axes) > 1:
-        outer = _joint_masses(axes[:-2]) if len(axes) > 2 else _ONE
-        rows, down = axes[-2][2].masses, axes[-2][2].stencil
+    values, holds = _evaluate(stage, layout.axes)
+    if r >= 256 and layout.continuous == 2 and stage.is_curved and oscillates(values):
+        return None
+    if _is_discrete(stage, layout.axes):
+        law = _point_masses(values, holds, layout.axes)
     else:
-        outer, rows, down = _ONE, _ONE, _NO_STENCIL
-    pieces = np.empty((3, values.size))
-    count, points, total, mean, variance, least, greatest, lost = intervals.spread(
-        values.reshape(len(outer), len(rows), -1), outer, rows, columns.masses, down, columns.stencil, pieces
-    )
-    if not count and not points:
-        return NOWHERE
-    point_mass = float(pieces[2, -points:].sum()) if points else 0.0
-    if kept is None:
-        undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
-    if count:
-        knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
-        law = Law(knots, masses, (mean, variance), undefined, least == greatest)
-        if not points:
-            return law
-    discrete = Law.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
-    if not count:
-        return discrete
-    return blend([law, discrete], np.array([total, point_mass]) / (total + point_mass))
+        bins = max(4 * r, 128) if r < 256 and binning is Binning.EVEN else max(8 * r, 256)
+        if r >= 256 and layout.continuous == 1 and binning is Binning.EVEN:
+            binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
+        law = _continuous_law(values, holds, layout.axes, bins, binning)
+    return Outcome(law, layout.method, layout.resolution)
 
 
-def _is_rough(values: Floats) -> bool:
-    """Whether the function turns round every few atoms, along a few lines of either axis."""
+def oscillates(values: Floats) -> bool:
+    """Whether the function turns round every few cells, along a few lines of either of the last two axes."""
     plane = values.reshape(-1, *values.shape[-2:])[0]
     for lines in (plane, plane.T):
         lines = lines[len(lines) // 10 :: len(lines) // 5 + 1]
@@ -81,11 +49,59 @@ def _is_rough(values: Floats) -> bool:
     return False
 
 
+def _is_discrete(stage: Stage, axes: list[Axis]) -> bool:
+    if axes[-1][2].is_discrete:
+        return True
+    return stage.has_jumps and takes_steps(
+        stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root
+    )
+
+
+def _point_masses(values: Floats, holds: Any, axes: list[Axis]) -> Law:
+    masses, defined, undefined = _weigh(values, holds, axes)
+    return NOWHERE if undefined == 1 else Law.of_points(values[defined], masses[defined], undefined)
+
+
+def _continuous_law(values: Floats, holds: Any, axes: list[Axis], bins: int, binning: Binning) -> Law:
+    undefined = None
+    if holds is not None:
+        # Cells that break a condition are dropped like undefined ones, but do not count among them.
+        undefined = _weigh(values, holds, axes)[2]
+        if undefined == 1:
+            return NOWHERE
+        values = np.where(holds, values, np.nan)
+    rows = axes[-2][2] if len(axes) > 1 else SINGLE_CELL
+    return law_of_cells(values, _joint_masses(axes[:-2]), rows, axes[-1][2], bins, binning, undefined)
+
+
+def _weigh(values: Floats, holds: Any, axes: list[Axis]) -> tuple[Floats, Any, float]:
+    """Each cell's mass under the conditions, the cells that count, and the undefined share."""
+    masses, defined = _joint_masses(axes).reshape(values.shape), np.isfinite(values)
+    if holds is not None:
+        masses, defined = masses * holds, defined & holds
+    return masses, defined, undefined_share(float(masses[defined].sum()), float(masses.sum()))
+
+
 def _joint_masses(axes: list[Axis]) -> Floats:
-    masses = _ONE
+    masses = SINGLE_CELL.masses
     for _, _, cells in axes:
         masses = np.multiply.outer(masses, cells.masses).ravel()
     return masses
+
+
+def _evaluate(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
+    """The root over the whole grid, and where the conditions hold (None if there are none)."""
+    # Constants take no axis, since an array can have only so many.
+    shape = [len(cells.masses) for _, _, cells in axes if len(cells.masses) > 1] or [1]
+    inputs: dict[Node, Any] = {}
+    place = 0
+    for leaf, source, cells in axes:
+        inputs[leaf] = source.placed(cells.positions)[_along(place, len(shape))]
+        place += len(cells.masses) > 1
+    if stage.has_jumps or math.prod(shape) * stage.width * len(stage.operations) >= WORKING_FLOATS // 4:
+        return _evaluate_in_blocks(stage, inputs, shape)
+    run(stage.operations, inputs, len(shape))
+    return np.ascontiguousarray(inputs[stage.root]), None
 
 
 @lru_cache(maxsize=256)
@@ -94,45 +110,31 @@ def _along(place: int, dimensions: int) -> tuple[Any, ...]:
     return tuple(slice(None) if k == min(place, dimensions - 1) else None for k in range(dimensions))
 
 
-def _values(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
-    """The root over the whole grid, and where the conditions hold."""
-    inputs: dict[Node, Any] = {}
-    shape = []
-    for axis in axes:
-        if len(axis[2].masses) > 1:  # constants take no axis, since an array can have only so many
-            shape.append(len(axis[2].masses))
-    shape = shape or [1]
-    dimensions, place = len(shape), 0
-    for leaf, source, cells in axes:
-        positions = cells.positions
-        if source.scale != 1:
-            positions = source.scale * positions
-        if source.loc:
-            positions = source.loc + positions
-        inputs[leaf] = positions[_along(place, dimensions)]
-        place += len(positions) > 1
-    if not stage.jumps and math.prod(shape) * stage.width * len(stage.operations) < WORKING_FLOATS // 4:
-        run(stage.operations, inputs, dimensions)
-        return np.ascontiguousarray(inputs[stage.root]), None
-    return _values_in_blocks(stage, inputs, shape)
-
-
-def _values_in_blocks(stage: Stage, inputs: dict[Node, Any], shape: list[int]) -> tuple[Floats, Any]:
-    expiry, held = lifetimes(stage.operations, [stage.root])
-    steps = shape.copy()
-    while held * math.prod(steps) > WORKING_FLOATS and max(steps) > 1:
-        longest = steps.index(max(steps))
-        steps[longest] = (steps[longest] + 1) // 2
-    values, all_kept = np.empty(shape), None
-    cuts = [[slice(k, k + step) for k in range(0, n, step)] for n, step in zip(shape, steps, strict=True)]
-    for block in product(*cuts):
-        part = {
-            leaf: x[tuple(cut if n > 1 else slice(None) for cut, n in zip(block, x.shape, strict=True))]
-            for leaf, x in inputs.items()
-        }
-        kept = run(stage.operations, part, len(shape), expiry)
+def _evaluate_in_blocks(stage: Stage, inputs: dict[Node, Any], shape: list[int]) -> tuple[Floats, Any]:
+    expiry, floats_held = lifetimes(stage.operations, [stage.root])
+    values, holds = np.empty(shape), None
+    for block in _blocks(shape, WORKING_FLOATS // floats_held):
+        part = {leaf: _part_of(positions, block) for leaf, positions in inputs.items()}
+        block_holds = run(stage.operations, part, len(shape), expiry)
         values[block] = part[stage.root]
-        if kept is not None:
-            all_kept = np.empty(shape, bool) if all_kept is None else all_kept
-            all_kept[block] = kept
-    return values, all_kept
+        if block_holds is not None:
+            holds = np.empty(shape, bool) if holds is None else holds
+            holds[block] = block_holds
+    return values, holds
+
+
+def _blocks(shape: list[int], most_cells: int) -> Any:
+    """Slices that tile the grid. The longest side is halved until a block is small enough."""
+    sides = shape.copy()
+    while math.prod(sides) > most_cells and max(sides) > 1:
+        longest = sides.index(max(sides))
+        sides[longest] = (sides[longest] + 1) // 2
+    return product(
+        *([slice(k, k + side) for k in range(0, n, side)] for n, side in zip(shape, sides, strict=True))
+    )
+
+
+def _part_of(positions: Floats, block: tuple[slice, ...]) -> Floats:
+    return positions[
+        tuple(cut if n > 1 else slice(None) for cut, n in zip(block, positions.shape, strict=True))
+    ]

@@ -7,11 +7,48 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 
 import numpy as np
 
+from utpa_sim.distributions.cells import Cells
+from utpa_sim.distributions.piecewise import NOWHERE, Law, blend
+from utpa_sim.engine.binning import Binning, bin_intervals
 from utpa_sim.support import Floats, compiled
 
 
+def law_of_cells(
+    values: Floats,
+    pages: Floats,
+    rows: Cells,
+    columns: Cells,
+    bins: int,
+    binning: Binning,
+    undefined: float | None = None,
+) -> Law:
+    """The law of a function with these values over pages of rows and columns. `pages` holds their masses.
+
+    Unless it is given, the undefined share is that of the values that are not finite.
+    """
+    values = values.reshape(len(pages), len(rows.masses), -1)
+    pieces = np.empty((3, values.size))
+    count, points, total, mean, variance, least, greatest, lost = _cover(
+        values, pages, rows.masses, columns.masses, rows.stencil, columns.stencil, pieces
+    )
+    if not count and not points:
+        return NOWHERE
+    point_mass = float(pieces[2, -points:].sum()) if points else 0.0
+    if undefined is None:
+        undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
+    if count:
+        knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
+        law = Law(knots, masses, (mean, variance), undefined, least == greatest)
+        if not points:
+            return law
+    discrete = Law.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
+    if not count:
+        return discrete
+    return blend([law, discrete], np.array([total, point_mass]) / (total + point_mass))
+
+
 @compiled
-def _reach(
+def _extent(
     before: float, value: float, after: float, slope: float, left: float, right: float
 ) -> tuple[float, float]:
     """The half-width and the shift along one axis, limited so that a jump or a peak causes no overshoot."""
@@ -57,23 +94,26 @@ def _finite_range(values: Floats) -> tuple[float, float]:
 @compiled
 def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
     """The intervals' mass, mean, variance and range."""
-    total, torque, inertia, least, greatest = 0.0, 0.0, 0.0, lows[0], highs[0]
+    total, first_moment, second_moment, least, greatest = 0.0, 0.0, 0.0, lows[0], highs[0]
     for k in range(len(lows)):
         total += masses[k]
-        torque += masses[k] * (lows[k] + highs[k])
+        first_moment += masses[k] * (lows[k] + highs[k])
         least = lows[k] if lows[k] < least else least
         greatest = highs[k] if highs[k] > greatest else greatest
-    origin, torque = torque / total, 0.0  # twice the mean, up to rounding, which the second pass measures
+    origin, first_moment = (
+        first_moment / total,
+        0.0,
+    )  # twice the mean, up to rounding
     for k in range(len(lows)):
         offset, length = (lows[k] + highs[k]) - origin, highs[k] - lows[k]
-        torque += masses[k] * offset
-        inertia += masses[k] * (offset * offset + length * length * (1 / 3))
-    offset = torque / total
-    return total, (origin + offset) / 2, (inertia / total - offset * offset) / 4, least, greatest
+        first_moment += masses[k] * offset
+        second_moment += masses[k] * (offset * offset + length * length * (1 / 3))
+    offset = first_moment / total
+    return total, (origin + offset) / 2, (second_moment / total - offset * offset) / 4, least, greatest
 
 
 @compiled
-def spread(
+def _cover(
     values: Floats, outer: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats, pieces: Floats
 ) -> tuple[int, int, float, float, float, float, float, float]:
     """Turn values of shape (outer, rows, columns), with those masses and two stencils, into intervals.
@@ -98,8 +138,8 @@ def spread(
             odd = 0
             for j in range(width):
                 value = line[j + 1]
-                half, shift = _reach(line[j], value, line[j + 2], slopes[j], lefts[j], rights[j])
-                other_half, other_shift = _reach(above[j + 1], value, below[j + 1], slope, left, right)
+                half, shift = _extent(line[j], value, line[j + 2], slopes[j], lefts[j], rights[j])
+                other_half, other_shift = _extent(above[j + 1], value, below[j + 1], slope, left, right)
                 half, centre = np.sqrt(half * half + other_half * other_half), value + (shift + other_shift)
                 halves[j], centres[j] = half, centre
                 odd += not ((half > 0) & (abs(centre) < np.inf))

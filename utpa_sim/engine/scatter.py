@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.piecewise import Law, blend, moments_of
-from utpa_sim.engine.grid import NOWHERE
+from utpa_sim.distributions.piecewise import NOWHERE, Law, blend, moments_of
 from utpa_sim.engine.program import undefined_share
 from utpa_sim.support import Floats
 

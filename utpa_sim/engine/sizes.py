@@ -3,7 +3,8 @@
 from typing import Any
 
 from utpa_sim.distributions.distribution import DEFAULT_R
-from utpa_sim.engine.plan import Stage, slope_of
+from utpa_sim.engine.plan import needs_no_cut, slope_of
+from utpa_sim.engine.stage import NAMED_LEAVES, Stage
 from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 
 LARGEST_R = 8192
@@ -37,7 +38,7 @@ def design_size(r: int) -> int:
 def design_shape(stage: Stage, r: int) -> tuple[int, int]:
     """Layers and points. If some sources avoid the heavy operations, they alone vary from layer to layer."""
     n, count = design_size(r), len(stage.leaves)
-    if not stage.heavy or count > 60 or stage.heavy.bit_count() == count:
+    if not stage.heavy_cost or count > NAMED_LEAVES or not stage.light_leaves():
         return 1, n
     return LAYERS, max(n // LAYERS, min(n // 4, 16384))
 
@@ -45,8 +46,8 @@ def design_shape(stage: Stage, r: int) -> tuple[int, int]:
 def work(stages: list[Stage], r: int) -> float:
     total = 0.0
     for stage in stages:
-        cost, count = stage.single_cost + stage.joint_cost, len(stage.leaves)
-        if count > 2 or (count == 2 and stage.jumps):
+        cost, count = stage.cost, len(stage.leaves)
+        if count > 2 or (count == 2 and stage.has_jumps):
             layers, points = design_shape(stage, r)
             total += points * (
                 stage.heavy_cost + layers * (4 * _CELL_COST + 20 * count + cost - stage.heavy_cost)
@@ -83,7 +84,7 @@ def choose_r(stages: list[Stage], r: Any) -> int:
             r //= 2
     else:
         r = check_r(r)
-        if len(stages) == 1 and stages[0].needs_no_cut and stages[0].single_cost + stages[0].joint_cost < 1e4:
+        if len(stages) == 1 and stages[0].cost < 1e4 and needs_no_cut(stages[0]):
             return r
     check_work(work(stages, r), "use a smaller r or a smaller expression")
     return r
