@@ -1,6 +1,5 @@
 """Turning a caller's arguments into tensors, or into an error that says what was wanted."""
 
-from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -9,15 +8,28 @@ import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
+from lrd.gaussian.tracing import anywhere, unwrapped
 
-Index = Tensor | np.ndarray | Sequence[int] | slice | int
-"""Entries of a vector: positions, a slice, or a boolean mask (of any shape, read in row-major order)."""
+
+def is_masked(value: Any) -> bool:
+    """Whether this is a NumPy masked array, or a list of them."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(part, np.ma.MaskedArray) for part in parts)
+
+
+def _from_numpy(value: Any) -> Tensor:
+    if is_masked(value):
+        masked = np.ma.asarray(value)
+        value = np.ma.filled(masked.astype(np.promote_types(masked.dtype, np.float32)), np.nan)
+    array = np.array(value)
+    # netCDF and FITS files give big-endian arrays, which torch refuses.
+    return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), copy=False))
 
 
 def as_real(name: str, value: Any, device: torch.device | None = None) -> Tensor:
-    """A floating tensor. Python numbers become float64, so that nothing is rounded on the way in."""
+    """A floating tensor. Python numbers become float64, so that nothing is rounded; masked entries, NaN."""
     try:
-        tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
+        tensor = value if isinstance(value, Tensor) else _from_numpy(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise LrdError(f"{name} must be an array of real numbers ({error})") from None
     if tensor.is_complex():
@@ -37,14 +49,21 @@ def common_dtype(*tensors: Tensor) -> torch.dtype:
 
 def require_finite(name: str, tensor: Tensor, advice: str = "") -> None:
     # A finite sum is the quick proof, and needs no mask as large as the tensor.
-    if not tensor.detach().sum().isfinite() and (count := int((~tensor.isfinite()).sum())):
-        raise LrdError(f"{name} has {count} NaN or infinite entries{advice}")
+    if anywhere(~tensor.detach().sum().isfinite()) and anywhere(bad := ~tensor.isfinite()):
+        raise LrdError(f"{name} has {int(unwrapped(bad).sum())} NaN or infinite entries{advice}")
 
 
 def require_variances(name: str, tensor: Tensor) -> None:
     require_finite(name, tensor)
-    if (tensor < 0).any():
-        raise LrdError(f"{name} holds variances, but its smallest entry is {float(tensor.detach().min()):g}")
+    if anywhere(tensor < 0):
+        smallest = float(unwrapped(tensor).detach().min())
+        raise LrdError(f"{name} holds variances, but its smallest entry is {smallest:g}")
+
+
+def require_levels(levels: Tensor) -> None:
+    """Refuse probabilities outside 0..1, such as percentages."""
+    if anywhere(outside := ~((levels >= 0) & (levels <= 1))):
+        raise LrdError(f"a probability lies between 0 and 1, not {float(levels[outside][0]):g}")
 
 
 def batch_shape_of(loc: Tensor, factor: Tensor, diag: Tensor) -> torch.Size:
@@ -72,23 +91,3 @@ def require_vectors(name: str, tensor: Tensor, size: int, batch_shape: torch.Siz
     if not fits:
         wanted = ", ".join(map(str, ("...", *batch_shape, size)))
         raise LrdError(f"{name} has shape {tuple(tensor.shape)}; wanted ({wanted})")
-
-
-def positions_of(index: Index, size: int, device: torch.device) -> Tensor:
-    """Distinct non-negative positions, in the order given."""
-    if isinstance(index, slice):
-        return torch.tensor(range(size)[index], dtype=torch.long, device=device)
-    chosen = (index if isinstance(index, Tensor) else torch.from_numpy(np.array(index))).to(device).flatten()
-    if chosen.dtype == torch.bool:
-        if len(chosen) != size:
-            raise LrdError(f"a mask needs one flag for each of the {size} entries, not {len(chosen)}")
-        return chosen.nonzero()[:, 0]
-    if chosen.is_floating_point() and len(chosen):
-        raise LrdError(f"an index holds whole numbers or booleans, not {chosen.dtype}")
-    chosen = chosen.long()
-    if len(outside := chosen[(chosen < -size) | (chosen >= size)]):
-        raise LrdError(f"index {int(outside[0])} is out of range for {size} entries")
-    chosen = chosen % size
-    if len(chosen.unique()) < len(chosen):
-        raise LrdError("the index names an entry more than once")
-    return chosen

@@ -1,7 +1,6 @@
 """N(μ, D + PPᵀ) as a torch distribution."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,12 +8,13 @@ from torch import Tensor
 from torch.distributions import Distribution, Normal, constraints
 
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import blocks, checks, cpu, spectrum
+from lrd.gaussian import blocks, checks, spectrum
 from lrd.gaussian.blocks import apply, widen
-from lrd.gaussian.checks import Index
-from lrd.gaussian.solvers import Density, density, density_and_distance, factorise
-
-_LOG_2PI = math.log(2 * math.pi)
+from lrd.gaussian.conditioning import conditioned
+from lrd.gaussian.indexing import Index, positions_of, split_index
+from lrd.gaussian.solvers import Density, density, density_and_distance
+from lrd.gaussian.tracing import anywhere, tracked
+from lrd.gaussian.woodbury import LOG_2PI
 
 
 class LowRankGaussian(Distribution):
@@ -47,7 +47,7 @@ class LowRankGaussian(Distribution):
             checks.require_variances("cov_diag", diag)
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
         self._factor, self._diag = factor, diag
-        self._cached_solver: tuple[bool, Density] | None = None
+        self._solvers: dict[tuple[bool, bool], Density] = {}
         self.loc = loc.expand(*batch_shape, -1)
         self.cov_factor = factor.expand(*batch_shape, -1, -1)
         self.cov_diag = diag.expand(*batch_shape, -1)
@@ -68,19 +68,41 @@ class LowRankGaussian(Distribution):
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankGaussian":
         return self._like(self.loc.expand(*batch_shape, -1), self._factor, self._diag)
 
+    def __getitem__(self, index: Any) -> "LowRankGaussian":
+        """Indexed like `loc`: `g[0]` is a batch's first member, and `g[..., :10]` a marginal."""
+        members, entries = split_index(index, len(self.batch_shape))
+        factor = self._factor if self._factor.ndim == 2 else self.cov_factor[members]
+        diag = self._diag if self._diag.ndim == 1 else self.cov_diag[members]
+        chosen = self._like(self.loc[members], factor, diag)
+        return chosen if entries is None else chosen.marginal(entries)
+
+    def __iter__(self) -> Iterator["LowRankGaussian"]:
+        if not self.batch_shape:
+            raise TypeError("this distribution has no batch to iterate over")
+        return (self[member] for member in range(self.batch_shape[0]))
+
+    def to(self, *args: Any, **kwargs: Any) -> "LowRankGaussian":
+        """On another device or in another type; the arguments are those of `Tensor.to`."""
+        return self._like(*(tensor.to(*args, **kwargs) for tensor in (self.loc, self._factor, self._diag)))
+
+    def detach(self) -> "LowRankGaussian":
+        return self._like(self.loc.detach(), self._factor.detach(), self._diag.detach())
+
+    @property
+    def _mode_of_autograd(self) -> tuple[bool, bool]:
+        # A solver made under no_grad would give later calls no gradient, and under inference_mode, an error.
+        return tracked(self._factor, self._diag), torch.is_inference_mode_enabled()
+
     @property
     def _solver(self) -> Density:
-        # One made under no_grad would silently give later calls no gradient.
-        tracked = cpu.tracked(self._factor, self._diag)
-        if self._cached_solver is None or (tracked and not self._cached_solver[0]):
-            self._cached_solver = tracked, density(self._factor, self._diag)
-        return self._cached_solver[1]
+        if (mode := self._mode_of_autograd) not in self._solvers:
+            self._solvers[mode] = density(self._factor, self._diag)
+        return self._solvers[mode]
 
     def _mahalanobis_squared(self, value: Tensor) -> Tensor:
-        if self._cached_solver is not None:
+        if (mode := self._mode_of_autograd) in self._solvers:
             return self._solver.mahalanobis_squared(value, self.loc)
-        solver, distance = density_and_distance(self._factor, self._diag, value, self.loc)
-        self._cached_solver = cpu.tracked(self._factor, self._diag), solver
+        self._solvers[mode], distance = density_and_distance(self._factor, self._diag, value, self.loc)
         return distance
 
     @property
@@ -105,6 +127,30 @@ class LowRankGaussian(Distribution):
     def variance(self) -> Tensor:
         return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
 
+    def cdf(self, value: Tensor | float) -> Tensor:
+        """For each entry alone, the probability that it is at most its `value`."""
+        value, stddev = self._for_each_entry("the value", value), self.stddev
+        score = (value - self.loc) / torch.where(stddev > 0, stddev, 1)
+        # erfc keeps its digits in the lower tail, where 1 + erf has none.
+        probability = 0.5 * torch.erfc(-score * 0.5**0.5)
+        return torch.where((stddev > 0) | score.isnan(), probability, score >= 0).to(self.loc)
+
+    def icdf(self, value: Tensor | float) -> Tensor:
+        """The inverse of `cdf`, entry by entry."""
+        levels, stddev = self._for_each_entry("the probability", value), self.stddev
+        checks.require_levels(levels)
+        return self.loc + torch.where(stddev > 0, torch.special.ndtri(levels).to(stddev), 0) * stddev
+
+    def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
+        """Each entry's quantile: (..., S) for one level, and (K, ..., S) for K of them."""
+        levels = checks.as_real("the levels", levels)
+        return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
+
+    def _for_each_entry(self, name: str, value: Tensor | float) -> Tensor:
+        tensor = torch.atleast_1d(checks.as_real(name, value, self.loc.device))
+        checks.require_vectors(name, tensor, 1 if tensor.shape[-1] == 1 else self.size, self.batch_shape)
+        return tensor
+
     def rsample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
         """μ + Pw + √D ε. With a `generator`, torch's global seed is left alone."""
         device = self.loc.device if generator is None else generator.device
@@ -126,29 +172,33 @@ class LowRankGaussian(Distribution):
         return value
 
     def log_prob(self, value: Tensor, missing: Literal["error", "marginalize"] = "error") -> Tensor:
-        """The log density in nats (Eq. 11). `missing="marginalize"` leaves out the entries that are NaN."""
+        """The log density in nats (Eq. 11).
+
+        A masked array's masked entries are left out, and with `missing="marginalize"` so are NaN entries.
+        """
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
         result_type = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
+        marginalize = missing == "marginalize" or checks.is_masked(value)
         value = checks.as_real("the value", value, self.loc.device)
-        absent = value.isnan() if missing == "marginalize" else None
+        absent = value.isnan() if marginalize else None
         advice = '; pass missing="marginalize" to leave NaN entries out' if absent is None else ""
         value = value if absent is None else value.masked_fill(absent, 0)
         value = self._vectors("the value", value, self.size, advice)
-        if absent is None or not absent.any():
-            total = self._mahalanobis_squared(value) + self._solver.log_det + self.size * _LOG_2PI
+        if absent is None or not anywhere(absent):
+            total = self._mahalanobis_squared(value) + self._solver.log_det + self.size * LOG_2PI
         else:
             # An absent entry becomes an independent N(0, 1) seen at 0, which adds only a known constant.
             patterns = absent.reshape(-1, self.size)
-            absent = patterns[0] if (patterns == patterns[0]).all() else absent
+            absent = absent if anywhere(patterns != patterns[0]) else patterns[0]
             solver = density(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
             distance = solver.mahalanobis_squared(value, self.loc * ~absent)
-            total = distance + solver.log_det + (~absent).sum(-1).to(distance) * _LOG_2PI
+            total = distance + solver.log_det + (~absent).sum(-1).to(distance) * LOG_2PI
         return (-0.5 * total).to(self.loc.device, result_type)
 
     def entropy(self) -> Tensor:
         """The differential entropy in nats."""
-        entropy = 0.5 * (self.size * (1 + _LOG_2PI) + self._solver.log_det)
+        entropy = 0.5 * (self.size * (1 + LOG_2PI) + self._solver.log_det)
         return entropy.to(self.loc).expand(self.batch_shape)
 
     def mahalanobis(self, value: Tensor) -> Tensor:
@@ -159,6 +209,11 @@ class LowRankGaussian(Distribution):
     def independent(self) -> "LowRankGaussian":
         """The same means and variances with every correlation dropped."""
         return self._like(self.loc, self._factor[..., :0], self.variance)
+
+    def scaled(self, scale: Tensor | float) -> "LowRankGaussian":
+        """The same mean and correlations, with each entry's standard deviation multiplied by `scale`."""
+        scale = self._for_each_entry("the scale", scale).to(self.loc)
+        return self._like(self.loc, self._factor * scale.unsqueeze(-1), self._diag * scale.square())
 
     def truncate(self, rank: int, update_diagonal: bool = True) -> "LowRankGaussian":
         """Keep the `rank` strongest directions of the factor (Eqs. 5, 6 and 10).
@@ -196,7 +251,7 @@ class LowRankGaussian(Distribution):
 
     def marginal(self, index: Index) -> "LowRankGaussian":
         """The distribution of the chosen entries, in the order chosen."""
-        kept = checks.positions_of(index, self.size, self.loc.device)
+        kept = positions_of(index, self.size, self.loc.device)
         if not len(kept):
             raise LrdError("the index chooses no entry")
         return self._like(self.loc[..., kept], self._factor[..., kept, :], self._diag[..., kept])
@@ -207,40 +262,32 @@ class LowRankGaussian(Distribution):
         """The distribution given that the chosen entries were measured as `values`.
 
         Each measurement has independent Gaussian noise of `noise_variance`. The result covers the remaining
-        entries in their order, or all S with `keep_observed=True`.
+        entries in their order, or all S with `keep_observed=True`. A masked value is no measurement.
         """
         device = self.loc.device
-        seen = checks.positions_of(index, self.size, device)
+        seen = positions_of(index, self.size, device)
+        masked = checks.is_masked(values)
         values = torch.atleast_1d(checks.as_real("values", values, device))
-        values = self._vectors("values", values, len(seen))
         noise = checks.as_real("noise_variance", noise_variance, device)
         checks.require_variances("noise_variance", noise)
         if noise.numel() != 1:
             checks.require_vectors("noise_variance", noise, len(seen), self.batch_shape)
+        if masked and values.shape == seen.shape:
+            known = ~values.isnan()
+            seen, values, noise = (
+                seen[known],
+                values[known],
+                noise[..., known] if noise.numel() != 1 else noise,
+            )
+        values = self._vectors("values", values, len(seen))
         if len(seen) == self.size and not keep_observed:
             raise LrdError("every entry is observed, so none remains; pass keep_observed=True to keep them")
-
-        prior_diag = widen(self._diag[..., seen])
-        total = prior_diag + widen(noise)
-        solver = factorise(self._factor[..., seen, :], total)
-        latent = solver.latent_mean(values, self.loc[..., seen])
-        shift = [apply(block, latent) for (block,) in blocks.row_blocks(self._factor)]
-        loc = (widen(self.loc) + torch.cat(shift, -1)).to(self.loc)
-        factor = blocks.times(self._factor, solver.latent_root)
-        if not keep_observed:
-            others = torch.ones(self.size, dtype=torch.bool, device=device).index_fill(0, seen, False)
-            return self._like(loc[..., others], factor[..., others, :], self._diag[..., others])
-
-        # An observed entry is a precision-weighted average of its measurement and of μ + Pw.
-        doubt = (widen(noise) / torch.where(total > 0, total, 1)).to(loc)
-        batch = doubt.shape[:-1]
-        scale = loc.new_ones(*batch, self.size).index_copy(-1, seen, doubt)
-        loc = loc.index_copy(-1, seen, doubt * loc[..., seen] + (1 - doubt) * values.to(loc))
-        return self._like(loc, factor * scale.unsqueeze(-1), self._diag * scale)
+        prior = self.loc, self._factor, self._diag
+        return self._like(*conditioned(prior, seen, values, noise, keep_observed))
 
     def covariance_row(self, entry: int) -> Tensor:
         """The covariance of one entry with every entry."""
-        position = checks.positions_of(entry, self.size, self.loc.device)
+        position = positions_of(entry, self.size, self.loc.device)
         if len(position) != 1:
             raise LrdError(f"a row belongs to one entry, but {len(position)} were given")
         shared = blocks.times(self._factor, widen(self._factor[..., position, :]).mT).squeeze(-1)

@@ -2,21 +2,27 @@
 
 import torch
 from torch import Tensor
-from torch.distributions import LowRankMultivariateNormal, register_kl
+from torch.distributions import Distribution, LowRankMultivariateNormal, MultivariateNormal, register_kl
 
 from lrd.errors import LrdError
-from lrd.gaussian.blocks import row_blocks
+from lrd.gaussian.blocks import row_blocks, widen
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.gaussian.solvers import factorise
+from lrd.gaussian.tracing import anywhere
+from lrd.gaussian.woodbury import identity_like, log_det_from
+
+
+def _require_same_size(p: Distribution, q: Distribution) -> None:
+    if p.event_shape != q.event_shape:
+        raise LrdError(f"a KL divergence needs equal sizes, not {p.event_shape[0]} and {q.event_shape[0]}")
 
 
 @register_kl(LowRankGaussian, LowRankGaussian)
-def _kl(p: LowRankGaussian, q: LowRankGaussian) -> Tensor:
+def _kl(p: LowRankGaussian, q: LowRankGaussian, p_log_det: Tensor | None = None) -> Tensor:
     """½ (tr(Σq⁻¹ Σp) + Mahalanobis² − S + log |Σq| − log |Σp|)."""
-    if p.size != q.size:
-        raise LrdError(f"a KL divergence needs equal sizes, not {p.size} and {q.size}")
+    _require_same_size(p, q)
     solver = factorise(q._factor, q._diag)
-    if not (q.cov_diag > 0).all():
+    if anywhere(q.cov_diag <= 0):
         raise LrdError("a KL divergence needs a positive cov_diag in its second distribution")
     batch_shape = torch.broadcast_shapes(p.batch_shape, q.batch_shape)
 
@@ -28,7 +34,9 @@ def _kl(p: LowRankGaussian, q: LowRankGaussian) -> Tensor:
         trace = trace + (p_diag * precision).sum(-1)
 
     distance = solver.mahalanobis_squared(p.loc, q.loc)
-    total = trace - p.size + distance + solver.log_det - p._solver.log_det
+    total = (
+        trace - p.size + distance + solver.log_det - (p._solver.log_det if p_log_det is None else p_log_det)
+    )
     return (0.5 * total).to(p.loc)
 
 
@@ -44,3 +52,20 @@ def _kl_to_torch(p: LowRankGaussian, q: LowRankMultivariateNormal) -> Tensor:
 @register_kl(LowRankMultivariateNormal, LowRankGaussian)
 def _kl_from_torch(p: LowRankMultivariateNormal, q: LowRankGaussian) -> Tensor:
     return _kl(_ours(p), q)
+
+
+@register_kl(MultivariateNormal, LowRankGaussian)
+def _kl_from_dense(p: MultivariateNormal, q: LowRankGaussian) -> Tensor:
+    noiseless = LowRankGaussian(p.loc, p.scale_tril, torch.zeros_like(p.loc))
+    return _kl(noiseless, q, log_det_from(widen(p.scale_tril)))
+
+
+@register_kl(LowRankGaussian, MultivariateNormal)
+def _kl_to_dense(p: LowRankGaussian, q: MultivariateNormal) -> Tensor:
+    _require_same_size(p, q)
+    lower = widen(q.scale_tril)
+    whiten = torch.linalg.solve_triangular(lower, identity_like(lower), upper=False)
+    trace = (whiten @ widen(p._factor)).square().sum((-2, -1))
+    trace = trace + (whiten.square().sum(-2) * widen(p._diag)).sum(-1)
+    distance = (whiten @ (widen(p.loc) - widen(q.loc)).unsqueeze(-1)).square().sum((-2, -1))
+    return (0.5 * (trace - p.size + distance + log_det_from(lower) - p._solver.log_det)).to(p.loc)

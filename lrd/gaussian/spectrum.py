@@ -3,12 +3,12 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lrd.gaussian import cpu
 from lrd.gaussian.blocks import gram, row_blocks, row_squares, times, widen
+from lrd.gaussian.tracing import tracked
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
 _ROWS_FOR_FLOAT32 = 1 << 15  # enough blocks for their rounding errors to average out
@@ -37,12 +37,9 @@ def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
         values, left = leading_rotation(factor.mT, count)
         return values, widen(factor).mT @ left * _inverse_roots(values).unsqueeze(-2)
     product = gram(factor)
-    ascending = (
-        cpu.largest_eigenpairs(product, count) if cpu.suits(factor) else torch.linalg.eigh(product.detach())
-    )
-    values, vectors = (t.flip(-1) for t in ascending)
+    values, vectors = (t.flip(-1) for t in torch.linalg.eigh(product.detach()))
     kept_values, kept = values[..., :count], vectors[..., :count]
-    if product.requires_grad:
+    if tracked(product):
         # eigh's own gradient divides by every gap between eigenvalues, and repeated columns make some zero.
         change = vectors.mT @ (product - product.detach()) @ kept
         gaps = kept_values.unsqueeze(-2) - values.unsqueeze(-1)
@@ -55,9 +52,9 @@ def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
 def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
     """Any orthonormal columns keep the variances exact, so float32 may choose those that it resolves."""
     if count and factor.dtype == torch.float32 and len(factor) >= _ROWS_FOR_FLOAT32 and cpu.suits(factor):
-        product = cpu.gram(factor, dtype=np.float32)
+        product = cpu.float32_gram(factor)
         if product.isfinite().all():
-            values, vectors = cpu.largest_eigenpairs(product, count)
+            values, vectors = torch.linalg.eigh(product)
             if values[-count] > torch.finfo(torch.float32).eps * values[-1]:
                 return vectors[:, -count:].flip(-1)
     return leading_rotation(factor, count)[1]
@@ -68,7 +65,7 @@ def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     if cpu.suits(factor) and 0 < rank <= len(factor) < factor.shape[1]:
         # With more columns than rows, PPᵀ is the smaller matrix, and its eigenvectors are the answer.
         product = gram(factor.T)
-        values, vectors = (t.flip(-1)[..., :rank] for t in cpu.largest_eigenpairs(product, rank))
+        values, vectors = (t.flip(-1)[..., :rank] for t in torch.linalg.eigh(product))
         kept = vectors * values.clamp_min(0).sqrt()
         return kept.to(factor), (product.diagonal() - kept.square().sum(-1)).clamp_min(0).to(factor)
     rotation = _rotation_to_keep(factor, rank)

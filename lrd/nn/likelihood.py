@@ -1,47 +1,25 @@
-"""The LR+D negative log-likelihood for training, with its gradient in closed form.
+"""The likelihoods as training losses.
 
-Autograd through `LowRankGaussian.log_prob` gives the same numbers, in several times the time.
+`LowRankGaussian.log_prob` runs the same solver. Here it may stay in float32, and its gradient is taken in
+closed form, which is several times quicker than autograd.
 """
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lrd.gaussian.blocks import widen
-
-_LARGEST_FLOAT32_GRAM_ENTRY = 1e4  # its rounding then stays far below the identity that is added to it
+from lrd.gaussian.woodbury import LOG_2PI, Woodbury
 
 
 class _LowRankNll(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, residual: Tensor, columns: Tensor, diag: Tensor) -> Tensor:
-        """With A = D^-½ P, C = I + AᵀA and z = D^-½ r: w = C⁻¹Aᵀz, and the misfit is e = z − Aw."""
-        scale = diag.rsqrt()
-        whitened = columns * scale[:, None]
-        capacitance = whitened @ whitened.mT
-        if capacitance.numel() and capacitance.amax() > _LARGEST_FLOAT32_GRAM_ENTRY:
-            whitened = widen(whitened)
-            capacitance = whitened @ whitened.mT
-        capacitance = widen(capacitance)
-        capacitance.diagonal(dim1=1, dim2=2).add_(1)
-        # The _ex form lets NaN parameters give a NaN loss, which the training loop detects.
-        lower = torch.linalg.cholesky_ex(capacitance).L
-        identity = torch.eye(lower.shape[-1], dtype=lower.dtype, device=lower.device)
-        inverse_root = torch.linalg.solve_triangular(lower, identity, upper=False)
-        solved = (inverse_root.mT @ inverse_root).to(whitened) @ whitened
-        z = (residual * scale).to(whitened)
-        latent = solved @ z[..., None]
-        misfit = z - (latent.mT @ whitened)[:, 0]
-
-        by_diag = 0.5 * (1 - (solved * whitened).sum(1) - misfit.square()).to(diag) / diag
-        by_columns = solved.baddbmm_(latent, misfit[:, None], alpha=-1).to(columns).mul_(scale[:, None])
-        ctx.save_for_backward(misfit.to(scale) * scale, by_columns, by_diag)
-        distance = (misfit.square().sum() + latent.square().sum()).to(diag)
-        log_det = diag.log().sum() + 2 * lower.diagonal(dim1=1, dim2=2).log().sum().to(diag)
-        return 0.5 * (distance + log_det)
+    def forward(ctx: Any, residual: Tensor, factor: Tensor, diag: Tensor) -> Tensor:
+        solver = Woodbury(factor, diag, may_stay_narrow=True)
+        distance, gradients = solver.distance_and_gradients(residual)
+        ctx.save_for_backward(*(gradient.to(residual) for gradient in gradients))
+        return 0.5 * (distance + solver.log_det).sum().to(residual)
 
     @staticmethod
     @once_differentiable
@@ -49,14 +27,24 @@ class _LowRankNll(torch.autograd.Function):
         return tuple(upstream * gradient for gradient in ctx.saved_tensors)
 
 
-def low_rank_nll(residual: Tensor, factor: Tensor, diag: Tensor) -> Tensor:
-    """Nats an entry, for (B, S) residuals and diagonals, and (B, S, R) factors."""
+def low_rank_nll(residual: Tensor, factor: Tensor, diag: Tensor, known: Tensor | None = None) -> Tensor:
+    """Nats an entry, for (B, S) residuals and diagonals, and (B, S, R) factors.
+
+    Entries where `known` is false are marginalised out.
+    """
     dtype = torch.promote_types(residual.dtype, torch.float32)
+    if known is not None:
+        # Each becomes an independent N(0, 1) seen at 0, which adds nothing but the constant.
+        residual, diag = residual.where(known, 0), diag.where(known, 1)
+        factor = factor * known.unsqueeze(-1)
     with torch.autocast(residual.device.type, enabled=False):
-        total = _LowRankNll.apply(residual.to(dtype), factor.mT.to(dtype), diag.to(dtype).expand_as(residual))
-    return total / residual.numel() + 0.5 * math.log(2 * math.pi)
+        total = _LowRankNll.apply(residual.to(dtype), factor.to(dtype), diag.to(dtype).expand_as(residual))
+    return total / (residual.numel() if known is None else known.sum().clamp_min(1)) + 0.5 * LOG_2PI
 
 
-def diagonal_nll(residual: Tensor, variance: Tensor) -> Tensor:
-    """The mean negative log density of independent entries."""
-    return 0.5 * (residual.square() / variance + variance.log() + math.log(2 * math.pi)).mean()
+def diagonal_nll(residual: Tensor, variance: Tensor, known: Tensor | None = None) -> Tensor:
+    """The mean negative log density of independent entries: of all, or of those that are `known`."""
+    if known is None:
+        return 0.5 * (residual.square() / variance + variance.log() + LOG_2PI).mean()
+    each = residual.where(known, 0).square() / variance + variance.log() + LOG_2PI
+    return 0.5 * each.where(known, 0).sum() / known.sum().clamp_min(1)
