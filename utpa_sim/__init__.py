@@ -5,7 +5,16 @@ from utpa_sim.analysis.dependence import correlation, covariance
 from utpa_sim.analysis.evaluation import evaluate, monte_carlo, sample, sobol, wasserstein
 from utpa_sim.analysis.probabilities import probability
 from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
+from utpa_sim.arithmetic.copula import correlate
 from utpa_sim.arithmetic.functions import apply, array, independent_copy
+from utpa_sim.arithmetic.measurements import (
+    asymmetric,
+    from_certificate,
+    from_quantiles,
+    from_readings,
+    from_rows,
+)
+from utpa_sim.arithmetic.roots import root
 from utpa_sim.arithmetic.sources import (
     arcsine,
     constant,
@@ -39,13 +48,19 @@ __all__ = [
     "apply",
     "arcsine",
     "array",
+    "asymmetric",
     "constant",
+    "correlate",
     "correlation",
     "covariance",
     "discrete",
     "evaluate",
     "exponential",
+    "from_certificate",
     "from_distribution",
+    "from_quantiles",
+    "from_readings",
+    "from_rows",
     "from_samples",
     "from_scipy",
     "from_ux",
@@ -58,6 +73,7 @@ __all__ = [
     "multivariate_normal",
     "normal",
     "probability",
+    "root",
     "sample",
     "sobol",
     "student_t",

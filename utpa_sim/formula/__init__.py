@@ -1,9 +1,9 @@
 """Formulas and distributions as people type them: parsed, never executed."""
 
 from utpa_sim.formula.calculation import Calculation
+from utpa_sim.formula.errors import FormulaError
 from utpa_sim.formula.formula import Formula, Quantity
 from utpa_sim.formula.importance import FirstOrder, first_order, variance_shares
-from utpa_sim.formula.tokens import FormulaError
 
 __all__ = [
     "Calculation",

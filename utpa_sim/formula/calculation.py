@@ -1,18 +1,192 @@
 """A formula together with the distributions of its inputs and their correlations."""
 
+import copy
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 import utpa_sim as ut
-from utpa_sim.formula.formula import Formula, Quantity
-from utpa_sim.formula.parser import MAX_INPUTS, closest
-from utpa_sim.formula.script import Variables, script
-from utpa_sim.formula.sources import python_number
-from utpa_sim.formula.tokens import FormulaError, canonical_name
+from utpa_sim.formula.dependence import Column, correlation_matrix, paired_sets
+from utpa_sim.formula.errors import FormulaError, did_you_mean
+from utpa_sim.formula.formula import Formula, Quantity, Value
+from utpa_sim.formula.functions import CONSTANTS
+from utpa_sim.formula.script import Variables, program, script
+from utpa_sim.formula.sources import python_value
+from utpa_sim.formula.steps import MAX_INPUTS
+from utpa_sim.formula.tokens import canonical_name
+
+Correlations = Mapping[tuple[str, str], float]
+
+
+class Calculation:
+    """For example `Calculation("a*b", {"a": "10 ± 0.5", "b": "2 ± 0.1"}, {("a", "b"): 0.9})`.
+
+    `labels` names the uncertain inputs, and `texts` holds every input as it was written. `correlation` is the
+    Gaussian copula's matrix over `labels`, `correlatable` those that it may join, and `normals` maps the
+    normal ones to their mean and sd. `notices` lists what looks like a slip but is no error.
+    """
+
+    def __init__(
+        self, formula: str, inputs: Mapping[str, str] | None = None, correlations: Correlations | None = None
+    ) -> None:
+        self.formula = Formula(formula)
+        self.notices = [f"The result does not use the line {name}." for name in self.formula.unused]
+        self.notices += self.formula.notices
+        self._given = {canonical_name(name): text for name, text in (inputs or {}).items()}
+        self._quantities = self._read_inputs()
+
+        # A distribution written into the formula is an input like the others.
+        inline = {label: self.formula.written(label) for label in self.formula.sources}
+        self.texts = {name: each.text for name, each in self._quantities.items()} | inline
+        sources = {name: each.source for name, each in self._quantities.items() if each.sources}
+        sources |= self.formula.sources
+        self.labels = tuple(sources)
+        self.normals = {name: s.parameters for name, s in sources.items() if s and s.family == "normal"}
+
+        self._columns = [
+            Column(name, label, source)
+            for name, quantity in self._quantities.items()
+            for label, source in quantity.sources.items()
+        ]
+        self._columns += [Column(label, label, source) for label, source in self.formula.sources.items()]
+        self._sets = paired_sets(self._columns)
+        paired = {owner for each in self._sets.values() for owner in each.owners}
+        self.correlatable = tuple(label for label in self.labels if label not in paired)
+        self.correlations = dict(correlations or {})
+        self.correlation = correlation_matrix(self.correlations, self.labels, self.correlatable)
+
+    def _read_inputs(self) -> dict[str, Quantity]:
+        given, names = dict(self._given), self.formula.names
+        if "e" in names and "e" not in given:
+            given["e"] = "exp(1)"
+            self.notices.append("e was given no distribution, so it is Euler's number.")
+        spare = [name for name in given if name not in names]
+        for name in names:
+            if name not in given:
+                hint = did_you_mean(name, [*given, *self.formula.lines, *CONSTANTS])
+                hint = hint or f" Give one, such as {name}=10±0.5."
+                raise self.formula.error_at(name, f"{name} has no distribution.{hint}")
+        self.notices += [f"The formula has no input {name!r}, so that was ignored." for name in spare]
+
+        quantities, distributions = {}, self.formula.distributions
+        for name in names:
+            quantities[name] = quantity = _quantity(name, given[name])
+            self.notices += [f"In {name}: {notice}" for notice in quantity.notices]
+            distributions += quantity.distributions
+            if distributions > MAX_INPUTS:
+                raise FormulaError(f"The inputs hold more than {MAX_INPUTS} distributions in all.")
+        return quantities
+
+    @property
+    def stated_dof(self) -> dict[str, float]:
+        """The degrees of freedom that inputs give with `dof=`; the least, if an input has several."""
+        stated = [column for column in self._columns if column.source.dof < math.inf]
+        stated = [column for column in stated if column.source.family != "certificate"]  # It has them itself.
+        return {c.owner: c.source.dof for c in sorted(stated, key=lambda column: -column.source.dof)}
+
+    def only(self, output: str) -> Self:
+        """The same calculation with one of its outputs."""
+        single = copy.copy(self)
+        single.formula = self.formula.only(output)
+        return single
+
+    def then(
+        self, formula: str, inputs: Mapping[str, str] | None = None, correlations: Correlations | None = None
+    ) -> "Calculation":
+        """A next calculation, which may use this one's outputs, lines and inputs, dependent as they are."""
+        following, inputs = Formula(formula), {canonical_name(k): text for k, text in (inputs or {}).items()}
+        for name in (*inputs, *following.lines):
+            if name in (*self.texts, *self.formula.lines):
+                raise FormulaError(f"The earlier calculation has a {name} already: use it, or another name.")
+        new_sources = [
+            source for name, text in inputs.items() for source in _quantity(name, text).sources.values()
+        ]
+        for source in (*new_sources, *following.sources.values()):
+            if source.set in self._sets:
+                raise FormulaError(
+                    f"The earlier calculation has a set {source.set:g}: add another set= here."
+                )
+        text = f"{self.formula.as_named_lines()}\n{formula}"
+        names = Formula(text).names
+        earlier = {name: each.text for name, each in self._quantities.items() if name in names}
+        labels = Calculation(text, earlier | inputs).labels
+        kept = {pair: value for pair, value in self.correlations.items() if set(pair) <= set(labels)}
+        joined = Calculation(text, earlier | inputs, kept | dict(correlations or {}))
+        expected = [f"The result does not use the line {name}." for name in self.formula.lines]
+        joined.notices = [notice for notice in joined.notices if notice not in expected]
+        return joined
+
+    def _components(self, linked: np.ndarray) -> list[tuple[str, ...]]:
+        count, group_of = connected_components(linked)
+        return [tuple(self.labels[i] for i in np.flatnonzero(group_of == group)) for group in range(count)]
+
+    def groups(self) -> list[tuple[str, ...]]:
+        """The uncertain inputs, in groups that are independent of one another."""
+        linked = self.correlation != 0
+        for paired in self._sets.values():
+            members = [self.labels.index(owner) for owner in paired.owners]
+            linked[np.ix_(members, members)] = True
+        return self._components(linked)
+
+    def _copulas(self) -> list[tuple[tuple[str, ...], list[list[float]]]]:
+        """Each group of correlated inputs, with its matrix."""
+        groups = [group for group in self._components(self.correlation != 0) if len(group) > 1]
+        places = [[self.labels.index(name) for name in group] for group in groups]
+        return [(g, self.correlation[np.ix_(at, at)].tolist()) for g, at in zip(groups, places, strict=True)]
+
+    def inputs(self) -> dict[str, Value]:
+        """Fresh values for all inputs, independent of those from any other call."""
+        paired: dict[str, dict[str, ut.Uncertain]] = {name: {} for name in self.texts}
+        for each in self._sets.values():
+            for column, value in zip(each.columns, each.uncertain(), strict=True):
+                paired[column.owner][column.label] = value
+        values = {name: quantity(paired[name]) for name, quantity in self._quantities.items()}
+        for label, source in self.formula.sources.items():
+            values[label] = paired[label][label] if paired[label] else source.uncertain()
+        for group, matrix in self._copulas():
+            values.update(zip(group, ut.correlate([values[name] for name in group], matrix), strict=True))
+        return values
+
+    def uncertain(self) -> Value:
+        """The result, ready for `ut.evaluate` or `ut.monte_carlo`. Several outputs make an array."""
+        return self.formula(self.inputs())
+
+    def script(self, r: int | None = None, level: float = 0.95) -> str:
+        """A Python program that computes the same distribution, or those of several outputs."""
+        variables = Variables()
+        names = {label: variables.new(label) for label in self.texts}
+        lines = self._input_statements(variables, names)
+        before, expression = self.formula.python(variables, names)
+        if len(self.formula.outputs) == 1:
+            output = variables.new(self.formula.output)
+            lines += ["", *before, f"{output} = {expression}"]
+            return script(lines, f"ut.evaluate({output}, r={r})", level)
+        joint, outputs = variables.new("joint"), python_value(self.formula.outputs)
+        call = f"{joint} = ut.joint(dict(zip({outputs}, {expression})), r={r})"
+        return program([*lines, "", *before, "", call, f"print({joint})"])
+
+    def _input_statements(self, variables: Variables, names: Mapping[str, str]) -> list[str]:
+        lines: list[str] = []
+        paired: dict[str, dict[str, str]] = {name: {} for name in self.texts}
+        for each in self._sets.values():
+            table = variables.new("paired")
+            lines.append(f"{table} = {each.python()}")
+            for index, column in enumerate(each.columns):
+                paired[column.owner][column.label] = f"{table}[{index}]"
+        for name, quantity in self._quantities.items():
+            before, code = (
+                quantity.python(variables, paired[name]) if paired[name] else quantity.expression(variables)
+            )
+            lines += [*before, f"{names[name]} = {code}"]
+        for label, source in self.formula.sources.items():
+            lines.append(f"{names[label]} = {paired[label].get(label) or source.python()}")
+        for group, matrix in self._copulas():
+            members = ", ".join(names[name] for name in group)
+            lines.append(f"{members} = ut.correlate([{members}], {python_value(matrix)})")
+        return lines
 
 
 def _quantity(name: str, text: str) -> Quantity:
@@ -22,113 +196,3 @@ def _quantity(name: str, text: str) -> Quantity:
         named = FormulaError(f"In {name}: {error}")
         named.pointer = error.pointer
         raise named from None
-
-
-class Calculation:
-    """For example `Calculation("a*b", {"a": "10 ± 0.5", "b": "2 ± 0.1"}, {("a", "b"): 0.9})`.
-
-    `normals` maps the inputs that may be correlated to their mean and sd, `correlation` is the matrix over
-    `labels` (all uncertain inputs), and `notices` lists what looks like a slip but is no error.
-    """
-
-    def __init__(
-        self,
-        formula: str,
-        inputs: Mapping[str, str] | None = None,
-        correlations: Mapping[tuple[str, str], float] | None = None,
-    ) -> None:
-        self.formula = Formula(formula)
-        given = {canonical_name(name): text for name, text in (inputs or {}).items()}
-        self.notices = [f"The result does not use the line {name}." for name in self.formula.unused]
-        if "e" in self.formula.names and "e" not in given:
-            given["e"] = "exp(1)"
-            self.notices.append("e was given no distribution, so it is Euler's number.")
-        spare = [name for name in given if name not in self.formula.names]
-        for name in self.formula.names:
-            if name not in given:
-                hint = closest(name, spare) or f" Give one, such as {name}=10±0.5."
-                raise self.formula.error_at(name, f"{name} has no distribution.{hint}")
-        self.notices += [f"The formula has no input {name!r}, so that was ignored." for name in spare]
-        self._quantities: dict[str, Quantity] = {}
-        for name in self.formula.names:
-            self._quantities[name] = _quantity(name, given[name])
-            if sum(each.distributions for each in (self.formula, *self._quantities.values())) > MAX_INPUTS:
-                raise FormulaError(f"The inputs hold more than {MAX_INPUTS} distributions in all.")
-
-        sources = {name: each.source for name, each in self._quantities.items() if each.constant is None}
-        sources |= self.formula.sources
-        self.labels = tuple(sources)
-        self.normals = {
-            name: source.parameters
-            for name, source in sources.items()
-            if source and source.family == "normal"
-        }
-        self.correlation = self._correlation_matrix(correlations or {})
-
-    def _correlation_matrix(self, pairs: Mapping[tuple[str, str], float]) -> np.ndarray:
-        matrix = np.eye(len(self.labels))
-        for pair, value in pairs.items():
-            first, second = map(canonical_name, pair)
-            for name in (first, second):
-                if name not in self.normals:
-                    raise FormulaError(f"Only normal inputs can be correlated, and {name!r} is not one.")
-            if first == second or not (math.isfinite(value) and abs(value) <= 1):
-                raise FormulaError("A correlation joins two different inputs, and lies from -1 to 1.")
-            i, j = self.labels.index(first), self.labels.index(second)
-            if matrix[i, j] not in (0, value):
-                raise FormulaError(f"The correlation of {first} and {second} is given twice.")
-            matrix[i, j] = matrix[j, i] = value
-        if pairs and np.linalg.eigvalsh(matrix)[0] < -1e-12:
-            raise FormulaError(
-                "These correlations contradict each other: no inputs can have them all at once."
-            )
-        return matrix
-
-    def groups(self) -> list[tuple[str, ...]]:
-        """The uncertain inputs, in groups that are independent of one another."""
-        count, group_of = connected_components(self.correlation != 0)
-        return [tuple(self.labels[i] for i in np.flatnonzero(group_of == group)) for group in range(count)]
-
-    def _correlated(self) -> list[tuple[tuple[str, ...], list[list[float]]]]:
-        blocks = [(group, [self.labels.index(name) for name in group]) for group in self.groups()]
-        return [(group, self.correlation[np.ix_(at, at)].tolist()) for group, at in blocks if len(group) > 1]
-
-    def inputs(self) -> dict[str, Any]:
-        """Fresh values for all inputs, independent of those from any other call."""
-        values = {name: quantity.uncertain() for name, quantity in self._quantities.items()}
-        values |= {label: source.uncertain() for label, source in self.formula.sources.items()}
-        for group, matrix in self._correlated():
-            standard = ut.multivariate_normal([0] * len(group), matrix)
-            for index, name in enumerate(group):
-                mean, sd = self.normals[name]
-                values[name] = mean + sd * standard[index]
-        return values
-
-    def uncertain(self) -> Any:
-        """The result, ready for `ut.evaluate` or `ut.monte_carlo`."""
-        return self.formula(self.inputs())
-
-    def script(self, r: int | None = None, level: float = 0.95) -> str:
-        """A Python program that computes the same distribution."""
-        variables = Variables()
-        names = {label: variables.new(label) for label in (*self._quantities, *self.formula.sources)}
-        joint = {name for group, _ in self._correlated() for name in group}
-        lines = []
-        for label, quantity in self._quantities.items():
-            if label not in joint:
-                before, expression = quantity.expression(variables)
-                lines += [*before, f"{names[label]} = {expression}"]
-        lines += [
-            f"{names[k]} = {each.python()}" for k, each in self.formula.sources.items() if k not in joint
-        ]
-        for group, matrix in self._correlated():
-            standard = variables.new("standard")
-            lines.append(f"{standard} = ut.multivariate_normal({[0] * len(group)}, {matrix})")
-            for index, label in enumerate(group):
-                mean, sd = map(python_number, self.normals[label])
-                lines.append(f"{names[label]} = {mean} + {sd} * {standard}[{index}]")
-        before, expression = self.formula.python(variables, names)
-        output = variables.new(self.formula.output)
-        return script(
-            [*lines, "", *before, f"{output} = {expression}"], f"ut.evaluate({output}, r={r})", level
-        )

@@ -1,116 +1,175 @@
 """A parsed formula, which can be evaluated on numbers, arrays or uncertain values, or written as Python."""
 
+import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import utpa_sim as ut
-from utpa_sim.formula.functions import FUNCTIONS, OPERATORS, PRECEDENCE
-from utpa_sim.formula.parser import MAX_INPUTS, Parser
+from utpa_sim.arithmetic.roots import find_root
+from utpa_sim.formula import slips
+from utpa_sim.formula.errors import FormulaError, did_you_mean
+from utpa_sim.formula.functions import FUNCTIONS, OPERATORS
 from utpa_sim.formula.script import Variables
-from utpa_sim.formula.sources import python_number
-from utpa_sim.formula.tokens import FormulaError
+from utpa_sim.formula.source_code import Code, Writer
+from utpa_sim.formula.steps import MAX_INPUTS, Program, Step, needed_by
+from utpa_sim.formula.syntax import parse_lines
+from utpa_sim.formula.tree import Items
+from utpa_sim.support import Floats
 
-_ATOM = max(PRECEDENCE.values()) + 1
-_LONGEST_PYTHON = 300
+Value = ut.Uncertain | float | Floats
 
 
 class Formula:
-    """Lines of `name = expression`, the last of which is the result and need not be named.
+    """Lines of `name = expression`. The last is the result and need not be named; it may list several names.
 
-    `names` are the inputs that still need a value, in order of appearance, and `unused` the named lines
-    that the result does not depend on.
+    `names` are the inputs that still need a value, in order of appearance, and `sources` the distributions
+    written into the formula. `outputs` names the results, and `output` the first of them. `lines` are the
+    named lines, `unused` those that no result depends on, and `notices` what looks like a slip.
     """
 
     _is_distribution = False
 
     def __init__(self, text: str) -> None:
-        parser = Parser(text, self._is_distribution)
-        self.text, self.output, self._result = text, parser.output or "result", parser.result
-        self.distributions = parser.distributions
-        live = {parser.result}
-        for index in range(parser.result, -1, -1):
-            if index in live:
-                live.update(parser.steps[index].args)
-        self._steps = {index: parser.steps[index] for index in sorted(live)}
-        self._lines = {index: name for name, index in reversed(parser.assigned.items()) if index in live}
-        self.unused = tuple(name for name, index in parser.assigned.items() if index not in live)
-        self.names = tuple(step.name for step in self._steps.values() if step.op == "name")
+        lines = parse_lines(text, self._is_distribution)
+        program = Program(text, lines)
+        self.text, self.distributions = text, program.distributions
+        self.notices = slips.notices(text, lines, program.steps, self._is_distribution)
+        self._steps, self._last_line = program.steps, lines[-1]
+        self._choose(program.outputs)
 
-        # Distributions written into the formula are inputs too, called by their line's name or their text.
-        self._leaves: dict[int, str] = {}
-        for index, step in self._steps.items():
+        in_equations = {index for needed in self._needed for index in self._steps[needed].equation}
+        used = in_equations.union(self._needed)
+        self.lines = tuple(program.lines)
+        self.unused = tuple(name for name, index in program.lines.items() if index not in used)
+        self._line_names = {index: name for name, index in reversed(program.lines.items())}
+        self.names = tuple(self._steps[i].name for i in self._needed if self._steps[i].op == "name")
+        self._labels = self._label_inputs()
+        self.sources = {label: s for i, label in self._labels.items() if (s := self._steps[i].source)}
+        if len(self._labels) > MAX_INPUTS:
+            raise FormulaError(f"The formula has {len(self._labels)} inputs; the limit is {MAX_INPUTS}.")
+        for name in set(self.names) & set(self.lines):
+            raise self.error_at(name, f"{name} is a root's unknown, and has no value before that line.")
+
+    def _choose(self, outputs: dict[str, int]) -> None:
+        self._outputs, self._needed = outputs, needed_by(outputs.values(), self._steps)
+        self.outputs = tuple(outputs)
+        self.output = self.outputs[0]
+
+    def _label_inputs(self) -> dict[int, str]:
+        """A distribution written into the formula is an input too, called by its line's name or its text."""
+        labels: dict[int, str] = {}
+        for index in self._needed:
+            step = self._steps[index]
             if step.op in ("name", "source"):
-                label = step.name or self._lines.get(index) or " ".join(text[step.start : step.end].split())
-                while label in self._leaves.values():
+                written = " ".join(self.text[step.start : step.end].split())
+                label = step.name or self._line_names.get(index) or written
+                while label in labels.values():
                     label += "′"
-                self._leaves[index] = label
-        self.sources = {label: s for i, label in self._leaves.items() if (s := self._steps[i].source)}
-        if len(self._leaves) > MAX_INPUTS:
-            raise FormulaError(f"The formula has {len(self._leaves)} inputs; the limit is {MAX_INPUTS}.")
+                labels[index] = label
+        return labels
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.text!r})"
 
+    def only(self, output: str) -> Self:
+        """The same formula and inputs, with one of its outputs."""
+        if output not in self.outputs:
+            raise FormulaError(f"There is no output {output!r}.{did_you_mean(output, self.outputs)}")
+        single = copy.copy(self)
+        single._choose({output: self._outputs[output]})
+        return single
+
+    def as_named_lines(self) -> str:
+        """The text with a name on every line, so that more lines can follow it."""
+        label, value, start = self._last_line
+        if label:
+            return self.text
+        if isinstance(value, Items) or self.text[start:].strip() in (*self.lines, *self.names):
+            return self.text[:start].rstrip()
+        return f"{self.text[:start]}{self.output} = {self.text[start:]}"
+
+    def written(self, label: str) -> str:
+        """The text of one of the `sources`."""
+        step = next(self._steps[index] for index, each in self._labels.items() if each == label)
+        return self.text[step.start : step.end]
+
     def error_at(self, name: str, cause: str) -> FormulaError:
-        step = next(step for step in self._steps.values() if step.name == name)
+        step = next(step for step in self._steps if step.name == name)
         return FormulaError(cause, self.text, step.start, step.end)
 
-    def __call__(self, inputs: Mapping[str, Any]) -> Any:
-        """The result. A distribution written in the formula is made afresh, unless `inputs` has its label."""
-        values: dict[int, Any] = {}
-        for index, step in self._steps.items():
-            if step.value is not None:
-                value: Any = step.value
-            elif index not in self._leaves:
-                with np.errstate(all="ignore"):
-                    value = (OPERATORS.get(step.op) or FUNCTIONS[step.op]).call(
-                        *(values[i] for i in step.args)
-                    )
-            elif self._leaves[index] in inputs:
-                value = inputs[self._leaves[index]]
+    def __call__(self, inputs: Mapping[str, ut.Uncertain | ArrayLike]) -> Value:
+        """The result, or an array with a row for each of several.
+
+        A distribution written in the formula is made afresh, unless `inputs` has its label.
+        """
+        results = list(self.results(inputs).values())
+        if len(results) == 1:
+            return results[0]
+        plain = [result for result in results if not isinstance(result, ut.Uncertain)]
+        return np.array(np.broadcast_arrays(*plain)) if len(plain) == len(results) else ut.array(results)
+
+    def results(self, inputs: Mapping[str, ut.Uncertain | ArrayLike]) -> dict[str, Value]:
+        """Each output by name."""
+        values: dict[int, Value] = {}
+        for index in self._needed:
+            step, label = self._steps[index], self._labels.get(index)
+            if label is None:
+                values[index] = self._computed(step, values)
+            elif label in inputs:
+                values[index] = _as_value(inputs[label])
             elif step.source:
-                value = step.source.uncertain()
+                values[index] = step.source.uncertain()
             else:
                 raise self.error_at(step.name, f"{step.name} has no value.")
-            # As floats, 1/0 is inf instead of an exception, and comparisons can be subtracted.
-            values[index] = value if isinstance(value, ut.Uncertain) else np.asarray(value, float)[()]
-        return values[self._result]
+        return {name: values[index] for name, index in self._outputs.items()}
+
+    def _computed(self, step: Step, values: Mapping[int, Value]) -> Value:
+        if step.value is not None:
+            return _as_value(step.value)
+        args = [values[index] for index in step.args]
+        if step.op == "root":
+            return self._root(step, *args)
+        with np.errstate(all="ignore"):
+            return _as_value((OPERATORS.get(step.op) or FUNCTIONS[step.op]).call(*args))
+
+    def _root(self, step: Step, low: Value, high: Value, *coefficients: Value) -> Value:
+        def residual(unknown: Value, *given: Value) -> Value:
+            values = {step.equation[0]: unknown, **dict(zip(step.args[2:], given, strict=True))}
+            for index in step.equation[1:]:
+                values[index] = self._computed(self._steps[index], values)
+            return values[step.equation[-1]]
+
+        is_uncertain = any(isinstance(value, ut.Uncertain) for value in (low, high, *coefficients))
+        if not is_uncertain and any(map(np.ndim, (low, high, *coefficients))):  # type: ignore[arg-type]
+            return find_root(residual, low, high, coefficients)
+        try:
+            found = ut.root(lambda unknown: residual(unknown, *coefficients), low, high)
+        except ut.UncertaintyError as error:
+            raise FormulaError(f"In root: {error}", self.text, step.start, step.end) from None
+        return found if is_uncertain else _as_value(find_root(residual, low, high, coefficients))
 
     def python(self, variables: Variables, inputs: Mapping[str, str]) -> tuple[list[str], str]:
-        """Python statements for the named lines, and an expression for the result."""
-        lines: list[str] = []
-        code: dict[int, tuple[str, int]] = {}
+        """Python statements for the named lines, and an expression for the result, or a list of several.
 
-        def operand(index: int, at_least: int) -> str:
-            text, precedence = code[index]
-            return text if precedence >= at_least else f"({text})"
-
-        for index, step in self._steps.items():
-            level = PRECEDENCE.get(step.op, _ATOM)
-            if self._leaves.get(index) in inputs:
-                code[index] = inputs[self._leaves[index]], _ATOM
-                continue
-            if step.source:
-                text = step.source.python()
-            elif step.value is not None and (not step.args or level == 1 or abs(step.value) > 2**53):
-                text = "np.pi" if step.value == np.pi else python_number(step.value)
-                level = _ATOM if step.value >= 0 else PRECEDENCE["negative"]
-            elif step.op in FUNCTIONS:
-                text = f"{FUNCTIONS[step.op].python}({', '.join(code[i][0] for i in step.args)})"
-            elif step.op == "negative":
-                text = f"-{operand(step.args[0], level)}"
+        `inputs` maps labels to the code for them.
+        """
+        writer, is_single = Writer(self._steps, variables), len(self.outputs) == 1
+        for index in self._needed:
+            if self._labels.get(index) in inputs:
+                writer.code[index] = Code(inputs[self._labels[index]])
             else:
-                left = operand(step.args[0], level + (step.op == "^" or level == 1))
-                symbol = "**" if step.op == "^" else f" {OPERATORS[step.op].python} "
-                text = f"{left}{symbol}{operand(step.args[1], level + 1)}"
-            if index != self._result and (index in self._lines or len(text) > _LONGEST_PYTHON):
-                name = variables.new(self._lines.get(index, "part"))
-                lines.append(f"{name} = {text}")
-                text, level = name, _ATOM
-            code[index] = text, level
-        return lines, code[self._result][0]
+                is_result = is_single and index == self._outputs[self.output]
+                writer.write(index, self._line_names.get(index), may_have_a_line=not is_result)
+        results = ", ".join(writer.code[index].text for index in self._outputs.values())
+        return writer.statements, results if is_single else f"[{results}]"
+
+
+def _as_value(value: ut.Uncertain | ArrayLike) -> Value:
+    """As NumPy's floats, 1/0 is inf instead of an exception, and comparisons can be subtracted."""
+    return value if isinstance(value, ut.Uncertain) else np.asarray(value, float)[()]
 
 
 class Quantity(Formula):
@@ -119,14 +178,17 @@ class Quantity(Formula):
     _is_distribution = True
 
     def __init__(self, text: str) -> None:
+        slips.refuse_dashed_range(text)
         super().__init__(text)
         if self.names:
             cause = f"{self.names[0]} is not a number. Write, say, 10 ± 0.5 or uniform(0, 1)."
             raise self.error_at(self.names[0], cause)
-        self.constant = self._steps[self._result].value
-        self.source = self._steps[self._result].source
+        if len(self.outputs) > 1:
+            raise FormulaError("An input is one value, not a list of several.")
+        result = self._steps[self._outputs[self.output]]
+        self.constant, self.source = result.value, result.source
 
-    def uncertain(self) -> Any:
+    def uncertain(self) -> Value:
         """A new `Uncertain`, or a float for a plain number."""
         return self({})
 

@@ -30,8 +30,10 @@ OPERATORS = {
     "negative": Function(operator.neg, "-"),
 }
 
-# How tightly each binds, here as in Python.
-PRECEDENCE = {"<": 1, ">": 1, "<=": 1, ">=": 1, "±": 2, "+": 3, "-": 3, "*": 4, "/": 4, "negative": 5, "^": 6}
+# How tightly each binds, here as in Python. UNCERTAINTY is for ± and its kin.
+COMPARISON, UNCERTAINTY, SUM, PRODUCT, SIGN, POWER, ATOM = range(1, 8)
+PRECEDENCE = dict.fromkeys(["<", ">", "<=", ">="], COMPARISON)
+PRECEDENCE |= {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "negative": SIGN, "^": POWER}
 
 
 def _numpy(name: str, arity: int = 1) -> Function:

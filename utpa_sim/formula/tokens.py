@@ -1,32 +1,23 @@
-"""Split a formula into tokens, and point at a mistake in it."""
+"""Split a formula into tokens. The notations that depend on spacing are told from arithmetic here."""
 
 import re
 from typing import NamedTuple
 
-from utpa_sim.errors import UncertaintyError
+from utpa_sim.formula.errors import FormulaError
 
 MAX_CHARACTERS = 2_000
 
 
-class FormulaError(UncertaintyError):
-    """A mistake in a formula or a distribution. `pointer` shows its line with carets under the place."""
-
-    def __init__(self, cause: str, text: str = "", start: int = 0, end: int = 0) -> None:
-        self.cause, self.pointer = cause, ""
-        if text.strip():
-            before = text[:start].split("\n")
-            line, column = text.split("\n")[len(before) - 1], len(before[-1])
-            left = max(0, column - 50)
-            shown = "".join(char if char.isprintable() else " " for char in line[left : column + 30])
-            width = max(1, min(end - start, len(shown) - (column - left)))
-            self.pointer = f"{shown}\n{' ' * (column - left)}{'^' * width}"
-            place = f"line {len(before)}, " * ("\n" in text.strip()) + f"column {column + 1}"
-            cause = f"{cause.removesuffix('.')} ({place}){'' if cause.endswith('?') else '.'}"
-        super().__init__(cause)
-
-
 class Token(NamedTuple):
-    kind: str  # "number", "date", "name", "newline", "end", or the operator itself
+    """`kind` is an operator or bracket in its usual spelling, or one of these.
+
+    number, date, name, newline, end: what they say.
+    digits: the `(2)` of `9.81(2)`.
+    exponent: the `e-3` of `(1.2 ± 0.1)e-3`.
+    bars: the `+0.2 -0.1` of `5 +0.2 -0.1`.
+    """
+
+    kind: str
     text: str
     start: int
     end: int
@@ -34,32 +25,38 @@ class Token(NamedTuple):
 
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _FROM_SUPERSCRIPT = str.maketrans(_SUPERSCRIPTS + "⁻", "0123456789-")
-_SPELLINGS = {"**": "^", "×": "*", "·": "*", "⋅": "*", "÷": "/", "−": "-", "–": "-", "+/-": "±", "+-": "±"}
-_SPELLINGS |= {"≤": "<=", "≥": ">=", "~": "="}
 _DIGITS = "[0-9]+(?:_[0-9]+)*"
+_EXPONENT = "[eE][-+]?[0-9]+"
+_NUMBER = rf"(?:{_DIGITS}(?:\.(?!\.)[0-9]*)?|\.[0-9]+)(?:{_EXPONENT})?"
+_SPACE = r"[^\S\n]"
 
-
-def _pattern(for_distribution: bool) -> re.Pattern[str]:
-    # In a formula, a+-1 and 1990-10-20 are arithmetic; where a distribution is expected, they are not.
-    date = r"(?P<date>[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9.]))|" * for_distribution
-    plus_minus = r"\+-|" * for_distribution
-    return re.compile(
-        rf"(?P<skip>[^\S\n]+|#.*)|(?P<newline>[\n;])|{date}"
-        rf"(?P<number>(?:{_DIGITS}(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+−]?[0-9]+)?)"
-        rf"|(?P<power>⁻?[{_SUPERSCRIPTS}]+)|(?P<name>[^\W\d{_SUPERSCRIPTS}½¼¾][^\W{_SUPERSCRIPTS}]*)"
-        rf"|(?P<operator>\*\*|\+/-|{plus_minus}<=|>=|[-+*/^(),=<>±%×·⋅÷−–≤≥~])"
-    )
-
-
-_PATTERNS = {flag: _pattern(flag) for flag in (False, True)}
+_TOKEN = re.compile(
+    rf"(?P<skip>{_SPACE}+|#.*)|(?P<newline>[\n;])|(?P<number>{_NUMBER})|(?P<power>⁻?[{_SUPERSCRIPTS}]+)"
+    rf"|(?P<name>[^\W\d{_SUPERSCRIPTS}½¼¾][^\W{_SUPERSCRIPTS}]*)"
+    rf"|(?P<plus_minus>[±∓]|\\pm\b|\+{_SPACE}*/{_SPACE}*-|-{_SPACE}*/{_SPACE}*\+|\+{_SPACE}+-(?=\s))"
+    r"|(?P<two_signs>\+-|-\+)|(?P<operator>\*\*|<=|>=|\.\.\.?|[-+*/^()\[\],=<>%×·⋅÷≤≥~…])"
+)
+_SPELLINGS = {"**": "^", "×": "*", "·": "*", "⋅": "*", "÷": "/", "≤": "<=", "≥": ">=", "~": "="}
+_SPELLINGS |= dict.fromkeys(["..", "...", "…"], "to")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?![0-9.])")
+_CONCISE_DIGITS = re.compile(rf"{_SPACE}?\([0-9]+(?:\.[0-9]+)?\)")
+_BRACKET_EXPONENT = re.compile(rf"{_SPACE}?{_EXPONENT}(?![\w.])")
+ERROR_BAR = re.compile(rf"([-+]){_SPACE}*({_NUMBER}){_SPACE}*(%?)")
+_BAR = rf"[-+]{_NUMBER}(?:{_SPACE}?%)?"
+_TWO_BARS = re.compile(
+    rf"(?:{_SPACE}*\({_BAR}[ ,/]*{_BAR}\)|[\^_]\{{{_BAR}\}}[\^_]\{{{_BAR}\}}"
+    rf"|{_SPACE}*{_BAR}{_SPACE}*/?{_SPACE}*{_BAR})"
+    rf"(?={_SPACE}*(?:$|[\n;#,)\]]))"
+)
 _HINTS = {
     ".": " Write functions without a prefix, as in sin(x).",
-    "[": " Use round brackets.",
     "{": " Use round brackets.",
     "|": " Write abs(x).",
     "√": " Write sqrt(x).",
+    "°": " Leave units out, and write radians(30) for an angle in degrees.",
 }
-_CONTINUING = frozenset(["+", "-", "*", "/", "^", "±", "=", "newline"])
+_OPENERS = frozenset(["(", "[", ",", "=", "newline"])
+_CONTINUING = frozenset(["+", "-", "*", "/", "^", "±", "+-", "=", "newline"])
 
 
 def canonical_name(name: str) -> str:
@@ -67,26 +64,96 @@ def canonical_name(name: str) -> str:
     return name.replace("\u00b5", "μ").replace("\u2126", "Ω")
 
 
-def tokenize(text: str, for_distribution: bool) -> list[Token]:
+def tokenize(text: str, for_distribution: bool = False) -> list[Token]:
+    """`for_distribution` marks the text of one input, where 1990-10-20 is a date and not a subtraction."""
     if len(text) > MAX_CHARACTERS:
         raise FormulaError(f"The formula has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
+    plain = canonical_name(text).replace("−", "-").replace("–", "-")
     tokens: list[Token] = []
     at = open_brackets = 0
     while at < len(text):
-        match = _PATTERNS[for_distribution].match(text, at)
-        if match is None:
-            raise FormulaError(f"Unexpected {text[at]!r}.{_HINTS.get(text[at], '')}", text, at, at + 1)
-        kind, word, (start, at) = str(match.lastgroup), match.group(), match.span()
-        if kind == "operator":
-            kind = _SPELLINGS.get(word, word)
-            open_brackets += (kind == "(") - (kind == ")")
-        if kind == "power":
-            tokens.append(Token("^", word, start, at))
-            kind, word = "number", word.translate(_FROM_SUPERSCRIPT)
-        continues = not tokens or (open_brackets > 0 and word == "\n") or tokens[-1].kind in _CONTINUING
-        if kind != "skip" and not (kind == "newline" and continues):
-            tokens.append(Token(kind, canonical_name(word).replace("−", "-"), start, at))
+        token = _notation(plain, at, tokens, for_distribution) or _ordinary(plain, at, text)
+        at = token.end
+        open_brackets += (token.kind in ("(", "[")) - (token.kind in (")", "]"))
+        if token.kind == "power":
+            digits = token.text.translate(_FROM_SUPERSCRIPT)
+            tokens += [token._replace(kind="^"), token._replace(kind="number", text=digits)]
+        elif token.kind == "newline":
+            in_brackets = open_brackets > 0 and token.text == "\n"
+            if tokens and tokens[-1].kind not in _CONTINUING and not in_brackets:
+                tokens.append(token)
+        elif token.kind != "skip":
+            tokens.append(token)
     if tokens and tokens[-1].kind == "newline":
         tokens.pop()
     end = tokens[-1].end if tokens else 0
-    return [*tokens, Token("end", "", end, end + 1)]
+    tokens.append(Token("end", "", end, end + 1))
+    return _settle_two_signs(tokens, for_distribution)
+
+
+def _ordinary(plain: str, at: int, text: str) -> Token:
+    match = _TOKEN.match(plain, at)
+    if match is None:
+        raise FormulaError(f"Unexpected {text[at]!r}.{_HINTS.get(text[at], '')}", text, at, at + 1)
+    word = match.group()
+    kinds = {"operator": _SPELLINGS.get(word, word), "plus_minus": "±", "two_signs": "+-"}
+    return Token(kinds.get(str(match.lastgroup), str(match.lastgroup)), word, *match.span())
+
+
+def _notation(text: str, at: int, before: list[Token], for_distribution: bool) -> Token | None:
+    """A token that is one only after certain others, or only in an input."""
+    previous = before[-1].kind if before else ""
+    candidates = [("date", _DATE)] if for_distribution else []
+    if previous in (")", "digits"):
+        candidates.append(("exponent", _BRACKET_EXPONENT))
+    if previous == "number" and [token.kind for token in before[-2:-1]] != ["^"]:
+        candidates.append(("digits", _CONCISE_DIGITS))
+    for kind, pattern in candidates:
+        if match := pattern.match(text, at):
+            return Token(kind, match.group().strip(), *match.span())
+    if previous == "number" and before[-1].end == at and (match := _TWO_BARS.match(text, at)):
+        return _error_bars(match, before, for_distribution)
+    return None
+
+
+def _error_bars(match: re.Match[str], before: list[Token], for_distribution: bool) -> Token | None:
+    """Two signed numbers are error bars if their signs differ and they follow a number that stands alone."""
+    kinds = [token.kind for token in before[-3:-1]]
+    if kinds and kinds[-1] in ("+", "-"):
+        kinds.pop()
+    stands_alone = not kinds or kinds[-1] in _OPENERS
+    signs = {sign for sign, _, _ in ERROR_BAR.findall(match.group())}
+    # Without any space, 5+2-1 is a sum, unless it is all that an input says.
+    looks_like_a_sum = re.fullmatch(r"[-+0-9._eE]+", match.group()) and (kinds or not for_distribution)
+    if stands_alone and len(signs) == 2 and not looks_like_a_sum:
+        return Token("bars", match.group(), *match.span())
+    return None
+
+
+def _settle_two_signs(tokens: list[Token], for_distribution: bool) -> list[Token]:
+    """`+-` and `-+` mean ±, unless they stand in a formula's longer sum with no space, as in x+-1."""
+    settled: list[Token] = []
+    for index, token in enumerate(tokens):
+        if token.kind != "+-":
+            settled.append(token)
+            continue
+        follows_a_value = index > 0 and tokens[index - 1].kind in ("number", "name", "date", ")", "%")
+        is_spaced = tokens[index - 1].end < token.start or token.end < tokens[index + 1].start
+        if follows_a_value and (for_distribution or is_spaced or _joins_two_numbers(tokens, index)):
+            settled.append(token._replace(kind="±"))
+        else:
+            first, second = token.text
+            middle = token.start + 1
+            settled += [Token(first, first, token.start, middle), Token(second, second, middle, token.end)]
+    return settled
+
+
+def _joins_two_numbers(tokens: list[Token], index: int) -> bool:
+    """Whether the token is all that stands between a lone number and another, as in `r = 10+-0.5`."""
+    before = ["newline", *(token.kind for token in tokens[max(0, index - 3) : index])]
+    after = [token.kind for token in tokens[index + 1 : index + 3]]
+    if before.pop() != "number" or after[0] != "number":
+        return False
+    if before[-1] in ("+", "-"):
+        before.pop()
+    return before[-1] in _OPENERS and after[1] in (")", "]", ",", "newline", "end", "%", "(", "name", "+-")

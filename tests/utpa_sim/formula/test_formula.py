@@ -182,7 +182,7 @@ def test_correlated_inputs_share_one_share_and_inline_ones_count():
 @pytest.mark.parametrize(
     ("inputs", "correlations", "cause"),
     [
-        ({"c": "uniform(0, 1)"}, {("a", "c"): 0.5}, "'c' is not one"),
+        ({"c": "3"}, {("a", "c"): 0.5}, "'c' is not one"),
         ({}, {("a", "b"): 1.5}, "from -1 to 1"),
         ({}, {("a", "b"): 0.9, ("b", "c"): 0.9, ("a", "c"): -0.9}, "contradict"),
         ({}, {("a", "b"): 0.9, ("b", "a"): 0.1}, "twice"),
@@ -216,7 +216,7 @@ def test_random_expressions_keep_their_meaning_in_a_script(tmp_path):
             return rng.choice(["a", "a", "2", "0.5", "-1"])
         left, right = expression(depth - 1), expression(rng.randrange(depth))
         form = rng.choice(
-            ["{}+{}", "{}-({})", "({})*{}", "{}/(9+({})^2)", "-({})^2-{}", "({}<0.3)-(2^2)^-({}>1)"]
+            ["{}+ {}", "{}-({})", "({})*{}", "{}/(9+({})^2)", "-({})^2-{}", "({}<0.3)-(2^2)^-({}>1)"]
         )
         with contextlib.suppress(FormulaError):
             return Formula(form.format(left, right)).text

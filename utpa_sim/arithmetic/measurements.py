@@ -1,0 +1,191 @@
+"""Inputs as measurements state them: readings, certificates, quantiles and asymmetric error bars."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.arithmetic import sources
+from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.distributions import laws, scipy_laws
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.engine.graph import LINEAR, STEP, Node, Source
+from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.support import Floats, finite_array, finite_number, real_array, shares
+
+MOST_COLUMNS = 400
+
+
+class EstimateLaw(Law):
+    """Student's t for an estimate with `dof` degrees of freedom.
+
+    A budget takes the scale of such a source for its standard uncertainty, where for any other it takes the
+    standard deviation (JCGM 101, 6.4.9).
+    """
+
+    def __init__(self, dof: float) -> None:
+        t = laws.student_t(dof)
+        super().__init__(t.knots, t.masses, (t.mean, t.variance))
+        self.dof = dof
+
+
+_estimate_law = lru_cache(maxsize=16)(EstimateLaw)
+
+
+@dataclass(frozen=True)
+class PairedMean:
+    """One entry of a multivariate t: a normal error, stretched by a factor that all entries share."""
+
+    mean: float
+    standard_uncertainty: float
+    dof: float
+
+    def __call__(self, score: Floats, stretch: Floats) -> Floats:
+        return self.mean + self.standard_uncertainty * score * stretch
+
+
+def coverage_factor(level: float, dof: float = math.inf) -> float:
+    """The k for which ± k standard uncertainties hold this probability."""
+    if not 0 < finite_number("level", level) < 1:
+        raise UncertaintyError(f"level must be a probability between 0 and 1, such as 0.95, not {level:g}")
+    tail = (1 - level) / 2
+    return -float(special.ndtri(tail) if dof > 1e9 else special.stdtrit(dof, tail))
+
+
+def checked_dof(dof: Any) -> float:
+    array = real_array("dof", dof)
+    if array.ndim or not array >= 1:
+        raise UncertaintyError(f"the degrees of freedom must be one number, at least 1, not {dof!r:.60}")
+    return float(array)
+
+
+def _estimate(value: float, standard_uncertainty: float, dof: float) -> Uncertain:
+    if dof > 1e9 or not 0 < standard_uncertainty < math.inf:
+        return sources.normal(value, standard_uncertainty)
+    return Uncertain(Source(_estimate_law(dof), value, standard_uncertainty))
+
+
+def from_readings(readings: Any) -> Uncertain:
+    """What n repeated readings say of their mean (type A): Student's t with n − 1 degrees of freedom.
+
+    Its scale is the standard error s/√n. A table, with a row for each occasion and a column for each
+    quantity, gives an array of means that keeps their correlation: a multivariate t.
+    """
+    table = finite_array("readings", readings)
+    if table.ndim not in (1, 2) or len(table) < 2 or not table.size:
+        raise UncertaintyError(
+            "expected at least two readings, or a table of them with a row for each occasion, "
+            f"but got shape {table.shape}"
+        )
+    count, dof = len(table), len(table) - 1.0
+    # Measured from the first reading, so that equal readings have no scatter at all, and in units of the
+    # largest difference, so that squares neither overflow nor vanish.
+    offsets = table - table[0]
+    unit = np.where(offsets.any(axis=0), np.abs(offsets).max(axis=0), 1.0)
+    means = table[0] + offsets.mean(axis=0)
+    errors = unit * (offsets / unit).std(axis=0, ddof=1) / math.sqrt(count)
+    if table.ndim == 1:
+        return _estimate(float(means), float(errors), dof)
+
+    whole_number("the number of columns", len(means), 1, MOST_COLUMNS)
+    residuals = (offsets - offsets.mean(axis=0)) / np.where(errors > 0, errors, 1.0)
+    scores = sources.multivariate_normal(np.zeros(len(means)), residuals.T @ residuals / (count * dof))
+    stretch = Source(_stretch_law(dof))
+    entries = [
+        Uncertain(Node(PairedMean(mean, error, dof), (term_of(score), stretch), LINEAR, cost=4.0))
+        if error
+        else mean
+        for mean, error, score in zip(means.tolist(), errors.tolist(), scores, strict=True)
+    ]
+    return Uncertain(term_of(entries))
+
+
+@lru_cache(maxsize=16)
+def _stretch_law(dof: float) -> Law:
+    """√(ν/χ²), which turns a standard normal into Student's t."""
+    from scipy import stats
+
+    return scipy_laws.of_scipy(stats.gengamma(dof / 2, -2, scale=math.sqrt(dof / 2)))
+
+
+def from_rows(table: Any, weights: Any = None) -> Uncertain:
+    """One row of the table, as an array whose entries keep the rows' joint distribution."""
+    rows = finite_array("the table", table)
+    if rows.ndim != 2 or not rows.size:
+        raise UncertaintyError(f"expected a table with a row for each observation, got shape {rows.shape}")
+    whole_number("the number of columns", rows.shape[1], 1, MOST_COLUMNS)
+    # In order, so that neighbouring rows are alike where the engine cannot visit them all.
+    order = np.lexsort(rows.T[::-1])
+    row = Source(Law.of_points(np.arange(len(rows), dtype=float), shares(weights, len(rows))[order]))
+
+    def entry(column: Floats) -> Uncertain:
+        return Uncertain(Node(lambda k: column.take(np.rint(k).astype(int), mode="clip"), (row,), STEP))
+
+    return Uncertain(term_of([entry(column) for column in rows[order].T]))
+
+
+def from_certificate(
+    value: float,
+    expanded: float,
+    k: float | None = None,
+    *,
+    level: float | None = None,
+    dof: float = math.inf,
+) -> Uncertain:
+    """A value with an expanded uncertainty, and its coverage factor (2 by default) or its probability.
+
+    It is a normal with sd `expanded / k`, or Student's t of that scale if the certificate gives `dof`.
+    """
+    dof = checked_dof(dof)
+    if k is not None and level is not None:
+        raise UncertaintyError("give the coverage factor k or the level, not both")
+    if level is not None:
+        k = coverage_factor(level, dof)
+    k = 2.0 if k is None else finite_number("k", k)
+    if k <= 0:
+        raise UncertaintyError(f"the coverage factor k must be positive, not {k:g}")
+    if finite_number("the expanded uncertainty", expanded) < 0:
+        raise UncertaintyError(f"the expanded uncertainty must not be negative, but it is {expanded:g}")
+    return _estimate(finite_number("the value", value), float(expanded) / k, dof)
+
+
+def from_quantiles(
+    low: float, high: float, probabilities: tuple[float, float] = (0.05, 0.95), family: str = "normal"
+) -> Uncertain:
+    """The "normal", "lognormal" or "uniform" distribution that has these two quantiles."""
+    ends, levels = finite_array("the quantiles", [low, high]), finite_array("probabilities", probabilities)
+    if levels.shape != (2,) or not 0 < levels[0] < levels[1] < 1:
+        raise UncertaintyError("expected two increasing probabilities between 0 and 1, such as 0.05 and 0.95")
+    if ends.shape != (2,) or not ends[0] < ends[1]:
+        raise UncertaintyError(f"the lower quantile comes first, but {low} is not below {high}")
+    if family not in ("normal", "lognormal", "uniform"):
+        raise UncertaintyError(f"family must be 'normal', 'lognormal' or 'uniform', not {family!r}")
+    if family == "lognormal":
+        if low <= 0:
+            raise UncertaintyError(f"a log-normal's quantiles are positive, and {low:g} is not")
+        ends = np.log(ends)
+    standard = levels if family == "uniform" else special.ndtri(levels)
+    scale = (ends.item(1) - ends.item(0)) / (standard.item(1) - standard.item(0))
+    loc = ends.item(0) - scale * standard.item(0)
+    if family == "uniform":
+        return sources.uniform(loc, loc + scale)
+    return sources.normal(loc, scale) if family == "normal" else sources.lognormal(loc, scale)
+
+
+def asymmetric(value: float, plus: float, minus: float) -> Uncertain:
+    """A value with unequal error bars: half a normal of sd `plus` above it, and of sd `minus` below.
+
+    So `value` is the median, and the bars end at the 15.9 % and 84.1 % quantiles.
+    """
+    plus, minus = finite_number("plus", plus), finite_number("minus", minus)
+    if plus <= 0 or minus <= 0:
+        raise UncertaintyError("both error bars must be positive; for a tolerance, use uniform(low, high)")
+    scale, normal = max(plus, minus), laws.normal()
+    above, below = plus / scale, minus / scale
+    mean = (above - below) / math.sqrt(2 * math.pi)
+    moments = mean, (above**2 + below**2) / 2 - mean**2
+    law = Law(normal.knots * np.where(normal.knots > 0, above, below), normal.masses, moments)
+    return Uncertain(Source(law, finite_number("the value", value), scale))
