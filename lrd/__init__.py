@@ -1,32 +1,49 @@
 """Joint aleatoric and epistemic uncertainty of image-sized outputs as one low-rank plus diagonal Gaussian."""
 
-from lrd.adapters import predict_dropout, predict_ensemble
-from lrd.combining import Uncertainty, combine
-from lrd.data.pictures import example_from, read_picture
+from lrd.architecture import Architecture, UNetArchitecture
+from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError, SingularCovarianceError
-from lrd.gallery import shipped_examples
 from lrd.gaussian import kl as _kl  # noqa: F401  (registers the divergences with torch)
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.gaussian.spectrum import Directions
 from lrd.model import Model
+from lrd.network import Network
 from lrd.nn.head import LowRankHead
 from lrd.nn.loss import LossWeights, scheduled_loss
-from lrd.nn.stochastic import VariationalConv2d
-from lrd.predictions import Prediction, load_prediction
-from lrd.storage import load, shipped_models
+from lrd.nn.trunk import Trunk
+from lrd.posterior import Posterior
+from lrd.posterior.adapters import predict_dropout, predict_ensemble
+from lrd.posterior.combining import combine
+from lrd.posterior.stochastic import VariationalConv2d
+from lrd.posterior.uncertainty import Uncertainty
+from lrd.storage.gallery import shipped_examples
+from lrd.storage.models import load
+from lrd.storage.predictions import Prediction, load_prediction
+from lrd.storage.shipped import shipped_models
 from lrd.tasks import Task
+from lrd.tasks.opening import example_from
+from lrd.training.from_paths import train
+from lrd.training.recipes import Recipe
+
+__version__ = "0.2.0"
 
 __all__ = [
+    "Architecture",
     "Directions",
     "LossWeights",
     "LowRankGaussian",
     "LowRankHead",
     "LrdError",
     "Model",
+    "Network",
+    "Posterior",
     "Prediction",
+    "Recipe",
     "SingularCovarianceError",
     "Task",
+    "Trunk",
+    "UNetArchitecture",
     "Uncertainty",
     "VariationalConv2d",
     "combine",
@@ -40,4 +57,5 @@ __all__ = [
     "scheduled_loss",
     "shipped_examples",
     "shipped_models",
+    "train",
 ]

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
+from lrd.data.colour import with_brightness
 from lrd.errors import LrdError
 from lrd.gaussian import blocks, checks
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.tasks import Task, to_grey
+from lrd.tasks import Task
+from lrd.tasks.layout import Box
 
 __all__ = [
     "correlation_factor",
@@ -31,7 +33,6 @@ __all__ = [
 ]
 
 Pixel = tuple[int, int]
-Box = tuple[int, int, int, int]
 
 # The epistemic part has no diagonal, so it could not be told more values than it has columns.
 _SMALLEST_RELATIVE_NOISE = 1e-4
@@ -112,8 +113,8 @@ def variance_removed(gaussian: LowRankGaussian, task: Task) -> Tensor:
     )
     for rows, diag, noise in (map(blocks.widen, block) for block in zip(*by_pixel, strict=True)):
         shared, own = rows @ rows.mT, torch.diag_embed(diag)
-        reach = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
-        explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), reach)
+        squared_rows = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
+        explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), squared_rows)
         removed.append(explained.diagonal(dim1=-2, dim2=-1).sum(-1))
     return torch.cat(removed).view(height, width).to(gaussian.loc)
 
@@ -128,18 +129,6 @@ def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence
 def rms_error(gaussian: LowRankGaussian, target: Tensor) -> float:
     """The root mean square of the mean's error."""
     return float((gaussian.mean - target).square().mean().sqrt())
-
-
-def with_brightness(colour: Tensor | Sequence[float], grey: Tensor | float) -> Tensor:
-    """An RGB colour of the same hue whose grey is `grey`.
-
-    A colorization model has seen each pixel's grey, so a hint that contradicts it would be far outside the
-    distribution. Where the hue cannot be that light or dark, it is made paler.
-    """
-    colour, level = checks.as_real("colour", colour).float(), float(grey)
-    tint = colour - to_grey(colour.view(3, 1, 1)).flatten()
-    room = torch.where(tint > 0, 1 - level, level) / tint.abs().clamp_min(1e-9)
-    return level + tint * room.min().clamp(0, 1)
 
 
 def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:

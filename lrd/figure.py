@@ -11,8 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.predictions import PARTS, Prediction
 from lrd.rendering import Renderer, angle_text, drawable, flow_key, scale_limit
+from lrd.storage.predictions import PARTS, Prediction
 
 __all__ = ["overview", "overview_bytes"]
 

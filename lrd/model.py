@@ -1,62 +1,91 @@
-"""A trained model, and its predictions."""
+"""A trained model: a task, a trunk, a head and a way to draw weights."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from lrd.combining import Uncertainty, combine
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.network import Network, NetworkOutput
-from lrd.nn.head import HeadOutput
-from lrd.recipes import Recipe
+from lrd.network import Network
+from lrd.posterior import Dropout, Posterior
+from lrd.posterior.base import AnyDraw
+from lrd.posterior.folding import Folded, fold
+from lrd.posterior.uncertainty import Rank, Uncertainty
+from lrd.tasks import Task
 
 HEADS = ("low-rank", "diagonal")
 MAX_SAMPLES = 1024
-MAX_FACTOR_ENTRIES = 1 << 30
+
+
+class HasParts(Protocol):
+    """What a model is made of beside its networks. A training recipe names both."""
+
+    @property
+    def task(self) -> Task: ...
+
+    @property
+    def posterior(self) -> type[Posterior]: ...
+
+
+class Parts(NamedTuple):
+    task: Task
+    posterior: type[Posterior]
 
 
 class Model:
     """Trained networks for one task. Predicting changes nothing, so threads can share a model."""
 
-    def __init__(self, recipe: Recipe, networks: Sequence[Network], card: Mapping[str, Any]) -> None:
-        self.task, self.method = recipe.task, recipe.architecture.method
-        self.card = card
-        self._recipe = recipe
-        self._networks = [network.requires_grad_(False) for network in networks]
+    def __init__(self, recipe: HasParts, networks: Sequence[Network], card: Mapping[str, Any]) -> None:
+        self.task, self.card = recipe.task, card
+        self.networks = list(networks)
+        self.posterior = recipe.posterior(self.networks)
+
+    @classmethod
+    def from_parts(
+        cls, task: Task, trunk: nn.Module, head: nn.Module, posterior: type[Posterior] = Dropout
+    ) -> "Model":
+        """A model of your own trained modules, which it shares and puts in eval mode."""
+        return cls(Parts(task, posterior), [Network(task, trunk, head).eval()], {})
 
     def __repr__(self) -> str:
         return f"Model({self.task.kind}, input_shape={self.task.input_shape}, method={self.method!r})"
 
     @property
+    def method(self) -> str:
+        """The name of its way to draw weights."""
+        return self.posterior.method
+
+    @property
     def device(self) -> torch.device:
-        return next(self._networks[0].parameters()).device
+        return next(self.networks[0].parameters()).device
 
     def digest(self) -> str:
         """A short hash of the weights, which ties a measurement to the model that it was made on."""
-        weights = (w.cpu().numpy().tobytes() for network in self._networks for w in network.parameters())
-        return hashlib.sha256(b"".join(weights)).hexdigest()[:16]
+        weights = [weight for network in self.networks for weight in network.parameters()]
+        tensors = weights + [self.posterior.state[name] for name in sorted(self.posterior.state)]
+        return hashlib.sha256(b"".join(t.numpy(force=True).tobytes() for t in tensors)).hexdigest()[:16]
 
     def to(self, device: torch.device | str) -> "Model":
         """Move the networks to a device. Predictions are then made and returned there."""
-        for network in self._networks:
+        for network in self.networks:
             network.to(device)
+        self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
         return self
 
     def predict(
         self,
         x: Tensor,
         samples: int = 64,
-        rank: int | tuple[int, int] | None = 64,
+        rank: Rank = 64,
         seed: int = 0,
         *,
         head: str = "low-rank",
         update_diagonal: bool = True,
         expected_weights: bool = False,
+        exact: bool | None = None,
     ) -> Uncertainty:
         """The distribution of the predicted entries, in row-major order, for one (C, H, W) input in 0..1.
 
@@ -66,65 +95,57 @@ class Model:
             rank, update_diagonal: see `combine`.
             head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
             expected_weights: take the aleatoric part from one pass with the expected weights.
+            exact: True holds all T factors for one joint SVD, and False folds each in as it comes, so that
+                memory follows the rank. By default they are held if they take at most 128 MB.
         """
         if head not in HEADS:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
-        low_rank, diagonal = self.predict_both(x, samples, seed, expected_weights)
-        return diagonal if head == "diagonal" else low_rank.with_rank(rank, update_diagonal)
+        rank = 0 if head == "diagonal" else rank
+        low_rank, diagonal = self.predict_both(
+            x, samples, seed, expected_weights, rank=rank, update_diagonal=update_diagonal, exact=exact
+        )
+        return diagonal if head == "diagonal" else low_rank
 
     def predict_both(
-        self, x: Tensor, samples: int = 64, seed: int = 0, expected_weights: bool = False
+        self,
+        x: Tensor,
+        samples: int = 64,
+        seed: int = 0,
+        expected_weights: bool = False,
+        *,
+        rank: Rank = None,
+        update_diagonal: bool = True,
+        exact: bool | None = None,
     ) -> tuple[Uncertainty, Uncertainty]:
-        """The LR+D head's prediction with all its columns, and the diagonal head's, from the same passes."""
-        expected = self.predict_expected(x) if expected_weights else (None, None)
-        drawn = self._draw(self._checked(x), samples, seed)
-        return (
-            combine(*drawn.low_rank, rank=None, expected=expected[0]),
-            combine(*drawn.diagonal, rank=0, expected=expected[1]),
-        )
+        """The LR+D head's prediction and the diagonal head's, from the same passes."""
+        expected = self.predict_expected(x) if expected_weights else None
+        low_rank, diagonal = self._fold_weight_samples(x, samples, seed, rank, update_diagonal, exact)
+        if expected is None:
+            return low_rank, diagonal
+        return low_rank.with_aleatoric(expected[0]), diagonal.with_aleatoric(expected[1])
 
+    @torch.no_grad()
     def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
         """The LR+D head's and the diagonal head's Gaussian from one pass with the expected weights."""
-        if self.method == "ensemble":
-            raise LrdError(
-                "an ensemble has no expected weights: its members sit in different minima, so the average "
-                "of their weights is not a working network"
-            )
-        low_rank, diagonal = self._networks[0](self._checked(x)[None])
-        return LowRankGaussian(*(t[0] for t in low_rank)), LowRankGaussian(*(t[0] for t in diagonal))
+        drawn = self.posterior.expected(self.task.checked(x, self.device))
+        low_rank = LowRankGaussian(drawn.loc[0], drawn.cov_factor[0], drawn.cov_diag[0])
+        if drawn.baseline_diag is None:
+            return low_rank, low_rank.independent()
+        return low_rank, LowRankGaussian(low_rank.loc, low_rank.cov_factor[:, :0], drawn.baseline_diag[0])
 
-    def _draw(self, x: Tensor, samples: int, seed: int) -> NetworkOutput:
-        """Both heads' outputs for each weight sample."""
+    def _fold_weight_samples(
+        self, x: Tensor, samples: int, seed: int, rank: Rank, update_diagonal: bool, exact: bool | None
+    ) -> Folded:
+        x = self.task.checked(x, self.device)
         require_count("samples", samples, 1)
         require_count("seed", seed)
-        if self.method in ("ensemble", "none"):
-            outputs = [network(x[None]) for network in self._networks[:samples]]
-        else:
-            entries = samples * (self._recipe.architecture.rank + 1) * self.task.size
-            if samples > MAX_SAMPLES or entries > MAX_FACTOR_ENTRIES:
-                raise LrdError(
-                    f"{samples} samples are too many: the limits are {MAX_SAMPLES} samples and "
-                    f"{MAX_FACTOR_ENTRIES:,} entries in their factors"
-                )
-            outputs = self._networks[0].sample(x, samples, torch.Generator().manual_seed(int(seed) % 2**63))
-        heads = (
-            HeadOutput(*map(torch.cat, zip(*batches, strict=True))) for batches in zip(*outputs, strict=True)
-        )
-        return NetworkOutput(*heads)
+        count = self.posterior.count(samples)
+        if count > MAX_SAMPLES:
+            raise LrdError(f"{samples} samples are too many: the limit is {MAX_SAMPLES}")
 
-    def _checked(self, x: Tensor) -> Tensor:
-        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
-        x = checks.as_real("x", x).detach().to(self.device, torch.float32) / (255 if is_bytes else 1)
-        channels, height, width = self.task.input_shape
-        if x.shape != self.task.input_shape and x.shape == (height, width, channels):
-            x = x.movedim(-1, 0)
-        if x.shape != self.task.input_shape:
-            raise LrdError(
-                f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.task.input_shape}"
-            )
-        x = self.task.visible(x)
-        checks.require_finite("x", x)
-        if self.task.kind != "regression" and not (x.min() >= -1e-3 and x.max() <= 1 + 1e-3):
-            span = f"{float(x.min()):g} to {float(x.max()):g}"
-            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
-        return x
+        @torch.no_grad()
+        def draws() -> Iterator[AnyDraw]:
+            generator = torch.Generator().manual_seed(int(seed) % 2**63)
+            yield from self.posterior.draws(x, count, generator)
+
+        return fold(draws, count, rank, update_diagonal, exact)

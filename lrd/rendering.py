@@ -7,15 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.combining import Uncertainty
 from lrd.errors import LrdError
-from lrd.predictions import Prediction
+from lrd.posterior.uncertainty import Uncertainty
+from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
 
 __all__ = ["Renderer"]
 
-_KINDS = {1: "grey", 2: "flow", 3: "colour"}
-_HIDDEN_GREY = 0.5
 _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the rest
 
 
@@ -69,7 +67,7 @@ def angle_text(bound: float) -> str:
 
 def drawable(prediction: Prediction) -> Prediction:
     """The prediction itself, or its first channel if it has more than a picture can show."""
-    return prediction if prediction.task.output_channels in _KINDS else one_channel(prediction, 0)
+    return prediction if prediction.task.style else one_channel(prediction, 0)
 
 
 def one_channel(prediction: Prediction, channel: int) -> Prediction:
@@ -100,27 +98,25 @@ class Renderer:
 
     @classmethod
     def of(cls, prediction: Prediction) -> "Renderer":
-        mean = prediction.uncertainty.with_rank(None).epistemic.mean  # the one part that costs nothing
-        return cls.around(prediction.task, mean, prediction.input, prediction.truth)
+        return cls.around(prediction.task, prediction.uncertainty.mean, prediction.input, prediction.truth)
 
     @classmethod
     def around(cls, task: Task, mean: Tensor, input: Tensor | None, truth: Tensor | None) -> "Renderer":
         """A renderer whose scale suits a predicted mean and the truth."""
-        if task.output_channels not in _KINDS:
+        if task.style is None:
             raise LrdError(f"a picture has 1 to 3 channels, not {task.output_channels}; see one_channel")
         known = [mean] if truth is None else [mean, task.select(truth).to(mean)]
         values = torch.stack(known).nan_to_num().numpy(force=True)
-        low, high = 0.0, 1.0
-        if task.output_channels == 2:
-            high = scale_limit(np.hypot(*np.split(values, 2, axis=1)))
-        elif task.kind == "regression":
-            low, high = _value_range(float(values.min()), float(values.max()))
+        if task.style == "flow":
+            low, high = 0.0, scale_limit(np.hypot(*np.split(values, 2, axis=1)))
+        else:
+            low, high = task.value_range(float(values.min()), float(values.max()))
         return cls(task, None if input is None else input.cpu(), low, high)
 
     @property
     def kind(self) -> str:
         """One of "grey", "flow" and "colour"."""
-        return _KINDS[self.task.output_channels]
+        return self.task.style or "grey"
 
     def picture(self, image: Tensor) -> np.ndarray:
         """A whole (C, H, W) output."""
@@ -140,12 +136,7 @@ class Renderer:
         """What the model saw: nothing if that is unknown, and two frames for flow."""
         if self.input is None:
             return []
-        seen = self.task.visible(self.input, _HIDDEN_GREY)
-        if self.task.kind == "regression":
-            seen = seen if len(seen) == 3 else seen[:1]
-            low, high = _value_range(float(seen.min()), float(seen.max()))
-            return [to_bytes((seen - low) / (high - low))]
-        return [to_bytes(frame) for frame in seen.split(3 if len(seen) % 3 == 0 else len(seen))]
+        return [to_bytes(picture) for picture in self.task.input_pictures(self.input)]
 
     def maps(self, values: Tensor) -> np.ndarray:
         """(..., S) values as (..., C, H, W) numbers, with NaN where nothing is predicted."""
@@ -159,11 +150,3 @@ class Renderer:
         """A direction as a picture, ±`limit` about mid grey; flow is on its wheel, about white."""
         image = self.task.to_image(step)
         return flow_colours(image, limit) if self.kind == "flow" else to_bytes(0.5 + image / (2 * limit))
-
-
-def _value_range(smallest: float, largest: float) -> tuple[float, float]:
-    """0..1 or 0..255 if the values fill much of it, give or take some overshoot; else their own range."""
-    for full in (1.0, 255.0):
-        if smallest > -0.15 * full and largest < 1.15 * full and largest - smallest > 0.4 * full:
-            return 0.0, full
-    return (smallest, largest) if largest > smallest else (smallest - 0.5, smallest + 0.5)

@@ -15,20 +15,20 @@ import torch
 from PIL import Image, ImageFilter, ImageOps
 from torch import Tensor
 
-from lrd import gallery
 from lrd.data.arrays import read_idx
+from lrd.data.motion import look_up, pixel_grid
 from lrd.data.scenes import Scenes
-from lrd.flow import look_up, pixel_grid
 from lrd.rendering import to_bytes
+from lrd.storage import gallery
 
 SIZE = 64
 MODELS = {
-    "mnist-inpainting": ("digits", "inpainting"),
-    "mnist-inpainting-no-2": ("digits", "inpainting"),
-    "face-inpainting": ("faces", "inpainting"),
-    "face-colorization": ("faces", "colorization"),
-    "flower-colorization": ("flowers", "colorization"),
-    "optical-flow": ("flow", "flow"),
+    "mnist-inpainting": "digits",
+    "mnist-inpainting-no-2": "digits",
+    "face-inpainting": "faces",
+    "face-colorization": "faces",
+    "flower-colorization": "flowers",
+    "optical-flow": "flow",
 }
 DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
 FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}

@@ -9,7 +9,7 @@ import re
 from pathlib import Path
 
 from lrd import reproduction
-from lrd.reproduction.text import Table
+from lrd.reproduction.text import TextTable
 from uncertainty_lab.shared.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
@@ -20,7 +20,7 @@ def block(part: str) -> str:
     if part == "utpa":
         record, command = gp_reproduction.read(), "utpa-sim reproduce"
         claims = gp_reproduction.claims(record)
-        tables = [Table(*gp_reproduction.caption(record), gp_reproduction.table(record))]
+        tables = [TextTable(*gp_reproduction.caption(record), gp_reproduction.table(record))]
     else:
         record = reproduction.read(part)
         claims, tables, command = (

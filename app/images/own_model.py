@@ -7,8 +7,8 @@ from functools import lru_cache
 import streamlit as st
 
 import lrd
-from lrd.predictions import MAX_COLUMNS
 from lrd.rendering import one_channel
+from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images.catalogue import MAX_VALUE
 from uncertainty_lab.images.scene import HEAVY_WORK, Subject, digest
 from uncertainty_lab.images.state import NEW_TASK, edit
@@ -86,7 +86,7 @@ def upload() -> Subject | None:
         return None
 
     channel, count = None, held.prediction.task.output_channels
-    if count > 1 and (held.prediction.task.kind == "regression" or count not in _TOGETHER):
+    if count > 1 and (not held.prediction.task.input_is_picture or count not in _TOGETHER):
         choice = st.selectbox(
             "Channels",
             ["together"] * (count in _TOGETHER) + list(range(count)),

@@ -78,7 +78,7 @@ def prediction(title: str, renderer: Renderer, values: Tensor, keyed: bool = Tru
     key = None
     if keyed and renderer.kind == "flow":
         key = _wheel(f"rim: {number(renderer.high)} px")
-    elif keyed and renderer.task.kind == "regression":
+    elif keyed and not renderer.task.output_is_picture:
         key = legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
     return picture(title, renderer.prediction(values), key)
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 import lrd
 from lrd.data import pictures, preparing
-from lrd.gallery import ShippedExample
 from lrd.rendering import to_bytes
+from lrd.storage.gallery import ShippedExample
 from uncertainty_lab.images import browser, catalogue, panels
 from uncertainty_lab.images.scene import HEAVY_WORK, Subject, digest
 from uncertainty_lab.images.state import NEW_IMAGE, State, edit
@@ -47,7 +47,7 @@ def gallery(state: State, task: lrd.Task) -> Subject:
     sample = state.image or next(iter(examples))
     tiles: list[dict[str, Any]] = []
     for name, example in examples.items():
-        whole = example.input[:3] if task.kind == "flow" else example.truth
+        whole = example.truth if task.output_is_picture else task.input_pictures(example.input)[0]
         tiles.append({"name": name, "title": example.title, "picture": panels.picture("", to_bytes(whole))})
     sources = _SOURCE_TILES if state.task in catalogue.DIGIT_TASKS else ["upload"]
     tiles += [{"name": name, **_SOURCE_TILES[name]} for name in sources]
@@ -114,7 +114,7 @@ def _cropped(crop: object) -> None:
 
 def upload(state: State, task: lrd.Task) -> Subject | None:
     """The uploader and its crop, and the input that they give."""
-    labels = ["First frame", "Second frame"] if task.kind == "flow" else ["Your picture"]
+    labels = [frame.capitalize() for frame in task.frames] if len(task.frames) > 1 else ["Your picture"]
     help = "PNG, JPEG, WebP, BMP or TIFF. It stays in this server's memory, and no other visitor sees it."
     crop_area = st.container()
     uploads = [found for label in labels if (found := _picture(label, help))]

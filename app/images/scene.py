@@ -13,9 +13,9 @@ from torch import Tensor
 
 import lrd
 from lrd import exploring
-from lrd.evaluation import shipped_evaluation
-from lrd.predictions import MAX_COLUMNS
 from lrd.rendering import Renderer
+from lrd.storage.shipped import shipped_evaluation
+from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import State
 from uncertainty_lab.shared.caching import shared

@@ -9,7 +9,7 @@ from typing import Any
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from lrd.evaluation import LEVELS
+from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.shared.widgets import tied
 

@@ -6,7 +6,7 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from lrd import reproduction
-from lrd.reproduction.text import Record, Table
+from lrd.reproduction.text import Record, TextTable
 from uncertainty_lab.results import charts
 from uncertainty_lab.shared import theme
 from utpa_sim import reproduction as gp_reproduction
@@ -30,7 +30,7 @@ def _verdicts(claims: Iterable[tuple[str, bool, str]]) -> None:
         st.markdown(f"{badge} **{claim}** {evidence}")
 
 
-def _table(table: Table) -> None:
+def _table(table: TextTable) -> None:
     st.markdown(f"##### {table.title}")
     st.caption(table.note)
     st.markdown(theme.markdown_table(table.rows))
@@ -146,7 +146,7 @@ def gaussian_process() -> None:
         ),
     )
     _verdicts(gp_reproduction.claims(record))
-    _table(Table(*gp_reproduction.caption(record), gp_reproduction.table(record)))
+    _table(TextTable(*gp_reproduction.caption(record), gp_reproduction.table(record)))
     _rerun("utpa-sim reproduce", record)
 
 

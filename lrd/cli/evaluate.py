@@ -5,10 +5,11 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from lrd import evaluation, files
 from lrd.cli import options
-from lrd.data.sources import open_data
+from lrd.data import files
 from lrd.errors import LrdError
+from lrd.scoring import evaluation
+from lrd.tasks.opening import open_data
 
 _ROW_NAMES = {"joint": "LR+D", "independent": "correlations dropped", "diagonal": "diagonal head"}
 

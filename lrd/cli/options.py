@@ -7,10 +7,10 @@ import torch
 
 from lrd.data.examples import SPLITS, Examples, Splits
 from lrd.errors import LrdError
-from lrd.evaluation import Settings
 from lrd.model import Model
-from lrd.network import METHODS
-from lrd.storage import load
+from lrd.posterior.base import methods
+from lrd.scoring.evaluation import Settings
+from lrd.storage.models import load
 
 
 def positive(text: str) -> int:
@@ -37,7 +37,7 @@ def _rank(text: str) -> int | tuple[int, ...] | None:
 def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a shipped model's name, or a folder from `lrd train`")
     add = parser.add_argument_group("how to predict").add_argument
-    add("--method", choices=METHODS, help="the kind of weight uncertainty")
+    add("--method", choices=methods(), help="the kind of weight uncertainty")
     add("--samples", type=positive, default=64, metavar="T", help="weight samples (default: 64)")
     add("--rank", type=_rank, default=64, help="columns kept: R (default: 64), A,E for separate SVDs, or all")
     add(

@@ -6,15 +6,15 @@ from pathlib import Path
 
 from torch import Tensor
 
-from lrd import files
 from lrd.cli import options
-from lrd.data.pictures import enough_for, example_from, read_picture
+from lrd.data import files
+from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
-from lrd.data.sources import open_data
 from lrd.errors import LrdError
 from lrd.model import HEADS
-from lrd.predictions import Prediction, load_prediction
+from lrd.storage.predictions import Prediction, load_prediction
 from lrd.tasks import Task
+from lrd.tasks.opening import example_from, open_data
 
 _DIGIT_MODELS = ("mnist-inpainting", "mnist-inpainting-no-2")
 
@@ -39,7 +39,7 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
     if bool(args.pictures) == bool(args.data):
         raise LrdError("give either a picture or --data")
     if args.pictures:
-        pictures = [read_picture(path, longest=enough_for(task)) for path in args.pictures]
+        pictures = [read_picture(path, longest=task.detail_needed) for path in args.pictures]
         is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
         return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
     examples = options.chosen_split(open_data(args.data, task), args)

@@ -8,7 +8,7 @@ from lrd import reproduction
 from lrd.cli import options
 from lrd.errors import LrdError
 from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Table
+from lrd.reproduction.text import TextTable
 
 _DATA = {
     "mnist": "the folder of MNIST's idx files",
@@ -42,8 +42,6 @@ def _parts(args: argparse.Namespace, data: dict[str, Path]) -> list[str]:
         raise LrdError("--limit must be at least 2, for a standard error")
     parts = []
     for part in args.parts or reproduction.PARTS:
-        if part not in reproduction.PARTS:
-            raise LrdError(f"unknown part {part!r}; choose from {', '.join(reproduction.PARTS)}")
         missing = " and ".join(f"--{name}" for name in reproduction.needs(part) if name not in data)
         if missing and args.parts:
             raise LrdError(f"{part} needs {missing}")
@@ -54,7 +52,7 @@ def _parts(args: argparse.Namespace, data: dict[str, Path]) -> list[str]:
     return parts
 
 
-def _show(table: Table) -> None:
+def _show(table: TextTable) -> None:
     lines = [list(table.rows[0]), *(list(row.values()) for row in table.rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     print(f"\n{table.title}\n{table.note}\n")

@@ -6,13 +6,17 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
+from lrd.architecture import UNetArchitecture
 from lrd.cli.options import positive, whole, wholes
 from lrd.data.augment import AUGMENTATIONS
-from lrd.data.sources import array_task, open_data
 from lrd.errors import LrdError
-from lrd.network import METHODS, Architecture
 from lrd.nn.loss import SCHEDULES
-from lrd.recipes import PRESETS, Recipe, resized
+from lrd.posterior.base import methods
+from lrd.tasks import Regression
+from lrd.tasks.opening import open_data
+from lrd.training.from_paths import train
+from lrd.training.presets import PRESETS
+from lrd.training.recipes import Recipe
 
 _ARRAYS = "arrays"
 
@@ -31,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--limits", help="where the model should not be trusted, for its card")
 
     add = parser.add_argument_group("changes to the preset").add_argument
-    add("--method", choices=METHODS, help="the kind of weight uncertainty")
+    add("--method", choices=methods(), help="the kind of weight uncertainty")
     add("--rank", type=whole, help="columns of the head's factor; 0 trains a diagonal head alone")
     add("--templates", type=whole, help="learned factors that the head mixes; 0 predicts it by convolution")
     add("--members", type=positive, help="networks in an ensemble")
@@ -57,12 +61,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _array_recipe(path: Path) -> Recipe:
-    task = array_task(path)
+    task = Regression.posed_by(path)
     examples = open_data([path], task)["train"]
     spread = float(examples.batch(range(min(64, len(examples))))[1].var())
     if not 1e-4 < spread < 1e2:
         raise LrdError(f"{path}: the targets' variance is {spread:.3g}; rescale them to a range like 0..1")
-    return Recipe(task, Architecture(reference_variance=float(f"{spread / 4:.2g}")))
+    return Recipe(task, UNetArchitecture(reference_variance=float(f"{spread / 4:.2g}")))
 
 
 def _recipe(args: argparse.Namespace) -> Recipe:
@@ -71,7 +75,7 @@ def _recipe(args: argparse.Namespace) -> Recipe:
     if args.size:
         if len(args.size) > 2:
             raise LrdError("--size takes one number, or a height and a width")
-        task = resized(task, args.size[0], args.size[-1])
+        task = task.resized(args.size[0], args.size[-1])
     if args.hide:
         if len(args.hide) != 4:
             raise LrdError("--hide takes four numbers: top, bottom, left and right")
@@ -80,18 +84,21 @@ def _recipe(args: argparse.Namespace) -> Recipe:
     def given(settings: Any) -> dict[str, Any]:
         return {f.name: value for f in fields(settings) if (value := getattr(args, f.name, None)) is not None}
 
-    architecture = replace(recipe.architecture, **given(Architecture))
+    architecture = replace(recipe.architecture, **given(recipe.architecture))
     return replace(recipe, task=task, architecture=architecture, **given(Recipe))
 
 
 def run(args: argparse.Namespace) -> None:
-    from lrd.training import start_fabric, train  # Fabric takes seconds to import
-
-    recipe = _recipe(args)
-    splits = open_data(args.data, recipe.task, recipe.digits)
-    data = {"sources": [path.name for path in args.data], "credit": args.credit}
-    data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
-    details = {"command": shlex.join(["lrd", *args.arguments]), "data": data, "limits": args.limits}
-    fabric = start_fabric(args.accelerator, args.devices, args.nodes)
-    train(recipe, splits["train"], args.out, fabric, details, args.checkpoint_every, args.workers)
-    fabric.print(f"The model is in {args.out}")
+    train(
+        _recipe(args),
+        args.data,
+        args.out,
+        credit=args.credit,
+        limits=args.limits,
+        command=shlex.join(["lrd", *args.arguments]),
+        accelerator=args.accelerator,
+        devices=args.devices,
+        nodes=args.nodes,
+        workers=args.workers,
+        checkpoint_every=args.checkpoint_every,
+    )

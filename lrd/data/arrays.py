@@ -12,8 +12,8 @@ from typing import IO, Literal
 
 import numpy as np
 
+from lrd.data.files import reading
 from lrd.errors import LrdError
-from lrd.files import reading
 
 _IN_MEMORY_BYTES = 1 << 28
 _MOST_COMPRESSION = 200  # pictures reach about 10, and a file of zeros 1,000

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 from lrd.data.arrays import require_plausible
-from lrd.files import reading
+from lrd.data.files import reading
 
 
 class Folder:

@@ -10,9 +10,9 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.data.colour import to_grey
+from lrd.data.files import reading
 from lrd.errors import LrdError
-from lrd.files import reading
-from lrd.tasks import Task, to_grey
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
@@ -39,11 +39,6 @@ def read_picture(source: Path | str | bytes, name: str | None = None, longest: i
                 raise too_large
             ImageOps.exif_transpose(opened, in_place=True)
             return _pixels(opened, max(1, max(opened.size) // (longest or max(opened.size))))
-
-
-def enough_for(task: Task) -> int:
-    """A `longest` side that leaves detail to spare, even after a panorama is cropped."""
-    return 16 * max(task.input_shape[1:])
 
 
 def _pixels(image: Image.Image, reduction: int) -> Tensor:
@@ -75,10 +70,15 @@ def full_scale(images: np.ndarray) -> int:
 
 def to_unit_range(array: np.ndarray, full: int) -> Tensor:
     pixels = torch.from_numpy(np.array(array, dtype=np.float32)) / full
+    require_unit_range(pixels, array)
+    return pixels
+
+
+def require_unit_range(pixels: Tensor, array: np.ndarray) -> None:
+    """`array` is what the pixels were read from, which the message describes."""
     if not (pixels.min() >= -1e-3 and pixels.max() <= 1 + 1e-3):
         span = f"{float(array.min()):g} to {float(array.max()):g}"
         raise LrdError(f"has {array.dtype} pixels from {span}; wanted 0..1, or whole numbers in 0..255")
-    return pixels
 
 
 def fit(image: Tensor, height: int, width: int) -> tuple[Tensor, float]:
@@ -101,25 +101,3 @@ def fit_picture(picture: Tensor, channels: int, height: int, width: int) -> Tens
     if {len(picture), channels} != {1, 3}:
         raise LrdError(f"the picture has {len(picture)} channels, but the model takes {channels}")
     return to_grey(picture) if channels == 1 else picture.expand(3, -1, -1)
-
-
-def example_from(task: Task, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-    """A task's input for one picture (two for flow), and the whole true output if the picture holds it."""
-    wanted = 2 if task.kind == "flow" else 1
-    if len(pictures) != wanted:
-        raise LrdError(
-            f"{task.kind} takes {'two pictures' if wanted == 2 else 'one picture'}, not {len(pictures)}"
-        )
-    channels, height, width = task.input_shape
-    if task.kind == "flow":
-        if pictures[0].shape[1:] != pictures[1].shape[1:]:
-            sizes = " and ".join(f"{p.shape[2]}×{p.shape[1]}" for p in pictures)
-            raise LrdError(f"the two frames must have one size, not {sizes}")
-        return torch.cat([fit_picture(p, 3, height, width) for p in pictures]), None
-    if task.kind == "regression":
-        return fit_picture(pictures[0], channels, height, width), None
-    whole = fit_picture(pictures[0], *task.output_shape)
-    lacks_colour = (
-        task.kind == "colorization" and torch.equal(whole[0], whole[1]) and torch.equal(whole[1], whole[2])
-    )
-    return task.input_from(whole), None if lacks_colour else whole

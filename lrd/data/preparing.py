@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.data.colour import to_grey
 from lrd.errors import LrdError
-from lrd.tasks import to_grey
 
 _FRAME, _DIGIT = 28, 20  # MNIST fits each digit into 20×20 pixels of a 28×28 frame
 _WORKING_SIZE = 224

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lrd.data.examples import Example
-from lrd.flow import look_up, pixel_grid
+from lrd.data.motion import look_up, pixel_grid
 
 
 def _rotation(angle: np.ndarray, zoom: np.ndarray) -> np.ndarray:

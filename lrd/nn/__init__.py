@@ -1,1 +1,1 @@
-"""Networks that predict a low-rank Gaussian, and their loss."""
+"""Trunks, heads, their losses and their optimiser."""

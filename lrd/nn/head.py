@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lrd.errors import LrdError, require_count
+from lrd.nn.window import Window
 
 VARIANCE_FLOOR = 1e-4
 _LARGEST_LOG_VARIANCE = 30.0
@@ -22,7 +23,29 @@ class HeadOutput(NamedTuple):
     """(B, S)"""
 
 
-class LowRankHead(nn.Module):
+class Head(nn.Module):
+    """Maps (B, width, h, w) features to a mean, a factor and a diagonal over the pixels that they cover."""
+
+    margin: int | None = None
+    """How many cells about its own each output reads. If it is known, the rest are not computed."""
+
+    def predict(self, window: Window) -> HeadOutput:
+        """The Gaussian over the predicted box."""
+        return HeadOutput._make(map(window.crop, self(window.maps)))
+
+
+class ModuleHead(Head):
+    """Any module that returns (mean, cov_factor, cov_diag), as a head."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return self.module(features)
+
+
+class LowRankHead(Head):
     """Maps (B, in_channels, H, W) features to a Gaussian over (out_channels, H·upscale, W·upscale).
 
     `rank=0` makes a diagonal head. D = exp(s) + `variance_floor`, as in the paper's Appendix E.
@@ -44,7 +67,7 @@ class LowRankHead(nn.Module):
         if not (variance_floor > 0 and initial_variance > 0):
             raise LrdError("variance_floor and initial_variance must be positive")
         self.rank, self.upscale, self.variance_floor = rank, upscale, variance_floor
-        self.initial_variance = initial_variance
+        self.initial_variance, self.margin = initial_variance, kernel_size // 2
         maps = (2 + rank) * out_channels
         self.conv = nn.Conv2d(in_channels, maps * upscale**2, kernel_size, padding="same")
         with torch.no_grad():

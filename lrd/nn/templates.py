@@ -5,27 +5,26 @@ directions recur from image to image, so they can be stored instead: P = diag(g)
 network predicts only the gate g, which says where the image is uncertain, and the mixture u.
 """
 
-from collections.abc import Callable
-
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torch.nn import functional
 
-from lrd.nn.head import HeadOutput, LowRankHead
+from lrd.nn.head import Head, HeadOutput, LowRankHead
+from lrd.nn.window import Window
 
 _GAIN = 4.0  # on the stored values, so that they learn that much faster than the other weights
 _INITIAL_SIZE = 0.1
 _LARGEST_LOG_GATE = 3.0
 
 
-class TemplateHead(nn.Module):
+class TemplateHead(Head):
     """`shape` is the predicted (C, H, W), and `pixels` a rank-1 head whose column becomes the gate."""
 
     def __init__(
         self, pixels: LowRankHead, shape: tuple[int, int, int], rank: int, context_width: int, variants: int
     ) -> None:
         super().__init__()
-        self.pixels = pixels
+        self.pixels, self.margin = pixels, pixels.margin
         channels, height, width = shape
         coarse = torch.randn(rank, channels, -(-height // 2), -(-width // 2))
         smooth = functional.interpolate(coarse, (height, width), mode="bicubic").flatten(1)
@@ -33,9 +32,9 @@ class TemplateHead(nn.Module):
         self.variants = nn.Parameter(torch.zeros(variants, *smooth.shape))
         self.mixture = nn.Linear(context_width, variants)
 
-    def forward(self, features: Tensor, context: Tensor, crop: Callable[[Tensor], Tensor]) -> HeadOutput:
-        """`context` (B, context_width) describes the whole image, and `crop` picks the predicted entries."""
-        loc, log_diag, log_ratio = crop(self.pixels.maps(features).mT).unbind(-1)
+    def predict(self, window: Window) -> HeadOutput:
+        loc, log_diag, log_ratio = window.crop(self.pixels.maps(window.maps).mT).unbind(-1)
+        context = window.coarsest.mean((2, 3))
         scale = _GAIN * self.pixels.initial_variance**0.5
         gate = ((log_diag + log_ratio) / 2).clamp_max(_LARGEST_LOG_GATE).exp() * scale
         mixed = torch.addmm(self.templates.flatten(), self.mixture(context), self.variants.flatten(1))

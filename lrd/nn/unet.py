@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lrd.nn.stochastic import VariationalConv2d, dropout
+from lrd.nn.trunk import Trunk
+from lrd.posterior.stochastic import VariationalConv2d, dropout
 
 GROUPS = 4
 PATCH = 2
@@ -27,12 +28,10 @@ class _Layer(nn.Module):
         return functional.silu(self.norm(x))
 
 
-class UNet(nn.Module):
-    """Maps (B, C, H, W) to (B, widths[0], H/2, W/2) features.
+class UNet(Trunk):
+    """Maps (B, C, H, W) to (B, widths[0], H/2, W/2) features. Dropout starts at the bottleneck."""
 
-    A `generator` draws one weight sample; without one, the network runs with its expected weights.
-    Dropout starts at the bottleneck, so that T samples share one pass through `encode`.
-    """
+    stride = PATCH
 
     def __init__(
         self, in_channels: int, widths: Sequence[int], dropout_rate: float, variational: bool
@@ -49,7 +48,8 @@ class UNet(nn.Module):
         self.finish = nn.ModuleList(_Layer(fine, fine, variational) for fine, _ in reversed(steps))
 
     def encode(self, x: Tensor, generator: torch.Generator | None = None) -> list[Tensor]:
-        x = functional.pixel_unshuffle(x, PATCH)
+        height, width = x.shape[-2:]
+        x = functional.pixel_unshuffle(functional.pad(x, (0, -width % PATCH, 0, -height % PATCH)), PATCH)
         axes = (torch.linspace(-1, 1, n, device=x.device, dtype=x.dtype) for n in x.shape[-2:])
         coordinates = torch.stack(torch.meshgrid(*axes, indexing="ij")).expand(len(x), -1, -1, -1)
         x = torch.cat([x, coordinates], 1).contiguous(memory_format=torch.channels_last)

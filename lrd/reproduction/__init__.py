@@ -7,13 +7,13 @@ Each part is a module with `NEEDS` (its data sets), `measure(lab)`, which gives 
 from pathlib import Path
 from typing import Any
 
-from lrd import files
+from lrd.data import files
 from lrd.errors import LrdError
-from lrd.evaluation import hardware
 from lrd.reproduction import heads, methods, novelty, precision, scaling, sources, tasks, truncation
 from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, Table
-from lrd.storage import ASSETS
+from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.scoring.evaluation import hardware
+from lrd.storage.shipped import ASSETS
 
 __all__ = ["PARTS", "claims", "read", "tables"]
 
@@ -25,7 +25,13 @@ _MODULES: dict[str, Any] = {
 PARTS = tuple(_MODULES)
 
 
+def _require_part(part: str) -> None:
+    if part not in PARTS:
+        raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+
+
 def needs(part: str) -> tuple[str, ...]:
+    _require_part(part)
     return _MODULES[part].NEEDS
 
 
@@ -43,12 +49,11 @@ def measure(part: str, lab: Lab) -> Record:
 
 def read(part: str, folder: Path | str | None = None) -> Record:
     """A part's record in a folder that `lrd reproduce` wrote; by default, the shipped one."""
-    if part not in PARTS:
-        raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+    _require_part(part)
     return files.read_json(record_path(Path(folder or ASSETS), part), "reproduction", _FORMAT, _VERSION)
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     """A record's tables, as text."""
     return _MODULES[record["part"]].tables(record)
 

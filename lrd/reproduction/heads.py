@@ -5,7 +5,7 @@ from dataclasses import replace
 from lrd.model import Model
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
 _HEADS = [("convolution", rank) for rank in (4, 8, 16, 32)] + [("templates", 64), ("templates", 256)]
@@ -45,7 +45,7 @@ def measure(lab: Lab) -> Record:
     }
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     rows = [
         {
             "Columns kept": str(row["kept"]),
@@ -65,7 +65,7 @@ def tables(record: Record) -> list[Table]:
         "digits at T = 64. A convolution is the paper's head, and the shipped digit models have templates of "
         "rank 64. A gain is over the same network's diagonal head."
     )
-    return [Table("Table 8: the head's rank", note, rows)]
+    return [TextTable("Table 8: the head's rank", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from lrd import evaluation, files, storage
+from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
-from lrd.data.sources import open_data
 from lrd.errors import LrdError
 from lrd.model import Model
-from lrd.recipes import PRESETS, Recipe
+from lrd.scoring import evaluation
+from lrd.storage.models import load
 from lrd.tasks import Task
+from lrd.tasks.opening import open_data
+from lrd.training.presets import PRESETS
+from lrd.training.recipes import Recipe
 
 DIGITS = PRESETS["mnist-inpainting"]
 
@@ -45,17 +48,19 @@ class Lab:
         return evaluation.first(self.open("mnist")["test"], self.count(wanted))
 
     def shipped(self, name: str, method: str = "dropout") -> Model:
-        return storage.load(name, method).to(self.device)
+        return load(name, method).to(self.device)
 
     def trained(self, name: str, recipe: Recipe, examples: Examples | None = None) -> Model:
         """A model of the recipe, on MNIST unless `examples` are given. An earlier run is resumed."""
-        from lrd.training import start_fabric, train  # Fabric takes seconds to import
+        # Fabric takes seconds to import.
+        from lrd.training.devices import start_fabric
+        from lrd.training.loop import train_into
 
         recipe = replace(recipe, steps=min(recipe.steps, self.steps or recipe.steps), seed=self.seed)
         examples = self.open("mnist", recipe.task, recipe.digits)["train"] if examples is None else examples
         folder = self.out / "runs" / name
-        train(recipe, examples, folder, start_fabric(self.device.type), {"command": self.command})
-        return storage.load(folder).to(self.device)
+        train_into(recipe, examples, folder, start_fabric(self.device.type), {"command": self.command})
+        return load(folder).to(self.device)
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
         """What `lrd evaluate` gives. An earlier result is reused if it has the same weights and settings."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
 METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "ensemble"}
@@ -72,7 +72,7 @@ COVERAGE_NOTE = (
 )
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     likelihoods, errors = [], []
     for row in record["rows"]:
         cell, l1, l2 = published.DIGITS.get((row["method"], row["form"]), (None, None, None))
@@ -93,7 +93,7 @@ def tables(record: Record) -> list[Table]:
             ours = {"MAE": f"{row['error']['mae']:.4f}", "RMSE": f"{row['error']['rmse']:.4f}"}
             errors.append(row_names(row) | theirs | ours)
     return [
-        Table(
+        TextTable(
             "Table 1: negative log-likelihood on MNIST",
             f"The first {record['examples']:,} test digits; lower is better. In base 10, ± is the standard "
             "deviation over images, as in the paper. A gain is over the better of the two MC dropout "
@@ -101,13 +101,13 @@ def tables(record: Record) -> list[Table]:
             f"{record['steps']:,} steps, and the ensemble has {record['members']} members.",
             likelihoods,
         ),
-        Table(
+        TextTable(
             "Table 5: error of the mean on MNIST",
             "Both heads of a network share one mean. The paper does not define its L1 and L2 or give its "
             "pixel scale, so only the order of the rows compares. Ours are over the hidden pixels, in 0..1.",
             errors,
         ),
-        Table(
+        TextTable(
             "Calibration on MNIST",
             COVERAGE_NOTE,
             [{"Weights": METHODS[m]} | coverage_cells(found) for m, found in record["coverage"].items()],

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrd.recipes import PRESETS
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, varied
 from lrd.reproduction.methods import row_names
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.training.presets import PRESETS
 
 NEEDS = ("mnist", "fashion")
 _NAME = "mnist-inpainting-no-2"
@@ -67,7 +67,7 @@ def measure(lab: Lab) -> Record:
     return {"examples": {name: len(found["none", name]["variance"]) for name in _SETS}, "rows": rows}
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     rows = []
     for row in record["rows"]:
         is_entropy, means = row["score"] == "entropy", row["mean"]
@@ -91,7 +91,7 @@ def tables(record: Record) -> list[Table]:
         "wrong way. The epistemic share is the part of the total variance that comes from the weight "
         "samples' disagreement."
     )
-    return [Table("Table 2: unfamiliar images", note, rows)]
+    return [TextTable("Table 2: unfamiliar images", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

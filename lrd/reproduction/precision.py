@@ -9,13 +9,13 @@ from torch import Tensor
 from torch.distributions import LowRankMultivariateNormal
 from torch.nn import functional
 
-from lrd.gallery import shipped_examples
 from lrd.gaussian import blocks
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.storage.gallery import shipped_examples
 
 NEEDS = ("mnist",)
 _SETTINGS = ((8, None), (16, None), (32, None), (64, None), (64, 64))
@@ -103,7 +103,7 @@ def _short(value: float | None) -> str:
     return "" if value is None else f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     rows = [
         {
             "Task": row["task"],
@@ -128,7 +128,7 @@ def tables(record: Record) -> list[Table]:
         "factorised. A model that is surer of each pixel has a smaller D, so we divide D by 1, 3, 10, 30 "
         "and so on until PyTorch's class gives no result."
     )
-    return [Table("Table 3's missing cells: precision", note, rows)]
+    return [TextTable("Table 3's missing cells: precision", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

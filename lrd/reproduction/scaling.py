@@ -10,7 +10,7 @@ from torch.distributions import MultivariateNormal, Normal
 
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.reproduction.timing import best_times, peak_bytes
 
 NEEDS = ()
@@ -58,7 +58,7 @@ def _short(value: float) -> str:
     return f"{float(f'{value:.2g}'):,g}"
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     forms = dict.fromkeys((row["form"] for row in record["rows"]), "")
     by_size: dict[int, dict[str, str]] = {}
     for row in record["rows"]:
@@ -69,7 +69,7 @@ def tables(record: Record) -> list[Table]:
         f"{record['rounds']} runs on a CPU, where the paper used a GPU. Memory is the covariance's "
         "parameters plus the peak beyond them. The diagonal and full forms are PyTorch's own, in float32."
     )
-    return [Table("Figure 5: time and memory", note, list(by_size.values()))]
+    return [TextTable("Figure 5: time and memory", note, list(by_size.values()))]
 
 
 def claims(record: Record) -> list[Claim]:

@@ -9,7 +9,7 @@ from lrd.data.examples import Example, Examples
 from lrd.model import Model
 from lrd.reproduction.lab import DIGITS, Lab, varied
 from lrd.reproduction.methods import METHODS
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
 _SMALL = replace(varied(DIGITS, rank=16, members=3), steps=500)
@@ -62,7 +62,7 @@ def series(record: Record) -> dict[str, list[Record]]:
     }
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     rows = [
         {
             "Weights": METHODS[row["method"]],
@@ -79,7 +79,7 @@ def tables(record: Record) -> list[Table]:
         f"mean's true squared error. Every network had {record['steps']} steps, and an ensemble has "
         f"{record['members']}. The noise is added to the training targets."
     )
-    return [Table("Less data, and more noise", note, rows)]
+    return [TextTable("Less data, and more noise", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

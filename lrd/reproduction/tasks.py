@@ -3,7 +3,7 @@
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, describe, gain
 from lrd.reproduction.methods import COVERAGE_NOTE, FORMS, coverage_cells
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("faces", "flowers")
 # Each task's data, and the most test examples to use. Flow's pairs are generated, so they have no end.
@@ -66,21 +66,21 @@ def _errors(row: Record) -> dict[str, str]:
     }
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     return [
-        Table(
+        TextTable(
             "Table 1: negative log-likelihood on the other tasks",
             "MC dropout. The paper's images are from other data sets and have 12 to 16 times our pixels, "
             "and an NLL grows with their number, so only the order of each task's rows compares.",
             [_likelihoods(row, form) for row in record["rows"] for form in _FORMS],
         ),
-        Table(
+        TextTable(
             "Table 5: error of the mean on the other tasks",
             "Pixels are in 0..1, and flow is in pixels. The trivial predictor is the mean training image, "
             "the grey image or zero flow.",
             [_errors(row) for row in record["rows"]],
         ),
-        Table(
+        TextTable(
             "Calibration on the other tasks",
             COVERAGE_NOTE,
             [{"Task": row["task"]} | coverage_cells(row["coverage"]) for row in record["rows"]],

@@ -8,7 +8,7 @@ Record = dict[str, Any]
 LN_10 = math.log(10)
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     title: str
     note: str
     rows: list[dict[str, str]]

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from lrd.combining import Uncertainty
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
+from lrd.posterior.uncertainty import Uncertainty
 from lrd.reproduction import published, text
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab, describe, gain
-from lrd.reproduction.text import Claim, Record, Table
+from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
 _EXAMPLES = 300
@@ -54,7 +54,7 @@ def _by_setting(record: Record) -> dict[Setting, Record]:
     return dict(zip(published.TRUNCATION, record["rows"], strict=True))
 
 
-def tables(record: Record) -> list[Table]:
+def tables(record: Record) -> list[TextTable]:
     rows = []
     for setting, row in _by_setting(record).items():
         samples, rank, updated = setting
@@ -81,7 +81,7 @@ def tables(record: Record) -> list[Table]:
         "rank 8, and for the shipped one. A gain is over one SVD to 64 columns, ± the standard error of "
         "the paired differences."
     )
-    return [Table("Tables 3, 6 and 7: weight samples and truncation", note, rows)]
+    return [TextTable("Tables 3, 6 and 7: weight samples and truncation", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

@@ -10,10 +10,11 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 import lrd
-from lrd import evaluation, reproduction
+from lrd import reproduction
 from lrd.cli import main
 from lrd.data.examples import Examples
 from lrd.reproduction import novelty, precision, published, sources, truncation
+from lrd.scoring import evaluation
 
 DIGITS = [e.input for name, e in lrd.shipped_examples("mnist-inpainting").items() if name.startswith("test")][
     :6

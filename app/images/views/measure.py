@@ -8,7 +8,7 @@ import streamlit as st
 from torch.distributions import Normal
 
 from lrd import exploring
-from lrd.evaluation import LEVELS
+from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene, evaluation
 from uncertainty_lab.images.state import receive

@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
-from lrd.evaluation import Settings
+from lrd.scoring.evaluation import Settings
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene, evaluation
 from uncertainty_lab.shared import theme

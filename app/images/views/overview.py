@@ -23,7 +23,7 @@ _READING = {
 
 def show(scene: Scene) -> str:
     vectors, values = scores.directions(scene.gaussian, catalogue.DIRECTIONS)
-    left, right = st.columns([2, 3] if scene.task.kind == "flow" else [1, 2.05], gap="medium")
+    left, right = st.columns([2, 3] if len(scene.task.frames) > 1 else [1, 2.05], gap="medium")
     with left:
         st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
         _plot(_prediction(scene), "explorer_prediction")
@@ -34,7 +34,7 @@ def show(scene: Scene) -> str:
         else:
             st.info(scores.NO_DIRECTIONS)
 
-    left, right = st.columns([2, 3] if scene.task.kind == "flow" else [1, 2.05], gap="medium")
+    left, right = st.columns([2, 3] if len(scene.task.frames) > 1 else [1, 2.05], gap="medium")
     with left:
         lines = _scores(scene)
     if len(values):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import streamlit as st
+import torch
 from plotly.colors import hex_to_rgb
 
 import lrd
@@ -117,9 +118,9 @@ def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
 
     def colour(pixel: Pixel) -> list[float]:
         chosen = [part / 255 for part in hex_to_rgb(session["explorer_colour"])]
-        if scene.task.kind == "colorization" and scene.subject.input is not None:
-            return exploring.with_brightness(chosen, scene.subject.input[0][pixel]).tolist()
-        return [renderer.low + part * (renderer.high - renderer.low) for part in chosen]
+        value = torch.tensor([renderer.low + part * (renderer.high - renderer.low) for part in chosen])
+        seen = scene.subject.input
+        return (value if seen is None else scene.task.plausible_value(value, seen[:, *pixel])).tolist()
 
     return colour
 

@@ -1,0 +1,68 @@
+"""Reading a user's own inputs and targets, one example at a time."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrd.data import pictures
+from lrd.data.examples import Example
+from lrd.data.files import reading
+from lrd.data.sources import ArrayPairs
+from lrd.errors import LrdError
+
+
+class Wanted(Protocol):
+    """What a task says about the arrays that it takes."""
+
+    input_is_picture: ClassVar[bool]
+    output_is_picture: ClassVar[bool]
+
+    @property
+    def input_shape(self) -> tuple[int, int, int]: ...
+
+    @property
+    def output_shape(self) -> tuple[int, int, int]: ...
+
+    def visible(self, x: Tensor) -> Tensor: ...
+
+    def select(self, images: Tensor) -> Tensor: ...
+
+
+def pair_reader(source: ArrayPairs, task: Wanted) -> Callable[[int], Example]:
+    shapes, wanted = (
+        [source.inputs.shape[1:], source.targets.shape[1:]],
+        [task.input_shape, task.output_shape],
+    )
+    if shapes != wanted:
+        raise LrdError(
+            f"{source.path}: has inputs and targets of (C, H, W) {shapes}, but the model takes {wanted}"
+        )
+    scales = _scale(source.inputs, task.input_is_picture), _scale(source.targets, task.output_is_picture)
+    return partial(_read_pair, source, task, scales)
+
+
+def _scale(stack: np.ndarray, is_picture: bool) -> int:
+    """What to divide by. Numbers that are no picture stay in the user's own units, unless they are bytes."""
+    if is_picture:
+        return pictures.full_scale(stack)
+    return 255 if stack.dtype == np.uint8 else 1
+
+
+def _read_pair(source: ArrayPairs, task: Wanted, scales: tuple[int, int], index: int) -> Example:
+    x = torch.from_numpy(np.array(source.inputs[index], dtype=np.float32)) / scales[0]
+    y = torch.from_numpy(np.array(source.targets[index], dtype=np.float32)) / scales[1]
+    with reading(f"{source.path}, example {index}", "example"):
+        _check(task.visible(x), task.input_is_picture)
+        _check(task.select(y), task.output_is_picture)
+    return x, y
+
+
+def _check(values: Tensor, is_picture: bool) -> None:
+    if not values.isfinite().all():
+        raise LrdError("has NaN or infinite values")
+    if is_picture:
+        pictures.require_unit_range(values, values.numpy())

@@ -1,0 +1,1 @@
+"""How good a prediction is: its scores and the coverage of its intervals."""

@@ -1,0 +1,174 @@
+"""Measuring a model on held-out examples."""
+
+import math
+import os
+import platform
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from lrd.data.examples import Example, Examples, Splits
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.model import Model
+from lrd.posterior.uncertainty import Rank
+from lrd.tasks import Task
+
+FORMAT, VERSION = "lrd-evaluation", 1
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+VARIANTS = ("joint", "independent", "diagonal")
+"""LR+D; the same with its correlations dropped; and the diagonal head."""
+_REGIONS_PER_EXAMPLE = 8
+_EXAMPLES_FOR_MEAN_FILL = 1000
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How each prediction is made; see `Model.predict`."""
+
+    samples: int = 64
+    rank: Rank = 64
+    seed: int = 0
+    update_diagonal: bool = True
+    expected_weights: bool = False
+
+
+def mean_fill(task: Task, examples: Examples) -> Tensor:
+    """The average of the predicted entries over (some of) `examples`."""
+    chosen = np.linspace(0, len(examples) - 1, min(len(examples), _EXAMPLES_FOR_MEAN_FILL), dtype=int)
+    return sum((task.select(examples[int(i)][1]) for i in chosen), torch.zeros(task.size)) / len(chosen)
+
+
+def _random_boxes(task: Task, rng: np.random.Generator) -> Tensor:
+    """(K, S) masks, each of one channel in a box whose sides are 1/8 to 1/2 of the predicted area's."""
+    channels, *sides = task.predicted_shape
+    masks = torch.zeros(_REGIONS_PER_EXAMPLE, *task.predicted_shape)
+    for mask in masks:
+        height, width = (int(rng.integers(math.ceil(side / 8), math.ceil(side / 2) + 1)) for side in sides)
+        top, left = rng.integers(sides[0] - height + 1), rng.integers(sides[1] - width + 1)
+        mask[rng.integers(channels), top : top + height, left : left + width] = 1
+    return masks.flatten(1)
+
+
+def _covered(errors: Tensor, stddev: Tensor) -> list[float]:
+    """The share of errors inside the central interval, at each of `LEVELS`."""
+    needed = torch.erf(errors.abs() / stddev / math.sqrt(2))
+    return [float((needed <= level).float().mean()) for level in LEVELS]
+
+
+def _scores(gaussian: LowRankGaussian, target: Tensor, boxes: Tensor) -> dict[str, Any]:
+    sums = gaussian.linear(boxes)
+    return {
+        "nll": float(-gaussian.log_prob(target)),
+        "entropy": float(gaussian.entropy()),
+        "pixels": _covered(target - gaussian.mean, gaussian.stddev),
+        "regions": _covered(boxes.to(target) @ target - sums.mean, sums.stddev),
+    }
+
+
+def summary(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
+    error = float(np.std(values, ddof=1) / math.sqrt(len(values))) if len(values) > 1 else None
+    return {"mean": float(np.mean(values)), "median": float(np.median(values)), "standard_error": error}
+
+
+def evaluate(
+    model: Model, examples: Iterable[Example], settings: Settings, fill: Tensor | None = None
+) -> dict[str, Any]:
+    """NLL, entropy, error and interval coverage; docs/formats.md lists the result's keys.
+
+    Example i is predicted with the seed `settings.seed + i`. `fill` is the trivial prediction of a
+    task that has none of its own.
+    """
+    task, rng = model.task, np.random.default_rng(settings.seed)
+    scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
+    errors: dict[str, list[dict[str, float]]] = {}
+    variances = []
+    for number, (x, truth) in enumerate(examples):
+        low_rank, diagonal = model.predict_both(
+            x,
+            settings.samples,
+            settings.seed + number,
+            settings.expected_weights,
+            rank=settings.rank,
+            update_diagonal=settings.update_diagonal,
+        )
+        joint = low_rank.joint
+        target, boxes = task.select(truth), _random_boxes(task, rng)
+        for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
+            scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
+        if model.posterior.has_expected_weights:
+            expected = low_rank.with_aleatoric(model.predict_expected(x)[0]).with_rank(None).joint
+            scores.setdefault("expected", []).append(_scores(expected, target.to(joint.loc), boxes))
+        variances.append([float(joint.variance.sum()), float(diagonal.epistemic.variance.sum())])
+        guesses = {"model": joint.mean.cpu(), "trivial": fill} | task.baselines(x)
+        for name, guess in guesses.items():
+            if guess is not None:
+                errors.setdefault(name, []).append(task.errors(target - guess))
+
+    def column(variant: str, key: str) -> list[Any]:
+        return [row[key] for row in scores[variant]]
+
+    return {
+        "examples": len(scores["joint"]),
+        "nll": {variant: summary(column(variant, "nll")) for variant in VARIANTS},
+        "gain": {
+            v: summary(np.subtract(column(v, "nll"), column("joint", "nll")).tolist()) for v in VARIANTS[1:]
+        },
+        "error": {
+            name: {k: float(np.mean([r[k] for r in rows])) for k in rows[0]} for name, rows in errors.items()
+        },
+        "coverage": {"levels": list(LEVELS)}
+        | {
+            kind: {v: np.mean(column(v, kind), 0).round(4).tolist() for v in VARIANTS}
+            for kind in ("pixels", "regions")
+        },
+        "entropies": [round(entropy, 1) for entropy in column("joint", "entropy")],
+        "per_example": {
+            **{key: {v: np.round(column(v, key), 1).tolist() for v in scores} for key in ("nll", "entropy")},
+            "variance": [float(f"{total:.4g}") for total, _ in variances],
+            "epistemic_variance": [float(f"{epistemic:.4g}") for _, epistemic in variances],
+        },
+    }
+
+
+def hardware(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.is_file() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return (
+        f"{names[0] if names else platform.machine()}, {torch.get_num_threads()} of {os.cpu_count()} threads"
+    )
+
+
+def first(examples: Examples, count: int | None, label: str | None = None) -> Iterable[Example]:
+    """The first `count` examples, behind a progress bar if there is a terminal."""
+    numbers = range(min(len(examples), count or len(examples)))
+    return (
+        examples[i] for i in tqdm(numbers, label, unit="example", mininterval=2, leave=False, disable=None)
+    )
+
+
+def report(
+    model: Model, splits: Splits, split: str, limit: int | None, settings: Settings, command: str
+) -> dict[str, Any]:
+    """`evaluate` on the first examples of a split, with how it was done."""
+    needs_fill = len(splits["train"]) and "trivial" not in model.task.baselines(splits["train"][0][0])
+    fill = mean_fill(model.task, splits["train"]) if needs_fill else None
+    return {
+        "format": FORMAT,
+        "format_version": VERSION,
+        "command": command,
+        "hardware": hardware(model.device),
+        "method": model.method,
+        "weights": model.digest(),
+        "split": split,
+        **asdict(settings),
+        **evaluate(model, first(splits[split], limit), settings, fill),
+    }

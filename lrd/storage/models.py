@@ -1,0 +1,61 @@
+"""A model on disk: a folder with a card and its weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lrd.errors import LrdError
+from lrd.model import Model, Parts
+from lrd.posterior.base import posterior_named
+from lrd.storage import cards, weights
+from lrd.storage.shipped import shipped_folder, shipped_models
+
+
+def load(name: str | Path, method: str | None = None) -> Model:
+    """A shipped model by name, or the model in a folder that `lrd train` wrote.
+
+    `method` is "dropout" (a shipped name's default), "svi", "ensemble" or "none". Without weight
+    uncertainty, an ensemble's first member stands alone.
+    """
+    if method is not None:
+        posterior_named(method)
+    folder = _folder_of(name, method)
+    card = cards.read_card(folder)
+    task, architecture = cards.design_in(folder, card)
+    if (architecture.method, method) == ("ensemble", "none"):
+        architecture = replace(architecture, method="none")
+    elif method not in (None, architecture.method):
+        raise LrdError(
+            f"{folder / cards.CARD}: the model was trained for the method {architecture.method}, not {method}"
+        )
+
+    paths = [weights.weights_path(folder, member) for member in range(architecture.network_count)]
+    networks = [weights.read_network(path, task, architecture) for path in paths]
+    model = Model(Parts(task, architecture.posterior), networks, card)
+    if card.get("posterior_state"):
+        model.posterior.state = weights.read_tensors(weights.posterior_path(folder))
+    return model
+
+
+def _folder_of(name: str | Path, method: str | None) -> Path:
+    shipped = shipped_models()
+    if isinstance(name, str) and name in shipped:
+        method = method or "dropout"
+        if method not in shipped[name]:
+            offered = ", ".join(shipped[name])
+            raise LrdError(f"{name} ships with {offered}, not {method}; `lrd train` makes others")
+        return shipped_folder(name, method)
+    if not Path(name).is_dir():
+        raise LrdError(f"{name}: neither a model's folder nor a shipped model ({', '.join(shipped)})")
+    return Path(name)
+
+
+def write_model(folder: Path, model: Model, card: Mapping[str, Any]) -> None:
+    """The card comes last, so that a folder with a card holds a whole model."""
+    for member, network in enumerate(model.networks):
+        weights.write_tensors(weights.weights_path(folder, member), network.state_dict())
+    if model.posterior.state:
+        weights.write_tensors(weights.posterior_path(folder), model.posterior.state)
+        card = {**card, "posterior_state": True}
+    cards.write_card(folder, card)

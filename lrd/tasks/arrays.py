@@ -1,0 +1,50 @@
+"""Any maps from any maps, in the user's own units."""
+
+from pathlib import Path
+
+from torch import Tensor
+
+from lrd.data import arrays
+from lrd.data.examples import Splits
+from lrd.data.files import reading
+from lrd.data.pictures import fit_picture
+from lrd.data.sources import Pictures, Source
+from lrd.errors import LrdError
+from lrd.tasks.base import Task
+
+
+class Regression(Task, kind="regression"):
+    """Predicts `targets` from `inputs` of the same height and width."""
+
+    input_is_picture = False
+    output_is_picture = False
+
+    @staticmethod
+    def posed_by(path: Path) -> Task:
+        """The task of an npz file of `inputs` and `targets`."""
+        held = arrays.read_npz(path, path, ("inputs", "targets"))
+        with reading(path, "npz file"):
+            inputs, targets = (arrays.channels_first(held[key], key) for key in ("inputs", "targets"))
+            return Task("regression", (inputs.shape[1], inputs.shape[2], inputs.shape[3]), targets.shape[1])
+
+    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+        return fit_picture(pictures[0], *self.input_shape), None
+
+    def examples(self, source: Source) -> Splits:
+        if isinstance(source, Pictures):
+            raise LrdError(
+                f"{source.path}: holds only pictures, and regression needs an npz file of inputs and targets"
+            )
+        return super().examples(source)
+
+    def value_range(self, smallest: float, largest: float) -> tuple[float, float]:
+        """0..1 or 0..255 if the values fill much of it, give or take some overshoot; else their own range."""
+        for full in (1.0, 255.0):
+            if smallest > -0.15 * full and largest < 1.15 * full and largest - smallest > 0.4 * full:
+                return 0.0, full
+        return (smallest, largest) if largest > smallest else (smallest - 0.5, smallest + 0.5)
+
+    def input_pictures(self, x: Tensor) -> list[Tensor]:
+        shown = x if len(x) == 3 else x[:1]
+        low, high = self.value_range(float(shown.min()), float(shown.max()))
+        return [(shown - low) / (high - low)]

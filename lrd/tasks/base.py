@@ -1,0 +1,204 @@
+"""What every task has, with defaults that suit a picture predicted from a picture."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, ClassVar, Self, cast
+
+import torch
+from torch import Tensor
+
+from lrd.data.examples import Example, Splits, splits_of
+from lrd.data.pairs import pair_reader
+from lrd.data.pictures import fit_picture, read_picture
+from lrd.data.sources import ArrayPairs, Pictures, Source
+from lrd.errors import LrdError, require_count
+from lrd.gaussian import checks
+from lrd.tasks.layout import Box, Layout
+
+_LONGEST_SIDE, _MOST_CHANNELS = 8192, 4096
+_HIDDEN_GREY = 0.5
+_STYLES = {1: "grey", 2: "flow", 3: "colour"}
+_TASKS: dict[str, type["Task"]] = {}
+
+
+@dataclass(frozen=True)
+class Task(Layout):
+    """A mapping from a (C, H, W) input to some entries of a (C', H, W) output.
+
+    `Task(kind, ...)` gives an instance of the subclass that was declared with that kind, as in
+    `class Deblurring(Task, kind="deblurring")`. Built in are "inpainting", "colorization", "flow" and
+    "regression".
+    """
+
+    kind: str
+    input_shape: tuple[int, int, int]
+    output_channels: int
+    hidden: Box | None = None
+
+    channels: ClassVar[tuple[int, int] | None] = None
+    """The input's and the output's number of channels, if the task fixes them."""
+    takes_hidden_box: ClassVar[bool] = False
+    input_is_picture: ClassVar[bool] = True
+    output_is_picture: ClassVar[bool] = True
+    """A picture lies in 0..1. If the output is one, `input_from` makes the input, so it can be augmented."""
+    frames: ClassVar[tuple[str, ...]] = ("picture",)
+    """The pictures that make one input."""
+
+    def __init_subclass__(cls, kind: str | None = None, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if kind:
+            _TASKS[kind] = cls
+
+    def __new__(
+        cls,
+        kind: str,
+        input_shape: tuple[int, int, int],
+        output_channels: int,
+        hidden: Box | None = None,
+        **fields: Any,
+    ) -> Self:
+        task = object.__new__(_class_for(cast(type, cls), kind))
+        if not isinstance(task, cls):  # `dataclasses.replace` changed the kind, and Python would skip this
+            type(task).__init__(task, kind, input_shape, output_channels, hidden, **fields)
+        return cast(Self, task)
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return self.kind, self.input_shape, self.output_channels
+
+    def __post_init__(self) -> None:
+        channels, height, width = self.input_shape
+        for name, value in (("height", height), ("width", width)):
+            require_count(f"the image {name}", value, 4, _LONGEST_SIDE)
+        given = (channels, self.output_channels)
+        for count in given:
+            require_count("the number of channels", count, 1, _MOST_CHANNELS)
+        if self.channels not in (None, given):
+            raise LrdError(f"{self.kind} maps channels as {self.channels}, not {given}")
+        if (self.hidden is None) == self.takes_hidden_box:
+            raise LrdError(f"{self.kind} takes {'a' if self.takes_hidden_box else 'no'} hidden box")
+        top, bottom, left, right = self.box
+        if not (0 <= top < bottom <= height and 0 <= left < right <= width):
+            raise LrdError(f"the hidden box {self.hidden} does not lie within {height}×{width} pixels")
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> "Task":
+        values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
+        return Task(**values)
+
+    def resized(self, height: int, width: int) -> Self:
+        """The same task at another size; a hidden box keeps its place in the picture."""
+        channels, old_height, old_width = self.input_shape
+        top, bottom = (round(edge * height / old_height) for edge in self.box[:2])
+        left, right = (round(edge * width / old_width) for edge in self.box[2:])
+        hidden = (top, bottom, left, right) if self.hidden else None
+        return replace(self, input_shape=(channels, height, width), hidden=hidden)
+
+    # What the network reads, and what its output means.
+
+    def checked(self, x: Tensor, device: torch.device) -> Tensor:
+        """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
+        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
+        x = checks.as_real("x", x).detach().to(device, torch.float32) / (255 if is_bytes else 1)
+        channels, height, width = self.input_shape
+        if x.shape != self.input_shape and x.shape == (height, width, channels):
+            x = x.movedim(-1, 0)
+        if x.shape != self.input_shape:
+            raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.input_shape}")
+        x = self.visible(x)
+        checks.require_finite("x", x)
+        if self.input_is_picture and not (x.min() >= -1e-3 and x.max() <= 1 + 1e-3):
+            span = f"{float(x.min()):g} to {float(x.max()):g}"
+            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
+        return x
+
+    @property
+    def feature_channels(self) -> int:
+        return self.input_shape[0]
+
+    def features(self, x: Tensor) -> Tensor:
+        """What the network reads for a batch of inputs."""
+        return x
+
+    def mean_from(self, raw: Tensor, features: Tensor) -> Tensor:
+        """The predicted mean for the head's (B, S) raw output: a correction to what is already known."""
+        return raw
+
+    def plausible_value(self, value: Tensor, seen: Tensor) -> Tensor:
+        """The nearest to a pixel's told `value` that agrees with the input's channels `seen` there."""
+        return value
+
+    # Its data.
+
+    def input_from(self, picture: Tensor) -> Tensor:
+        """The input for a complete picture, or for a batch of them."""
+        return picture
+
+    @property
+    def detail_needed(self) -> int:
+        """A longest side to read pictures at that leaves detail to spare, even in a cropped panorama."""
+        return 16 * max(self.input_shape[1:])
+
+    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The input for one picture for each of `frames`, and the whole true output if they hold it."""
+        whole = fit_picture(pictures[0], *self.output_shape)
+        return self.input_from(whole), whole
+
+    def examples(self, source: Source) -> Splits:
+        """The training, validation and test examples in a source."""
+        if isinstance(source, ArrayPairs):
+            return splits_of(pair_reader(source, self), *source.keys)
+        if not (isinstance(source, Pictures) and self.output_is_picture):
+            raise LrdError(f"{source.path}: holds {source.contents}, but the model's task is {self.kind}")
+        return splits_of(partial(self._example_in, source), *source.keys)
+
+    def _example_in(self, source: Pictures, key: Any) -> Example:
+        whole = fit_picture(source.read(key, self.detail_needed), *self.output_shape)
+        return self.input_from(whole), whole
+
+    def read_sample(self, path: Path) -> Example:
+        """The input and the whole true output of one of the gallery's files."""
+        picture = read_picture(path)
+        return self.input_from(picture), picture
+
+    # What it is measured against.
+
+    def baselines(self, x: Tensor) -> dict[str, Tensor]:
+        """Predictions that need no network, by name. Without a "trivial" one, the training mean is used."""
+        return {}
+
+    def errors(self, residual: Tensor) -> dict[str, float]:
+        """The sizes of an (S,) error, by name."""
+        return {"mae": float(residual.abs().mean()), "rmse": float(residual.square().mean().sqrt())}
+
+    # How it is drawn.
+
+    @property
+    def style(self) -> str | None:
+        """One of "grey", "flow" and "colour", or None if no one picture can show the output."""
+        return _STYLES.get(self.output_channels)
+
+    def value_range(self, smallest: float, largest: float) -> tuple[float, float]:
+        """The values to draw as black and as white, given the extremes of what is to be drawn."""
+        return 0.0, 1.0
+
+    def input_pictures(self, x: Tensor) -> list[Tensor]:
+        """An input as grey or colour pictures in 0..1."""
+        seen = self.visible(x, _HIDDEN_GREY)
+        return list(seen.split(3 if len(seen) % 3 == 0 else len(seen)))
+
+
+@cache
+def _class_for(called: type, kind: str) -> type[Task]:
+    """The class that `called(kind, ...)` makes. A subclass with no kind of its own extends that kind's."""
+    if kind not in _TASKS:
+        known = ", ".join(_TASKS)
+        raise LrdError(
+            f"unknown task kind {kind!r}; choose from {known}, or import the module that defines it"
+        )
+    if issubclass(called, _TASKS[kind]):
+        return called
+    if called is Task or called in _TASKS.values():
+        return _TASKS[kind]
+    return type(called.__name__, (called, _TASKS[kind]), {})

@@ -1,0 +1,60 @@
+"""Everything that decides a training run's result."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from lrd.architecture import Architecture, UNetArchitecture
+from lrd.data.augment import AUGMENTATIONS
+from lrd.errors import LrdError, require_count
+from lrd.nn.loss import SCHEDULES
+from lrd.posterior import Posterior
+from lrd.tasks import Task
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A task, a network and how to train it. `batch_size` counts the examples of a step on all devices."""
+
+    task: Task
+    architecture: Architecture = field(default_factory=UNetArchitecture)
+    steps: int = 2000
+    batch_size: int = 16
+    learning_rate: float = 0.005
+    augmentation: str = "none"
+    exclude_digit: int | None = None
+    seed: int = 0
+    schedule: str = "staged"
+
+    def __post_init__(self) -> None:
+        require_count("steps", self.steps, 1)
+        require_count("the batch size", self.batch_size, 1, 65_536)
+        require_count("the seed", self.seed)
+        if not 0 < self.learning_rate < float("inf"):
+            raise LrdError(f"the learning rate must be positive, not {self.learning_rate}")
+        if self.schedule not in SCHEDULES:
+            raise LrdError(f"unknown schedule {self.schedule!r}; choose from {', '.join(SCHEDULES)}")
+        if self.augmentation not in AUGMENTATIONS:
+            raise LrdError(
+                f"unknown augmentation {self.augmentation!r}; choose from {', '.join(AUGMENTATIONS)}"
+            )
+        if self.augmentation != "none" and not self.task.output_is_picture:
+            raise LrdError(f"augmentation is for tasks that predict a picture, not {self.task.kind}")
+        if self.exclude_digit not in (None, *range(10)):
+            raise LrdError(f"the digit to leave out is one of 0 to 9, not {self.exclude_digit}")
+
+    @property
+    def digits(self) -> list[int] | None:
+        """The labels to train on, or None for all examples."""
+        return None if self.exclude_digit is None else [d for d in range(10) if d != self.exclude_digit]
+
+    @property
+    def posterior(self) -> type[Posterior]:
+        return self.architecture.posterior
+
+    def to_json(self) -> dict[str, Any]:
+        """The sections of a model's card that describe it, as they read back from JSON."""
+        training = asdict(self)
+        del training["architecture"]
+        sections = {"task": training.pop("task"), "architecture": self.architecture.to_json()}
+        return json.loads(json.dumps(sections | {"training": training}))
