@@ -83,7 +83,7 @@ def test_plain_modules_serve_as_trunk_and_head():
     assert_close(baseline.variance, expected.variance)
 
     state = torch.get_rng_state()
-    first, again, other = (model.predict(X, 8, seed=seed).epistemic for seed in (0, 0, 1))
+    first, again, other = (model.predict(X, seed=seed).epistemic for seed in (0, 0, 1))
     assert first.variance.min() > 0 and torch.equal(first.mean, again.mean)
     assert not torch.equal(first.mean, other.mean) and torch.equal(state, torch.get_rng_state())
 
