@@ -29,8 +29,10 @@ class Distribution:
         r: int = DEFAULT_R,
         resolution: int = 1024,
         estimate_error: Callable[[Law], float] | None = None,
+        find_tail_index: Callable[[], float] | None = None,
     ) -> None:
         self._law = law
+        self._find_tail_index = find_tail_index  # from the expression, which knows more than the law shows
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
@@ -65,7 +67,8 @@ class Distribution:
 
     @cached_property
     def _tail_index(self) -> float:
-        return shape.tail_index(self._law)
+        known = self._find_tail_index() if self._find_tail_index and not self.is_discrete else math.inf
+        return min(known, shape.tail_index(self._law))
 
     def _quantised(self) -> Floats:
         if self._atoms is None:
@@ -194,7 +197,8 @@ class Distribution:
 
     def __getstate__(self) -> dict[str, Any]:
         """For sending to another process, which cannot take the expression behind the error estimate."""
-        return {**vars(self), "error": self.error, "_estimate_error": None}
+        found = {"error": self.error, "_tail_index": self._tail_index}
+        return {**vars(self), **found, "_estimate_error": None, "_find_tail_index": None}
 
     def __repr__(self) -> str:
         low, high = self.interval(0.95)

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine import design, scatter
+from utpa_sim.engine import design, poles, scatter
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import plan
 from utpa_sim.engine.sizes import check_work, choose_r, design_size
@@ -44,7 +45,8 @@ def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
         # Small sizes share their minimum grids with their halves, so they compare with a finer run.
         return w1_distance(law, compute(stages, size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
 
-    return Distribution(checked(law, warn), f"UTPA, r = {size}, {way}", size, resolution, estimate_error)
+    method, find_tail_index = f"UTPA, r = {size}, {way}", partial(poles.tail_index, root)
+    return Distribution(checked(law, warn), method, size, resolution, estimate_error, find_tail_index)
 
 
 def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:

@@ -143,7 +143,7 @@ class Formula:
             return values[step.equation[-1]]
 
         is_uncertain = any(isinstance(value, ut.Uncertain) for value in (low, high, *coefficients))
-        if not is_uncertain and any(map(np.ndim, (low, high, *coefficients))):  # type: ignore[arg-type]
+        if not is_uncertain and any(map(np.ndim, (low, high, *coefficients))):
             return find_root(residual, low, high, coefficients)
         try:
             found = ut.root(lambda unknown: residual(unknown, *coefficients), low, high)

@@ -142,7 +142,7 @@ def _settle_two_signs(tokens: list[Token], for_distribution: bool) -> list[Token
         if follows_a_value and (for_distribution or is_spaced or _joins_two_numbers(tokens, index)):
             settled.append(token._replace(kind="±"))
         else:
-            first, second = token.text
+            first, second = token.text[0], token.text[1]
             middle = token.start + 1
             settled += [Token(first, first, token.start, middle), Token(second, second, middle, token.end)]
     return settled

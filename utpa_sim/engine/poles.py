@@ -1,0 +1,137 @@
+"""Finds tails too heavy for a mean or a variance from the expression itself.
+
+A grid or a design never lands on a divisor's zero, so its moments are finite whatever the truth, and its
+extreme values too few to tell. Here the expression is followed towards its poles and its sources' ends. If it
+grows like δ^−p at a distance δ from a set of codimension k, its tail falls like t^−α with α = k/p.
+"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.distributions import shape
+from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.points import PointFunction
+from utpa_sim.support import Floats, generator
+
+# In standard deviations from the sources' medians. A divisor's normal tail always reaches zero somewhere,
+# but beyond these distances the pole leaves no trace in the computed mean, and then in the variance.
+_MEAN_REACH, _VARIANCE_REACH = 4.5, 5.5
+
+_MOST_DIVISORS, _MOST_SOURCES = 24, 64
+_COSTLY = 1000.0  # nanoseconds; an operation this slow is a user's model, and is not called for this
+_STARTS = np.array([0.05, 0.5, 1.0, 1.5, 2.0, 2.5])  # distances from the medians
+_NEWTON_FACTORS = np.array([0.125, 0.25, 0.5, 1.0, 2.0])  # 2 lands on a double zero, 0.5 on a square root's
+_MOST_ITERATIONS = 30
+_FROM_POLE = np.logspace(-2, -5, 4)
+_FROM_END = np.logspace(-6, -12, 4)  # probabilities
+
+
+@np.errstate(all="ignore")
+def tail_index(root: Node) -> float:
+    """The least α found, or infinity. Moments of order α and above do not exist."""
+    leaves, operations = walk([root])
+    divisors = [*dict.fromkeys(each for each in map(_divisor, operations) if each is not None)]
+    if len(leaves) > _MOST_SOURCES or any(node.cost >= _COSTLY for node in operations):
+        return math.inf
+    has_heavy_source = any(isinstance(s, Source) and shape.tail_index(s.law) < math.inf for s in leaves)
+    if not divisors and not has_heavy_source:
+        return math.inf
+
+    function = PointFunction([root, *divisors[:_MOST_DIVISORS]])
+    directions = generator(0).standard_normal((len(leaves), len(_STARTS)))
+    directions /= np.linalg.norm(directions, axis=0)
+    starts = directions * _STARTS
+    typical = _values(function, starts)[0]
+    gaps = np.abs(np.diff(typical[np.isfinite(typical)]))
+    spread = float(np.quantile(gaps, 0.25)) if gaps.size else 0.0
+    indices = [_index_at_ends(function, starts[:, 1], spread)]
+    for row in range(1, len(function.outputs)):
+        for zero in _towards_zeros(function, row, starts).T:
+            indices.append(_index_at_pole(function, row, zero, spread))
+    return min(indices)
+
+
+def _divisor(node: Node) -> Node | None:
+    """The single value at whose zeros this operation is unbounded."""
+    if node.shape:
+        return None
+    if node.function is np.tan:
+        return Node(np.cos, node.args)
+    is_negative_power = node.function in (np.power, np.float_power) and not (
+        isinstance(node.args[1], float) and node.args[1] >= 0
+    )
+    if node.function is np.reciprocal or is_negative_power:
+        divisor = node.args[0]
+    else:
+        divisor = node.args[1] if node.function is np.divide else None
+    return divisor if isinstance(divisor, Node) else None
+
+
+def _values(function: PointFunction, scores: Floats) -> Floats:
+    """Each output at points laid out on any axes. The result is NaN where a condition fails."""
+    values, holds = function.at_scores(scores.reshape(len(scores), -1))
+    values[0, ~holds] = np.nan
+    return values.reshape(-1, *scores.shape[1:])
+
+
+def _gradients(function: PointFunction, row: int, points: Floats, steps: Floats) -> tuple[Floats, Floats]:
+    """One output at the points, and its gradient at each."""
+    offsets = np.eye(len(points), len(points) + 1, 1)[:, :, None] * steps
+    values = _values(function, points[:, None] + offsets)[row]
+    return values[0], (values[1:] - values[0]) / steps
+
+
+def _towards_zeros(function: PointFunction, row: int, starts: Floats) -> Floats:
+    """Newton's method on one divisor. Gives the points at which it came to rest within reach."""
+    points, lengths, rested = starts, np.ones(starts.shape[1]), []
+    for _ in range(_MOST_ITERATIONS):
+        values, gradients = _gradients(function, row, points, np.clip(1e-4 * lengths, 1e-10, 1e-4))
+        steps = np.nan_to_num(-values * gradients / np.sum(gradients**2, axis=0), posinf=0, neginf=0)
+        trials = np.clip(points[:, None] + steps[:, None] * _NEWTON_FACTORS[:, None], -8, 8)
+        sizes = np.nan_to_num(np.abs(_values(function, trials)[row]), nan=np.inf)
+        best = trials[:, sizes.argmin(axis=0), np.arange(points.shape[1])]
+        lengths = np.linalg.norm(best - points, axis=0)
+        improved = sizes.min(axis=0) < np.abs(values)
+        rested.append(points[:, ~improved])
+        moving = improved & (np.linalg.norm(best, axis=0) < 8)
+        points, lengths = best[:, moving], lengths[moving]
+        if not moving.any():
+            break
+    found = np.hstack([*rested, points])
+    return found[:, np.linalg.norm(found, axis=0) < _VARIANCE_REACH]
+
+
+def _exponent(values: Floats, distances: Floats, spread: float) -> float:
+    """The greatest p for which one of the rows grows steadily like distance^−p; 0 if none does."""
+    changes = np.diff(values)  # which ignore a constant offset
+    exponents = np.log(changes[:, 1:] / changes[:, :-1]) / math.log(distances[0] / distances[1])
+    near, nearer = exponents.T
+    # Rounding noise can grow too, as in (1 − cos x)/x², but stays small beside the result's own spread.
+    is_steady = (np.abs(near - nearer) < 0.05 * nearer) & (np.abs(changes[:, -1]) > spread) & (nearer > 0.2)
+    return float(nearer[is_steady].max(initial=0.0))
+
+
+def _index_at_pole(function: PointFunction, row: int, zero: Floats, spread: float) -> float:
+    directions = generator(1).standard_normal((len(zero), len(zero) + 2))
+    directions = np.hstack([directions, -directions]) / np.linalg.norm(directions, axis=0).max()
+    approaches = zero[:, None, None] + directions[:, :, None] * _FROM_POLE
+    exponent = _exponent(_values(function, approaches)[0], _FROM_POLE, spread)
+    if not exponent:
+        return math.inf
+    # Around the zero, the divisor's gradients span the directions that lead away from it.
+    normals = _gradients(function, row, approaches[:, :, 2], np.full(directions.shape[1], 1e-8))[1]
+    strengths = np.linalg.svd(np.nan_to_num(normals / np.linalg.norm(normals, axis=0)), compute_uv=False)
+    codimension = max(1, np.count_nonzero(strengths > 0.02 * strengths[0]))
+    index = round(codimension / exponent, 1)
+    return index if np.linalg.norm(zero) < _MEAN_REACH else max(index, 2.0)
+
+
+def _index_at_ends(function: PointFunction, point: Floats, spread: float) -> float:
+    """Towards both ends of each source in turn, as for 1/x where x starts at 0, or a sum with Student's t."""
+    scores = np.array([special.ndtri(_FROM_END), -special.ndtri(_FROM_END)])
+    is_moved = np.eye(len(point), dtype=bool)[:, :, None, None]
+    values = _values(function, np.where(is_moved, scores, point[:, None, None, None]))[0]
+    exponent = _exponent(values.reshape(-1, len(_FROM_END)), _FROM_END, spread)
+    return 1 / exponent if exponent else math.inf
