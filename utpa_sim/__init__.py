@@ -38,6 +38,8 @@ from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.errors import TooLargeError, UncertaintyError, UndefinedWarning, UnsupportedError
 from utpa_sim.warming import warm_up
 
+__version__ = "0.2.0"
+
 __all__ = [
     "Distribution",
     "TooLargeError",
