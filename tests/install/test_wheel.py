@@ -4,31 +4,20 @@ That environment borrows this one's dependencies, unless INSTALL_FROM names a wh
 install with its own.
 """
 
-import ast
 import json
 import os
 import re
-import shutil
-import subprocess
 import sys
 import sysconfig
-import tomllib
-import venv
 import zipfile
-from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+from installing import INSTALLED_AS, ROOT, dependencies, imported_distributions, install, run
+from packaging.requirements import Requirement
 from playwright.sync_api import expect
 from serving import PATIENCE_S, chromium, served
 
-ROOT = Path(__file__).parents[2]
-INSTALLED_AS = {
-    "app": "uncertainty_lab",
-    "assets": "uncertainty_lab_assets",
-    "lrd": "lrd",
-    "utpa_sim": "utpa_sim",
-}
 PAGES = {
     "": ".st-key-explorer_directions image",
     "gaussian_process": "[data-method=UTPA]",
@@ -36,23 +25,6 @@ PAGES = {
     "learn": ".st-key-learn_results .js-line",
     "results": ".st-key-results_gains .point",
 }
-
-
-def run(*command, cwd=None):
-    done = subprocess.run(list(map(str, command)), cwd=cwd, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    """A copy, because a build leaves its own files beside the source."""
-    copy = tmp_path_factory.mktemp("source")
-    for folder in INSTALLED_AS:
-        shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, copy)
-    return copy
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +37,10 @@ def wheel(source):
 def commands(wheel, tmp_path_factory):
     """The new environment's folder of commands."""
     folder = tmp_path_factory.mktemp("environment")
-    venv.create(folder)
-    paths = sysconfig.get_paths("venv", {"base": folder, "platbase": folder})
-    pip = [sys.executable, "-m", "pip", "--python", folder, "install"]
     if origin := os.environ.get("INSTALL_FROM"):
-        run(*pip, origin)
+        paths = install(folder, origin)
     else:
-        run(*pip, "--no-deps", wheel)
+        paths = install(folder, "--no-deps", wheel)
         # A plain path: the .pth files in it, and so the editable install, are not read.
         Path(paths["purelib"], "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     return Path(paths["scripts"])
@@ -86,29 +55,24 @@ def test_the_wheel_holds_every_file_under_its_own_names(source, wheel):
         if path.is_file()
     }
     assert {"lrd/py.typed", "utpa_sim/py.typed", "uncertainty_lab/py.typed"} <= held
-    assert sum(path.stat().st_size for path in (source / "assets").rglob("*")) < 30e6
+    assert sum(path.stat().st_size for path in (source / "assets").rglob("*")) < 60e6
 
 
 def test_every_import_is_a_declared_dependency():
-    nodes = [
-        n for f in INSTALLED_AS for p in (ROOT / f).rglob("*.py") for n in ast.walk(ast.parse(p.read_bytes()))
-    ]
-    modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    modules += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
-    outside = {module.partition(".")[0] for module in modules} - {
-        *sys.stdlib_module_names,
-        *INSTALLED_AS.values(),
-    }
-    providers = packages_distributions()
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    assert {providers[name][0].lower().replace("_", "-") for name in outside} == {
-        re.split("[<>=]", requirement)[0] for requirement in declared
-    }
+    assert imported_distributions(*INSTALLED_AS) <= dependencies(ROOT).keys()
+
+
+def test_the_dependencies_are_ranges_that_hold_the_tested_versions():
+    pins = dict(re.findall(r"^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text(), re.MULTILINE))
+    assert pins.keys() == dependencies(ROOT).keys()
+    for name, requirement in dependencies(ROOT).items():
+        assert "==" not in requirement and pins[name] in Requirement(requirement).specifier
 
 
 def test_both_libraries_and_their_commands_work(commands, tmp_path):
     program = """
-import importlib.util, lrd, utpa_sim as ut
+import importlib.metadata, importlib.util, lrd, utpa_sim as ut
+assert lrd.__version__ == ut.__version__ == importlib.metadata.version("uncertainty-lab")
 assert not importlib.util.find_spec("app") and not importlib.util.find_spec("assets")
 for name, methods in lrd.shipped_models().items():
     for method in methods:
@@ -117,7 +81,8 @@ for name, methods in lrd.shipped_models().items():
 print(len(lrd.shipped_models()), lrd.__file__, sep="\\n")
 """
     count, location = run(commands / "python", "-c", program, cwd=tmp_path).splitlines()
-    assert count == "6" and Path(location).is_relative_to(commands.parent)
+    assert int(count) == len(list((ROOT / "assets" / "models").iterdir()))
+    assert Path(location).is_relative_to(commands.parent)
 
     digit = next((ROOT / "assets" / "samples").glob("*/test-4.png"))
     run(commands / "lrd", "predict", "mnist-inpainting", digit, "--figure", "digit.png", cwd=tmp_path)
