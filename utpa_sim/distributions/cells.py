@@ -5,8 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.distributions.ttr import split
-from utpa_sim.support import Floats, compiled
+from utpa_sim.distributions.ttr import Refinement, split_at_means
+from utpa_sim.loops import cells as loops
+from utpa_sim.loops.compiling import accelerated
+from utpa_sim.loops.summing import sum_in_order
+from utpa_sim.support import Floats
 
 
 class Cells(NamedTuple):
@@ -47,53 +50,57 @@ def exact_cells(law: Law) -> Cells:
 
 
 def _quantise(law: Law, size: int) -> Cells:
-    apart = law.is_point
-    if np.count_nonzero(apart) > size:
+    apart = law.is_point  # the point masses that get a cell of their own
+    point_count = np.count_nonzero(apart)
+    if point_count > size:
         apart = apart & (law.masses > 1 / size)
     elif law.is_discrete:
         return exact_cells(law)
-    rest = np.where(apart, 0.0, law.masses)
-    ratio, lightest = min(1.0, 256 / size), max(size**-3.0, 1e-14)
-    if size < 64:  # a sketch has no use for the far tails
-        ratio, lightest = 2.0, min(8 * lightest, 0.02)
-    rows = split(law.knots, rest, size, finer=(4 / size, ratio, lightest))
-    if apart.any():
+    rest = np.where(apart, 0.0, law.masses) if point_count else law.masses
+    rows = split_at_means(law.knots, rest, size.bit_length() - 1, _refinement(size))
+    if point_count:
         points = law.knots[:-1][apart]
         rows = np.hstack([rows, [points, law.masses[apart], np.zeros(len(points)), points, points]])
-        rows = rows[:, np.argsort(rows[0], kind="stable")]
-    axis = _lay_out(np.ascontiguousarray(rows), law.mean, law.variance, law.undefined)
+        rows = np.ascontiguousarray(rows[:, np.argsort(rows[0], kind="stable")])
+    axis = _lay_out(rows, float(law.mean), float(law.variance), float(law.undefined))
     return Cells(axis[0], axis[1], axis[2], axis[3:], False)
 
 
-@compiled
+def _refinement(size: int) -> Refinement:
+    lightest = max(size**-3.0, 1e-14)
+    if size < 64:  # a sketch has no use for the far tails
+        return 4 / size, 2.0, min(8 * lightest, 0.02)
+    return 4 / size, min(1.0, 256 / size), lightest
+
+
+@accelerated(loops.lay_out)
+@np.errstate(all="ignore")
 def _lay_out(rows: Floats, mean: float, variance: float, undefined: float) -> Floats:
-    """Rows of position, mass, variance and stencil, nudged to the mean and variance that were carried."""
-    n = rows.shape[1]
+    """The TTR's rows as an axis: rows of position, mass, variance and stencil."""
+    positions, spreads = _restore_moments(rows, mean, variance)
+    _, masses, variances, lows, highs = rows
+    n = len(masses)
     axis = np.zeros((6, n + (4 if undefined > 0 else 2)))
-    offset, within = 0.0, 0.0
-    for i in range(n):
-        offset += rows[1, i] * (mean - rows[0, i])
-        within += rows[1, i] * rows[2, i]
-    between = 0.0
-    for i in range(n):
-        position, limit = rows[0, i], 0.25 * min(rows[0, i] - rows[3, i], rows[4, i] - rows[0, i])
-        nudge = offset * (rows[2, i] / within)
-        if np.isfinite(nudge):
-            position += min(max(nudge, -limit), limit)
-        axis[0, i + 1] = position
-        between += rows[1, i] * (position - mean) ** 2
-    factor = (variance - between) / within
-    # Very fine cells hold too little variance to correct anything with, and must go on tiling the line.
-    factor = min(max(factor, 0.5), 1.5) if np.isfinite(factor) and n < 4096 else 1.0
-    axis[0, 0] = max(rows[3, 0], axis[0, 1] - 3 * np.sqrt(rows[2, 0]))
-    axis[0, n + 1] = min(rows[4, n - 1], axis[0, n] + 3 * np.sqrt(rows[2, n - 1]))
-    for i in range(1, n + 1):
-        spread = factor * rows[2, i - 1]
-        axis[1, i], axis[2, i] = rows[1, i - 1] * (1 - undefined), spread
-        left, right = axis[0, i] - axis[0, i - 1], axis[0, i + 1] - axis[0, i]
-        if spread > 0 and left > 0 and right > 0:
-            axis[3, i] = np.sqrt(3 * spread) / (left + right)
-            axis[4, i], axis[5, i] = spread / (left + right) / left, spread / (left + right) / right
+    axis[0, 0] = max(lows[0], positions[0] - 3 * np.sqrt(variances[0]))
+    axis[0, n + 1] = min(highs[-1], positions[-1] + 3 * np.sqrt(variances[-1]))
+    axis[:3, 1 : n + 1] = positions, masses * (1 - undefined), spreads
+    left, right = positions - axis[0, :n], axis[0, 2 : n + 2] - positions
+    span = left + right
+    stencil = np.sqrt(3 * spreads) / span, spreads / span / left, spreads / span / right
+    axis[3:, 1 : n + 1] = np.where((spreads > 0) & (left > 0) & (right > 0), stencil, 0.0)
     if undefined > 0:
-        axis[0, n + 2], axis[0, n + 3], axis[1, n + 2] = np.nan, np.nan, undefined
+        axis[0, n + 2 :], axis[1, n + 2] = np.nan, undefined
     return axis
+
+
+def _restore_moments(rows: Floats, mean: float, variance: float) -> tuple[Floats, Floats]:
+    """The cells' positions and variances, nudged to the moments that the law had before it was binned."""
+    positions, masses, variances, lows, highs = rows
+    within = sum_in_order(masses * variances)
+    nudge = sum_in_order(masses * (mean - positions)) * (variances / within)
+    limit = 0.25 * np.minimum(positions - lows, highs - positions)
+    positions = np.where(np.isfinite(nudge), positions + np.clip(nudge, -limit, limit), positions)
+    factor = (variance - sum_in_order(masses * (positions - mean) ** 2)) / within
+    # Very fine cells hold too little variance to correct anything with, and must go on tiling the line.
+    factor = min(max(factor, 0.5), 1.5) if np.isfinite(factor) and len(masses) < 4096 else 1.0
+    return positions, factor * variances

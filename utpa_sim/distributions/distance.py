@@ -1,34 +1,33 @@
 """The exact Wasserstein-1 distance between two laws."""
 
+import numpy as np
+
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.support import Floats, compiled
-
-
-@compiled
-def _level(knots: Floats, below: Floats, k: int, t: float) -> float:
-    """The CDF at t, which lies in the segment that ends at knot k."""
-    if k == 0 or k == len(knots):
-        return 1.0 if k else 0.0
-    return below[k - 1] + (below[k] - below[k - 1]) * ((t - knots[k - 1]) / (knots[k] - knots[k - 1]))
-
-
-@compiled
-def _area(knots: Floats, below: Floats, other_knots: Floats, other_below: Floats) -> float:
-    total, i, j = 0.0, 0, 0
-    start = min(knots[0], other_knots[0])
-    while i < len(knots) or j < len(other_knots):
-        is_ours = j == len(other_knots) or (i < len(knots) and knots[i] <= other_knots[j])
-        stop = knots[i] if is_ours else other_knots[j]
-        if stop > start:
-            first = _level(knots, below, i, start) - _level(other_knots, other_below, j, start)
-            last = _level(knots, below, i, stop) - _level(other_knots, other_below, j, stop)
-            span = abs(first) + abs(last)
-            height = (first * first + last * last) / span if first * last < 0 else span
-            total += 0.5 * height * (stop - start)
-        start, i, j = stop, i + is_ours, j + (not is_ours)
-    return total
+from utpa_sim.loops import distance as loops
+from utpa_sim.loops.compiling import accelerated
+from utpa_sim.loops.summing import sum_in_order
+from utpa_sim.support import Floats
 
 
 def w1_distance(first: Law, second: Law) -> float:
-    """∫ |F − G| dt. Between the knots of both, the difference is a straight line."""
+    """∫ |F − G| dt."""
     return _area(first.knots, first.below, second.knots, second.below)
+
+
+@accelerated(loops.area)
+@np.errstate(all="ignore")
+def _area(knots: Floats, below: Floats, other_knots: Floats, other_below: Floats) -> float:
+    """Between the knots of both laws, F − G is a straight line: a trapezium, or two triangles."""
+    edges = np.union1d(knots, other_knots)
+    first, last = _cdf_at_ends(knots, below, edges) - _cdf_at_ends(other_knots, other_below, edges)
+    span = np.abs(first) + np.abs(last)
+    heights = np.where(first * last < 0, (first * first + last * last) / span, span)
+    return float(sum_in_order(0.5 * heights * np.diff(edges)))
+
+
+def _cdf_at_ends(knots: Floats, below: Floats, edges: Floats) -> Floats:
+    """The CDF just inside the start and the end of each stretch between the edges."""
+    passed = np.searchsorted(knots, edges[:-1], "right")
+    k = np.clip(passed, 1, len(knots) - 1)
+    shares = (np.array([edges[:-1], edges[1:]]) - knots[k - 1]) / (knots[k] - knots[k - 1])
+    return np.where(passed == k, below[k - 1] + (below[k] - below[k - 1]) * shares, passed > 0)

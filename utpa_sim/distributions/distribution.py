@@ -24,21 +24,21 @@ class Distribution:
 
     def __init__(
         self,
-        law: Law,
+        table: Law,
         method: str,
         r: int = DEFAULT_R,
         resolution: int = 1024,
         estimate_error: Callable[[Law], float] | None = None,
         find_tail_index: Callable[[], float] | None = None,
     ) -> None:
-        self._law = law
+        self._law = table
         self._find_tail_index = find_tail_index  # from the expression, which knows more than the law shows
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
         self.method = method
         self.r = r
-        self.undefined = law.undefined
+        self.undefined = table.undefined
 
     @classmethod
     def from_samples(cls, values: Any, weights: Any = None) -> "Distribution":

@@ -1,121 +1,120 @@
-"""The telescoping torques representation: split at the mean, then each part at its own mean."""
+"""The telescoping torques representation (TTR): split a law at its mean, then each part at its own mean."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.support import Floats, compiled
+from utpa_sim.loops import ttr as loops
+from utpa_sim.loops.compiling import accelerated
+from utpa_sim.support import Floats
 
-_DEEPEST = 120
-
-
-@compiled
-def _piece(knots: Floats, masses: Floats, k: int, low: float, high: float) -> tuple[float, float, float]:
-    """The mass, centre and width of the part of segment k that lies from low to high."""
-    start, stop = knots[k], knots[k + 1]
-    if start >= low and stop <= high:
-        return masses[k], start + 0.5 * (stop - start), stop - start
-    left, right = max(start, low), min(stop, high)
-    return masses[k] * ((right - left) / (stop - start)), left + 0.5 * (right - left), right - left
+# (heaviest, ratio, lightest): past the regular levels, a cell is split further while it is heavier than
+# `heaviest`, or heavier than both `lightest` and `ratio` times the mass of the tail beyond it.
+Refinement = tuple[float, float, float]
+_NO_FINER = (2.0, 1.0, 2.0)
 
 
-@compiled
-def _split(
-    knots: Floats,
-    masses: Floats,
-    levels: int,
-    by_median: bool,
-    finer: tuple[float, float, float],
-    cells: Floats,
-) -> int:
-    """Fill `cells` from the left, depth first, and return how many there are."""
-    heaviest, ratio, lightest = finer
-    room = cells.shape[1]
-    spans = np.empty((_DEEPEST + 2, 3), np.int64)
-    edges = np.empty((_DEEPEST + 2, 2))
-    first, last, depth = 0, len(masses) - 1, 0
-    low, high = knots[0], knots[-1]
-    count, waiting, before, total = 0, 0, 0.0, 0.0
-    while True:
-        while first < last and masses[first] == 0:
-            first += 1
-        while first < last and masses[last] == 0:
-            last -= 1
-        low, high = max(low, knots[first]), min(high, knots[last + 1])
-        origin = min(max(knots[(first + last + 1) // 2], low), high)
-        mass, centre, _ = _piece(knots, masses, first, low, high)
-        torque = mass * (centre - origin)
-        if last > first:
-            part, centre, _ = _piece(knots, masses, last, low, high)
-            mass += part
-            torque += part * (centre - origin)
-            inner, starts, stops = masses[first + 1 : last], knots[first + 1 :], knots[first + 2 :]
-            for k in range(len(inner)):
-                mass += inner[k]
-                torque += inner[k] * (0.5 * (starts[k] + stops[k]) - origin)
-        mean = min(max(origin + torque / mass, low), high) if mass > 0 else low
-        if depth == 0:
-            total = mass
-        tail = min(before, total - before - mass)
-        wanted = depth < levels or mass > heaviest or (mass > lightest and mass > ratio * tail)
-        cut = mean
-        if wanted and by_median:
-            remaining = 0.5 * mass
-            for k in range(first, last + 1):
-                part, centre, width = _piece(knots, masses, k, low, high)
-                if part >= remaining:
-                    median = centre + width * (remaining / part - 0.5)
-                    cut = median if low < median < high else mean
-                    break
-                remaining -= part
-        if wanted and low < cut < high and depth < _DEEPEST and count + waiting + 2 <= room:
-            k, beyond = first, last + 1
-            while beyond - k > 1:
-                middle = (k + beyond) >> 1
-                k, beyond = (middle, beyond) if knots[middle] < cut else (k, middle)
-            depth += 1
-            spans[waiting, 0] = k if knots[k + 1] > cut else k + 1
-            spans[waiting, 1], spans[waiting, 2] = last, depth
-            edges[waiting, 0], edges[waiting, 1] = cut, high
-            waiting += 1
-            last, high = k, cut
-            continue
-        if mass > 0:
-            second_moment = 0.0
-            for k in range(first, last + 1):
-                part, centre, width = _piece(knots, masses, k, low, high)
-                second_moment += part * ((centre - mean) ** 2 + width * width * (1 / 12))
-            cells[0, count], cells[1, count], cells[2, count] = mean, mass, second_moment / mass
-            cells[3, count], cells[4, count] = low, high
-            count += 1
-            before += mass
-        if waiting == 0:
-            return count
-        waiting -= 1
-        first, last, depth = spans[waiting, 0], spans[waiting, 1], spans[waiting, 2]
-        low, high = edges[waiting, 0], edges[waiting, 1]
+class _Level(NamedTuple):
+    """The cells at one depth. Each runs from `low` in segment `first` to `high` in segment `last`."""
 
-
-def split(
-    knots: Floats,
-    masses: Floats,
-    size: int,
-    by_median: bool = False,
-    finer: tuple[float, float, float] | None = None,
-) -> Floats:
-    """Rows of mean, mass, variance, lower edge and upper edge, for the `size` cells of the TTR.
-
-    With `finer` = (heaviest, ratio, lightest), a cell is split further while it is heavier than
-    `heaviest`, or heavier than both `lightest` and `ratio` times the mass of the tail beyond it.
-    """
-    cells = np.empty((5, 4 * size + 2048 if finer else size))
-    # Numba is slow to hand back a new array, so its callers allocate.
-    return cells[
-        :, : _split(knots, masses, size.bit_length() - 1, by_median, finer or (2.0, 1.0, 2.0), cells)
-    ]
+    first: Any
+    last: Any
+    low: Floats
+    high: Floats
 
 
 def atoms(law: Law, r: int, by_median: bool = False) -> Floats:
-    """Rows of at most r positions and masses. A discrete distribution that fits is kept as it is."""
+    """Rows of at most r positions and masses. A discrete law that fits is kept as it is."""
     if law.is_discrete and law.is_point.sum() <= r:
         return np.array(law.points())
-    return split(law.knots, law.masses, r, by_median)
+    if by_median:
+        return _split(law.knots, law.masses, r.bit_length() - 1, _NO_FINER, by_median=True)
+    return split_at_means(law.knots, law.masses, r.bit_length() - 1, _NO_FINER)
+
+
+@accelerated(loops.split_at_means)
+def split_at_means(knots: Floats, masses: Floats, levels: int, finer: Refinement) -> Floats:
+    """Rows of mean, mass, variance, lower edge and upper edge, for the cells after `levels` splits."""
+    return _split(knots, masses, levels, finer, by_median=False)
+
+
+@np.errstate(all="ignore")
+def _split(knots: Floats, masses: Floats, levels: int, finer: Refinement, by_median: bool) -> Floats:
+    heaviest, ratio, lightest = finer
+    held = np.flatnonzero(masses)
+    cells = _Level(np.array([0]), np.array([len(masses) - 1]), knots[:1], knots[-1:])
+    before, finished = np.zeros(1), []  # the mass before each cell
+    for depth in range(loops.DEEPEST + 1):
+        cells = _trimmed(cells, knots, held)
+        parts = _Parts(cells, knots, masses)
+        mass, mean = parts.mass_and_mean()
+        if depth == 0:
+            total = mass[0]
+        else:
+            before[1::2] += mass[::2]
+        tail = np.minimum(before, total - before - mass)
+        wanted = (depth < levels) | (mass > heaviest) | ((mass > lightest) & (mass > ratio * tail))
+        cut = parts.median(mass, mean) if by_median else mean
+        splits = wanted & (cells.low < cut) & (cut < cells.high) & (depth < loops.DEEPEST)
+        stays = ~splits & (mass > 0)
+        if stays.any():
+            rows = [mean, mass, parts.second_moment(mean) / mass, cells.low, cells.high, cells.first]
+            finished.append(np.array(rows)[:, stays])
+        if not splits.any():
+            break
+        cells = _halves(_Level(*(field[splits] for field in cells)), cut[splits], knots)
+        before = np.repeat(before[splits], 2)
+    found = np.hstack(finished)
+    return np.ascontiguousarray(found[:5, np.lexsort((found[3], found[5]))])
+
+
+def _trimmed(cells: _Level, knots: Floats, held: Any) -> _Level:
+    """The cells without the massless segments at their ends. `held` lists the segments with mass."""
+    first = np.minimum(np.append(held, len(knots))[np.searchsorted(held, cells.first)], cells.last)
+    last = np.maximum(np.append(0, held)[np.searchsorted(held, cells.last, "right")], first)
+    return _Level(first, last, np.maximum(cells.low, knots[first]), np.minimum(cells.high, knots[last + 1]))
+
+
+def _halves(cells: _Level, cut: Floats, knots: Floats) -> _Level:
+    """Each cell's lower and upper half, side by side. A point mass at the cut goes to the upper."""
+    segment = np.clip(np.searchsorted(knots, cut) - 1, cells.first, cells.last)
+    lower = (cells.first, segment, cells.low, cut)
+    upper = (segment + (knots[segment + 1] <= cut), cells.last, cut, cells.high)
+    return _Level(*(np.column_stack(pair).ravel() for pair in zip(lower, upper, strict=True)))
+
+
+class _Parts:
+    """The law's segments, clipped to the cells that they lie in."""
+
+    def __init__(self, cells: _Level, knots: Floats, masses: Floats) -> None:
+        counts = cells.last - cells.first + 1
+        self.cells = cells
+        self.origin = np.clip(knots[(cells.first + cells.last + 1) // 2], cells.low, cells.high)
+        self.cell = np.repeat(np.arange(len(counts)), counts)
+        self.first_part = np.cumsum(counts) - counts
+        segment = np.arange(len(self.cell)) + (cells.first - self.first_part)[self.cell]
+        start, stop = knots[segment], knots[segment + 1]
+        left, right = np.maximum(start, cells.low[self.cell]), np.minimum(stop, cells.high[self.cell])
+        self.centre, self.width = 0.5 * (left + right), right - left
+        self.mass = masses[segment] * np.where(start == stop, 1.0, self.width / (stop - start))
+
+    def mass_and_mean(self) -> tuple[Floats, Floats]:
+        # Measured from a knot inside the cell, so that a large offset costs no digits.
+        mass, torque = self._sum(self.mass), self._sum(self.mass * (self.centre - self.origin[self.cell]))
+        mean = np.clip(self.origin + torque / mass, self.cells.low, self.cells.high)
+        return mass, np.where(mass > 0, mean, self.cells.low)
+
+    def second_moment(self, mean: Floats) -> Floats:
+        return self._sum(self.mass * ((self.centre - mean[self.cell]) ** 2 + self.width**2 * (1 / 12)))
+
+    def median(self, mass: Floats, otherwise: Floats) -> Floats:
+        """Each cell's median, unless that is at its edge."""
+        passed = np.cumsum(self.mass)
+        halfway = (passed - self.mass)[self.first_part] + mass / 2
+        k = np.minimum(np.searchsorted(passed, halfway), len(passed) - 1)
+        median = self.centre[k] + self.width[k] * (0.5 - (passed[k] - halfway) / self.mass[k])
+        return np.where((self.cells.low < median) & (median < self.cells.high), median, otherwise)
+
+    def _sum(self, terms: Floats) -> Any:
+        return np.bincount(self.cell, terms)

@@ -2,10 +2,17 @@
 
 import math
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
-from utpa_sim.support import Floats, compiled
+from utpa_sim.loops import binning as loops
+from utpa_sim.loops.compiling import accelerated
+from utpa_sim.support import Floats
+
+Intervals = tuple[Floats, Floats, Floats]  # lower ends, upper ends and masses
+
+_GOLDEN = (math.sqrt(5) - 1) / 2
 
 
 class Binning(Enum):
@@ -14,111 +21,103 @@ class Binning(Enum):
     ADAPTIVE = auto()  # bins that follow where the intervals lie
 
 
-_GOLDEN = (math.sqrt(5) - 1) / 2
-
-
 def bin_intervals(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, bins: int, binning: Binning
+    intervals: Intervals, total: float, least: float, greatest: float, bins: int, binning: Binning
 ) -> tuple[Floats, Floats]:
-    """Knots and masses, for the first `count` columns of lower end, upper end and mass."""
+    """The knots and masses of about `bins` bins, given the intervals' total mass and range."""
     if least == greatest:
         return np.array([least, greatest]), np.ones(1)
     if binning is not Binning.ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
-        knots, masses = np.empty(bins + 1), np.zeros(bins)
-        if _bin_evenly(pieces, count, total, least, greatest, knots, masses) * bins < 32:
+        knots, masses, heaviest = _bin_evenly(*intervals, total, least, greatest, bins)
+        if heaviest * bins < 32:  # otherwise long tails have squeezed the bulk into a few bins
             return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
-    if count <= 4 * bins:
-        ends = np.sort(pieces[:2, :count], axis=None)
-    else:
+    knots = _adaptive_knots(intervals, least, greatest, bins)
+    return knots, _bin_between(*intervals, knots) / total
+
+
+def _adaptive_knots(intervals: Intervals, least: float, greatest: float, bins: int) -> Floats:
+    """Knots at even ranks among the ends of the intervals, or of an evenly spread sample of them."""
+    lows, highs, _ = intervals
+    if len(lows) > 4 * bins:
         spots = np.arange(4 * bins) * _GOLDEN
-        ends = np.sort(pieces[:2, ((spots - np.floor(spots)) * count).astype(np.intp)], axis=None)
+        sample = ((spots - np.floor(spots)) * len(lows)).astype(np.intp)
+        lows, highs = lows[sample], highs[sample]
+    ends = np.sort(np.concatenate((lows, highs)))
     # The ends of a gap must be knots, or a bin would spread its mass across it.
-    stride = max(1, len(ends) // bins)
-    gaps = np.diff(ends)
-    wide = np.flatnonzero(gaps[1:-1] / 8 > gaps[:-2] + gaps[2:]) + 1
-    chosen = (ends[::stride], ends[wide], ends[wide + 1], ends[:16], ends[-16:], [least, greatest])
-    knots = np.unique(np.concatenate(chosen))
-    return knots, _bin_between(pieces, count, knots) / total
+    steps = np.diff(ends)
+    gaps = np.flatnonzero(steps[1:-1] / 8 > steps[:-2] + steps[2:]) + 1
+    regular = ends[:: max(1, len(ends) // bins)]
+    outermost = (ends[:16], ends[-16:], [least, greatest])
+    return np.unique(np.concatenate((regular, ends[gaps], ends[gaps + 1], *outermost)))
 
 
-@compiled
+@accelerated(loops.bin_evenly)
+@np.errstate(all="ignore")
+def _bin_evenly(
+    lows: Floats, highs: Floats, masses: Floats, total: float, least: float, greatest: float, bins: int
+) -> tuple[Floats, Floats, float]:
+    """The knots and masses of equal bins, and the largest mass."""
+    scale = bins / (greatest - least) * (1 - 1e-12)
+    start, stop = (lows - least) * scale, (highs - least) * scale  # in bins
+    first, last = start.astype(np.intp), stop.astype(np.intp)
+    density = np.where(first < last, masses / (stop - start), 0.0)
+    in_first = np.where(first < last, density * (first + 1 - start), masses)
+    binned = _add_pairs(first, in_first, last, density * (stop - last), bins)
+    # The bins that an interval covers whole get their share from a running sum of changes in density.
+    change = np.where(last - first > 1, density, 0.0)
+    running = np.cumsum(_add_pairs(first + 1, change, last, -change, bins + 1)[:-1])
+    running[running <= 1e-14 * np.maximum.accumulate(running)] = 0.0  # in a gap, rounding error is left
+    binned = (binned + running) * (1 / total)
+    knots = np.append(least + np.arange(bins) * ((greatest - least) / bins), greatest)
+    return knots, binned, float(binned.max())
+
+
+def _add_pairs(first: Any, to_first: Floats, last: Any, to_last: Floats, bins: int) -> Any:
+    """The bins' totals, when each interval in turn adds to two of them."""
+    places, amounts = np.column_stack((first, last)), np.column_stack((to_first, to_last))
+    return np.bincount(places.ravel(), amounts.ravel(), bins)
+
+
+@accelerated(loops.sharpen)
 def _sharpen(masses: Floats) -> Floats:
     """Take back the variance that binning adds, a sixth of a bin squared, without making a new peak."""
+    rises = np.diff(masses)
+    sign = np.where(rises[1:-1] > 0, 1.0, -1.0)
+    room = np.minimum(sign * rises[:-2], sign * rises[2:])
+    flow = sign * np.maximum(0.0, np.minimum(np.abs(rises[1:-1]) / 12, room / 2))  # towards the heavier bin
     result = masses.copy()
-    for k in range(1, len(masses) - 2):
-        rise = masses[k + 1] - masses[k]
-        sign = 1.0 if rise > 0 else -1.0
-        room = min(sign * (masses[k] - masses[k - 1]), sign * (masses[k + 2] - masses[k + 1]))
-        flow = sign * max(0.0, min(abs(rise) / 12, room / 2))
-        result[k] -= flow
-        result[k + 1] += flow
+    result[2:-1] += flow
+    result[1:-2] -= flow
     return result
 
 
-@compiled
-def _bin_evenly(
-    pieces: Floats, count: int, total: float, least: float, greatest: float, knots: Floats, masses: Floats
-) -> float:
-    """Fill equal bins, at a constant cost for each interval, and return the largest mass."""
-    bins = len(masses)
-    changes = np.zeros(bins + 1)
-    scale = bins / (greatest - least) * (1 - 1e-12)
-    lows, highs, weights, one = pieces[0], pieces[1], pieces[2], np.uint64(1)
-    for k in range(count):
-        start, stop, mass = (lows[k] - least) * scale, (highs[k] - least) * scale, weights[k]
-        first, last = np.uint32(start), np.uint32(stop)
-        if first == last:
-            masses[first] += mass
-        else:
-            density = mass / (stop - start)
-            masses[first] += density * (np.float64(first) + 1 - start)
-            masses[last] += density * (stop - np.float64(last))
-            if last - first > one:
-                changes[first + one] += density
-                changes[last] -= density
-    density, peak, heaviest, step, unit = 0.0, 0.0, 0.0, (greatest - least) / bins, 1 / total
-    for k in range(bins):
-        density += changes[k]
-        peak = max(peak, density)
-        # What is left of the running sum in a gap is rounding error.
-        masses[k] = (masses[k] + (density if density > 1e-14 * peak else 0.0)) * unit
-        heaviest = max(heaviest, masses[k])
-        knots[k] = least + k * step
-    knots[bins] = greatest
-    return heaviest
-
-
-@compiled
-def _bin_between(pieces: Floats, count: int, knots: Floats) -> Floats:
+@accelerated(loops.bin_between)
+@np.errstate(all="ignore")
+def _bin_between(lows: Floats, highs: Floats, masses: Floats, knots: Floats) -> Floats:
     """The masses between increasing knots that span every interval."""
     bins = len(knots) - 1
-    masses, densities = np.zeros(bins), np.zeros(bins)
-    # Equal steps over the bulk of the knots narrow each search down to a few bins.
-    start, scale = knots[bins // 16], bins / (knots[bins - bins // 16] - knots[bins // 16])
-    scale = min(scale, 1e300)
-    guide = np.zeros(bins + 2, np.int64)
-    for k in range(1, bins):
-        guide[int(min(max((knots[k] - start) * scale, 0.0), bins)) + 1] += 1
-    for k in range(1, bins + 2):
-        guide[k] += guide[k - 1]
-    for k in range(count):
-        low, high, mass = pieces[0, k], pieces[1, k], pieces[2, k]
-        step = int(min(max((low - start) * scale, 0.0), bins))
-        first, length = guide[step], guide[step + 1] - guide[step] + 1
-        while length > 1:
-            half = length >> 1
-            first += half * (knots[first + half] <= low)
-            length -= half
-        if high <= knots[first + 1]:
-            masses[first] += mass
-            continue
-        density = mass / (high - low)
-        masses[first] += density * (knots[first + 1] - low)
-        last = np.uint64(first + 1)
-        while knots[last + np.uint64(1)] < high:
-            densities[last] += density
-            last += np.uint64(1)
-        masses[last] += density * (high - knots[last])
-    for k in range(bins):
-        masses[k] += densities[k] * (knots[k + 1] - knots[k])
-    return masses
+    first, last = (np.searchsorted(knots[:-1], ends, "right") - 1 for ends in (lows, highs))
+    crosses = highs > knots[first + 1]
+    density = np.where(crosses, masses / (highs - lows), 0.0)
+    in_first = np.where(crosses, density * (knots[first + 1] - lows), masses)
+    binned = _add_pairs(first, in_first, last, density * (highs - knots[last]), bins)
+    return binned + _add_over_ranges(first + 1, last, density, bins) * np.diff(knots)
+
+
+def _add_over_ranges(starts: Any, stops: Any, amounts: Floats, bins: int) -> Floats:
+    """The bins' totals, when each amount is added to a range of them.
+
+    A running sum would leave the rounding error of a high peak in the far tails. A segment tree never
+    subtracts: node k stands for the bins of nodes 2k and 2k + 1, and a range is a few nodes.
+    """
+    leaves = 1 << bins.bit_length()
+    tree = np.zeros(2 * leaves)
+    left, right = leaves + starts, leaves + stops
+    while (is_open := left < right).any():
+        left, right, amounts = left[is_open], right[is_open], amounts[is_open]
+        to_left, to_right = np.where(left & 1, amounts, 0.0), np.where(right & 1, amounts, 0.0)
+        tree += _add_pairs(left, to_left, right - 1, to_right, len(tree))
+        left, right = (left + 1) >> 1, right >> 1
+    for depth in range(bins.bit_length()):
+        tree[2 << depth : 4 << depth] += np.repeat(tree[1 << depth : 2 << depth], 2)
+    return tree[leaves : leaves + bins]

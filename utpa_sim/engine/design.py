@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions import laws
+from utpa_sim.distributions.quantiles import quantiles
 from utpa_sim.engine import scatter
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps
 from utpa_sim.engine.sizes import design_shape
 from utpa_sim.engine.stage import Outcome, Stage
 from utpa_sim.errors import TooLargeError, UncertaintyError
-from utpa_sim.support import Floats, compiled, generator
+from utpa_sim.support import Floats, generator
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 
@@ -20,42 +21,8 @@ MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 Draw = Callable[[int], list[Floats]]
 
 
-@compiled
-def _guide(below: Floats) -> Any:
-    """For each of 4,096 equal steps of probability, the segment in which it starts."""
-    guide = np.empty(4097, np.int64)
-    k = 0
-    for step in range(4097):
-        while k < len(below) - 2 and below[k + 1] <= step / 4096:
-            k += 1
-        guide[step] = k
-    return guide
-
-
-@compiled
-def _look_up(levels: Floats, knots: Floats, below: Floats, guide: Any, defined: float) -> Floats:
-    values = np.empty(len(levels))
-    for i in range(len(levels)):
-        level = levels[i] / defined
-        if not level < 1:
-            values[i] = np.nan
-            continue
-        step = int(level * 4096)
-        k, length = guide[step], guide[step + 1] - guide[step] + 1
-        while length > 1:
-            half = length >> 1
-            k += half * (below[k + half] <= level)
-            length -= half
-        values[i] = knots[k] + (knots[k + 1] - knots[k]) * ((level - below[k]) / (below[k + 1] - below[k]))
-    return values
-
-
 def _quantiles(source: Source, levels: Floats) -> Floats:
-    law = source.law
-    if 0 not in law.quantised:
-        law.quantised[0] = _guide(law.below)
-    values = _look_up(levels, law.knots, law.below, law.quantised[0], 1 - law.undefined)
-    return source.loc + source.scale * values
+    return source.placed(quantiles(source.law, levels))
 
 
 def random_draws(sources: Sequence[Source], seed: Any) -> Draw:

@@ -1,16 +1,22 @@
-"""Turns a function's values on a product grid into intervals of mass.
+"""Turns a function's values on a product grid into intervals of mass, and those into a law.
 
 Each point of the grid stands for a cell. The function's slope and curvature there, read from the
 neighbouring points, give the interval that the cell's mass covers. This keeps the variance that bare
 atoms lose, and tells a true point mass (the function is flat) from a chance tie.
 """
 
+import math
+from typing import Any
+
 import numpy as np
 
 from utpa_sim.distributions.cells import Cells
 from utpa_sim.distributions.piecewise import NOWHERE, Law, blend
-from utpa_sim.engine.binning import Binning, bin_intervals
-from utpa_sim.support import Floats, compiled
+from utpa_sim.engine.binning import Binning, Intervals, bin_intervals
+from utpa_sim.loops import intervals as loops
+from utpa_sim.loops.compiling import accelerated
+from utpa_sim.loops.summing import sum_in_order
+from utpa_sim.support import Floats
 
 
 def law_of_cells(
@@ -27,158 +33,96 @@ def law_of_cells(
     Unless it is given, the undefined share is that of the values that are not finite.
     """
     values = values.reshape(len(pages), len(rows.masses), -1)
-    pieces = np.empty((3, values.size))
-    count, points, total, mean, variance, least, greatest, lost = _cover(
-        values, pages, rows.masses, columns.masses, rows.stencil, columns.stencil, pieces
+    intervals, points, lost = _cover(
+        values, pages, rows.masses, columns.masses, rows.stencil, columns.stencil
     )
-    if not count and not points:
+    spread_mass, point_mass = 0.0, float(points[1].sum()) if points.size else 0.0
+    if len(intervals[0]):
+        spread_mass, mean, variance, least, greatest = _summarise(*intervals)
+    elif not point_mass:
         return NOWHERE
-    point_mass = float(pieces[2, -points:].sum()) if points else 0.0
     if undefined is None:
-        undefined = lost and min(lost / (lost + total + point_mass), 1 - 1e-16)
-    if count:
-        knots, masses = bin_intervals(pieces, count, total, least, greatest, bins, binning)
-        law = Law(knots, masses, (mean, variance), undefined, least == greatest)
-        if not points:
-            return law
-    discrete = Law.of_points(pieces[0, -points:], pieces[2, -points:], undefined)
-    if not count:
-        return discrete
-    return blend([law, discrete], np.array([total, point_mass]) / (total + point_mass))
+        undefined = lost and min(lost / (lost + spread_mass + point_mass), 1 - 1e-16)
+    if not spread_mass:
+        return _point_masses(points, undefined)
+    knots, masses = bin_intervals(intervals, spread_mass, least, greatest, bins, binning)
+    variance = max(variance, 0.0) if variance < math.inf else math.inf
+    law = Law(knots, masses, (mean, variance), undefined, least == greatest)
+    if not point_mass:
+        return law
+    shares = np.array([spread_mass, point_mass]) / (spread_mass + point_mass)
+    return blend([law, _point_masses(points, undefined)], shares)
 
 
-@compiled
-def _extent(
-    before: float, value: float, after: float, slope: float, left: float, right: float
-) -> tuple[float, float]:
+def _point_masses(points: Floats, undefined: float) -> Law:
+    """Flat cells come in runs of one value. Merging those first leaves little to sort."""
+    positions, masses = points
+    runs = np.flatnonzero(np.append(True, positions[1:] != positions[:-1]))
+    return Law.of_points(positions[runs], np.add.reduceat(np.ascontiguousarray(masses), runs), undefined)
+
+
+@accelerated(loops.cover)
+@np.errstate(all="ignore")
+def _cover(
+    values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
+) -> tuple[Intervals, Floats, float]:
+    """The cells' intervals; rows of position and mass for the flat cells; and the undefined mass.
+
+    `values` has shape (pages, rows, columns), and its first and last columns are massless. `down` and
+    `across` are the stencils of the rows and of the columns.
+    """
+    inner = values[:, :, 1:-1]
+    down, across = down[:, :, None], across[:, 1:-1]
+    padded = np.concatenate((inner[:, :1], inner, inner[:, -1:]), axis=1)
+    half_across, shift_across = _extent(values[:, :, :-2], inner, values[:, :, 2:], across)
+    half_down, shift_down = _extent(padded[:, :-2], inner, padded[:, 2:], down)
+    halves = np.sqrt(half_across**2 + half_down**2)  # the two axes' variances add
+    centres = inner + (shift_across + shift_down)
+    masses = np.multiply.outer(np.multiply.outer(pages, rows), columns[1:-1])
+
+    is_spread = halves > 0
+    is_spread |= (across[0] > 0) & ~_is_flat(values)[:, :, 1:-1]
+    is_spread |= (down[0] > 0) & ~_is_flat(inner.swapaxes(1, 2)).swapaxes(1, 2)
+    is_defined = np.isfinite(centres)
+    spread, flat = (is_defined & (masses > 0) & kind for kind in (is_spread, ~is_spread))
+
+    # No interval may pass a value that the function took: x·x must not go below zero.
+    finite = values[np.isfinite(values)]
+    floor, ceiling = finite.min(initial=np.inf), finite.max(initial=-np.inf)
+    lows, highs = (np.clip(ends[spread], floor, ceiling) for ends in (centres - halves, centres + halves))
+    lost = float(sum_in_order(masses[~is_defined]))
+    return (lows, highs, masses[spread]), np.array([centres[flat], masses[flat]]), lost
+
+
+def _extent(before: Floats, value: Floats, after: Floats, stencil: Floats) -> tuple[Floats, Floats]:
     """The half-width and the shift along one axis, limited so that a jump or a peak causes no overshoot."""
+    slope_weight, left_weight, right_weight = stencil
     rise, next_rise = value - before, after - value
-    monotone = ((rise > 0) & (next_rise > 0)) | ((rise < 0) & (next_rise < 0))
-    limit = abs(rise) if abs(rise) < abs(next_rise) else abs(next_rise)
-    half = slope * abs(after - before)
-    half = half if half < limit else limit
-    shift, most = right * next_rise - left * rise, 0.25 * limit
-    shift = shift if shift < most else most
-    shift = shift if shift > -most else -most
-    usable = monotone & (slope > 0)
-    return (half if usable else 0.0), (shift if usable else 0.0)
+    limit = np.minimum(np.abs(rise), np.abs(next_rise))
+    half = np.fmin(slope_weight * np.abs(after - before), limit)
+    shift = np.fmax(np.fmin(right_weight * next_rise - left_weight * rise, 0.25 * limit), -0.25 * limit)
+    usable = (((rise > 0) & (next_rise > 0)) | ((rise < 0) & (next_rise < 0))) & (slope_weight > 0)
+    return np.where(usable, half, 0.0), np.where(usable, shift, 0.0)
 
 
-@compiled
-def _is_flat(line: Floats, i: int) -> bool:
-    """Three equal values in a row; two may be the two sides of a peak."""
-    first = last = i
-    while first > 0 and i - first < 2 and line[first - 1] == line[i]:
-        first -= 1
-    while last + 1 < len(line) and last - i < 2 and line[last + 1] == line[i]:
-        last += 1
-    return last - first >= 2
+def _is_flat(lines: Floats) -> Any:
+    """Where a value is one of three equal ones along the last axis; two may be the sides of a peak."""
+    starts_three = (lines[..., :-2] == lines[..., 1:-1]) & (lines[..., 1:-1] == lines[..., 2:])
+    is_flat = np.zeros(lines.shape, bool)
+    for offset in range(3):
+        is_flat[..., offset : offset + starts_three.shape[-1]] |= starts_three
+    return is_flat
 
 
-@compiled
-def _finite_range(values: Floats) -> tuple[float, float]:
-    width = values.shape[2]
-    lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
-    for page in range(values.shape[0]):
-        for i in range(values.shape[1]):
-            for j in range(width):
-                value = values[page, i, j]
-                lows[j] = value if (value < lows[j]) & (value > -np.inf) else lows[j]
-                highs[j] = value if (value > highs[j]) & (value < np.inf) else highs[j]
-    floor, ceiling = np.inf, -np.inf
-    for j in range(width):
-        floor, ceiling = min(floor, lows[j]), max(ceiling, highs[j])
-    return floor, ceiling
-
-
-@compiled
+@accelerated(loops.summarise)
+@np.errstate(all="ignore")
 def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
     """The intervals' mass, mean, variance and range."""
-    total, first_moment, second_moment, least, greatest = 0.0, 0.0, 0.0, lows[0], highs[0]
-    for k in range(len(lows)):
-        total += masses[k]
-        first_moment += masses[k] * (lows[k] + highs[k])
-        least = lows[k] if lows[k] < least else least
-        greatest = highs[k] if highs[k] > greatest else greatest
-    origin, first_moment = (
-        first_moment / total,
-        0.0,
-    )  # twice the mean, up to rounding
-    for k in range(len(lows)):
-        offset, length = (lows[k] + highs[k]) - origin, highs[k] - lows[k]
-        first_moment += masses[k] * offset
-        second_moment += masses[k] * (offset * offset + length * length * (1 / 3))
-    offset = first_moment / total
-    return total, (origin + offset) / 2, (second_moment / total - offset * offset) / 4, least, greatest
-
-
-@compiled
-def _cover(
-    values: Floats, outer: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats, pieces: Floats
-) -> tuple[int, int, float, float, float, float, float, float]:
-    """Turn values of shape (outer, rows, columns), with those masses and two stencils, into intervals.
-
-    Fills `pieces` with rows of lower end, upper end and mass: the intervals first, the point masses last.
-    Returns the number of each; the intervals' mass, mean, variance and range; and the undefined mass.
-    """
-    height, width = values.shape[1], values.shape[2] - 2
-    halves, centres = np.empty(width), np.empty(width)
-    slopes, lefts, rights, shares = across[0, 1:], across[1, 1:], across[2, 1:], columns[1:]
-    count, first_point, lost = 0, values.size, 0.0
-    # No interval may pass a value that the function took: x·x must not go below zero.
-    floor, ceiling = _finite_range(values)
-    for page in range(len(outer)):
-        for i in range(height):
-            weight = outer[page] * rows[i]
-            if weight == 0:
-                continue
-            line = values[page, i]
-            above, below = values[page, max(i - 1, 0)], values[page, min(i + 1, height - 1)]
-            slope, left, right = down[0, i], down[1, i], down[2, i]
-            odd = 0
-            for j in range(width):
-                value = line[j + 1]
-                half, shift = _extent(line[j], value, line[j + 2], slopes[j], lefts[j], rights[j])
-                other_half, other_shift = _extent(above[j + 1], value, below[j + 1], slope, left, right)
-                half, centre = np.sqrt(half * half + other_half * other_half), value + (shift + other_shift)
-                halves[j], centres[j] = half, centre
-                odd += not ((half > 0) & (abs(centre) < np.inf))
-            lows, highs, masses = pieces[0, count:], pieces[1, count:], pieces[2, count:]
-            for j in range(width):
-                low, high = centres[j] - halves[j], centres[j] + halves[j]
-                low, high = (low if low > floor else floor), (high if high < ceiling else ceiling)
-                lows[j], highs[j] = (low if low < ceiling else ceiling), (high if high > floor else floor)
-                masses[j] = weight * shares[j]
-            if not odd:
-                count += width
-                continue
-            # The rare row with undefined values or point masses is sorted out one cell at a time.
-            kept, points = 0, 0
-            for j in range(width):
-                mass, centre = masses[j], centres[j]
-                if mass == 0:
-                    continue
-                if not abs(centre) < np.inf:
-                    lost += mass
-                elif (
-                    halves[j] > 0
-                    or (slopes[j] > 0 and not _is_flat(line, j + 1))
-                    or (slope > 0 and not _is_flat(values[page, :, j + 1], i))
-                ):
-                    lows[kept], highs[kept], masses[kept] = lows[j], highs[j], mass
-                    kept += 1
-                elif points and centres[points - 1] == centre:
-                    halves[points - 1] += mass
-                else:
-                    centres[points], halves[points] = centre, mass
-                    points += 1
-            count += kept
-            for j in range(points):
-                first_point -= 1
-                pieces[0, first_point], pieces[2, first_point] = centres[j], halves[j]
-    summary = (0.0, 0.0, 0.0, 0.0, 0.0)
-    if count:
-        summary = _summarise(pieces[0, :count], pieces[1, :count], pieces[2, :count])
-    total, mean, variance, least, greatest = summary
-    variance = max(variance, 0.0) if variance < np.inf else np.inf
-    return count, values.size - first_point, total, mean, variance, least, greatest, lost
+    total, doubled_centres = sum_in_order(masses), lows + highs
+    # The moments are taken about a first estimate of the mean, so that a large offset costs no digits.
+    origin = sum_in_order(masses * doubled_centres) / total
+    offsets = doubled_centres - origin
+    offset = sum_in_order(masses * offsets) / total
+    second_moment = sum_in_order(masses * (offsets**2 + (highs - lows) ** 2 * (1 / 3))) / total
+    mean, variance = (origin + offset) / 2, (second_moment - offset * offset) / 4
+    return float(total), float(mean), float(variance), float(lows.min()), float(highs.max())

@@ -1,0 +1,138 @@
+"""The loops of `engine.intervals`."""
+
+import numpy as np
+
+from utpa_sim.loops.compiling import compiled, helper
+from utpa_sim.support import Floats
+
+
+def cover(
+    values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
+) -> tuple[tuple[Floats, Floats, Floats], Floats, float]:
+    pieces = np.empty((3, values.size))
+    count, first_point, lost = _fill(values, pages, rows, columns, down, across, pieces)
+    intervals = pieces[0, :count], pieces[1, :count], pieces[2, :count]
+    return intervals, pieces[1:, : first_point - 1 : -1], lost
+
+
+@helper
+def _extent(
+    before: float, value: float, after: float, slope: float, left: float, right: float
+) -> tuple[float, float]:
+    rise, next_rise = value - before, after - value
+    monotone = ((rise > 0) & (next_rise > 0)) | ((rise < 0) & (next_rise < 0))
+    limit = abs(rise) if abs(rise) < abs(next_rise) else abs(next_rise)
+    half = slope * abs(after - before)
+    half = half if half < limit else limit
+    shift, most = right * next_rise - left * rise, 0.25 * limit
+    shift = shift if shift < most else most
+    shift = shift if shift > -most else -most
+    usable = monotone & (slope > 0)
+    return (half if usable else 0.0), (shift if usable else 0.0)
+
+
+@helper
+def _is_flat(line: Floats, i: int) -> bool:
+    first = last = i
+    while first > 0 and i - first < 2 and line[first - 1] == line[i]:
+        first -= 1
+    while last + 1 < len(line) and last - i < 2 and line[last + 1] == line[i]:
+        last += 1
+    return last - first >= 2
+
+
+@helper
+def _finite_range(values: Floats) -> tuple[float, float]:
+    """Column by column, which the processor can do several at a time."""
+    width = values.shape[2]
+    lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
+    for page in range(values.shape[0]):
+        for i in range(values.shape[1]):
+            for j in range(width):
+                value = values[page, i, j]
+                lows[j] = value if (value < lows[j]) & (value > -np.inf) else lows[j]
+                highs[j] = value if (value > highs[j]) & (value < np.inf) else highs[j]
+    floor, ceiling = np.inf, -np.inf
+    for j in range(width):
+        floor, ceiling = min(floor, lows[j]), max(ceiling, highs[j])
+    return floor, ceiling
+
+
+@compiled
+def _fill(
+    values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats, pieces: Floats
+) -> tuple[int, int, float]:
+    """Fill `pieces` with intervals from the front and point masses from the back.
+
+    Returns the number of intervals, the place of the latest point mass, and the undefined mass.
+    """
+    height, width = values.shape[1], values.shape[2] - 2
+    halves, centres = np.empty(width), np.empty(width)
+    slopes, lefts, rights, shares = across[0, 1:], across[1, 1:], across[2, 1:], columns[1:]
+    count, first_point, lost = 0, values.size, 0.0
+    floor, ceiling = _finite_range(values)
+    for page in range(len(pages)):
+        for i in range(height):
+            weight = pages[page] * rows[i]
+            if weight == 0:
+                continue
+            line = values[page, i]
+            above, below = values[page, max(i - 1, 0)], values[page, min(i + 1, height - 1)]
+            slope, left, right = down[0, i], down[1, i], down[2, i]
+            odd = 0
+            for j in range(width):
+                value = line[j + 1]
+                half, shift = _extent(line[j], value, line[j + 2], slopes[j], lefts[j], rights[j])
+                other_half, other_shift = _extent(above[j + 1], value, below[j + 1], slope, left, right)
+                half, centre = np.sqrt(half * half + other_half * other_half), value + (shift + other_shift)
+                halves[j], centres[j] = half, centre
+                odd += not ((half > 0) & (abs(centre) < np.inf) & (weight * shares[j] > 0))
+            lows, highs, masses = pieces[0, count:], pieces[1, count:], pieces[2, count:]
+            for j in range(width):
+                low, high = centres[j] - halves[j], centres[j] + halves[j]
+                low, high = (low if low > floor else floor), (high if high < ceiling else ceiling)
+                lows[j], highs[j] = (low if low < ceiling else ceiling), (high if high > floor else floor)
+                masses[j] = weight * shares[j]
+            if not odd:
+                count += width
+                continue
+            # The rare row with undefined values or point masses is sorted out one cell at a time.
+            kept, points = 0, 0
+            for j in range(width):
+                mass, centre = masses[j], centres[j]
+                if mass == 0:
+                    continue
+                if not abs(centre) < np.inf:
+                    lost += mass
+                elif (
+                    halves[j] > 0
+                    or (slopes[j] > 0 and not _is_flat(line, j + 1))
+                    or (slope > 0 and not _is_flat(values[page, :, j + 1], i))
+                ):
+                    lows[kept], highs[kept], masses[kept] = lows[j], highs[j], mass
+                    kept += 1
+                else:
+                    centres[points], halves[points] = centre, mass
+                    points += 1
+            count += kept
+            for j in range(points):
+                first_point -= 1
+                pieces[1, first_point], pieces[2, first_point] = centres[j], halves[j]
+    return count, first_point, lost
+
+
+@compiled
+def summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
+    total, first_moment, least, greatest = 0.0, 0.0, lows[0], highs[0]
+    for k in range(len(lows)):
+        total += masses[k]
+        first_moment += masses[k] * (lows[k] + highs[k])
+        least = lows[k] if lows[k] < least else least
+        greatest = highs[k] if highs[k] > greatest else greatest
+    origin, first_moment, second_moment = first_moment / total, 0.0, 0.0
+    for k in range(len(lows)):
+        offset, length = (lows[k] + highs[k]) - origin, highs[k] - lows[k]
+        first_moment += masses[k] * offset
+        second_moment += masses[k] * (offset * offset + length * length * (1 / 3))
+    offset = first_moment / total
+    return total, (origin + offset) / 2, (second_moment / total - offset * offset) / 4, least, greatest
