@@ -146,8 +146,9 @@ class _Running:
         count = self._seen
 
         def part(sketch: Sketch, divisor: int, diag: Tensor) -> LowRankGaussian:
+            factor = sketch.finish().div_(math.sqrt(divisor))
             diag = diag + sketch.dropped / divisor if update_diagonal else diag
-            return LowRankGaussian(self._mean, sketch.factor.div_(math.sqrt(divisor)), diag)
+            return LowRankGaussian(self._mean, factor, diag)
 
         degrees_of_freedom = max(count - 1, 1)
         aleatoric = part(self._aleatoric, count, self._diag_sum / count)

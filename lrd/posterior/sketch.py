@@ -5,11 +5,11 @@ from torch import Tensor
 
 from lrd.gaussian.spectrum import truncate
 
-_SPARE_COLUMNS = 8
+_SPARE_COLUMNS = 6
 
 
 class Sketch:
-    """Holds at most about twice `rank` columns, however many are added.
+    """Holds at most about 1.6 times `rank` columns, however many are added.
 
     Whenever it is full, its weakest directions are dropped and their variance is added to `dropped`. So
     every entry's variance stays exact, and only weak correlations are lost.
@@ -18,8 +18,8 @@ class Sketch:
     def __init__(self, like: Tensor, rank: int, total: int) -> None:
         """`like` is an (S,) tensor of the right type and device, and `total` columns are to come."""
         # A direction that is weak so far may yet join the strongest, so more than `rank` are kept.
-        self._kept = rank + rank // 2 + _SPARE_COLUMNS
-        capacity = min(total, self._kept + rank // 2 + _SPARE_COLUMNS)
+        self._kept = rank + rank // 4 + _SPARE_COLUMNS
+        capacity = min(total, self._kept + rank // 3 + _SPARE_COLUMNS)
         self._columns = like.new_empty(len(like), capacity)
         self._filled = 0
         self.dropped = torch.zeros_like(like)
@@ -42,6 +42,9 @@ class Sketch:
         self._filled, self.is_whole = self._kept, False
         self.dropped += lost
 
-    @property
-    def factor(self) -> Tensor:
-        return self._columns[:, : self._filled]
+    def finish(self) -> Tensor:
+        """The factor, in no more memory than it needs."""
+        if not self.is_whole and self._filled > self._kept:
+            self._drop_the_weakest()
+        self._columns = self._columns[:, : self._filled].contiguous()
+        return self._columns
