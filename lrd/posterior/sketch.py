@@ -37,7 +37,7 @@ class Sketch:
             columns = columns[:, taken:]
 
     def _drop_the_weakest(self) -> None:
-        strongest, lost = truncate(self._columns, self._kept)
+        strongest, lost = truncate(self._columns[:, : self._filled], self._kept)
         self._columns[:, : self._kept] = strongest
         self._filled, self.is_whole = self._kept, False
         self.dropped += lost
