@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import sys
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +9,11 @@ import numpy as np
 from tqdm import tqdm
 
 import utpa_sim as ut
-from utpa_sim.cli.output import InputFile, add_options, deliver, finite
+from utpa_sim.cli.output import add_options, deliver, finite
+from utpa_sim.cli.table import add_table_options, open_table, tell_summary
 from utpa_sim.formula import FormulaError, Quantity
 from utpa_sim.studies import Observations, Study, Term, format_kernel
-from utpa_sim.tables import Table, read_table
-
-_MARKS = {"point": ".", "comma": ",", None: None}
+from utpa_sim.tables import Table
 
 
 def add_to(subcommands: Any) -> None:
@@ -27,7 +25,6 @@ def add_to(subcommands: Any) -> None:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("table", type=InputFile, help="a CSV, other delimited text or .xlsx file; - reads standard input")
     add("--x", action="append", required=True, metavar="COLUMN", help="an input column; may be repeated")
     add("--y", required=True, metavar="COLUMN", help="the output column")
     add(
@@ -42,10 +39,7 @@ def add_to(subcommands: Any) -> None:
     add("--noise", type=finite, metavar="SHARE", help="fix the noise variance, as a share of the output's")
     add("--no-fit", action="store_true", help="keep the settings given, as in --kernel 'se(lengthscale=2)'")
     add("--noisy", action="store_true", help="predict a new observation instead of the underlying curve")
-    add = parser.add_argument_group("reading the table").add_argument
-    add("--sheet", help="a workbook's sheet (default: the first with numbers)")
-    add("--decimal", choices=["point", "comma"], help="the decimal mark, where the file leaves it open")
-    add("--date-order", choices=["day-first", "month-first"], help="likewise for dates such as 01/02/2024")
+    add_table_options(parser)
     add_options(parser)
     parser.set_defaults(run=_run)
 
@@ -71,12 +65,7 @@ def _inputs(texts: list[str], table: Table, columns: tuple[str, ...]) -> dict[st
 
 
 def _run(args: argparse.Namespace) -> None:
-    table = read_table(
-        sys.stdin.buffer if args.table.strip() == "-" else args.table,
-        sheet=args.sheet,
-        decimal=_MARKS[args.decimal],  # type: ignore[arg-type]
-        date_order=args.date_order,
-    )
+    table = open_table(args)
     # A comma separates columns, unless it is part of a name.
     whole = [name.casefold() for name in table.names]
     columns = [part for x in args.x for part in ([x] if x.casefold() in whole else x.split(","))]
@@ -127,3 +116,4 @@ def _run(args: argparse.Namespace) -> None:
         figure=figure,
         script=lambda: study.script(args.r, args.level),
     )
+    tell_summary(args, table)

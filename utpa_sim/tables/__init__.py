@@ -1,8 +1,9 @@
-"""Read CSV and Excel tables as people save them, or say why a file is ambiguous."""
+"""Read tables as people save them, say what was read, and take corrections."""
 
 from utpa_sim.tables.cells import TableError
-from utpa_sim.tables.columns import decimal_year
-from utpa_sim.tables.table import Selection, Table, read_table
+from utpa_sim.tables.dates import decimal_year
+from utpa_sim.tables.reading import read_table
+from utpa_sim.tables.table import Selection, Table
 from utpa_sim.tables.write import csv_text
 
 __all__ = ["Selection", "Table", "TableError", "csv_text", "decimal_year", "read_table"]

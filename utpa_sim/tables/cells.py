@@ -1,15 +1,14 @@
-"""What one cell can hold: a number in either notation, a date, nothing, or other text."""
+"""What one cell can hold: a number in either notation, a date, a time, nothing, or other text."""
 
 import re
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from itertools import groupby
+from typing import NamedTuple
 
 from utpa_sim.errors import UncertaintyError
 
-# Text files hold only strings; a workbook also holds numbers and dates.
-Cell = str | float | datetime
-DecimalMark = Literal[".", ","]
+Cell = str | float  # Only workbooks and data frames hold floats.
+VALUE, TEXT, MISSING = "v", "t", "."
 
 
 class TableError(UncertaintyError):
@@ -19,83 +18,47 @@ class TableError(UncertaintyError):
 class Row(NamedTuple):
     line: int
     cells: list[Cell]
+    kinds: str  # VALUE, TEXT or MISSING, for each cell
 
 
-_MISSING = frozenset(
-    ["", "-", "--", "---", "–", "—", ".", "..", "...", "?", "na", "n/a", "n.a.", "nan", "nat", "null", "none"]
-) | {"missing", "<na>", "#n/a", "#nv", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+def number_pattern(mark: str) -> str:
+    other = "," if mark == "." else "."
+    thousands = "|".join(rf"[1-9]\d{{0,2}}(?:[{gap}]\d{{3}})+" for gap in (other, " ", "'"))
+    lakhs = rf"[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
+    digits = rf"(?:\d+|{thousands}|{lakhs})(?:[{mark}]\d*)?|[{mark}]\d+"
+    return rf"[-+]?(?:{digits})(?:(?:[eE][-+]?|[dD][-+])\d{{1,3}})?"
 
+
+SIGNS, FLAGS = "$€£¥₹%", "*#†‡"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+TIME = r"\d{1,6}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
+DATE = (
+    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d)|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
+    rf"|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d[-+:.,\w ]*)?"
+    rf"|\d{{4}}[-/]\d\d?|\d\d?/\d{{4}}|{_MONTH}[- ]\d\d(?:\d\d)?|(?:\d{{4}} |\d{{1,4}}-){_MONTH}"
+)
+_AMOUNT = rf"(?:[{SIGNS}] ?)?(?:{number_pattern('.')}|{number_pattern(',')})(?: ?[{SIGNS}])?"
+_VALUE = re.compile(
+    rf"[-+]?{_AMOUNT}[{FLAGS}]*|(?:[{SIGNS}] ?)?(?:\({_AMOUNT}\))|[{SIGNS}] ?-+|-+ ?[{SIGNS}]|{DATE}|{TIME}",
+    re.IGNORECASE | re.ASCII,
+)
+_SPREADSHEET_ERROR = r"#\S+[!?]|#\w/\w|#nv|#getting_data|##+|err:\d+"
+_MISSING = re.compile(rf"[-–—.:*?]*|n/?a|n\.a\.|na[nt]|null|none|missing|<na>|{_SPREADSHEET_ERROR}", re.I)
+_LONGEST_VALUE = 64
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {0xFF01 + offset: 0x21 + offset for offset in range(94)} | str.maketrans(
     {"−": "-", "’": "'", "\u00a0": " ", "\u202f": " ", "\u2009": " ", "\u200b": None, "\ufeff": None}
 )
-_UNIT = re.compile(r"[$€£¥₹] ?(?=[-+\d.,])|(?<=\d) ?[%$€£¥₹]$")
-
-
-def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
-    thousands = rf"[1-9]\d{{0,2}}(?P<gap>[{other} '])\d{{3}}(?:(?P=gap)\d{{3}})*"
-    lakhs = rf"[1-9]\d?(?:[{other}]\d\d)+[{other}]\d{{3}}"
-    whole = rf"(?:\d+|{thousands}|{lakhs})"
-    return re.compile(rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d{{1,3}})?", re.ASCII)
-
-
-_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-_TO_PYTHON: dict[str, Mapping[int, str | int | None]] = {
-    ".": str.maketrans({",": None, " ": None, "'": None}),
-    ",": str.maketrans({".": None, " ": None, "'": None, ",": "."}),
-}
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d)"
-    rf"|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d[-+:.,\w ]*)?"
-    rf"|\d{{4}}[-/]\d\d?|\d\d?/\d{{4}}|{_MONTH}[- ]\d{{4}}",
-    re.IGNORECASE | re.ASCII,
-)
-_LONGEST_VALUE = 64
 
 
 def tidy(text: str) -> str:
     return (text if text.isascii() else text.translate(_PLAIN)).strip()
 
 
-def is_missing(cell: Cell) -> bool:
-    return isinstance(cell, str) and cell.casefold() in _MISSING
-
-
-def unit_of(text: str) -> str:
-    """The currency or per cent sign around a number, if any."""
-    match = _UNIT.search(text)
-    return match.group().strip() if match else ""
-
-
-def as_number(cell: Cell, mark: DecimalMark) -> float | None:
-    if not isinstance(cell, str):
-        return cell if isinstance(cell, float) else None
-    if len(cell) > _LONGEST_VALUE:
-        return None
-    text = cell
-    if not _NUMBER[mark].fullmatch(text):
-        if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
-            text = "-" + text[1:-1]
-        text = _UNIT.sub("", text, count=1)
-        if not _NUMBER[mark].fullmatch(text):
-            return None
-    return float(text.translate(_TO_PYTHON[mark]))
-
-
-def is_date(cell: Cell) -> bool:
-    if isinstance(cell, str):
-        return len(cell) <= _LONGEST_VALUE and _DATE.fullmatch(cell) is not None
-    return isinstance(cell, datetime)
-
-
-def is_value(cell: Cell) -> bool:
-    return as_number(cell, ".") is not None or as_number(cell, ",") is not None or is_date(cell)
-
-
-def is_text(cell: Cell) -> bool:
-    return not is_missing(cell) and not is_value(cell)
+def kind_of(cell: Cell) -> str:
+    if isinstance(cell, float) or (len(cell) <= _LONGEST_VALUE and _VALUE.fullmatch(cell)):
+        return VALUE
+    return MISSING if _MISSING.fullmatch(cell) else TEXT
 
 
 def quoted(cell: object) -> str:
@@ -106,3 +69,10 @@ def quoted(cell: object) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def lines_text(lines: Iterable[int]) -> str:
+    """Such as "lines 1-3, 7"."""
+    runs = [[line for _, line in run] for _, run in groupby(enumerate(lines), lambda at: at[1] - at[0])]
+    parts = [str(run[0]) if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs[:4]]
+    return f"line{'s' * (sum(map(len, runs)) > 1)} {', '.join(parts)}{', …' * (len(runs) > 4)}"

@@ -1,141 +1,121 @@
-"""Find the header and the data among titles, units, totals and footnotes."""
+"""Find the block of data, the longest run of rows with one numeric shape, among all else in a file."""
 
-import re
+from itertools import groupby
 from typing import NamedTuple
 
-from utpa_sim.tables.cells import Cell, Row, TableError, counted, is_missing, is_text, is_value, quoted
-from utpa_sim.tables.files import Grid
-
-_SUMMARY = re.compile(
-    r"(?:grand |sub-?)?(?:totals?|totale|totaal|sum|summe|suma|somme|gesamt|mean|median|average|avg"
-    r"|mittelwert|moyenne|min(?:imum)?|max(?:imum)?|sd|std|stdev|count)\s*:?",
-    re.IGNORECASE,
-)
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[/°%²³^].*|[kmcµMG]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L)|pp[mb]|yrs?|years|days|min|h|K|USD|EUR"
-)
+from utpa_sim.tables.cells import MISSING, TEXT, VALUE, Row, TableError
+from utpa_sim.tables.grid import Grid
+from utpa_sim.tables.header import Shape, find_header, unique_names
+from utpa_sim.tables.totals import is_summary
 
 
 class Layout(NamedTuple):
     names: list[str]
+    header_lines: list[int]
     rows: list[Row]
-    notices: list[str]
+    shape: Shape  # Its width is the number of fields that a row should have.
 
-
-def _at(row: Row, column: int) -> Cell:
-    return row.cells[column] if column < len(row.cells) else ""
-
-
-def _value_columns(rows: list[Row]) -> list[int]:
-    """The columns that hold mostly numbers or dates."""
-    sample = [row for row in rows[:: len(rows) // 300 + 1] if any(map(is_value, row.cells))]
-    columns = []
-    for column in range(max((len(row.cells) for row in sample), default=0)):
-        cells = [_at(row, column) for row in sample]
-        values = sum(map(is_value, cells))
-        if values and values >= sum(map(is_text, cells)):
-            columns.append(column)
-    return columns
-
-
-def _header(above: list[Row], columns: list[int], width: int) -> int | None:
-    """The index of the row that names most columns; the last such, so that group names lose."""
-
-    def score(index: int) -> tuple[int, bool, int]:
-        cells = [_at(above[index], column) for column in columns]
-        units = all(is_missing(cell) or _UNIT.fullmatch(str(cell)[:100]) for cell in cells)
-        return sum(map(is_text, cells)), not units, index
-
-    if not above:
-        return None
-    best = max(range(len(above)), key=score)
-    last = above[-1]
-    if score(best)[0] < len(columns) and len(last.cells) >= width and is_text(last.cells[0]):
-        # Names such as `year,2020,2021` look like data but for their first cell.
-        return len(above) - 1 if score(best)[0] <= score(len(above) - 1)[0] else best
-    is_title = len(above[best].cells) == 1 and width > 1
-    return best if score(best)[0] and not is_title else None
-
-
-def _names(cells: list[Cell], width: int) -> list[str]:
-    names: list[str] = []
-    for column in range(width):
-        cell = cells[column] if column < len(cells) else ""
-        stem = f"{cell:g}" if isinstance(cell, float) else " ".join(str(cell).split())[:100]
-        stem = (stem.lstrip("# ") if column == 0 else stem) or f"column {column + 1}"
-        name, copy = stem, 1
-        while name in names:
-            copy += 1
-            name = f"{stem} ({copy})"
-        names.append(name)
-    return names
-
-
-def _is_summary(row: Row) -> bool:
-    label = next(cell for cell in row.cells if cell != "")
-    return isinstance(label, str) and _SUMMARY.fullmatch(label) is not None
+    @property
+    def named(self) -> bool:
+        return bool(self.header_lines) and len(self.rows[0].cells) <= self.shape.width
 
 
 def find_layout(grid: Grid) -> Layout:
-    rows = grid.rows
-    if not rows:
+    if not grid.rows:
         raise TableError("The file is empty.")
-    columns = _value_columns(rows)
+    if grid.is_frame:
+        names = unique_names(grid.rows[0].cells, len(grid.rows[0].cells))
+        return Layout(names, [1], grid.rows[1:], Shape([], len(names), False))
+    stated, spaced = grid.corrections.header, grid.separator == " "
+    rows = [row for row in grid.rows if row.line > (stated or 0) and not _is_comment(row)]
+    run = _run(rows, spaced, first=bool(stated))
+    columns = sorted({at for kinds in {row.kinds for row in run} for at, k in enumerate(kinds) if k == VALUE})
+    shape = Shape(columns, max(len(row.cells) for row in run), spaced)
 
-    def is_data(row: Row, needed: int) -> bool:
-        cells = [_at(row, column) for column in columns]
-        return sum(map(is_value, cells)) >= needed and not any(map(is_text, cells))
-
-    starts = (index for needed in (2, 1) for index, row in enumerate(rows) if is_data(row, needed))
-    start = next(starts, None)
-    if start is None:
+    block = _block(rows, run[0].line, shape)
+    first = next((row for row in block if shape.is_full(row)), run[0])
+    above = [row for row in grid.rows if row.line < first.line]
+    header = find_header(grid, above, [row for row in block if row.line >= first.line][:20], shape)
+    top = header.lines[-1] + 1 if header.lines else first.line
+    body = [row for row in block if row.line >= top and row.cells != header.cells]
+    body = _without_notes(body, shape)
+    if not body:
         raise TableError("The file has no rows of numbers.")
-    header = _header(rows[:start], columns, len(rows[start].cells))
+    width = len(header.cells) or (shape.width if spaced else max(len(row.cells) for row in body))
+    # Between spaces, the words after the last column are one remark.
+    widest = width if spaced else max(width, *(len(row.cells) for row in body))
+    return Layout(unique_names(header.cells, widest), header.lines, body, shape._replace(width=width))
 
-    notices = []
-    if header is None:
-        notices.append("No header was found, so the columns are called 'column 1', 'column 2' and so on.")
-        skipped, header_cells = start, []
-    else:
-        skipped, header_cells = header, rows[header].cells
-        # Between the header and the first full row lie units, and data with gaps.
-        start = next(i for i in range(header + 1, start + 1) if any(map(is_value, rows[i].cells)))
-        if start > header + 1:
-            notices.append(
-                f"Line {rows[header + 1].line}, below the header, holds no numbers and was skipped."
-            )
-    if skipped:
-        notices.append(f"Skipped {counted(skipped, 'line')} above the table.")
 
-    body = [
-        row for row in rows[start:] if row.cells != header_cells and not str(row.cells[0]).startswith("# ")
-    ]
-    while len(body) > 1:
-        last = body[-1]
-        is_footnote = not any(map(is_value, last.cells)) and any(map(is_text, last.cells))
-        if not (is_footnote or _is_summary(last)):
+def _is_comment(row: Row) -> bool:
+    return str(row.cells[0]).partition(" ")[0] in ("#", "##")
+
+
+def _run(rows: list[Row], spaced: bool, first: bool) -> list[Row]:
+    """The longest run of rows with text in the same places, or the first under a stated header."""
+
+    def outline(row: Row) -> str | None:
+        filled = row.kinds.replace(MISSING, VALUE)
+        return None if VALUE not in row.kinds else filled if spaced else filled.rstrip(VALUE)
+
+    runs = [list(run) for key, run in groupby(rows, outline) if key is not None]
+    if not runs:
+        raise TableError("The file has no rows of numbers.")
+    if first:
+        return next((run for run in runs if len(run) > 1), runs[0])
+    return max(runs, key=lambda run: (len(run), run[0].kinds.count(VALUE), run[0].line))
+
+
+def _block(rows: list[Row], inside: int, shape: Shape) -> list[Row]:
+    """The rows around line `inside`, as far as another table's heading. A bad cell does not end them."""
+    block: list[Row] = []
+    headings = set()
+    unbroken = previous = 0  # The full rows since the last blank line or title, and the last row's line.
+    for row in rows:
+        if row.line > previous + 1 or (len(row.cells) == 1 < shape.width):
+            unbroken = 0
+        previous = row.line
+        if shape.is_heading(row) and tuple(row.cells) in headings:
+            continue
+        if shape.is_heading(row) and unbroken < min(2, shape.width) and not (shape.width == 1 and block):
+            if row.line > inside:
+                break
+            headings.add(tuple(row.cells))
+            block = []
+        else:
+            block.append(row)
+            unbroken += 2 * shape.is_full(row) if headings else shape.is_full(row)
+    return block
+
+
+def _without_notes(rows: list[Row], shape: Shape) -> list[Row]:
+    """Drop lines of prose, and the footnotes and totals at the end. Other text is left to be refused."""
+    rows = [row for row in rows if shape.fits(row) or not _is_prose(row, shape)]
+    start = next((index for index, row in enumerate(rows) if VALUE in row.kinds), len(rows))
+    end = len(rows)
+    while end > start + 1 and TEXT in (last := rows[end - 1]).kinds:
+        if shape.fits(last) and not is_summary(last, rows[start : end - 1], shape.columns):
             break
-        label = next(cell for cell in body.pop().cells if cell != "")
-        notices.append(f"Line {last.line} ({quoted(label)}) is not data and was skipped.")
-    for row in body:
-        if str(row.cells[0]).casefold().startswith(("subtotal", "sub-total")):
-            raise TableError(f"Line {row.line} is a subtotal among the data: remove such rows.")
-
-    if header is not None and grid.separator is not None:
-        _check_widths(body, len(header_cells), columns, grid.separator)
-    width = max(len(header_cells), max((len(row.cells) for row in body), default=0))
-    return Layout(_names(header_cells, width), body, notices[:10])
+        end -= 1
+    return rows[start:end]
 
 
-def _check_widths(body: list[Row], width: int, columns: list[int], separator: str) -> None:
-    """An unquoted separator inside a value shifts the rest of its row into the wrong columns."""
-    for row in body:
-        if len(row.cells) > width:
-            hint = (
-                "If numbers or text contain commas, quote them" if separator == "," else "Name every column"
-            )
+def _is_prose(row: Row, shape: Shape) -> bool:
+    return TEXT in row.kinds and shape.width > 1 and (shape.spaced or len(row.cells) == 1)
+
+
+def check_widths(layout: Layout) -> None:
+    """A separator too many or too few shifts the rest of its row into the wrong columns."""
+    shape, standard = layout.shape, "header" if layout.header_lines else "table"
+    for row in layout.rows:
+        extra = row.kinds[shape.width :].lstrip(MISSING)
+        if extra.startswith(VALUE) or (extra and shape.count(row, TEXT)):
             raise TableError(
-                f"Line {row.line} has {len(row.cells)} fields, but the header has {width}. {hint}."
+                f"Line {row.line} has {len(row.cells)} fields, but the {standard} has {shape.width}. "
+                "Quote values that hold the separator, or state it (--separator)."
             )
-        if separator == " " and len(row.cells) < width and len(columns) > 1:
-            raise TableError(f"Line {row.line} has too few fields, and spaces cannot show which are missing.")
+        if shape.spaced and len(row.cells) <= shape.columns[-1]:
+            raise TableError(
+                f"Line {row.line} has too few fields, and spaces cannot show which are missing "
+                f"(--skip {row.line} omits it)."
+            )

@@ -1,34 +1,53 @@
 """A table whose columns become numbers when asked for, so that an unused column never gets in the way."""
 
-import os
 import re
 import unicodedata
 from functools import cached_property
-from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from utpa_sim.tables.cells import DecimalMark, TableError, counted, is_date, is_missing, is_value, quoted
-from utpa_sim.tables.columns import (
-    Column,
-    DateOrder,
-    disguised_dates,
-    proven_mark,
-    read_dates,
-    read_numbers,
+from utpa_sim.tables.cells import (
+    DATE,
+    MISSING,
+    TEXT,
+    TIME,
+    VALUE,
+    TableError,
+    counted,
+    kind_of,
+    lines_text,
+    quoted,
 )
-from utpa_sim.tables.files import MAX_BYTES, Grid, read_grid
-from utpa_sim.tables.layout import find_layout
+from utpa_sim.tables.dates import DateOrder, disguised_dates, read_dates, read_times
+from utpa_sim.tables.grid import MAX_CELLS, MAX_ROWS, TOO_LARGE, Grid
+from utpa_sim.tables.layout import check_widths, find_layout
+from utpa_sim.tables.numbers import (
+    Column,
+    DecimalMark,
+    Floats,
+    proven_mark,
+    read_numbers,
+    readings,
+    suspected_codes,
+)
+from utpa_sim.tables.totals import label_of
 
 
 class Selection(NamedTuple):
     """Complete rows of some columns, and all that a user should be told about how they were read."""
 
     names: tuple[str, ...]
-    values: NDArray[np.float64]
+    values: Floats
     notices: tuple[str, ...]
+
+
+class Reading(NamedTuple):
+    """One column, with NaN where it is missing. `suspects` are values that may stand for "missing"."""
+
+    values: Floats
+    notices: list[str]
+    suspects: list[float]
 
 
 def _folded(name: str) -> str:
@@ -40,17 +59,22 @@ def _without_unit(name: str) -> str:
 
 
 class Table:
-    """Made by `read_table`. `names` lists the columns and `sheets` a workbook's sheets that hold numbers."""
+    """Made by `read_table`. `names` lists the columns and `sheets` a workbook's sheets that hold numbers.
+
+    `lines` has the line of each row, `header_lines` those of the names, and `left_out` all others.
+    """
 
     def __init__(self, grid: Grid, decimal: DecimalMark | None, date_order: DateOrder | None) -> None:
-        names, self._rows, notices = find_layout(grid)
-        self.names = tuple(names)
-        self.sheets = grid.sheets
-        self._notices = (*grid.notices, *notices)
-        self._separator = grid.separator
-        self._decimal = decimal
-        self._date_order = date_order
-        self._read: dict[int, tuple[NDArray[np.float64], list[str]]] = {}
+        layout = find_layout(grid)
+        if len(layout.rows) > MAX_ROWS or sum(len(row.cells) for row in layout.rows) > MAX_CELLS:
+            raise TableError(TOO_LARGE)
+        if grid.separator:
+            check_widths(layout)
+        self.names, self.sheets = tuple(layout.names), grid.sheets
+        self.lines, self.header_lines = [row.line for row in layout.rows], layout.header_lines
+        self.left_out = sorted({row.line for row in grid.rows} - {*self.lines, *self.header_lines})
+        self._grid, self._rows, self._decimal, self._date_order = grid, layout.rows, decimal, date_order
+        self._read: dict[int, Reading] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -60,35 +84,87 @@ class Table:
 
     @cached_property
     def numeric_names(self) -> tuple[str, ...]:
-        """The columns that hold mostly numbers or dates."""
-        samples = (self._column(index).cells[:100] for index in range(len(self.names)))
-        return tuple(
-            name
-            for name, cells in zip(self.names, samples, strict=True)
-            if cells and 2 * sum(map(is_value, cells)) >= len(cells)
-        )
+        """The columns that hold mostly numbers, dates or times."""
+        kinds = [self._kinds(index) for index in range(len(self.names))]
+        pairs = zip(self.names, kinds, strict=True)
+        return tuple(name for name, each in pairs if each.count(VALUE) >= max(1, each.count(TEXT)))
 
     def select(self, *names: str) -> Selection:
         """The named columns side by side, without the rows in which any of them is missing."""
         if not names:
             raise TableError("Choose at least one column.")
-        indices = [self._find(name) for name in names]
-        columns = [self._values(index) for index in indices]
-        values = np.column_stack([column for column, _ in columns])
-        notices = [*self._notices, *(notice for _, told in columns for notice in told)]
+        columns = [self.read(name) for name in names]
+        values = np.column_stack([column.values for column in columns])
+        notices = [*self.notices, *(notice for column in columns for notice in column.notices)]
         gaps = np.isnan(values).any(axis=1)
         if gaps.all():
             raise TableError(f"No row has a value in all of {', '.join(map(quoted, names))}.")
         if gaps.any():
-            lines = [str(self._rows[index].line) for index in np.flatnonzero(gaps)[:4]]
+            lines = [str(self.lines[index]) for index in np.flatnonzero(gaps)[:4]]
             notices.append(
                 f"Left out {counted(int(gaps.sum()), 'row')} of {len(self):,} with missing values "
                 f"(line{'s' * (len(lines) > 1)} {', '.join(lines[:3])}{', …' * (len(lines) > 3)})."
             )
-        found = tuple(self.names[index] for index in indices)
+        found = tuple(self.names[self._find(name)] for name in names)
         return Selection(found, values[~gaps], tuple(dict.fromkeys(notices)))
 
+    def read(self, name: str) -> Reading:
+        """One column, with an entry for every row."""
+        index = self._find(name)
+        if index not in self._read:
+            column = self._column(index)
+            numbers, notices, suspects = self._convert(column, self._kinds(index).replace(MISSING, ""))
+            values = np.full(len(self), np.nan)
+            values[np.searchsorted(self.lines, column.lines)] = numbers
+            self._read[index] = Reading(values, notices, suspects)
+        return self._read[index]
+
+    def raw_line(self, line: int) -> str:
+        """A line as the file has it, or a sheet's row with bars between its cells."""
+        if self._grid.lines:
+            return self._grid.lines[line - 1].rstrip("\n")
+        cells = next((row.cells for row in self._grid.rows if row.line == line), [])
+        return " | ".join(f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells)
+
+    def range_of(self, name: str) -> str:
+        """A column's range and gaps in words, or why it has none."""
+        try:
+            values = self.read(name).values
+        except TableError as error:
+            return str(error) if name in self.numeric_names else "no numbers"
+        gaps = int(np.isnan(values).sum())
+        return f"{np.nanmin(values):.8g} to {np.nanmax(values):.8g}" + f", {gaps:,} missing" * (gaps > 0)
+
+    def summary(self) -> str:
+        """What was read, from where, and each column's range."""
+        header = f"header on {lines_text(self.header_lines)}" if self.header_lines else "no header"
+        left_out = f"; left out {lines_text(self.left_out)}" if self.left_out else ""
+        width = max(map(len, self.names))
+        ranges = [f"  {name:<{width}}  {self.range_of(name)}" for name in self.names[:30]]
+        ranges += [f"  and {len(self.names) - 30} more"] * (len(self.names) > 30)
+        return "\n".join(
+            [f"Read {counted(len(self), 'row')} ({self._grid.origin}); {header}{left_out}.", *ranges]
+        )
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """What a user should be told, whichever columns are chosen."""
+        notices = list(self._grid.notices)
+        if not self.header_lines and self._grid.corrections.header is None:
+            notices.append(
+                "No header was found, so the columns are 'column 1' and so on (--header states one)."
+            )
+        if above := [line for line in self.left_out if line < self.lines[0]]:
+            notices.append(f"Skipped {counted(len(above), 'line')} above the data.")
+        if later := self.left_out[len(above) :]:
+            example = quoted(self.raw_line(later[0]).strip())
+            notices.append(f"Skipped {lines_text(later)}, from {example}, as no part of this table's data.")
+        if labelled := [row.line for row in self._rows if label_of(row)]:
+            notices.append(f"Kept {lines_text(labelled)}, though labelled like a total (--skip omits lines).")
+        return notices
+
     def _find(self, name: str) -> int:
+        name = str(name)
         for key in (str, _folded, lambda text: _folded(_without_unit(text))):
             wanted = name if key is str else _folded(name)
             matches = [index for index, known in enumerate(self.names) if key(known) == wanted]
@@ -97,58 +173,50 @@ class Table:
                 raise TableError(f"{quoted(name)} could mean {listed}: give the name exactly.")
             if matches:
                 return matches[0]
+        if (place := re.fullmatch(r"column([1-9]\d{0,2})", _folded(name))) and int(place[1]) <= len(
+            self.names
+        ):
+            return int(place[1]) - 1
         listed = ", ".join(map(quoted, self.names[:20])) + ", …" * (len(self.names) > 20)
-        raise TableError(f"There is no column {quoted(name)}; the table has {listed}.")
+        raise TableError(f"There is no column {quoted(name)}; the table has {listed} (see --header).")
+
+    def _kinds(self, index: int) -> str:
+        return "".join([row.kinds[index : index + 1] for row in self._rows])
 
     def _column(self, index: int) -> Column:
-        rows = [row for row in self._rows if index < len(row.cells) and not is_missing(row.cells[index])]
+        rows = [row for row in self._rows if row.kinds[index : index + 1] in (VALUE, TEXT)]
         return Column(self.names[index], [row.line for row in rows], [row.cells[index] for row in rows])
 
+    @cached_property
     def _mark_elsewhere(self) -> DecimalMark | None:
-        marks = {proven_mark(self._column(self.names.index(name)).cells) for name in self.numeric_names}
-        marks.discard(None)
+        columns = (self._column(self.names.index(name)) for name in self.numeric_names)
+        marks = {proven_mark(readings(column.cells)) for column in columns} - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def _values(self, index: int) -> tuple[NDArray[np.float64], list[str]]:
-        if index not in self._read:
-            column = self._column(index)
-            if not column.cells:
-                raise TableError(f"The column {quoted(column.name)} has no values.")
-            sample = column.cells[:100]
-            if 2 * sum(map(is_date, sample)) > len(sample):
-                numbers, notices = read_dates(column, self._date_order)
-            else:
-                numbers, notices = read_numbers(column, self._decimal, self._mark_elsewhere, self._separator)
-                if dates := disguised_dates(column.name, numbers):
-                    numbers, notices = read_dates(column._replace(cells=dates), None)
-            values = np.full(len(self), np.nan)
-            values[np.isin([row.line for row in self._rows], column.lines)] = numbers
-            self._read[index] = values, notices
-        return self._read[index]
-
-
-def read_table(
-    source: str | os.PathLike[str] | bytes | BinaryIO,
-    *,
-    sheet: str | None = None,
-    decimal: DecimalMark | None = None,
-    date_order: DateOrder | None = None,
-) -> Table:
-    """Read delimited text or an .xlsx workbook, from a path, a binary file or its bytes.
-
-    The format, encoding, separator, header and notation are found from the content. `decimal` ("." or ",")
-    and `date_order` ("day-first" or "month-first") settle what the content leaves open.
-    """
-    if decimal not in (None, ".", ","):
-        raise TableError(f"decimal must be '.' or ',', not {decimal!r}.")
-    if date_order not in (None, "day-first", "month-first"):
-        raise TableError(f"date_order must be 'day-first' or 'month-first', not {date_order!r}.")
-    if isinstance(source, str | os.PathLike):
-        try:
-            with Path(source).open("rb") as file:
-                source = file.read(MAX_BYTES + 1)
-        except OSError as error:
-            raise TableError(f"Cannot read {str(source)!r}: {error.strerror}.") from None
-    elif not isinstance(source, bytes):
-        source = source.read(MAX_BYTES + 1)
-    return Table(read_grid(source, sheet), decimal, date_order)
+    def _convert(self, column: Column, kinds: str) -> tuple[Floats, list[str], list[float]]:
+        if not kinds:
+            raise TableError(f"The column {quoted(column.name)} has no values.")
+        if TEXT in kinds:
+            column.fail(kinds.index(TEXT), "is not a number or a date (--missing names what marks a gap)")
+        sample = list(map(str, column.cells[:100]))
+        if 2 * sum(re.fullmatch(DATE, cell, re.IGNORECASE) is not None for cell in sample) > len(sample):
+            return *read_dates(column, self._date_order), []
+        if re.fullmatch(TIME, sample[0], re.IGNORECASE):
+            return *read_times(column), []
+        values, notices = read_numbers(
+            column, self._decimal, lambda: self._mark_elsewhere, self._grid.separator
+        )
+        if codes := [code for code in self._grid.corrections.missing if kind_of(code) == VALUE]:
+            either = readings(codes)
+            values[np.isin(values, np.where(np.isnan(either["."]), either[","], either["."]))] = np.nan
+        if np.isnan(values).all():
+            raise TableError(f"The column {quoted(column.name)} has no values.")
+        if dates := disguised_dates(column.name, values):
+            return *read_dates(column._replace(cells=dates), None), []
+        suspects = suspected_codes(values[~np.isnan(values)])
+        notices += [
+            f"{quoted(column.name)} holds {value:.15g} in {counted(count, 'row')}, far outside its other "
+            f"values. If that marks a gap, drop it (--missing {value:.15g})."
+            for value, count in suspects
+        ]
+        return values, notices, [value for value, _ in suspects]

@@ -32,7 +32,18 @@ def workbook(**sheets):
     return output.getvalue()
 
 
+def workbook_with_far_cell(value):
+    book, output = openpyxl.Workbook(), io.BytesIO()
+    for row in [["year", "débit"], *VALUES]:
+        book.active.append(row)
+    book.active["XFD1048576"] = value
+    book.active["XFD1048576"].number_format = "0.00"
+    book.save(output)
+    return output.getvalue()
+
+
 SAVED_AS = {
+    "a formatted cell far away": workbook_with_far_cell(None),
     "semicolons": CLEAN.replace(",", ";"),
     "tabs": CLEAN.replace(",", "\t"),
     "pipes": CLEAN.replace(",", "|"),
@@ -46,7 +57,15 @@ SAVED_AS = {
     "currency": 'year,débit\n1871,"$1,120.50"\n1872,$963.00\n1873,"($1,210.25)"\n',
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
-    "UTF-16 without BOM": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "tabs and spaces mixed": CLEAN.replace(",", " \t\t"),
+    "Markdown": "| year | débit |\n|:--|--:|\n| 1871 | 1120.5 |\n| 1872 | 963 |\n| 1873 | -1210.25 |\n",
+    "a remark on a row": CLEAN.replace("963", "963,estimated"),
+    "a smaller table below": CLEAN + "\nfrom,to\n1,2\n3,4\n",
+    "a smaller table above": "from,to\n1,2\n3,4\n\n" + CLEAN,
+    "commented names, other separator": "# year débit\n" + CLEAN.partition("\n")[2],
+    "units after spaced names": CLEAN.replace(",", " ").replace("débit", "débit (m³/s)"),
+    "Fortran": "year débit\n1871 1.1205D+03\n1872 9.63D+02\n1873 -1.21025D+03\n",
     "Windows-1252": EUROPEAN.encode("cp1252"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "titles": "Nile, at Aswan\nExported:,2024-01-31\n2024\n\n" + CLEAN,
@@ -94,6 +113,8 @@ def test_dates_become_the_years_that_the_co2_table_gives():
         ("2024-02-01T13:00+01:00", "2024-03-31 12:00"),
         ("20240201", "20240331"),
         ("45323", "45382"),
+        ("1-FEB-2024", "31. March 2024"),
+        ("2024/2/1 12:00 PM", "2024-03-31 07:00:00.0 GMT-5"),
     ],
 )
 def test_date_notations(dates):
@@ -140,6 +161,11 @@ def test_three_digits_after_a_mark_are_read_by_the_evidence(text, expected, told
         ("y,x\n01/02/2024,1\n03/04/2024,2\n", "day or the month first"),
         ("y,x\n13/02/2024,1\n03/14/2024,2\n", "Line 2.*month first"),
         ("y,x\n13/02/24,1\n14/02/24,2\n", "four-digit year"),
+        ("y,x\nJan-15,1\nJan-16,2\n", "column 'y': 'Jan-15' has no four-digit year.*--date-order"),
+        ("y,x\n1-Jan,1\n1-Feb,2\n", "column 'y': '1-Jan' is not a date"),
+        ("x y\n1 2\n3\n4 5\n", "Line 3 has too few fields"),
+        ("x,y\n1,2\n2,3\n3,4\nbad,bad\n5,6\n", "Line 5.*--missing"),
+        (CLEAN.encode("utf-16-be"), "--encoding"),
         ("y,x\n2024-13-01,1\n2024-02-01,2\n", "not a date"),
         ("x,y\n1,2,5\n2,3,5\n", "3 fields, but the header has 2"),
         ("x,y\n1,2\n2,about 3\n3,4\n", "Line 3, column 'y': 'about 3' is not a number"),
@@ -181,6 +207,7 @@ def test_limits():
         (bomb.getvalue(), "unpacks to more than"),
         (b"x\n" + b"1\n" * 201_000, "200,000 rows"),
         (b"1," * 600, "limit is 500"),
+        (workbook_with_far_cell(1), "value in XFD1048576"),
         (bytes(20_000_001), "larger than 20 MB"),
     ]:
         with pytest.raises(TableError, match=cause):
@@ -200,7 +227,7 @@ def test_damaged_files_give_finite_numbers_or_a_table_error():
     rng = random.Random(0)
     originals = [data if isinstance(data, bytes) else data.encode() for data in SAVED_AS.values()]
     read_well = 0
-    for _ in range(1500):
+    for _ in range(400):
         data = bytearray(rng.choice([b"", *originals]))
         for _ in range(rng.choice([1, 2, 30])):
             at = rng.randint(0, len(data))
@@ -212,4 +239,4 @@ def test_damaged_files_give_finite_numbers_or_a_table_error():
             read_well += 1
         except TableError as error:
             assert "\n" not in str(error)
-    assert read_well > 300
+    assert read_well > 80

@@ -1,0 +1,70 @@
+"""`utpa-sim table`: how a table is read. Every subcommand that reads one takes its options from here."""
+
+import argparse
+import sys
+from typing import Any
+
+from utpa_sim.cli.output import InputFile, new_file
+from utpa_sim.files import write_atomically
+from utpa_sim.tables import Table, csv_text, read_table
+from utpa_sim.tables.numbers import DecimalMark
+
+_MARKS: dict[str, DecimalMark] = {"point": ".", "comma": ","}
+
+
+def add_table_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("table", type=InputFile, help="delimited text or a workbook; - reads standard input")
+    add = parser.add_argument_group(
+        "reading the table (by default, each is found from the file)"
+    ).add_argument
+    add("--header", type=int, metavar="LINE", help="the line with the names, counted from 1; 0 for none")
+    add("--skip", action="append", default=[], metavar="LINES", help="lines to leave out, as in 1-3,17")
+    add("--separator", help="comma, semicolon, tab, bar, space, none, or any one character")
+    add("--encoding", help="such as utf-16-le, cp1251 or shift_jis")
+    add("--decimal", choices=list(_MARKS), help="the decimal mark")
+    add("--date-order", choices=["day-first", "month-first"], help="for dates such as 01/02/2024")
+    add("--sheet", help="a workbook's sheet")
+    add("--missing", action="append", default=[], metavar="VALUE", help="marks a gap; may be repeated")
+
+
+def open_table(args: argparse.Namespace) -> Table:
+    return read_table(
+        sys.stdin.buffer if args.table.strip() == "-" else args.table,
+        header=args.header,
+        skip=",".join(args.skip),
+        separator="tab" if args.separator == r"\t" else args.separator,
+        encoding=args.encoding,
+        decimal=_MARKS.get(args.decimal),
+        date_order=args.date_order,
+        sheet=args.sheet,
+        missing=args.missing,
+    )
+
+
+def tell_summary(args: argparse.Namespace, table: Table) -> None:
+    """Say what was read, after the result. A program that asks for JSON gets the notices alone."""
+    if not args.json:
+        print(table.summary(), file=sys.stderr)
+
+
+def add_to(subcommands: Any) -> None:
+    parser = subcommands.add_parser(
+        "table",
+        help="show how a table is read",
+        description="Show how a table is read: its header, the lines left out, and each column's range.",
+        epilog="example: utpa-sim table station.txt --missing -99.99",
+        allow_abbrev=False,
+    )
+    add_table_options(parser)
+    parser.add_argument("--csv", type=new_file, metavar="FILE", help="write the numeric columns as plain CSV")
+    parser.set_defaults(run=_run)
+
+
+def _run(args: argparse.Namespace) -> None:
+    table = open_table(args)
+    columns = {name: table.read(name) for name in table.numeric_names}
+    if args.csv:
+        write_atomically(args.csv, csv_text({name: column.values for name, column in columns.items()}))
+    print(table.summary(), flush=True)
+    for notice in [*table.notices, *(notice for column in columns.values() for notice in column.notices)]:
+        print(f"utpa-sim: note: {notice}", file=sys.stderr)

@@ -1,0 +1,117 @@
+"""Dates become decimal years, and times of day become hours."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+import numpy as np
+
+from utpa_sim.tables.cells import Cell, quoted
+from utpa_sim.tables.numbers import Column, Floats, strings
+
+DateOrder = Literal["day-first", "month-first"]
+
+_ORDER_OPTION = "(--date-order day-first or month-first)"
+_FORMS = ("%Y %m %d", "%d %b %Y", "%b %d %Y")
+_MONTH_FORMS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
+_CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)? ?[a-z]{0,5} ?(?:([-+])(\d\d?):?(\d\d)?)?$"
+
+
+def decimal_year(moment: datetime, whole_day: bool = True) -> float:
+    """1 January 2001 is 2001.0014: a date without a time stands for its noon."""
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return float(_decimal_years(np.datetime64(moment, "us"), whole_day))
+
+
+def _decimal_years(moments: Any, whole_days: bool) -> Floats:
+    years, day = moments.astype("datetime64[Y]"), np.timedelta64(1, "D")
+    length = ((years + 1).astype("datetime64[D]") - years) / day
+    return 1970 + years.astype(int) + ((moments - years) / day + 0.5 * whole_days) / length
+
+
+def disguised_dates(name: str, values: Floats) -> list[Cell] | None:
+    """Dates that a column called "date" holds as 20240131, or as a spreadsheet's day count."""
+    if not re.search(r"(?<![a-z])(date|datum)(?![a-z])", name, re.IGNORECASE):
+        return None
+    if ((values >= 10_000) & (values < 80_000)).all():
+        return [str(datetime(1899, 12, 30) + timedelta(days=value)) for value in values.tolist()]
+    if ((values > 15_000_000) & (values < 30_000_000) & (values % 1 == 0)).all():
+        return [f"{day // 10_000}-{day // 100 % 100}-{day % 100}" for day in map(int, values)]
+    return None
+
+
+def _clock(text: Any) -> tuple[Floats, Floats]:
+    """The seconds since midnight and the zone's offset in seconds. Zone names, such as CST, are ambiguous."""
+    codes, distinct = text.factorize()
+    parts = distinct.str.replace(",", ".").str.extract(f"^{_CLOCK}")
+    hour, minute, second, zone_hour, zone_minute = parts[[0, 1, 2, 5, 6]].astype(float).T.to_numpy()
+    hour = np.where(parts[3].isna(), hour, hour % 12 + 12 * (parts[3] == "pm"))
+    offset = np.where(parts[4] == "-", -60, 60) * (60 * np.nan_to_num(zone_hour) + np.nan_to_num(zone_minute))
+    return (3600 * hour + 60 * minute + np.nan_to_num(second))[codes], offset[codes]
+
+
+def read_times(column: Column) -> tuple[Floats, list[str]]:
+    hours = _clock(strings(column.cells).str.lower())[0] / 3600
+    column.refuse(np.isnan(hours), "is not a time")
+    return hours, [f"{quoted(column.name)} holds times, read as hours: {column.cells[0]} is {hours[0]:.6g}."]
+
+
+def _parsed(text: Any, form: str) -> Any:
+    import pandas as pd
+
+    return pd.to_datetime(text, format=form, errors="coerce").to_numpy("datetime64[us]")
+
+
+def _with_centuries(column: Column, text: Any, stated: DateOrder | None) -> Any:
+    """Two-digit years count from 1940 to 2039, once it is clear that they are years."""
+    short = (text.str.fullmatch(r"\w+ (\w+ )?\d\d") & ~text.str.contains(r"\d{4}")).to_numpy(bool)
+    months = text.str[:3]
+    is_monthly = (
+        text.str.fullmatch(r"[a-z]+ \d\d").all() and (months != months.shift()).all() and len(text) > 2
+    )
+    if stated is None and not is_monthly:
+        cause = (
+            "has no four-digit year, so its last number could be a day. If it is the year, state the order"
+        )
+        column.refuse(short, f"{cause} {_ORDER_OPTION}")
+    full = text.str.replace(r" ([4-9]\d)$", r" 19\1", regex=True).str.replace(
+        r" (\d\d)$", r" 20\1", regex=True
+    )
+    return full.where(short, text)
+
+
+def _year_last(column: Column, text: Any, stated: DateOrder | None) -> Any:
+    """Dates such as 01/02/2024, in the order that is stated or that the column proves."""
+    days, months = _parsed(text, "%d %m %Y"), _parsed(text, "%m %d %Y")
+    only_days, only_months = np.isnat(months) & ~np.isnat(days), np.isnat(days) & ~np.isnat(months)
+    if (
+        stated is None
+        and not only_days.any()
+        and not only_months.any()
+        and "." not in str(column.cells[0])[:3]
+    ):
+        cause = f"could have the day or the month first. State the date order {_ORDER_OPTION}"
+        column.refuse(~np.isnat(days) & (days != months), cause)
+    if stated == "month-first" or (stated is None and only_months.any()):
+        column.refuse(only_days, "does not have the month first")
+        return months
+    column.refuse(only_months, "does not have the day first")
+    return days
+
+
+def read_dates(column: Column, stated: DateOrder | None) -> tuple[Floats, list[str]]:
+    text = strings(column.cells).str.lower()
+    time = text.str.replace(r"^.*?[ t](\d\d?:\d\d.*)$|^.*$", r"\1", regex=True)
+    date = text.str.replace(r",?[ t]\d\d?:\d\d.*", "", regex=True).str.replace(r"[-/., ]+", " ", regex=True)
+    date = _with_centuries(column, date.str.replace(r"([a-z]{3})[a-z]+", r"\1", regex=True), stated)
+
+    days = _year_last(column, date, stated).copy()
+    for form in (*_FORMS, *_MONTH_FORMS):
+        if (left := np.isnat(days)).any():  # A month stands for its 15th.
+            days[left] = _parsed(date[left], form) + np.timedelta64(14 * (form in _MONTH_FORMS), "D")
+    seconds, offsets = _clock(time.replace("", "0:00"))
+    column.refuse(np.isnat(days) | ~(seconds <= 86_400), "is not a date with a day, a month and a year")
+    moments = days + np.rint(1e6 * (seconds - offsets)).astype("timedelta64[us]")
+    years = _decimal_years(moments, whole_days=not seconds.any())
+    return years, [f"{quoted(column.name)} holds dates, read as years: {days[0]!s:.10} is {years[0]:.4f}."]

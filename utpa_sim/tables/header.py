@@ -1,0 +1,127 @@
+"""Find the columns' names among the titles, comments and units above the data."""
+
+import re
+from itertools import takewhile
+from typing import NamedTuple
+
+from utpa_sim.tables.cells import TEXT, VALUE, Cell, Row, TableError, kind_of
+from utpa_sim.tables.grid import MAX_COLUMNS, Grid
+
+_UNIT = re.compile(
+    r"[(\[].*[)\]]|.*[/°%²³^].*|[kmcµMG]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L)|pp[mb]|yrs?|years|days|min|h|K|USD|EUR"
+    r"|deg ?[CF]|hours|"
+)
+_MARKER = re.compile(r"\s*(?:[#%!;/]+|\w+:(?=\s))")  # Such as "#" or "Data:", before the names.
+_YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
+
+
+class Shape(NamedTuple):
+    """What the rows of a block have in common."""
+
+    columns: list[int]  # Those that hold values.
+    width: int
+    spaced: bool
+
+    def count(self, row: Row, kind: str) -> int:
+        return sum(row.kinds[at] == kind for at in self.columns if at < len(row.kinds))
+
+    def fits(self, row: Row) -> bool:
+        return self.count(row, VALUE) >= (max(1, self.count(row, TEXT)) if TEXT in row.kinds else 1)
+
+    def is_full(self, row: Row) -> bool:
+        return self.count(row, VALUE) >= min(2, len(self.columns)) and not self.count(row, TEXT)
+
+    def is_heading(self, row: Row) -> bool:
+        return 2 * self.count(row, TEXT) > len(self.columns) and not self.count(row, VALUE)
+
+
+class Header(NamedTuple):
+    lines: list[int]
+    cells: list[Cell]
+
+
+def find_header(grid: Grid, above: list[Row], data: list[Row], shape: Shape) -> Header:
+    """The line that names most columns. Of equals it is the last that is not units, so group names lose."""
+    stated = grid.corrections.header
+    if stated == 0:
+        return Header([], [])
+    if stated:
+        if not (near := [row for row in above if row.line == stated]):
+            raise TableError(f"Line {stated} is blank or skipped, so it cannot be the header.")
+        fields = _fields(grid, near[0], shape) or _aligned(grid, near, data[0]).cells or near[0].cells
+        return Header([stated], fields)
+    near = [row for row in takewhile(lambda row: not shape.is_full(row), above[::-1]) if TEXT in row.kinds]
+    near = near[:3] if shape.spaced else near[:1000]  # Prose, split at spaces, can have any width.
+
+    def score(header: Header) -> tuple[int, bool]:
+        cells = [str(header.cells[at])[:100] for at in shape.columns if at < len(header.cells)]
+        is_title = len(header.cells) == 1 < shape.width
+        named = sum(kind_of(cell) == TEXT for cell in cells)
+        return named * (not is_title), not all(map(_UNIT.fullmatch, cells))
+
+    headers = [Header([row.line], _fields(grid, row, shape)) for row in near]
+    best = max(headers, key=score, default=Header([], []))
+    if _names_are_years(data, shape) and len(set(best.cells) - {""}) < shape.width:
+        return Header([data[0].line], data[0].cells)
+    if score(best)[0] and (score(best)[1] or not shape.spaced):
+        return best
+    aligned = _aligned(grid, near, data[0]) if shape.spaced else Header([], [])
+    return best if score(best)[0] and len(aligned.lines) < 2 else aligned
+
+
+def _fields(grid: Grid, row: Row, shape: Shape) -> list[Cell]:
+    """A line's names. Without separators to go by, there must be one for each column."""
+    line = grid.lines[row.line - 1] if grid.lines else ""
+    marker = _MARKER.match(line)
+    if not shape.spaced and (len(row.cells) > 1 or not marker):
+        return row.cells
+    rest = line[marker.end() if marker else 0 :].strip()
+    words = re.findall(r"[^\s,;]+(?: [(\[][^)\]]{0,40}[)\]])?", rest)  # A unit stays with its name.
+    choices = [rest.split() if marker else row.cells, words, [rest]]
+    return next((list(names) for names in choices if shape.columns[-1] < len(names) <= shape.width), [])
+
+
+def _aligned(grid: Grid, near: list[Row], first: Row) -> Header:
+    """Names set out above their columns, perhaps over several lines, and with some missing."""
+    spans = [word.span() for word in re.finditer(r"\S+", grid.lines[first.line - 1].expandtabs())]
+    names, lines = [""] * len(spans), list[int]()
+    for row in near:
+        line = re.sub(r"^\s*[#%]", lambda marker: " " * len(marker[0]), grid.lines[row.line - 1].expandtabs())
+        phrases = list(re.finditer(r"\S+(?: \S+)*", line))
+        overlaps = [[min(p.end(), end) - max(p.start(), start) for start, end in spans] for p in phrases]
+        places = [each.index(max(each)) for each in overlaps]
+        if len(set(places)) < max(2, len(places)) or any(sum(n > 0 for n in each) > 1 for each in overlaps):
+            break
+        for place, phrase in zip(places, phrases, strict=True):
+            names[place] = f"{phrase[0]} {names[place]}"
+        lines.insert(0, row.line)
+    return Header(lines, list(names) if lines else [])
+
+
+def _names_are_years(data: list[Row], shape: Shape) -> bool:
+    """Whether the first row holds only years and text, above columns that do not hold years."""
+    first, *rest = data
+    years = [at for at, kind in enumerate(first.kinds) if kind == VALUE]
+
+    def share(rows: list[Row], at: int) -> float:
+        return sum(at < len(row.cells) and bool(_YEAR.fullmatch(str(row.cells[at]))) for row in rows) / len(
+            rows
+        )
+
+    return (
+        len(first.cells) > 1 and bool(rest) and all(share([first], at) > 2 * share(rest, at) for at in years)
+    )
+
+
+def unique_names(cells: list[Cell], width: int) -> list[str]:
+    if width > MAX_COLUMNS:
+        raise TableError(f"The table has {width:,} columns; the limit is {MAX_COLUMNS}.")
+    names: dict[str, None] = {}
+    for column, cell in enumerate([*cells, *[""] * (width - len(cells))]):
+        stem = f"{cell:g}" if isinstance(cell, float) else " ".join(cell.split())[:100]
+        stem = (stem.lstrip("# ") if column == 0 else stem) or f"column {column + 1}"
+        name, copy = stem, 1
+        while name in names:
+            name = f"{stem} ({(copy := copy + 1)})"
+        names[name] = None
+    return list(names)

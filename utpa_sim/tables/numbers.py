@@ -1,0 +1,126 @@
+"""Turn one column into floats, deciding its notation from evidence and never by luck."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from utpa_sim.tables.cells import FLAGS, SIGNS, Cell, TableError, number_pattern, quoted
+
+DecimalMark = Literal[".", ","]
+Floats = NDArray[np.float64]
+_OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
+
+
+class Column(NamedTuple):
+    """The cells of a column that are not missing, with their lines."""
+
+    name: str
+    lines: list[int]
+    cells: list[Cell]
+
+    def refuse(self, faulty: NDArray[np.bool_], cause: str) -> None:
+        if faulty.any():
+            self.fail(int(faulty.argmax()), cause)
+
+    def fail(self, index: int, cause: str) -> NoReturn:
+        where = f"Line {self.lines[index]}, column {quoted(self.name)}"
+        raise TableError(f"{where}: {quoted(self.cells[index])} {cause}.")
+
+
+def strings(cells: Sequence[Cell]) -> Any:
+    import pandas as pd  # It is slow to import, and formulas never need it.
+
+    return pd.Series([cell if isinstance(cell, str) else "" for cell in cells], dtype="str")
+
+
+def readings(cells: Sequence[Cell]) -> dict[DecimalMark, Floats]:
+    """The cells under either decimal mark, with NaN where that mark does not fit."""
+    text = strings(cells).str.rstrip(FLAGS).str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
+    # Accountants write (12) for -12, and $- for zero.
+    text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^-+$", "0", regex=True)
+    typed = np.array([cell if isinstance(cell, float) else np.nan for cell in cells])
+    found = {}
+    for mark, other in _OTHER.items():
+        plain = text.where(text.str.fullmatch(number_pattern(mark))).str.replace(
+            f"[{other} ']", "", regex=True
+        )
+        plain = plain.str.replace(",", ".").str.replace("[dD]", "e", regex=True)
+        found[mark] = np.where(np.isnan(typed), plain.astype(float), typed)
+    return found
+
+
+def proven_mark(found: dict[DecimalMark, Floats]) -> DecimalMark | None:
+    """The decimal mark of the first cell that can be read in only one way."""
+    decisive = np.flatnonzero(np.isnan(found["."]) != np.isnan(found[","]))
+    return None if not len(decisive) else "," if np.isnan(found["."][decisive[0]]) else "."
+
+
+def _customary_mark(
+    texts: list[str], seen: DecimalMark, separator: str | None
+) -> tuple[DecimalMark | None, bool]:
+    """For a column like 1,120: the decimal mark if there is a good guess, and whether it needs a notice."""
+    bare = [text for text in texts if text.isdecimal()]
+    if any(len(text) > 3 for text in bare):
+        return seen, False  # This file does not group thousands.
+    # A program that writes 963 for 963.000 would write 1.12, not 1.120.
+    if any(seen in text and text.endswith("0") for text in texts) and any(len(text) == 3 for text in bare):
+        return None if (seen, separator) == (".", ",") else _OTHER[seen], True
+    return seen if seen == ("," if separator == ";" else ".") else None, separator != ","
+
+
+def read_numbers(
+    column: Column,
+    stated: DecimalMark | None,
+    elsewhere: Callable[[], DecimalMark | None],
+    separator: str | None,
+) -> tuple[Floats, list[str]]:
+    """`elsewhere` gives the mark that the table's other columns prove, if they agree."""
+    found, notices, name = readings(column.cells), [], quoted(column.name)
+    column.refuse(np.isnan(found["."]) & np.isnan(found[","]), "is not a number")
+    texts = [cell.lstrip("+-") for cell in column.cells if isinstance(cell, str)]
+    mark = stated or proven_mark(found)
+    if mark is None and len(differ := np.flatnonzero(found["."] != found[","])):
+        at, example = differ[0], str(column.cells[differ[0]])
+        seen: DecimalMark = "," if "," in example else "."
+        mark, tell = (
+            (mark, mark != seen) if (mark := elsewhere()) else _customary_mark(texts, seen, separator)
+        )
+        if mark is None:
+            small, large = sorted(values[at] for values in found.values())
+            column.fail(
+                at, f"could be {small:g} or {large:g}. State the decimal mark (--decimal point or comma)"
+            )
+        if tell:
+            notices.append(f"In {name}, {quoted(example)} was read as {found[mark][at]:g} (see --decimal).")
+    values = found[mark or "."]
+    column.refuse(np.isnan(values), f"does not use {mark!r} as its decimal mark, as the rest do")
+    column.refuse(np.isinf(values), "is not a finite number")
+
+    joined = "".join(texts)
+    signs = [sign for sign in SIGNS if sign in joined]
+    if len(signs) > 1 or joined.count("%") not in (0, len(texts)):
+        raise TableError(f"The numbers in {name} do not all have the same unit sign.")
+    notices += [f"{name} was read without its {sign} sign." for sign in signs]
+    notices += [
+        f"Values in {name} that are flagged with {flag} were kept." for flag in FLAGS if flag in joined
+    ]
+    return values, notices
+
+
+def suspected_codes(values: Floats) -> list[tuple[float, int]]:
+    """The extremes that may stand for "missing", such as -99.99, with their counts."""
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) < 5:
+        return []
+    found, spread = [], float(distinct[-2]) - float(distinct[1])
+    for end, inner in ((0, 1), (-1, -2)):
+        value, gap = float(distinct[end]), abs(float(distinct[end]) - float(distinct[inner]))
+        nines = re.fullmatch(r"-9+(\.9+)?|99+(\.9+)?", f"{value:.7g}") is not None
+        # Nines, or the only negative value, need not lie so far out to raise a doubt.
+        typical = nines or value < 0 <= distinct[1]
+        if gap > (0.1 if typical and counts[end] > 1 else 2) * spread and (nines or counts[end] > 1):
+            found.append((value, int(counts[end])))
+    return found

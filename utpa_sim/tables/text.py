@@ -1,0 +1,98 @@
+"""Delimited text: libraries decode and split it, and the separator is the one that shows a table."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from utpa_sim.tables.cells import VALUE, TableError, kind_of, quoted
+from utpa_sim.tables.grid import MAX_LINES, TOO_LARGE, Corrections, Grid, collect
+from utpa_sim.tables.layout import find_layout
+
+# In order of preference. A space stands for any run of spaces and tabs.
+SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " ", "none": "\x1f"}
+_SAMPLE_LINES = 500
+
+
+def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> Grid:
+    from bs4.dammit import UnicodeDammit
+
+    if len(data) <= 4 and not re.search(rb"\w", data):
+        raise TableError("The file is empty.")
+    try:
+        stated = [codecs.lookup(encoding).name] if encoding else []
+    except (LookupError, ValueError):
+        raise TableError(f"There is no encoding {quoted(encoding)}; give one such as cp1251.") from None
+    decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    text, used = (decoded.unicode_markup or "").rstrip("\x1a"), str(decoded.original_encoding)
+    if (
+        stated not in ([], [used])
+        or len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000])) > len(text[:4000]) / 30
+    ):
+        raise TableError(
+            f"This is not a table in {encoding or used} text, nor a workbook. "
+            "If it is other text, state its encoding (--encoding utf-16-le, for one)."
+        )
+    if max(text.count("\n"), text.count("\r")) > MAX_LINES:
+        raise TableError(TOO_LARGE)
+    lines = io.StringIO(text, newline=None).readlines()
+
+    if declared := re.fullmatch(r'"?sep=([^\s"\w]|\t)"?\n', lines[0]):  # Excel's convention.
+        separator, corrections = separator or declared[1], replace(corrections, skip=corrections.skip | {1})
+    mark = SEPARATORS.get(separator, separator) if separator else _best_separator(lines, corrections)
+    if len(mark) != 1 or mark in '"\r\n':
+        raise TableError(f"The separator must be one character, or one of {', '.join(SEPARATORS)}.")
+    name = next((name for name, known in SEPARATORS.items() if known == mark), quoted(mark))
+    grid = _grid(lines, mark, corrections, f"{used} text, separator {name}")
+    if not stated and not used.startswith("utf"):
+        grid.notices.append(f"The file is not UTF-8, so it was read as {used} (--encoding states another).")
+    return grid
+
+
+def _grid(lines: Sequence[str], separator: str, corrections: Corrections, origin: str = "") -> Grid:
+    rows = list(collect(_split(lines, separator, corrections.skip), corrections))
+    return Grid(rows, origin, corrections, lines, separator)
+
+
+def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterator[tuple[int, list[str]]]:
+    kept = ("" if number in skip or line.startswith("```") else line for number, line in enumerate(lines, 1))
+    if separator == " ":
+        kept = (line.strip().expandtabs(1) + "\n" for line in kept)
+    reader, line = csv.reader(kept, delimiter=separator, skipinitialspace=True), 1
+    try:
+        for cells in reader:
+            # A cell of several lines may really be the rows that follow a stray quotation mark.
+            inside = [later.strip().split(separator) for later in lines[line : reader.line_num - 1]]
+            if reader.line_num > line:
+                inside.append(lines[reader.line_num - 1].partition('"')[0].strip().split(separator))
+            if len(inside) > 20 or any(len(row) > 1 and VALUE in map(kind_of, row) for row in inside):
+                raise csv.Error
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        raise TableError(
+            f"Line {line} opens a quotation mark that is not closed, or is too long (--skip {line} omits it)."
+        ) from None
+
+
+def _best_separator(lines: list[str], corrections: Corrections) -> str:
+    """Of those that give a fair share of the rows, the first with a header, and then with nearly all."""
+    sample = lines[: _SAMPLE_LINES + (corrections.header or 0)]
+    found = {}
+    for separator in SEPARATORS.values():
+        try:
+            layout = find_layout(_grid(sample, separator, corrections))
+        except TableError:
+            continue
+        if separator == SEPARATORS["none"]:
+            found[separator] = (
+                len(layout.rows) * ("," not in layout.names[0] or "," not in found),
+                layout.named,
+            )
+        elif wide := sum(len(row.cells) > 1 or separator in sample[row.line - 1] for row in layout.rows):
+            found[separator] = wide * (len(layout.names) > 1), layout.named
+    most = max((rows for rows, _ in found.values()), default=0)
+    ranks = {each: (named, rows >= 0.9 * most) for each, (rows, named) in found.items() if 2 * rows >= most}
+    return max(ranks, key=ranks.__getitem__, default=",")
