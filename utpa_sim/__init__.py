@@ -35,13 +35,22 @@ from utpa_sim.arithmetic.sources import (
 )
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.errors import TooLargeError, UncertaintyError, UndefinedWarning, UnsupportedError
+from utpa_sim.errors import (
+    SharedConditionWarning,
+    TailWarning,
+    TooLargeError,
+    UncertaintyError,
+    UndefinedWarning,
+    UnsupportedError,
+)
 from utpa_sim.warming import warm_up
 
 __version__ = "0.2.0"
 
 __all__ = [
     "Distribution",
+    "SharedConditionWarning",
+    "TailWarning",
     "TooLargeError",
     "Uncertain",
     "UncertaintyError",

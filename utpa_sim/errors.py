@@ -1,4 +1,4 @@
-"""The library's exceptions and its one warning."""
+"""The library's exceptions and warnings."""
 
 import operator
 from typing import Any
@@ -18,6 +18,14 @@ class TooLargeError(UncertaintyError):
 
 class UndefinedWarning(RuntimeWarning):
     """A real share of the probability left a function's domain."""
+
+
+class TailWarning(RuntimeWarning):
+    """A probability or a quantile is too far out, or too rare, to be given to the usual accuracy."""
+
+
+class SharedConditionWarning(RuntimeWarning):
+    """Entries of one list have different conditions, and each is computed under all of them."""
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

@@ -49,8 +49,24 @@ def compiled(function: Function) -> Function:
     return cast(Function, call)
 
 
+def _has_unit(values: object) -> bool:
+    """Whether it is, or holds, a quantity or a unit of a library such as Pint, Astropy or unyt."""
+    if isinstance(values, list | tuple):
+        return any(_has_unit(item) for item in values if not isinstance(item, float | int))
+    if isinstance(values, np.ndarray):
+        return any(getattr(values, name, None) is not None for name in ("unit", "units"))
+    # The class is asked, because a pandas object has an attribute for each of its labels.
+    has_own = any(hasattr(type(values), name) for name in ("unit", "units", "dimensionality"))
+    return has_own or hasattr(getattr(values, "dtype", None), "units")
+
+
 def real_array(name: str, values: Any) -> Floats:
     """`values` as float64, or an error that names the argument."""
+    if _has_unit(values):
+        raise UncertaintyError(
+            f"{name} must be plain numbers, but {values!r:.60} has a unit, which would be lost. Convert "
+            "every quantity to one system of units, and pass their magnitudes"
+        )
     try:
         array = np.asarray(values)
         if values is None or array.dtype.kind not in "biufO" or np.ma.is_masked(values):

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from utpa_sim.analysis.evaluation import evaluate
+from utpa_sim.analysis.evaluation import evaluate, scalar_nodes
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.engine.graph import walk
 from utpa_sim.errors import UncertaintyError
@@ -17,7 +17,7 @@ def _moments(first: Any, second: Any, r: int | None) -> tuple[float, float, floa
     sd_a, sd_b = evaluate(a, r, warn=False).std(), evaluate(b, r, warn=False).std()
     if math.inf in (sd_a, sd_b):
         raise UncertaintyError("there is no covariance: a tail is too heavy for the variance to be finite")
-    if not sd_a or not sd_b or set(walk([a._term])[0]).isdisjoint(walk([b._term])[0]):
+    if not sd_a or not sd_b or set(walk(scalar_nodes(a)[0])[0]).isdisjoint(walk(scalar_nodes(b)[0])[0]):
         return 0.0, sd_a, sd_b
     # Polarisation: both variances see the same conditions and the same undefined mass.
     together = evaluate(a / sd_a + b / sd_b, r).var()

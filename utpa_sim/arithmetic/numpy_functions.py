@@ -1,21 +1,24 @@
-"""NumPy's array functions for uncertain values. Importing this module registers them."""
+"""NumPy's array functions for uncertain values. Importing this module registers them.
+
+An implementation's signature lists the arguments that it honours. Any other is refused.
+"""
 
 import inspect
-import math
-from collections.abc import Callable
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.arithmetic import terms, ufuncs
-from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Uncertain, term_of
-from utpa_sim.engine.graph import CURVED, STEP, Node
-from utpa_sim.errors import UncertaintyError, UnsupportedError
-from utpa_sim.support import real_array
+from utpa_sim.arithmetic import linear_algebra, reductions, terms, ufuncs
+from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, lift, term_of
+from utpa_sim.engine.graph import CURVED, STEP
+from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
+from utpa_sim.support import Floats, real_array
+
+Function = Callable[..., Any]
 
 
-def _register(function: Any, implementation: Callable[..., Any]) -> None:
+def _register(function: Function, implementation: Function) -> None:
     signature = inspect.signature(implementation)
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -28,178 +31,134 @@ def _register(function: Any, implementation: Callable[..., Any]) -> None:
     ARRAY_FUNCTIONS[function] = call
 
 
-def _lift(value: Any) -> Any:
-    return Uncertain(term_of(value))
-
-
-def _folding(ufunc: np.ufunc) -> Callable[..., Any]:
-    return lambda a, axis=None, *, keepdims=False: Uncertain(terms.fold(ufunc, term_of(a), axis, keepdims))
-
-
-def _moving(function: Any) -> Callable[..., Any]:
-    return lambda a, *args, **kwargs: Uncertain(
-        terms.rearrange(term_of(a), lambda x: function(x, *args, **kwargs))
-    )
-
-
-def _joining(function: Any) -> Callable[..., Any]:
-    return lambda arrays, *args, **kwargs: Uncertain(
-        function([terms.entries(term_of(array)) for array in arrays], *args, **kwargs)
-    )
-
-
-def _mapping(function: Any, kind: int = CURVED) -> Callable[..., Any]:
-    """For a function that is elementwise in its first argument, the others being plain."""
-
-    def implementation(x: Any, *args: Any, **kwargs: Any) -> Any:
-        if any(isinstance(arg, Uncertain) for arg in (*args, *kwargs.values())):
+def _check_plain(function: Function, options: Iterable[object]) -> None:
+    for option in options:
+        if isinstance(option, list | tuple):
+            _check_plain(function, option)
+        elif isinstance(option, Uncertain):
             raise UnsupportedError(f"only the first argument of np.{function.__name__} may be uncertain")
-        function(np.zeros(1), *args, **kwargs)  # so that bad arguments fail here, not at evaluation
-        return Uncertain(terms.elementwise(lambda a: function(a, *args, **kwargs), (term_of(x),), kind, 20.0))
+
+
+def _moving(function: Function) -> Function:
+    """For a function that only moves the entries of its first argument about."""
+    signature = inspect.signature(function)
+
+    def implementation(a: Operand, *args: Any, **kwargs: Any) -> Uncertain:
+        _check_plain(function, (*args, *kwargs.values()))
+        options = signature.bind(a, *args, **kwargs).arguments
+        # An uncertain array has no layout in memory for the orders "A" and "K" to follow.
+        if options.get("out") is not None or options.get("order") not in (None, "C", "F"):
+            raise UnsupportedError(f"np.{function.__name__} takes no out=, and order 'C' or 'F' only")
+        return Uncertain(terms.rearrange(term_of(a), lambda x: function(x, *args, **kwargs)))
 
     return implementation
 
 
-def _running(ufunc: np.ufunc) -> Callable[..., Any]:
-    def implementation(a: Any, axis: int | None = None) -> Any:
-        rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
-        return np.moveaxis(_lift(list(accumulate(rows, ufunc))), 0, axis or 0)
-
-    return implementation
+def _join(function: Function, arrays: Iterable[Operand], *axis: int | None) -> Uncertain:
+    return Uncertain(function([terms.entries(term_of(array)) for array in arrays], *axis))
 
 
-def _mean(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
-    total = np.sum(a, axis, keepdims=keepdims)
-    return total / (a.size // max(total.size, 1))
+def _elementwise(function: Function, x: Operand, kind: int = CURVED, **options: object) -> Uncertain:
+    """For a function that is elementwise in x. The options are copied, so the user may change them later."""
+    _check_plain(function, options.values())
+    fixed = {
+        name: value if value is None else real_array(name, value).copy() for name, value in options.items()
+    }
+    return _mapped(lambda values: function(values, **fixed), x, kind)
 
 
-def _var(a: Any, axis: Any = None, *, ddof: int = 0, keepdims: bool = False) -> Any:
-    if not a.shape:
-        raise UnsupportedError("np.var and np.std run over an array's entries: use evaluate(x).std()")
-    total = np.sum((a - _mean(a, axis, keepdims=True)) ** 2, axis, keepdims=keepdims)
-    return total / (a.size // max(total.size, 1) - ddof)
+def _mapped(function: Callable[[Floats], Floats], x: Operand, kind: int) -> Uncertain:
+    function(np.zeros(1))  # so that bad options fail here, not at evaluation
+    return Uncertain(terms.elementwise(function, (term_of(x),), kind, 20.0))
 
 
-def _average(a: Any, axis: Any = None, weights: Any = None) -> Any:
-    if weights is None:
-        return _mean(a, axis)
-    a, weights = _lift(a), _lift(weights)
-    if weights.ndim == 1 and axis is not None:
-        return np.sum(np.moveaxis(a, axis, -1) * weights, -1) / np.sum(weights)
-    return np.sum(a * weights, axis) / np.sum(weights, axis)
+def _round(a: Operand, decimals: int = 0) -> Uncertain:
+    digits = whole_number("decimals", decimals, -400, 400)
+    return _mapped(lambda values: np.round(values, digits), a, STEP)
 
 
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Any:
-    for ufunc, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
-        a = a if bound is None else ufunc(a, bound)
-    return a
+def _interp(
+    x: Operand, xp: object, fp: object, left: object = None, right: object = None, period: object = None
+) -> Uncertain:
+    return _elementwise(np.interp, x, xp=xp, fp=fp, left=left, right=right, period=period)
 
 
-def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+def _nan_to_num(
+    x: Operand, copy: bool = True, nan: object = 0.0, posinf: object = None, neginf: object = None
+) -> Uncertain:
+    if not copy or any(np.ndim(value) for value in (nan, posinf, neginf)):  # type: ignore[arg-type]
+        raise UnsupportedError("np.nan_to_num on uncertain values makes a copy, and fills in single numbers")
+    return _elementwise(np.nan_to_num, x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+def _where(condition: Operand, x: Operand, y: Operand) -> Uncertain:
+    return Uncertain(ufuncs.where(term_of(condition), term_of(x), term_of(y)))
+
+
+def _select(condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Operand = 0) -> Operand:
     if len(condlist) != len(choicelist):
         raise UncertaintyError("np.select needs as many choices as conditions")
     for condition, choice in zip(condlist[::-1], choicelist[::-1], strict=True):
-        default = np.where(_lift(condition), choice, default)
+        default = _where(condition, choice, default)
     return default
 
 
-def _dot(a: Any, b: Any) -> Any:
-    a, b = _lift(a), _lift(b)
-    return a @ b if a.shape and b.shape else a * b
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Uncertain:
+    for ufunc, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
+        a = a if bound is None else ufunc(lift(a), bound)
+    return a
 
 
-def _polyval(p: Any, x: Any) -> Any:
-    total = _lift(0.0)
+def _isclose(a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8) -> Uncertain:
+    a, b = lift(a), lift(b)
+    reference = term_of(b)
+    if terms.is_constant(reference) and np.isfinite(reference).all():
+        return abs(a - b) <= abs(b) * rtol + atol
+    # Nothing but an infinity itself is close to an infinity.
+    return _where(b.isinf(), a == b, abs(a - b) <= abs(b) * rtol + atol)
+
+
+def _polyval(p: Iterable[Operand], x: Operand) -> Uncertain:
+    total = lift(np.zeros(lift(x).shape))
     for coefficient in p:
         total = total * x + coefficient
     return total
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None) -> Any:
-    if ord is not None and axis is None and x.ndim > 1:
-        raise UnsupportedError("of the matrix norms, only the default is supported on uncertain values")
-    if ord is None or ord == 2:
-        return np.sqrt(np.sum(x**2, axis))
-    if math.isinf(ord):
-        return (np.max if ord > 0 else np.min)(abs(x), axis)
-    return np.sum(abs(x) ** ord, axis) ** (1 / ord)
-
-
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    a = np.moveaxis(a, axis, 0)
-    for _ in range(n):
-        a = a[1:] - a[:-1]
-    return np.moveaxis(a, 0, axis)
-
-
-def _sort(a: Any) -> Any:
-    if a.ndim != 1:
-        raise UnsupportedError("only an uncertain vector can be sorted, or have a median")
-    scalars = tuple(map(terms.as_node, terms.entries(term_of(a))))
-    return Uncertain(
-        Node(lambda *x: np.sort(np.broadcast_arrays(*x), 0), scalars, CURVED, a.shape, 20.0 * len(a))
-    )
-
-
-def _solve(a: Any, b: Any) -> Any:
-    if isinstance(a, Uncertain):
-        raise UnsupportedError("np.linalg.solve needs a plain matrix; only the right side may be uncertain")
-    return np.linalg.inv(real_array("the matrix", a)) @ b
-
-
-for _function, _implementation in {
-    np.sum: _folding(np.add),
-    np.prod: _folding(np.multiply),
-    np.max: _folding(np.maximum),
-    np.amax: _folding(np.maximum),
-    np.min: _folding(np.minimum),
-    np.amin: _folding(np.minimum),
-    np.any: lambda a, axis=None: np.sum(a != 0, axis) > 0,
-    np.all: lambda a, axis=None: np.sum(a == 0, axis) == 0,
-    np.count_nonzero: lambda a, axis=None: np.sum(a != 0, axis),
-    np.cumsum: _running(np.add),
-    np.cumprod: _running(np.multiply),
-    np.mean: _mean,
-    np.average: _average,
-    np.var: _var,
-    np.std: lambda a, axis=None, *, ddof=0, keepdims=False: np.sqrt(
-        _var(a, axis, ddof=ddof, keepdims=keepdims)
-    ),
-    np.where: lambda condition, x, y: Uncertain(ufuncs.where(*map(term_of, (condition, x, y)))),
+_IMPLEMENTATIONS: dict[Function, Function] = {
+    np.where: _where,
     np.select: _select,
     np.clip: _clip,
-    np.round: _mapping(np.round, STEP),
-    np.around: _mapping(np.round, STEP),
+    np.round: _round,
+    np.around: _round,
     np.fix: lambda x: np.trunc(x),
-    np.real: lambda x: x,
+    np.real: lambda val: val,
     np.copy: lambda a: a,
-    np.interp: _mapping(np.interp),
-    np.sinc: _mapping(np.sinc),
-    np.i0: _mapping(np.i0),
-    np.nan_to_num: _mapping(np.nan_to_num),
-    np.isclose: lambda a, b, rtol=1e-5, atol=1e-8: abs(a - b) <= atol + rtol * np.abs(b),
+    np.interp: _interp,
+    np.sinc: lambda x: _elementwise(np.sinc, x),
+    np.i0: lambda x: _elementwise(np.i0, x),
+    np.nan_to_num: _nan_to_num,
+    np.isclose: _isclose,
     np.polyval: _polyval,
-    np.dot: _dot,
-    np.inner: lambda a, b: _dot(a, _lift(b).T),
-    np.outer: lambda a, b: np.ravel(_lift(a))[:, None] * np.ravel(_lift(b)),
-    np.trace: lambda a: np.sum(np.diagonal(a), -1),
-    np.diff: _diff,
-    np.sort: _sort,
-    np.median: lambda a: _mean(_sort(a)[(a.size - 1) // 2 : a.size // 2 + 1]),
-    np.linalg.norm: _norm,
-    np.linalg.solve: _solve,
-    np.append: lambda arr, values: np.concatenate([np.ravel(_lift(arr)), np.ravel(_lift(values))]),
+    np.stack: lambda arrays, axis=0: _join(np.stack, arrays, axis),
+    np.concatenate: lambda arrays, axis=0: _join(np.concatenate, arrays, axis),
+    np.hstack: lambda tup: _join(np.hstack, tup),
+    np.vstack: lambda tup: _join(np.vstack, tup),
+    np.column_stack: lambda tup: _join(np.column_stack, tup),
+    np.append: lambda arr, values, axis=None: _join(np.concatenate, (arr, values), axis),
+    np.atleast_1d: lambda a: _moving(np.atleast_1d)(a),
+    np.atleast_2d: lambda a: _moving(np.atleast_2d)(a),
     np.shape: lambda a: a.shape,
     np.ndim: lambda a: a.ndim,
     np.size: lambda a: a.size,
     np.zeros_like: lambda a: np.zeros(a.shape),
     np.ones_like: lambda a: np.ones(a.shape),
-}.items():
-    _register(_function, _implementation)  # type: ignore[arg-type]
-for _function in (np.stack, np.concatenate, np.hstack, np.vstack, np.column_stack):
-    _register(_function, _joining(_function))
-for _function in (
+    **reductions.IMPLEMENTATIONS,
+    **linear_algebra.IMPLEMENTATIONS,
+}
+_MOVING: list[Function] = [
     *(np.reshape, np.ravel, np.transpose, np.moveaxis, np.swapaxes, np.squeeze, np.expand_dims, np.flip),
-    *(np.roll, np.tile, np.repeat, np.take, np.diagonal, np.broadcast_to, np.atleast_1d, np.atleast_2d),
-):
-    _register(_function, _moving(_function))
+    *(np.roll, np.tile, np.repeat, np.take, np.diagonal, np.broadcast_to),
+]
+for _function, _implementation in (_IMPLEMENTATIONS | {f: _moving(f) for f in _MOVING}).items():
+    _register(_function, _implementation)

@@ -3,21 +3,23 @@
 A location or a scale may be an array, which gives an array of independent values, or itself uncertain.
 """
 
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions import laws, scipy_laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.support import finite_array, finite_number, shares
+from utpa_sim.support import Floats, finite_array, finite_number, shares
 
 Size = int | tuple[int, ...] | None
 _NUMBER = (float, int)
@@ -42,7 +44,21 @@ def _placed(law: Law, loc: Term, scale: Term, names: str) -> Term:
     return terms.elementwise(np.add, (loc, spread), LINEAR)
 
 
-def _source(build: Callable[..., Term], parameters: tuple[Any, ...], size: Size) -> Uncertain:
+def check_same_labels(*arguments: object) -> None:
+    """Arguments are matched by position, which is wrong for pandas objects whose labels differ."""
+    labelled = [getattr(argument, "axes", ()) for argument in arguments]
+    # A table's columns pair with a series, as in broadcasting; its rows pair with another table's.
+    pairs = [zip(a[::-1], b[::-1], strict=False) for a, b in itertools.combinations(labelled, 2)]
+    for first, second in ((list(a), list(b)) for a, b in itertools.chain(*pairs)):
+        is_numbered = list(range(len(first))) in (first, second)
+        if first != second and (set(first) == set(second) or not is_numbered):
+            raise UncertaintyError(
+                f"the labels {first!r:.60} and {second!r:.60} differ: put the arguments in the same order"
+            )
+
+
+def _source(build: Callable[..., Term], parameters: tuple[Operand, ...], size: Size) -> Uncertain:
+    check_same_labels(*parameters)
     scalars = tuple(map(term_of, parameters))
     if size is not None:
         shape = tuple(whole_number("size", n, 0, 2**62) for n in np.ravel(size))
@@ -64,43 +80,44 @@ def _positive(name: str, value: Term) -> float:
     return value
 
 
-def normal(mean: Any = 0.0, sd: Any = 1.0, *, size: Size = None) -> Uncertain:
+def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """A normal with this standard deviation. With sd = 0 it is a constant."""
     if size is None and isinstance(mean, _NUMBER) and isinstance(sd, _NUMBER):
         return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
     return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
 
 
-def uniform(low: Any = 0.0, high: Any = 1.0, *, size: Size = None) -> Uncertain:
+def uniform(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
     return _source(lambda a, b: _between(laws.uniform(), a, b), (low, high), size)
 
 
-def arcsine(low: Any = 0.0, high: Any = 1.0, *, size: Size = None) -> Uncertain:
+def arcsine(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """The U-shaped distribution of a sinusoid at a random phase."""
     return _source(lambda a, b: _between(laws.arcsine(), a, b), (low, high), size)
 
 
-def laplace(loc: Any = 0.0, scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+def laplace(loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     return _source(lambda m, s: _placed(laws.laplace(), m, s, "scale"), (loc, scale), size)
 
 
-def exponential(scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+def exponential(scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """`scale` is the mean, or one over the rate."""
     return _source(lambda s: _placed(laws.exponential(), 0.0, s, "scale"), (scale,), size)
 
 
-def student_t(df: Any, loc: Any = 0.0, scale: Any = 1.0, *, size: Size = None) -> Uncertain:
+def student_t(df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """Student's t with `df` degrees of freedom. Its sd is larger than `scale`."""
 
     def build(df: Term, loc: Term, scale: Term) -> Term:
-        if _positive("df", df) < 0.2:
+        df = _positive("df", df)
+        if df < 0.2:
             raise UncertaintyError(f"df must be at least 0.2, or the tails overflow; it is {df}")
         return _placed(laws.normal() if df > 1e9 else laws.student_t(df), loc, scale, "scale")
 
     return _source(build, (df, loc, scale), size)
 
 
-def lognormal(mu: Any = 0.0, sigma: Any = 1.0, *, size: Size = None) -> Uncertain:
+def lognormal(mu: Operand = 0.0, sigma: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """exp of a normal with mean `mu` and standard deviation `sigma`."""
 
     def build(mu: Term, sigma: Term) -> Term:
@@ -111,10 +128,12 @@ def lognormal(mu: Any = 0.0, sigma: Any = 1.0, *, size: Size = None) -> Uncertai
     return _source(build, (mu, sigma), size)
 
 
-def triangular(low: Any, mode: Any, high: Any, *, size: Size = None) -> Uncertain:
+def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None) -> Uncertain:
     def build(low: Term, mode: Term, high: Term) -> Term:
-        if not all(isinstance(end, float) and math.isfinite(end) for end in (low, mode, high)):
+        ends = [end for end in (low, mode, high) if isinstance(end, float) and math.isfinite(end)]
+        if len(ends) < 3:
             raise UncertaintyError("a triangular distribution needs three plain, finite numbers")
+        low, mode, high = ends
         if not low <= mode <= high:
             raise UncertaintyError(f"expected low ≤ mode ≤ high, got {low}, {mode} and {high}")
         return low if low == high else _between(laws.triangular((mode - low) / (high - low)), low, high)
@@ -122,19 +141,20 @@ def triangular(low: Any, mode: Any, high: Any, *, size: Size = None) -> Uncertai
     return _source(build, (low, mode, high), size)
 
 
-def constant(value: Any) -> Uncertain:
+def constant(value: ArrayLike) -> Uncertain:
     return Uncertain(term_of(finite_array("a constant", value)))
 
 
-def discrete(values: Any, weights: Any = None) -> Uncertain:
+def discrete(values: ArrayLike | Mapping[float, float], weights: ArrayLike | None = None) -> Uncertain:
     """One of the values, with these probabilities. A dict maps values to weights."""
-    if isinstance(values, dict):
-        values, weights = list(values), list(values.values())
+    if isinstance(values, Mapping):
+        return from_samples(list(values), list(values.values()))
     return from_samples(values, weights)
 
 
-def from_samples(values: Any, weights: Any = None) -> Uncertain:
+def from_samples(values: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
     """One of the samples, drawn with these weights."""
+    check_same_labels(values, weights)
     return from_distribution(Distribution.from_samples(values, weights))
 
 
@@ -161,14 +181,14 @@ def from_scipy(frozen: Any) -> Uncertain:
     return Uncertain(Source(scipy_laws.of_scipy(frozen)))
 
 
-def _pick(choice: Any, *parts: Any) -> Any:
+def _pick(choice: Floats, *parts: Floats) -> Floats:
     result = parts[0]
     for k, part in enumerate(parts[1:], 1):
         result = np.where(choice == k, part, result)
     return result
 
 
-def mixture(parts: Any, weights: Any = None) -> Uncertain:
+def mixture(parts: Iterable[Any], weights: ArrayLike | None = None) -> Uncertain:
     """One of the parts, picked at random. It stays correlated with each of them."""
     values = [term_of(from_scipy(part) if scipy_laws.is_scipy(part) else part) for part in parts]
     if not values:
@@ -183,8 +203,9 @@ def mixture(parts: Any, weights: Any = None) -> Uncertain:
     return Uncertain(values[0] if len(values) == 1 else terms.each(build, tuple(values)))
 
 
-def multivariate_normal(mean: Any, cov: Any) -> Uncertain:
+def multivariate_normal(mean: ArrayLike, cov: ArrayLike) -> Uncertain:
     """Correlated normals, as an array to index or unpack. The covariance may be singular."""
+    check_same_labels(mean, cov, getattr(cov, "T", None))
     centre, matrix = np.atleast_1d(finite_array("mean", mean)), np.atleast_2d(finite_array("cov", cov))
     if centre.ndim != 1 or matrix.shape != centre.shape * 2:
         raise UncertaintyError(f"expected shapes (d,) and (d, d), got {centre.shape} and {matrix.shape}")
@@ -199,7 +220,7 @@ def multivariate_normal(mean: Any, cov: Any) -> Uncertain:
     return Uncertain(term_of(rows))
 
 
-def covariance_factor(matrix: Any) -> Any:
+def covariance_factor(matrix: Floats) -> Floats:
     """A lower-triangular L with L Lᵀ = matrix, which need only be positive semi-definite."""
     if np.diag(matrix).min() < 0:
         raise UncertaintyError("cov has a negative variance on its diagonal")

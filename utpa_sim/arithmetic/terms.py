@@ -8,28 +8,32 @@ can still compress a long sum of them one step at a time.
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
+from numpy.typing import NDArray
 
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source
 from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.support import Floats
 
-Term = Any
+Term: TypeAlias = float | Node | NDArray[Any]
+Axes: TypeAlias = int | tuple[int, ...] | None
 MOST_ENTRIES = 2**20
 _ZERO = Law.of_points(np.zeros(1))
 
 
 def shape_of(term: Term) -> tuple[int, ...]:
-    return () if isinstance(term, float) else term.shape
+    return term.shape if isinstance(term, Node | np.ndarray) else ()
 
 
-def is_split(term: Term) -> bool:
+def is_split(term: Term) -> TypeGuard[NDArray[np.object_]]:
     return isinstance(term, np.ndarray) and term.dtype == object
 
 
-def is_constant(term: Term) -> bool:
+def is_constant(term: Term) -> TypeGuard[float | Floats]:
     return not isinstance(term, Node) and not is_split(term)
 
 
@@ -45,7 +49,7 @@ def as_node(term: Term) -> Node:
         return term
     if not math.isfinite(term):
         raise UncertaintyError(f"the result is {term} for every value of its inputs")
-    return Source(_ZERO, term)
+    return Source(_ZERO, float(term))
 
 
 def check_size(shape: tuple[int, ...], limit: int = MOST_NODES) -> None:
@@ -53,7 +57,7 @@ def check_size(shape: tuple[int, ...], limit: int = MOST_NODES) -> None:
         raise TooLargeError(f"an uncertain array of shape {shape} is past the limit of {limit:,} entries")
 
 
-def entries(term: Term) -> Any:
+def entries(term: Term) -> NDArray[Any]:
     """The term as an object array of scalars."""
     if is_split(term):
         return term
@@ -105,7 +109,7 @@ def each(build: Callable[..., Term], terms: tuple[Term, ...]) -> Term:
     return tidy(result)
 
 
-def rearrange(term: Term, move: Callable[[Any], Any]) -> Term:
+def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:
     """Apply a function that only moves entries about: an index, a reshape, a transpose."""
     if not isinstance(term, Node):
         return tidy(move(np.asarray(term)))
@@ -117,19 +121,35 @@ def rearrange(term: Term, move: Callable[[Any], Any]) -> Term:
     return Node(lambda x: x.reshape(-1, *x.shape[rank:])[chosen], (term,), LINEAR, chosen.shape, chosen.size)
 
 
-def fold(ufunc: np.ufunc, term: Term, axis: Any = None, keepdims: bool = False) -> Term:
+@dataclass(frozen=True)
+class Reduction:
+    """The function of a node that folds an array-valued node."""
+
+    ufunc: np.ufunc
+    axes: tuple[int, ...]
+    keepdims: bool
+
+    def __call__(self, values: Floats) -> Floats:
+        return self.ufunc.reduce(values, self.axes, keepdims=self.keepdims)
+
+
+def fold(ufunc: np.ufunc, term: Term, axis: Axes = None, keepdims: bool = False) -> Term:
     """`ufunc.reduce` over the array's own axes."""
     shape = shape_of(term)
-    axes = np.lib.array_utils.normalize_axis_tuple(range(len(shape)) if axis is None else axis, len(shape))
+    axes = np.lib.array_utils.normalize_axis_tuple(
+        tuple(range(len(shape))) if axis is None else axis, len(shape)
+    )
     kept = tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
     kind = LINEAR if ufunc is np.add else CURVED
     if not axes:
         return term
     if is_constant(term) or 0 in shape:
-        return tidy(ufunc.reduce(np.zeros(shape) if 0 in shape else term, axes, keepdims=keepdims))
+        return tidy(
+            ufunc.reduce(np.zeros(shape) if 0 in shape else np.asarray(term), axes, keepdims=keepdims)
+        )
     if isinstance(term, Node):
-        return Node(lambda x: ufunc.reduce(x, axes, keepdims=keepdims), (term,), kind, kept, math.prod(shape))
-    rows = np.moveaxis(term, axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
+        return Node(Reduction(ufunc, axes, keepdims), (term,), kind, kept, math.prod(shape))
+    rows = np.moveaxis(entries(term), axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
     result = np.empty(len(rows), object)
     for k, row in enumerate(map(list, rows)):
         while len(row) > 1:  # in pairs, so that errors grow with the logarithm of the length
@@ -150,8 +170,8 @@ def matmul(left: Term, right: Term) -> Term:
     if isinstance(left, Node) and is_constant(right):
         axis = len(first) - 1
 
-        def product(x: Any) -> Any:
-            result = np.tensordot(right, x, (0, axis))
+        def product(x: Floats) -> Floats:
+            result = np.tensordot(np.asarray(right), x, (0, axis))
             return result.swapaxes(0, 1) if len(shape) == 2 else result
 
         return Node(product, (left,), LINEAR, shape, cost)

@@ -5,21 +5,22 @@ that a comparison cannot hide mass that left a function's domain.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from utpa_sim.arithmetic.terms import Term, elementwise, matmul
+from utpa_sim.arithmetic.terms import Term, elementwise, entries, is_constant, is_split, matmul
 from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node
 from utpa_sim.errors import UnsupportedError
+from utpa_sim.support import Floats
 
 Builder = Callable[..., Term]
 _STEPS = {np.floor, np.ceil, np.rint, np.trunc, np.sign, np.floor_divide, np.heaviside}
 _LIGHT = {np.sqrt, np.square, np.absolute, np.maximum, np.minimum, np.reciprocal}
 
 
-def _builder(function: Callable[..., Any], kind: int, cost: float = 2.0) -> Builder:
+def _builder(function: Callable[..., Floats], kind: int, cost: float = 2.0) -> Builder:
     def build(*terms: Term) -> Term:
         for term in terms:
             if not isinstance(term, Node) or term.shape:
@@ -29,34 +30,79 @@ def _builder(function: Callable[..., Any], kind: int, cost: float = 2.0) -> Buil
     return build
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """The function of a node that compares a value with a constant threshold."""
+
+    operator: np.ufunc
+
+    def __call__(self, value: Floats, threshold: float) -> Floats:
+        return np.where(np.isnan(value) | np.isnan(threshold), np.nan, self.operator(value, threshold))
+
+
+def _difference(a: Floats, b: Floats) -> Floats:
+    return np.where(a == b, 0.0, a - b)  # equal infinities do not differ
+
+
 def _comparison(ufunc: np.ufunc, mirrored: np.ufunc) -> Builder:
-    def test(operator: np.ufunc) -> Callable[[Any, Any], Any]:
-        return lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, operator(a, b))
+    direct, reflected = Comparison(ufunc), Comparison(mirrored)
 
     def build(left: Term, right: Term) -> Term:
         # Against a threshold, the probability can be read from one distribution's CDF.
         if isinstance(right, float):
-            return elementwise(test(ufunc), (left, right), COMPARE if np.isfinite(right) else STEP, 5.0)
+            return elementwise(direct, (left, right), COMPARE if np.isfinite(right) else STEP, 5.0)
         if isinstance(left, float):
-            return elementwise(test(mirrored), (right, left), COMPARE if np.isfinite(left) else STEP, 5.0)
-        return build(elementwise(np.subtract, (left, right), LINEAR), 0.0)
+            return elementwise(reflected, (right, left), COMPARE if np.isfinite(left) else STEP, 5.0)
+        has_infinity = any(is_constant(side) and np.isinf(side).any() for side in (left, right))
+        return build(elementwise(_difference if has_infinity else np.subtract, (left, right), LINEAR), 0.0)
 
     return build
 
 
-def _truth(x: Any) -> Any:
+def _truth(x: Floats) -> Floats:
     return np.abs(np.sign(x))
 
 
-def _both(a: Any, b: Any) -> Any:
+def both(a: Floats, b: Floats) -> Floats:
     return np.where((a == 0) | (b == 0), 0.0, _truth(a) * _truth(b))
 
 
-def _either(a: Any, b: Any) -> Any:
-    return 1 - _both(1 - _truth(a), 1 - _truth(b))
+def either(a: Floats, b: Floats) -> Floats:
+    return 1 - both(1 - _truth(a), 1 - _truth(b))
 
 
-def _choose(condition: Any, yes: Any, no: Any) -> Any:
+def exactly_one(a: Floats, b: Floats) -> Floats:
+    return np.abs(_truth(a) - _truth(b))
+
+
+def opposite(a: Floats) -> Floats:
+    return 1 - _truth(a)
+
+
+def zero_or_one(values: Floats) -> Floats:
+    """The values of what is used as an event, but is not known to be one."""
+    if np.any((values < 0) | (values > 1)):
+        raise UnsupportedError(
+            "expected an event, such as x > 0, not a number. Comparisons need brackets beside & | ^ ~, "
+            "which do no arithmetic on bits"
+        )
+    return values
+
+
+def is_event(term: Term) -> bool:
+    """Whether the term is made by a comparison or by logic, so that it can only be 0, 1 or undefined."""
+    if is_split(term):
+        return all(map(is_event, entries(term).flat))
+    function = getattr(term, "function", None)
+    return isinstance(function, Comparison) or function in (both, either, exactly_one, opposite, zero_or_one)
+
+
+def _on_events(build: Builder) -> Builder:
+    """NumPy's & | ^ ~ are logic on truth values only."""
+    return lambda *terms: build(*(t if is_event(t) else elementwise(zero_or_one, (t,), STEP) for t in terms))
+
+
+def choose(condition: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(condition == 0, no, np.where(np.isnan(condition), np.nan, yes))
 
 
@@ -68,7 +114,7 @@ def _multiply(left: Term, right: Term) -> Term:
     return elementwise(np.multiply, (left, right), CURVED if left is right else LINEAR)
 
 
-where = _builder(_choose, CURVED, 6.0)
+where = _builder(choose, CURVED, 6.0)
 
 _SPECIAL: dict[np.ufunc, Builder] = {
     np.add: _builder(np.add, LINEAR),
@@ -88,15 +134,15 @@ _SPECIAL: dict[np.ufunc, Builder] = {
     np.greater_equal: _comparison(np.greater_equal, np.less_equal),
     np.equal: _comparison(np.equal, np.equal),
     np.not_equal: _comparison(np.not_equal, np.not_equal),
-    np.logical_and: _builder(_both, STEP, 12.0),
-    np.logical_or: _builder(_either, STEP, 20.0),
-    np.logical_xor: _builder(lambda a, b: np.abs(_truth(a) - _truth(b)), STEP, 10.0),
-    np.logical_not: _builder(lambda a: 1 - _truth(a), STEP, 5.0),
+    np.logical_and: _builder(both, STEP, 12.0),
+    np.logical_or: _builder(either, STEP, 20.0),
+    np.logical_xor: _builder(exactly_one, STEP, 10.0),
+    np.logical_not: _builder(opposite, STEP, 5.0),
 }
-_SPECIAL[np.bitwise_and] = _SPECIAL[np.logical_and]
-_SPECIAL[np.bitwise_or] = _SPECIAL[np.logical_or]
-_SPECIAL[np.bitwise_xor] = _SPECIAL[np.logical_xor]
-_SPECIAL[np.invert] = _SPECIAL[np.logical_not]
+_SPECIAL[np.bitwise_and] = _on_events(_SPECIAL[np.logical_and])
+_SPECIAL[np.bitwise_or] = _on_events(_SPECIAL[np.logical_or])
+_SPECIAL[np.bitwise_xor] = _on_events(_SPECIAL[np.logical_xor])
+_SPECIAL[np.invert] = _on_events(_SPECIAL[np.logical_not])
 
 
 @lru_cache(maxsize=512)

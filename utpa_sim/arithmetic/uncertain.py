@@ -1,10 +1,11 @@
 """The value that arithmetic is done on."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, TypeAlias, Union
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
@@ -13,15 +14,24 @@ from utpa_sim.distributions.scipy_laws import is_scipy
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
 from utpa_sim.engine.results import deterministic
 from utpa_sim.errors import UncertaintyError, UnsupportedError
-from utpa_sim.support import real_array
+from utpa_sim.support import Floats, real_array
+
+# A number, an array, an Uncertain or a nested list of them.
+Operand: TypeAlias = Union["Uncertain", ArrayLike, Sequence["Operand"]]
 
 # Filled by `numpy_functions`, which builds on this module.
-ARRAY_FUNCTIONS: dict[Any, Callable[..., Any]] = {}
+ARRAY_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
+_REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
+    np.add: np.sum,
+    np.multiply: np.prod,
+    np.maximum: np.max,
+    np.minimum: np.min,
+}
 _STATISTICS = {"cdf", "sf", "pdf", "pmf", "ppf", "interval", "median", "rvs", "positions", "masses", "to_ux"}
 
 
-def term_of(value: Any) -> Term:
-    """A number, an array, an Uncertain or a nested list of them, as a term."""
+def term_of(value: Operand) -> Term:
+    """The operand as a term, which later changes to a user's array cannot reach."""
     if isinstance(value, Uncertain):
         return value._term
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e308):
@@ -32,7 +42,11 @@ def term_of(value: Any) -> Term:
         parts = [term_of(item) for item in value]
         if len({terms.shape_of(part) for part in parts}) > 1:
             raise UncertaintyError("the entries of an array must all have the same shape")
-        return np.stack(parts if all(map(terms.is_constant, parts)) else [terms.entries(p) for p in parts])
+        return np.stack(
+            [np.asarray(p) for p in parts]
+            if all(map(terms.is_constant, parts))
+            else [*map(terms.entries, parts)]
+        )
     if is_scipy(value):
         maker = "from_distribution" if isinstance(value, Distribution) else "from_scipy"
         raise UnsupportedError(f"to do arithmetic on a distribution, wrap it in utpa_sim.{maker}")
@@ -42,12 +56,16 @@ def term_of(value: Any) -> Term:
         raise UnsupportedError(str(error)) from None
 
 
+def lift(value: Operand) -> "Uncertain":
+    return Uncertain(term_of(value))
+
+
 def _unary(ufunc: np.ufunc) -> Callable[["Uncertain"], "Uncertain"]:
     build = ufuncs.builder(ufunc)
     return lambda self: Uncertain(build(self._term))
 
 
-def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Any], "Uncertain"], ...]:
+def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Operand], "Uncertain"], ...]:
     """An operator and its reflection."""
     build = ufuncs.builder(ufunc)
     return (
@@ -56,7 +74,7 @@ def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Any], "Uncertain"],
     )
 
 
-def _method(function: Any) -> Callable[..., "Uncertain"]:
+def _method(function: Callable[..., Any]) -> Callable[..., "Uncertain"]:
     def method(self: "Uncertain", *args: Any, **kwargs: Any) -> "Uncertain":
         if not self.shape and function in (np.mean, np.std, np.var):
             name = function.__name__
@@ -66,7 +84,7 @@ def _method(function: Any) -> Callable[..., "Uncertain"]:
     return method
 
 
-def _under_condition(value: Any, event: Any) -> Any:
+def under_condition(value: Floats, event: Floats) -> Floats:
     """The engine drops the points where the event fails. Where it is undefined, so is the value."""
     return value + 0 * event
 
@@ -92,14 +110,14 @@ class Uncertain:
     __mod__, __rmod__ = _binary(np.remainder)
     __pow__, __rpow__ = _binary(np.power)
     __matmul__, __rmatmul__ = _binary(np.matmul)
-    __and__, __rand__ = _binary(np.logical_and)
-    __or__, __ror__ = _binary(np.logical_or)
-    __xor__, __rxor__ = _binary(np.logical_xor)
+    __and__, __rand__ = _binary(np.bitwise_and)
+    __or__, __ror__ = _binary(np.bitwise_or)
+    __xor__, __rxor__ = _binary(np.bitwise_xor)
     __lt__, __gt__ = _binary(np.less)
     __le__, __ge__ = _binary(np.less_equal)
     __neg__, __pos__, __abs__ = _unary(np.negative), _unary(np.positive), _unary(np.absolute)
     __floor__, __ceil__, __trunc__ = _unary(np.floor), _unary(np.ceil), _unary(np.trunc)
-    __invert__ = _unary(np.logical_not)
+    __invert__ = _unary(np.invert)
     __hash__ = object.__hash__
 
     sum, prod, cumsum, dot = _method(np.sum), _method(np.prod), _method(np.cumsum), _method(np.dot)
@@ -116,20 +134,20 @@ class Uncertain:
     def __round__(self, ndigits: int | None = None) -> "Uncertain":
         return self.round(ndigits or 0)
 
-    def __divmod__(self, other: Any) -> tuple["Uncertain", "Uncertain"]:
+    def __divmod__(self, other: Operand) -> tuple["Uncertain", "Uncertain"]:
         return self // other, self % other
 
-    def __rdivmod__(self, other: Any) -> tuple["Uncertain", "Uncertain"]:
-        return other // self, other % self
+    def __rdivmod__(self, other: Operand) -> tuple["Uncertain", "Uncertain"]:
+        return self.__rfloordiv__(other), self.__rmod__(other)
 
-    def given(self, event: Any) -> "Uncertain":
+    def given(self, event: Operand) -> "Uncertain":
         """This value, knowing that the event holds. Any expression that uses it is conditioned too."""
         condition = term_of(event)
         if terms.shape_of(condition):
             raise UncertaintyError("the condition must be one event: combine several with np.all or &")
         event_node = terms.as_node(condition)
         return Uncertain(
-            terms.each(lambda x: Node(_under_condition, (terms.as_node(x), event_node), GIVEN), (self._term,))
+            terms.each(lambda x: Node(under_condition, (terms.as_node(x), event_node), GIVEN), (self._term,))
         )
 
     @property
@@ -148,7 +166,7 @@ class Uncertain:
     def T(self) -> "Uncertain":
         return Uncertain(terms.rearrange(self._term, np.transpose))
 
-    def reshape(self, *shape: Any) -> "Uncertain":
+    def reshape(self, *shape: int | Sequence[int]) -> "Uncertain":
         return Uncertain(terms.rearrange(self._term, lambda array: array.reshape(*shape)))
 
     def __len__(self) -> int:
@@ -185,16 +203,16 @@ class Uncertain:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
             build = ufuncs.builder(ufunc)
             return Uncertain(build(self._term) if len(inputs) == 1 else build(*map(term_of, inputs)))
-        if method == "reduce" and ufunc in (np.add, np.multiply, np.maximum, np.minimum):
-            return Uncertain(
-                terms.fold(ufunc, self._term, kwargs.get("axis", 0), kwargs.get("keepdims", False))
-            )
         if "out" in kwargs:
             raise UnsupportedError("a plain array cannot hold uncertain values: write a = a + x, not a += x")
+        if method == "reduce" and ufunc in _REDUCTIONS:
+            return ARRAY_FUNCTIONS[_REDUCTIONS[ufunc]](*inputs, **{"axis": 0} | kwargs)
         what = f"with {', '.join(kwargs)}=" if method == "__call__" else f".{method}"
         raise UnsupportedError(f"{ufunc.__name__} {what} is not supported on uncertain values")
 
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., Any], types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
         if function not in ARRAY_FUNCTIONS:
             raise UnsupportedError(
                 f"np.{function.__name__} is not supported on uncertain values. Wrap an elementwise function "
@@ -213,7 +231,7 @@ class Uncertain:
     def __copy__(self) -> "Uncertain":
         return self
 
-    def __deepcopy__(self, memo: Any) -> "Uncertain":
+    def __deepcopy__(self, memo: object) -> "Uncertain":
         """A copy is the same draw; `independent_copy` makes a new one."""
         return self
 

@@ -40,11 +40,33 @@ def of_scipy(frozen: Any) -> Law:
             raise UncertaintyError("the SciPy distribution's parameters are not valid")
         if hasattr(family, "xk"):
             return Law.of_points(family.xk + float(frozen.support()[0] - family.xk[0]), family.pk)
-        if hasattr(frozen, "pmf") and frozen.pmf(median) > 0:
+        if _is_a(family, "rv_discrete") and family is not frozen:
+            return _shifted_lattice(frozen)
+        if _is_discrete(frozen, median):
             return _lattice(frozen, float(median))
         if getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES:
             return _from_cdf(frozen)
         return tabulate(ppf, isf)
+
+
+def _is_a(value: object, class_name: str) -> bool:
+    """SciPy does not export the base classes of its newer distributions."""
+    return any(base.__name__ == class_name for base in type(value).__mro__)
+
+
+def _is_discrete(frozen: Any, median: float) -> bool:
+    # The newer continuous distributions have a pmf too, and on transformed ones it recurses without end.
+    if _is_a(frozen, "ContinuousDistribution") or _is_a(frozen, "Mixture"):
+        return False
+    return hasattr(frozen, "pmf") and frozen.pmf(median) > 0
+
+
+def _shifted_lattice(frozen: Any) -> Law:
+    """SciPy's pmf is 0 wherever k + loc − loc rounds to something other than k, so shift afterwards."""
+    count, options = frozen.dist.numargs, dict(frozen.kwds)
+    loc = options.pop("loc", frozen.args[count] if len(frozen.args) > count else 0.0)
+    unshifted = frozen.dist(*frozen.args[:count], **options)
+    return _lattice(unshifted, float(unshifted.ppf(0.5))).scaled(float(loc), 1.0)
 
 
 def _lattice(frozen: Any, median: float) -> Law:

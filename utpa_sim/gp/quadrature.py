@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from utpa_sim.arithmetic.terms import Term
+from utpa_sim.arithmetic.terms import Term, as_node
 from utpa_sim.distributions.cells import exact_cells, quantise
 from utpa_sim.distributions.distribution import law_of
 from utpa_sim.distributions.piecewise import Law, blend
@@ -32,10 +32,10 @@ def nodes_of(posterior: Posterior, point: list[Term], n: int | None) -> tuple[Fl
     if len(uncertain) > 1:
         n = n or default_nodes(posterior, 2**15)
         sizes.check_work(n * posterior.cost, "use a smaller n")
-        columns = results.draws([point[k] for k in uncertain], n, 0, "design")
+        columns = results.draws([as_node(point[k]) for k in uncertain], n, 0, "design")
         weights, rule = np.full(columns.shape[1], 1 / max(columns.shape[1], 1)), "Sobol"
     elif uncertain:
-        law = law_of(results.deterministic(point[uncertain[0]], None, warn=False))
+        law = law_of(results.deterministic(as_node(point[uncertain[0]]), None, warn=False))
         size = 1 << max(1, (n or default_nodes(posterior, 2**12)).bit_length() - 2)
         sizes.check_work(2 * size * posterior.cost, "use a smaller n")
         cells = exact_cells(law) if law.is_discrete and len(law.masses) < 4 * size else quantise(law, size)

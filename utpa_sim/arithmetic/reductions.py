@@ -1,0 +1,135 @@
+"""NumPy's functions that run over the entries of an uncertain array."""
+
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic.terms import Axes
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, lift, term_of
+from utpa_sim.engine.graph import CURVED, Node
+from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
+
+
+def fold(ufunc: np.ufunc, a: Operand, axis: Axes = None, keepdims: bool = False) -> Uncertain:
+    return Uncertain(terms.fold(ufunc, term_of(a), axis, keepdims))
+
+
+def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
+    def reduce(
+        a: Operand,
+        axis: Axes = None,
+        *,
+        keepdims: bool = False,
+        initial: Operand | None = None,
+        where: Operand = True,
+    ) -> Uncertain:
+        a = lift(a)
+        if where is not True:
+            skipped = initial if ufunc.identity is None else ufunc.identity
+            if skipped is None:
+                raise UncertaintyError(f"{ufunc.__name__} needs initial= if it is given where=")
+            chosen = Uncertain(ufuncs.where(term_of(where), term_of(a), term_of(skipped)))
+            if chosen.shape != a.shape:
+                raise UncertaintyError(f"where= does not fit the array's shape {a.shape}")
+            a = chosen
+        total = fold(ufunc, a, axis, keepdims)
+        if initial is not None and lift(initial).shape:
+            raise UncertaintyError("initial= must be one number")
+        return total if initial is None else ufunc(total, initial)
+
+    return reduce
+
+
+def _running(ufunc: np.ufunc) -> Callable[..., Uncertain]:
+    def accumulated(a: Any, axis: int | None = None) -> Any:
+        rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
+        totals: Any = lift(list(accumulate(rows, ufunc)))
+        return np.moveaxis(totals, 0, axis or 0)
+
+    return accumulated
+
+
+def _count(a: Uncertain, axis: Axes = None, *, keepdims: bool = False) -> Uncertain:
+    return fold(np.add, a if ufuncs.is_event(term_of(a)) else a != 0, axis, keepdims)
+
+
+def _any(a: Uncertain, axis: Axes = None, *, keepdims: bool = False) -> Uncertain:
+    return _count(a, axis, keepdims=keepdims) > 0
+
+
+def _all(a: Uncertain, axis: Axes = None, *, keepdims: bool = False) -> Uncertain:
+    return fold(np.add, a == 0, axis, keepdims) == 0
+
+
+def _mean(a: Uncertain, axis: Axes = None, *, keepdims: bool = False) -> Uncertain:
+    total = fold(np.add, a, axis, keepdims)
+    return total / (a.size // max(total.size, 1))
+
+
+def _var(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Uncertain:
+    if not a.shape:
+        raise UnsupportedError("np.var and np.std run over an array's entries: use evaluate(x).std()")
+    total = fold(np.add, (a - _mean(a, axis, keepdims=True)) ** 2, axis, keepdims)
+    return total / max(a.size // max(total.size, 1) - ddof, 0)
+
+
+def _std(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Uncertain:
+    return _var(a, axis, ddof=ddof, keepdims=keepdims).sqrt()
+
+
+def _average(a: Operand, axis: Axes = None, weights: ArrayLike | None = None) -> Uncertain:
+    a = lift(a)
+    if weights is None:
+        return _mean(a, axis)
+    shares = lift(weights)
+    if shares.shape != a.shape:
+        if not isinstance(axis, int) or shares.shape != (a.shape[axis],):
+            raise UncertaintyError("the weights must have the array's shape, or the length of one given axis")
+        shares = shares.reshape([-1 if k == axis % a.ndim else 1 for k in range(a.ndim)])
+    return fold(np.add, a * shares, axis) / fold(np.add, shares, axis)
+
+
+def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    a = np.moveaxis(a, axis, 0)
+    for _ in range(whole_number("n", n, 0, 10**6)):
+        a = a[1:] - a[:-1]
+    return np.moveaxis(a, 0, axis)
+
+
+def _by_order(function: Callable[..., Any], keeps_shape: bool) -> Callable[..., Uncertain]:
+    def ordered(a: Uncertain) -> Uncertain:
+        if a.ndim != 1 or not a.size:
+            raise UnsupportedError("only an uncertain vector can be sorted, or have a median")
+        scalars = tuple(map(terms.as_node, terms.entries(term_of(a))))
+        shape = a.shape if keeps_shape else ()
+        return Uncertain(
+            Node(lambda *x: function(np.broadcast_arrays(*x), 0), scalars, CURVED, shape, 20.0 * len(a))
+        )
+
+    return ordered
+
+
+IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
+    np.sum: _folding(np.add),
+    np.prod: _folding(np.multiply),
+    np.max: _folding(np.maximum),
+    np.amax: _folding(np.maximum),
+    np.min: _folding(np.minimum),
+    np.amin: _folding(np.minimum),
+    np.any: _any,
+    np.all: _all,
+    np.count_nonzero: _count,
+    np.cumsum: _running(np.add),
+    np.cumprod: _running(np.multiply),
+    np.mean: _mean,
+    np.average: _average,
+    np.var: _var,
+    np.std: _std,
+    np.diff: _diff,
+    np.sort: _by_order(np.sort, keeps_shape=True),
+    np.median: _by_order(np.median, keeps_shape=False),
+}
