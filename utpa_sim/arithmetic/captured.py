@@ -13,17 +13,17 @@ import numbers
 import sys
 import sysconfig
 import zlib
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Hashable, Iterator
+from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
 
 import numpy as np
 
-_LIBRARY_FOLDERS = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = (numbers.Number, np.generic, str, bytes, type(None))
 _TRANSPARENT = (dict, list, tuple, FunctionType, MethodType, ModuleType, type, property, functools.partial)
 _LIBRARY_DEPTH = 2
-_MOST_VARIABLES = 5000
+_MOST_VARIABLES = 2000
 
 
 class CapturedVariables:
@@ -111,23 +111,28 @@ class _Walk:
         is_namespace = isinstance(value, ModuleType | type)
         if _is_library(value if is_namespace else type(value)):
             return [] if is_namespace else list(getattr(value, "__dict__", {}).items())
-        found = ((key, inspect.getattr_static(value, key, self)) for key in sorted(self._mentioned))
-        return [
-            (key, getattr(value, key, None) if inspect.ismemberdescriptor(item) else item)
-            for key, item in found
-            if item is not self
-        ]
+        classes = (value if isinstance(value, type) else type(value)).__mro__[:-1]
+        known = ChainMap(getattr(value, "__dict__", {}), *map(vars, classes))  # type: ignore[arg-type]
+        found = [(key, known[key]) for key in sorted(self._mentioned.intersection(known))]
+        # A class with __slots__ holds a descriptor in place of each value.
+        return [(key, getattr(value, key, None) if inspect.ismemberdescriptor(x) else x) for key, x in found]
 
 
 def _is_library(definition: object) -> bool:
     """Whether a function, class or module was installed, rather than written by the user."""
     if isinstance(definition, FunctionType):
         is_ours = (definition.__module__ or "").startswith("utpa_sim.")
-        return is_ours or definition.__code__.co_filename.startswith(_LIBRARY_FOLDERS)
+        return is_ours or _is_installed(definition.__code__.co_filename)
     name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
     path = getattr(sys.modules.get(name), "__file__", None) or ""
     package = name.partition(".")[0]
-    return package == "utpa_sim" or package in sys.stdlib_module_names or path.startswith(_LIBRARY_FOLDERS)
+    return package == "utpa_sim" or package in sys.stdlib_module_names or _is_installed(path)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_installed(path: str) -> bool:
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(PurePath(path).parts)
+    return in_packages or path.startswith(sysconfig.get_path("stdlib"))
 
 
 @functools.lru_cache(maxsize=256)

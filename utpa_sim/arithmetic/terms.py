@@ -166,7 +166,7 @@ def matmul(left: Term, right: Term) -> Term:
     shape = first[:-1] + second[1:]
     cost = 0.1 * math.prod(shape) * second[0] + math.prod(shape)
     if isinstance(right, Node) and is_constant(left):
-        return Node(lambda x: np.tensordot(left, x, 1), (right,), LINEAR, shape, cost)
+        return Node(lambda x: np.tensordot(np.asarray(left), x, 1), (right,), LINEAR, shape, cost)
     if isinstance(left, Node) and is_constant(right):
         axis = len(first) - 1
 

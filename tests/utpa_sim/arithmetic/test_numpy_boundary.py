@@ -1,6 +1,7 @@
 """Every supported function, with every keyword, gives NumPy's result on plain samples or is refused."""
 
 import contextlib
+import functools
 import inspect
 import itertools
 import warnings
@@ -138,7 +139,7 @@ def test_a_ufunc_with_each_method_and_keyword(ufunc):
         agrees(lambda v, method=method: getattr(ufunc, method)(v))
     for names in itertools.combinations(("axis", "keepdims", "initial", "where", "dtype"), 2):
         for values in itertools.product(*(VALUES[name] for name in names)):
-            agrees(lambda v, options=dict(zip(names, values, strict=True)): ufunc.reduce(v, **options))
+            agrees(functools.partial(ufunc.reduce, **dict(zip(names, values, strict=True))))
 
 
 def test_scipys_ufuncs():
