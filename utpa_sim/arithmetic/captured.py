@@ -13,7 +13,7 @@ import numbers
 import sys
 import sysconfig
 import zlib
-from collections import ChainMap, deque
+from collections import deque
 from collections.abc import Hashable, Iterator
 from pathlib import PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -109,13 +109,19 @@ class _Walk:
 
     def _attributes(self, value: object) -> list[tuple[str, object]]:
         is_namespace = isinstance(value, ModuleType | type)
-        if _is_library(value if is_namespace else type(value)):
-            return [] if is_namespace else list(getattr(value, "__dict__", {}).items())
-        classes = (value if isinstance(value, type) else type(value)).__mro__[:-1]
-        known = ChainMap(getattr(value, "__dict__", {}), *map(vars, classes))  # type: ignore[arg-type]
-        found = [(key, known[key]) for key in sorted(self._mentioned.intersection(known))]
-        # A class with __slots__ holds a descriptor in place of each value.
-        return [(key, getattr(value, key, None) if inspect.ismemberdescriptor(x) else x) for key, x in found]
+        is_library = _is_library(value if is_namespace else type(value))
+        if is_namespace and is_library:
+            return []
+        own = dict(getattr(value, "__dict__", {}))
+        inherited: dict[str, object] = {}
+        for base in reversed((value if isinstance(value, type) else type(value)).__mro__[:-1]):
+            inherited |= vars(base)
+        if not is_namespace:  # a class with __slots__ holds a descriptor in place of each value
+            slots = [key for key, item in inherited.items() if inspect.ismemberdescriptor(item)]
+            own |= {key: getattr(value, key, None) for key in slots}
+        if is_library:
+            return list(own.items())
+        return [(key, item) for key, item in (inherited | own).items() if key in self._mentioned]
 
 
 def _is_library(definition: object) -> bool:
