@@ -8,7 +8,7 @@ from uncertainty_lab.shared import process
 
 process.prepare()
 st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
-st.html(Path(__file__).with_name("style.css"))
+st.html(Path(__file__).parent / "shared" / "style.css")
 
 PAGES = [
     st.Page("images/page.py", title="Images", url_path="images", default=True),

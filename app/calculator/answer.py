@@ -6,9 +6,8 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.calculator.sheet import Sheet
-from uncertainty_lab.gp.results import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.shared import charts, panels, theme
-from uncertainty_lab.shared.caching import shared
+from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
 from uncertainty_lab.shared.frame import show_notices
 from utpa_sim.formula import Calculation, FirstOrder, first_order, variance_shares
 from utpa_sim.studies import report, timed

@@ -11,45 +11,41 @@ from uncertainty_lab.calculator.sheet import (
     input_boxes,
     method_boxes,
 )
-from uncertainty_lab.shared import links
-from uncertainty_lab.shared.frame import explained, show_notices, start_engine, tighten_page
+from uncertainty_lab.shared import url
+from uncertainty_lab.shared.frame import explained, start_engine, tighten_page
 from utpa_sim.studies.presets import MODELS
 
-tighten_page()
-link = links.Link()
-if "sheet" not in st.session_state:
-    st.session_state["sheet"] = Sheet.read(link)
-sheet: Sheet = st.session_state["sheet"]
+with url.page("calculator"):
+    tighten_page()
+    sheet = url.state(Sheet)
 
-st.subheader("A calculator for uncertain numbers", anchor=False)
-lesson = st.container()
-left, right = st.columns([2, 3], gap="large")
+    st.subheader("A calculator for uncertain numbers", anchor=False)
+    lesson = st.container()
+    left, right = st.columns([2, 3], gap="large")
 
-with left:
-    correlations = None
-    formula_is_sound = formula_box(sheet)
-    if input_boxes(sheet) and formula_is_sound:
-        with explained():
-            correlations = correlation_boxes(sheet)
-    with st.expander("What you can type"):
-        st.markdown(SYNTAX)
-    with st.expander("Coverage and accuracy"):
-        method_boxes(sheet)
+    with left:
+        correlations = None
+        formula_is_sound = formula_box(sheet)
+        if input_boxes(sheet) and formula_is_sound:
+            with explained():
+                correlations = correlation_boxes(sheet)
+        with st.expander("What you can type"):
+            st.markdown(SYNTAX)
+        with st.expander("Coverage and accuracy"):
+            method_boxes(sheet)
 
-with lesson:
-    st.markdown(
-        MODELS[sheet.preset].lesson
-        if sheet.is_preset()
-        else "Type a formula and give each name a distribution. A name used twice is the same value twice."
-    )
-    show_notices(link.notices)
+    with lesson:
+        st.markdown(
+            MODELS[sheet.preset].lesson
+            if sheet.is_preset()
+            else "Type a formula and give each name a distribution. "
+            "A name used twice is the same value twice."
+        )
 
-with right, explained():
-    if correlations is None:
-        st.info("The result appears here once the marked mistake is mended.", icon=":material/edit:")
-    else:
-        with st.container():
-            start_engine()
-        show_answer(sheet, correlations)
-
-links.write(sheet.parameters(), sheet.defaults())
+    with right, explained():
+        if correlations is None:
+            st.info("The result appears here once the marked mistake is mended.", icon=":material/edit:")
+        else:
+            with st.container():
+                start_engine()
+            show_answer(sheet, correlations)

@@ -1,5 +1,6 @@
 """One visitor's settings on the calculator page: their controls and their URL parameters."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -7,10 +8,11 @@ from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.shared import links
+from uncertainty_lab.shared import url
 from uncertainty_lab.shared.frame import explained
 from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control, stops
+from utpa_sim import UncertaintyError
 from utpa_sim.formula import Calculation, Formula, Quantity
 from utpa_sim.studies.presets import MODELS
 
@@ -35,28 +37,61 @@ result. `#` starts a comment.
 """
 
 
+Correlations = tuple[tuple[tuple[str, str], float], ...]
+
+
+def _parse_correlations(text: str) -> Correlations:
+    fields = [part.split(",") for part in text.split(";") if part]
+    if len(fields) > _MAX_PAIRS or any(len(each) != 3 for each in fields):
+        raise ValueError(f"write up to {_MAX_PAIRS} entries such as a,b,0.9")
+    return tuple(((a, b), url.parse_number(value, -1, 1)) for a, b, value in fields)
+
+
+def _write_correlations(pairs: Correlations) -> str:
+    return ";".join(f"{a},{b},{value:g}" for (a, b), value in pairs)
+
+
 @dataclass
-class Sheet:
-    preset: str = DEFAULT_PRESET
-    formula: str = ""
-    inputs: dict[str, str] = field(default_factory=dict)  # Names that leave the formula keep their entry.
-    correlations: dict[tuple[str, str], float] = field(default_factory=dict)
-    level: float = 0.95
-    r: int = 512
-    n: int = 100_000
-    seed: int = 0
-    threshold: float | None = None
+class Sheet(url.State):
+    preset: str = url.choice(DEFAULT_PRESET, MODELS)
+    formula: str = url.text()
+    correlations: Correlations = url.custom((), _parse_correlations, _write_correlations)
+    level: float = url.choice(0.95, _LEVELS)
+    r: int = url.choice(512, _ATOMS)
+    n: int = url.choice(100_000, _SAMPLES)
+    seed: int = url.integer(0, 0, 10**9)
+    threshold: float | None = url.number(None)
+    # In the URL as `in.NAME`. Names that leave the formula keep their entry.
+    inputs: dict[str, str] = field(default_factory=dict)
     names: tuple[str, ...] = ()  # The inputs of the last formula that could be read.
 
-    def load(self, preset: str) -> "Sheet":
-        model = MODELS[preset]
-        self.preset, self.formula, self.level, self.threshold = preset, model.formula, model.level, None
-        self.inputs, self.correlations = dict(model.inputs), dict(model.correlations)
-        self.names = tuple(self.inputs)
-        return self
+    def default(self, name: str) -> Any:
+        if name == "correlations":
+            return tuple(dict(MODELS[self.preset].correlations).items())
+        return getattr(MODELS[self.preset], name) if name in ("formula", "level") else super().default(name)
 
-    def setter(self, name: str) -> Any:
-        return lambda value: setattr(self, name, value)
+    def read(self, link: url.Link) -> None:
+        super().read(link)
+        self.inputs = dict(MODELS[self.preset].inputs)
+        given = [key for key in link.parameters if key.startswith("in.")][:100]
+        for key in given:
+            self.inputs[key[3:]] = link.read(key, str, self.inputs.get(key[3:], _NEW_INPUT))
+        self.names = tuple(self.inputs)
+        with suppress(UncertaintyError):
+            self.names = Formula(self.formula).names
+
+    def parameters(self) -> dict[str, str]:
+        preset = MODELS[self.preset].inputs
+        inputs = {f"in.{name}": text for name, text in self.used_inputs().items() if text != preset.get(name)}
+        return super().parameters() | inputs
+
+    def load(self, preset: str) -> None:
+        self.preset, self.inputs = preset, dict(MODELS[preset].inputs)
+        self.names = tuple(self.inputs)
+        self.set(**{name: self.default(name) for name in ("formula", "correlations", "level", "threshold")})
+
+    def set_input(self, name: str, text: str) -> None:
+        self.inputs[name] = text
 
     def used_inputs(self) -> dict[str, str]:
         return {name: self.inputs.get(name, "exp(1)" if name == "e" else _NEW_INPUT) for name in self.names}
@@ -64,38 +99,6 @@ class Sheet:
     def is_preset(self) -> bool:
         model = MODELS[self.preset]
         return (self.formula, self.used_inputs()) == (model.formula, model.inputs)
-
-    def parameters(self) -> dict[str, Any]:
-        pairs = [f"{a},{b},{value:g}" for (a, b), value in self.correlations.items()]
-        simple = {
-            name: getattr(self, name)
-            for name in ("preset", "formula", "level", "r", "n", "seed", "threshold")
-        }
-        inputs = {f"in.{name}": text for name, text in self.used_inputs().items()}
-        return {**simple, **inputs, "correlations": ";".join(pairs)}
-
-    def defaults(self) -> dict[str, Any]:
-        return Sheet().load(self.preset).parameters() | {"preset": DEFAULT_PRESET}
-
-    @classmethod
-    def read(cls, link: links.Link) -> "Sheet":
-        sheet = cls().load(link.one_of("preset", MODELS, DEFAULT_PRESET))
-        sheet.formula = link.read("formula", str, sheet.formula)
-        for key in [key for key in st.query_params if key.startswith("in.")][:100]:
-            sheet.inputs[key[3:]] = link.read(key, str, sheet.inputs.get(key[3:], _NEW_INPUT))
-        sheet.correlations = link.read("correlations", _parse_correlations, sheet.correlations)
-        sheet.level = link.one_of("level", _LEVELS, sheet.level)
-        sheet.r, sheet.n = link.one_of("r", _ATOMS, sheet.r), link.one_of("n", _SAMPLES, sheet.n)
-        sheet.seed = link.read("seed", lambda text: int(links.number(text, 0, 1e9)), 0)
-        sheet.threshold = link.read("threshold", links.number, None)
-        return sheet
-
-
-def _parse_correlations(text: str) -> dict[tuple[str, str], float]:
-    fields = [part.split(",") for part in text.split(";") if part]
-    if len(fields) > _MAX_PAIRS or any(len(each) != 3 for each in fields):
-        raise ValueError(f"write up to {_MAX_PAIRS} entries such as a,b,0.9")
-    return {(a, b): links.number(value, -1, 1) for a, b, value in fields}
 
 
 def formula_box(sheet: Sheet) -> bool:
@@ -136,7 +139,7 @@ def input_boxes(sheet: Sheet) -> bool:
                 st.text_input,
                 markdown_text(name),
                 text,
-                partial(sheet.inputs.__setitem__, name),
+                partial(sheet.set_input, name),
                 key=f"in.{name}",
                 help="A distribution such as `10 ± 0.5` (type `+-`) or `uniform(0, 1)`, or a plain number.",
             )
@@ -152,16 +155,16 @@ def correlation_boxes(sheet: Sheet) -> dict[tuple[str, str], float]:
         name for name in Calculation(sheet.formula, sheet.used_inputs()).normals if name.isidentifier()
     ]
     pairs = {f"{a} and {b}": (a, b) for a, b in combinations(sorted(normals), 2)}
-    known = {tuple(sorted(pair)): value for pair, value in sheet.correlations.items()}
+    known = {tuple(sorted(pair)): value for pair, value in sheet.correlations}
     active = {pair: known[pair] for pair in pairs.values() if pair in known}
     if not pairs:
         return {}
 
     def set_one(pair: tuple[str, str], value: float) -> None:
-        sheet.correlations = active | {pair: round(value, 2)}
+        sheet.correlations = tuple((active | {pair: round(value, 2)}).items())
 
     def choose(chosen: list[str]) -> None:
-        sheet.correlations = {pairs[text]: active.get(pairs[text], 0.5) for text in chosen}
+        sheet.correlations = tuple((pairs[text], active.get(pairs[text], 0.5)) for text in chosen)
 
     control(
         st.multiselect,

@@ -1,20 +1,35 @@
 """One visitor's settings on the Gaussian process page, and the ways in which they change."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
+from uncertainty_lab.gp import study_link
 from uncertainty_lab.gp.sliders import forget_ranges
+from uncertainty_lab.shared import url
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
 from utpa_sim.studies.presets import STUDIES
 
 MAX_ROWS = 3_000  # Every visitor's model is a matrix of this size squared, refactorised at each change.
+MAX_PATHS = 10
 ATOMS = [2**power for power in range(2, 12)]
 SAMPLES = [100, 300, 1_000, 3_000, 10_000, 32_000, 128_000, 512_000]
+DEFAULT_PRESET = "paper"
 UPLOADED = "upload"
+_KEPT = 12
+
+
+@cache
+def _example(name: str) -> Study:
+    return STUDIES[name].study()
+
+
+def _first_axis(study: Study) -> int:
+    return next(index for index, each in enumerate(study.inputs) if each.family != "fixed")
 
 
 def _first_n(study: Study) -> int:
@@ -23,35 +38,98 @@ def _first_n(study: Study) -> int:
 
 
 @dataclass
-class Bench:
-    preset: str
-    study: Study
-    original: Observations  # The table before any edit.
+class Bench(url.State):
+    r: int = url.choice(128, ATOMS)
+    n: int = url.choice(10_000, SAMPLES)
+    seed: int = url.integer(0, 0, 10**9)
+    paths: int = url.integer(0, 0, MAX_PATHS)
+    threshold: float | None = url.number(None)
+
+    # These reach the URL through `read` and `parameters`.
+    preset: str = DEFAULT_PRESET
+    opened: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))  # Before any edit or fit.
+    study: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))
     axis: int = 0  # The input that the figure runs along.
-    r: int = 128
-    n: int = 10_000
-    seed: int = 0
-    paths: int = 0
-    threshold: float | None = None
+    awaited_samples: dict[int, str] = field(default_factory=dict)  # By axis, with the link's digest of them.
+
+    awaited_link: url.Link | None = None  # A link to a table that has yet to be uploaded.
+    offered: str | None = None  # The digest of the table in the uploader; None just after reading the URL.
+    kept: study_link.Kept = field(default_factory=lambda: LRUCache(_KEPT))
     notices: list[str] = field(default_factory=list)
     wants_fit: bool = False
     answered: float | None = None  # The last message from the figure that has been acted on.
 
-    @classmethod
-    def of_preset(cls, name: str) -> "Bench":
-        study = STUDIES[name].study()
-        axis = next(index for index, each in enumerate(study.inputs) if each.family != "fixed")
-        return cls(name, study, study.data, axis, n=_first_n(study))
+    @property
+    def original(self) -> Observations:
+        return self.opened.data
+
+    def default(self, name: str) -> Any:
+        return _first_n(self.opened) if name == "n" else super().default(name)
+
+    def read(self, link: url.Link) -> None:
+        preset = link.read(
+            "preset", lambda text: url.parse_choice(text, [*STUDIES, UPLOADED]), DEFAULT_PRESET
+        )
+        table = link.read("table", str, "")
+        self.offered = None
+        if preset != UPLOADED:
+            self._restore(link, preset, _example(preset))
+        elif isinstance(self.kept.get(f"table {table}"), Study):
+            self._restore(link, UPLOADED, self.kept[f"table {table}"])
+        else:
+            self.load(DEFAULT_PRESET)
+            super().read(link)
+            self.awaited_link = url.Link(link.parameters)
+            for name in ("axis", *study_link.NAMES):  # They would not suit the example.
+                link.unread.pop(name, None)
+            link.notices.append(
+                "A link does not carry an uploaded table. Upload it again under 'Your own table'."
+            )
+
+    def _restore(self, link: url.Link, preset: str, opened: Study) -> None:
+        self.load(preset, opened)
+        super().read(link)
+        self.study, self.awaited_samples = study_link.read(link, opened, self.kept)
+        self.axis = link.read(
+            "axis", lambda text: url.parse_choice(text, range(len(opened.inputs))), self.axis
+        )
+
+    def parameters(self) -> dict[str, str]:
+        found = {} if self.preset == DEFAULT_PRESET else {"preset": self.preset}
+        if self.preset == UPLOADED:
+            found["table"] = study_link.table_digest(self.original)
+        if self.axis != _first_axis(self.opened):
+            found["axis"] = str(self.axis)
+        found |= study_link.parameters(self.study, self.opened, self.awaited_samples, self.kept)
+        return found | super().parameters()
+
+    def is_shareable(self) -> bool:
+        """Whether the link holds all of the problem."""
+        has_samples = any(each.family == "samples" for each in self.study.inputs)
+        return not has_samples and not {"table", "edits"} & self.parameters().keys()
 
     def load(self, name: str, study: Study | None = None) -> None:
         """Open a preset, or an uploaded table's study."""
-        fresh = Bench(name, study, study.data) if study else Bench.of_preset(name)
-        self.preset, self.study, self.original, self.axis = name, fresh.study, fresh.original, fresh.axis
-        self.n, self.threshold, self.notices, self.wants_fit = _first_n(self.study), None, [], False
+        self.preset, self.opened = name, study or _example(name)
+        self.study, self.axis, self.n = self.opened, _first_axis(self.opened), _first_n(self.opened)
+        self.threshold, self.notices, self.wants_fit = None, [], False
+        self.awaited_samples, self.awaited_link = {}, None
         forget_ranges()
 
-    def setter(self, name: str) -> Callable[[Any], None]:
-        return lambda value: setattr(self, name, value)
+    def load_table(self, study: Study) -> None:
+        """Open an uploaded table: with the settings of a link that was made for it, or else fitted."""
+        digest, link = study_link.table_digest(study.data), self.awaited_link
+        self.kept[f"table {digest}"] = study
+        if link and link.parameters.get("table") == digest:
+            self._restore(link, UPLOADED, study)
+        else:
+            self.load(UPLOADED, study)
+            self.wants_fit = len(study.data) > 2
+
+    def reset(self) -> None:
+        self.load(self.preset, self.opened)
+        super().read(url.Link({}))
+        self.wants_fit = self.preset == UPLOADED and len(self.original) > 2
 
     def change(self, **changes: Any) -> None:
         self.study = replace(self.study, **changes)

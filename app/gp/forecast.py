@@ -1,7 +1,6 @@
 """The Gaussian process page's second view: a forecast that feeds on its own uncertain output."""
 
-from dataclasses import asdict, dataclass
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,13 +8,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 from uncertainty_lab.gp.bench import UPLOADED
-from uncertainty_lab.gp.results import DISTRIBUTION_BYTES
-from uncertainty_lab.gp.uploads import column_choices, upload_table
-from uncertainty_lab.shared import charts, panels, theme
-from uncertainty_lab.shared.caching import shared
+from uncertainty_lab.gp.uploads import column_box, column_choices, upload_table
+from uncertainty_lab.shared import charts, panels, theme, url
+from uncertainty_lab.shared.caching import DISTRIBUTION_BYTES, shared
 from uncertainty_lab.shared.frame import show_notices
-from uncertainty_lab.shared.links import Link
-from uncertainty_lab.shared.widgets import choice, control
+from uncertainty_lab.shared.widgets import bound, choice
 from utpa_sim.studies import Backtest, Fan, Observations, report
 from utpa_sim.studies.presets import SERIES
 from utpa_sim.tables import csv_text
@@ -35,22 +32,11 @@ _HELP = {
 
 
 @dataclass
-class Settings:
-    series: str = "sunspots"
-    lags: int = 3
-    steps: int = 25
-    start: int = 0
-
-    @classmethod
-    def read(cls, link: Link) -> "Settings":
-        numbers = {
-            name: link.one_of(name, range(low, high + 1), getattr(cls, name))
-            for name, (low, high) in _RANGES.items()
-        }
-        return cls(link.one_of("series", [*SERIES, UPLOADED], cls.series), **numbers)
-
-    def parameters(self) -> dict[str, Any]:
-        return asdict(self)
+class Settings(url.State):
+    series: str = url.choice("sunspots", [*SERIES, UPLOADED])
+    lags: int = url.integer(3, *_RANGES["lags"])
+    steps: int = url.integer(25, *_RANGES["steps"])
+    start: int = url.integer(0, *_RANGES["start"])
 
 
 _backtest = shared(lambda found, series, lags: 2 * series.values.nbytes)(Backtest.fit)
@@ -65,15 +51,10 @@ def _own_series() -> tuple[Observations, tuple[str, ...]] | None:
     table = upload_table("Your series", "series")
     if table is None:
         return None
-    names, key = column_choices(table)
-    value = st.selectbox("Value column", names, len(names) - 1, key=f"value.{key}", help="What to forecast.")
-    time = st.selectbox(
-        "Time column",
-        [*(name for name in names if name != value), None],
-        format_func=lambda name: "None: the rows are in order" if name is None else name,
-        key=f"time.{key}",
-        help="Numbers or dates, evenly spaced.",
-    )
+    names = column_choices(table)
+    value = column_box("Value column", "series", names, names[-1], "What to forecast.")
+    times = [*(name for name in names if name != value), None]
+    time = column_box("Time column", "series", times, times[0], "Numbers or dates, evenly spaced.", "time")
     columns, values, notices = table.select(value) if time is None else table.select(time, value)
     if time is None:
         columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
@@ -156,16 +137,8 @@ def forecast(settings: Settings) -> None:
         own = settings.series == UPLOADED
         chosen = _own_series() if own else (SERIES[settings.series].load(), ())
         for name, (low, high) in _RANGES.items():
-            control(
-                st.slider,
-                _HELP[name][0],
-                getattr(settings, name),
-                partial(setattr, settings, name),
-                min_value=low,
-                max_value=high,
-                key=name,
-                help=_HELP[name][1],
-            )
+            label, help = _HELP[name]
+            bound(st.slider, label, settings, name, min_value=low, max_value=high, help=help)
     if chosen is None:
         st.info("Upload a series of at least 30 values in the sidebar.", icon=":material/upload:")
         return

@@ -4,11 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.bench import ATOMS, Bench
 from uncertainty_lab.gp.sliders import slider
-from uncertainty_lab.gp.uploads import column_choices, upload_table
-from uncertainty_lab.shared.frame import explained, show_notices
+from uncertainty_lab.gp.study_link import samples_digest
+from uncertainty_lab.gp.uploads import column_box, column_choices, file_of, refusal_in, upload_table
+from uncertainty_lab.shared.frame import show_notices
+from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control, stops
 from utpa_sim.studies import InputShape
 
@@ -34,7 +37,10 @@ def _several_inputs(bench: Bench) -> None:
     def set_uncertain(chosen: list[str]) -> None:
         for axis, (name, each) in enumerate(zip(names, bench.study.inputs, strict=True)):
             if (name in chosen) != (each.family != "fixed"):
-                bench.set_input(axis, replace(each, family="normal" if name in chosen else "fixed"))
+                bench.set_input(
+                    axis, replace(each, family="normal" if name in chosen else "fixed", samples=())
+                )
+                bench.awaited_samples.pop(axis, None)
                 bench.axis = axis if name in chosen else bench.axis
 
     control(
@@ -59,34 +65,35 @@ def _several_inputs(bench: Bench) -> None:
 def _samples(bench: Bench) -> None:
     table = upload_table("Your samples", "samples")
     if table is None:
-        if bench.study.inputs[bench.axis].family != "samples":
-            st.caption("Upload a column of readings. Until then the input stays as it is.")
         return
-    names, key = column_choices(table)
-    name = st.selectbox(
-        "Column of samples", names, key=f"samples.{key}", help="Each value is equally likely."
-    )
+    names = column_choices(table)
+    name = column_box("Column of samples", "samples", names, names[0], help="Each value is equally likely.")
     selection = table.select(name)
     show_notices(selection.notices)
-    shape = InputShape.of_samples(selection.values[:, 0])
-    current = bench.study.inputs[bench.axis]
-    if (current.family, current.samples) != ("samples", shape.samples):
+    shape, current = InputShape.of_samples(selection.values[:, 0]), bench.study.inputs[bench.axis]
+    if bench.awaited_samples.pop(bench.axis, None) == samples_digest(shape.samples):
+        shape = replace(shape, mean=current.mean, sd=current.sd)  # As the link had moved them.
+    if current.samples != shape.samples:
         bench.set_input(bench.axis, shape)
 
 
-def input_controls(bench: Bench) -> None:
-    if len(bench.study.inputs) > 1:
-        _several_inputs(bench)
-    # "Your samples" can be chosen before there are any; the input then keeps its old family.
-    here = (bench.original, bench.axis)
-    family = bench.study.inputs[bench.axis].family
-    family = "samples" if st.session_state.get("awaiting_samples") == here else family
+def _do_without_samples(bench: Bench) -> None:
+    """The file has been removed or refused, so its samples must not stay in use."""
+    for axis, each in enumerate(bench.study.inputs):
+        if each.family == "samples":
+            bench.awaited_samples[axis] = samples_digest(each.samples)
+            bench.set_input(axis, replace(each, family="normal", samples=()))
 
+
+def _family(bench: Bench, messages: DeltaGenerator) -> None:
     def set_family(family: str) -> None:
-        st.session_state["awaiting_samples"] = here if family == "samples" else None
-        if family != "samples":
+        if family == "samples":  # Until there are any, the input keeps its old family.
+            bench.awaited_samples[bench.axis] = ""
+        else:
+            bench.awaited_samples.pop(bench.axis, None)
             bench.change_input(family=family, samples=())
 
+    family = "samples" if bench.axis in bench.awaited_samples else bench.study.inputs[bench.axis].family
     choice(
         "Input distribution",
         family,
@@ -97,8 +104,24 @@ def input_controls(bench: Bench) -> None:
         "changes.",
     )
     if family == "samples":
-        with explained():
+        with refusal_in(messages, "samples", lambda: _do_without_samples(bench)):
             _samples(bench)
+    if not file_of("samples"):
+        _do_without_samples(bench)
+    for axis in bench.awaited_samples:
+        stand_in = InputShape.FAMILIES[bench.study.inputs[axis].family].lower()
+        messages.info(
+            f"The input {markdown_text(bench.study.data.names[axis])} is **{stand_in}** until you upload a "
+            "column of readings under 'Your samples'. A link does not carry them.",
+            icon=":material/upload:",
+        )
+
+
+def input_controls(bench: Bench, messages: DeltaGenerator) -> None:
+    """`messages` is the place above the figure."""
+    if len(bench.study.inputs) > 1:
+        _several_inputs(bench)
+    _family(bench, messages)
 
     shape, (low, high) = bench.study.inputs[bench.axis], bench.data_range()
     slider(

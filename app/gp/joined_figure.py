@@ -17,7 +17,7 @@ _RAYS = 15
 
 
 def _source(*names: str) -> str:
-    return "\n".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in names)
+    return "\n".join((Path(__file__).with_name("web") / name).read_text(encoding="utf-8") for name in names)
 
 
 _JS, _CSS = _source("joined_drawing.js", "joined_figure.js"), _source("joined_figure.css")

@@ -5,8 +5,7 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.gp.bench_link import MAX_PATHS
+from uncertainty_lab.gp.bench import MAX_PATHS, Bench
 from uncertainty_lab.gp.sliders import forget_ranges, log_slider, slider
 from uncertainty_lab.shared.widgets import choice, control
 from utpa_sim.studies import Term

@@ -1,14 +1,17 @@
 """The Gaussian process page's main view: one uncertain input through one model."""
 
+from functools import partial
+
 import streamlit as st
 
-from uncertainty_lab.gp import bench_link, results, table_controls
+from uncertainty_lab.gp import results, table_controls
 from uncertainty_lab.gp.bench import UPLOADED, Bench
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
+from uncertainty_lab.gp.uploads import forget_table
 from uncertainty_lab.shared import charts, panels
-from uncertainty_lab.shared.frame import explained, show_error, show_notices
+from uncertainty_lab.shared.frame import show_error, show_notices
 from uncertainty_lab.shared.widgets import choice
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Outcome, report
@@ -19,16 +22,16 @@ _OWN_LESSON = "Your table. Drag the input to where your reading lies, and set it
 
 def _sidebar(bench: Bench) -> None:
     """A new table must be loaded and fitted before the sliders are drawn, so they get their places first."""
-    progress = st.container()
+    messages = st.container()
     example, sliders, own = (
         st.sidebar.container(),
         st.sidebar.container(),
         st.sidebar.expander("Your own table"),
     )
-    with own, explained():
-        table_controls.own_table(bench)
+    with own:
+        table_controls.own_table(bench, messages)
     if bench.wants_fit:
-        with progress:
+        with messages:
             table_controls.fit(bench)
 
     with example:
@@ -36,10 +39,15 @@ def _sidebar(bench: Bench) -> None:
         titles |= {UPLOADED: "Your own table"} if bench.preset == UPLOADED else {}
         choice("Example", bench.preset, titles, bench.load, key="preset", help="Each teaches one thing.")
     with sliders:
-        input_controls(bench)
+        input_controls(bench, messages)
         kernel_controls(bench)
         with st.expander("Accuracy of the methods"):
             method_controls(bench)
+
+
+def _reset(bench: Bench) -> None:
+    bench.reset()
+    forget_table("samples")
 
 
 def _actions(bench: Bench) -> None:
@@ -59,9 +67,8 @@ def _actions(bench: Bench) -> None:
         st.button(
             "Reset",
             icon=":material/restart_alt:",
-            disabled=bench.preset == UPLOADED,
-            on_click=lambda: bench.load(bench.preset),
-            help="Go back to the example as it opened.",
+            on_click=partial(_reset, bench),
+            help="Go back to the example, or your table, as it opened.",
         )
 
 
@@ -99,7 +106,7 @@ def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         figure=lambda plots: plots.study_figure(study, distributions, axis),
         script=lambda: study.script(r),
         link="The address bar holds this whole problem: copy it to share it."
-        if bench_link.is_shareable(bench)
+        if bench.is_shareable()
         else "Your own data are not in the address bar. To share this problem, send the script.",
     )
 

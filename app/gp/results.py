@@ -2,11 +2,8 @@
 
 import utpa_sim as ut
 from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.shared.caching import shared
+from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
 from utpa_sim.studies import Outcome, Study, error_against_time, nodes_to_judge, run_method
-
-BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
-DISTRIBUTION_BYTES = 1_000_000
 
 
 def _bytes(outcome: Outcome, study: Study, *_: object, **options: object) -> int:

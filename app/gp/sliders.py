@@ -5,17 +5,18 @@ from typing import Any
 
 import streamlit as st
 
+from uncertainty_lab.shared import url
 from uncertainty_lab.shared.widgets import Change, control
 
 
 def forget_ranges() -> None:
     """Let every slider fit itself to the data and its value again."""
-    st.session_state["slider_ranges"] = {}
+    url.memory()["slider ranges"] = {}
 
 
 def _ranges() -> dict[str, Any]:
     """Ranges stay put while they hold their value, so that a track never rescales under the pointer."""
-    return st.session_state.setdefault("slider_ranges", {})
+    return url.memory().setdefault("slider ranges", {})
 
 
 def _round_step(size: float) -> float:

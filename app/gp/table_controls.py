@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.bench import MAX_ROWS, UPLOADED, Bench
+from uncertainty_lab.gp.bench import DEFAULT_PRESET, MAX_ROWS, UPLOADED, Bench
 from uncertainty_lab.gp.sliders import forget_ranges
-from uncertainty_lab.gp.uploads import input_and_output, upload_table
+from uncertainty_lab.gp.study_link import table_digest
+from uncertainty_lab.gp.uploads import column_box, columns_box, input_and_output, refusal_in, upload_table
+from uncertainty_lab.shared import url
 from uncertainty_lab.shared.frame import explained
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
@@ -22,39 +25,59 @@ def fit(bench: Bench) -> None:
     forget_ranges()
 
 
-def own_table(bench: Bench) -> None:
-    """The uploader and the choice of columns."""
+def _chosen_rows() -> tuple[Observations, list[str]] | None:
+    """The uploader and the choice of columns. Returns those columns, and notices about them."""
     table = upload_table("Table of observations", "observations")
     if table is None:
-        st.session_state.pop("observations.used", None)
-        return
-    names, key, output = input_and_output(table)
-    y = st.selectbox("Output column", names, output, key=f"y.{key}", help="The quantity to predict.")
+        return None
+    names, output = input_and_output(table)
+    y = column_box("Output column", "observations", names, output, "The quantity to predict.", "y")
     others = [name for name in names if name != y]
-    x = st.multiselect(
-        "Input columns",
-        others,
-        others[0],
-        key=f"x.{key}.{names.index(y)}",
-        help="What the output depends on. Dates are read as years.",
-    )
+    help = "What the output depends on. Dates are read as years."
+    x = columns_box("Input columns", "observations", others, help)
     if not x:
         raise UncertaintyError("Choose at least one input column.")
-    chosen = (table, *x, y)
-    again = bench.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
-    if st.session_state.get("observations.used") == chosen and not again:
-        return
-    columns, values, told = table.select(*x, y)
-    notices = list(told)
-    if len(values) > MAX_ROWS:
-        notices.append(
-            f"This page uses {MAX_ROWS:,} evenly spaced rows of the {len(values):,}. "
-            "The utpa-sim command takes larger tables."
+    chosen, rows = url.memory().get("observations.rows", (None, None))
+    if chosen != (table, *x, y):
+        columns, values, told = table.select(*x, y)
+        notices = list(told)
+        if len(values) > MAX_ROWS:
+            notices.append(
+                f"This page uses {MAX_ROWS:,} evenly spaced rows of the {len(values):,}. "
+                "The utpa-sim command takes larger tables."
+            )
+            values = values[np.linspace(0, len(values) - 1, MAX_ROWS).round().astype(int)]
+        rows = Observations(columns, values), notices
+        url.memory()["observations.rows"] = (table, *x, y), rows
+    return rows
+
+
+def own_table(bench: Bench, messages: DeltaGenerator) -> None:
+    """Open a table when it is uploaded or its columns change, and close it when it is removed."""
+
+    def refused() -> None:
+        bench.offered = bench.offered or ""
+        messages.caption(
+            f"The figure shows {'your earlier table' if bench.preset == UPLOADED else 'the example'}."
         )
-        values = values[np.linspace(0, len(values) - 1, MAX_ROWS).round().astype(int)]
-    bench.load(UPLOADED, Study.suited_to(Observations(columns, values)))
-    bench.notices, bench.wants_fit = notices, len(values) > 2
-    st.session_state["observations.used"] = chosen
+
+    with refusal_in(messages, "observations", refused):
+        if (rows := _chosen_rows()) is None:
+            bench.offered = ""
+            if bench.preset == UPLOADED:
+                bench.load(DEFAULT_PRESET)
+            return
+        data, notices = rows
+        again = bench.preset != UPLOADED and st.button(
+            "Use this table", help="Return to it from the example."
+        )
+        before, bench.offered = bench.offered, table_digest(data)
+        if again or before not in (None, bench.offered):
+            bench.load_table(Study.suited_to(data))
+        if bench.preset == UPLOADED:
+            bench.notices = (
+                notices if bench.original == data else ["This is a table that you uploaded earlier."]
+            )
 
 
 def editor(bench: Bench) -> None:

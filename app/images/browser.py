@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
+from uncertainty_lab.shared import url
+
 _WEB = Path(__file__).with_name("web")
 
 
@@ -39,4 +41,4 @@ def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], No
         if on_send and (message := st.session_state.get(key, {}).get("message")) is not None:
             on_send(message)
 
-    _component(name)(key=key, data=pack(data), on_message_change=received)
+    _component(name)(key=key, data=pack(data | {"arrivals": url.arrivals()}), on_message_change=received)

@@ -1,5 +1,6 @@
 """The controls that every view shares."""
 
+from collections.abc import Callable
 from typing import Any
 
 import streamlit as st
@@ -7,7 +8,8 @@ import streamlit as st
 import lrd
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import NEW_TASK, State, bound
+from uncertainty_lab.images.state import NEW_TASK, State
+from uncertainty_lab.shared.widgets import bound
 
 
 @st.cache_resource(max_entries=1, show_spinner=False)
@@ -19,16 +21,23 @@ def offered_methods() -> dict[str, list[str]]:
     }
 
 
+def control(widget: Callable[..., Any], label: str, state: State, name: str, **more: Any) -> None:
+    bound(widget, label, state, name, key=f"explorer_{name}", **more)
+
+
 def task(state: State) -> None:
     if state.task not in offered_methods():
         state.task = next(iter(offered_methods()))
-    st.selectbox(
+    control(
+        st.selectbox,
         "Task",
-        offered_methods(),
+        state,
+        "task",
+        also=NEW_TASK,
+        options=list(offered_methods()),
         format_func=lambda name: catalogue.TASKS[name].title,
         help="Each task has its own trained network, which runs as you choose.",
         filter_mode=None,
-        **bound("task", **NEW_TASK),
     )
 
 
@@ -36,70 +45,85 @@ def method(state: State) -> None:
     methods = offered_methods()[state.task]
     if state.method not in methods:
         state.method = methods[0]
-    st.selectbox(
+    control(
+        st.selectbox,
         "Method",
-        methods,
+        state,
+        "method",
+        options=methods,
         format_func=catalogue.METHODS.__getitem__,
         help="Where the weight samples come from: random dropout masks, a Gaussian over the weights (SVI), "
         "or separately trained networks. One network alone has no epistemic uncertainty. "
         "The first digit task has them all.",
         filter_mode=None,
-        **bound("method"),
     )
 
 
-def rank(label: str, field: str, help: str) -> None:
-    st.select_slider(label, catalogue.RANKS, help=help, **bound(field))
-
-
 def settings(state: State) -> None:
-    rank(
+    control(
+        st.select_slider,
         "Rank",
+        state,
         "rank",
-        "The columns of P that are kept. The others' variance moves to the diagonal, so at rank 0 no "
+        options=catalogue.RANKS,
+        help="The columns of P that are kept. The others' variance moves to the diagonal, so at rank 0 no "
         "correlation is left.",
     )
     if state.task == catalogue.OWN:
         return
-    st.select_slider(
+    control(
+        st.select_slider,
         "Weight samples T",
-        catalogue.SAMPLE_COUNTS,
+        state,
+        "samples",
+        options=catalogue.SAMPLE_COUNTS,
         help="How many times the network runs, each time with other weights. An ensemble gives at most one "
         "sample for each member.",
-        **bound("samples"),
     )
-    st.number_input(
+    control(
+        st.number_input,
         "Seed",
-        0,
-        catalogue.MAX_SEED,
+        state,
+        "seed",
+        min_value=0,
+        max_value=catalogue.MAX_SEED,
         help="Chooses the weight samples. The same seed gives everyone the same numbers.",
-        **bound("seed"),
     )
 
 
 def choice(
-    label: str, options: Any, field: str, help: str, name: Any = str.capitalize, disabled: bool = False
+    label: str,
+    options: Any,
+    state: State,
+    field: str,
+    help: str,
+    name: Any = str.capitalize,
+    disabled: bool = False,
 ) -> None:
-    st.segmented_control(
+    control(
+        st.segmented_control,
         label,
-        options,
+        state,
+        field,
+        options=list(options),
         required=True,
         format_func=name,
         help=help,
         disabled=disabled,
         wrap=True,
-        **bound(field),
     )
 
 
-def view() -> None:
-    choice("View", catalogue.VIEWS, "view", "Seven ways to look at one prediction. None reruns the network.")
+def view(state: State) -> None:
+    help = "Seven ways to look at one prediction. None reruns the network."
+    choice("View", catalogue.VIEWS, state, "view", help)
 
 
 def part(state: State) -> None:
     choice(
         "Uncertainty",
         catalogue.PARTS,
+        state,
         "part",
         "**Aleatoric** is what the network itself says cannot be known from this input. **Epistemic** is "
         "the disagreement between weight samples, which more training data would shrink. **Joint** is their "
@@ -111,4 +135,6 @@ def part(state: State) -> None:
 def channel(scene: Scene, help: str) -> None:
     scene.state.channel = scene.channel
     if len(scene.channels) > 1:
-        choice("Channel", range(len(scene.channels)), "channel", help, scene.channels.__getitem__)
+        choice(
+            "Channel", range(len(scene.channels)), scene.state, "channel", help, scene.channels.__getitem__
+        )

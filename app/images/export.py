@@ -1,14 +1,13 @@
 """Taking a view away: as a figure, a file, a script or a link."""
 
 from dataclasses import replace
-from urllib.parse import urlencode
 
 import streamlit as st
 
 import lrd
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import to_parameters
+from uncertainty_lab.shared import url
 
 FILE_NAME = "prediction.safetensors"
 
@@ -58,7 +57,6 @@ def show(scene: Scene, view_lines: str) -> None:
             st.download_button(label, content, name, help=help, on_click="ignore", icon=":material/download:")
     is_file = scene.state.task == catalogue.OWN or scene.state.source == "upload"
     st.caption("A link to this view" + (". It holds the settings, but not your file." if is_file else ""))
-    query = urlencode(to_parameters(scene.state))
-    st.code((st.context.url or "") + (f"?{query}" if query else ""), None)
+    st.code(url.address(), None)
     st.caption("This view in Python")
     st.code(script(scene, view_lines), "python")

@@ -1,18 +1,19 @@
 """Exploring a file of predictions from anyone's model."""
 
 import math
-from dataclasses import dataclass
 from functools import lru_cache
 
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 import lrd
 from lrd.rendering import one_channel
 from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images.catalogue import MAX_VALUE
-from uncertainty_lab.images.scene import HEAVY_WORK, Subject, digest
-from uncertainty_lab.images.state import NEW_TASK, edit
-from uncertainty_lab.shared import theme
+from uncertainty_lab.images.scene import HEAVY_WORK, Subject
+from uncertainty_lab.images.state import NEW_SHAPE, State
+from uncertainty_lab.shared import uploads, url
+from uncertainty_lab.shared.widgets import choice
 
 MAX_ENTRIES = 256 * 256 * 3
 _TOGETHER = {2: "As flow", 3: "As colour"}
@@ -36,16 +37,10 @@ np.savez("mine.npz", means=means, truth=y)
 """
 
 
-@dataclass
-class _Held:
-    file_id: str
-    key: str
-    prediction: lrd.Prediction
-    subject: Subject | None = None
-
-
-def _read(content: bytes, name: str) -> lrd.Prediction:
-    prediction = lrd.load_prediction(content, name, rank=None)
+def _read(file: uploads.File) -> lrd.Prediction:
+    name = file.name
+    with st.spinner("Reading the predictions…"), HEAVY_WORK:
+        prediction = lrd.load_prediction(file.content, name, rank=None)
     shape = prediction.task.output_shape
     if math.prod(shape) > MAX_ENTRIES:
         size = "×".join(map(str, (*shape[1:], shape[0])))
@@ -64,39 +59,37 @@ def _subject(key: str, prediction: lrd.Prediction) -> Subject:
     return Subject(key, prediction.task, prediction.input, prediction.truth, at_rank=at_rank)
 
 
-def upload() -> Subject | None:
-    """The uploader, and the last prediction that could be read."""
-    file = st.file_uploader(
-        "Predictions",
-        ("npz", "safetensors"),
-        key="explorer_predictions",
-        help=FORMAT_HELP,
-    )
-    held: _Held | None = st.session_state.get("explorer_own")
-    if file is not None and (held is None or held.file_id != file.file_id):
-        try:
-            with st.spinner("Reading the predictions…"), HEAVY_WORK:
-                held = _Held(file.file_id, digest(file.getvalue()), _read(file.getvalue(), file.name))
-        except lrd.LrdError as error:
-            st.error(theme.markdown_text(error))
-        else:
-            st.session_state["explorer_own"] = held
-            edit(**NEW_TASK)
-    if held is None:
+def _channel(state: State, prediction: lrd.Prediction) -> int | None:
+    """The one channel to explore, unless they are drawn together."""
+    count = prediction.task.output_channels
+    if count == 1 or (prediction.task.input_is_picture and count in _TOGETHER):
         return None
+    titles = {-1: _TOGETHER[count]} if count in _TOGETHER else {}
+    titles |= {channel: f"Channel {channel} alone" for channel in range(count)}
+    channel = state.alone if state.alone in titles else next(iter(titles))
+    choice(
+        "Channels",
+        channel,
+        titles,
+        lambda new: state.set(alone=new, **NEW_SHAPE),
+        key="explorer_alone",
+        help="Two channels are drawn as flow and three as colour. Any one can be explored alone.",
+    )
+    return None if channel < 0 else channel
 
-    channel, count = None, held.prediction.task.output_channels
-    if count > 1 and (not held.prediction.task.input_is_picture or count not in _TOGETHER):
-        choice = st.selectbox(
-            "Channels",
-            ["together"] * (count in _TOGETHER) + list(range(count)),
-            format_func=lambda c: _TOGETHER[count] if c == "together" else f"Channel {c} alone",
-            help="Two channels are drawn as flow and three as colour. Any one can be explored alone.",
-            on_change=lambda: edit(**NEW_TASK),
-        )
-        channel = choice if isinstance(choice, int) else None
-    key = f"{held.key}/{channel}"
-    if held.subject is None or held.subject.key != key:
-        shown = held.prediction if channel is None else one_channel(held.prediction, channel)
-        held.subject = _subject(key, shown)
-    return held.subject
+
+def upload(state: State, messages: DeltaGenerator) -> Subject | None:
+    """The uploader, and the last prediction that could be read. `messages` is the place above the view."""
+    uploads.uploaded("Predictions", "explorer_predictions", ("npz", "safetensors"), help=FORMAT_HELP)
+    found = uploads.last_readable("explorer_predictions", _read, lrd.LrdError, messages)
+    if found is None:
+        url.memory().pop("own subject", None)
+        return None
+    file, prediction = found
+    state.use_file(file.digest, NEW_SHAPE | {"alone": -1})
+    channel = _channel(state, prediction)
+    key, subject = f"{file.sha256}/{channel}", url.memory().get("own subject")
+    if subject is None or subject.key != key:
+        shown = prediction if channel is None else one_channel(prediction, channel)
+        subject = url.memory()["own subject"] = _subject(key, shown)
+    return subject

@@ -6,10 +6,10 @@ import streamlit as st
 
 import lrd
 from uncertainty_lab.images import catalogue, controls, export, own_model, picker, views
-from uncertainty_lab.images import state as states
-from uncertainty_lab.images.scene import Scene, Subject, model
+from uncertainty_lab.images.scene import Scene, Subject
 from uncertainty_lab.images.state import State
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.models import model
 
 
 def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:
@@ -27,10 +27,13 @@ def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.Del
     if not is_own and state.source == "gallery":
         return sample, st.container()
     side, main = st.columns([1, 4.2], gap="medium")
+    messages = main.container()
     with side:
         if is_own:
-            return own_model.upload(), main
-        return (picker.drawing if state.source == "draw" else picker.upload)(state, task) or sample, main
+            return own_model.upload(state, messages), main
+        return (picker.drawing if state.source == "draw" else picker.upload)(
+            state, task, messages
+        ) or sample, main
 
 
 def show(state: State) -> None:
@@ -52,7 +55,7 @@ def show(state: State) -> None:
     scene = Scene(subject, state)
     with main:
         with st.container(horizontal=True, horizontal_alignment="distribute"):
-            controls.view()
+            controls.view(state)
             controls.part(state)
         with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
             lines = views.SHOW[state.view](scene)
@@ -62,10 +65,9 @@ def show(state: State) -> None:
         export.show(scene, lines)
 
 
-st.html(Path(__file__).with_name("web") / "page.css")
-state = states.current()
-try:
-    show(state)
-except lrd.LrdError as error:
-    st.error(theme.markdown_text(error))
-states.publish(state)
+with url.page("images"):
+    st.html(Path(__file__).with_name("web") / "page.css")
+    try:
+        show(url.state(State))
+    except lrd.LrdError as error:
+        st.error(theme.markdown_text(error))

@@ -19,6 +19,7 @@ from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import State
 from uncertainty_lab.shared.caching import shared
+from uncertainty_lab.shared.models import model
 
 # Two large jobs run at a time, each on half the cores. More would only add memory, and torch's threads spin
 # while they wait for a core that another visitor, or the browser, is using.
@@ -42,11 +43,6 @@ class Subject:
 
 def digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
-
-
-@st.cache_resource(max_entries=16, show_spinner="Loading the model…")
-def model(name: str, method: str) -> lrd.Model:
-    return lrd.load(name, method)
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)

@@ -1,19 +1,29 @@
 """How r atoms stand for a distribution."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.widgets import bound
 
 _SOURCES = {
     "Normal": lambda: ut.normal(0, 1),
     "Skewed": lambda: ut.lognormal(0, 0.6),
     "Two humps": lambda: ut.mixture([ut.normal(-2, 0.6), ut.normal(1.5, 1)], [0.4, 0.6]),
 }
+_COUNTS = [2, 4, 8, 16, 32, 64, 128]
 _FINE = 2048
+
+
+@dataclass
+class Atoms(url.State):
+    distribution: str = url.choice("Normal", _SOURCES)
+    r: int = url.choice(8, _COUNTS)
 
 
 @st.cache_resource(max_entries=len(_SOURCES), show_spinner="Preparing the distribution engine…")
@@ -21,7 +31,7 @@ def _whole(name: str) -> ut.Distribution:
     return ut.evaluate(_SOURCES[name](), r=_FINE)
 
 
-@st.fragment
+@url.fragment
 def show() -> None:
     controls, figure = lesson(
         "A distribution in r atoms",
@@ -33,10 +43,20 @@ def show() -> None:
         "small, because the spread inside the cells is gone. Each doubling of r roughly halves the W1 "
         "distance; Monte Carlo needs four times the samples for that.",
     )
-    name = controls.segmented_control(
-        "Distribution", _SOURCES, default="Normal", required=True, help="The distribution to stand for."
-    )
-    r = controls.select_slider("Atoms r", [2, 4, 8, 16, 32, 64, 128], 8, help="Each step splits every cell.")
+    state = url.state(Atoms)
+    with controls:
+        help = "The distribution to stand for."
+        bound(
+            st.segmented_control,
+            "Distribution",
+            state,
+            "distribution",
+            options=list(_SOURCES),
+            required=True,
+            help=help,
+        )
+        bound(st.select_slider, "Atoms r", state, "r", options=_COUNTS, help="Each step splits every cell.")
+    name, r = state.distribution, state.r
 
     whole, coarse = _whole(name), ut.evaluate(_SOURCES[name](), r=r)
     atoms = ut.evaluate(ut.discrete(coarse.positions, coarse.masses), r=_FINE)

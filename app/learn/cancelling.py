@@ -1,6 +1,7 @@
 """Why x − x needs correlation."""
 
 import operator
+from dataclasses import dataclass
 
 import numpy as np
 import plotly.graph_objects as go
@@ -8,7 +9,8 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.widgets import bound
 
 _OPERATIONS = {"x − y": operator.sub, "x + y": operator.add, "x × y": operator.mul}
 _EDGES = np.linspace(-5, 5, 82)  # an odd number of bins, so that 0 lies in the middle of one
@@ -16,7 +18,13 @@ _ATOMS, _PAIRS = 128, 300
 _COLOURS = {"Tracked": theme.BLUE, "Taken as independent": theme.ORANGE}
 
 
-@st.fragment
+@dataclass
+class Cancelling(url.State):
+    expression: str = url.choice("x − y", _OPERATIONS)
+    correlation: float = url.number(1.0, -1, 1)
+
+
+@url.fragment
 def show() -> None:
     controls, figure = lesson(
         "Why x − x needs correlation",
@@ -27,10 +35,30 @@ def show() -> None:
         "a diagonal model makes when it adds up a region of pixels. And x × x is never negative, though an "
         "independent product is half of the time.",
     )
-    name = controls.segmented_control(
-        "Expression", _OPERATIONS, default="x − y", required=True, help="What to compute from x and y."
-    )
-    rho = controls.slider("Correlation of x and y", -1.0, 1.0, 1.0, 0.05, help="At 1, y is the same as x.")
+    state = url.state(Cancelling)
+    with controls:
+        help = "What to compute from x and y."
+        bound(
+            st.segmented_control,
+            "Expression",
+            state,
+            "expression",
+            options=list(_OPERATIONS),
+            required=True,
+            help=help,
+        )
+        help = "At 1, y is the same as x."
+        bound(
+            st.slider,
+            "Correlation of x and y",
+            state,
+            "correlation",
+            min_value=-1.0,
+            max_value=1.0,
+            step=0.05,
+            help=help,
+        )
+    name, rho = state.expression, state.correlation
 
     x, y = (ut.normal(0, 1),) * 2 if rho == 1 else ut.multivariate_normal([0, 0], [[1, rho], [rho, 1]])
     seconds = dict(zip(_COLOURS, (y, ut.independent_copy(y)), strict=True))

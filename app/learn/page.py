@@ -3,9 +3,11 @@
 import streamlit as st
 
 from uncertainty_lab.learn import atoms, cancelling, stacking, two_pixels
+from uncertainty_lab.shared import url
 
-st.markdown("Four ideas behind the other pages. Each ends in a question: guess first, then try it.")
-for index, lesson in enumerate((two_pixels, stacking, atoms, cancelling)):
-    if index:
-        st.divider()
-    lesson.show()
+with url.page("learn"):
+    st.markdown("Four ideas behind the other pages. Each ends in a question: guess first, then try it.")
+    for index, lesson in enumerate((two_pixels, stacking, atoms, cancelling)):
+        if index:
+            st.divider()
+        lesson.show()

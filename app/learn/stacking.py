@@ -1,5 +1,7 @@
 """The LR+D paper's Figure 2, on one row of pixels of a real prediction."""
 
+from dataclasses import dataclass
+
 import plotly.graph_objects as go
 import streamlit as st
 from plotly.subplots import make_subplots
@@ -8,13 +10,20 @@ from torch import Tensor
 import lrd
 from lrd import exploring
 from lrd.rendering import scale_limit
-from uncertainty_lab.images.scene import model
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.models import model
+from uncertainty_lab.shared.widgets import bound
 
 _TASK = "flower-colorization"  # its head has the paper's eight columns
 _PIXELS = [(32, column) for column in range(2, 64, 4)]
-_MOST_SAMPLES = 6
+_MOST_SAMPLES, _MOST_COLUMNS = 6, 12
+
+
+@dataclass
+class Stacking(url.State):
+    samples: int = url.integer(3, 2, _MOST_SAMPLES)
+    rank: int = url.integer(3, 0, _MOST_COLUMNS)
 
 
 @st.cache_resource(max_entries=_MOST_SAMPLES, show_spinner="Running the network…")
@@ -24,7 +33,7 @@ def _row_of_pixels(samples: int) -> lrd.LowRankGaussian:
     return network.predict(flower.input, samples, rank=None).joint.marginal(entries)
 
 
-@st.fragment
+@url.fragment
 def show() -> None:
     controls, figure = lesson(
         "Stack, then truncate",
@@ -36,9 +45,15 @@ def show() -> None:
         "changes. Only correlations are lost. The weight samples' columns nearly repeat, which is why a few "
         "directions are enough.",
     )
-    help = "How many dropout passes are stacked."
-    samples = controls.slider("Weight samples T", 2, _MOST_SAMPLES, 3, help=help)
-    rank = controls.slider("Columns kept", 0, 12, 3, help="The rank of P after truncation.")
+    state = url.state(Stacking)
+    with controls:
+        help = "How many dropout passes are stacked."
+        bound(
+            st.slider, "Weight samples T", state, "samples", min_value=2, max_value=_MOST_SAMPLES, help=help
+        )
+        help = "The rank of P after truncation."
+        bound(st.slider, "Columns kept", state, "rank", min_value=0, max_value=_MOST_COLUMNS, help=help)
+    samples, rank = state.samples, state.rank
 
     stacked = _row_of_pixels(samples)
     both = {"Stacked": stacked, "Truncated": stacked.truncate(rank)}

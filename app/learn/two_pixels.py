@@ -1,5 +1,7 @@
 """The LR+D paper's Figure 1: three weight samples of two pixels, diagonal against full."""
 
+from dataclasses import dataclass
+
 import plotly.graph_objects as go
 import streamlit as st
 import torch
@@ -7,7 +9,8 @@ import torch
 import lrd
 from lrd import exploring
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.widgets import bound
 
 _OFFSETS = torch.tensor([[-1.0, -0.6], [0.15, -0.3], [0.85, 0.9]])
 _OWN_VARIANCE = 0.12
@@ -18,7 +21,13 @@ _LINES = {
 }
 
 
-@st.fragment
+@dataclass
+class TwoPixels(url.State):
+    share: float = url.number(-0.5, -1, 1)
+    disagreement: float = url.number(1.7, 0, 2)
+
+
+@url.fragment
 def show() -> None:
     controls, figure = lesson(
         "Two pixels, three networks",
@@ -29,15 +38,31 @@ def show() -> None:
         "Yes. Set pixel 2's share to −1 and the disagreement near 1.2: the two parts tilt opposite ways and "
         "their covariances cancel. A diagonal model looks the same for a share of −1 and +1.",
     )
-    share = controls.slider(
-        "Pixel 2's share of the common error",
-        -1.0,
-        1.0,
-        -0.5,
-        0.05,
-        help="Each network's factor P is the column (1, share). Below zero, the pixels err in opposite ways.",
-    )
-    spread = controls.slider("Disagreement", 0.0, 2.0, 1.7, 0.05, help="How far apart the three means lie.")
+    state = url.state(TwoPixels)
+    with controls:
+        bound(
+            st.slider,
+            "Pixel 2's share of the common error",
+            state,
+            "share",
+            min_value=-1.0,
+            max_value=1.0,
+            step=0.05,
+            help="Each network's factor P is the column (1, share). Below zero, the pixels err in "
+            "opposite ways.",
+        )
+        help = "How far apart the three means lie."
+        bound(
+            st.slider,
+            "Disagreement",
+            state,
+            "disagreement",
+            min_value=0.0,
+            max_value=2.0,
+            step=0.05,
+            help=help,
+        )
+    share, spread = state.share, state.disagreement
 
     means, factors = spread * _OFFSETS, torch.tensor([[1.0], [share]]).expand(3, 2, 1)
     diags = torch.full((3, 2), _OWN_VARIANCE)

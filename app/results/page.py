@@ -3,20 +3,23 @@
 import streamlit as st
 
 from uncertainty_lab.results.sections import SECTIONS
+from uncertainty_lab.shared import url, widgets
 
-st.html("<style>table :is(th, td) {font-size: 0.9rem}</style>")
-st.subheader("Do the papers' claims hold?", anchor=False)
-st.markdown(
+INTRODUCTION = (
     "Each tab repeats an experiment and sets it beside the published figures: the last is from the Gaussian "
     "process paper, and the others from the LR+D paper. Our networks train for minutes on a CPU and see "
-    "smaller pictures, so compare gaps and orders rather than the NLLs themselves.",
-    help="**D** is a diagonal covariance, and **LR+D** one with correlations. **SVD** keeps the 64 strongest "
-    "directions of all weight samples, and **E[W]** takes the aleatoric part from the expected weights. The "
-    "**NLL** is the negative log-likelihood of the truth, in nats: lower is better.",
+    "smaller pictures, so compare gaps and orders rather than the NLLs themselves."
 )
-for tab, show in zip(
-    st.tabs(list(SECTIONS), key="view", bind="query-params"), SECTIONS.values(), strict=True
-):
-    if tab.open:
-        with tab:
-            show()
+TERMS = (
+    "**D** is a diagonal covariance, and **LR+D** one with correlations. **SVD** keeps the 64 strongest "
+    "directions of all weight samples, and **E[W]** takes the aleatoric part from the expected weights. The "
+    "**NLL** is the negative log-likelihood of the truth, in nats: lower is better."
+)
+
+with url.page("results"):
+    st.html("<style>table :is(th, td) {font-size: 0.9rem}</style>")
+    st.subheader("Do the papers' claims hold?", anchor=False)
+    st.markdown(INTRODUCTION, help=TERMS)
+    label, tab = widgets.tabs(list(SECTIONS))
+    with tab:
+        SECTIONS[label]()

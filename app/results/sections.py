@@ -1,6 +1,7 @@
 """One tab for each experiment: its charts, its verdicts, its tables, and how to run it again."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -8,7 +9,8 @@ import streamlit as st
 from lrd import reproduction
 from lrd.reproduction.text import Record, TextTable
 from uncertainty_lab.results import charts
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import theme, url
+from uncertainty_lab.shared.widgets import control
 from utpa_sim import reproduction as gp_reproduction
 
 
@@ -80,12 +82,19 @@ def other_tasks() -> None:
     _details(record)
 
 
+@dataclass
+class Novelty(url.State):
+    score: str = url.text("MC dropout, LR+D, SVD: entropy")
+
+
 def novelty() -> None:
     record = reproduction.read("novelty")
     rows = {charts.score_title(row): row for row in record["rows"]}
     left, right = st.columns([1, 2], gap="large")
     help = "The weight uncertainty, the covariance, and the figure that an image is judged by."
-    chosen = left.radio("Score", rows, list(rows).index("MC dropout, LR+D, SVD: entropy"), help=help)
+    choice = url.state(Novelty)
+    chosen = choice.score if choice.score in rows else choice.default("score")
+    control(left.radio, "Score", chosen, choice.setter("score"), options=list(rows), key="score", help=help)
     with right:
         caption = (
             "Figure 4. The further right of the blue curve another lies, the better those images stand out."

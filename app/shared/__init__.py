@@ -1,1 +1,1 @@
-"""What the pages share: the theme, caching and state in the URL."""
+"""What the pages share: the theme, caching, state in the URL, widgets and charts."""

@@ -8,6 +8,8 @@ from typing import Any, ParamSpec, TypeVar
 from cachetools import LRUCache, cached
 from cachetools.keys import hashkey
 
+DISTRIBUTION_BYTES = 1_000_000
+BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
 _BUDGET_BYTES = 250_000_000
 _SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
 _P = ParamSpec("_P")

@@ -38,4 +38,4 @@ def start_engine() -> None:
 
 
 def tighten_page() -> None:
-    st.html(Path(__file__).with_name("page.css"))
+    st.html(Path(__file__).with_name("workbench.css"))

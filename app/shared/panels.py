@@ -6,19 +6,16 @@ from typing import Any
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.shared import charts, links, theme
+from uncertainty_lab.shared import charts, theme, widgets
 from uncertainty_lab.shared.charts import Distributions
 from uncertainty_lab.shared.frame import explained
-from uncertainty_lab.shared.widgets import control
 from utpa_sim.studies import report
 
 
 def tabs(panels: Mapping[str, Callable[[], object]]) -> None:
-    opened = st.tabs(list(panels), key=links.TAB, bind="query-params")
-    for tab, draw in zip(opened, panels.values(), strict=True):
-        if tab.open:
-            with tab, explained():
-                draw()
+    label, tab = widgets.tabs(list(panels))
+    with tab, explained():
+        panels[label]()
 
 
 def table(rows: Mapping[str, Mapping[str, str]]) -> None:
@@ -60,7 +57,7 @@ def threshold(
         value = float(report.number(float(first.ppf(0.9)), high - low, 3))
     left, right = st.columns([2, 3], gap="medium")
     with left:
-        control(
+        widgets.control(
             st.number_input,
             "Threshold",
             value,

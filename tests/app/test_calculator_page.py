@@ -1,18 +1,11 @@
-from importlib.resources import files
+from functools import partial
 
 import pytest
-from streamlit.testing.v1 import AppTest
+from visiting import keyed, opened
 
 from utpa_sim.studies.presets import MODELS
 
-PAGE = files("uncertainty_lab") / "calculator" / "page.py"
-
-
-def visit(**parameters):
-    app = AppTest.from_file(str(PAGE), default_timeout=120)
-    app.query_params.update(parameters)
-    assert not app.run().exception
-    return app
+visit = partial(opened, "calculator")
 
 
 def headline(app):
@@ -38,7 +31,7 @@ def test_it_opens_on_the_resistors_with_help_on_every_control():
 def test_every_preset_agrees_with_monte_carlo():
     app = visit()
     for name, model in MODELS.items():
-        headline(app.selectbox(key="model").set_value(name).run())
+        headline(keyed(app, "model").set_value(name).run())
         sd = sd_by_method(app)
         assert sd["UTPA"] == pytest.approx(sd["Monte Carlo"], rel=0.02)
         assert model.lesson in [text.value for text in app.markdown]
@@ -46,38 +39,37 @@ def test_every_preset_agrees_with_monte_carlo():
 
 def test_a_typed_formula_with_a_correlation_survives_a_link():
     app = visit()
-    app.text_area(key="formula").set_value("d = v - u\nd^1").run()
-    app.text_input(key="in.u").set_value("10 ± 0.5")
-    app.text_input(key="in.v").set_value("12 +- 0.5").run()
+    keyed(app, "formula").set_value("d = v - u\nd^1").run()
+    keyed(app, "in.u").set_value("10 ± 0.5")
+    keyed(app, "in.v").set_value("12 +- 0.5").run()
     assert headline(app)[:2] == ["2.0000", "0.7071"]
-    app.multiselect(key="pairs").set_value(["u and v"]).run()
-    app.slider(key="rho.u.v").set_value(0.98).run()
+    keyed(app, "pairs").set_value(["u and v"]).run()
+    keyed(app, "rho.u.v").set_value(0.98).run()
     assert float(headline(app)[1]) == pytest.approx(0.1, abs=1e-4)
     assert headline(visit(**app.query_params)) == headline(app)
-    assert app.selectbox(key="model").value is None
-    assert headline(app.selectbox(key="model").set_value("resistors").run())[0] == "0.6511"
+    assert keyed(app, "model").value is None
+    assert headline(keyed(app, "model").set_value("resistors").run())[0] == "0.6511"
 
 
 def test_a_removed_correlation_stays_removed_in_the_link():
     app = visit(preset="loss-correlated")
     before = headline(app)
-    after = headline(app.multiselect(key="pairs").set_value([]).run())
+    after = headline(keyed(app, "pairs").set_value([]).run())
     assert before != after == headline(visit(**app.query_params))
 
 
 def test_a_mistake_is_pointed_at_and_loses_nothing():
     app = visit(**{"in.a": "3 ± 0.25"})
-    app.text_area(key="formula").set_value("a * 9**9**9").run()
+    keyed(app, "formula").set_value("a * 9**9**9").run()
     assert "too large" in app.error[0].value
     assert app.code[0].value == "a * 9**9**9\n    ^^^^^^^"
-    assert headline(app.text_area(key="formula").set_value("2*a").run())[:2] == ["6.0000", "0.5000"]
-    app.text_input(key="in.a").set_value("normal(1)").run()
+    assert headline(keyed(app, "formula").set_value("2*a").run())[:2] == ["6.0000", "0.5000"]
+    keyed(app, "in.a").set_value("normal(1)").run()
     assert "mean" in app.error[0].value
     assert not app.metric
 
 
 def test_unusual_results_are_drawn():
-    app = visit(n="1000", r="64")
     for formula in [
         "7",
         "a - a",
@@ -88,14 +80,13 @@ def test_unusual_results_are_drawn():
         "1e300 * a",
         "1e15 + a",
     ]:
-        app.text_area(key="formula").set_value(formula)
         for tab in ["Histogram", "Tails", "Threshold"]:
-            app.session_state["view"] = tab
-            assert len(headline(app.run())) == 3
+            app = visit(n="1000", r="64", formula=formula, view=tab)
+            assert len(headline(app)) == 3
             assert [each.label for each in app.tabs if each.children] == [tab]
 
 
 def test_bad_parameters_are_ignored_by_name():
-    app = visit(r="3", level="1", correlations="a,b,7", formula="a" * 7000)
+    app = visit(r="3", level="1", correlations="a,b,7", formula="a" * 9000)
     assert headline(app)[0] == "0.6511"
     assert app.info[0].value.count("ignored") == 4

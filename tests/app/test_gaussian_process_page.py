@@ -1,32 +1,26 @@
 import json
+from functools import partial
 from importlib.resources import files
 
 import numpy as np
 import pandas as pd
 import pytest
-from streamlit.testing.v1 import AppTest
+from visiting import labelled, opened, state_of
 
+from uncertainty_lab.gp.bench import Bench
 from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
 from utpa_sim.studies.presets import STUDIES
 
-PAGE = files("uncertainty_lab") / "gp" / "page.py"
 NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
 
 
-def visit(**parameters):
-    app = AppTest.from_file(str(PAGE), default_timeout=120)
-    app.query_params.update(parameters)
-    return sound(app.run())
+visit = partial(opened, "gp")
 
 
 def sound(app):
     assert not app.exception
     return app
-
-
-def labelled(widgets, label):
-    return next(widget for widget in widgets if widget.label == label)
 
 
 def figures(app):
@@ -85,14 +79,14 @@ def test_sliders_at_their_ends_give_a_result(end):
 
 def test_a_link_restores_everything():
     app = visit(preset="straight", add="1,2;3,-1", drop="0,4")
-    assert len(app.session_state["bench"].study.data) == 11
+    assert len(state_of(app, Bench).study.data) == 11
     labelled(app.slider, "Length scale").set_value(2.5).run()
     labelled(app.button, "Add a kernel").click().run()
     labelled(app.selectbox, "Input distribution").set_value("mixture").run()
     labelled(app.slider, "Separation").set_value(0.8).run()
     labelled(app.button, "Resample").click().run()
     other = visit(**app.query_params)
-    assert other.session_state["bench"].study == app.session_state["bench"].study
+    assert state_of(other, Bench).study == state_of(app, Bench).study
     assert figures(other).drop(columns="time").equals(figures(app).drop(columns="time"))
 
 
@@ -151,24 +145,26 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     app = upload(visit(), "Table of observations", NILE.read_text().replace(",", ";") + "1971;\n")
     main(["gp", str(NILE), "--x", "year", "--y", "volume", "--input", "normal(1900, 10)", "--json"])
     command = json.loads(capsys.readouterr().out)
-    assert format_kernel(app.session_state["bench"].study.kernel) == command["kernel"]
+    assert format_kernel(state_of(app, Bench).study.kernel) == command["kernel"]
     assert "1 row of 101" in plain(app.info[0])
     mean = labelled(app.slider, "Input mean")
     assert mean.min < 1871 < 1970 < mean.max < 2100
     assert float(figures(mean.set_value(1900.0).run()).loc["UTPA", "mean"]) == pytest.approx(
         command["mean"], abs=0.2
     )
-    assert set(app.query_params) == {"preset", "v"}
-    assert "Upload it again" in plain(visit(**app.query_params).info[0])
+    other = visit(**app.query_params)
+    assert "Upload it again" in plain(other.info[0])
+    upload(other, "Table of observations", NILE.read_text())
+    assert state_of(other, Bench).study == state_of(app, Bench).study
 
 
 def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
     app = upload(visit(), "Table of observations", "x;*y*\n1;1.125\n2;2.250\n3;3.375\n")
     assert "column '*y*': '1.125' could be 1.125 or 1125" in plain(app.error[0])
     assert "*y*" not in app.error[0].value
-    assert app.session_state["bench"].preset == "paper"
+    assert state_of(app, Bench).preset == "paper"
     figures(labelled(app.selectbox, "Decimal mark").set_value(",").run())
-    assert app.session_state["bench"].study.data.targets.tolist() == [1125, 2250, 3375]
+    assert state_of(app, Bench).study.data.targets.tolist() == [1125, 2250, 3375]
 
 
 def test_several_inputs_can_be_chosen_and_made_uncertain():

@@ -1,25 +1,20 @@
 """The Images page without a browser: every view, its exported script, and its URL."""
 
 import runpy
-from importlib.resources import files
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
-from streamlit.testing.v1 import AppTest
+from visiting import keyed, opened, state_of
 
 import lrd
 from uncertainty_lab.images import catalogue
-from uncertainty_lab.images.state import State, from_parameters, to_parameters
-from uncertainty_lab.shared import caching
-
-PAGE = str(files("uncertainty_lab") / "images" / "page.py")
+from uncertainty_lab.images.state import State
+from uncertainty_lab.shared import caching, url
 
 
 def visit(**parameters):
-    app = AppTest.from_file(PAGE, default_timeout=120)
-    app.query_params.update({name: str(value) for name, value in parameters.items()})
-    return checked(app.run())
+    return checked(opened("images", **parameters))
 
 
 def checked(app):
@@ -28,7 +23,7 @@ def checked(app):
 
 
 def choose(app, name, value):
-    return checked(app.get_by_key(f"explorer_{name}").set_value(value).run())
+    return checked(keyed(app, f"explorer_{name}").set_value(value).run())
 
 
 def exported(app, tmp_path):
@@ -94,7 +89,7 @@ def test_the_link_restores_the_view_and_every_control_has_help():
     app = visit(samples=4, view="reveal")
     checked(next(button for button in app.button if "best pixel" in button.label).click().run())
     restored = visit(**dict(parse_qsl(urlsplit(app.code[0].value).query)))
-    assert len(restored.session_state["explorer"].reveal) == 1
+    assert len(state_of(restored, State).reveal) == 1
     assert restored.code[1].value == app.code[1].value
     restored.query_params.clear()  # as in a message sent just before the address bar changed
     assert restored.run().code[1].value == app.code[1].value
@@ -112,12 +107,16 @@ def test_a_state_survives_the_url():
         reveal=((1, 2), (3, 4, 0.25)),
         noise=False,
     )
-    assert from_parameters(to_parameters(state)) == (state, [])
-    assert to_parameters(State()) == {}
+    restored, link = State(), url.Link(state.parameters())
+    restored.read(link)
+    assert (restored, link.notices) == (state, [])
+    assert State().parameters() == {}
 
 
 def test_a_url_edited_by_hand_falls_back_and_says_which_parameter():
     bad = {"task": "../x", "samples": "99999", "seed": "-1", "walk": "nan", "box": "1_2", "drawing": "é"}
-    assert from_parameters(bad)[0] == State() and sorted(from_parameters(bad)[1]) == sorted(bad)
+    state = State()
+    state.read(url.Link(bad))
+    assert state == State()
     app = visit(**bad, image="nothing", view="probe", pixel="27_900", channel=2)
-    assert all(name in app.toast[0].value for name in bad)
+    assert all(name in app.info[0].value for name in bad)

@@ -9,7 +9,6 @@ import lrd
 from lrd.rendering import scale_limit
 from uncertainty_lab.images import catalogue, controls, export, panels, scores
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import bound
 from uncertainty_lab.images.views import novelty
 
 _ADVICE = {
@@ -30,7 +29,7 @@ def show(scene: Scene) -> str:
     with areas[0]:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             help = " ".join(_ADVICE[kind] for kind in kinds)
-            controls.choice("Compare", kinds, "compare", help, catalogue.COMPARISONS.__getitem__)
+            controls.choice("Compare", kinds, state, "compare", help, catalogue.COMPARISONS.__getitem__)
             variants, pair = _variants(scene, others)
         with st.spinner("Running the other network…"):
             gaussians = {name: scene.distribution(**variant) for name, variant in variants.items()}
@@ -52,13 +51,25 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
             state.other_method = others[0]
         name = catalogue.METHODS.__getitem__
         help = "The second row's method. Choosing one runs its network."
-        st.selectbox("Against", others, format_func=name, help=help, width=170, **bound("other_method"))
+        controls.control(
+            st.selectbox,
+            "Against",
+            state,
+            "other_method",
+            options=others,
+            format_func=name,
+            help=help,
+            width=170,
+        )
         other = export.predict_call(scene, f'lrd.load("{state.task}", method="{state.other_method}")')
         return {
             name(m): {"method": m} for m in (state.method, state.other_method)
         }, f"g, {other}.{state.part}"
     with st.container(width=240):
-        controls.rank("Against rank", "other_rank", "The second row's rank. The first's is under Settings.")
+        help = "The second row's rank. The first's is under Settings."
+        controls.control(
+            st.select_slider, "Against rank", state, "other_rank", options=catalogue.RANKS, help=help
+        )
     variants = {f"Rank {state.rank}": {}, f"Against rank {state.other_rank}": {"rank": state.other_rank}}
     call = f"u.with_rank({scene.columns(state.other_rank)})"
     return variants, f"g, {call}.{state.part}"

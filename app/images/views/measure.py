@@ -11,7 +11,6 @@ from lrd import exploring
 from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene, evaluation
-from uncertainty_lab.images.state import receive
 from uncertainty_lab.shared import theme
 
 _STYLES: dict[str, dict[str, Any]] = {
@@ -30,7 +29,7 @@ def show(scene: Scene) -> str:
         )
         controls.channel(scene, "Which value to average over the box.")
         help = "The probability that the interval holds."
-        controls.choice("Interval", LEVELS, "level", help, "{:.0%}".format)
+        controls.choice("Interval", LEVELS, state, "level", help, "{:.0%}".format)
 
     sources = (scene.gaussian, scene.gaussian.independent())
     means = [exploring.region_mean(gaussian, task, box, scene.channel) for gaussian in sources]
@@ -43,7 +42,7 @@ def show(scene: Scene) -> str:
             "explorer_measurer",
             [panels.prediction("Mean", scene.renderer, scene.gaussian.mean)],
             1,
-            lambda text: receive("box", text),
+            lambda text: scene.state.receive("box", text),
             action="box",
             bounds=task.box,
             start=box[::2],

@@ -6,7 +6,6 @@ import torch
 from lrd import exploring
 from uncertainty_lab.images import browser, controls, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import receive
 
 _MAX_FACTOR_ENTRIES = 256 * 256 * 3 * 64  # what a browser multiplies between two frames, or nearly
 
@@ -40,7 +39,7 @@ def show(scene: Scene) -> str:
         "pixel": pixel,
         "help": "Probe. The arrow keys move it, and Enter keeps its pixel.",
     }
-    browser.mount("probe", "explorer_prober", data, lambda text: receive("pixel", text))
+    browser.mount("probe", "explorer_prober", data, lambda text: scene.state.receive("pixel", text))
     return (
         f"entry = exploring.pixel_entries(task, {pixel})[{scene.channel}]\n"
         "print(task.to_image(g.correlation_row(entry)))"

@@ -1,6 +1,7 @@
 """Telling the model some pixels, and conditioning on them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -11,9 +12,9 @@ import lrd
 from lrd import exploring
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
-from uncertainty_lab.images import catalogue, panels
+from uncertainty_lab.images import catalogue, controls, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import edit
+from uncertainty_lab.shared.widgets import control
 
 _NAMES = ("LR+D", "Diagonal")
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
@@ -41,7 +42,7 @@ def show(scene: Scene) -> str:
             pixel = scene.pixel_in((row, column))
             known = [scene.pixel_in(entry) for entry in state.reveal]
             if pixel and pixel not in known and len(known) < catalogue.MAX_REVEALED:
-                edit(reveal=(*state.reveal, (*pixel, *value_at(pixel))))
+                state.set(reveal=(*state.reveal, (*pixel, *value_at(pixel))))
 
     buttons.button(
         "Reveal the best pixel",
@@ -52,7 +53,7 @@ def show(scene: Scene) -> str:
     )
     for label, kept, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
         buttons.button(
-            label, help=help, disabled=not told, on_click=edit, kwargs={"reveal": state.reveal[:kept]}
+            label, help=help, disabled=not told, on_click=state.set, kwargs={"reveal": state.reveal[:kept]}
         )
 
     limit = scale_limit(renderer.spread(scene.gaussian.variance))
@@ -96,28 +97,45 @@ def _told(scene: Scene) -> dict[Pixel, Sequence[float]]:
 
 def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
     """The controls for what a click says, and that value; no values stand for the truth."""
-    renderer, session = scene.renderer, st.session_state
+    renderer, state = scene.renderer, scene.state
     is_colour = renderer.kind == "colour"
     if scene.target is not None:
-        st.toggle(
-            f"Choose the {'colour' if is_colour else 'value'}",
-            key="explorer_choose",
-            help="Tell the model something of your choice instead of the truth.",
+        help = "Tell the model something of your choice instead of the truth."
+        controls.control(
+            st.toggle, f"Choose the {'colour' if is_colour else 'value'}", state, "choose", help=help
         )
-        if not session["explorer_choose"]:
+        if not state.choose:
             return lambda pixel: ()
     if not is_colour:
-        keys = [f"explorer_value_{name}" for name in scene.channels]
-        for name, key in zip(scene.channels, keys, strict=True):
-            help, most = "What the next click tells the model.", catalogue.MAX_VALUE
-            st.number_input(name, -most, most, min(renderer.high, most), 0.1, key=key, help=help, width=150)
-        return lambda pixel: [session[key] for key in keys]
+        most = catalogue.MAX_VALUE
+
+        def values() -> tuple[float, ...]:
+            given = len(state.values) == len(scene.channels)
+            return state.values if given else (float(min(renderer.high, most)),) * len(scene.channels)
+
+        def set_value(index: int, value: float) -> None:
+            state.values = (*values()[:index], value, *values()[index + 1 :])
+
+        for index, name in enumerate(scene.channels):
+            control(
+                st.number_input,
+                name,
+                values()[index],
+                partial(set_value, index),
+                min_value=-most,
+                max_value=most,
+                step=0.1,
+                key=f"explorer_value_{name}",
+                help="What the next click tells the model.",
+                width=150,
+            )
+        return lambda pixel: values()
 
     help = "What the next click tells the model. Where it has seen the grey, that brightness is kept."
-    st.color_picker("Colour", "#3B6FE0", key="explorer_colour", help=help)
+    controls.control(st.color_picker, "Colour", state, "colour", help=help)
 
     def colour(pixel: Pixel) -> list[float]:
-        chosen = [part / 255 for part in hex_to_rgb(session["explorer_colour"])]
+        chosen = [part / 255 for part in hex_to_rgb(state.colour)]
         value = torch.tensor([renderer.low + part * (renderer.high - renderer.low) for part in chosen])
         seen = scene.subject.input
         return (value if seen is None else scene.task.plausible_value(value, seen[:, *pixel])).tolist()

@@ -4,9 +4,8 @@ import streamlit as st
 import torch
 
 import lrd
-from uncertainty_lab.images import catalogue, panels
+from uncertainty_lab.images import catalogue, controls, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import bound, edit
 
 _COUNT = 8
 
@@ -18,17 +17,19 @@ def show(scene: Scene) -> str:
             "Every pixel has the same mean and variance on both sides. Correlations turn static into "
             "alternatives."
         )
-        st.toggle(
+        controls.control(
+            st.toggle,
             "With the diagonal's noise",
+            state,
+            "noise",
             help="A draw from LR+D is a mix of directions plus independent noise. Turn the noise off to see "
             "the mix alone.",
-            **bound("noise"),
         )
         st.button(
             "Draw again",
             type="primary",
             help="Other random draws from the same two distributions.",
-            on_click=lambda: edit(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
+            on_click=lambda: state.set(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
         )
     smooth = lrd.LowRankGaussian(gaussian.loc, gaussian.cov_factor, torch.zeros_like(gaussian.loc))
     sides = {"LR+D": gaussian if state.noise else smooth, "Diagonal": gaussian.independent()}

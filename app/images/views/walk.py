@@ -7,7 +7,6 @@ from lrd import exploring
 from lrd.rendering import FLOW_WHEEL, scale_limit
 from uncertainty_lab.images import browser, catalogue, panels, scores
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import receive
 
 
 def show(scene: Scene) -> str:
@@ -36,5 +35,5 @@ def show(scene: Scene) -> str:
         "wheel": FLOW_WHEEL.numpy() if renderer.kind == "flow" else None,
         "distances": distances,
     }
-    browser.mount("walk", "explorer_walker", data, lambda text: receive("walk", text))
+    browser.mount("walk", "explorer_walker", data, lambda text: scene.state.receive("walk", text))
     return f"moved = exploring.walk(g, {distances or [0.0]})\nprint(task.to_image(moved))"

@@ -14,11 +14,11 @@ function unpack(bytes) {
 }
 
 // Streamlit calls a component again for each new `data`. A view is rebuilt only when `identity` changes,
-// so that the focus, a drag or an animation outlasts a rerun.
+// so that the focus, a drag or an animation outlasts a rerun. After Back or Forward it starts afresh.
 function component(View, identity) {
   return ({ data: bytes, parentElement: host, setTriggerValue }) => {
     const data = unpack(bytes);
-    const id = JSON.stringify(identity(data));
+    const id = JSON.stringify([data.arrivals, identity(data)]);
     if (host.view?.id !== id) {
       host.view?.root.remove();
       const root = add(host, "div", { className: "explorer" });

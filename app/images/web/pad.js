@@ -1,19 +1,23 @@
 
-// A pad to draw a digit on. Each finished stroke sends the drawing as a PNG.
+// A pad to draw a digit on. Each finished stroke sends the drawing as a PNG. It opens on the `strokes` that
+// gave the present digit, or on the digit's own `picture` if that came from a link.
 
 const SIDE = 224;
 const PEN = 18;
 const KEY_STEP = 8;
 
 class Pad {
-  constructor(root, { picture }) {
+  constructor(root, { picture, strokes }) {
     const pixels = new Uint8ClampedArray(4 * SIDE * SIDE);
     const panel = new Panel(grid(root, 1), { title: "Draw a whole digit", pixels, width: SIDE, height: SIDE });
     const { frame, canvas } = (this.panel = panel);
     this.pen = canvas.getContext("2d");
     Object.assign(this.pen, { lineWidth: PEN, lineCap: "round", strokeStyle: "#fff", fillStyle: "#000" });
     this.wipe();
-    if (picture) {
+    if (strokes) {
+      Object.assign(new Image(), { src: `data:image/png;base64,${strokes}` }).onload = ({ target }) =>
+        this.pen.drawImage(target, 0, 0, SIDE, SIDE);
+    } else if (picture) {
       const earlier = document.createElement("canvas");
       paint(earlier, picture);
       this.pen.drawImage(earlier, 0, 0, SIDE, SIDE);

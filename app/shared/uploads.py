@@ -1,0 +1,101 @@
+"""Uploaded files that stay with a visitor's tab while their uploader is off the screen."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from uncertainty_lab.shared import url
+from uncertainty_lab.shared.theme import markdown_text
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    sha256: str
+    content: bytes = field(compare=False, repr=False)
+
+    @property
+    def digest(self) -> str:
+        """For links."""
+        return self.sha256[:10]
+
+
+@dataclass
+class _Slot:
+    file: File | None = None
+    readable: tuple[File, Any] | None = None  # The last file that could be read, and what it gave.
+    refused: tuple[File, str] | None = None
+    generation: int = 0  # Only a new key empties Streamlit's uploader.
+
+
+def _slot(key: str) -> _Slot:
+    return url.memory().setdefault(("upload", key), _Slot())
+
+
+def held(key: str) -> File | None:
+    return _slot(key).file
+
+
+def forget(key: str) -> None:
+    slot = _slot(key)
+    slot.file, slot.generation = None, slot.generation + 1
+
+
+def uploaded(
+    label: str,
+    key: str,
+    suffixes: Sequence[str],
+    *,
+    help: str,
+    megabytes: int | None = None,
+) -> File | None:
+    """The file last given here, until the visitor removes it."""
+    slot = _slot(key)
+    widget_key = f"{key}~{slot.generation}" if slot.generation else key
+
+    def receive() -> None:
+        given = st.session_state.get(widget_key)
+        content = given.getvalue() if given else b""
+        slot.file = File(given.name, hashlib.sha256(content).hexdigest(), content) if given else None
+
+    shown = st.file_uploader(
+        label, suffixes, key=widget_key, help=help, max_upload_size=megabytes, on_change=receive
+    )
+    if slot.file and shown is None:
+        st.button(
+            markdown_text(slot.file.name),
+            key=f"{key}.remove",
+            icon=":material/close:",
+            type="tertiary",
+            on_click=lambda: forget(key),
+            help="This file is in use. Click to remove it.",
+        )
+    return slot.file
+
+
+def last_readable(
+    key: str, read: Callable[[File], T], refusal: type[Exception], messages: DeltaGenerator
+) -> tuple[File, T] | None:
+    """Uploader `key`'s file and what `read` makes of it, which is done once for each file.
+
+    If it is refused, `messages` gets the reason and names the earlier file, which is returned in its place.
+    """
+    slot = _slot(key)
+    if slot.file is None:
+        slot.readable = slot.refused = None
+        return None
+    if slot.file not in [tried[0] for tried in (slot.readable, slot.refused) if tried]:
+        try:
+            slot.readable = slot.file, read(slot.file)
+        except refusal as error:
+            slot.refused = slot.file, str(error)
+    if slot.refused and slot.refused[0] == slot.file:
+        instead = f"  \nStill showing **{markdown_text(slot.readable[0].name)}**." if slot.readable else ""
+        messages.error(markdown_text(slot.refused[1]) + instead, icon=":material/error:")
+    return slot.readable
