@@ -107,7 +107,7 @@ def formula_box(sheet: Sheet) -> bool:
         st.selectbox,
         "Example",
         sheet.preset if sheet.is_preset() else None,
-        lambda preset: preset and sheet.load(preset),
+        lambda preset: sheet.load(preset) if preset else None,
         options=list(MODELS),
         format_func=lambda name: MODELS[name].title,
         placeholder="Your own formula",

@@ -120,7 +120,8 @@ def parameters(study: Study, opened: Study, awaited: dict[int, str], kept: Kept)
 def read(link: url.Link, opened: Study, kept: Kept) -> tuple[Study, dict[int, str]]:
     """The study that a link makes of the one that was `opened`, and the inputs that await their samples."""
     count, columns = len(opened.inputs), opened.data.inputs
-    inputs, awaited = link.read("input", lambda text: _parse_inputs(text, count, kept), (opened.inputs, {}))
+    unchanged: tuple[tuple[InputShape, ...], dict[int, str]] = opened.inputs, {}
+    inputs, awaited = link.read("input", lambda text: _parse_inputs(text, count, kept), unchanged)
     study = replace(
         opened,
         data=_edited(link, opened.data, kept),

@@ -212,9 +212,11 @@ VIEW = """() => {
     const all = selector => roots.flatMap(root => [...root?.querySelectorAll(selector) ?? []]);
     const untimed = text => text.replace(/[\\d.,]+\\s?(µs|ms|s)\\b/g, "");
     return {
-        text: all("[data-testid=stMain] :is(p, td, [data-testid=stMetricValue])").map(n => untimed(n.textContent)),
+        text: all("[data-testid=stMain] :is(p, td, [data-testid=stMetricValue])")
+            .map(n => untimed(n.textContent)),
         chosen: all("[aria-checked=true], [aria-selected=true]").map(n => n.ariaLabel ?? n.textContent),
-        sliders: all("input[type=range], [role=slider]").map(n => Number(n.ariaValueText) || n.ariaValueText || n.value),
+        sliders: all("input[type=range], [role=slider]")
+            .map(n => Number(n.ariaValueText) || n.ariaValueText || n.value),
         pictures: all("figure canvas").map(n => n.toDataURL()),
         curves: all("[data-method]").map(n => n.getAttribute("d")),
     };

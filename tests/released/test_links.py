@@ -14,7 +14,8 @@ FOLDERS = {
     "learn": "learn",
     "results": "results",
 }
-STROKE = "eNpjYBhA8P___1G5UTmi5egAAIyFO8U"  # a digit, as the pad wrote it
+# A digit, as the pad wrote it.
+STROKE = "eNpjYBhA8P___1G5UTmi5egAAIyFO8U"
 
 # A path, its parameters, the values of the controls by label, and texts that the page or its script holds.
 LINKS = [
@@ -80,7 +81,12 @@ LINKS = [
         | {"UTPA atoms, r": 64, "Monte Carlo samples, n": 1000},
         ["[1.25, 2.5]", "[3.5, -1.5]"],
     ),
-    ("gaussian_process", {"v": "1", "drop": "0,1,2,3,4,5,6,7", "add": "0,5"}, {}, ["| Truth | 3.266 | 1.654"]),
+    (
+        "gaussian_process",
+        {"v": "1", "drop": "0,1,2,3,4,5,6,7", "add": "0,5"},
+        {},
+        ["| Truth | 3.266 | 1.654"],
+    ),
     ("gaussian_process", {"v": "1", "input": "lognormal,0,1,skew:0.9"}, {"Skew": 0.9}, []),
     ("gaussian_process", {"v": "1", "input": "student_t,0,1,df:6"}, {"Degrees of freedom": 6}, []),
     ("gaussian_process", {"preset": "step", "view": "Threshold", "threshold": "0.5"}, {"Threshold": 0.5}, []),
