@@ -1,70 +1,56 @@
-"""Reads the posterior of our own model, or of a fitted scikit-learn one, without importing scikit-learn."""
+"""Recognises a model by what it offers, so that none of the libraries that make models is imported."""
 
+import inspect
+import math
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_algebra import Constant, Kernel, Pair
-from utpa_sim.gp.kernels import SquaredExponential
+from utpa_sim.gp import scikit_learn, torch_models
 from utpa_sim.gp.model import GaussianProcess
-from utpa_sim.gp.posterior import Posterior
-from utpa_sim.support import Floats
+from utpa_sim.gp.surrogate import BlackBox, Surrogate
+from utpa_sim.support import finite_number
 
 
-class Foreign(Kernel):
-    """Any scikit-learn kernel. As in its own `predict`, a WhiteKernel counts towards the variance."""
-
-    def __init__(self, kernel: Any) -> None:
-        self.kernel = kernel
-
-    def between(self, a: Floats, b: Floats) -> Floats:
-        return np.ascontiguousarray(self.kernel(a, b), dtype=np.float64)
-
-    def diagonal(self, a: Floats) -> Any:
-        return self.kernel.diag(a)
-
-
-def squared_exponential_part(kernel: Any) -> tuple[SquaredExponential, float] | None:
-    """The kernel as one squared exponential plus white noise of some variance, if it is that."""
-    if isinstance(kernel, Foreign):
-        return squared_exponential_part(kernel.kernel)
-    if isinstance(kernel, SquaredExponential):
-        return kernel, 0.0
-    family = type(kernel).__name__
-    if family == "RBF":
-        return SquaredExponential(1.0, np.squeeze(kernel.length_scale)), 0.0
-    if family not in ("Sum", "Product"):
-        return None
-    sides: Any = (kernel.left, kernel.right) if isinstance(kernel, Pair) else (kernel.k1, kernel.k2)
-    for main, other in (sides, sides[::-1]):
-        found, pairing = squared_exponential_part(main), (family, type(other).__name__)
-        if found and pairing == ("Sum", "WhiteKernel"):
-            return found[0], found[1] + other.noise_level
-        if found and pairing in (("Product", "ConstantKernel"), ("Product", "Constant")):
-            factor = other.variance if isinstance(other, Constant) else other.constant_value
-            return SquaredExponential(factor * found[0].variance, found[0].lengthscale), factor * found[1]
-    return None
-
-
-def posterior_of(model: Any) -> Posterior:
-    if isinstance(model, GaussianProcess):
-        return model._posterior
-    if not any(base.__name__ == "GaussianProcessRegressor" for base in type(model).__mro__):
+def surrogate_of(model: object, noisy: bool = False, noise_variance: float | None = None) -> Surrogate:
+    """`noise_variance`, in the targets' units, takes the place of the model's own."""
+    surrogate = _recognised(model)
+    if noise_variance is not None:
+        if (variance := finite_number("noise_variance", noise_variance)) < 0:
+            raise UncertaintyError(f"noise_variance must not be negative, but it is {variance}")
+        return surrogate.with_noise(variance)
+    if noisy and math.isnan(surrogate.noise):
         raise UncertaintyError(
-            f"expected a GaussianProcess or a GaussianProcessRegressor, not {type(model).__name__}"
+            "the model has no single noise level (as with one alpha for each row), so that of a new "
+            "observation is unknown: give noise_variance, or set noisy=False"
         )
-    if not hasattr(model, "L_"):
-        raise UncertaintyError("the GaussianProcessRegressor is not fitted")
-    if model.alpha_.size != len(model.alpha_):
-        raise UncertaintyError("the GaussianProcessRegressor has several targets; fit one model for each")
-    return Posterior(
-        Foreign(model.kernel_),
-        np.asarray(model.X_train_, dtype=np.float64),
-        model.alpha_.ravel(),
-        Posterior.whitener_from(np.array(model.L_, dtype=np.float64, order="F")),
-        0.0,
-        np.asarray(model._y_train_mean).item(),
-        np.asarray(model._y_train_std).item(),
-        float(np.mean(model.alpha)),
+    return surrogate
+
+
+def _recognised(model: Any) -> Surrogate:
+    if isinstance(model, GaussianProcess):
+        return model.posterior
+    if isinstance(model, type):
+        raise UncertaintyError(f"expected a fitted model, not the class {model.__name__}")
+    if found := scikit_learn.adapt(model, _recognised) or torch_models.adapt(model):
+        return found
+    predict = getattr(model, "predict", None)
+    if callable(predict) and _takes(predict, "return_std"):
+        return scikit_learn.with_standard_deviation(model)
+    if callable(predict):
+        return BlackBox(predict)
+    if callable(getattr(model, "mean", None)) and callable(getattr(model, "variance", None)):
+        return BlackBox(lambda points: (model.mean(points), model.variance(points)))
+    if callable(model):
+        return BlackBox(model)
+    raise UncertaintyError(
+        "expected a GaussianProcess, a scikit-learn or GPyTorch model, or a function of points that gives "
+        f"(mean, variance); not {type(model).__name__}"
     )
+
+
+def _takes(function: Callable[..., object], argument: str) -> bool:
+    try:
+        return argument in inspect.signature(function).parameters
+    except ValueError:  # compiled code may have no signature
+        return False

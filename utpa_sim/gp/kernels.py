@@ -1,74 +1,19 @@
 """The families of covariance functions."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.gp.kernel_base import DataScale, Kernel, KernelFamily
+from utpa_sim.gp.stationary import LengthScale, Stationary, column_spreads
 from utpa_sim.support import Floats, finite_number
 
 # Smaller covariances would turn subnormal in later products, which makes a large one very slow.
 _LEAST_EXPONENT = -230.0
-
-
-class Stationary(Kernel):
-    """variance · profile(s), where s is the squared distance in length scales."""
-
-    variance: float
-    lengthscale: Any
-    tunable: ClassVar[tuple[str, ...]] = ("variance", "lengthscale")
-    per_input = ("lengthscale",)
-
-    def profile(self, s: Floats) -> Floats:
-        raise NotImplementedError
-
-    def slope(self, s: Floats) -> Floats:
-        """d profile / ds."""
-        raise NotImplementedError
-
-    def squared_distance(self, a: Floats, b: Floats, factor: float = 1.0) -> Floats:
-        if a.shape[1] == 1 and isinstance(self.lengthscale, float):
-            s = a - b.T
-            s *= s
-            s *= factor / self.lengthscale**2
-            return s
-        from scipy.spatial.distance import cdist
-
-        s = cdist((a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale, "sqeuclidean")
-        return s if factor == 1 else np.multiply(s, factor, out=s)
-
-    def correlation(self, a: Floats, b: Floats) -> Floats:
-        return self.profile(self.squared_distance(a, b))
-
-    def between(self, a: Floats, b: Floats) -> Floats:
-        covariance = self.correlation(a, b)
-        if self.variance != 1:
-            covariance *= self.variance
-        return covariance
-
-    def diagonal(self, a: Floats) -> Any:
-        return self.variance
-
-    def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
-        s = self.squared_distance(a, b)
-        pull = weights * self.slope(s)
-        if isinstance(self.lengthscale, float):
-            spans = [np.vdot(pull, s)]
-        else:
-            u, v = (a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale
-            spans = pull.sum(1) @ u**2 + pull.sum(0) @ v**2 - 2 * np.sum(u * (pull @ v), 0)
-        return [
-            self.variance * x for x in (np.vdot(weights, self.profile(s)), *(-2 * span for span in spans))
-        ]
-
-    def check(self, dimension: int) -> None:
-        if isinstance(self.lengthscale, tuple) and len(self.lengthscale) != dimension:
-            raise UncertaintyError(
-                f"the kernel has {len(self.lengthscale)} length scales for {dimension} inputs"
-            )
 
 
 def _decay(exponent: Floats) -> Floats:
@@ -83,7 +28,9 @@ class SquaredExponential(Stationary):
     """variance · exp(−d² / 2ℓ²)."""
 
     variance: float = 1.0
-    lengthscale: Any = 1.0
+    lengthscale: LengthScale = 1.0
+    formula_name = "se"
+    title = "Squared exponential"
 
     def profile(self, s: Floats) -> Floats:
         return _decay(-0.5 * s)
@@ -101,7 +48,13 @@ class Matern(Stationary):
 
     nu: float = 1.5
     variance: float = 1.0
-    lengthscale: Any = 1.0
+    lengthscale: LengthScale = 1.0
+
+    @classmethod
+    def families(cls) -> dict[str, KernelFamily]:
+        if cls.__base__ is not Stationary:
+            return super().families()
+        return {f"matern{k}2": KernelFamily(f"Matérn {k}/2", cls, {"nu": k / 2}) for k in (1, 3, 5)}
 
     def __post_init__(self) -> None:
         if finite_number("nu", self.nu) not in (0.5, 1.5, 2.5):
@@ -127,8 +80,10 @@ class RationalQuadratic(Stationary):
     """variance · (1 + d² / 2αℓ²)^−α: a blend of squared exponentials of many length scales."""
 
     variance: float = 1.0
-    lengthscale: Any = 1.0
+    lengthscale: LengthScale = 1.0
     alpha: float = 1.0
+    formula_name = "rq"
+    title = "Rational quadratic"
     tunable = ("variance", "lengthscale", "alpha")
 
     def profile(self, s: Floats) -> Floats:
@@ -141,7 +96,7 @@ class RationalQuadratic(Stationary):
         s = self.squared_distance(a, b)
         u = s / (2 * self.alpha)
         by_alpha = self.alpha * np.vdot(weights, self.profile(s) * (u / (1 + u) - np.log1p(u)))
-        return [*super().gradient(a, b, weights), self.variance * float(by_alpha)]
+        return [*self._by_variance_and_length(a, b, weights), self.variance * float(by_alpha)]
 
 
 @dataclass(frozen=True)
@@ -151,7 +106,18 @@ class Periodic(Kernel):
     variance: float = 1.0
     lengthscale: float = 1.0
     period: float = 1.0
+    formula_name = "periodic"
     tunable = ("variance", "lengthscale", "period")
+
+    @classmethod
+    def starting_settings(cls, inputs: Floats) -> Mapping[str, ArrayLike]:
+        return {"period": column_spreads(inputs)[0]}
+
+    def at_scale(self, scale: DataScale) -> Kernel:
+        return self.nearest(variance=scale.variance, lengthscale=1.0, period=scale.period or self.period)
+
+    def shortest_length(self, axis: int) -> float:
+        return self.period * min(self.lengthscale, 1.0) / (2 * math.pi)
 
     def _phasors(self, a: Floats, b: Floats) -> list[Floats]:
         """The angle, cosine and sine of a and of b, so that no n × m sines are needed."""
@@ -166,16 +132,17 @@ class Periodic(Kernel):
     def between(self, a: Floats, b: Floats) -> Floats:
         return self.variance * _decay(self._exponent(a, b))
 
-    def diagonal(self, a: Floats) -> Any:
+    def diagonal(self, a: Floats) -> float:
         return self.variance
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
-        pull = weights * self.between(a, b)
+        weighted = weights * self.between(a, b)
         u, cos_u, sin_u, v, cos_v, sin_v = self._phasors(a, b)
-        # Σ pull · (u − v) sin(u − v), with the sine expanded.
-        turn = u * (sin_u * (pull @ cos_v) - cos_u * (pull @ sin_v))
-        turn -= sin_u * (pull @ (v * cos_v)) - cos_u * (pull @ (v * sin_v))
-        return [pull.sum(), -2 * float(np.vdot(pull, self._exponent(a, b))), turn.sum() / self.lengthscale**2]
+        # Σ weighted · (u − v) sin(u − v), with the sine expanded.
+        by_period = u * (sin_u * (weighted @ cos_v) - cos_u * (weighted @ sin_v))
+        by_period -= sin_u * (weighted @ (v * cos_v)) - cos_u * (weighted @ (v * sin_v))
+        by_length = -2 * float(np.vdot(weighted, self._exponent(a, b)))
+        return [weighted.sum(), by_length, by_period.sum() / self.lengthscale**2]
 
 
 @dataclass(frozen=True)
@@ -185,7 +152,16 @@ class Linear(Kernel):
     variance: float = 1.0
     offset: float = 0.0
     bias: float = 0.0
+    formula_name = "linear"
     tunable = ("variance",)
+
+    @classmethod
+    def starting_settings(cls, inputs: Floats) -> Mapping[str, ArrayLike]:
+        return {"variance": 1 / (inputs.var() * inputs.shape[1] or 1.0), "offset": inputs.mean(), "bias": 1.0}
+
+    def at_scale(self, scale: DataScale) -> Kernel:
+        mean_square = float(np.mean(np.sum((scale.inputs - self.offset) ** 2, 1)))
+        return self.nearest(variance=scale.variance / (mean_square or 1.0))
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "offset", finite_number("offset", self.offset))
@@ -197,7 +173,7 @@ class Linear(Kernel):
     def between(self, a: Floats, b: Floats) -> Floats:
         return self.bias + self.variance * (a - self.offset) @ (b - self.offset).T
 
-    def diagonal(self, a: Floats) -> Any:
+    def diagonal(self, a: Floats) -> Floats:
         return self.bias + self.variance * np.sum((a - self.offset) ** 2, 1)
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:

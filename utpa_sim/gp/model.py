@@ -1,55 +1,34 @@
-"""Exact Gaussian process regression, at plain or uncertain inputs."""
+"""Gaussian process regression, at plain or uncertain inputs."""
 
-import math
-from collections.abc import Callable
-from operator import itemgetter
+import os
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms
-from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.engine.graph import CURVED, LINEAR, Node
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.gp import likelihood
-from utpa_sim.gp.kernel_algebra import Kernel, as_rows
-from utpa_sim.gp.posterior import Posterior, PriorMean, factorise, prior_mean, solve
+from utpa_sim.files import write_atomically
+from utpa_sim.gp import storage, validation
+from utpa_sim.gp.columns import in_order
+from utpa_sim.gp.conditioning import Fit, condition
+from utpa_sim.gp.joint import UncertainFunction
+from utpa_sim.gp.kernel_base import Kernel, as_rows
+from utpa_sim.gp.likelihood import Progress, Rows, Settings, part_of
+from utpa_sim.gp.points import predict_terms, shape_of_points
+from utpa_sim.gp.posterior import Posterior, PriorMean
+from utpa_sim.gp.search import best_settings, mean_square
+from utpa_sim.gp.sparse import choose_inducing
+from utpa_sim.gp.sparse_search import best_sparse_settings
+from utpa_sim.gp.surrogate import Moments, Names, Seed
+from utpa_sim.gp.training import TrainingData
 from utpa_sim.support import Floats, finite_array, finite_number, generator
 
-MOST_ROWS = 10_000
-_MEAN, _VARIANCE = itemgetter(0), itemgetter(1)
-
-
-def predict_terms(posterior: Posterior, point: list[Term], noisy: bool) -> tuple[Term, Term]:
-    """The mean and variance at one point, given as a scalar term for each input."""
-
-    def moments(*columns: Any) -> tuple[Floats, Floats]:
-        if len(columns) == 1:
-            points, grid = columns[0].reshape(-1, 1), columns[0].shape
-        else:
-            stacked = np.stack(np.broadcast_arrays(*columns), -1)
-            points, grid = stacked.reshape(-1, len(columns)), stacked.shape[:-1]
-        mean, variance = posterior.moments(points, noisy)
-        return mean.reshape(grid), variance.reshape(grid)
-
-    for term in point:
-        if isinstance(term, Node):
-            both = (Node(moments, tuple(point), CURVED, (2,), posterior.cost),)
-            return Node(_MEAN, both, LINEAR, (), 0.0), Node(_VARIANCE, both, LINEAR, (), 0.0)
-    mean, variance = moments(*point) if len(point) > 1 else moments(np.array(point[0]))
-    return float(mean), float(variance)
-
-
-def one_point(x: Any, dimension: int) -> list[Term]:
-    term = term_of(x)
-    if dimension == 1 and isinstance(term, Node) and not term.shape:
-        return [term]
-    point = list(terms.entries(term).flat)
-    if len(point) != dimension:
-        raise UncertaintyError(f"the model has {dimension} input(s), but the point has {len(point)}")
-    finite_array("the plain inputs", [term for term in point if isinstance(term, float)])
-    return point
+MOST_EXACT_ROWS = 10_000
+DEFAULT_INDUCING = 512
+MOST_INDUCING = 4096
+_MOST_JOINT_POINTS = 4000
 
 
 class GaussianProcess:
@@ -57,6 +36,9 @@ class GaussianProcess:
 
     With `normalize`, the targets less the prior mean are standardised before the fit; the kernel's
     variance and `noise_variance` are then in units of their variance.
+
+    `inducing` asks for a sparse approximation, by a number of points or by the points themselves. By
+    default the fit is exact up to 10,000 rows, and uses 512 points beyond.
     """
 
     def __init__(
@@ -65,6 +47,8 @@ class GaussianProcess:
         noise_variance: float = 1e-6,
         mean: PriorMean | None = None,
         normalize: bool = False,
+        *,
+        inducing: int | ArrayLike | None = None,
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise UncertaintyError(f"expected a kernel such as gp.SquaredExponential(), not {kernel!r:.60}")
@@ -74,121 +58,181 @@ class GaussianProcess:
             raise UncertaintyError(f"noise_variance must not be negative, but it is {noise_variance}")
         self.mean = mean if callable(mean) else finite_number("mean", 0.0 if mean is None else mean)
         self.normalize = bool(normalize)
-        self._fitted: Posterior | None = None
+        self.inducing = _checked_inducing(inducing)
+        self._fit: Fit | None = None
 
-    def fit(self, inputs: Any, targets: Any) -> Self:
-        """Condition on inputs of shape (n,) or (n, d). The settings stay as given; `optimize` tunes them."""
-        x, y = as_rows("inputs", inputs).copy(), finite_array("targets", targets)
-        if y.size != len(x) or y.shape[1:] not in ((), (1,)) or not x.size:
+    def fit(
+        self,
+        inputs: ArrayLike,
+        targets: ArrayLike,
+        *,
+        target_sd: ArrayLike | None = None,
+        input_sd: ArrayLike | None = None,
+    ) -> Self:
+        """Condition on inputs of shape (n,) or (n, d). The settings stay as given; `optimize` tunes them.
+
+        `target_sd` and `input_sd` are the data's error bars, in their own units; they add to the noise.
+        A DataFrame's column names are remembered, and later points are matched to them.
+        """
+        return self.fit_to(TrainingData.of(inputs, targets, target_sd, input_sd))
+
+    def fit_to(self, data: TrainingData) -> Self:
+        """Condition on rows that have been checked already, such as another model's `data`."""
+        self.kernel.check(data.inputs.shape[1])
+        points = self._inducing_for(data)
+        if isinstance(points, int):
+            points = choose_inducing(self.kernel, data.inputs, points)
+        if points is not None and points.shape[1] != data.inputs.shape[1]:
             raise UncertaintyError(
-                f"expected one target for each of {len(x)} input rows, got shape {y.shape}"
+                f"the inducing points have {points.shape[1]} columns, and the inputs {data.inputs.shape[1]}"
             )
-        whole_number("the number of rows", len(x), 1, MOST_ROWS)
-        self.kernel.check(x.shape[1])
-        y = y.ravel().copy()
-        residuals = finite_array("the prior mean", y - prior_mean(self.mean, x))
-        shift, scale = 0.0, 1.0
-        if self.normalize:
-            shift, scale = float(residuals.mean()), float(residuals.std() if np.ptp(residuals) else 1.0)
-        residuals = (residuals - shift) / scale
-        factor, self.jitter = factorise(self.kernel, x, self.noise_variance)
-        weights, log_likelihood = solve(factor, residuals)
-        x.flags.writeable = y.flags.writeable = False
-        self.inputs, self.targets, self._residuals = x, y, residuals
-        self._log_likelihood = log_likelihood - len(y) * math.log(scale)
-        whitener = Posterior.whitener_from(factor)
-        self._fitted = Posterior(
-            self.kernel, x, weights, whitener, self.mean, shift, scale, self.noise_variance
-        )
+        self._fit = condition(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)
+        self.data, self.inputs, self.targets, self.jitter = data, data.inputs, data.targets, self._fit.jitter
         return self
 
+    def _inducing_for(self, data: TrainingData) -> int | Floats | None:
+        is_too_large = self.inducing is None and len(data.inputs) > MOST_EXACT_ROWS
+        return DEFAULT_INDUCING if is_too_large else self.inducing
+
     @property
-    def _posterior(self) -> Posterior:
-        fitted = self._fitted
-        if fitted is None:
+    def _fitted(self) -> Fit:
+        if self._fit is None:
             raise UncertaintyError("the model has no data yet: call fit(inputs, targets)")
-        if (fitted.kernel, fitted.noise_variance, fitted.mean) != (
-            self.kernel,
-            self.noise_variance,
-            self.mean,
-        ):
+        used = self._fit.posterior
+        if (used.kernel, used.noise_variance, used.mean) != (self.kernel, self.noise_variance, self.mean):
             raise UncertaintyError("the settings changed after the fit: call fit again")
-        return fitted
+        return self._fit
+
+    @property
+    def posterior(self) -> Posterior:
+        return self._fitted.posterior
 
     @property
     def dimension(self) -> int:
-        return self._posterior.inputs.shape[1]
+        return self.posterior.dimension
+
+    @property
+    def input_names(self) -> Names | None:
+        return self.posterior.names
+
+    @property
+    def inducing_points(self) -> Floats | None:
+        """Those in use; None if the fit is exact."""
+        return self.posterior.inputs if self._fitted.is_sparse else None
 
     def log_marginal_likelihood(self) -> float:
-        """The log density of the targets, in their own units."""
-        _ = self._posterior
-        return self._log_likelihood
+        """The log density of the targets, in their own units. For a sparse fit, a lower bound on it."""
+        return self._fitted.log_likelihood
 
-    def _rows(self, x: Any) -> tuple[Any, tuple[int, ...]]:
-        """The points as (m, d), and the shape of a result."""
-        dimension = self.dimension
-        if dimension == 1:
-            return x.reshape(-1, 1), x.shape[:-1] if x.ndim > 1 and x.shape[-1] == 1 else x.shape
-        if x.shape[-1:] != (dimension,):
-            raise UncertaintyError(f"the model has {dimension} inputs, but the points have shape {x.shape}")
-        return x.reshape(-1, dimension), x.shape[:-1]
-
-    def predict(self, x: Any, noisy: bool = False) -> tuple[Any, Any]:
+    def predict(self, x: object, noisy: bool = False) -> tuple[Any, Any]:
         """The mean and variance of f(x), or of an observation of it if `noisy`.
 
         Plain points give arrays. Uncertain ones give two Uncertain values that stay correlated with x.
         """
-        posterior, term = self._posterior, term_of(x)
+        posterior, x = self.posterior, in_order(x, self.input_names)
+        term = term_of(x)
+        shape = shape_of_points(terms.shape_of(term), posterior.dimension)
         if terms.is_constant(term):
-            points, shape = self._rows(finite_array("x", term))
-            mean, variance = (row.reshape(shape)[()] for row in posterior.moments(points, noisy))
-            return (
-                (Uncertain(terms.tidy(mean)), Uncertain(terms.tidy(variance)))
-                if isinstance(x, Uncertain)
-                else (mean, variance)
-            )
-        points, shape = self._rows(terms.entries(term))
-        results = np.empty((2, len(points)), object)
-        for k, point in enumerate(points):
-            results[:, k] = predict_terms(posterior, list(point), noisy)
-        return Uncertain(terms.tidy(results[0].reshape(shape))), Uncertain(
-            terms.tidy(results[1].reshape(shape))
-        )
+            mean, variance = posterior.moments(finite_array("x", term).reshape(-1, self.dimension), noisy)
+            if not isinstance(x, Uncertain):
+                return mean.reshape(shape)[()], variance.reshape(shape)[()]
+        else:
+            points = terms.entries(term).reshape(-1, self.dimension).tolist()
+            mean, variance = np.array([predict_terms(posterior, point, noisy) for point in points], object).T
+        return Uncertain(terms.tidy(mean.reshape(shape))), Uncertain(terms.tidy(variance.reshape(shape)))
 
-    def sample_paths(self, x: Any, count: int = 5, seed: Any = 0) -> Floats:
+    def _plain_points(self, x: object) -> Floats:
+        array = finite_array("x", in_order(x, self.input_names))
+        shape_of_points(array.shape, self.dimension)
+        whole_number("the number of points", array.size // self.dimension, 1, _MOST_JOINT_POINTS)
+        return array.reshape(-1, self.dimension)
+
+    def covariance(self, x: object, noisy: bool = False) -> Floats:
+        """The posterior covariance matrix of f, or of observations of it, at up to 4,000 plain points."""
+        points = self._plain_points(x)
+        return self.posterior.covariance(points) + noisy * self.posterior.noise * np.eye(len(points))
+
+    def uncertain_function(self) -> UncertainFunction:
+        """The unknown curve f itself. Its values f(a) and f(b) are Uncertain, and stay correlated."""
+        return UncertainFunction(self.posterior)
+
+    def sample_paths(self, x: object, count: int = 5, seed: Seed = 0) -> Floats:
         """Functions drawn from the posterior, as `count` rows of values at up to 4,000 plain points."""
-        points, _ = self._rows(finite_array("x", x))
-        whole_number("the number of points", len(points), 1, 4000)
+        points = self._plain_points(x)
         count = whole_number("count", count, 1, 2**25 // len(points))
         # The symmetric root changes smoothly with the settings, so one seed gives paths that do too.
-        variances, axes = np.linalg.eigh(self._posterior.covariance(points))
+        variances, axes = np.linalg.eigh(self.posterior.covariance(points))
         noise = generator(seed).standard_normal((count, len(points)))
-        return (
-            self._posterior.moments(points, False)[0] + (noise @ axes * np.sqrt(variances.clip(0))) @ axes.T
-        )
+        return self.posterior.moments(points, False)[0] + (noise @ axes * np.sqrt(variances.clip(0))) @ axes.T
+
+    def loo(self) -> Moments:
+        """The mean and variance of each training target, noise included, predicted from all the others."""
+        return validation.leave_one_out(self._fitted)
+
+    def validate(self) -> validation.Validation:
+        """How well the leave-one-out predictions, and their intervals, match the targets."""
+        return validation.Validation(self._fitted.data.targets, *self.loo())
 
     def optimize(
-        self, *, fit_noise: bool = True, restarts: int = 3, progress: Callable[[float], Any] | None = None
+        self, *, fit_noise: bool = True, restarts: int = 3, progress: Progress | None = None
     ) -> "GaussianProcess":
         """A new fitted model whose settings maximise the marginal likelihood. This one is unchanged.
 
         The search starts from the present settings and from `restarts` guesses at the data's own scale.
         `progress` is called with fractions that rise to 1.
         """
-        kernel, noise = likelihood.best_settings(
-            self._posterior.kernel,
-            self.noise_variance,
-            self.inputs,
-            self._residuals,
-            fit_noise,
-            whole_number("restarts", restarts, 0, 100),
-            progress or (lambda fraction: None),
-        )
-        return GaussianProcess(kernel, noise, self.mean, self.normalize).fit(self.inputs, self.targets)
+        restarts, progress = whole_number("restarts", restarts, 0, 100), progress or (lambda fraction: None)
+        # The noise that the inputs' errors cause depends on the curve, so it is held still for each round.
+        marks = (0.0, 1.0) if self._fitted.data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
+        best = self
+        for k in range(len(marks) - 1):
+            best = best._optimized(fit_noise, restarts * (k < 2), part_of(progress, marks[k], marks[k + 1]))
+        progress(1.0)
+        return best
+
+    def _optimized(self, fit_noise: bool, restarts: int, progress: Progress) -> "GaussianProcess":
+        fit, inducing = self._fitted, self._inducing_for(self.data)
+        rows = Rows(self.inputs, fit.residuals, np.broadcast_to(fit.row_noise, len(self.inputs)))
+        settings = Settings(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
+        if inducing is None:
+            kernel, noise = best_settings(settings, rows, restarts, progress)
+        else:
+            kernel, noise, inducing = best_sparse_settings(settings, rows, inducing, restarts, progress)
+        return GaussianProcess(kernel, noise, self.mean, self.normalize, inducing=inducing).fit_to(fit.data)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the settings and the data as JSON, which `gp.load` reads."""
+        write_atomically(path, self.to_json())
+
+    def to_json(self) -> str:
+        return storage.to_json(self._fitted, self.normalize)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "GaussianProcess":
+        settings, data = storage.from_json(text)
+        return cls(**settings).fit_to(data)
 
     def __repr__(self) -> str:
-        data = "not fitted" if self._fitted is None else f"{len(self.inputs):,} rows"
+        data = "not fitted" if self._fit is None else f"{len(self.inputs):,} rows"
+        if self._fit and self._fit.is_sparse:
+            data += f", {len(self._fit.posterior.inputs):,} inducing points"
         return f"GaussianProcess({self.kernel!r}, noise_variance={self.noise_variance:.4g}; {data})"
+
+
+def _checked_inducing(inducing: int | ArrayLike | None) -> int | Floats | None:
+    if inducing is None:
+        return None
+    if not np.ndim(inducing):
+        return whole_number("inducing", inducing, 1, MOST_INDUCING)
+    points = as_rows("the inducing points", inducing).copy()
+    whole_number("the number of inducing points", len(points), 1, MOST_INDUCING)
+    points.flags.writeable = False
+    return points
+
+
+def load(path: str | os.PathLike[str]) -> GaussianProcess:
+    """The model that `GaussianProcess.save` wrote."""
+    return GaussianProcess.from_json(storage.read(path))
 
 
 optimize = GaussianProcess.optimize

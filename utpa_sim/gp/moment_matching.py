@@ -1,23 +1,51 @@
 """The exact output moments of a squared-exponential GP at a Gaussian input (Girard et al., 2003)."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
 
-from utpa_sim.gp.adapters import squared_exponential_part
+from utpa_sim.gp.kernel_algebra import Constant, Pair
+from utpa_sim.gp.kernels import SquaredExponential
 from utpa_sim.gp.posterior import Posterior, row_blocks
+from utpa_sim.gp.scikit_learn import ForeignKernel
+from utpa_sim.gp.surrogate import Surrogate
 from utpa_sim.support import Floats
 
 
+def _squared_exponential_part(kernel: Any) -> tuple[SquaredExponential, float] | None:
+    """Our kernel, or scikit-learn's, as one squared exponential plus white noise, if it is that."""
+    if isinstance(kernel, ForeignKernel):
+        return _squared_exponential_part(kernel.kernel)
+    if type(kernel) is SquaredExponential:
+        return kernel, 0.0
+    family = type(kernel).__name__
+    if family == "RBF":
+        return SquaredExponential(1.0, np.squeeze(kernel.length_scale)), 0.0
+    if family not in ("Sum", "Product"):
+        return None
+    sides: Any = (kernel.left, kernel.right) if isinstance(kernel, Pair) else (kernel.k1, kernel.k2)
+    for main, other in (sides, sides[::-1]):
+        found, pairing = _squared_exponential_part(main), (family, type(other).__name__)
+        if found and pairing == ("Sum", "WhiteKernel"):
+            return found[0], found[1] + other.noise_level
+        if found and pairing in (("Product", "ConstantKernel"), ("Product", "Constant")):
+            factor = other.variance if isinstance(other, Constant) else other.constant_value
+            return SquaredExponential(factor * found[0].variance, found[0].lengthscale), factor * found[1]
+    return None
+
+
 def closed_form(
-    posterior: Posterior, centre: Floats, covariance: Floats, noisy: bool
+    posterior: Surrogate, centre: Floats, covariance: Floats, noisy: bool
 ) -> tuple[float, float, Floats] | None:
     """The output's mean, its variance, and its covariance with each input.
 
     None if there is no closed form, or if an ill-conditioned kernel matrix would drown it in rounding.
     """
-    found = squared_exponential_part(posterior.kernel)
+    if not isinstance(posterior, Posterior):
+        return None
+    found = _squared_exponential_part(posterior.kernel)
     if found is None or callable(posterior.mean):
         return None
     kernel, white = found
@@ -51,7 +79,9 @@ def closed_form(
         total += 2 * block.sum()
         magnitude += 2 * np.abs(block).sum()
     explained = float(np.sum((posterior.whitener @ q) ** 2))
-    variance = max(kernel.variance - explained + total, 0.0) + white + noisy * posterior.noise_variance
+    variance = (
+        max(kernel.variance - explained + total, 0.0) + white + (posterior.noise_variance if noisy else 0)
+    )
     if 1e-16 * magnitude > 1e-3 * variance:
         return None
     scale = posterior.scale

@@ -2,20 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.gp.kernel_base import Kernel
 from utpa_sim.gp.kernels import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.support import Floats
 
+Values = TypeVar("Values", float, Floats, Uncertain)
 
-def paper_function(x: Any) -> Any:
+
+def paper_function(x: Values) -> Values:
     """Eq. 7, without its noise."""
     return np.sin(2 * x) * np.cos(x) * (np.exp(-x / 5) + np.exp(x / 5))
 

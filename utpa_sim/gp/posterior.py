@@ -1,19 +1,21 @@
-"""The linear algebra of an exact GP, on plain arrays."""
+"""The linear algebra of an exact GP, and the posterior that both exact and sparse fits end in."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.linalg import blas, lapack
 
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_algebra import Kernel
+from utpa_sim.gp.kernel_base import Kernel
+from utpa_sim.gp.surrogate import Moments, Names
 from utpa_sim.support import Floats, real_array
 
-PriorMean = float | Callable[[Floats], Any]
+PriorMean = float | Callable[[Floats], ArrayLike]
 
 
 def row_blocks(n: int) -> Iterator[slice]:
@@ -22,7 +24,7 @@ def row_blocks(n: int) -> Iterator[slice]:
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
 
-def factorise(kernel: Kernel, inputs: Floats, noise: Any) -> tuple[Floats, float]:
+def factorise(kernel: Kernel, inputs: Floats, noise: Floats | float) -> tuple[Floats, float]:
     """The lower Cholesky factor of K + noise, and the jitter that had to be added to get it."""
     n = len(inputs)
     prior = np.broadcast_to(kernel.diagonal(inputs), n)
@@ -49,7 +51,16 @@ def solve(factor: Floats, residuals: Floats) -> tuple[Floats, float]:
     return weights, -0.5 * float(residuals @ weights + log_det + len(residuals) * math.log(2 * math.pi))
 
 
-def prior_mean(mean: PriorMean, points: Floats) -> Any:
+def inverse_factor(factor: Floats) -> Floats:
+    """L⁻¹, written over the lower triangular L."""
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+
+
+def range_of(inputs: Floats) -> Floats:
+    return np.array([inputs.min(axis=0), inputs.max(axis=0)])
+
+
+def prior_mean(mean: PriorMean, points: Floats) -> Floats | float:
     if not callable(mean):
         return mean
     values = real_array("the prior mean's values", mean(points))
@@ -58,23 +69,35 @@ def prior_mean(mean: PriorMean, points: Floats) -> Any:
     return values.ravel() if values.ndim else float(values)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Posterior:
-    """f(x) = mean(x) + shift + scale · g(x), where g is a zero-mean GP conditioned on the data."""
+    """f(x) = mean(x) + shift + scale · g(x), where g is a zero-mean GP conditioned on the data.
+
+    With k the covariances between `inputs` and x, g(x) has mean weights · k and variance
+    k(x, x) − |whitener · k|². In a sparse fit `inputs` are the inducing points.
+    """
 
     kernel: Kernel
     inputs: Floats
-    weights: Floats  # K⁻¹y
-    whitener: Floats  # L⁻¹, lower triangular, in Fortran order
-    mean: PriorMean
-    shift: float
-    scale: float
+    weights: Floats  # K⁻¹y, in an exact fit
+    whitener: Floats  # L⁻¹ in an exact fit; lower triangular, in Fortran order
     noise_variance: float  # of g's observations
+    data_range: Floats
+    mean: PriorMean = 0.0
+    shift: float = 0.0
+    scale: float = 1.0
+    names: Names | None = None
 
-    @staticmethod
-    def whitener_from(factor: Floats) -> Floats:
-        """Overwrites the factor."""
-        return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+    @property
+    def dimension(self) -> int:
+        return self.inputs.shape[1]
+
+    @property
+    def noise(self) -> float:
+        return self.noise_variance * self.scale**2
+
+    def with_noise(self, variance: float) -> Self:
+        return replace(self, noise_variance=variance / self.scale**2)
 
     @cached_property
     def cost(self) -> float:
@@ -88,7 +111,7 @@ class Posterior:
             return self.whitener.dot(covariances)
         return blas.dtrmm(1.0, self.whitener, covariances.T, 1, 1, 1, 0, 1).T
 
-    def moments(self, points: Floats, noisy: bool) -> tuple[Floats, Floats]:
+    def moments(self, points: Floats, noisy: bool) -> Moments:
         """The mean and variance at points of shape (m, d): Eq. 3 of the paper."""
         if len(points) > 256 and len(points) > (step := max(256, 2**15 // len(self.inputs))):
             blocks = [
@@ -116,6 +139,12 @@ class Posterior:
     def _ones(self) -> Floats:
         return np.ones(len(self.inputs))
 
-    def covariance(self, points: Floats) -> Floats:
-        whitened = self.whiten(self.kernel.between(self.inputs, points))
-        return self.scale**2 * (self.kernel.between(points, points) - whitened.T @ whitened)
+    def whitened(self, points: Floats) -> Floats:
+        """A column for each point, whose inner products are the covariance that the data explain."""
+        return self.whiten(self.kernel.between(self.inputs, points))
+
+    def covariance(self, a: Floats, b: Floats | None = None) -> Floats:
+        """Of f between each row of a and each row of b, which defaults to a."""
+        left = self.whitened(a)
+        right = left if b is None else self.whitened(b)
+        return self.scale**2 * (self.kernel.between(a, a if b is None else b) - left.T @ right)

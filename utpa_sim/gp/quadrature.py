@@ -2,52 +2,68 @@
 
 import math
 from functools import cache
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from utpa_sim.arithmetic.terms import Term, as_node
 from utpa_sim.distributions.cells import exact_cells, quantise
-from utpa_sim.distributions.distribution import law_of
+from utpa_sim.distributions.distance import w1_distance
+from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, blend
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import undefined_share
-from utpa_sim.gp.posterior import Posterior
-from utpa_sim.support import Floats, compiled
+from utpa_sim.gp.marginals import marginal_of
+from utpa_sim.gp.points import Point
+from utpa_sim.gp.surrogate import Moments, Surrogate
+from utpa_sim.loops.compiling import accelerated, compiled
+from utpa_sim.support import Floats
 
-_REACH = 7.0  # standard deviations
+_TAIL_SDS = 7.0  # beyond which a Gaussian is taken to have no mass
 _STEPS = 1024  # of the tabulated normal CDF, per standard deviation
 
 
-def default_nodes(posterior: Posterior, most: int) -> int:
+def default_nodes(surrogate: Surrogate, most: int) -> int:
     """A power of two that takes a few seconds at most."""
-    return min(most, 1 << max(9, int(math.log2(4e9 / posterior.cost))))
+    return min(most, 1 << max(9, int(math.log2(4e9 / surrogate.cost))))
 
 
-def nodes_of(posterior: Posterior, point: list[Term], n: int | None) -> tuple[Floats, Floats, str]:
+def nodes_of(surrogate: Surrogate, point: Point, n: int | None) -> tuple[Floats, Floats, str]:
     """Points of shape (m, d) and weights that integrate over the input, and the rule's name."""
-    uncertain = [k for k, term in enumerate(point) if isinstance(term, Node)]
+    uncertain = {k: term for k, term in enumerate(point) if isinstance(term, Node)}
     if len(uncertain) > 1:
-        n = n or default_nodes(posterior, 2**15)
-        sizes.check_work(n * posterior.cost, "use a smaller n")
-        columns = results.draws([as_node(point[k]) for k in uncertain], n, 0, "design")
+        n = n or default_nodes(surrogate, 2**15)
+        sizes.check_work(n * surrogate.cost, "use a smaller n")
+        columns = results.draws(list(uncertain.values()), n, 0, "design")
         weights, rule = np.full(columns.shape[1], 1 / max(columns.shape[1], 1)), "Sobol"
     elif uncertain:
-        law = law_of(results.deterministic(as_node(point[uncertain[0]]), None, warn=False))
-        size = 1 << max(1, (n or default_nodes(posterior, 2**12)).bit_length() - 2)
-        sizes.check_work(2 * size * posterior.cost, "use a smaller n")
+        law, loc, scale = marginal_of(next(iter(uncertain.values())), None)
+        size = 1 << max(1, (n or default_nodes(surrogate, 2**12)).bit_length() - 2)
+        sizes.check_work(2 * size * surrogate.cost, "use a smaller n")
         cells = exact_cells(law) if law.is_discrete and len(law.masses) < 4 * size else quantise(law, size)
         # Two points a standard deviation from each cell's mean: Gauss's rule, for a narrow cell.
         sides = np.sqrt(cells.variances) * np.array([[0.0]] if cells.is_discrete else [[-1.0], [1.0]])
-        columns = (cells.positions + sides).clip(law.knots[0], law.knots[-1]).reshape(1, -1)
+        columns = loc + scale * (cells.positions + sides).clip(law.knots[0], law.knots[-1]).reshape(1, -1)
         weights, rule = np.tile(cells.masses / len(sides), len(sides)), "Gauss"
     else:
         columns, weights, rule = np.empty((0, 1)), np.ones(1), "plain"
     points = np.tile([0.0 if isinstance(term, Node) else term for term in point], (len(weights), 1))
-    points[:, uncertain] = columns.T
+    points[:, list(uncertain)] = columns.T
     return points[weights > 0], weights[weights > 0], rule
+
+
+def mixture_over(surrogate: Surrogate, point: Point, r: int, n: int | None, noisy: bool) -> Distribution:
+    """The output's distribution from about n nodes. Half as many give the estimate of its error."""
+    points, weights, rule = nodes_of(surrogate, point, n)
+    bins = 2048 if n is None else min(max(n // 2, 512), 8192)
+
+    def estimate_error(law: Law) -> float:
+        fewer, halved, _ = nodes_of(surrogate, point, 1 << max(0, len(weights).bit_length() - 2))
+        return w1_distance(law, gaussian_mixture(surrogate.moments(fewer, noisy), halved, bins // 2))
+
+    law = results.checked(gaussian_mixture(surrogate.moments(points, noisy), weights, bins), True)
+    name = f"quadrature, {len(weights):,} {rule} nodes"
+    return Distribution(law, name, r, 512 if rule != "Sobol" else 64, estimate_error)
 
 
 def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[float, float]:
@@ -55,7 +71,7 @@ def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[
     return mean, float(np.sum(weights * (variances + (means - mean) ** 2)))
 
 
-def defined_parts(moments: Any, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
+def defined_parts(moments: Moments | Floats, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The finite means and variances, their weights scaled to 1, and the share that was dropped."""
     defined = np.isfinite(moments).all(0)
     undefined = undefined_share(float(weights[defined].sum()), float(weights.sum()))
@@ -66,11 +82,11 @@ def defined_parts(moments: Any, weights: Floats) -> tuple[Floats, Floats, Floats
 
 @cache
 def _normal_cdf() -> Floats:
-    return special.ndtr(np.arange(2 * _REACH * _STEPS + 2) / _STEPS - _REACH)
+    return special.ndtr(np.arange(2 * _TAIL_SDS * _STEPS + 2) / _STEPS - _TAIL_SDS)
 
 
 @compiled
-def _masses_between(
+def _masses_loop(
     knots: Floats, means: Floats, sds: Floats, weights: Floats, spans: Floats, cdf: Floats
 ) -> Floats:
     masses = np.zeros(len(knots) - 1)
@@ -78,7 +94,7 @@ def _masses_between(
         first, last, before = int(spans[0, i]), int(spans[1, i]), 0.0
         scale = _STEPS / sds[i]
         for k in range(first, last):
-            place = min(max((knots[k] - means[i]) * scale + _REACH * _STEPS, 0.0), 2 * _REACH * _STEPS)
+            place = min(max((knots[k] - means[i]) * scale + _TAIL_SDS * _STEPS, 0.0), 2 * _TAIL_SDS * _STEPS)
             step = np.uint32(place)
             below = cdf[step] + (place - step) * (cdf[step + 1] - cdf[step])
             masses[k - 1] += weights[i] * (below - before)
@@ -87,7 +103,22 @@ def _masses_between(
     return masses
 
 
-def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Law:
+@accelerated(_masses_loop)
+def _masses_between(
+    knots: Floats, means: Floats, sds: Floats, weights: Floats, spans: Floats, cdf: Floats
+) -> Floats:
+    """The Gaussians' mass between each pair of knots. `spans` holds the knots that each one covers."""
+    masses, below = np.zeros(len(knots) - 1), np.zeros(len(knots) + 1)
+    for mean, sd, weight, first, last in zip(means, sds, weights, *spans.astype(np.intp), strict=True):
+        places = ((knots[first:last] - mean) * (_STEPS / sd) + _TAIL_SDS * _STEPS).clip(0, len(cdf) - 2)
+        steps = places.astype(np.intp)
+        below[first:last] = cdf[steps] + (places - steps) * (cdf[steps + 1] - cdf[steps])
+        below[first - 1], below[last] = 0.0, 1.0
+        masses[first - 1 : last] += weight * (below[first : last + 1] - below[first - 1 : last])
+    return masses
+
+
+def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 2048) -> Law:
     means, variances, weights, undefined = defined_parts(moments, weights)
     sds = np.sqrt(variances)
     sharp = means - sds == means
@@ -103,8 +134,8 @@ def gaussian_mixture(moments: Any, weights: Floats, bins: int = 2048) -> Law:
     # Knots follow a deterministic scatter of the mixture, drawn wide so that the tails get their share.
     index = np.arange(8 * bins)
     part = index * len(means) // len(index)
-    scores = (1.8 * special.ndtri((index * (math.sqrt(5) - 1) / 2 + 0.5) % 1)).clip(-_REACH, _REACH)
-    lows, highs = means - _REACH * sds, means + _REACH * sds
+    scores = (1.8 * special.ndtri((index * (math.sqrt(5) - 1) / 2 + 0.5) % 1)).clip(-_TAIL_SDS, _TAIL_SDS)
+    lows, highs = means - _TAIL_SDS * sds, means + _TAIL_SDS * sds
     knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))
     spans = np.clip([np.searchsorted(knots, lows, "right"), np.searchsorted(knots, highs)], 1, len(knots) - 1)
     masses = _masses_between(knots, means, sds, weights, spans.astype(np.float64), _normal_cdf())

@@ -14,7 +14,8 @@ from utpa_sim.studies.compare import (
 from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import Term, format_kernel, parse_kernel
-from utpa_sim.studies.study import Observations, Study
+from utpa_sim.studies.observations import Observations
+from utpa_sim.studies.study import Study
 
 __all__ = [
     "Backtest",

@@ -11,7 +11,8 @@ import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.formula.script import script
 from utpa_sim.studies.compare import timed
-from utpa_sim.studies.study import Observations, Study
+from utpa_sim.studies.observations import Observations
+from utpa_sim.studies.study import Study
 
 _TRAINING_SHARE = 0.7
 _MAX_TRAINING_ROWS = 250

@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 import utpa_sim as ut
-from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables
+from utpa_sim.formula.sources import Source
+from utpa_sim.studies.released import FromPage
+from utpa_sim.support import Floats
+
+_FAMILIES = ("normal", "uniform", "lognormal", "laplace", "student_t", "mixture", "samples", "fixed")
 
 
 @dataclass(frozen=True)
@@ -19,22 +23,8 @@ class InputShape:
     The family "samples" shifts and stretches `samples`; "fixed" is the number `mean`.
     """
 
-    FAMILIES: ClassVar[dict[str, str]] = {
-        "normal": "Normal",
-        "uniform": "Uniform",
-        "lognormal": "Log-normal",
-        "laplace": "Laplace",
-        "student_t": "Student t",
-        "mixture": "Two peaks",
-        "samples": "Your samples",
-        "fixed": "Known exactly",
-    }
-    RANGES: ClassVar[dict[str, tuple[float, float]]] = {
-        "skew": (0.05, 1.5),
-        "df": (2.5, 30.0),
-        "gap": (0.0, 0.99),
-        "weight": (0.05, 0.95),
-    }
+    FAMILIES = FromPage("input_families")
+    RANGES = FromPage("shape_ranges")
 
     family: str
     mean: float
@@ -46,53 +36,64 @@ class InputShape:
     samples: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.family not in self.FAMILIES:
-            raise ut.UncertaintyError(f"The input's family must be one of {', '.join(self.FAMILIES)}.")
+        if self.family not in _FAMILIES:
+            raise ut.UncertaintyError(f"The input's family must be one of {', '.join(_FAMILIES)}.")
         if not (abs(self.mean) < 1e100 and 0 < self.sd < 1e100):
             raise ut.UncertaintyError("The input needs a finite mean and a positive sd.")
-        for name, (low, high) in self.RANGES.items():
-            if not low <= getattr(self, name) <= high:
-                raise ut.UncertaintyError(f"The input's {name} must lie from {low:g} to {high:g}.")
+        for holds, rule in (
+            (1e-6 < self.skew < 10, "skew must lie between 0 and 10"),
+            (self.df > 2, "df must be above 2, or it has no sd"),
+            (0 <= self.gap < 1, "gap must be at least 0 and below 1"),
+            (0 < self.weight < 1, "weight must lie between 0 and 1"),
+        ):
+            if not holds:
+                raise ut.UncertaintyError(f"The input's {rule}.")
         if self.family == "samples" and len(set(self.samples)) < 2:
             raise ut.UncertaintyError("Samples need at least two different values.")
 
     @classmethod
-    def of_samples(cls, values: Any) -> "InputShape":
-        values = np.asarray(values, float)
-        return cls(
-            "samples", float(values.mean()), float(values.std()) or 1.0, samples=tuple(values.tolist())
-        )
+    def of_samples(cls, values: ArrayLike) -> "InputShape":
+        array = np.asarray(values, float)
+        return cls("samples", float(array.mean()), float(array.std()) or 1.0, samples=tuple(array.tolist()))
 
-    def _quantity(self) -> Quantity:
+    def _source(self) -> tuple[Source, float]:
+        """A named distribution, and what is added to it."""
         mean, sd = self.mean, self.sd
         if self.family == "uniform":
-            return Quantity(f"uniform({mean - sd * math.sqrt(3)}, {mean + sd * math.sqrt(3)})")
+            return Source("uniform", (mean - sd * math.sqrt(3), mean + sd * math.sqrt(3))), 0.0
         if self.family == "laplace":
-            return Quantity(f"laplace({mean}, {sd / math.sqrt(2)})")
+            return Source("laplace", (mean, sd / math.sqrt(2))), 0.0
         if self.family == "student_t":
-            return Quantity(f"student_t({self.df}, {mean}, {sd * math.sqrt(1 - 2 / self.df)})")
+            return Source("student_t", (self.df, mean, sd * math.sqrt(1 - 2 / self.df))), 0.0
         if self.family == "lognormal":
-            reach = sd / math.sqrt(math.expm1(self.skew**2))  # From the lower bound to the mean.
-            return Quantity(f"{mean - reach} + lognormal({math.log(reach) - self.skew**2 / 2}, {self.skew})")
+            own_mean = sd / math.sqrt(math.expm1(self.skew**2))
+            return Source("lognormal", (math.log(own_mean) - self.skew**2 / 2, self.skew)), mean - own_mean
         if self.family == "mixture":
             odds, width = math.sqrt(self.weight / (1 - self.weight)), sd * math.sqrt(1 - self.gap**2)
-            left, right = mean - sd * self.gap / odds, mean + sd * self.gap * odds
-            peaks = f"normal({left}, {width}), {self.weight}, normal({right}, {width}), {1 - self.weight}"
-            return Quantity(f"mixture({peaks})")
-        return Quantity(f"normal({mean}, {sd})" if self.family == "normal" else f"{mean}")
+            centres = mean - sd * self.gap / odds, mean + sd * self.gap * odds
+            peaks = tuple(Source("normal", (centre, width)) for centre in centres)
+            return Source("mixture", (self.weight, 1 - self.weight), peaks), 0.0
+        return Source("normal", (mean, sd)), 0.0
 
-    def _moved_samples(self) -> np.ndarray:
+    def _moved_samples(self) -> Floats:
         values = np.array(self.samples)
         if (self.mean, self.sd) == (values.mean(), values.std()):
             return values
         return self.mean + self.sd * (values - values.mean()) / values.std()
 
-    def uncertain(self) -> Any:
+    def uncertain(self) -> ut.Uncertain | float:
+        if self.family == "fixed":
+            return float(self.mean)
         if self.family == "samples":
             return ut.from_samples(self._moved_samples())
-        return self._quantity().uncertain()
+        source, shift = self._source()
+        return shift + source.uncertain() if shift else source.uncertain()
 
     def expression(self, variables: Variables) -> tuple[list[str], str]:
+        """As `Quantity.expression`: Python statements, and an expression for the value."""
+        if self.family == "fixed":
+            return [], repr(float(self.mean))
         if self.family == "samples":
             return [], f"ut.from_samples({self._moved_samples().tolist()})"
-        return self._quantity().expression(variables)
+        source, shift = self._source()
+        return [], f"{shift} + {source.python()}" if shift else source.python()

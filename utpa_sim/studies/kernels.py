@@ -1,26 +1,23 @@
 """Kernels as text, such as `se(lengthscale=2) + se * periodic(period=1)`: a sum of products of terms."""
 
-import math
 import operator
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import Any, ClassVar, NamedTuple
+from functools import reduce
+from typing import ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from utpa_sim import gp
-from utpa_sim.errors import UncertaintyError
+from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.formula.errors import FormulaError, did_you_mean
+from utpa_sim.formula.sources import python_number
+from utpa_sim.formula.syntax import Call, Expression, Items, Name, Number, Operation, parse_expression
+from utpa_sim.gp.kernel_base import FAMILIES, KernelFamily, Setting, family_name
+from utpa_sim.support import Floats
 
-Setting = float | tuple[float, ...]
-
-
-class KernelFamily(NamedTuple):
-    title: str
-    make: Callable[..., Any]
-    parameters: tuple[str, ...] = ("variance", "lengthscale")
+_MOST_EXPANDED = 64
 
 
 @dataclass(frozen=True)
@@ -28,32 +25,22 @@ class Term:
     """One kernel with its settings. It is added to the terms before it, or multiplies the last of them."""
 
     MAX_COUNT: ClassVar[int] = 4
-    FAMILIES: ClassVar[dict[str, KernelFamily]] = {
-        "se": KernelFamily("Squared exponential", gp.SquaredExponential),
-        "matern12": KernelFamily("Matérn 1/2", partial(gp.Matern, nu=0.5)),
-        "matern32": KernelFamily("Matérn 3/2", partial(gp.Matern, nu=1.5)),
-        "matern52": KernelFamily("Matérn 5/2", partial(gp.Matern, nu=2.5)),
-        "rq": KernelFamily("Rational quadratic", gp.RationalQuadratic, ("variance", "lengthscale", "alpha")),
-        "periodic": KernelFamily("Periodic", gp.Periodic, ("variance", "lengthscale", "period")),
-        "linear": KernelFamily("Linear", gp.Linear, ("variance", "offset", "bias")),
-    }
+    FAMILIES: ClassVar[dict[str, KernelFamily]] = FAMILIES
 
     family: str
     settings: tuple[tuple[str, Setting], ...]
     multiplies: bool = False
 
     @classmethod
-    def suited_to(cls, family: str, inputs: NDArray, multiplies: bool = False) -> "Term":
+    def suited_to(cls, family: str, inputs: Floats, multiplies: bool = False) -> "Term":
         """A term on the data's own scales, for targets of about unit variance."""
-        spreads = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1.0)
-        scales = spreads * np.sqrt(len(spreads)) / 2
-        values: dict[str, Any] = {"variance": 1.0, "lengthscale": scales, "alpha": 1.0, "bias": 1.0}
-        if family == "periodic":
-            values |= {"lengthscale": 1.0, "period": spreads[0]}
-        if family == "linear":
-            values |= {"offset": inputs.mean(), "variance": 1 / (inputs.var() * len(spreads) or 1.0)}
-        settings = tuple((name, _setting(values[name], 4)) for name in cls.FAMILIES[family].parameters)
-        return cls(family, settings, multiplies)
+        kind = FAMILIES[family].kind
+        values = {**FAMILIES[family].defaults, **kind.starting_settings(inputs)}
+        for name in set(kind.per_input) & set(values):
+            values[name] = np.broadcast_to(values[name], inputs.shape[1])
+        return cls(
+            family, tuple((name, _rounded(kind, name, values[name], 4)) for name in values), multiplies
+        )
 
     def __getitem__(self, name: str) -> Setting:
         return dict(self.settings)[name]
@@ -61,45 +48,52 @@ class Term:
     def with_settings(self, **changes: Setting) -> "Term":
         return replace(self, settings=tuple((name, changes.get(name, old)) for name, old in self.settings))
 
-    def kernel(self) -> Any:
-        return self.FAMILIES[self.family].make(**dict(self.settings))
+    def kernel(self) -> gp.Kernel:
+        return FAMILIES[self.family].make(**dict(self.settings))
 
 
-def _setting(value: Any, digits: int) -> Setting:
-    numbers = tuple(float(f"{number:.{digits}g}") for number in np.ravel(value))
-    return numbers if len(numbers) > 1 else numbers[0]
+def _rounded(kind: type[gp.Kernel], name: str, value: ArrayLike, digits: int) -> Setting:
+    numbers = [float(f"{number:.{digits}g}") for number in np.ravel(value)]
+    if name in kind.bounds:
+        numbers = np.clip(numbers, *kind.bounds[name]).tolist()
+    return tuple(numbers) if len(numbers) > 1 else numbers[0]
 
 
-def build_kernel(terms: tuple[Term, ...]) -> Any:
-    products: list[Any] = []
+def build_kernel(terms: tuple[Term, ...]) -> gp.Kernel:
+    products: list[gp.Kernel] = []
     for term in terms:
         products.append(products.pop() * term.kernel() if term.multiplies and products else term.kernel())
     return reduce(operator.add, products)
 
 
-def _leaves(kernel: Any) -> Iterator[Any]:
-    if isinstance(kernel, gp.Sum | gp.Product):
-        yield from _leaves(kernel.left)
-        yield from _leaves(kernel.right)
-    else:
-        yield kernel
+def terms_of(kernel: gp.Kernel, digits: int = 17) -> tuple[Term, ...]:
+    """Any kernel, multiplied out. Fewer digits keep its text short."""
+    terms = []
+    for product in _products(kernel):
+        for place, factor in enumerate(product):
+            family = family_name(factor)
+            names = FAMILIES[family].parameters
+            settings = [(name, _rounded(type(factor), name, getattr(factor, name), digits)) for name in names]
+            terms.append(Term(family, tuple(settings), place > 0))
+    return tuple(terms)
 
 
-def settings_from(terms: tuple[Term, ...], kernel: Any) -> tuple[Term, ...]:
-    """The same terms with the settings of `kernel`, rounded so that they stay short in a URL."""
-    return tuple(
-        term.with_settings(**{name: _setting(getattr(leaf, name), 6) for name, _ in term.settings})
-        for term, leaf in zip(terms, _leaves(kernel), strict=True)
-    )
+def _products(kernel: gp.Kernel) -> list[list[gp.Kernel]]:
+    if isinstance(kernel, gp.Sum):
+        return _products(kernel.left) + _products(kernel.right)
+    if not isinstance(kernel, gp.Product):
+        return [[kernel]]
+    left, right = _products(kernel.left), _products(kernel.right)
+    if len(left) * len(right) > _MOST_EXPANDED:
+        raise TooLargeError(f"Multiplied out, the kernel is a sum of more than {_MOST_EXPANDED} parts.")
+    return [first + second for first in left for second in right]
 
 
 def format_kernel(terms: tuple[Term, ...]) -> str:
     """The text that `parse_kernel` reads back exactly."""
 
     def text(value: Setting) -> str:
-        return (
-            f"[{','.join(map(text, value))}]" if isinstance(value, tuple) else repr(value).removesuffix(".0")
-        )
+        return f"[{','.join(map(text, value))}]" if isinstance(value, tuple) else python_number(value)
 
     parts = []
     for term in terms:
@@ -108,51 +102,56 @@ def format_kernel(terms: tuple[Term, ...]) -> str:
     return "".join(parts)[1:]
 
 
-_TERM = re.compile(r"(?P<join>[+*])(?P<family>\w+)(?:\((?P<settings>[^()]*)\))?")
-_SETTING = re.compile(r"(?P<name>\w+)=(?:\[(?P<list>[^\]]*)\]|(?P<number>[^,]*))(?:,|$)")
-
-
-def _parse_settings(text: str, term: Term, dimension: int) -> dict[str, Setting]:
-    names = [name for name, _ in term.settings]
-    usage = UncertaintyError(f"Write {term.family}({', '.join(f'{name}=NUMBER' for name in names)}).")
-    settings: dict[str, Setting] = {}
-    at = 0
-    while at < len(text):
-        match = _SETTING.match(text, at)
-        if match is None or match["name"] not in names:
-            raise usage
-        try:
-            numbers = tuple(map(float, (match["list"] or match["number"] or "").split(",")))
-        except ValueError:
-            raise usage from None
-        if not all(math.isfinite(number) and abs(number) < 1e100 for number in numbers):
-            raise usage
-        if match["name"] == "lengthscale" and isinstance(term["lengthscale"], tuple) and len(numbers) == 1:
-            numbers *= dimension
-        if len(numbers) != np.size(term[match["name"]]):
-            raise UncertaintyError(
-                f"{term.family} takes {np.size(term[match['name']])} number(s) for {match['name']}."
-            )
-        settings[match["name"]], at = numbers if len(numbers) > 1 else numbers[0], match.end()
-    return settings
-
-
-def parse_kernel(text: str, inputs: NDArray) -> tuple[Term, ...]:
-    """Settings that the text leaves out are taken from the data's scales."""
-    text = "+" + "".join(text.lower().split())
+def parse_kernel(text: str, inputs: Floats) -> tuple[Term, ...]:
+    """Settings that the text leaves out are taken from the data's scales. Case and spaces do not count."""
+    text = "".join(text.lower().split())
+    if not text:
+        raise FormulaError(f"Give a kernel: join {', '.join(FAMILIES)} with + and *.")
     terms: list[Term] = []
-    at = 0
-    while at < len(text):
-        match = _TERM.match(text, at)
-        if match is None or match["family"] not in Term.FAMILIES:
-            raise UncertaintyError(
-                f"Cannot read the kernel at {text[at + (at == 0) :][:20]!r}: "
-                f"join {', '.join(Term.FAMILIES)} with + and *."
-            )
-        if len(terms) == Term.MAX_COUNT:
-            raise UncertaintyError(f"A kernel can have at most {Term.MAX_COUNT} terms.")
-        term = Term.suited_to(match["family"], inputs, match["join"] == "*")
-        terms.append(term.with_settings(**_parse_settings(match["settings"] or "", term, inputs.shape[1])))
-        terms[-1].kernel()  # Raises for a setting out of range.
-        at = match.end()
+    for summand in _operands(parse_expression(text), "+"):
+        for place, factor in enumerate(_operands(summand, "*")):
+            if len(terms) == Term.MAX_COUNT:
+                raise UncertaintyError(f"A kernel can have at most {Term.MAX_COUNT} terms.")
+            terms.append(_term(text, factor, inputs, multiplies=place > 0))
+            terms[-1].kernel()  # Raises for a setting out of range.
     return tuple(terms)
+
+
+def _operands(node: Expression, sign: str) -> Iterator[Expression]:
+    """Of a chain of one operator, from left to right."""
+    waiting = [node]
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Operation) and node.operator == sign:
+            waiting += reversed(node.operands)
+        else:
+            yield node
+
+
+def _term(text: str, node: Expression, inputs: Floats, multiplies: bool) -> Term:
+    def error(cause: str, where: Expression) -> FormulaError:
+        return FormulaError(cause, text, where.start, where.end)
+
+    if isinstance(node, Operation) and node.operator == "+":
+        raise error("Multiply the brackets out: a kernel is written as a sum of products.", node)
+    if not isinstance(node, Name | Call) or node.name not in FAMILIES:
+        hint = did_you_mean(node.name, FAMILIES) if isinstance(node, Name | Call) else ""
+        found = text[node.start : node.end][:20]
+        raise error(
+            f"Cannot read the kernel at {found!r}: join {', '.join(FAMILIES)} with + and *.{hint}", node
+        )
+
+    term = Term.suited_to(node.name, inputs, multiplies)
+    names = {name.lower(): name for name, _ in term.settings}
+    for label, value in node.arguments if isinstance(node, Call) else ():
+        items = value.items if isinstance(value, Items) else (value,)
+        numbers = tuple(item.value for item in items if isinstance(item, Number) and abs(item.value) < 1e100)
+        if label is None or label.name not in names or len(numbers) < len(items):
+            usage = ", ".join(f"{name}=NUMBER" for name in names)
+            raise error(f"Write {term.family}({usage}).", label or value)
+        name = names[label.name]
+        count = np.size(term[name])
+        if len(numbers) not in (1, count):
+            raise error(f"{term.family} takes {count} number(s) for {name}.", value)
+        term = term.with_settings(**{name: numbers * (count // len(numbers)) if count > 1 else numbers[0]})
+    return term

@@ -97,8 +97,8 @@ def window(distribution: ut.Distribution, tail: float = 0.001) -> tuple[float, f
     """A range for a plot: all but the far tails, and never so wide that the bulk becomes a sliver."""
     low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail])
     if bulk := inner_high - inner_low:
-        reach = bulk * (1.5 if tail >= 0.001 else 6)
-        low, high = max(low, inner_low - reach), min(high, inner_high + reach)
+        widest = bulk * (1.5 if tail >= 0.001 else 6)
+        low, high = max(low, inner_low - widest), min(high, inner_high + widest)
     margin = max(0.06 * (high - low), 1e-11 * abs(high)) if high > low else (abs(high) or 1.0) / 10
     return float(low - margin), float(high + margin)
 

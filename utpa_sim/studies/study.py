@@ -1,71 +1,60 @@
 """A Gaussian process problem as one hashable value, so that it can be cached, shared and written out."""
 
-import hashlib
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
+from utpa_sim.gp.likelihood import Progress
 from utpa_sim.studies.inputs import InputShape
-from utpa_sim.studies.kernels import Term, build_kernel, parse_kernel, settings_from
+from utpa_sim.studies.kernels import Term, build_kernel, parse_kernel, terms_of
+from utpa_sim.studies.observations import Observations
+from utpa_sim.support import Floats
 
-MAX_DIMENSION = 20
-_LARGEST_VALUE = 1e50
-
-
-@dataclass(frozen=True, init=False)
-class Observations:
-    """A table whose last column is the target. Equal content compares and hashes equal."""
-
-    names: tuple[str, ...]
-    values: NDArray[np.float64] = field(compare=False, repr=False)
-    _digest: bytes = field(repr=False)
-
-    def __init__(self, names: Sequence[str], values: ArrayLike) -> None:
-        table = np.array(values, float)
-        if table.size == 0:
-            raise ut.UncertaintyError("A Gaussian process needs at least one observation.")
-        if table.ndim != 2 or table.shape[1] != len(names) or not 2 <= len(names) <= MAX_DIMENSION + 1:
-            raise ut.UncertaintyError(
-                f"Choose from 1 to {MAX_DIMENSION} input columns and one output column."
-            )
-        if len(set(names)) < len(names):
-            raise ut.UncertaintyError("A column was chosen twice: the inputs and the output must all differ.")
-        if not (np.abs(table) < _LARGEST_VALUE).all():
-            raise ut.UncertaintyError(f"Every value must be a number smaller than {_LARGEST_VALUE:g}.")
-        table.flags.writeable = False
-        object.__setattr__(self, "names", tuple(names))
-        object.__setattr__(self, "values", table)
-        object.__setattr__(self, "_digest", hashlib.sha256(table.tobytes()).digest())
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    @property
-    def inputs(self) -> NDArray[np.float64]:
-        return self.values[:, :-1]
-
-    @property
-    def targets(self) -> NDArray[np.float64]:
-        return self.values[:, -1]
+Inducing = int | tuple[tuple[float, ...], ...] | None
 
 
 @lru_cache(maxsize=4)
-def _model(data: Observations, kernel: tuple[Term, ...], noise_variance: float, normalize: bool) -> Any:
-    model = gp.GaussianProcess(build_kernel(kernel), noise_variance=noise_variance, normalize=normalize)
-    return model.fit(data.inputs, data.targets)
+def _model(
+    data: Observations,
+    kernel: tuple[Term, ...],
+    noise: float,
+    mean: float,
+    normalize: bool,
+    inducing: Inducing,
+) -> gp.GaussianProcess:
+    model = gp.GaussianProcess(build_kernel(kernel), noise, mean, normalize, inducing=inducing)
+    return model.fit_to(data.training_data())
+
+
+def _inducing_of(model: gp.GaussianProcess) -> Inducing:
+    given = model.inducing
+    return given if given is None or isinstance(given, int) else tuple(map(tuple, given.tolist()))
+
+
+def _first_inputs(data: Observations) -> tuple[InputShape, ...]:
+    """The first input uncertain and the rest known, each near its median."""
+    data.require_workable_units()
+    inputs = []
+    for index, column in enumerate(data.inputs.T):
+        sd = float(f"{np.ptp(column) / 10 or 1:.1g}")
+        mean = round(float(np.median(column)), 1 - int(np.floor(np.log10(sd))))
+        inputs.append(InputShape("fixed" if index else "normal", mean, sd))
+    return tuple(inputs)
 
 
 @dataclass(frozen=True)
 class Study:
-    """With `normalize`, the variances are in units of the targets'. `noisy` adds the observation noise."""
+    """With `normalize`, the variances are in units of the targets'. `noisy` adds the observation noise.
+
+    `inducing` and `prior_mean` are the `inducing` and `mean` of `gp.GaussianProcess`.
+    """
 
     data: Observations
     kernel: tuple[Term, ...]
@@ -73,51 +62,82 @@ class Study:
     inputs: tuple[Any, ...]  # An InputShape or a Quantity for each input column.
     normalize: bool = True
     noisy: bool = False
+    inducing: Inducing = None
+    prior_mean: float = 0.0
 
     @classmethod
     def suited_to(cls, data: Observations, kernel: str = "se") -> "Study":
         """A starting point on the data's scales, with the first input uncertain and the rest known."""
-        inputs = []
-        for index, column in enumerate(data.inputs.T):
-            sd = float(f"{np.ptp(column) / 10 or 1:.1g}")
-            mean = round(float(np.median(column)), 1 - int(np.floor(np.log10(sd))))
-            inputs.append(InputShape("fixed" if index else "normal", mean, sd))
-        return cls(data, parse_kernel(kernel, data.inputs), 0.1, tuple(inputs))
+        inputs = _first_inputs(data)
+        # Error bars on the targets are taken to be the whole of their scatter, until a fit finds more.
+        noise = 1e-6 if data.sds is not None and data.sds[:, -1].all() else 0.1
+        return cls(data, parse_kernel(kernel, data.inputs), noise, inputs)
+
+    @classmethod
+    def of_model(cls, model: gp.GaussianProcess) -> "Study":
+        """A fitted model, such as a loaded one, with the inputs of `suited_to`."""
+        if callable(mean := model.posterior.mean):
+            raise ut.UncertaintyError("A study's prior mean must be a number, not a function.")
+        data = Observations.of_training_data(model.data)
+        study = cls(data, terms_of(model.kernel), model.noise_variance, _first_inputs(data), model.normalize)
+        return replace(study, inducing=_inducing_of(model), prior_mean=mean)
 
     @property
-    def model(self) -> Any:
-        """The `gp.GaussianProcess` conditioned on the data. The last few are kept."""
-        return _model(self.data, self.kernel, self.noise_variance, self.normalize)
+    def model(self) -> gp.GaussianProcess:
+        """The model conditioned on the data. The last few are kept."""
+        return _model(
+            self.data, self.kernel, self.noise_variance, self.prior_mean, self.normalize, self.inducing
+        )
 
-    def optimized(self, progress: Callable[[float], object] | None = None, fit_noise: bool = True) -> "Study":
-        """The same study with the hyperparameters of highest marginal likelihood."""
+    def optimized(self, progress: Progress | None = None, fit_noise: bool = True) -> "Study":
+        """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
         if len(self.data) < 3:
             raise ut.UncertaintyError("Fitting the hyperparameters needs at least three observations.")
-        best = gp.optimize(self.model, fit_noise=fit_noise, progress=progress)
+        best = self.model.optimize(fit_noise=fit_noise, progress=progress)
         noise = float(f"{best.noise_variance:.6g}")
-        return replace(self, kernel=settings_from(self.kernel, best.kernel), noise_variance=noise)
+        return replace(
+            self, kernel=terms_of(best.kernel, 6), noise_variance=noise, inducing=_inducing_of(best)
+        )
+
+    def observation_noise(self) -> float:
+        """The variance about the curve of a new observation, whose error bar is the table's median one."""
+        usual_bar = 0.0 if self.data.sds is None else float(np.median(self.data.sds[:, -1]))
+        return self.model.posterior.noise + usual_bar**2
+
+    def _noise_options(self) -> dict[str, Any]:
+        if self.noisy and self.data.sds is not None:
+            return {"noise_variance": self.observation_noise()}
+        return {"noisy": self.noisy}
+
+    def point(self) -> list[ut.Uncertain | float]:
+        """A new value for each input."""
+        return [each.uncertain() for each in self.inputs]
+
+    def prediction(self) -> tuple[ut.Uncertain, dict[str, ut.Uncertain | float]]:
+        """The output as a value to ask questions of, and the inputs that it is made from, by name."""
+        inputs = dict(zip(self.data.names, self.point(), strict=False))
+        return gp.prediction(self.model, inputs, **self._noise_options()), inputs
 
     def propagate(self, method: str = "utpa", **options: Any) -> ut.Distribution:
         """`options` are those of `gp.propagate`."""
-        values = [each.uncertain() for each in self.inputs]
-        return gp.propagate(
-            self.model, values if values[1:] else values[0], method, noisy=self.noisy, **options
-        )
+        point = self.point()
+        options = {"warn": False, **self._noise_options(), **options}
+        return gp.propagate(self.model, point if point[1:] else point[0], method, **options)
 
     def marginal(self, axis: int) -> ut.Distribution:
         """The distribution of one input."""
         return _marginal(self.inputs[axis])
 
-    def along(self, axis: int, grid: ArrayLike) -> NDArray[np.float64]:
+    def along(self, axis: int, grid: ArrayLike) -> Floats:
         """Points that run along one input, with the others at their means."""
         points = np.tile([_marginal(each).mean() for each in self.inputs], (np.size(grid), 1))
         points[:, axis] = grid
         return points
 
-    def band(self, axis: int, grid: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def band(self, axis: int, grid: ArrayLike) -> tuple[Floats, Floats]:
         """The posterior mean and sd along one input."""
-        mean, variance = self.model.predict(self.along(axis, grid), noisy=self.noisy)
-        return mean, np.sqrt(variance)
+        mean, variance = self.model.predict(self.along(axis, grid))
+        return mean, np.sqrt(variance + self.observation_noise() if self.noisy else variance)
 
     def share_outside_data(self, axis: int) -> float:
         """The probability that an input lies beyond the range of its observations."""
@@ -126,15 +146,32 @@ class Study:
 
     def model_lines(self) -> list[str]:
         """Python statements that build `model`, with the data written in."""
-        rows = [f"    {row}," for row in self.data.values.tolist()]
-        terms = (f"{' * ' if t.multiplies else ' + '}gp.{t.kernel()!r}" for t in self.kernel)
+
+        def array(name: str, rows: ArrayLike) -> list[str]:
+            return [f"{name} = np.array([", *(f"    {row}," for row in np.asarray(rows).tolist()), "])"]
+
+        lines = [f"# Columns: {list(self.data.names)!r}", *array("data", self.data.values)]
         settings = f"noise_variance={self.noise_variance}, normalize={self.normalize}"
+        settings += f", mean={self.prior_mean}" if self.prior_mean else ""
+        bars = ""
+        if self.data.sds is not None:
+            lines += array("sds", self.data.sds)
+            bars = ", input_sd=sds[:, :-1], target_sd=sds[:, -1]"
+        if isinstance(self.inducing, tuple):
+            lines += array("inducing", self.inducing)
+        if self.inducing:
+            settings += f", inducing={'inducing' if isinstance(self.inducing, tuple) else self.inducing}"
+        formula = ""
+        for term in self.kernel:
+            kind = Term.FAMILIES[term.family].kind
+            is_ours = getattr(gp, kind.__name__, None) is kind
+            lines += [] if is_ours else [f"from {kind.__module__} import {kind.__name__}"]
+            formula += f"{' * ' if term.multiplies else ' + '}{'gp.' * is_ours}{term.kernel()!r}"
         return [
-            f"# Columns: {list(self.data.names)!r}",
-            *["data = np.array([", *rows, "])"],
-            f"kernel = {''.join(terms)[3:]}",
+            *lines,
+            f"kernel = {formula[3:]}",
             f"model = gp.GaussianProcess(kernel, {settings})",
-            "model = model.fit(data[:, :-1], data[:, -1])",
+            f"model = model.fit(data[:, :-1], data[:, -1]{bars})",
         ]
 
     def script(self, r: int | None = None, level: float = 0.95, method: str = "utpa") -> str:
@@ -145,7 +182,8 @@ class Study:
             names.append(variables.new(column))
             lines += [*before, f"{names[-1]} = {expression}"]
         x = f"[{', '.join(names)}]" if names[1:] else names[0]
-        return script(lines, f'gp.propagate(model, {x}, "{method}", r={r}, noisy={self.noisy})', level)
+        noise = ", ".join(f"{name}={value}" for name, value in self._noise_options().items())
+        return script(lines, f'gp.propagate(model, {x}, "{method}", r={r}, {noise})', level)
 
 
 @lru_cache(maxsize=64)

@@ -1,0 +1,136 @@
+"""From training rows to a posterior: the targets' scale, each row's noise, and an exact or sparse solve."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.gp.kernel_base import Kernel
+from utpa_sim.gp.posterior import (
+    Posterior,
+    PriorMean,
+    factorise,
+    inverse_factor,
+    prior_mean,
+    range_of,
+    solve,
+)
+from utpa_sim.gp.sparse import SparseFit, column_blocks
+from utpa_sim.gp.training import TrainingData
+from utpa_sim.support import Floats, finite_array
+
+_MOST_ROUNDS = 8  # of turning the inputs' errors into noise
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A posterior and what it was solved from. `residuals` and `row_noise` are in the kernel's units."""
+
+    data: TrainingData
+    posterior: Posterior
+    residuals: Floats
+    row_noise: Floats | float  # what the error bars add to the noise that all rows share
+    jitter: float
+    log_likelihood: float
+    is_sparse: bool
+
+
+def condition(
+    data: TrainingData,
+    kernel: Kernel,
+    noise_variance: float,
+    mean: PriorMean,
+    normalize: bool,
+    inducing: Floats | None,
+) -> Fit:
+    x = data.inputs
+    residuals = finite_array("the prior mean", data.targets - prior_mean(mean, x))
+    shift, scale = _standardising(residuals) if normalize else (0.0, 1.0)
+    residuals = (residuals - shift) / scale
+    row_noise = 0.0 if data.target_sd is None else _squared("target_sd", data.target_sd / scale)
+    basis = x if inducing is None else inducing
+
+    def curve_for(input_noise: Floats) -> Callable[[Floats], Floats]:
+        noise = noise_variance + row_noise + input_noise
+        if inducing is None:
+            weights = solve(factorise(kernel, x, noise)[0], residuals)[0]
+        else:
+            weights = SparseFit(kernel, inducing, x, residuals, noise).weights
+
+        def curve(points: Floats) -> Floats:
+            blocks = column_blocks(len(points), len(basis))
+            fitted = np.concatenate([weights @ kernel.between(basis, points[rows]) for rows in blocks])
+            return fitted + prior_mean(mean, points) / scale
+
+        return curve
+
+    if data.input_sd is not None:
+        spread = float(np.std(data.targets / scale))
+        row_noise = row_noise + _input_noise(x, data.input_sd, spread, noise_variance + row_noise, curve_for)
+    if inducing is None:
+        factor, jitter = factorise(kernel, x, noise_variance + row_noise)
+        weights, log_likelihood = solve(factor, residuals)
+        whitener = inverse_factor(factor)
+    else:
+        sparse = SparseFit(kernel, inducing, x, residuals, noise_variance + row_noise)
+        weights, whitener, jitter, log_likelihood = (
+            sparse.weights,
+            sparse.whitener(),
+            sparse.jitter,
+            sparse.bound,
+        )
+    posterior = Posterior(
+        kernel, basis, weights, whitener, noise_variance, range_of(x), mean, shift, scale, data.names
+    )
+    log_likelihood -= len(x) * math.log(scale)
+    return Fit(data, posterior, residuals, row_noise, jitter, log_likelihood, inducing is not None)
+
+
+def _standardising(residuals: Floats) -> tuple[float, float]:
+    width = float(residuals.max()) - float(residuals.min())
+    if width and not 1e-150 < width < 1e150:
+        raise UncertaintyError(
+            f"the targets span {width:.2g}, and a variance of that size cannot be held in floating point: "
+            "give them in other units"
+        )
+    return float(residuals.mean()), float(residuals.std()) if width else 1.0
+
+
+def _squared(name: str, sds: Floats) -> Floats:
+    if sds.max() > 1e150:
+        raise UncertaintyError(f"{name} is too large beside the data for its square to be held")
+    return sds**2
+
+
+def _input_noise(
+    inputs: Floats,
+    input_sd: Floats,
+    target_spread: float,
+    other_noise: Floats | float,
+    curve_for: Callable[[Floats], Callable[[Floats], Floats]],
+) -> Floats:
+    """The scatter that each row's input error causes in its target (McHutchon and Rasmussen, 2011).
+
+    It follows the curve's slope, and the curve follows the noise, so the two are found in turn.
+    """
+    # Starting from no noise, the first curve would chase the scatter and its slopes would mean nothing.
+    spreads = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), np.inf)
+    noise = _squared("input_sd", target_spread * input_sd / spreads).sum(axis=1)
+    for _ in range(_MOST_ROUNDS):
+        before, noise = noise, _variance_about(curve_for(noise), inputs, input_sd)
+        if np.sum(np.abs(noise - before)) <= 0.01 * np.sum(noise + other_noise):
+            break
+    return noise
+
+
+def _variance_about(curve: Callable[[Floats], Floats], inputs: Floats, input_sd: Floats) -> Floats:
+    """Σ (slope · sd)² + ½ (curvature · sd²)² over the inputs, by the three-point Gauss–Hermite rule."""
+    centre, variance = curve(inputs), np.zeros(len(inputs))
+    for axis in np.flatnonzero(input_sd.any(axis=0)):
+        step = np.zeros(inputs.shape)
+        step[:, axis] = math.sqrt(3) * input_sd[:, axis]
+        above, below = curve(inputs + step), curve(inputs - step)
+        variance += (above - below) ** 2 / 12 + (above + below - 2 * centre) ** 2 / 18
+    return finite_array("the curve beside the inputs", variance)
