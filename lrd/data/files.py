@@ -1,16 +1,21 @@
 """Writing files whole or not at all, and reading them with errors that name the file."""
 
+import hashlib
 import json
 import os
+import secrets
+import shutil
+import struct
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.torch
+import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
@@ -19,14 +24,15 @@ _READ_FAILURES = (
     OSError,
     EOFError,
     ValueError,
-    KeyError,
+    LookupError,
     TypeError,
-    OverflowError,
+    ArithmeticError,
     RuntimeError,
     AttributeError,
     SyntaxError,
     zipfile.BadZipFile,
     zlib.error,
+    struct.error,
     safetensors.SafetensorError,
 )
 
@@ -46,19 +52,41 @@ def reading(name: object, kind: str) -> Iterator[None]:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    """After a crash, `path` holds its old content or the new, never a part."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    """After a crash or a full disk, `path` holds its old content or the new, never a part."""
+    write_together({path: content})
+
+
+def write_together(contents: Mapping[Path, bytes]) -> None:
+    """Write files that belong together. None is replaced until all are whole on the disk; then in order."""
+    partials: dict[Path, Path] = {}
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        for path, content in contents.items():
+            if path.exists() and not path.is_file():
+                path.write_bytes(content)  # a device or a pipe has no old content to keep
+                continue
+            target = Path(os.path.realpath(path))  # a link stays a link
+            partials[path] = target.with_name(f".{secrets.token_hex(8)}.partial")
+            _write_beside(target, partials[path], content)
+        for path, partial in partials.items():
+            partial.replace(os.path.realpath(path))
     except OSError as error:
-        if partial.exists():
-            partial.unlink()
         raise LrdError(f"{path}: cannot be written ({error.strerror})") from None
+    finally:
+        for partial in partials.values():
+            with suppress(OSError):
+                partial.unlink()
+
+
+def _write_beside(target: Path, partial: Path, content: bytes) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.exists():
+        target.open("ab").close()  # renaming alone would overwrite a read-only file
+    with partial.open("xb") as file:
+        with suppress(OSError):  # there may be no old file, or no modes on this disk
+            shutil.copymode(target, partial)
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def require_format(header: Mapping[str, Any], name: str, version: int) -> None:
@@ -92,10 +120,21 @@ def json_lines(content: Mapping[str, Any]) -> str:
     )
 
 
+def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> str:
+    checksum = hashlib.sha256(json.dumps(header).encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
+        if tensor.numel():
+            checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+    return checksum.hexdigest()
+
+
 def pack(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> bytes:
-    """A safetensors file with a JSON header."""
+    """A safetensors file with a JSON header, to which a checksum of both is added."""
     own_memory = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    return safetensors.torch.save(own_memory, {"lrd": json.dumps(header)})
+    return safetensors.torch.save(
+        own_memory, {"lrd": json.dumps({**header, "sha256": _checksum(own_memory, header)})}
+    )
 
 
 def unpack(content: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -106,4 +145,6 @@ def unpack(content: bytes) -> tuple[dict[str, Tensor], dict[str, Any]]:
     header = json.loads((table.get("__metadata__") or {}).get("lrd", "{}"))
     if not isinstance(header, dict):
         raise LrdError("its lrd header is not a JSON object")
+    if "sha256" in header and header.pop("sha256") != _checksum(tensors, header):
+        raise LrdError("is damaged: it does not match the checksum that was stored with it")
     return tensors, header
