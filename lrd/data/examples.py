@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -20,6 +21,8 @@ class Examples:
 
     parts: Sequence[tuple[Callable[[Any], Example], Sequence[Any]]] = ()
     """For each source: how to read an example, and the keys of those that belong here."""
+    digests: Sequence[Callable[[], str]] = ()
+    """For each source that was opened from a path: a hash of what it holds."""
 
     def __len__(self) -> int:
         return sum(len(keys) for _, keys in self.parts)
@@ -32,7 +35,12 @@ class Examples:
         raise IndexError(index)
 
     def __add__(self, other: "Examples") -> "Examples":
-        return Examples((*self.parts, *other.parts))
+        return Examples((*self.parts, *other.parts), (*self.digests, *other.digests))
+
+    @cached_property
+    def digest(self) -> str | None:
+        """It changes with the data's content, order and division, but not with where it is kept."""
+        return "+".join(digest() for digest in self.digests) or None
 
     def batch(self, indices: Sequence[int]) -> Example:
         inputs, outputs = zip(*(self[index] for index in indices), strict=True)

@@ -2,10 +2,17 @@
 
 import os
 import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
+
+from torch import Tensor
 
 from lrd.data.arrays import require_plausible
 from lrd.data.files import reading
+from lrd.data.notices import listed, notices_to, tell
+from lrd.data.pictures import read_picture
+from lrd.data.stated import Stated
 
 
 class Folder:
@@ -13,6 +20,8 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._consulted: set[str] = set()
+        self._told = False
         self._archives: dict[int, zipfile.ZipFile] = {}
         with reading(path, "folder or zip"):
             if path.is_dir():
@@ -41,10 +50,32 @@ class Folder:
             with self._archive().open(member) as stream:
                 return stream.read(member.file_size)
 
+    def picture(self, stated: Stated, name: str, longest: int | None = None) -> Tensor:
+        """A folder's pictures are mostly alike, so only the first notice about them is passed on."""
+        notices: list[str] = []
+        with notices_to(notices.append):
+            picture = read_picture(
+                self.read(name), str(self.path / name), longest, value_range=stated.value_range
+            )
+        if notices and not self._told:
+            self._told = True
+            tell(f"{'; '.join(notices)}. Others in {self.path} may be the same")
+        return picture
+
+    def using(self, names: Sequence[str]) -> Callable[[], Iterator[bytes]]:
+        """Tell which files are skipped if only `names` are used, and give a reader of what those hold."""
+        if skipped := sorted(set(self.names) - {*names, *self._consulted}):
+            tell(f"{self.path}: skipped {len(skipped):,} of {len(self.names):,} files: {listed(skipped)}")
+        return partial(self._contents, names)
+
+    def _contents(self, names: Sequence[str]) -> Iterator[bytes]:
+        return map(self.read, names)
+
     def find(self, file_name: str) -> tuple[Path, str] | None:
         """The path and text of a file of that name here, or beside this folder."""
         for name in self.names:
             if name.rpartition("/")[2] == file_name:
+                self._consulted.add(name)
                 return self.path / name, self.read(name).decode("utf-8-sig", errors="replace")
         beside = self.path.absolute().parent / file_name
         return (beside, beside.read_text("utf-8-sig", errors="replace")) if beside.is_file() else None

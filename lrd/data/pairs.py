@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data import pictures
 from lrd.data.examples import Example
 from lrd.data.files import reading
 from lrd.data.sources import ArrayPairs
+from lrd.data.stated import ValueRange, require_unit_range, usual_range
 from lrd.errors import LrdError
 
 
@@ -41,20 +41,27 @@ def pair_reader(source: ArrayPairs, task: Wanted) -> Callable[[int], Example]:
         raise LrdError(
             f"{source.path}: has inputs and targets of (C, H, W) {shapes}, but the model takes {wanted}"
         )
-    scales = _scale(source.inputs, task.input_is_picture), _scale(source.targets, task.output_is_picture)
-    return partial(_read_pair, source, task, scales)
+    ranges = (
+        _range_of(source, source.inputs, task.input_is_picture),
+        _range_of(source, source.targets, task.output_is_picture),
+    )
+    return partial(_read_pair, source, task, ranges)
 
 
-def _scale(stack: np.ndarray, is_picture: bool) -> int:
-    """What to divide by. Numbers that are no picture stay in the user's own units, unless they are bytes."""
+def _range_of(source: ArrayPairs, stack: np.ndarray, is_picture: bool) -> ValueRange:
+    """What becomes 0 and 1. Numbers that are no picture keep their units, unless they are bytes."""
     if is_picture:
-        return pictures.full_scale(stack)
-    return 255 if stack.dtype == np.uint8 else 1
+        return source.value_range or usual_range(stack, source.path)
+    return 0, 255 if stack.dtype == np.uint8 else 1
 
 
-def _read_pair(source: ArrayPairs, task: Wanted, scales: tuple[int, int], index: int) -> Example:
-    x = torch.from_numpy(np.array(source.inputs[index], dtype=np.float32)) / scales[0]
-    y = torch.from_numpy(np.array(source.targets[index], dtype=np.float32)) / scales[1]
+def _read_pair(
+    source: ArrayPairs, task: Wanted, ranges: tuple[ValueRange, ValueRange], index: int
+) -> Example:
+    x, y = (
+        (torch.from_numpy(np.array(stack[index], dtype=np.float32)) - low) / (high - low)
+        for stack, (low, high) in zip((source.inputs, source.targets), ranges, strict=True)
+    )
     with reading(f"{source.path}, example {index}", "example"):
         _check(task.visible(x), task.input_is_picture)
         _check(task.select(y), task.output_is_picture)
@@ -65,4 +72,4 @@ def _check(values: Tensor, is_picture: bool) -> None:
     if not values.isfinite().all():
         raise LrdError("has NaN or infinite values")
     if is_picture:
-        pictures.require_unit_range(values, values.numpy())
+        require_unit_range(values, values.numpy())

@@ -1,84 +1,157 @@
 """Pictures as people save them, as (C, H, W) tensors in 0..1."""
 
 import io
-import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import torch
 from PIL import Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.data import deep
 from lrd.data.colour import to_grey
+from lrd.data.deep import MAX_PIXELS
 from lrd.data.files import reading
+from lrd.data.notices import tell
+from lrd.data.stated import Stated, ValueRange, tell_if_dark, to_unit_range, usual_range
 from lrd.errors import LrdError
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".gif")
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "TIFF", "PPM", "GIF")
-MAX_PIXELS = 64_000_000
-_IMAGES_FOR_SCALE = 64
+_SUFFIXES_OF = {
+    "PNG": ".png",
+    "JPEG": ".jpg .jpeg .jfif .jpe",
+    "AVIF": ".avif",
+    "HEIF": ".heic .heif .hif",
+    "WEBP": ".webp",
+    "BMP": ".bmp",
+    "TIFF": ".tif .tiff",
+    "PPM": ".ppm .pgm .pbm .pnm",
+    "GIF": ".gif",
+}
+SUFFIXES = tuple(" ".join(_SUFFIXES_OF.values()).split())
+
+pillow_heif.register_heif_opener()
 
 
-def read_picture(source: Path | str | bytes, name: str | None = None, longest: int | None = None) -> Tensor:
+def among(names: Iterable[str]) -> list[str]:
+    """The names of pictures."""
+    return [name for name in names if name.lower().endswith(SUFFIXES)]
+
+
+def read_picture(
+    source: Path | str | bytes,
+    name: str | None = None,
+    longest: int | None = None,
+    *,
+    value_range: ValueRange | None = None,
+) -> Tensor:
     """A grey (1, H, W) or RGB (3, H, W) picture, upright, with any transparency flattened.
 
     With `longest`, a large picture is reduced towards that side first, which saves most of the memory.
+    `value_range` gives the stored values of black and white, such as (0, 4095) for a 12-bit camera.
     """
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
-    too_large = LrdError(f"has more than the {MAX_PIXELS:,} pixels that a picture may have")
-    with reading(name, "picture"), warnings.catch_warnings(action="ignore"):
+    stated = Stated(value_range=value_range).value_range
+    with _opened(source, name) as image:
+        side = max(image.size if isinstance(image, Image.Image) else image.values.shape[:2])
+        reduction = max(1, side // (longest or side))
+        if isinstance(image, Image.Image):
+            return _flattened(_byte_pixels(image, reduction, stated))
+        return _flattened(_deep_pixels(image, name, reduction, stated))
+
+
+def read_mask(source: Path | str | bytes, name: str) -> Tensor:
+    """(1, H, W): true where a picture of labels is not zero. A JPEG's blurred edges are cut at half."""
+    with _opened(source, name) as image:
+        if isinstance(image, deep.Samples):
+            return _upright(torch.from_numpy(image.values[..., :3].any(-1))[None], image.orientation)
+        labels = np.atleast_3d(np.asarray(image))[..., : 1 if image.mode in ("LA", "PA") else 3]
+        least = max(labels.max() / 2, 16) if image.format == "JPEG" else 0
+        return torch.from_numpy((labels > least).any(-1))[None]
+
+
+@contextmanager
+def _opened(source: Path | str | bytes, name: str) -> Iterator[Image.Image | deep.Samples]:
+    """An upright picture of bytes, or a deeper one's samples."""
+    with (
+        reading(name, "picture"),
+        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as raw,
+    ):
+        file = raw if raw.seekable() else io.BytesIO(raw.read())
+        if samples := deep.deep_samples(file, name):
+            yield samples
+            return
         try:
-            opened = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS)
+            image = Image.open(file, formats=list(_SUFFIXES_OF))
         except UnidentifiedImageError:
-            raise LrdError(f"not a picture in any of the formats {', '.join(_FORMATS)}") from None
+            raise LrdError(f"not a picture in any of the formats {', '.join(_SUFFIXES_OF)}") from None
         except Image.DecompressionBombError:
-            raise too_large from None
-        with opened:
-            if opened.width * opened.height > MAX_PIXELS:
-                raise too_large
-            ImageOps.exif_transpose(opened, in_place=True)
-            return _pixels(opened, max(1, max(opened.size) // (longest or max(opened.size))))
+            raise LrdError(f"has far more than the {MAX_PIXELS:,} pixels that a picture may have") from None
+        with image:
+            deep.require_few_pixels(image.width * image.height)
+            # A photograph's further frames are only its previews and depth maps.
+            if (
+                image.format in ("TIFF", "GIF", "WEBP", "PNG")
+                and (pages := getattr(image, "n_frames", 1)) > 1
+            ):
+                deep.tell_first_of(name, pages)
+            ImageOps.exif_transpose(image, in_place=True)
+            is_deep = image.mode.startswith(("I", "F"))
+            yield deep.Samples(np.asarray(image)[..., None], 16) if is_deep else image
 
 
-def _pixels(image: Image.Image, reduction: int) -> Tensor:
-    if image.mode.startswith("I"):  # 16-bit grey, which a conversion to bytes would clip to white
-        wide = np.array(image.convert("F").reduce(reduction))
-        return torch.from_numpy(wide / 65535).clamp(0, 1)[None]
-    if image.mode == "F":
-        return to_unit_range(np.array(image.reduce(reduction))[None], full_scale(np.asarray(image)[None]))
+def _byte_pixels(image: Image.Image, reduction: int, stated: ValueRange | None) -> Tensor:
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    transparent = image.has_transparency_data
-    mode += "A" * transparent
+    colours, mode = len(mode), mode + "A" * image.has_transparency_data
     array = np.atleast_3d(np.array((image if image.mode == mode else image.convert(mode)).reduce(reduction)))
     pixels = torch.from_numpy(array).permute(2, 0, 1) / 255
-    if not transparent:
+    if stated:
+        pixels[:colours] = to_unit_range(np.moveaxis(array[..., :colours], -1, 0), stated, clip=True)
+    return pixels
+
+
+def _deep_pixels(samples: deep.Samples, name: str, reduction: int, stated: ValueRange | None) -> Tensor:
+    planes = np.moveaxis(samples.values, -1, 0)
+    colours, is_whole = 3 if len(planes) >= 3 else 1, planes.dtype.kind != "f"
+    ends = stated or _own_range(planes[:colours], samples.bits, name)
+    reduced = np.stack([Image.fromarray(plane.astype(np.float32)).reduce(reduction) for plane in planes])
+    colour = to_unit_range(reduced[:colours], ends, clip=bool(stated))
+    alpha = torch.from_numpy(reduced[colours:]) / (2**samples.bits - 1 if is_whole else 1)
+    return _upright(torch.cat([1 - colour if samples.white_is_zero else colour, alpha]), samples.orientation)
+
+
+def _own_range(values: np.ndarray, bits: int, name: str) -> ValueRange:
+    """Whole numbers span their bits, and floats 0..1 or 0..255. Others are stretched, as a viewer does."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise LrdError("has NaN or infinite pixels")
+    if values.dtype.kind == "f":
+        white = usual_range(values[None], name)[1]
+    else:  # 32-bit pictures often hold only 16 bits
+        white = 2**32 - 1 if values.dtype == np.uint32 and high >= 2**30 else 2 ** min(bits, 16) - 1
+    if low >= -1e-3 and high <= white + 1e-3:
+        if white == 65535:
+            tell_if_dark(name, int(high), 65535)
+        return 0, white
+    tell(f"{name}: its extremes, {low:g} and {high:g}, were taken as black and white (--range states others)")
+    return low, high if high > low else low + abs(low)
+
+
+def _upright(pixels: Tensor, orientation: int) -> Tensor:
+    pixels = pixels.transpose(1, 2) if orientation in (5, 6, 7, 8) else pixels
+    return pixels.flip({2: [2], 3: [1, 2], 4: [1], 6: [2], 7: [1, 2], 8: [1]}.get(orientation, []))
+
+
+def _flattened(pixels: Tensor) -> Tensor:
+    if len(pixels) in (1, 3):
         return pixels
     colour, alpha = pixels[:-1], pixels[-1:]
     # White strokes on a transparent ground would vanish on the usual white.
     all_white = bool((colour * alpha).sum() > 0.95 * len(colour) * alpha.sum())
     return colour * alpha + (1 - alpha) * (0.0 if all_white else 1.0)
-
-
-def full_scale(images: np.ndarray) -> int:
-    """The value of white in a stack of images: by its type, or 255 if it holds whole numbers up to that."""
-    if full := {"u1": 255, "u2": 65535}.get(images.dtype.str[1:]):
-        return full
-    sample = images[:: max(1, len(images) // _IMAGES_FOR_SCALE)]
-    return 255 if 1 < sample.max() <= 255 and (sample % 1 == 0).all() else 1
-
-
-def to_unit_range(array: np.ndarray, full: int) -> Tensor:
-    pixels = torch.from_numpy(np.array(array, dtype=np.float32)) / full
-    require_unit_range(pixels, array)
-    return pixels
-
-
-def require_unit_range(pixels: Tensor, array: np.ndarray) -> None:
-    """`array` is what the pixels were read from, which the message describes."""
-    if not (pixels.min() >= -1e-3 and pixels.max() <= 1 + 1e-3):
-        span = f"{float(array.min()):g} to {float(array.max()):g}"
-        raise LrdError(f"has {array.dtype} pixels from {span}; wanted 0..1, or whole numbers in 0..255")
 
 
 def fit(image: Tensor, height: int, width: int) -> tuple[Tensor, float]:

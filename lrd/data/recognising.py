@@ -1,53 +1,63 @@
 """Recognising what a data path holds."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from lrd.data import arrays, pictures
+from lrd.data import arrays, flows, pictures
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
-from lrd.data.sources import ArrayPairs, FlowPairs, Pictures, Source
+from lrd.data.labelled import masked_pictures
+from lrd.data.notices import listed
+from lrd.data.sources import ArrayPairs, Pictures, Source
+from lrd.data.stated import STATED_ARRAYS, Stated, ValueRange, channels_first, to_unit_range, usual_range
 from lrd.errors import LrdError
 
 _IDX_IMAGES = re.compile(r"(train|t10k)-images[-.]idx3-ubyte(\.gz)?")
-_FLOW_FILE = re.compile(r"(.*)(_flow|-gt)\.flo")
-_FRAME_ENDINGS = {"_flow": ("_img1.ppm", "_img2.ppm"), "-gt": ("-img0.ppm", "-img1.ppm")}
 
 
-def sources_at(path: Path, digits: Collection[int] | None = None) -> list[Source]:
-    """The data under `path`; docs/training.md lists the layouts. `digits` keeps only those idx labels."""
+def sources_at(
+    path: Path, digits: Collection[int] | None = None, stated: Stated | None = None
+) -> list[Source]:
+    """The data under `path`; docs/your-files.md lists the layouts. `digits` keeps only those idx labels."""
+    stated = stated or Stated()
     if not path.exists():
         raise LrdError(f"{path}: no such file or folder")
     if "idx3" in path.name and path.is_file():
-        return [_idx(path, digits)]
+        return [_idx(path, digits, stated)]
     folder = Folder(path) if path.is_dir() or path.suffix.lower() == ".zip" else None
     names = folder.names if folder else []
-    idx_files = {match[1]: path / name for name in names if (match := _IDX_IMAGES.fullmatch(Path(name).name))}
-    if idx_files and path.is_dir():
-        return [_idx(file, digits) for file in idx_files.values()]
+    idx_files = {match[1]: name for name in names if (match := _IDX_IMAGES.fullmatch(Path(name).name))}
+    if folder and idx_files and path.is_dir():
+        folder.using([name for name in names if "-ubyte" in name])
+        return [_idx(path / name, digits, stated) for name in idx_files.values()]
     if digits is not None:
         raise LrdError(f"{path}: choosing digits needs MNIST's idx files, with their labels")
     if path.suffix.lower() == ".npz":
-        return [_npz(path)]
+        return [_npz(path, stated)]
     if folder is None:
         raise LrdError(f"{path}: wanted a folder, a zip, an npz file or an idx file of images")
-    if any(_FLOW_FILE.fullmatch(name) for name in names):
-        return [_flying_chairs(folder)]
-    if images := [name for name in names if name.lower().endswith(pictures.SUFFIXES)]:
-        return [_pictures(folder, images)]
+    if flows.holds_flow(folder):
+        return [flows.flow_pairs(folder, stated)]
+    if masked := masked_pictures(folder, stated):
+        return [masked]
+    if images := pictures.among(names):
+        keys = _celeba_splits(folder, images) or divide(images)
+        return [Pictures(path, keys, partial(folder.picture, stated), content=folder.using(images))]
     if path.is_dir() and (bundles := [name for name in names if name.lower().endswith(".npz")]):
-        return [_npz(path / name) for name in bundles]
-    raise LrdError(f"{path}: holds no pictures, idx files, npz files or .flo files")
+        folder.using(bundles)
+        return [_npz(path / name, stated) for name in bundles]
+    raise LrdError(
+        f"{path}: holds no pictures, idx files, npz files or .flo files, only {listed(names) or 'folders'}"
+    )
 
 
-def _idx(path: Path, digits: Collection[int] | None) -> Pictures:
+def _idx(path: Path, digits: Collection[int] | None, stated: Stated) -> Pictures:
     images = arrays.read_idx(path)
     if images.ndim != 3 or not images.size:
         raise LrdError(f"{path}: holds an array of shape {images.shape}, not images")
@@ -63,42 +73,47 @@ def _idx(path: Path, digits: Collection[int] | None) -> Pictures:
         if labels.shape != numbers.shape:
             raise LrdError(f"{label_path}: has {labels.size} labels for {len(images)} images")
         keys = [chosen[np.isin(labels[chosen], list(digits))] for chosen in keys]
-    return Pictures(path, [chosen.tolist() for chosen in keys], partial(_read_byte_image, images))
+    return _stacked_pictures(path, [chosen.tolist() for chosen in keys], images[:, None], stated)
 
 
-def _read_byte_image(images: np.ndarray, index: int, longest: int | None) -> Tensor:
-    return torch.from_numpy(images[index, None] / np.float32(255))
-
-
-def _npz(path: Path) -> Pictures | ArrayPairs:
-    held = arrays.read_npz(path, path, ("images", "inputs", "targets", "id"))
+def _npz(path: Path, stated: Stated) -> Pictures | ArrayPairs:
+    held = arrays.read_npz(path, path, ("images", "inputs", "targets", "id", *STATED_ARRAYS))
     with reading(path, "npz file of images, or of inputs and targets"):
+        stated = stated.or_in(held)
         paired = "inputs" in held or "targets" in held
-        stacks = [
-            arrays.channels_first(held[k], k) for k in (("inputs", "targets") if paired else ("images",))
-        ]
+        wanted = ("inputs", "targets") if paired else ("images",)
+        stacks = [channels_first(held[key], key, stated.layout) for key in wanted]
         count = len(stacks[0])
         if len(stacks[-1]) != count or ("id" in held and held["id"].shape != (count,)):
             raise LrdError(
                 f"its arrays differ in length: {', '.join(f'{k} {v.shape}' for k, v in held.items())}"
             )
         keys = divide(range(count), list(map(str, held["id"])) if "id" in held else None)
-    if paired:
-        return ArrayPairs(path, keys, *stacks)
-    return Pictures(path, keys, partial(_read_array_image, path, stacks[0], pictures.full_scale(stacks[0])))
+    if not paired:
+        return _stacked_pictures(path, keys, stacks[0], stated)
+    content = partial(_values_of, stacks, stated)
+    return ArrayPairs(path, keys, stacks[0], stacks[1], stated.value_range, content=content)
 
 
-def _read_array_image(path: Path, images: np.ndarray, white: int, index: int, longest: int | None) -> Tensor:
+def _stacked_pictures(
+    path: Path, keys: Sequence[Sequence[int]], images: np.ndarray, stated: Stated
+) -> Pictures:
+    ends = stated.value_range or usual_range(images, path)
+    read = partial(_read_image, path, images, ends, bool(stated.value_range))
+    return Pictures(path, keys, read, content=partial(_values_of, [images], stated))
+
+
+def _read_image(
+    path: Path, images: np.ndarray, ends: ValueRange, clip: bool, index: int, longest: int | None
+) -> Tensor:
     with reading(f"{path}, image {index}", "image"):
-        return pictures.to_unit_range(images[index], white)
+        return to_unit_range(images[index], ends, clip)
 
 
-def _pictures(folder: Folder, names: list[str]) -> Pictures:
-    return Pictures(folder.path, _celeba_splits(folder, names) or divide(names), partial(_read_file, folder))
-
-
-def _read_file(folder: Folder, name: str, longest: int | None = None) -> Tensor:
-    return pictures.read_picture(folder.read(name), str(folder.path / name), longest)
+def _values_of(stacks: Sequence[np.ndarray], stated: Stated) -> Iterator[bytes]:
+    for stack in stacks:
+        yield f"{stack.dtype} {stack.shape} {stated.value_range}".encode()
+        yield from (example.tobytes() for example in stack)
 
 
 def _celeba_splits(folder: Folder, names: list[str]) -> tuple[list[str], ...] | None:
@@ -119,25 +134,3 @@ def _celeba_splits(folder: Folder, names: list[str]) -> tuple[list[str], ...] | 
             raise LrdError(f"{found[0]}: gives no split (0, 1 or 2) for {name}")
         divided[int(split or 0)].append(name)
     return divided
-
-
-def _flying_chairs(folder: Folder) -> FlowPairs:
-    present = set(folder.names)
-    frames_of = {
-        match[0]: [match[1] + ending for ending in _FRAME_ENDINGS[match[2]]]
-        for match in filter(None, map(_FLOW_FILE.fullmatch, folder.names))
-    }
-    for flow_name, frames in frames_of.items():
-        for frame in set(frames) - present:
-            raise LrdError(f"{folder.path / frame}: no such file, though {flow_name} needs it")
-    return FlowPairs(folder.path, divide(list(frames_of)), partial(_read_flow_pair, folder, frames_of))
-
-
-def _read_flow_pair(
-    folder: Folder, frames_of: dict[str, list[str]], name: str
-) -> tuple[list[Tensor], Tensor]:
-    frames = [_read_file(folder, frame) for frame in frames_of[name]]
-    flow = torch.from_numpy(arrays.read_flo(folder.read(name), folder.path / name))
-    if any(frame.shape[1:] != flow.shape[1:] for frame in frames):
-        raise LrdError(f"{folder.path / name}: its size, {flow.shape[2]}×{flow.shape[1]}, is not its frames'")
-    return frames, flow

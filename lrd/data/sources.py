@@ -1,12 +1,15 @@
 """The kinds of data that a path can hold. A task makes its examples from those that suit it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
+
+from lrd.data.stated import ValueRange
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,15 @@ class Source:
     path: Path
     keys: Sequence[Sequence[Any]]
     """What names the training, the validation and the test examples."""
+    content: Callable[[], Iterable[bytes]] = field(default=tuple, kw_only=True)
+    """Gives the stored values, piece by piece, for a digest that ties a run to its data."""
+
+    def digest(self, stated: object) -> str:
+        """`stated` is whatever else decides how the values are read."""
+        digest = hashlib.sha256(repr(([list(keys) for keys in self.keys], stated)).encode())
+        for piece in self.content():
+            digest.update(piece)
+        return digest.hexdigest()[:16]
 
 
 @dataclass(frozen=True)
@@ -28,12 +40,24 @@ class Pictures(Source):
 
 
 @dataclass(frozen=True)
+class MaskedPictures(Pictures):
+    """A task that has no use for the masks takes these as plain pictures."""
+
+    contents = "pictures with masks"
+
+    read_with_mask: Callable[[Any], tuple[Tensor, Tensor]]
+    """The whole picture, and its (1, H, W) mask of 0 and 1."""
+
+
+@dataclass(frozen=True)
 class ArrayPairs(Source):
     contents = "arrays of inputs and targets"
 
     inputs: np.ndarray
     targets: np.ndarray
     """Both (N, C, H, W), and indexed by the keys."""
+    value_range: ValueRange | None = None
+    """As stated, for those of the two that are pictures."""
 
 
 @dataclass(frozen=True)
@@ -41,4 +65,4 @@ class FlowPairs(Source):
     contents = "optical flow pairs"
 
     read: Callable[[Any], tuple[list[Tensor], Tensor]]
-    """Two frames, and the (2, H, W) flow from the first to the second."""
+    """Two frames, and the (2, H, W) flow from the first to the second, with NaN where it is unknown."""

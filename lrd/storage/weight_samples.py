@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.arrays import channels_first
+from lrd.data.stated import channels_first
 from lrd.errors import LrdError
 from lrd.gaussian.checks import require_finite
 from lrd.posterior.combining import combine

@@ -9,6 +9,7 @@ from lrd.data.examples import Splits
 from lrd.data.files import reading
 from lrd.data.pictures import fit_picture
 from lrd.data.sources import Pictures, Source
+from lrd.data.stated import STATED_ARRAYS, Stated, channels_first
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 
@@ -20,11 +21,12 @@ class Regression(Task, kind="regression"):
     output_is_picture = False
 
     @staticmethod
-    def posed_by(path: Path) -> Task:
+    def posed_by(path: Path, layout: str | None = None) -> Task:
         """The task of an npz file of `inputs` and `targets`."""
-        held = arrays.read_npz(path, path, ("inputs", "targets"))
+        held = arrays.read_npz(path, path, ("inputs", "targets", *STATED_ARRAYS))
         with reading(path, "npz file"):
-            inputs, targets = (arrays.channels_first(held[key], key) for key in ("inputs", "targets"))
+            layout = Stated(layout).or_in(held).layout
+            inputs, targets = (channels_first(held[key], key, layout) for key in ("inputs", "targets"))
             return Task("regression", (inputs.shape[1], inputs.shape[2], inputs.shape[3]), targets.shape[1])
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:

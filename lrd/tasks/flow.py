@@ -9,9 +9,9 @@ from cachetools import LRUCache
 from torch import Tensor
 
 from lrd.data import motion
-from lrd.data.arrays import read_flo
 from lrd.data.examples import SPLITS, Example, Examples, Splits, splits_of
-from lrd.data.pictures import fit, fit_picture, read_picture
+from lrd.data.flows import fit_flow, read_flo
+from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.scenes import Scenes
 from lrd.data.sources import FlowPairs, Pictures, Source
 from lrd.errors import LrdError
@@ -53,8 +53,7 @@ class Flow(Task, kind="flow"):
 
     def _pair_in(self, source: FlowPairs, key: Any) -> Example:
         frames, flow = source.read(key)
-        flow, scale = fit(flow, *self.input_shape[1:])
-        return self.example_from(*frames)[0], flow * scale
+        return self.example_from(*frames)[0], fit_flow(flow, *self.input_shape[1:])
 
     def _generated_scenes(self, source: Pictures) -> Splits:
         """Plain pictures become the textures of generated pairs. Each split has its own."""

@@ -13,7 +13,7 @@ from PIL import Image
 from torch.testing import assert_close
 
 import lrd
-from lrd.data import arrays
+from lrd.data import arrays, flows
 from lrd.data.examples import Examples
 from lrd.data.motion import flow_features, look_up, pixel_grid
 from lrd.data.scenes import Scenes
@@ -145,15 +145,15 @@ def smooth_texture(seed):
 
 def test_generated_flow_carries_the_first_frame_onto_the_second():
     scenes = Scenes(smooth_texture, range(5))
-    frames, flows = map(torch.stack, zip(*map(scenes, range(12)), strict=True))
+    frames, moves = map(torch.stack, zip(*map(scenes, range(12)), strict=True))
     assert torch.equal(scenes(3)[0], frames[3])
 
     def mismatch(flow):
         return (look_up(frames[:, 3:], pixel_grid(64, 64, flow) + flow) - frames[:, :3]).abs().mean(1)
 
-    assert mismatch(flows).median() < 0.007
-    assert mismatch(flows).mean() < 0.5 * mismatch(0 * flows).mean()
-    assert 0.005 < (mismatch(flows) > 0.08).float().mean() < 0.15, "some pixels, but few, are occluded"
+    assert mismatch(moves).median() < 0.007
+    assert mismatch(moves).mean() < 0.5 * mismatch(0 * moves).mean()
+    assert 0.005 < (mismatch(moves) > 0.08).float().mean() < 0.15, "some pixels, but few, are occluded"
 
 
 def test_the_first_guess_finds_a_shift():
@@ -230,7 +230,7 @@ def test_damaged_files_raise_only_our_error(tmp_path, kind):
     path = tmp_path / "file"
     content, read = {
         "idx": (idx(RGB[:2, :, :, 0]), lambda: arrays.read_idx(path)),
-        "flo": (flo(np.ones((3, 4, 2))), lambda: arrays.read_flo(path.read_bytes(), path)),
+        "flo": (flo(np.ones((3, 4, 2))), lambda: flows.read_flo(path.read_bytes(), path)),
         "png": (encoded(Image.fromarray(RGB[0])), lambda: lrd.read_picture(path)),
         "npz": (npz(means=RGB[:3], variances=RGB[:3]), lambda: lrd.load_prediction(path)),
         "safetensors": (

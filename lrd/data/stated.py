@@ -1,0 +1,122 @@
+"""What a user can state about arrays and pictures, and what is assumed otherwise."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrd.data.notices import tell
+from lrd.errors import LrdError
+
+ValueRange = tuple[float, float]
+"""The values of black and of white."""
+
+STATED_ARRAYS = ("layout", "value_range")
+_IMAGES_FOR_SCALE = 64
+_MOST_USUAL_CHANNELS = 4
+
+
+@dataclass(frozen=True)
+class Stated:
+    layout: str | None = None
+    """The order of an array's axes, such as "NHWC"."""
+    value_range: ValueRange | None = None
+
+    def __post_init__(self) -> None:
+        if self.layout is not None and sorted(_axes(self.layout)) not in (list("CHNW"), list("HNW")):
+            raise LrdError(
+                f"the layout {self.layout!r} must name N, H, W and perhaps C once each, as in NHWC"
+            )
+        ends = self.value_range
+        if ends is not None and not (np.shape(ends) == (2,) and -math.inf < ends[0] < ends[1] < math.inf):
+            raise LrdError(f"the value range is black and then a larger white, as in 0,4095; not {ends}")
+
+    def or_in(self, arrays: Mapping[str, np.ndarray]) -> "Stated":
+        """An npz file can state either for itself, in an array of the same name."""
+        stated = self
+        if self.layout is None and "layout" in arrays:
+            stated = replace(stated, layout=str(arrays["layout"].astype(str)))
+        if self.value_range is None and "value_range" in arrays:
+            stated = replace(
+                stated, value_range=tuple(arrays["value_range"].astype(float).ravel()[:3].tolist())
+            )
+        return stated
+
+
+def _axes(layout: str) -> str:
+    return str(layout).upper().replace("T", "N")
+
+
+def layout_of(array: np.ndarray, name: str, stated: str | None = None) -> str:
+    """The order of a stack's axes. Unless it is stated, the channels are the shorter of the two ends."""
+    if array.ndim not in (3, 4) or not array.size or array.dtype.kind not in "buif":
+        raise LrdError(
+            f"{name} is {array.dtype} of shape {array.shape}; "
+            "wanted numbers as (N, H, W), (N, C, H, W) or (N, H, W, C)"
+        )
+    if stated:
+        if len(stated) < array.ndim:
+            raise LrdError(f"{name} has shape {array.shape}, which the layout {stated} does not describe")
+        return _axes(stated) if array.ndim == 4 else _axes(stated).replace("C", "")
+    if array.ndim == 3:
+        return "NHW"
+    _, first, middle, last = array.shape
+    layout = "NHWC" if last < first else "NCHW"
+    if (first <= _MOST_USUAL_CHANNELS) == (last <= _MOST_USUAL_CHANNELS):
+        layout = (
+            "NCHW" if middle == last else "NHWC" if middle == first else layout
+        )  # pictures are often square
+        tell(
+            f"{name} of shape {array.shape} was read as {layout}. If that is wrong, state its layout "
+            "(--layout, or an array named layout in the file)"
+        )
+    return layout
+
+
+def channels_first(array: np.ndarray, name: str, layout: str | None = None) -> np.ndarray:
+    """A view of a stack of images as (N, C, H, W)."""
+    axes = layout_of(array, name, layout)
+    if "C" not in axes:
+        array, axes = array[..., None], axes + "C"
+    return array.transpose([axes.index(axis) for axis in "NCHW"])
+
+
+def usual_range(images: np.ndarray, name: object) -> ValueRange:
+    """Black and white in a stack of images: by its type, or 0..255 if it holds whole numbers up to that."""
+    if images.dtype == np.uint8:
+        return 0, 255
+    sample = images[:: max(1, len(images) // _IMAGES_FOR_SCALE)]
+    if images.dtype.str[1:] == "u2":
+        tell_if_dark(name, int(sample.max()), 65535)
+        return 0, 65535
+    return 0, 255 if 1 < sample.max() <= 255 and (sample % 1 == 0).all() else 1
+
+
+def tell_if_dark(name: object, brightest: int, white: int) -> None:
+    """Cameras store their 10, 12 or 14 bits in 16, and do not say so."""
+    if 0 < brightest <= white // 4:
+        likely = 4 ** math.ceil(brightest.bit_length() / 2) - 1
+        tell(
+            f"{name}: its values reach only {brightest:,} of {white:,}, so it is dark. If white is lower, "
+            f"state the value range (--range 0,{likely})"
+        )
+
+
+def to_unit_range(array: np.ndarray, ends: ValueRange, clip: bool = False) -> Tensor:
+    """Values past the ends are refused, unless they are to be clipped, as for a stated range."""
+    pixels = (torch.from_numpy(np.array(array, dtype=np.float32)) - ends[0]) / (ends[1] - ends[0])
+    pixels = pixels.clamp(0, 1) if clip else pixels
+    require_unit_range(pixels, array)
+    return pixels
+
+
+def require_unit_range(pixels: Tensor, array: np.ndarray) -> None:
+    """`array` is what the pixels were read from, which the message describes."""
+    if not (pixels.min() >= -1e-3 and pixels.max() <= 1 + 1e-3):
+        raise LrdError(
+            f"has {array.dtype} pixels from {float(array.min()):g} to {float(array.max()):g}; wanted 0..1, "
+            "whole numbers in 0..255, or a stated value range (--range BLACK,WHITE)"
+        )
