@@ -10,9 +10,10 @@ import lrd
 from lrd.rendering import one_channel
 from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images.catalogue import MAX_VALUE
-from uncertainty_lab.images.scene import HEAVY_WORK, Subject
+from uncertainty_lab.images.scene import Subject
 from uncertainty_lab.images.state import NEW_SHAPE, State
 from uncertainty_lab.shared import uploads, url
+from uncertainty_lab.shared.process import HEAVY_WORK
 from uncertainty_lab.shared.widgets import choice
 
 MAX_ENTRIES = 256 * 256 * 3

@@ -16,9 +16,10 @@ from lrd.data import pictures, preparing
 from lrd.rendering import to_bytes
 from lrd.storage.gallery import ShippedExample
 from uncertainty_lab.images import browser, catalogue, panels
-from uncertainty_lab.images.scene import HEAVY_WORK, Subject, digest
+from uncertainty_lab.images.scene import Subject, digest
 from uncertainty_lab.images.state import NEW_IMAGE, State
 from uncertainty_lab.shared import theme, uploads, url
+from uncertainty_lab.shared.process import HEAVY_WORK
 
 _KEPT_SIDE, _PREVIEW_SIDE = 768, 240
 _MAX_PICTURE_MB = 50

@@ -1,14 +1,12 @@
 """What is being looked at, and its distribution. Visitors share what has been computed."""
 
 import hashlib
-import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import streamlit as st
-import torch
 from torch import Tensor
 
 import lrd
@@ -20,11 +18,7 @@ from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import State
 from uncertainty_lab.shared.caching import shared
 from uncertainty_lab.shared.models import model
-
-# Two large jobs run at a time, each on half the cores. More would only add memory, and torch's threads spin
-# while they wait for a core that another visitor, or the browser, is using.
-HEAVY_WORK = threading.Semaphore(2)
-torch.set_num_threads(max(1, torch.get_num_threads() // 2))
+from uncertainty_lab.shared.process import HEAVY_WORK
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
+from uncertainty_lab.shared import jobs
 from uncertainty_lab.shared.theme import markdown_text
 from utpa_sim import UncertaintyError, warm_up
 
@@ -18,9 +19,10 @@ def show_error(error: UncertaintyError) -> None:
 
 @contextmanager
 def explained() -> Iterator[None]:
-    """Show the libraries' refusals as a message, and carry on with the rest of the page."""
+    """Show the libraries' refusals, or a stopped job, as a message, and carry on with the page."""
     try:
-        yield
+        with jobs.stoppable():
+            yield
     except UncertaintyError as error:
         show_error(error)
 

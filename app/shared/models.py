@@ -3,6 +3,9 @@
 import streamlit as st
 
 import lrd
+from uncertainty_lab.shared import process
+
+process.limit_torch_threads()
 
 
 @st.cache_resource(max_entries=16, show_spinner="Loading the model…")

@@ -1,6 +1,7 @@
 """Settings for the whole server process, which many visitors' threads share."""
 
 import ctypes
+import os
 import platform
 import threading
 import time
@@ -11,6 +12,17 @@ from threadpoolctl import threadpool_limits
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGEST_KEPT_BLOCK = 4 << 20
 _TRIM_EVERY_S = 3
+
+# Two large predictions run at a time, each on half the cores. More would only add memory.
+HEAVY_WORK = threading.Semaphore(2)
+
+
+@cache
+def limit_torch_threads() -> None:
+    """Torch's threads spin while they wait for a core that another visitor, or the browser, is using."""
+    import torch
+
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))
 
 
 def _return_freed_memory() -> None:
@@ -25,10 +37,11 @@ def _return_freed_memory() -> None:
 
 @cache
 def prepare() -> None:
-    import scipy.linalg  # noqa: F401  (a limit reaches only the BLAS libraries that are loaded)
-
     # The thread count changes a sum's last bits, which a fit can magnify, and `lrd` lowers it at times. With
     # one thread throughout, a visitor's numbers do not depend on what the others are doing.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the libraries that have yet to be loaded.
+    import numpy  # noqa: F401
+
     threadpool_limits(1, user_api="blas")
     if platform.libc_ver()[0] == "glibc":
         threading.Thread(target=_return_freed_memory, daemon=True).start()
