@@ -1,6 +1,8 @@
-"""The shipped networks, loaded once for all pages and visitors."""
+"""The shipped networks, loaded once for all pages and visitors, from any thread."""
 
-import streamlit as st
+import threading
+
+from cachetools import LRUCache, cached
 
 import lrd
 from uncertainty_lab.shared import process
@@ -8,6 +10,6 @@ from uncertainty_lab.shared import process
 process.limit_torch_threads()
 
 
-@st.cache_resource(max_entries=16, show_spinner="Loading the model…")
+@cached(LRUCache(16), condition=threading.Condition())
 def model(name: str, method: str) -> lrd.Model:
     return lrd.load(name, method)
