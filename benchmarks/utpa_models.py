@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 from scipy.stats import qmc
-from utpa_problems import MODELS, race
+from utpa_problems import ALL_MODELS, MODELS, race
 
 import utpa_sim as ut
 
@@ -30,6 +30,9 @@ class Columns:
     def normal(self, mean: float, sd: float) -> Any:
         return mean + sd * special.ndtri(self.next())
 
+    def lognormal(self, mu: float, sigma: float) -> Any:
+        return np.exp(self.normal(mu, sigma))
+
     def arcsine(self, low: float, high: float) -> Any:
         return low + (high - low) * np.sin(np.pi / 2 * self.next()) ** 2
 
@@ -41,12 +44,6 @@ class Columns:
 
 
 T_QUANTILES = {df: special.stdtrit(df, special.ndtr(np.arange(-1792, 1793) / 256)) for df in (5, 8, 18, 24)}
-
-
-def ring(s: Any) -> Any:
-    """Not a measurement model: six inputs that are all entangled, so that nothing can be compressed."""
-    x = [s.uniform(-1, 1) for _ in range(6)]
-    return sum(x[k - 1] * x[k] for k in range(6))
 
 
 def dimensions(model: Any) -> int:
@@ -84,7 +81,7 @@ def against_sobol() -> None:
     print(
         "\n| model | W1 (sd) | UTPA (ms) | r | Sobol (ms) | n | Sobol's time / ours |\n" + "| --- " * 7 + "|"
     )
-    for name, (model, *_) in (MODELS | {"ring of six": (ring,)}).items():
+    for name, model in ALL_MODELS.items():
         d = dimensions(model)
         # The truth is Sobol's own, so any error in it cannot favour the engine.
         truth = ut.Distribution.from_samples(sobol(model, d, 2**22, seed=99))
