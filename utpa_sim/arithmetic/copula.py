@@ -20,6 +20,8 @@ from utpa_sim.support import Floats, finite_array
 class Margin:
     """Maps a standard normal score to the same quantile of the value `original`."""
 
+    is_built_in = True
+
     def __init__(self, original: Node) -> None:
         self.original = original
         if isinstance(original, Source):

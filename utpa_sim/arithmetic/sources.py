@@ -22,7 +22,7 @@ from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, shares
 
 Size = int | tuple[int, ...] | None
-_NUMBER = (float, int)
+_NUMBERS = {float, int, np.float64}
 
 
 def _placed(law: Law, loc: Term, scale: Term, names: str) -> Term:
@@ -58,6 +58,8 @@ def check_same_labels(*arguments: object) -> None:
 
 
 def _source(build: Callable[..., Term], parameters: tuple[Operand, ...], size: Size) -> Uncertain:
+    if size is None and _NUMBERS.issuperset(map(type, parameters)):
+        return Uncertain(build(*map(term_of, parameters)))
     check_same_labels(*parameters)
     scalars = tuple(map(term_of, parameters))
     if size is not None:
@@ -70,6 +72,8 @@ def _source(build: Callable[..., Term], parameters: tuple[Operand, ...], size: S
 
 
 def _between(law: Law, low: Term, high: Term) -> Term:
+    if isinstance(low, float) and isinstance(high, float):
+        return _placed(law, low, high - low, "high − low")
     return _placed(law, low, terms.elementwise(np.subtract, (high, low), LINEAR), "high − low")
 
 
@@ -82,8 +86,6 @@ def _positive(name: str, value: Term) -> float:
 
 def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """A normal with this standard deviation. With sd = 0 it is a constant."""
-    if size is None and isinstance(mean, _NUMBER) and isinstance(sd, _NUMBER):
-        return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
     return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
 
 

@@ -125,6 +125,7 @@ def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:
 class Reduction:
     """The function of a node that folds an array-valued node."""
 
+    is_built_in = True
     ufunc: np.ufunc
     axes: tuple[int, ...]
     keepdims: bool
