@@ -83,7 +83,11 @@ def otl_circuit(s: Any) -> Any:
     collector_1, collector_2, gain = s.uniform(1.2, 2.5), s.uniform(0.25, 1.2), s.uniform(50, 300)
     bias, loop = 12 * base_2 / (base_1 + base_2), gain * (collector_2 + 9)
     total = loop + feedback
-    return (bias + 0.74) * loop / total + 11.35 * feedback / total + 0.74 * feedback * loop / (total * collector_1)
+    return (
+        (bias + 0.74) * loop / total
+        + 11.35 * feedback / total
+        + 0.74 * feedback * loop / (total * collector_1)
+    )
 
 
 def piston(s: Any) -> Any:
