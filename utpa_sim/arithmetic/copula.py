@@ -11,16 +11,15 @@ from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import scipy_laws
 from utpa_sim.distributions.distribution import law_of
 from utpa_sim.engine import results
-from utpa_sim.engine.graph import CURVED, STEP, Node, Source, walk
+from utpa_sim.engine.graph import CURVED, STEP, Node, Source, built_in, walk
 from utpa_sim.engine.points import values_at_scores
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, finite_array
 
 
+@built_in
 class Margin:
     """Maps a standard normal score to the same quantile of the value `original`."""
-
-    is_built_in = True
 
     def __init__(self, original: Node) -> None:
         self.original = original

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source
+from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source, built_in
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.support import Floats
 
@@ -121,11 +121,11 @@ def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:
     return Node(lambda x: x.reshape(-1, *x.shape[rank:])[chosen], (term,), LINEAR, chosen.shape, chosen.size)
 
 
+@built_in
 @dataclass(frozen=True)
 class Reduction:
     """The function of a node that folds an array-valued node."""
 
-    is_built_in = True
     ufunc: np.ufunc
     axes: tuple[int, ...]
     keepdims: bool

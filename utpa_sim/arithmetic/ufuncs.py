@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from utpa_sim.arithmetic.terms import Term, elementwise, entries, is_constant, is_split, matmul
-from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node
+from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node, built_in
 from utpa_sim.errors import UnsupportedError
 from utpa_sim.support import Floats
 
@@ -102,6 +102,7 @@ def _on_events(build: Builder) -> Builder:
     return lambda *terms: build(*(t if is_event(t) else elementwise(zero_or_one, (t,), STEP) for t in terms))
 
 
+@built_in
 def choose(condition: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(condition == 0, no, np.where(np.isnan(condition), np.nan, yes))
 

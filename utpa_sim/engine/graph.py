@@ -2,11 +2,15 @@
 
 import copy
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.errors import TooLargeError
 from utpa_sim.support import Floats
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_NODES = 500_000
 
@@ -63,6 +67,19 @@ class Source(Node):
         if self.scale != 1:
             values = self.scale * values
         return self.loc + values if self.loc else values
+
+
+def built_in(function: Function) -> Function:
+    """Marks a function or class of the library's own that runs no user's code."""
+    cast(Any, function).is_built_in = True
+    return function
+
+
+def is_opaque(node: Node) -> bool:
+    """Whether the operation may run a user's code, which could be slow, or unsafe on two threads."""
+    if node.kind != CURVED:
+        return False
+    return not (isinstance(node.function, np.ufunc) or hasattr(node.function, "is_built_in"))
 
 
 def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node], list[Node]]:
