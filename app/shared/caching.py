@@ -32,12 +32,23 @@ def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P
             return result, _SMALLEST_ENTRY + size(result, *args, **options)
 
         @wraps(function)
-        def remembered(*args: _P.args, **options: _P.kwargs) -> _T:
+        def recalled(*args: _P.args, **options: _P.kwargs) -> _T:
             return with_size(*args, **options)[0]
 
-        return remembered
+        return recalled
 
     return decorate
+
+
+def remembered(key: Hashable, compute: Callable[[], _T], size: Callable[[_T], int]) -> _T:
+    """As `shared`, for a result whose arguments are too large to keep as its key."""
+    return _by_key(key, compute, size)[0]
+
+
+@cached(_store, key=lambda key, *_: hashkey(key), condition=_changed)
+def _by_key(key: Hashable, compute: Callable[[], Any], size: Callable[[Any], int]) -> tuple[Any, int]:
+    result = compute()
+    return result, _SMALLEST_ENTRY + size(result)
 
 
 def clear() -> None:
