@@ -11,7 +11,9 @@ from lrd.model import Model
 from lrd.network import Network
 from lrd.nn.head import LowRankHead
 from lrd.nn.loss import LossWeights, scheduled_loss
+from lrd.nn.pretrained import TrunkMissing
 from lrd.nn.trunk import Trunk
+from lrd.photos import PhotoModel, PhotoUncertainty
 from lrd.posterior import Posterior
 from lrd.posterior.adapters import predict_dropout, predict_ensemble
 from lrd.posterior.combining import combine
@@ -37,12 +39,15 @@ __all__ = [
     "LrdError",
     "Model",
     "Network",
+    "PhotoModel",
+    "PhotoUncertainty",
     "Posterior",
     "Prediction",
     "Recipe",
     "SingularCovarianceError",
     "Task",
     "Trunk",
+    "TrunkMissing",
     "UNetArchitecture",
     "Uncertainty",
     "VariationalConv2d",

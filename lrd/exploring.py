@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from lrd.data.colour import with_brightness
-from lrd.errors import LrdError
+from lrd.errors import LrdError, require_count
 from lrd.gaussian import blocks, checks
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.tasks import Task
@@ -21,12 +21,15 @@ __all__ = [
     "correlation_factor",
     "direction_steps",
     "interval",
+    "measurement_noise",
     "most_informative_pixel",
     "pixel_entries",
     "region_mean",
     "region_weights",
     "reveal",
+    "suggested_pixels",
     "variance_removed",
+    "variance_removed_by",
     "variance_shares",
     "walk",
     "with_brightness",
@@ -36,26 +39,27 @@ Pixel = tuple[int, int]
 
 # The epistemic part has no diagonal, so it could not be told more values than it has columns.
 _SMALLEST_RELATIVE_NOISE = 1e-4
-_PIXELS_PER_BLOCK = 4096
+_PIXELS_PER_BLOCK = _CANDIDATES = 4096
 
 
 def is_predicted(task: Task, pixel: Pixel) -> bool:
     top, bottom, left, right = task.box
-    return top <= pixel[0] < bottom and left <= pixel[1] < right
+    return top <= pixel[0] < bottom and left <= pixel[1] < right and bool(task.mask[pixel[0], pixel[1]])
 
 
 def pixel_entries(task: Task, pixel: Pixel) -> list[int]:
     """The positions of a pixel's channels among the S predicted entries."""
     if not is_predicted(task, pixel):
-        raise LrdError(f"the pixel {tuple(pixel)} lies outside the predicted box {task.box}")
+        raise LrdError(
+            f"the pixel {tuple(pixel)} lies outside the predicted box {task.box}, or is not hidden"
+        )
     channels, height, width = task.predicted_shape
-    first = (pixel[0] - task.box[0]) * width + pixel[1] - task.box[2]
+    first = int(task.mask.flatten()[: pixel[0] * task.mask.shape[1] + pixel[1]].count_nonzero())
     return [first + channel * height * width for channel in range(channels)]
 
 
 def _pixel_at(task: Task, position: int) -> Pixel:
-    row, column = divmod(position, task.predicted_shape[2])
-    return task.box[0] + row, task.box[2] + column
+    return divmod(int(task.mask.flatten().nonzero()[position]), task.mask.shape[1])
 
 
 def variance_shares(gaussian: LowRankGaussian, singular_values: Tensor) -> Tensor:
@@ -84,7 +88,7 @@ def correlation_factor(gaussian: LowRankGaussian) -> Tensor:
     return gaussian.cov_factor / torch.where(stddev > 0, stddev, 1)
 
 
-def _noise(gaussian: LowRankGaussian) -> Tensor:
+def measurement_noise(gaussian: LowRankGaussian) -> Tensor:
     """What each entry's diagonal lacks for a measurement of it to be well posed."""
     floor = _SMALLEST_RELATIVE_NOISE * (float(gaussian.variance.mean()) or 1)
     return (floor - gaussian.cov_diag).clamp_min(0)
@@ -100,23 +104,39 @@ def reveal(
     told = [checks.as_real("a pixel's value", value).flatten().to(gaussian.loc) for value in values.values()]
     if any(len(value) != task.output_channels for value in told):
         raise LrdError(f"each pixel needs {task.output_channels} values, one for each channel")
-    return gaussian.condition(entries, torch.cat(told), _noise(gaussian)[entries], keep_observed=True)
+    return gaussian.condition(
+        entries, torch.cat(told), measurement_noise(gaussian)[entries], keep_observed=True
+    )
 
 
 def variance_removed(gaussian: LowRankGaussian, task: Task) -> Tensor:
     """For each predicted pixel B, the fall in total variance if it were revealed: tr(Σ_BB⁻¹ Σ_B· Σ_·B)."""
-    channels, height, width = task.predicted_shape
-    gram, removed = blocks.gram(gaussian.cov_factor), []
+    return _variance_removed(gaussian, task.output_channels).view(task.predicted_shape[1:])
+
+
+def _variance_removed(gaussian: LowRankGaussian, channels: int) -> Tensor:
+    gram = blocks.gram(gaussian.cov_factor)
     by_pixel = (
-        values.unflatten(0, (channels, height * width)).transpose(0, 1).split(_PIXELS_PER_BLOCK)
-        for values in (gaussian.cov_factor, gaussian.cov_diag, _noise(gaussian))
+        values.unflatten(0, (channels, -1)).transpose(0, 1).split(_PIXELS_PER_BLOCK)
+        for values in (gaussian.cov_factor, gaussian.cov_diag, measurement_noise(gaussian))
     )
-    for rows, diag, noise in (map(blocks.widen, block) for block in zip(*by_pixel, strict=True)):
-        shared, own = rows @ rows.mT, torch.diag_embed(diag)
-        squared_rows = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
-        explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), squared_rows)
-        removed.append(explained.diagonal(dim1=-2, dim2=-1).sum(-1))
-    return torch.cat(removed).view(height, width).to(gaussian.loc)
+    removed = [variance_removed_by(*block, gram) for block in zip(*by_pixel, strict=True)]
+    return torch.cat(removed).to(gaussian.loc)
+
+
+def variance_removed_by(rows: Tensor, diag: Tensor, noise: Tensor, gram: Tensor) -> Tensor:
+    """`variance_removed` for K pixels of C channels.
+
+    Args:
+        rows: their (K, C, R) rows of the factor P.
+        diag, noise: their (K, C) entries of the diagonal, and of `measurement_noise`.
+        gram: PᵀP, over all entries.
+    """
+    rows, diag, noise, gram = map(blocks.widen, (rows, diag, noise, gram))
+    shared, own = rows @ rows.mT, torch.diag_embed(diag)
+    squared_rows = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
+    explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), squared_rows)
+    return explained.diagonal(dim1=-2, dim2=-1).sum(-1)
 
 
 def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence[Pixel] = ()) -> Pixel | None:
@@ -124,6 +144,33 @@ def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence
     removed = variance_removed(gaussian, task).flatten()
     removed[[pixel_entries(task, pixel)[0] for pixel in skip]] = -math.inf
     return _pixel_at(task, int(removed.argmax())) if removed.max() > -math.inf else None
+
+
+def suggested_pixels(
+    gaussian: LowRankGaussian, task: Task, count: int = 10, skip: Sequence[Pixel] = ()
+) -> list[Pixel]:
+    """The pixels to ask about, each the most informative given those before it. None is in `skip`.
+
+    What a pixel tells does not depend on its value, so all can be chosen before any is revealed. In a large
+    picture they are chosen among an even scatter of 4,096, which takes the same time at any size.
+    """
+    require_count("count", count)
+    channels, pixels = task.output_channels, task.size // task.output_channels
+    # Steps of the golden ratio scatter evenly, whatever the length of a row.
+    scatter = torch.arange(_CANDIDATES, dtype=torch.float64) * (math.sqrt(5) - 1) / 2 % 1 * pixels
+    candidates = torch.arange(pixels) if pixels <= _CANDIDATES else scatter.long().unique()
+    candidates = candidates[~torch.isin(candidates, torch.tensor([pixel_entries(task, p)[0] for p in skip]))]
+    if not len(candidates):
+        return []
+    few = gaussian.marginal((torch.arange(channels)[:, None] * pixels + candidates).flatten())
+    chosen: list[int] = []
+    for _ in range(min(count, len(candidates))):
+        removed = _variance_removed(few, channels)
+        removed[chosen] = -math.inf
+        chosen.append(int(removed.argmax()))
+        entries = [chosen[-1] + channel * len(candidates) for channel in range(channels)]
+        few = few.condition(entries, few.mean[entries], measurement_noise(few)[entries], keep_observed=True)
+    return [_pixel_at(task, int(candidates[number])) for number in chosen]
 
 
 def rms_error(gaussian: LowRankGaussian, target: Tensor) -> float:

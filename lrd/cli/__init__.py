@@ -5,12 +5,12 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from lrd.cli import evaluate, predict, reproduce, train
+from lrd.cli import evaluate, fetch, predict, reproduce, train
 from lrd.errors import LrdError
 
 __all__ = ["main"]
 
-_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict, "reproduce": reproduce}
+_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict, "reproduce": reproduce, "fetch": fetch}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -9,6 +9,7 @@ from lrd.cli import options
 from lrd.data import files
 from lrd.errors import LrdError
 from lrd.scoring import evaluation
+from lrd.tasks import PhotoTask, Task
 from lrd.tasks.opening import open_data
 
 _ROW_NAMES = {"joint": "LR+D", "independent": "correlations dropped", "diagonal": "diagonal head"}
@@ -20,6 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--limit", type=options.positive, metavar="N", help="use only the first N examples")
     add("--digits", type=options.wholes, metavar="D1,D2,...", help="use only these labels of an idx data set")
+    add(
+        "--size",
+        type=options.wholes,
+        metavar="HxW",
+        help="crop a photo model's pictures (default: their own)",
+    )
     add("--out", type=Path, metavar="FILE", help="also write the full result as JSON")
     add("--json", action="store_true", help="print JSON instead of the table")
 
@@ -44,9 +51,18 @@ def _table(report: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
+def _task_of_examples(task: Task, args: argparse.Namespace) -> Task:
+    task = options.with_mask(task, args)
+    if args.size is None:
+        return task
+    if not isinstance(task, PhotoTask) or len(args.size) > 2:
+        raise LrdError("--size is for the photo models, and takes one number or a height and a width")
+    return task.cropping_to(args.size[0], args.size[-1])
+
+
 def run(args: argparse.Namespace) -> None:
     model, settings = options.model_from(args), options.settings_from(args)
-    splits = open_data(args.data, model.task, args.digits)
+    splits = open_data(args.data, _task_of_examples(model.task, args), args.digits)
     splits[args.split] = options.chosen_split(splits, args)
     if args.out and args.out.is_dir():
         raise LrdError(f"{args.out}: is a folder; --out names a file")

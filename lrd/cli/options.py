@@ -5,12 +5,15 @@ from pathlib import Path
 
 import torch
 
+from lrd.data import files
 from lrd.data.examples import SPLITS, Examples, Splits
+from lrd.data.masks import read_mask
 from lrd.errors import LrdError
 from lrd.model import Model
 from lrd.posterior.base import methods
 from lrd.scoring.evaluation import Settings
 from lrd.storage.models import load
+from lrd.tasks import Task
 
 
 def positive(text: str) -> int:
@@ -49,6 +52,20 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     add("--expected-weights", action="store_true", help="take the aleatoric part from the expected weights")
     add("--seed", type=whole, default=0)
     add_device_argument(parser)
+    add_photo_arguments(parser)
+
+
+def add_photo_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--mask", type=Path, metavar="PICTURE", help="for photo-inpainting: white where pixels are hidden")
+    add("--trunk", type=Path, metavar="FOLDER", help="a photo model's pretrained trunk (default: fetched)")
+
+
+def with_mask(task: Task, args: argparse.Namespace) -> Task:
+    if args.mask is None:
+        return task
+    with files.reading(args.mask, "mask"):
+        return task.with_mask(read_mask(args.mask))
 
 
 def add_device_argument(parser: argparse.ArgumentParser) -> None:
@@ -63,7 +80,7 @@ def device_from(args: argparse.Namespace) -> torch.device:
 
 
 def model_from(args: argparse.Namespace) -> Model:
-    return load(args.model, args.method).to(device_from(args))
+    return load(args.model, args.method, trunk=args.trunk).to(device_from(args))
 
 
 def settings_from(args: argparse.Namespace) -> Settings:

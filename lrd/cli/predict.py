@@ -6,15 +6,17 @@ from pathlib import Path
 
 from torch import Tensor
 
-from lrd.cli import options
+from lrd.cli import options, photo
 from lrd.data import files
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError
-from lrd.model import HEADS
+from lrd.model import HEADS, Model
+from lrd.photos import PhotoModel
 from lrd.storage.predictions import Prediction, load_prediction
 from lrd.tasks import Task
 from lrd.tasks.opening import example_from, open_data
+from lrd.tasks.photo.base import WORKING_PIXELS
 
 _DIGIT_MODELS = ("mnist-inpainting", "mnist-inpainting-no-2")
 
@@ -33,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--head", choices=HEADS, default=HEADS[0])
     add("--out", type=Path, metavar="FILE.safetensors", help="the distribution")
     add("--figure", type=Path, metavar="FILE.png|pdf", help="the mean, the diagonal and ten directions")
+    photo.add_full_size_arguments(parser)
 
 
 def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | None]:
@@ -42,26 +45,59 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
         pictures = [read_picture(path, longest=task.detail_needed) for path in args.pictures]
         is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
         return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
-    examples = options.chosen_split(open_data(args.data, task), args)
+    examples = options.chosen_split(open_data(args.data, options.with_mask(task, args)), args)
     if args.index >= len(examples):
         raise LrdError(f"--index {args.index} is past the last of {len(examples)} examples")
     return examples[args.index]
 
 
+def _photo_prediction(args: argparse.Namespace, model: PhotoModel) -> Prediction:
+    """Pictures keep their size, whatever it is."""
+    photo.check_full_size_names(args, model.task)
+    mask = None
+    if args.pictures and not args.data:
+        pictures = [read_picture(path) for path in args.pictures]
+        truth = example_from(model.task, *pictures)[1]
+        x = model.task.input_of(*pictures)
+        if args.mask:
+            mask = options.with_mask(model.task, args).mask
+    else:
+        x, truth = _example(args, model.task)
+    settings = asdict(options.settings_from(args))
+    max_pixels = WORKING_PIXELS if args.max_pixels is None else args.max_pixels
+    uncertainty = model.predict(x, mask=mask, max_pixels=max_pixels, head=args.head, **settings)
+    photo.write_full_size(args, uncertainty)
+    task = uncertainty.task
+    return Prediction(uncertainty, task, uncertainty.input, None if truth is None else task.truth_from(truth))
+
+
+def _prediction(args: argparse.Namespace, model: Model) -> Prediction:
+    if isinstance(model, PhotoModel):
+        return _photo_prediction(args, model)
+    if args.mask or args.mean or args.sample or args.max_pixels:
+        raise LrdError("--mask, --mean, --sample and --max-pixels are for the photo models")
+    x, truth = _example(args, model.task)
+    uncertainty = model.predict(x, head=args.head, **asdict(options.settings_from(args)))
+    return Prediction(uncertainty, model.task, x, truth)
+
+
 def run(args: argparse.Namespace) -> None:
-    if not (args.out or args.figure):
-        raise LrdError("give --out, --figure or both")
+    outputs = [path for path in (args.out, args.figure, args.mean, args.sample) if path]
+    if not outputs:
+        raise LrdError("give --out, --figure or both; or for a photo model, --mean or --sample")
     if args.out and args.out.suffix != ".safetensors":
         raise LrdError(f"{args.out}: the distribution's file name must end in .safetensors")
     if args.figure and args.figure.suffix.lower() not in (".png", ".pdf"):
         raise LrdError(f"{args.figure}: the figure's file name must end in .png or .pdf")
     if args.figure and args.figure.resolve() in [picture.resolve() for picture in args.pictures]:
         raise LrdError(f"{args.figure}: the figure would overwrite the input")
-    model = options.model_from(args)
-    x, truth = _example(args, model.task)
-    uncertainty = model.predict(x, head=args.head, **asdict(options.settings_from(args)))
+    taken = {path.resolve() for path in (*args.pictures, args.mask) if path}
+    for path in outputs:
+        if path.resolve() in taken:
+            raise LrdError(f"{path}: would overwrite an input, or another output")
+        taken.add(path.resolve())
     # Through the file's own bytes, the figure shows exactly what was saved, and from the CPU.
-    content = Prediction(uncertainty, model.task, x, truth).to_bytes()
+    content = _prediction(args, options.model_from(args)).to_bytes()
     if args.out:
         files.write_atomically(args.out, content)
     if args.figure:
@@ -70,4 +106,4 @@ def run(args: argparse.Namespace) -> None:
         files.write_atomically(
             args.figure, overview_bytes(load_prediction(content), args.figure.suffix[1:].lower())
         )
-    print("Wrote", " and ".join(str(path) for path in (args.out, args.figure) if path))
+    print("Wrote", " and ".join(map(str, outputs)))

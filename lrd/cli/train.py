@@ -7,32 +7,36 @@ from pathlib import Path
 from typing import Any
 
 from lrd.architecture import UNetArchitecture
-from lrd.cli.options import positive, whole, wholes
+from lrd.cli.options import add_photo_arguments, positive, whole, wholes, with_mask
 from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError
 from lrd.nn.loss import SCHEDULES
 from lrd.posterior.base import methods
-from lrd.tasks import Regression
+from lrd.tasks import PhotoTask, Regression
 from lrd.tasks.opening import open_data
 from lrd.training.from_paths import train
+from lrd.training.photo_recipes import PHOTO_PRESETS
 from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
 _ARRAYS = "arrays"
+_PRESETS = PRESETS | PHOTO_PRESETS
+_OF_SOME_PRESETS = ("templates", "views", "crop", "favour")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "preset",
-        choices=[*PRESETS, _ARRAYS],
+        choices=[*_PRESETS, _ARRAYS],
         metavar="PRESET",
-        help=f"{', '.join(PRESETS)}; or {_ARRAYS}, for an npz file of inputs and targets",
+        help=f"{', '.join(_PRESETS)}; or {_ARRAYS}, for an npz file of inputs and targets",
     )
     add("--data", type=Path, nargs="+", required=True, metavar="PATH", help="folders, zips, npz or idx files")
     add("--out", type=Path, required=True, metavar="FOLDER", help="where checkpoints and the model go")
     add("--credit", help="who made the data, for the model's card")
     add("--limits", help="where the model should not be trusted, for its card")
+    add_photo_arguments(parser)
 
     add = parser.add_argument_group("changes to the preset").add_argument
     add("--method", choices=methods(), help="the kind of weight uncertainty")
@@ -50,6 +54,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--schedule", choices=SCHEDULES, help="how the loss's terms are weighted over time")
     add("--augmentation", choices=AUGMENTATIONS)
     add("--exclude-digit", type=whole, help="leave this label out of MNIST")
+    add("--views", type=positive, help="for a photo model: the random crops of each picture")
+    add("--crop", type=positive, metavar="SIDE", help="for a photo model: the side of those crops")
+    add("--favour", metavar="TEXT", help="for a photo model: more views of pictures with this in their path")
     add("--seed", type=whole)
 
     add = parser.add_argument_group("hardware").add_argument
@@ -70,7 +77,7 @@ def _array_recipe(path: Path) -> Recipe:
 
 
 def _recipe(args: argparse.Namespace) -> Recipe:
-    recipe = _array_recipe(args.data[0]) if args.preset == _ARRAYS else PRESETS[args.preset]
+    recipe = _array_recipe(args.data[0]) if args.preset == _ARRAYS else _PRESETS[args.preset]
     task = recipe.task
     if args.size:
         if len(args.size) > 2:
@@ -80,12 +87,20 @@ def _recipe(args: argparse.Namespace) -> Recipe:
         if len(args.hide) != 4:
             raise LrdError("--hide takes four numbers: top, bottom, left and right")
         task = replace(task, hidden=args.hide)
+        if isinstance(task, PhotoTask):
+            task = task.with_mask(task.mask)
+    task = with_mask(task, args).resized(*task.input_shape[1:]) if args.mask else task
+    for name in _OF_SOME_PRESETS:
+        if getattr(args, name) is not None and not (
+            hasattr(recipe, name) or hasattr(recipe.architecture, name)
+        ):
+            raise LrdError(f"{args.preset} has no setting --{name}")
 
     def given(settings: Any) -> dict[str, Any]:
         return {f.name: value for f in fields(settings) if (value := getattr(args, f.name, None)) is not None}
 
     architecture = replace(recipe.architecture, **given(recipe.architecture))
-    return replace(recipe, task=task, architecture=architecture, **given(Recipe))
+    return replace(recipe, task=task, architecture=architecture, **given(recipe))
 
 
 def run(args: argparse.Namespace) -> None:
@@ -101,4 +116,5 @@ def run(args: argparse.Namespace) -> None:
         nodes=args.nodes,
         workers=args.workers,
         checkpoint_every=args.checkpoint_every,
+        trunk=args.trunk,
     )

@@ -23,7 +23,7 @@ FORMAT, VERSION = "lrd-evaluation", 1
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 VARIANTS = ("joint", "independent", "diagonal")
 """LR+D; the same with its correlations dropped; and the diagonal head."""
-_REGIONS_PER_EXAMPLE = 8
+_REGIONS_PER_EXAMPLE, _MOST_TRIES = 8, 1000
 _EXAMPLES_FOR_MEAN_FILL = 1000
 
 
@@ -46,13 +46,20 @@ def mean_fill(task: Task, examples: Examples) -> Tensor:
 
 def _random_boxes(task: Task, rng: np.random.Generator) -> Tensor:
     """(K, S) masks, each of one channel in a box whose sides are 1/8 to 1/2 of the predicted area's."""
-    channels, *sides = task.predicted_shape
-    masks = torch.zeros(_REGIONS_PER_EXAMPLE, *task.predicted_shape)
-    for mask in masks:
+    first_row, last_row, first_column, last_column = task.box
+    sides, masks = (last_row - first_row, last_column - first_column), []
+    for _ in range(_MOST_TRIES):  # a box can miss all the holes of a mask
         height, width = (int(rng.integers(math.ceil(side / 8), math.ceil(side / 2) + 1)) for side in sides)
-        top, left = rng.integers(sides[0] - height + 1), rng.integers(sides[1] - width + 1)
-        mask[rng.integers(channels), top : top + height, left : left + width] = 1
-    return masks.flatten(1)
+        top = first_row + rng.integers(sides[0] - height + 1)
+        left = first_column + rng.integers(sides[1] - width + 1)
+        channel = rng.integers(task.output_channels)
+        if task.mask[top : top + height, left : left + width].any():
+            image = torch.zeros(task.output_shape)
+            image[channel, top : top + height, left : left + width] = 1
+            masks.append(task.select(image))
+        if len(masks) == _REGIONS_PER_EXAMPLE:
+            break
+    return torch.stack(masks) if masks else torch.ones(1, task.size)
 
 
 def _covered(errors: Tensor, stddev: Tensor) -> list[float]:
@@ -84,7 +91,7 @@ def evaluate(
     Example i is predicted with the seed `settings.seed + i`. `fill` is the trivial prediction of a
     task that has none of its own.
     """
-    task, rng = model.task, np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(settings.seed)
     scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
     errors: dict[str, list[dict[str, float]]] = {}
     variances = []
@@ -97,7 +104,7 @@ def evaluate(
             rank=settings.rank,
             update_diagonal=settings.update_diagonal,
         )
-        joint = low_rank.joint
+        task, joint = model.task.for_input(x), low_rank.joint
         target, boxes = task.select(truth), _random_boxes(task, rng)
         for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
             scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
@@ -159,7 +166,8 @@ def report(
     model: Model, splits: Splits, split: str, limit: int | None, settings: Settings, command: str
 ) -> dict[str, Any]:
     """`evaluate` on the first examples of a split, with how it was done."""
-    needs_fill = len(splits["train"]) and "trivial" not in model.task.baselines(splits["train"][0][0])
+    x = splits["train"][0][0] if len(splits["train"]) else None
+    needs_fill = x is not None and "trivial" not in model.task.for_input(x).baselines(x)
     fill = mean_fill(model.task, splits["train"]) if needs_fill else None
     return {
         "format": FORMAT,

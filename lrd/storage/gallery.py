@@ -30,7 +30,8 @@ def shipped_examples(model: str) -> dict[str, ShippedExample]:
     model_folder = shipped_folder(model)
     task, _ = cards.design_in(model_folder, cards.read_card(model_folder))
     folder = index["models"][model]
+    suffix = index.get("suffixes", {}).get(folder, ".png")
     return {
-        name: ShippedExample(title, *task.read_sample(_FOLDER / folder / f"{name}.png"))
+        name: ShippedExample(title, *task.read_sample(_FOLDER / folder / f"{name}{suffix}"))
         for name, title in index["titles"][folder].items()
     }

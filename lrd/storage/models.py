@@ -7,16 +7,18 @@ from typing import Any
 
 from lrd.errors import LrdError
 from lrd.model import Model, Parts
+from lrd.photos import PhotoArchitecture, PhotoModel
 from lrd.posterior.base import posterior_named
 from lrd.storage import cards, weights
 from lrd.storage.shipped import shipped_folder, shipped_models
 
 
-def load(name: str | Path, method: str | None = None) -> Model:
+def load(name: str | Path, method: str | None = None, *, trunk: Path | str | None = None) -> Model:
     """A shipped model by name, or the model in a folder that `lrd train` wrote.
 
     `method` is "dropout" (a shipped name's default), "svi", "ensemble" or "none". Without weight
-    uncertainty, an ensemble's first member stands alone.
+    uncertainty, an ensemble's first member stands alone. `trunk` is a folder that holds a photo model's
+    pretrained trunk, which is otherwise fetched from Hugging Face when it is first needed.
     """
     if method is not None:
         posterior_named(method)
@@ -32,9 +34,21 @@ def load(name: str | Path, method: str | None = None) -> Model:
 
     paths = [weights.weights_path(folder, member) for member in range(architecture.network_count)]
     networks = [weights.read_network(path, task, architecture) for path in paths]
-    model = Model(Parts(task, architecture.posterior), networks, card)
+    parts = Parts(task, architecture.posterior)
+    if isinstance(architecture, PhotoArchitecture):
+        return _photo_model(PhotoModel(parts, networks, card, trunk), folder)
+    if trunk is not None:
+        raise LrdError(f"{name} has no pretrained trunk; only the photo models do")
+    model = Model(parts, networks, card)
     if card.get("posterior_state"):
         model.posterior.state = weights.read_tensors(weights.posterior_path(folder))
+    return model
+
+
+def _photo_model(model: PhotoModel, folder: Path) -> PhotoModel:
+    if weights.summaries_path(folder).exists():
+        model.summaries.stored = weights.read_tensors(weights.summaries_path(folder))
+    model.summaries.check_trunk_folder()
     return model
 
 

@@ -12,11 +12,12 @@ from lrd.data import files
 from lrd.data.arrays import read_npz
 from lrd.errors import LrdError
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.photos import PhotoUncertainty
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage import weight_samples
-from lrd.tasks import Task
+from lrd.tasks import PhotoTask, Task
 
-_FORMAT, _VERSION = "lrd-prediction", 1
+_FORMAT, _VERSION, _VERSION_WITHOUT_GRID = "lrd-prediction", 2, 1
 PARTS = ("joint", "aleatoric", "epistemic")
 MAX_UNPACKED_BYTES = 1 << 30
 
@@ -34,11 +35,16 @@ class Prediction:
 
     def to_bytes(self) -> bytes:
         """The content of a safetensors file that `load_prediction` reads."""
-        tensors = {"loc": self.uncertainty.joint.loc, "input": self.input, "truth": self.truth}
-        for name in PARTS:
-            part = getattr(self.uncertainty, name)
-            tensors |= {f"{name}.cov_factor": part.cov_factor, f"{name}.cov_diag": part.cov_diag}
-        header = {"format": _FORMAT, "format_version": _VERSION, "task": asdict(self.task)}
+        tensors = {"loc": self.uncertainty.mean, "input": self.input, "truth": self.truth}
+        if isinstance(self.uncertainty, PhotoUncertainty):
+            version, task = _VERSION, self.uncertainty.task
+            tensors |= self.uncertainty.to_tensors()
+        else:
+            version, task = _VERSION_WITHOUT_GRID, self.task
+            for name in PARTS:
+                part = getattr(self.uncertainty, name)
+                tensors |= {f"{name}.cov_factor": part.cov_factor, f"{name}.cov_diag": part.cov_diag}
+        header = {"format": _FORMAT, "format_version": version, "task": asdict(task)}
         return files.pack({name: tensor for name, tensor in tensors.items() if tensor is not None}, header)
 
     def save(self, path: Path | str) -> None:
@@ -73,6 +79,9 @@ def _from_parts(tensors: dict[str, Tensor], task: Task) -> Prediction:
     for key in wanted.keys() & tensors.keys():
         if tensors[key].shape != wanted[key]:
             raise LrdError(f"{key} has shape {tuple(tensors[key].shape)}; wanted {wanted[key]}")
+    if isinstance(task, PhotoTask) and "grid.shape" in tensors:
+        compact = PhotoUncertainty.from_tensors(tensors, task)
+        return Prediction(compact, task, tensors.get("input"), tensors.get("truth"))
     parts = {
         n: LowRankGaussian(tensors["loc"], tensors[f"{n}.cov_factor"], tensors[f"{n}.cov_diag"])
         for n in PARTS

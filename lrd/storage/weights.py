@@ -22,6 +22,11 @@ def posterior_path(folder: Path) -> Path:
     return folder / "posterior.safetensors"
 
 
+def summaries_path(folder: Path) -> Path:
+    """What a shipped photo model keeps of the trunk's features for the gallery's pictures."""
+    return folder / "gallery.safetensors"
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
     files.write_atomically(path, files.pack(tensors, {"format": FORMAT, "format_version": VERSION}))
 

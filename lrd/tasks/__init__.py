@@ -5,5 +5,6 @@ from lrd.tasks.base import Task
 from lrd.tasks.colorization import Colorization
 from lrd.tasks.flow import Flow
 from lrd.tasks.inpainting import Inpainting
+from lrd.tasks.photo import PhotoTask
 
-__all__ = ["Colorization", "Flow", "Inpainting", "Regression", "Task"]
+__all__ = ["Colorization", "Flow", "Inpainting", "PhotoTask", "Regression", "Task"]

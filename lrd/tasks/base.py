@@ -95,6 +95,14 @@ class Task(Layout):
         hidden = (top, bottom, left, right) if self.hidden else None
         return replace(self, input_shape=(channels, height, width), hidden=hidden)
 
+    def for_input(self, x: Tensor) -> Self:
+        """The task of one input. It differs only if inputs can differ in their size or their mask."""
+        return self
+
+    def with_mask(self, mask: Tensor) -> Self:
+        """The same task with other hidden pixels."""
+        raise LrdError(f"{self.kind} takes no mask; photo-inpainting does")
+
     # What the network reads, and what its output means.
 
     def checked(self, x: Tensor, device: torch.device) -> Tensor:

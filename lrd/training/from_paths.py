@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrd.errors import require_count
+from lrd.errors import LrdError, require_count
 from lrd.model import Model
 from lrd.storage.models import load
 from lrd.tasks.opening import open_data
+from lrd.training.photo_loop import train_photo_model
+from lrd.training.photo_recipes import PhotoRecipe
 from lrd.training.recipes import Recipe
 
 
@@ -24,22 +26,31 @@ def train(
     nodes: int = 1,
     workers: int = 0,
     checkpoint_every: int = 100,
+    trunk: Path | str | None = None,
 ) -> Model:
     """Train on the data at one or more paths, into `folder`. The same call resumes an interrupted run.
 
     `credit` (who made the data), `limits` (where not to trust the model) and `command` go into its card.
+    `trunk` is as for `lrd.load`.
     """
     # Fabric takes seconds to import.
     from lrd.training.devices import start_fabric
     from lrd.training.loop import train_into
 
     require_count("checkpoint_every", checkpoint_every, 1)
+    if isinstance(recipe, PhotoRecipe) and devices * nodes > 1:
+        raise LrdError("a photo model trains only its head, on one device")
+    if trunk is not None and not isinstance(recipe, PhotoRecipe):
+        raise LrdError(f"{recipe.task.kind} has no pretrained trunk; only the photo models do")
     paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]
     splits = open_data(paths, recipe.task, recipe.digits)
     about_data: dict[str, Any] = {"sources": [path.name for path in paths], "credit": credit}
     about_data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
     details = {"command": command, "data": about_data, "limits": limits}
     fabric = start_fabric(accelerator, devices, nodes)
-    train_into(recipe, splits["train"], Path(folder), fabric, details, checkpoint_every, workers)
+    if not isinstance(recipe, PhotoRecipe):
+        train_into(recipe, splits["train"], Path(folder), fabric, details, checkpoint_every, workers)
+    else:
+        train_photo_model(recipe, splits, Path(folder), fabric.device, details, checkpoint_every, trunk)
     fabric.print(f"The model is in {folder}")
-    return load(Path(folder))
+    return load(Path(folder), trunk=trunk)

@@ -1,0 +1,136 @@
+"""What the tasks on photographs share: any size, a view for the network, and a working size."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrd.data.crops import random_crop, resize
+from lrd.data.examples import Example
+from lrd.data.pictures import MAX_PIXELS, fit_picture
+from lrd.errors import LrdError, require_count
+from lrd.gaussian import checks
+from lrd.tasks.base import Task
+from lrd.tasks.photo.evidence import CELL, Evidence
+
+WORKING_PIXELS = 1024 * 768
+"""The most pixels that a distribution covers. A larger picture is reduced to this area."""
+SHORTEST_SIDE = 16
+PATCH = 4 * CELL
+"""The view's pixels for each of the trunk's patches, along a side."""
+_LONGEST_WORKING_SIDE = 8192
+_WIDEST_PROPORTIONS = 256
+
+
+def working_size(height: int, width: int, max_pixels: int = WORKING_PIXELS) -> tuple[int, int]:
+    """A picture's own size, or the largest of its proportions that has at most `max_pixels`."""
+    require_count("max_pixels", max_pixels, 64 * 64)
+    scale = min(1, math.sqrt(max_pixels / (height * width)), _LONGEST_WORKING_SIDE / max(height, width))
+    return max(4, int(height * scale + 1e-6)), max(4, int(width * scale + 1e-6))
+
+
+@dataclass(frozen=True)
+class PhotoTask(Task):
+    """A model's own task has the size that it was trained at; `for_input` gives the task of one picture.
+
+    The network sees a *view* of the picture, with the area of the model's task and the picture's proportions.
+    """
+
+    crops: bool = False
+    """Whether examples are cropped and scaled to `input_shape`. Otherwise each keeps its own size."""
+
+    guess_count: ClassVar[int]
+    map_count: ClassVar[int]
+    """K and M of its `Evidence`."""
+
+    @property
+    def basis(self) -> Tensor:
+        """(C, F): orthonormal columns that span the ways in which a pixel can be wrong."""
+        return torch.eye(self.output_channels)
+
+    def evidence(self, x: Tensor, view: Tensor) -> Evidence:
+        """For an input of this task's size, and the same input as the network's view."""
+        raise NotImplementedError
+
+    def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
+        """An output of the working size, at the size of the `whole` input."""
+        raise NotImplementedError
+
+    # From a picture of any size to the working size and the view.
+
+    def opened(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        """A caller's input as a (C, H, W) float tensor on the CPU, checked, and with any hole as NaN."""
+        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
+        x = checks.as_real("x", x).detach().to("cpu", torch.float32)
+        channels = self.input_shape[0]
+        if x.ndim == 2 and channels == 1:
+            x = x[None]
+        elif x.ndim == 3 and len(x) != channels and x.shape[2] == channels:
+            x = x.movedim(-1, 0)
+        if x.ndim != 3 or len(x) != channels:
+            raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = ({channels}, H, W)")
+        shorter, longer = sorted(x.shape[1:])
+        if shorter < SHORTEST_SIDE or shorter * longer > MAX_PIXELS or longer > _WIDEST_PROPORTIONS * shorter:
+            raise LrdError(
+                f"the picture is {x.shape[2]}×{x.shape[1]}; wanted sides of at least {SHORTEST_SIDE}, "
+                f"at most {MAX_PIXELS:,} pixels, and no side over {_WIDEST_PROPORTIONS} times the other"
+            )
+        x, seen = self._hide(x / 255 if is_bytes else x.clone(), mask)
+        checks.require_finite("x", seen)
+        if not (seen.min() >= -1e-3 and seen.max() <= 1 + 1e-3):
+            span = f"{float(seen.min()):g} to {float(seen.max()):g}"
+            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
+        return x.clamp_(0, 1)
+
+    def _hide(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The input without what is hidden, and the values that are left."""
+        if mask is not None:
+            self.with_mask(mask)
+        return x, x
+
+    def rescaled(self, x: Tensor, size: tuple[int, int]) -> Tensor:
+        """An opened input at another size."""
+        return resize(x, size)
+
+    def view_of(self, x: Tensor) -> Tensor:
+        height, width = x.shape[1:]
+        scale = math.sqrt(math.prod(self.input_shape[1:]) / (height * width)) / PATCH
+        return self.rescaled(x, (PATCH * max(1, round(height * scale)), PATCH * max(1, round(width * scale))))
+
+    def for_input(self, x: Tensor) -> Self:
+        return replace(self, input_shape=(self.input_shape[0], x.shape[1], x.shape[2]), crops=True)
+
+    # Its data.
+
+    def cropping_to(self, height: int, width: int) -> Self:
+        """The task whose examples all have one size."""
+        return replace(self.resized(height, width), crops=True)
+
+    @property
+    def detail_needed(self) -> int:
+        return super().detail_needed if self.crops else 2048
+
+    def fitted(self, picture: Tensor) -> Tensor:
+        """A picture as RGB, at the size that examples have."""
+        height, width = self.input_shape[1:] if self.crops else working_size(*picture.shape[1:])
+        return fit_picture(picture, 3, height, width)
+
+    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+        whole = self.fitted(pictures[0])
+        return self.input_from(whole), whole
+
+    def input_of(self, *pictures: Tensor) -> Tensor:
+        """The input for one grey or RGB picture for each of `frames`, at their full size."""
+        return self.input_from(pictures[0].expand(3, -1, -1))
+
+    def truth_from(self, truth: Tensor) -> Tensor:
+        """A true output of any size, at this task's."""
+        return resize(truth, self.input_shape[1:])
+
+    def training_view(self, example: Example, rng: np.random.Generator) -> Example:
+        """A random variant of an example, at this task's size."""
+        crop = random_crop(example[1], self.input_shape[1:], rng)
+        return self.input_from(crop), crop
