@@ -1,9 +1,14 @@
 """Deterministic, correlation-aware arithmetic on whole probability distributions."""
 
 from utpa_sim import gp
+from utpa_sim.analysis.budget import Budget, budget
 from utpa_sim.analysis.dependence import correlation, covariance
 from utpa_sim.analysis.evaluation import evaluate, monte_carlo, sample, sobol, wasserstein
+from utpa_sim.analysis.joint import Joint, Region, joint
 from utpa_sim.analysis.probabilities import probability
+from utpa_sim.analysis.report import Report
+from utpa_sim.analysis.rounding import rounded
+from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
 from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
 from utpa_sim.arithmetic.copula import correlate
 from utpa_sim.arithmetic.functions import apply, array, independent_copy
@@ -48,7 +53,12 @@ from utpa_sim.warming import warm_up
 __version__ = "0.2.0"
 
 __all__ = [
+    "Budget",
     "Distribution",
+    "Joint",
+    "Region",
+    "Report",
+    "Sensitivity",
     "SharedConditionWarning",
     "TailWarning",
     "TooLargeError",
@@ -60,6 +70,7 @@ __all__ = [
     "arcsine",
     "array",
     "asymmetric",
+    "budget",
     "constant",
     "correlate",
     "correlation",
@@ -77,6 +88,7 @@ __all__ = [
     "from_ux",
     "gp",
     "independent_copy",
+    "joint",
     "laplace",
     "lognormal",
     "mixture",
@@ -85,7 +97,9 @@ __all__ = [
     "normal",
     "probability",
     "root",
+    "rounded",
     "sample",
+    "sensitivity",
     "sobol",
     "student_t",
     "triangular",

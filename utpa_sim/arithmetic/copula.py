@@ -68,7 +68,7 @@ def _matrix(correlation: Any, count: int) -> Floats:
 
 def _at_score(original: Term, score: Uncertain) -> Uncertain | float:
     if not isinstance(original, Node):
-        return original
+        return float(original)
     if (moments := normal_moments([original])) is not None:
         # Kept recognisable as a normal, for the closed forms.
         return moments[0].item() + np.sqrt(moments[1].item()) * score

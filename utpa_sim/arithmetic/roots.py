@@ -28,22 +28,24 @@ def root(equation: Callable[[Uncertain], Any], low: Any, high: Any) -> Uncertain
     """
     if not callable(equation):
         raise UncertaintyError("the equation must be a function of the unknown, as in lambda x: x**2 - a")
-    unknown = normal()
-    residual, ends = term_of(equation(unknown)), [term_of(low), term_of(high)]
+    unknown = terms.as_node(term_of(normal()))
+    residual, ends = term_of(equation(Uncertain(unknown))), [term_of(low), term_of(high)]
     if any(map(terms.shape_of, (residual, *ends))):
         raise UncertaintyError("the equation and its bracket must be single values, not arrays")
-    body, coefficients = _split(residual, term_of(unknown))
+    body, coefficients = _split(residual, unknown)
 
     def residual_at(x: Floats, *values: Floats) -> Floats:
-        known = {term_of(unknown): x, **dict(zip(coefficients, values, strict=True))}
+        known: dict[Any, Floats] = {unknown: x, **dict(zip(coefficients, values, strict=True))}
         run(body, known, x.ndim)
         return known[residual]
 
     def solve(low: Floats, high: Floats, *values: Floats) -> Floats:
         return find_root(residual_at, low, high, values)
 
-    arguments = (*map(terms.as_node, ends), *coefficients)
-    _check_bracket(residual_at, arguments)
+    nodes = (*map(terms.as_node, ends), *coefficients)
+    _check_bracket(residual_at, nodes)
+    # An operation needs at least one argument that is a node.
+    arguments = (*ends, *coefficients) if coefficients else nodes
     cost = _TYPICAL_ITERATIONS * (_ITERATION_COST + sum(node.cost for node in body))
     return Uncertain(Node(solve, arguments, CURVED, cost=cost))
 

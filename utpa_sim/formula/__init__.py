@@ -3,7 +3,8 @@
 from utpa_sim.formula.calculation import Calculation
 from utpa_sim.formula.errors import FormulaError
 from utpa_sim.formula.formula import Formula, Quantity
-from utpa_sim.formula.importance import FirstOrder, first_order, variance_shares
+from utpa_sim.formula.importance import FirstOrder, Ranking, first_order, sensitivity, variance_shares
+from utpa_sim.formula.metrology import budget, joint, report
 
 __all__ = [
     "Calculation",
@@ -11,6 +12,11 @@ __all__ = [
     "Formula",
     "FormulaError",
     "Quantity",
+    "Ranking",
+    "budget",
     "first_order",
+    "joint",
+    "report",
+    "sensitivity",
     "variance_shares",
 ]

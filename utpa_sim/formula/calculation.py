@@ -10,9 +10,8 @@ from scipy.sparse.csgraph import connected_components
 
 import utpa_sim as ut
 from utpa_sim.formula.dependence import Column, correlation_matrix, paired_sets
-from utpa_sim.formula.errors import FormulaError, did_you_mean
+from utpa_sim.formula.errors import FormulaError
 from utpa_sim.formula.formula import Formula, Quantity, Value
-from utpa_sim.formula.functions import CONSTANTS
 from utpa_sim.formula.script import Variables, program, script
 from utpa_sim.formula.sources import python_value
 from utpa_sim.formula.steps import MAX_INPUTS
@@ -66,8 +65,8 @@ class Calculation:
         spare = [name for name in given if name not in names]
         for name in names:
             if name not in given:
-                hint = did_you_mean(name, [*given, *self.formula.lines, *CONSTANTS])
-                hint = hint or f" Give one, such as {name}=10±0.5."
+                near = self.formula.near_matches(name, given)
+                hint = f" Did you mean {near[0]}?" if near else f" Give one, such as {name}=10±0.5."
                 raise self.formula.error_at(name, f"{name} has no distribution.{hint}")
         self.notices += [f"The formula has no input {name!r}, so that was ignored." for name in spare]
 

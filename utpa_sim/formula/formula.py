@@ -1,7 +1,7 @@
 """A parsed formula, which can be evaluated on numbers, arrays or uncertain values, or written as Python."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Self
 
 import numpy as np
@@ -10,12 +10,13 @@ from numpy.typing import ArrayLike
 import utpa_sim as ut
 from utpa_sim.arithmetic.roots import find_root
 from utpa_sim.formula import slips
-from utpa_sim.formula.errors import FormulaError, did_you_mean
-from utpa_sim.formula.functions import FUNCTIONS, OPERATORS
+from utpa_sim.formula.errors import FormulaError, did_you_mean, near_matches
+from utpa_sim.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
 from utpa_sim.formula.script import Variables
 from utpa_sim.formula.source_code import Code, Writer
 from utpa_sim.formula.steps import MAX_INPUTS, Program, Step, needed_by
 from utpa_sim.formula.syntax import parse_lines
+from utpa_sim.formula.tokens import MAX_CHARACTERS
 from utpa_sim.formula.tree import Items
 from utpa_sim.support import Floats
 
@@ -95,6 +96,10 @@ class Formula:
         """The text of one of the `sources`."""
         step = next(self._steps[index] for index, each in self._labels.items() if each == label)
         return self.text[step.start : step.end]
+
+    def near_matches(self, name: str, given: Iterable[str]) -> list[str]:
+        """The `given` inputs, lines and constants that a name without a value may be a slip for."""
+        return near_matches(name, [*given, *self.lines, *CONSTANTS])
 
     def error_at(self, name: str, cause: str) -> FormulaError:
         step = next(step for step in self._steps if step.name == name)
@@ -178,7 +183,9 @@ class Quantity(Formula):
     _is_distribution = True
 
     def __init__(self, text: str) -> None:
-        slips.refuse_dashed_range(text)
+        if len(text) <= MAX_CHARACTERS:
+            slips.refuse_dashed_range(text)
+            slips.refuse_bare_list(text)
         super().__init__(text)
         if self.names:
             cause = f"{self.names[0]} is not a number. Write, say, 10 ± 0.5 or uniform(0, 1)."

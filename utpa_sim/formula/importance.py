@@ -1,17 +1,22 @@
 """First-order propagation, and how much of a result's variance each input causes."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 import utpa_sim as ut
+from utpa_sim.analysis.estimates import estimates_of, linearised
+from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
 from utpa_sim.formula.calculation import Calculation
+from utpa_sim.formula.formula import Value
 
-_STEP = 1e-3  # Of a central difference, in units of the input's sd.
+_NEGLIGIBLE_SHARE = 0.01
 
 
 class FirstOrder(NamedTuple):
-    """The formula at the inputs' means, the linearised sd, and each group's share of that variance."""
+    """The formula at the inputs' estimates, the linearised sd, and each group's share of that variance."""
 
     mean: float
     sd: float
@@ -24,48 +29,70 @@ class FirstOrder(NamedTuple):
         return {"first_order": ut.evaluate(ut.normal(self.mean, self.sd), r=1024)}
 
 
+@np.errstate(all="ignore")
 def first_order(calculation: Calculation) -> FirstOrder:
     """The GUM's law of propagation, sd² = cᵀ Σ c with c the gradient. NaN where there is no gradient."""
-    inputs, labels = calculation.inputs(), calculation.labels
-    spreads = {name: ut.evaluate(inputs[name], r=512, warn=False) for name in labels}
-    # Rounding leaves a symmetric input's mean a hair off zero, where 1/x would have a huge, false slope.
-    means = inputs | {name: d.mean() * (abs(d.mean()) > 1e-9 * d.std()) for name, d in spreads.items()}
-    centre = float(calculation.formula(means))
-    effects = np.zeros(len(labels))
-    with np.errstate(all="ignore"):
-        for index, name in enumerate(labels):
-            sd = spreads[name].std()
-            step = max(_STEP * sd, 1e-13 * abs(means[name]))
-            low, high = means[name] - step, means[name] + step
-            below, above = (calculation.formula(means | {name: value}) for value in (low, high))
-            effects[index] = (above - below) / (high - low) * sd if sd else 0.0
-        parts = {}
-        for group in calculation.groups():
-            own = np.where([name in group for name in labels], effects, 0.0)
-            parts[group] = float(np.maximum(own @ calculation.correlation @ own, 0))
-    variance = sum(parts.values()) if np.isfinite(centre) else np.nan
+    inputs = calculation.inputs()
+    result = single_node(calculation.formula(inputs), "the result")
+    named = named_inputs([result], inputs)
+    given = estimates_of(list(named.values()))
+    [value], [gradient] = linearised([result], list(named.values()), given)
+    parts = {}
+    for group in calculation.groups():
+        own = np.array([name in group for name in named], bool)
+        parts[group] = float(
+            np.maximum(gradient[own] @ given.covariance[np.ix_(own, own)] @ gradient[own], 0)
+        )
+    variance = sum(parts.values()) if np.isfinite(value) else np.nan
     shares = {group: part / variance if variance else 0.0 for group, part in parts.items()}
-    return FirstOrder(centre, float(np.sqrt(variance)), shares)
+    return FirstOrder(float(value), float(np.sqrt(variance)), shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranking(ut.Sensitivity):
+    """Sobol's indices of `groups`, the largest first-order one first. Only paired inputs share a group."""
+
+    groups: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def leaders(self) -> int:
+        """How many groups tie for the first place, within the error. 0 if none matters on its own."""
+        margin = max(self.error, _NEGLIGIBLE_SHARE)
+        if not self.is_resolved or self.first.max() < 2 * margin:
+            return 0
+        return int(np.count_nonzero(self.first >= self.first.max() - margin))
+
+
+def _indices(
+    calculation: Calculation, inputs: dict[str, Value], groups: Sequence[tuple[str, ...]], n: int | None
+) -> ut.Sensitivity:
+    if not groups:
+        return ut.Sensitivity.unresolved(0, "no input is uncertain")
+    result = ut.array(calculation.formula(inputs))
+    try:
+        return ut.sensitivity(result, [[inputs[name] for name in group] for group in groups], n)
+    except ut.TooLargeError as error:
+        return ut.Sensitivity.unresolved(len(groups), str(error))
+
+
+def sensitivity(calculation: Calculation, n: int | None = None) -> Ranking:
+    """Which input to measure better. Of several outputs, choose one with `calculation.only(name)`."""
+    inputs = calculation.inputs()
+    named = named_inputs([], inputs)
+    names = list(named)
+    groups = [tuple(names[place] for place in group) for group in separable_groups(list(named.values()))]
+    found = _indices(calculation, inputs, groups, n)
+    order = np.lexsort([-found.total.round(2), -found.first.round(2)])  # Equals keep the formula's order.
+    ranked = tuple(groups[place] for place in order)
+    return Ranking(found.first[order], found.total[order], found.error, found.method, ranked)
 
 
 def variance_shares(calculation: Calculation, n: int = 2**14) -> dict[tuple[str, ...], float]:
-    """Sobol's total effects, largest first: the share of the variance that knowing an input would remove.
+    """Sobol's total indices, largest first: the share that would remain if all other inputs were known.
 
-    Correlated inputs count as one group. Shares add up to more than 1 where inputs act together. This is
-    Jansen's estimator on a fixed low-discrepancy design, good to about a per cent for light tails.
+    Correlated inputs count as one group. Shares add up to more than 1 where inputs act together, and are NaN
+    where they cannot be resolved.
     """
-    inputs, copies, labels = calculation.inputs(), calculation.inputs(), calculation.labels
-    if not labels:
-        return {}
-    draws = ut.sample([each[name] for each in (inputs, copies) for name in labels], n, method="sobol")
-    first, second = (dict(zip(labels, half, strict=True)) for half in np.split(draws, 2))
-    base = calculation.formula(inputs | first)
-    shares = {}
-    with np.errstate(all="ignore"):
-        variance = np.var(base[np.isfinite(base)]) if np.isfinite(base).any() else 0.0
-        for group in calculation.groups():
-            change = calculation.formula(inputs | first | {name: second[name] for name in group}) - base
-            change = change[np.isfinite(change)]
-            share = np.mean(change**2) / (2 * variance) if variance > 0 and change.size else 0.0
-            shares[group] = float(np.clip(np.nan_to_num(share), 0, 1))
-    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+    groups = calculation.groups()
+    shares = zip(groups, _indices(calculation, calculation.inputs(), groups, n).total.tolist(), strict=True)
+    return dict(sorted(shares, key=lambda item: -item[1]))

@@ -8,6 +8,12 @@ from utpa_sim.formula.steps import Step
 from utpa_sim.formula.tree import Expression, Line, Number, Operation
 
 _DASHED_RANGE = re.compile(r"\s*[0-9.]+\s*–\s*[0-9.]+\s*")
+_BARE_LIST = re.compile(r"\s*-?[0-9]+\.[0-9]+(?:(?:,?\s+|[,;]\s*)[0-9.]++){2,}+[\s,;]*")
+
+
+def refuse_bare_list(text: str) -> None:
+    if _BARE_LIST.fullmatch(text):
+        raise FormulaError("Put repeated readings in brackets, as in readings(10.1, 10.3, 10.2).")
 
 
 def refuse_dashed_range(text: str) -> None:
@@ -34,12 +40,23 @@ def notices(text: str, lines: Sequence[Line], steps: Sequence[Step], for_distrib
         if step.source and not for_distribution and re.fullmatch(r"[0-9]+ ?\([0-9.]+\)", written):
             value, sd = step.source.parameters
             found.append(f"{written} is read as {value:.15g} ± {sd:g}, not as a product.")
-        if step.source and step.source.family == "readings" and len(set(step.source.parameters)) == 1:
-            found.append(
-                "Readings that are all equal show no scatter: add the instrument's resolution as an input, "
-                "such as uniform(-0.05, 0.05)."
-            )
+        if step.source and step.source.family == "readings":
+            found += _about_readings(step.source.parameters)
     return list(dict.fromkeys(found))[:5]
+
+
+def _about_readings(readings: Sequence[float]) -> list[str]:
+    if len(set(readings)) == 1:
+        return [
+            "Readings that are all equal show no scatter: add the instrument's resolution as an input, "
+            "such as uniform(-0.05, 0.05)."
+        ]
+    if len(readings) < 4:
+        return [
+            f"The mean of {len(readings)} readings follows a Student's t that has no standard deviation. "
+            "The budget gives the GUM's standard uncertainty, and the intervals hold."
+        ]
+    return []
 
 
 def _is_sum_of_numbers(node: Expression) -> bool:

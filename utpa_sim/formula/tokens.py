@@ -48,6 +48,10 @@ _TWO_BARS = re.compile(
     rf"|{_SPACE}*{_BAR}{_SPACE}*/?{_SPACE}*{_BAR})"
     rf"(?={_SPACE}*(?:$|[\n;#,)\]]))"
 )
+# Readings pasted from a spreadsheet's row or column have no commas between them.
+_SIGNED = re.compile(rf"([-+]?)((?>{_NUMBER}))")
+_PASTED = re.compile(rf"\s*{_SIGNED.pattern}(?:[\s;]+{_SIGNED.pattern})+[\s;]*(?=\)|,\s*set\b)")
+_WHOLE_NUMBERS = re.compile(r"[-+0-9,;\s]*(?=\)|set\b)")
 _HINTS = {
     ".": " Write functions without a prefix, as in sin(x).",
     "{": " Use round brackets.",
@@ -72,6 +76,11 @@ def tokenize(text: str, for_distribution: bool = False) -> list[Token]:
     tokens: list[Token] = []
     at = open_brackets = 0
     while at < len(text):
+        if [token.text for token in tokens[-2:]] in (["readings", "("], ["paired", "("]):
+            _refuse_decimal_commas(plain, at)
+            if pasted := _PASTED.match(plain, at):
+                tokens += _listed(pasted)
+                at = pasted.end()
         token = _notation(plain, at, tokens, for_distribution) or _ordinary(plain, at, text)
         at = token.end
         open_brackets += (token.kind in ("(", "[")) - (token.kind in (")", "]"))
@@ -89,6 +98,23 @@ def tokenize(text: str, for_distribution: bool = False) -> list[Token]:
     end = tokens[-1].end if tokens else 0
     tokens.append(Token("end", "", end, end + 1))
     return _settle_two_signs(tokens, for_distribution)
+
+
+def _refuse_decimal_commas(text: str, at: int) -> None:
+    """In `10,1, 10,3` the commas of one kind separate the readings, and those of the other do not."""
+    listed = _WHOLE_NUMBERS.match(text, at)
+    if listed and re.search(r"\d,?[\s;]+[-+\d]", listed[0]) and (tight := re.search(r"\d,\d", listed[0])):
+        cause = "This comma may be a decimal mark. Write decimals with a point, or a space after every comma."
+        raise FormulaError(cause, text, at + tight.start() + 1, at + tight.start() + 2)
+
+
+def _listed(pasted: re.Match[str]) -> list[Token]:
+    """The pasted numbers, as if commas stood between them."""
+    tokens = []
+    for number in _SIGNED.finditer(pasted.string, *pasted.span()):
+        tokens += [Token(number[1], number[1], *number.span(1))] if number[1] else []
+        tokens += [Token("number", number[2], *number.span(2)), Token(",", ",", number.end(), number.end())]
+    return tokens[:-1]
 
 
 def _ordinary(plain: str, at: int, text: str) -> Token:

@@ -117,11 +117,22 @@ def test_arithmetic_that_looks_like_an_uncertainty_gets_a_notice(formula, given,
         (Quantity, "10 ± 1 (k=2, 95%)", "certificate"),
         (Quantity, "1 to 10 (150%)", "between 0 and 1"),
         (Quantity, "readings(1)", "at least two"),
+        (Quantity, "readings(10,1, 10,3, 10)", "decimal mark"),
+        (Quantity, "paired(10,1; 10,3)", "decimal mark"),
+        (Quantity, "10.1 10.3 10.2", "readings"),
+        (Quantity, "1.1 " + "11111 " * 300 + "x", "operator is missing"),
     ],
 )
 def test_what_is_ambiguous_or_wrong_is_refused(kind, text, cause):
     with pytest.raises(FormulaError, match=cause):
         kind(text)
+
+
+@pytest.mark.parametrize("separator", [" ", "\t", "\r\n", ";", ",", ", "])
+def test_readings_may_be_pasted(separator):
+    listed = separator.join(["0.1", "−0.2", "+3e-1", "4"])
+    for text in (f"readings({listed})", f"paired({listed}, set=2)"):
+        assert Quantity(text).source.parameters == (0.1, -0.2, 0.3, 4)
 
 
 def test_to_is_still_a_name():

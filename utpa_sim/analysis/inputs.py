@@ -1,0 +1,94 @@
+"""An expression seen as a function of the values that its user calls its inputs."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from utpa_sim.arithmetic import terms
+from utpa_sim.arithmetic.copula import Margin
+from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.measurements import PairedMean
+from utpa_sim.arithmetic.uncertain import term_of
+from utpa_sim.engine.graph import STEP, Node, Source, walk
+from utpa_sim.errors import TooLargeError, UncertaintyError
+
+MOST_INPUTS = 200
+
+
+def single_node(value: Any, what: str) -> Node:
+    term = term_of(value)
+    if terms.shape_of(term):
+        raise UncertaintyError(f"{what} must be a single value, not an array of shape {terms.shape_of(term)}")
+    return terms.as_node(terms.entries(term).item())
+
+
+def check_count(count: int) -> None:
+    if count > MOST_INPUTS:
+        raise TooLargeError(f"there are {count:,} inputs; the limit is {MOST_INPUTS}")
+
+
+def is_measured(node: Node) -> bool:
+    """Whether the node is one correlated input, whose own arguments mean nothing to a user."""
+    return not isinstance(node, Source) and isinstance(node.function, Margin | PairedMean)
+
+
+def remaining_inputs(outputs: Sequence[Node], named: Iterable[Node] = ()) -> list[Node]:
+    """The sources and correlated inputs that reach the outputs by no named input."""
+    named = set(named)
+    measured = filter(is_measured, walk(outputs, stop=named)[1])
+    leaves = walk(outputs, stop={*named, *measured})[0]
+    return [leaf for leaf in leaves if leaf not in named and not _is_constant(leaf)]
+
+
+def _is_constant(node: Node) -> bool:
+    return isinstance(node, Source) and node.law.knots[0] == node.law.knots[-1]
+
+
+def named_inputs(outputs: Sequence[Node], inputs: Mapping[str, Any] | None) -> dict[str, Node]:
+    """Each single uncertain input by name, with those that the outputs have besides."""
+    if inputs is not None and not isinstance(inputs, Mapping):
+        raise UncertaintyError('expected the inputs by name, as in {"length": length, "width": width}')
+    names: dict[Node, str] = {}
+    for name, value in (inputs or {}).items():
+        for index, entry in np.ndenumerate(terms.entries(term_of(value))):
+            if entry in names:
+                raise UncertaintyError(f"{names[entry]} and {name} are the same value: list it once")
+            if isinstance(entry, Node):
+                names[entry] = f"{name}{list(index)}" if index else str(name)
+    for number, node in enumerate(remaining_inputs(outputs, names), 1):
+        names[node] = f"unnamed {number}"
+    check_count(len(names))
+    return {name: node for node, name in names.items()}
+
+
+def dependent_groups(entries: Sequence[Sequence[Node]]) -> list[list[int]]:
+    """The places of the entries, in groups that share no source with one another."""
+    sources = [set(walk(entry)[0]) for entry in entries]
+    shares_one = np.array([[not own.isdisjoint(other) for other in sources] for own in sources], bool)
+    count, group_of = connected_components(shares_one.reshape(len(entries), len(entries)))
+    return [np.flatnonzero(group_of == group).tolist() for group in range(count)]
+
+
+def separable_groups(nodes: Sequence[Node]) -> list[list[int]]:
+    """The places of the nodes, in the smallest groups that can have Sobol indices of their own."""
+    groups = []
+    for group in dependent_groups([[node] for node in nodes]):
+        scores = invertible_scores([nodes[place] for place in group])
+        groups += [group] if scores is None else [[place] for place in group]
+    return sorted(groups)
+
+
+def invertible_scores(nodes: Sequence[Node]) -> list[Node] | None:
+    """The nodes' normal scores, if knowing a node is the same as knowing its score."""
+    scores = [score for score in map(normal_score, nodes) if score is not None]
+    is_stepped = any(is_measured(node) and node.kind == STEP for node in nodes)
+    return None if is_stepped or len(scores) < len(nodes) else scores
+
+
+def normal_score(node: Node) -> Node | None:
+    """The normal value of which this one is an increasing function, if there is one."""
+    if not isinstance(node, Source) and isinstance(node.function, Margin):
+        return node.args[0]
+    return node if normal_moments([node]) is not None else None
