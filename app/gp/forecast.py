@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.bench import UPLOADED
-from uncertainty_lab.gp.uploads import column_box, column_choices, upload_table
+from uncertainty_lab.gp.uploads import column_box, column_choices, refusal_in, selection, upload_table
 from uncertainty_lab.shared import charts, panels, theme, url
 from uncertainty_lab.shared.caching import DISTRIBUTION_BYTES, shared
 from uncertainty_lab.shared.frame import show_notices
@@ -47,15 +48,15 @@ def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
     return {method: backtest.forecast(start, steps, method, **sizes) for method, sizes in _METHODS.items()}
 
 
-def _own_series() -> tuple[Observations, tuple[str, ...]] | None:
-    table = upload_table("Your series", "series")
+def _own_series(messages: DeltaGenerator) -> tuple[Observations, tuple[str, ...]] | None:
+    table = upload_table("Your series", "series", messages)
     if table is None:
         return None
     names = column_choices(table)
     value = column_box("Value column", "series", names, names[-1], "What to forecast.")
     times = [*(name for name in names if name != value), None]
     time = column_box("Time column", "series", times, times[0], "Numbers or dates, evenly spaced.", "time")
-    columns, values, notices = table.select(value) if time is None else table.select(time, value)
+    columns, values, notices = selection(table, value) if time is None else selection(table, time, value)
     if time is None:
         columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
     return Observations(columns, values), notices
@@ -124,6 +125,7 @@ def forecast(settings: Settings) -> None:
         "Each prediction becomes the next step's input, so its uncertainty must be fed back too. "
         "Ignore that (green) and the band stays too narrow. The lines are 95 % intervals."
     )
+    messages = st.container()
     with st.sidebar:
         titles = {name: preset.title for name, preset in SERIES.items()} | {UPLOADED: "Your own series"}
         choice(
@@ -135,7 +137,9 @@ def forecast(settings: Settings) -> None:
             help="Sunspots are real and noisy. Mackey–Glass is simulated and chaotic.",
         )
         own = settings.series == UPLOADED
-        chosen = _own_series() if own else (SERIES[settings.series].load(), ())
+        chosen = None
+        with refusal_in(messages, "series", lambda: None):
+            chosen = _own_series(messages) if own else (SERIES[settings.series].load(), ())
         for name, (low, high) in _RANGES.items():
             label, help = _HELP[name]
             bound(st.slider, label, settings, name, min_value=low, max_value=high, help=help)

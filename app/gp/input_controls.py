@@ -9,7 +9,14 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.gp.bench import ATOMS, Bench
 from uncertainty_lab.gp.sliders import slider
 from uncertainty_lab.gp.study_link import samples_digest
-from uncertainty_lab.gp.uploads import column_box, column_choices, file_of, refusal_in, upload_table
+from uncertainty_lab.gp.uploads import (
+    column_box,
+    column_choices,
+    file_of,
+    refusal_in,
+    selection,
+    upload_table,
+)
 from uncertainty_lab.shared.frame import show_notices
 from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control, stops
@@ -62,15 +69,15 @@ def _several_inputs(bench: Bench) -> None:
     )
 
 
-def _samples(bench: Bench) -> None:
-    table = upload_table("Your samples", "samples")
+def _samples(bench: Bench, messages: DeltaGenerator) -> None:
+    table = upload_table("Your samples", "samples", messages)
     if table is None:
         return
     names = column_choices(table)
     name = column_box("Column of samples", "samples", names, names[0], help="Each value is equally likely.")
-    selection = table.select(name)
-    show_notices(selection.notices)
-    shape, current = InputShape.of_samples(selection.values[:, 0]), bench.study.inputs[bench.axis]
+    _, values, notices = selection(table, name)
+    show_notices(notices)
+    shape, current = InputShape.of_samples(values[:, 0]), bench.study.inputs[bench.axis]
     if bench.awaited_samples.pop(bench.axis, None) == samples_digest(shape.samples):
         shape = replace(shape, mean=current.mean, sd=current.sd)  # As the link had moved them.
     if current.samples != shape.samples:
@@ -105,7 +112,7 @@ def _family(bench: Bench, messages: DeltaGenerator) -> None:
     )
     if family == "samples":
         with refusal_in(messages, "samples", lambda: _do_without_samples(bench)):
-            _samples(bench)
+            _samples(bench, messages)
     if not file_of("samples"):
         _do_without_samples(bench)
     for axis in bench.awaited_samples:

@@ -8,7 +8,14 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.gp.bench import DEFAULT_PRESET, MAX_ROWS, UPLOADED, Bench
 from uncertainty_lab.gp.sliders import forget_ranges
 from uncertainty_lab.gp.study_link import table_digest
-from uncertainty_lab.gp.uploads import column_box, columns_box, input_and_output, refusal_in, upload_table
+from uncertainty_lab.gp.uploads import (
+    column_box,
+    columns_box,
+    input_and_output,
+    refusal_in,
+    selection,
+    upload_table,
+)
 from uncertainty_lab.shared import url
 from uncertainty_lab.shared.frame import explained
 from utpa_sim import UncertaintyError
@@ -25,9 +32,9 @@ def fit(bench: Bench) -> None:
     forget_ranges()
 
 
-def _chosen_rows() -> tuple[Observations, list[str]] | None:
+def _chosen_rows(messages: DeltaGenerator) -> tuple[Observations, list[str]] | None:
     """The uploader and the choice of columns. Returns those columns, and notices about them."""
-    table = upload_table("Table of observations", "observations")
+    table = upload_table("Table of observations", "observations", messages)
     if table is None:
         return None
     names, output = input_and_output(table)
@@ -39,7 +46,7 @@ def _chosen_rows() -> tuple[Observations, list[str]] | None:
         raise UncertaintyError("Choose at least one input column.")
     chosen, rows = url.memory().get("observations.rows", (None, None))
     if chosen != (table, *x, y):
-        columns, values, told = table.select(*x, y)
+        columns, values, told = selection(table, *x, y)
         notices = list(told)
         if len(values) > MAX_ROWS:
             notices.append(
@@ -62,17 +69,16 @@ def own_table(bench: Bench, messages: DeltaGenerator) -> None:
         )
 
     with refusal_in(messages, "observations", refused):
-        if (rows := _chosen_rows()) is None:
+        if (rows := _chosen_rows(messages)) is None:
             bench.offered = ""
             if bench.preset == UPLOADED:
                 bench.load(DEFAULT_PRESET)
             return
         data, notices = rows
-        again = bench.preset != UPLOADED and st.button(
-            "Use this table", help="Return to it from the example."
-        )
         before, bench.offered = bench.offered, table_digest(data)
-        if again or before not in (None, bench.offered):
+        if before not in (None, bench.offered) or (
+            bench.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
+        ):
             bench.load_table(Study.suited_to(data))
         if bench.preset == UPLOADED:
             bench.notices = (

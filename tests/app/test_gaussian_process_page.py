@@ -167,6 +167,41 @@ def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
     assert state_of(app, Bench).study.data.targets.tolist() == [1125, 2250, 3375]
 
 
+def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone():
+    app = upload(visit(), "Table of observations", "title\na,b\n1,2\n3,4,5\n6,n.d.\n7,8\n8,9\n9,7\n")
+    assert "Line 4 has 3 fields" in plain(app.error[0]) and "(see 'Lines to skip')" in plain(app.error[0])
+    assert app.code[0].value.splitlines()[3] == "3,4,5"
+    labelled(app.text_input, "Lines to skip").set_value("4").run()
+    figures(labelled(app.text_input, "Missing values").set_value("n.d.; 7").run())
+    assert state_of(app, Bench).study.data.targets.tolist() == [2, 9]
+    shown = app.dataframe[0].value.to_numpy().tolist()
+    assert shown[0][3:] == ["1 to 9, 1 missing", "2 to 9, 2 missing"]
+    assert [row[1] for row in shown[1:5]] == ["left out", "header", "data", "left out"]
+    assert shown[5] == ["5", "data", "6,n.d.", "6", "missing"]
+    assert "The header line is a" in plain(
+        labelled(app.text_input, "Header line").set_value("x").run().error[0]
+    )
+    upload(app, "Table of observations", "a,b\n1,7\n2,3\n3,4\n")
+    assert state_of(app, Bench).study.data.targets.tolist() == [7, 3, 4]
+
+
+def test_a_value_that_stands_for_a_gap_is_named_and_one_click_drops_it():
+    rows = "".join(f"{day},{-200 if day % 5 == 0 else day}\n" for day in range(1, 12))
+    app = upload(visit(), "Table of observations", "day,level\n" + rows)
+    assert "holds -200 in 2 rows" in plain(app.info[0])
+    figures(next(button for button in app.button if button.label.endswith("as missing")).click().run())
+    assert state_of(app, Bench).study.data.targets.tolist() == [1, 2, 3, 4, 6, 7, 8, 9, 11]
+
+
+def test_months_with_short_years_are_read_or_the_doubt_is_named():
+    app = upload(visit(), "Table of observations", "month,v\nJan-15,1\nFeb-15,3\nMar-15,2\n")
+    assert state_of(app, Bench).study.data.inputs[0, 0] == pytest.approx(2015.04, abs=0.001)
+    upload(app, "Table of observations", "month,v\nJan-15,1\nJan-16,3\nJan-17,2\n")
+    assert "column 'month': 'Jan-15' has no four-digit year" in plain(app.error[0])
+    upload(app, "Table of observations", "month,v\nQ1,1\nQ2,3\nQ3,2\n")
+    assert "'month' is text, such as 'Q1'" in plain(app.error[0])
+
+
 def test_several_inputs_can_be_chosen_and_made_uncertain():
     rows = np.random.default_rng(0).uniform(0, 10, (30, 2))
     app = upload(

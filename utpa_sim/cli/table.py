@@ -2,11 +2,12 @@
 
 import argparse
 import sys
+from contextlib import suppress
 from typing import Any
 
 from utpa_sim.cli.output import InputFile, new_file
 from utpa_sim.files import write_atomically
-from utpa_sim.tables import Table, csv_text, read_table
+from utpa_sim.tables import Table, TableError, csv_text, read_table
 from utpa_sim.tables.numbers import DecimalMark
 
 _MARKS: dict[str, DecimalMark] = {"point": ".", "comma": ","}
@@ -62,9 +63,12 @@ def add_to(subcommands: Any) -> None:
 
 def _run(args: argparse.Namespace) -> None:
     table = open_table(args)
-    columns = {name: table.read(name) for name in table.numeric_names}
     if args.csv:
-        write_atomically(args.csv, csv_text({name: column.values for name, column in columns.items()}))
+        write_atomically(args.csv, csv_text({name: table.read(name).values for name in table.numeric_names}))
     print(table.summary(), flush=True)
-    for notice in [*table.notices, *(notice for column in columns.values() for notice in column.notices)]:
+    notices = list(table.notices)
+    for name in table.numeric_names:
+        with suppress(TableError):  # The summary has said why.
+            notices += table.read(name).notices
+    for notice in notices:
         print(f"utpa-sim: note: {notice}", file=sys.stderr)

@@ -2,8 +2,8 @@
 
 from utpa_sim.tables.cells import TableError
 from utpa_sim.tables.dates import decimal_year
-from utpa_sim.tables.reading import read_table
+from utpa_sim.tables.reading import raw_lines, read_table
 from utpa_sim.tables.table import Selection, Table
 from utpa_sim.tables.write import csv_text
 
-__all__ = ["Selection", "Table", "TableError", "csv_text", "decimal_year", "read_table"]
+__all__ = ["Selection", "Table", "TableError", "csv_text", "decimal_year", "raw_lines", "read_table"]

@@ -39,6 +39,7 @@ DATE = (
 )
 _AMOUNT = rf"(?:[{SIGNS}] ?)?(?:{number_pattern('.')}|{number_pattern(',')})(?: ?[{SIGNS}])?"
 _VALUE = re.compile(
+    r"-?\d+(?:\.\d+)?|"  # The usual case comes first, for speed.
     rf"[-+]?{_AMOUNT}[{FLAGS}]*|(?:[{SIGNS}] ?)?(?:\({_AMOUNT}\))|[{SIGNS}] ?-+|-+ ?[{SIGNS}]|{DATE}|{TIME}",
     re.IGNORECASE | re.ASCII,
 )

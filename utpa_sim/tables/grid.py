@@ -1,6 +1,7 @@
 """The rows of a text file, a sheet or a data frame, within the limits."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -36,6 +37,17 @@ class Grid:
     sheets: tuple[str, ...] = ()
     is_frame: bool = False
     notices: list[str] = field(default_factory=list)
+
+    @property
+    def last_line(self) -> int:
+        return len(self.lines) or (self.rows[-1].line if self.rows else 0)
+
+    def raw_line(self, line: int) -> str:
+        if self.lines:
+            return self.lines[line - 1].rstrip("\n")
+        at = bisect_left(self.rows, line, key=lambda row: row.line)
+        cells = self.rows[at].cells if at < len(self.rows) and self.rows[at].line == line else []
+        return " | ".join(f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells)
 
 
 def collect(numbered: Iterable[tuple[int, Sequence[Any]]], corrections: Corrections) -> Iterator[Row]:

@@ -12,6 +12,7 @@ _UNIT = re.compile(
     r"|deg ?[CF]|hours|"
 )
 _MARKER = re.compile(r"\s*(?:[#%!;/]+|\w+:(?=\s))")  # Such as "#" or "Data:", before the names.
+_SPOILT_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.IGNORECASE)
 _YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
 
 
@@ -23,6 +24,9 @@ class Shape(NamedTuple):
     spaced: bool
 
     def count(self, row: Row, kind: str) -> int:
+        found = row.kinds.count(kind)
+        if not found or len(row.kinds) == len(self.columns) == self.columns[-1] + 1:  # As in most rows.
+            return found
         return sum(row.kinds[at] == kind for at in self.columns if at < len(row.kinds))
 
     def fits(self, row: Row) -> bool:
@@ -57,7 +61,9 @@ def find_header(grid: Grid, above: list[Row], data: list[Row], shape: Shape) -> 
         cells = [str(header.cells[at])[:100] for at in shape.columns if at < len(header.cells)]
         is_title = len(header.cells) == 1 < shape.width
         named = sum(kind_of(cell) == TEXT for cell in cells)
-        return named * (not is_title), not all(map(_UNIT.fullmatch, cells))
+        # In a lone column, nothing but its wording tells a bad first value from a name.
+        is_value = shape.width == 1 and all(map(_SPOILT_VALUE.fullmatch, cells))
+        return named * (not is_title), not (is_value or all(map(_UNIT.fullmatch, cells)))
 
     headers = [Header([row.line], _fields(grid, row, shape)) for row in near]
     best = max(headers, key=score, default=Header([], []))

@@ -22,12 +22,16 @@ class Layout(NamedTuple):
 
 def find_layout(grid: Grid) -> Layout:
     if not grid.rows:
-        raise TableError("The file is empty.")
+        raise TableError(
+            "Every line is skipped (see --skip)." if grid.corrections.skip else "The file is empty."
+        )
     if grid.is_frame:
         names = unique_names(grid.rows[0].cells, len(grid.rows[0].cells))
         return Layout(names, [1], grid.rows[1:], Shape([], len(names), False))
     stated, spaced = grid.corrections.header, grid.separator == " "
     rows = [row for row in grid.rows if row.line > (stated or 0) and not _is_comment(row)]
+    if stated and not any(VALUE in row.kinds for row in rows):
+        raise TableError(f"There are no rows of numbers below line {stated:,} (see --header).")
     run = _run(rows, spaced, first=bool(stated))
     columns = sorted({at for kinds in {row.kinds for row in run} for at, k in enumerate(kinds) if k == VALUE})
     shape = Shape(columns, max(len(row.cells) for row in run), spaced)
@@ -112,7 +116,8 @@ def check_widths(layout: Layout) -> None:
         if extra.startswith(VALUE) or (extra and shape.count(row, TEXT)):
             raise TableError(
                 f"Line {row.line} has {len(row.cells)} fields, but the {standard} has {shape.width}. "
-                "Quote values that hold the separator, or state it (--separator)."
+                "Quote values that hold the separator, state it (--separator), "
+                f"or omit the line (--skip {row.line})."
             )
         if shape.spaced and len(row.cells) <= shape.columns[-1]:
             raise TableError(

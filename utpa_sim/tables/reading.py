@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, BinaryIO
 from utpa_sim.errors import whole_number
 from utpa_sim.tables.cells import TableError, quoted, tidy
 from utpa_sim.tables.dates import DateOrder
-from utpa_sim.tables.grid import MAX_BYTES, MAX_LINES, Corrections
+from utpa_sim.tables.grid import MAX_BYTES, MAX_LINES, Corrections, Grid
 from utpa_sim.tables.numbers import DecimalMark
 from utpa_sim.tables.sheets import WORKBOOK_SIGNATURES, read_frame, read_workbook
 from utpa_sim.tables.table import Table
-from utpa_sim.tables.text import read_text
+from utpa_sim.tables.text import decoded_lines, read_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -55,6 +55,17 @@ def read_table(
     if sheet is not None:
         raise TableError("A sheet was named, but this is a text file, which has none.")
     return Table(read_text(data, encoding, separator, corrections), decimal, date_order)
+
+
+def raw_lines(
+    data: bytes, count: int, *, sheet: str | None = None, encoding: str | None = None
+) -> tuple[list[str], tuple[str, ...]]:
+    """A file's first lines and its sheets, to show where `read_table` finds no table."""
+    if data.startswith(WORKBOOK_SIGNATURES):
+        grid = read_workbook(data, sheet, Corrections())
+    else:
+        grid = Grid([], "", Corrections(), decoded_lines(data, encoding)[0])
+    return [grid.raw_line(line) for line in range(1, min(count, grid.last_line) + 1)], grid.sheets
 
 
 def _lines(skip: str | Iterable[int]) -> frozenset[int]:

@@ -61,7 +61,8 @@ def _without_unit(name: str) -> str:
 class Table:
     """Made by `read_table`. `names` lists the columns and `sheets` a workbook's sheets that hold numbers.
 
-    `lines` has the line of each row, `header_lines` those of the names, and `left_out` all others.
+    `lines` has the line of each row, `header_lines` those of the names, and `left_out` the others
+    up to `last_line` that are not blank.
     """
 
     def __init__(self, grid: Grid, decimal: DecimalMark | None, date_order: DateOrder | None) -> None:
@@ -72,7 +73,10 @@ class Table:
             check_widths(layout)
         self.names, self.sheets = tuple(layout.names), grid.sheets
         self.lines, self.header_lines = [row.line for row in layout.rows], layout.header_lines
-        self.left_out = sorted({row.line for row in grid.rows} - {*self.lines, *self.header_lines})
+        self.last_line = grid.last_line
+        self._passed_over = sorted({row.line for row in grid.rows} - {*self.lines, *self.header_lines})
+        skipped = (line for line in grid.corrections.skip if line <= self.last_line)
+        self.left_out = sorted({*self._passed_over, *skipped})
         self._grid, self._rows, self._decimal, self._date_order = grid, layout.rows, decimal, date_order
         self._read: dict[int, Reading] = {}
 
@@ -121,19 +125,21 @@ class Table:
 
     def raw_line(self, line: int) -> str:
         """A line as the file has it, or a sheet's row with bars between its cells."""
-        if self._grid.lines:
-            return self._grid.lines[line - 1].rstrip("\n")
-        cells = next((row.cells for row in self._grid.rows if row.line == line), [])
-        return " | ".join(f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells)
+        return self._grid.raw_line(line)
 
     def range_of(self, name: str) -> str:
         """A column's range and gaps in words, or why it has none."""
         try:
             values = self.read(name).values
         except TableError as error:
-            return str(error) if name in self.numeric_names else "no numbers"
+            return str(error) if name in self.numeric_names else self._instead_of_numbers(name)
         gaps = int(np.isnan(values).sum())
         return f"{np.nanmin(values):.8g} to {np.nanmax(values):.8g}" + f", {gaps:,} missing" * (gaps > 0)
+
+    def _instead_of_numbers(self, name: str) -> str:
+        index = self._find(name)
+        texts = (row.cells[index] for row in self._rows if row.kinds[index : index + 1] == TEXT)
+        return next((f"text, such as {quoted(text)}" for text in texts), "empty")
 
     def summary(self) -> str:
         """What was read, from where, and each column's range."""
@@ -154,9 +160,9 @@ class Table:
             notices.append(
                 "No header was found, so the columns are 'column 1' and so on (--header states one)."
             )
-        if above := [line for line in self.left_out if line < self.lines[0]]:
+        if above := [line for line in self._passed_over if line < self.lines[0]]:
             notices.append(f"Skipped {counted(len(above), 'line')} above the data.")
-        if later := self.left_out[len(above) :]:
+        if later := self._passed_over[len(above) :]:
             example = quoted(self.raw_line(later[0]).strip())
             notices.append(f"Skipped {lines_text(later)}, from {example}, as no part of this table's data.")
         if labelled := [row.line for row in self._rows if label_of(row)]:

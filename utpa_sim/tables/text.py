@@ -16,7 +16,8 @@ SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": 
 _SAMPLE_LINES = 500
 
 
-def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> Grid:
+def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
+    """The lines, and the encoding that was used."""
     from bs4.dammit import UnicodeDammit
 
     if len(data) <= 4 and not re.search(rb"\w", data):
@@ -27,18 +28,19 @@ def read_text(data: bytes, encoding: str | None, separator: str | None, correcti
         raise TableError(f"There is no encoding {quoted(encoding)}; give one such as cp1251.") from None
     decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"])
     text, used = (decoded.unicode_markup or "").rstrip("\x1a"), str(decoded.original_encoding)
-    if (
-        stated not in ([], [used])
-        or len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000])) > len(text[:4000]) / 30
-    ):
+    control_characters = len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000]))
+    if stated not in ([], [used]) or control_characters > len(text[:4000]) / 30:
         raise TableError(
             f"This is not a table in {encoding or used} text, nor a workbook. "
             "If it is other text, state its encoding (--encoding utf-16-le, for one)."
         )
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise TableError(TOO_LARGE)
-    lines = io.StringIO(text, newline=None).readlines()
+    return io.StringIO(text, newline=None).readlines() or [""], used
 
+
+def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> Grid:
+    lines, used = decoded_lines(data, encoding)
     if declared := re.fullmatch(r'"?sep=([^\s"\w]|\t)"?\n', lines[0]):  # Excel's convention.
         separator, corrections = separator or declared[1], replace(corrections, skip=corrections.skip | {1})
     mark = SEPARATORS.get(separator, separator) if separator else _best_separator(lines, corrections)
@@ -46,7 +48,7 @@ def read_text(data: bytes, encoding: str | None, separator: str | None, correcti
         raise TableError(f"The separator must be one character, or one of {', '.join(SEPARATORS)}.")
     name = next((name for name, known in SEPARATORS.items() if known == mark), quoted(mark))
     grid = _grid(lines, mark, corrections, f"{used} text, separator {name}")
-    if not stated and not used.startswith("utf"):
+    if not encoding and not used.startswith("utf"):
         grid.notices.append(f"The file is not UTF-8, so it was read as {used} (--encoding states another).")
     return grid
 

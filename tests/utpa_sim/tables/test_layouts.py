@@ -143,6 +143,19 @@ def test_a_bad_correction_is_refused(options, cause):
         read_table("x,é\n\n1,2\n".encode(), **options)
 
 
+@pytest.mark.parametrize("spoilt", ["inf", "about 10.1", "<0.5"])
+def test_a_lone_columns_bad_first_value_is_not_its_name(spoilt):
+    names, values, notices = read_table(f"reading\n{spoilt}\n1.5\n2.5\n".encode()).select("reading")
+    assert names == ("reading",) and values.ravel().tolist() == [1.5, 2.5] and "Skipped 1 line" in notices[0]
+
+
+def test_the_summary_is_printed_though_a_column_cannot_be_read(capsys, tmp_path):
+    (tmp_path / "t.csv").write_text("day,site,v\n01/02/2024,Oslo,1\nx\n03/04/2024,Bern,2\n")
+    main(["table", str(tmp_path / "t.csv"), "--skip", "3"])
+    said = capsys.readouterr().out
+    assert all(part in said for part in ("left out line 3", "--date-order", "such as 'Oslo'", "1 to 2"))
+
+
 def test_months_with_two_digit_years():
     years = column("m,y\nNov-99,1\nDec-99,2\nJan-00,3\n", "m")
     assert years == column("m,y\n1999-11,1\n1999-12,2\n2000-01,3\n", "m")
