@@ -5,6 +5,7 @@ A pixel is (row, column) in the whole image, and a box is (top, bottom, left, ri
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from torch.distributions import Normal
 from lrd.data.colour import with_brightness
 from lrd.errors import LrdError, require_count
 from lrd.gaussian import blocks, checks
+from lrd.gaussian.calibration import gaussian_half_width
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.tasks import Task
 from lrd.tasks.layout import Box
@@ -196,17 +198,17 @@ def region_mean(gaussian: LowRankGaussian, task: Task, box: Box, channel: int = 
     return gaussian.linear(region_weights(task, box, channel))
 
 
-def interval(normal: Normal, level: float = 0.95) -> tuple[float, float]:
-    """The central interval that holds `level` of a scalar Gaussian."""
-    if not 0 < level < 1:
-        raise LrdError(f"the level lies between 0 and 1, not {level}")
-    low, high = normal.icdf(torch.tensor([1 - level, 1 + level], device=normal.loc.device) / 2).tolist()
-    return low, high
+def interval(normal: Normal, level: float = 0.95) -> tuple[Any, Any]:
+    """The central interval that holds `level` of a scalar Gaussian: two floats, or a batch's tensors."""
+    half = gaussian_half_width(level) * normal.scale
+    low, high = normal.loc - half, normal.loc + half
+    return (low, high) if low.numel() != 1 else (low.item(), high.item())
 
 
 def density_curve(normal: Normal, points: int = 161) -> tuple[Tensor, Tensor]:
     """Positions within four standard deviations of a scalar Gaussian's mean, and the density there."""
-    positions = normal.loc.double() + normal.scale * torch.linspace(-4, 4, points).to(normal.loc)
+    steps = torch.linspace(-4, 4, points).to(normal.loc).view(-1, *(1,) * normal.loc.ndim)
+    positions = normal.loc.double() + normal.scale * steps
     return positions, normal.log_prob(positions).exp()
 
 

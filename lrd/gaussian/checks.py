@@ -1,5 +1,6 @@
 """Turning a caller's arguments into tensors, or into an error that says what was wanted."""
 
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
@@ -45,6 +46,11 @@ def _move(tensor: Tensor, device: torch.device) -> Tensor:
 def common_dtype(*tensors: Tensor) -> torch.dtype:
     """The widest of the tensors' types, and at least float32."""
     return reduce(torch.promote_types, (t.dtype for t in tensors), torch.float32)
+
+
+def same_layout(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Whether two shapes differ only by axes of length 1."""
+    return [side for side in first if side != 1] == [side for side in second if side != 1]
 
 
 def require_finite(name: str, tensor: Tensor, advice: str = "") -> None:

@@ -16,7 +16,7 @@ from lrd.posterior.stochastic import SeededDropout
 from lrd.posterior.uncertainty import Rank, Uncertainty
 
 
-def _evaluating(network: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
+def evaluating(network: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
     """A twin in eval mode that shares the weights, so that the caller's own flags stay as they are."""
     if not isinstance(network, nn.Module):
         return network
@@ -76,7 +76,7 @@ def predict_dropout(
     """
     require_count("samples", samples, 1)
     require_count("seed", seed)
-    twin, x = _evaluating(network), x.clone()
+    twin, x = evaluating(network), x.clone()
 
     def outputs() -> Iterator[Any]:
         generator, active = torch.Generator().manual_seed(seed), 0
@@ -103,7 +103,7 @@ def predict_ensemble(
     exact: bool | None = None,
 ) -> Uncertainty:
     """One weight sample from each network, in eval mode; otherwise like `predict_dropout`."""
-    twins, x = [_evaluating(network) for network in networks], x.clone()
+    twins, x = [evaluating(network) for network in networks], x.clone()
     if not twins:
         raise LrdError("wanted one or more networks, but got none")
 

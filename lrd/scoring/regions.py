@@ -1,0 +1,37 @@
+"""Random boxes of several sizes in an output of any shape, whose means are scored and calibrated."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+SIDE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
+_MOST_CHANNELS = 4
+
+
+def box_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
+    """The distinct boxes of more than one entry whose sides are `SIDE_SHARES` of the output's.
+
+    A short first or last axis holds channels, which may differ in their units, so a box takes one of them.
+    """
+    ends = {0, len(shape) - 1} if max(shape, default=0) > _MOST_CHANNELS else set()
+    channel_axes = {axis for axis in ends if shape[axis] <= _MOST_CHANNELS}
+    boxes = (
+        tuple(1 if axis in channel_axes else math.ceil(share * side) for axis, side in enumerate(shape))
+        for share in SIDE_SHARES
+    )
+    return [box for box in dict.fromkeys(boxes) if math.prod(box) > 1]
+
+
+def random_regions(known: Tensor, box: Sequence[int], count: int, rng: np.random.Generator) -> Tensor:
+    """(K, S) weights that average the `known` entries of up to `count` distinct boxes that have any."""
+    places = np.subtract(known.shape, box) + 1
+    masks = torch.zeros(min(count, int(places.prod())), *known.shape, device=known.device)
+    for mask, place in zip(masks, rng.choice(places.prod(), len(masks), replace=False), strict=True):
+        corner = np.unravel_index(place, places)
+        mask[tuple(slice(start, start + side) for start, side in zip(corner, box, strict=True))] = 1
+    masks = (masks * known).flatten(1)
+    masks = masks[masks.any(1)].double()
+    return masks / masks.sum(1, keepdim=True)
