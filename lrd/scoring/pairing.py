@@ -1,0 +1,136 @@
+"""Matching any kind of prediction with its targets, one example at a time."""
+
+import inspect
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.distributions import (
+    Distribution,
+    Independent,
+    LowRankMultivariateNormal,
+    MultivariateNormal,
+    Normal,
+)
+
+from lrd.errors import LrdError
+from lrd.gaussian import checks
+from lrd.gaussian.calibration import Calibration
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.posterior.uncertainty import Uncertainty
+from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, sample_count
+
+Pair = tuple[Forecast, Tensor]
+"""A forecast, and its float64 truth in the output's shape."""
+
+
+@dataclass
+class Pairing:
+    shape: Sequence[int] | None
+    fair: bool
+    generator: torch.Generator
+
+    def pairs(self, prediction: Any, target: Any) -> Iterator[Pair]:
+        if isinstance(prediction, list | tuple) and any(
+            isinstance(p, Distribution | Uncertainty) for p in prediction
+        ):
+            if len(prediction) != len(target):
+                raise LrdError(f"there are {len(prediction)} predictions, but {len(target)} targets")
+            for one, truth in zip(prediction, target, strict=True):
+                yield from self.pairs(one, truth)
+            return
+        target = checks.as_real("the target", target).detach().cpu().double()
+        if target.isinf().any():
+            raise LrdError("the target has infinite entries; mark missing ones with NaN")
+        if isinstance(prediction, Uncertainty):
+            yield from self._gaussians(prediction.joint, target, prediction.calibration, prediction.shape)
+        elif not isinstance(prediction, Distribution):
+            yield from self._samples(checks.as_real("the samples", prediction), target)
+        elif (gaussian := self._as_gaussian(prediction)) is not None:
+            yield from self._gaussians(gaussian, target, Calibration())
+        else:
+            yield from self._other(prediction, target)
+
+    def _entries_in(self, distribution: Distribution) -> int:
+        """A distribution of scalars, such as `Normal`, is one example's independent entries."""
+        whole = distribution.event_shape or self.shape or distribution.batch_shape
+        return math.prod(whole)
+
+    def _as_gaussian(self, given: Distribution) -> LowRankGaussian | None:
+        if isinstance(given, LowRankGaussian):
+            return given
+        if isinstance(given, LowRankMultivariateNormal):
+            return LowRankGaussian(given.loc, given.cov_factor, given.cov_diag)
+        if isinstance(given, MultivariateNormal):
+            return LowRankGaussian(given.loc, given.scale_tril.double(), torch.zeros_like(given.loc))
+        base = given.base_dist if isinstance(given, Independent) else given
+        if isinstance(base, Normal) and base.loc.numel() % self._entries_in(given) == 0:
+            loc, scale = (t.reshape(-1, self._entries_in(given)) for t in (base.loc, base.scale))
+            return LowRankGaussian(loc, loc.new_zeros(loc.shape[1], 0), scale.double().square())
+        return None
+
+    def _examples(self, target: Tensor, size: int, count: int, shape: Sequence[int] = ()) -> Tensor:
+        """The target as (examples, *one output's shape). A single prediction may meet many targets."""
+        own = next(
+            (target.shape[i:] for i in range(target.ndim + 1) if target.shape[i:].numel() == size), None
+        )
+        if own is None or not target.numel() or count not in (1, target.numel() // size):
+            raise LrdError(
+                f"the target has shape {tuple(target.shape)}, but the prediction is for {count} "
+                f"example(s) of {size} entries"
+            )
+        shape = self.shape or (shape if len(shape) > 1 else own)
+        if math.prod(shape) != size or not _can_be_read_as(own, shape):
+            raise LrdError(f"an output of shape {tuple(shape)} does not match a target of shape {tuple(own)}")
+        return target.reshape(-1, *(shape or (1,)))
+
+    def _gaussians(
+        self, batch: LowRankGaussian, target: Tensor, calibration: Calibration, shape: Sequence[int] = ()
+    ) -> Iterator[Pair]:
+        members = [batch.detach().to("cpu")]
+        while members[0].batch_shape:
+            members = [member for group in members for member in group]
+        for number, truth in enumerate(self._examples(target, batch.size, len(members), shape)):
+            yield GaussianForecast(members[number % len(members)], calibration, self.generator), truth
+
+    def _samples(self, samples: Tensor, target: Tensor) -> Iterator[Pair]:
+        if not (samples.ndim and len(samples) and _can_be_read_as(samples.shape[1:], target.shape)):
+            raise LrdError(
+                f"the samples have shape {tuple(samples.shape)}; wanted (n, ...) with one sample a row, "
+                f"each of the target's shape {tuple(target.shape)}"
+            )
+        target = target if target.ndim > 1 else target.reshape(samples.shape[1:])
+        truths = self._examples(target, math.prod(self.shape or target.shape), 1)
+        drawn = samples.detach().cpu().reshape(len(samples), len(truths), -1)
+        for own, truth in zip(drawn.unbind(1), truths, strict=True):
+            own = own.double().masked_fill(truth.flatten().isnan(), 0)
+            checks.require_finite("a sample", own, " where the target is known")
+            yield SampleForecast(own, self.fair), truth
+
+    def _other(self, distribution: Distribution, target: Tensor) -> Iterator[Pair]:
+        """Through its own `sample` and `log_prob`."""
+        size, whole = self._entries_in(distribution), distribution.batch_shape + distribution.event_shape
+        truths = self._examples(target, size, whole.numel() // size)
+        samples = self._draw(distribution, sample_count(size)).reshape(-1, whole.numel() // size, size)
+        nlls: Sequence[float | None] = [None] * len(truths)
+        if not truths.isnan().any():
+            log_probs = distribution.log_prob(truths.reshape(-1, *whole).to(samples))
+            nlls = (-log_probs.reshape(len(truths), -1).sum(1)).tolist()
+        for number, (truth, nll) in enumerate(zip(truths, nlls, strict=True)):
+            yield SampleForecast(samples[:, number % samples.shape[1]].cpu().double(), True, nll), truth
+
+    def _draw(self, distribution: Distribution, count: int) -> Tensor:
+        if "generator" in inspect.signature(distribution.sample).parameters:
+            return distribution.sample((count,), generator=self.generator)  # type: ignore[call-arg]
+        with torch.random.fork_rng():  # torch's own distributions draw only from the global seed
+            torch.manual_seed(self.generator.initial_seed())
+            return distribution.sample((count,))
+
+
+def _can_be_read_as(first: Sequence[int], second: Sequence[int]) -> bool:
+    """A flat vector fits any shape of its size, but channels last do not fit channels first."""
+    flat = min(len(first), len(second)) <= 1
+    return math.prod(first) == math.prod(second) and (flat or checks.same_layout(first, second))

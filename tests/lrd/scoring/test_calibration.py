@@ -1,0 +1,75 @@
+"""Scaling and split conformal intervals, on errors whose law is known."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import lrd
+from lrd.posterior.shaped import Shaped
+from lrd.scoring.calibration import calibrate
+from lrd.scoring.conformal import conformal_widths
+
+SHAPE, LEVELS = (8, 8), (0.5, 0.8, 0.9, 0.99)
+ROWS = torch.linspace(-1, 1, 8).repeat_interleave(8)
+STATED = lrd.LowRankGaussian(torch.zeros(64), torch.stack([torch.ones(64), ROWS], 1), torch.ones(64))
+
+
+def errors(count, seed, factor_scale, diagonal_scale, degrees=None):
+    rng = np.random.default_rng(seed)
+    draw = rng.standard_normal if degrees is None else lambda size: rng.standard_t(degrees, size)
+    shared, own = draw((count, 2)) @ STATED.cov_factor.numpy().T, draw((count, 64))
+    return torch.from_numpy(factor_scale * shared + diagonal_scale * own).view(count, *SHAPE)
+
+
+def test_the_two_scales_are_recovered():
+    found = calibrate((STATED, truth) for truth in errors(400, 0, 3.0, 0.5))
+    assert (found.factor_scale, found.diagonal_scale) == pytest.approx((3.0, 0.5), rel=0.08)
+
+
+def test_conformal_intervals_hold_at_every_level_under_heavy_tails():
+    found = calibrate((STATED, truth) for truth in errors(600, 0, 0.4, 2.0, degrees=3))
+    shaped, fresh = Shaped(found.scale(STATED), SHAPE, found), errors(20_000, 1, 0.4, 2.0, degrees=3)
+    region = torch.zeros(SHAPE, dtype=torch.bool)
+    region[2:6, 1:5] = True
+    means = fresh[:, region].mean(1)
+    for level in LEVELS:
+        low, high = shaped.interval(level)
+        assert float(((low <= fresh) & (fresh <= high)).double().mean()) == pytest.approx(level, abs=0.01)
+        low, high = shaped.region_interval(region, level)
+        assert float(((low <= means) & (means <= high)).double().mean()) == pytest.approx(level, abs=0.03)
+
+
+@pytest.mark.parametrize("count", [19, 50, 99])
+def test_one_score_an_example_gives_the_textbook_order_statistic(count):
+    scores = np.random.default_rng(count).exponential(size=count)
+    for level in (0.5, 0.8, 0.9):
+        wanted = np.sort(scores)[math.ceil((count + 1) * level - 1e-9) - 1]
+        assert conformal_widths(list(scores[:, None]), [level]) == pytest.approx([wanted])
+
+
+def test_a_shipped_model_calibrates_saves_and_keeps_its_mean(tmp_path):
+    model, examples = lrd.load("mnist-inpainting"), list(lrd.shipped_examples("mnist-inpainting").values())
+    inputs, truths = (torch.stack([getattr(e, part) for e in examples[:6]]) for part in ("input", "truth"))
+    before = model.predict(inputs[0], 4)
+    model.calibrated(inputs, truths, samples=4).save(tmp_path)
+    after = lrd.load(tmp_path).predict(inputs[0], 4)
+    assert after.calibration.examples == 6
+    assert torch.equal(after.mean, before.mean)
+    assert not torch.equal(after.joint.variance, before.joint.variance)
+    assert torch.equal(model.predict(inputs[0], 4).joint.variance, before.joint.variance)
+    assert after.interval(0.5)[0].shape == (1, 20, 28)
+
+
+@pytest.mark.parametrize(
+    ("truths", "message"),
+    [
+        (torch.ones(1, 8, 8), "2 or more"),
+        (torch.zeros(5, 8, 8), "no error"),
+        (torch.ones(5, 8, 8) / 0, "inf"),
+    ],
+)
+def test_useless_examples_are_named(truths, message):
+    with pytest.raises(lrd.LrdError, match=message):
+        calibrate((STATED, truth) for truth in truths)
