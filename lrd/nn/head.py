@@ -85,5 +85,7 @@ class LowRankHead(Head):
         return log_diag.clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance + self.variance_floor
 
     def forward(self, features: Tensor) -> HeadOutput:
+        if features.ndim == 3:  # one image, as `Conv2d` takes it
+            return HeadOutput._make(part[0] for part in self(features[None]))
         loc, log_diag, factor = self.maps(features).split([1, 1, self.rank], 1)
         return HeadOutput(loc[:, 0], factor.mT * self.initial_variance**0.5, self.variance(log_diag[:, 0]))

@@ -7,7 +7,11 @@ import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
+from lrd.gaussian import checks
+from lrd.gaussian.tracing import anywhere
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
+
+_MARGINAL_WEIGHT = 0.15
 
 
 class LossWeights(NamedTuple):
@@ -36,6 +40,14 @@ def loss_weights(progress: float, schedule: str = "staged") -> LossWeights:
     return LossWeights(*(float(np.interp(progress, list(points), values)) for values in terms))
 
 
+def marginal_loss(residual: Tensor, factor: Tensor, diag: Tensor, known: Tensor | None = None) -> Tensor:
+    """A fifth term, which fits each entry's total variance by the factor's length.
+
+    The joint density hardly minds a factor that is twice too long, but every interval does.
+    """
+    return _MARGINAL_WEIGHT * diagonal_nll(residual, diag.detach() + factor.square().sum(-1), known)
+
+
 def scheduled_loss(
     output: tuple[Tensor, Tensor, Tensor],
     target: Tensor,
@@ -46,19 +58,28 @@ def scheduled_loss(
 
     Only the first term trains the mean. `reference_variance` scales the identity in Eqs. 36 and 38: set it
     near the mean squared error that you expect. The paper's value is 1, at which images in 0..1 give the
-    factor almost no gradient.
+    factor almost no gradient. NaN and masked entries of the target are left out.
+
+    A number as `progress` follows the schedule, and adds `marginal_loss` as the joint term comes in.
+    `LossWeights` give the paper's four terms alone.
     """
     loc, factor, diag = output
+    target = checks.as_real("the target", target, loc.device).to(checks.common_dtype(loc))
+    if loc.ndim == 1:  # one image without a batch axis
+        loc, factor, diag, target = loc[None], factor[None], diag[None], target[None]
     if target.shape[:1] != loc.shape[:1] or target.numel() != loc.numel():
         raise LrdError(f"the target has shape {tuple(target.shape)}, but the head gave {tuple(loc.shape)}")
     weights = progress if isinstance(progress, LossWeights) else loss_weights(progress)
     residual = target.reshape(loc.shape) - loc
+    known = ~target.isnan().reshape(loc.shape) if anywhere(target.isnan()) else None
     fixed, reference = residual.detach(), torch.full_like(diag, reference_variance)
-    loss = weights.mean * diagonal_nll(residual, reference)
+    loss = weights.mean * diagonal_nll(residual, reference, known)
     if weights.diagonal:
-        loss = loss + weights.diagonal * diagonal_nll(fixed, diag)
+        loss = loss + weights.diagonal * diagonal_nll(fixed, diag, known)
     if weights.low_rank:
-        loss = loss + weights.low_rank * low_rank_nll(fixed, factor, reference)
+        loss = loss + weights.low_rank * low_rank_nll(fixed, factor, reference, known)
     if weights.joint:
-        loss = loss + weights.joint * low_rank_nll(fixed, factor, diag)
+        loss = loss + weights.joint * low_rank_nll(fixed, factor, diag, known)
+    if weights.joint and factor.shape[-1] and not isinstance(progress, LossWeights):
+        loss = loss + weights.joint * marginal_loss(fixed, factor, diag, known)
     return loss

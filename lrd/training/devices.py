@@ -1,22 +1,50 @@
 """Starting Lightning Fabric on one device or on many."""
 
 import logging
+import os
 
 import torch
 from lightning_fabric import Fabric
+from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning_fabric.utilities.exceptions import MisconfigurationException
 
-from lrd.errors import LrdError
+from lrd.errors import LrdError, require_count
+
+
+def launched_world() -> tuple[int, int]:
+    """The processes on each node, and the nodes, that `torchrun` or SLURM started: (1, 1) without either."""
+    if TorchElasticEnvironment.detect():
+        processes = int(os.environ["WORLD_SIZE"])
+        nodes = processes // int(os.environ.get("LOCAL_WORLD_SIZE", processes))
+    elif SLURMEnvironment.detect():
+        processes = int(os.environ["SLURM_NTASKS"])
+        nodes = int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", 1))
+    else:
+        return 1, 1
+    if processes % nodes:
+        raise LrdError(f"the launcher's {processes} processes cannot be shared evenly by {nodes} nodes")
+    return processes // nodes, nodes
 
 
 def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) -> Fabric:
+    """Under a launcher its world is taken, and `devices` and `nodes` may only repeat it."""
+    require_count("devices", devices, 1)
+    require_count("nodes", nodes, 1)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
+    if (world := launched_world()) != (1, 1):
+        if devices not in (1, world[0]) or nodes not in (1, world[1]):
+            raise LrdError(
+                f"the launcher started {world[0]} process(es) on each of {world[1]} node(s), not "
+                f"{devices} on each of {nodes}; leave out the numbers of devices and nodes"
+            )
+        devices, nodes = world
     if accelerator == "auto":
         # Apple's GPUs lack float64, so the loss would shuttle to the CPU: they are used only on request.
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
+    strategy = "ddp" if devices * nodes > 1 else "auto"  # with one device a node, "auto" would not join them
     try:
-        fabric = Fabric(accelerator=accelerator, devices=devices, num_nodes=nodes)
-    except (RuntimeError, MisconfigurationException) as error:
+        fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes)
+    except (RuntimeError, ValueError, MisconfigurationException) as error:
         raise LrdError(f"cannot use {devices} {accelerator} device(s): {error}") from None
     fabric.launch()
     return fabric
