@@ -14,17 +14,20 @@ from lrd.nn.loss import LossWeights, scheduled_loss
 from lrd.nn.pretrained import TrunkMissing
 from lrd.nn.trunk import Trunk
 from lrd.photos import PhotoModel, PhotoUncertainty
+from lrd.plotting import plot
 from lrd.posterior import Posterior
 from lrd.posterior.adapters import predict_dropout, predict_ensemble
 from lrd.posterior.combining import combine
 from lrd.posterior.stochastic import VariationalConv2d
 from lrd.posterior.uncertainty import Uncertainty
+from lrd.scoring.scores import Scores, score
 from lrd.storage.gallery import shipped_examples
 from lrd.storage.models import load
 from lrd.storage.predictions import Prediction, load_prediction
 from lrd.storage.shipped import shipped_models
 from lrd.tasks import Task
 from lrd.tasks.opening import example_from
+from lrd.training.fitting import fit
 from lrd.training.from_paths import train
 from lrd.training.recipes import Recipe
 
@@ -44,6 +47,7 @@ __all__ = [
     "Posterior",
     "Prediction",
     "Recipe",
+    "Scores",
     "SingularCovarianceError",
     "Task",
     "Trunk",
@@ -53,13 +57,16 @@ __all__ = [
     "VariationalConv2d",
     "combine",
     "example_from",
+    "fit",
     "load",
     "load_prediction",
+    "plot",
     "predict_dropout",
     "predict_ensemble",
     "prepare_digit",
     "read_picture",
     "scheduled_loss",
+    "score",
     "shipped_examples",
     "shipped_models",
     "train",

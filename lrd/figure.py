@@ -11,7 +11,8 @@ from matplotlib.ticker import MaxNLocator
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.rendering import Renderer, angle_text, drawable, flow_key, scale_limit
+from lrd.rendering import Renderer, angle_text, drawable, flow_key, one_channel, scale_limit
+from lrd.scoring.reliability import NotebookFigure
 from lrd.storage.predictions import PARTS, Prediction
 
 __all__ = ["overview", "overview_bytes"]
@@ -25,13 +26,21 @@ def overview(prediction: Prediction, part: str = "joint") -> Figure:
     """The input, truth, mean and diagonal; the ten leading directions; and the singular values."""
     if part not in PARTS:
         raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
-    shown = drawable(prediction)
+    channels, height, _ = prediction.task.output_shape
+    is_series = height == 1
+    shown = one_channel(prediction, 0) if is_series and channels > 1 else drawable(prediction)
     gaussian, renderer = getattr(shown.uncertainty, part), Renderer.of(shown)
-    figure = Figure(figsize=(14, 4.4), layout="constrained")
+    figure = NotebookFigure(figsize=(14, 4.4), layout="constrained")
     left, middle, right = figure.subfigures(1, 3, width_ratios=(2.5, 5.4, 1.9), squeeze=False)[0]
-    _draw_prediction(left, shown, gaussian, renderer)
+    if is_series:
+        _draw_series(left, shown, gaussian)
+    else:
+        _draw_prediction(left, shown, gaussian, renderer)
     left.suptitle("Prediction" if shown is prediction else "Prediction (first channel)")
-    _draw_directions(middle, gaussian, renderer)
+    if is_series:
+        _draw_series_directions(middle, gaussian)
+    else:
+        _draw_directions(middle, gaussian, renderer)
     middle.suptitle(f"Leading directions of the {part} covariance (rank {gaussian.rank})")
     _draw_spectrum(right, gaussian, renderer)
     return figure
@@ -92,6 +101,29 @@ def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Ren
             panel.imshow(renderer.change(vector, limit), interpolation="nearest")
         title = f"Ψ = {values[number]:.3g} ({shares[number]:.1%})\nangle: {angle_text(angles[number])}"
         panel.set_title(title, fontsize=9)
+
+
+def _draw_series(figure: SubFigure, prediction: Prediction, gaussian: LowRankGaussian) -> None:
+    axes = figure.subplots()
+    low, high = gaussian.quantile([0.05, 0.95]).numpy(force=True)
+    axes.fill_between(
+        range(gaussian.size), low, high, color="#1A85C7", alpha=0.2, lw=0, label="90 % interval"
+    )
+    axes.plot(gaussian.mean.numpy(force=True), color="#1A85C7", label="Mean")
+    if prediction.truth is not None:
+        axes.plot(prediction.truth.flatten().numpy(force=True), ".", color="black", label="Truth")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, fontsize=9)
+
+
+def _draw_series_directions(figure: SubFigure, gaussian: LowRankGaussian) -> None:
+    vectors, values = gaussian.directions(_DIRECTIONS)
+    shares, limit = variance_shares(gaussian, values), 1.05 * scale_limit(vectors.cpu())
+    for number, (panel, vector) in enumerate(zip(_panels(figure, _DIRECTIONS // 2), vectors.T, strict=False)):
+        panel.axhline(0, color="0.8", linewidth=1)
+        panel.plot(vector.numpy(force=True), color="#1A85C7", clip_on=False)
+        panel.set_ylim(-limit, limit)
+        panel.set_title(f"Ψ = {values[number]:.3g} ({shares[number]:.1%})", fontsize=9)
 
 
 def _draw_spectrum(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:

@@ -1,19 +1,24 @@
 """A trained model: a task, a trunk, a head and a way to draw weights."""
 
+import copy
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
 
+from lrd.data.rows import examples_in
 from lrd.errors import LrdError, require_count
+from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.network import Network
 from lrd.posterior import Dropout, Posterior
 from lrd.posterior.base import AnyDraw
 from lrd.posterior.folding import Folded, fold
-from lrd.posterior.uncertainty import Rank, Uncertainty
+from lrd.posterior.uncertainty import Rank, Uncertainty, stack
 from lrd.tasks import Task
 
 HEADS = ("low-rank", "diagonal")
@@ -42,6 +47,9 @@ class Model:
         self.task, self.card = recipe.task, card
         self.networks = list(networks)
         self.posterior = recipe.posterior(self.networks)
+        self.calibration = (
+            Calibration.from_json(card["calibration"]) if "calibration" in card else Calibration()
+        )
 
     @classmethod
     def from_parts(
@@ -75,6 +83,33 @@ class Model:
         self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
         return self
 
+    def with_calibration(self, calibration: Calibration) -> Self:
+        """A model that shares these weights."""
+        twin = copy.copy(self)
+        twin.calibration, twin.card = calibration, {**self.card, "calibration": calibration.to_json()}
+        return twin
+
+    def calibrated(self, inputs: Any, targets: Any = None, **options: Any) -> Self:
+        """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
+
+        They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `options` go to
+        `predict`, and should be those that you will predict with.
+        """
+        from lrd.scoring.calibration import calibrate_predictions  # scoring builds on models
+
+        plain = self.with_calibration(Calibration())
+        pairs = (
+            (plain.predict(x, **options), self.task.checked_target(y))
+            for x, y in examples_in(inputs, targets)
+        )
+        return self.with_calibration(calibrate_predictions(pairs))
+
+    def save(self, folder: Path | str) -> None:
+        """Write a folder that `lrd.load` reads."""
+        from lrd.storage.models import save  # storage builds on models
+
+        save(self, Path(folder))
+
     def predict(
         self,
         x: Tensor,
@@ -90,7 +125,7 @@ class Model:
         """The distribution of the predicted entries, in row-major order, for one (C, H, W) input in 0..1.
 
         Args:
-            x: may also have its channels last, or be uint8 in 0..255.
+            x: may also have its channels last, or be uint8 in 0..255. A batch of inputs gives a batch.
             samples: T. An ensemble gives at most one for each member, and the method "none" gives one.
             rank, update_diagonal: see `combine`.
             head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
@@ -101,6 +136,15 @@ class Model:
         if head not in HEADS:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
         rank = 0 if head == "diagonal" else rank
+        if self.task.is_batch(x):
+            options: dict[str, Any] = {"head": head, "expected_weights": expected_weights, "exact": exact}
+
+            def each(rank: Rank, update: bool) -> Iterator[Uncertainty]:
+                return (
+                    self.predict(one, samples, rank, seed, update_diagonal=update, **options) for one in x
+                )
+
+            return stack(each, rank, update_diagonal)
         low_rank, diagonal = self.predict_both(
             x, samples, seed, expected_weights, rank=rank, update_diagonal=update_diagonal, exact=exact
         )
@@ -120,9 +164,11 @@ class Model:
         """The LR+D head's prediction and the diagonal head's, from the same passes."""
         expected = self.predict_expected(x) if expected_weights else None
         low_rank, diagonal = self._fold_weight_samples(x, samples, seed, rank, update_diagonal, exact)
-        if expected is None:
-            return low_rank, diagonal
-        return low_rank.with_aleatoric(expected[0]), diagonal.with_aleatoric(expected[1])
+        if expected is not None:
+            low_rank, diagonal = low_rank.with_aleatoric(expected[0]), diagonal.with_aleatoric(expected[1])
+        return self.task.interpret(replace(low_rank, calibration=self.calibration)), self.task.interpret(
+            diagonal
+        )
 
     @torch.no_grad()
     def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:

@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", type=float, help="at its peak")
     add("--reference-variance", type=float, help="about the mean squared error that you expect")
     add("--schedule", choices=SCHEDULES, help="how the loss's terms are weighted over time")
-    add("--augmentation", choices=AUGMENTATIONS)
+    add("--augmentation", help=f"{', '.join(AUGMENTATIONS)}; or crops, for segmentation")
     add("--exclude-digit", type=whole, help="leave this label out of MNIST")
     add("--views", type=positive, help="for a photo model: the random crops of each picture")
     add("--crop", type=positive, metavar="SIDE", help="for a photo model: the side of those crops")

@@ -54,11 +54,13 @@ def splits_of(read: Callable[[Any], Example], *keys: Sequence[Any]) -> Splits:
     return {split: Examples([(read, chosen)]) for split, chosen in zip(SPLITS, keys, strict=True)}
 
 
-def divide(keys: Sequence[Any], groups: Sequence[str] | None = None) -> tuple[list[Any], ...]:
-    """80 / 10 / 10 % by a hash of each key's group (by default, of itself), so a group stays together."""
+def divide(
+    keys: Sequence[Any], groups: Sequence[str] | None = None, held_out_share: float = 0.1
+) -> tuple[list[Any], ...]:
+    """By a hash of each key's group (by default, of itself). Validation and test each take the share."""
     groups = [str(key) for key in keys] if groups is None else groups
     order = sorted(set(groups), key=lambda group: hashlib.sha256(group.encode(errors="replace")).digest())
-    held_out = max(1, round(len(order) / 10)) if len(order) >= 3 else 0
+    held_out = max(1, round(len(order) / (1 / held_out_share))) if len(order) >= 3 else 0
     split_of = dict.fromkeys(order[:held_out], 2) | dict.fromkeys(order[held_out : 2 * held_out], 1)
     divided: tuple[list[Any], ...] = ([], [], [])
     for key, group in zip(keys, groups, strict=True):

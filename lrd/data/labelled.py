@@ -16,6 +16,7 @@ from lrd.data.sources import MaskedPictures
 from lrd.data.stated import Stated
 from lrd.errors import LrdError
 
+_HELD_OUT_SHARE = 0.15  # more than usual, since an area's interval is judged by one number a picture
 _MASK_ENDING = re.compile(r"[-_](mask|label|seg|segmentation|gt)s?$")
 
 
@@ -48,7 +49,7 @@ def masked_pictures(folder: Folder, stated: Stated) -> MaskedPictures | None:
     used = [name for key in keys for name in (key, *masks_of[key])]
     return MaskedPictures(
         folder.path,
-        divide(keys, [images[key][1] for key in keys]),
+        divide(keys, [images[key][1] for key in keys], _HELD_OUT_SHARE),
         partial(folder.picture, stated),
         partial(_read_labelled, folder, stated, dict(masks_of)),
         content=folder.using(used),

@@ -7,6 +7,7 @@ from typing import Any
 
 from lrd.architecture import Architecture
 from lrd.data import files
+from lrd.storage.checkpoints import require_same_run
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
@@ -15,6 +16,20 @@ CARD = "card.json"
 
 def read_card(folder: Path) -> dict[str, Any]:
     return files.read_json(folder / CARD, "model card", FORMAT, VERSION)
+
+
+def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:
+    """Sections of a card as they read back from JSON, where tuples are lists."""
+    return json.loads(json.dumps(sections))
+
+
+def is_finished(folder: Path, run: Mapping[str, Any]) -> bool:
+    """Whether `folder` already holds the model of this run. One of another run is refused."""
+    if not (folder / CARD).exists():
+        return False
+    with files.reading(folder / CARD, "model card"):
+        require_same_run(read_card(folder), run)
+    return True
 
 
 def design_in(folder: Path, card: Mapping[str, Any]) -> tuple[Task, Architecture]:

@@ -1,24 +1,36 @@
 """A model on disk: a folder with a card and its weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lrd.data import files
 from lrd.errors import LrdError
+from lrd.fitted import FittedNetwork
 from lrd.model import Model, Parts
 from lrd.photos import PhotoArchitecture, PhotoModel
 from lrd.posterior.base import posterior_named
 from lrd.storage import cards, weights
+from lrd.storage.predictions import Prediction
 from lrd.storage.shipped import shipped_folder, shipped_models
 
+EXAMPLE = "example.safetensors"
 
-def load(name: str | Path, method: str | None = None, *, trunk: Path | str | None = None) -> Model:
-    """A shipped model by name, or the model in a folder that `lrd train` wrote.
+
+def load(
+    name: str | Path,
+    method: str | None = None,
+    *,
+    network: Callable[..., Any] | None = None,
+    trunk: Path | str | None = None,
+) -> Model:
+    """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
 
     `method` is "dropout" (a shipped name's default), "svi", "ensemble" or "none". Without weight
-    uncertainty, an ensemble's first member stands alone. `trunk` is a folder that holds a photo model's
-    pretrained trunk, which is otherwise fetched from Hugging Face when it is first needed.
+    uncertainty, an ensemble's first member stands alone. A model from `fit` needs its `network` again.
+    `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
+    Face when it is first needed.
     """
     if method is not None:
         posterior_named(method)
@@ -34,12 +46,22 @@ def load(name: str | Path, method: str | None = None, *, trunk: Path | str | Non
 
     paths = [weights.weights_path(folder, member) for member in range(architecture.network_count)]
     networks = [weights.read_network(path, task, architecture) for path in paths]
+    if isinstance(networks[0], FittedNetwork):
+        if network is None:
+            raise LrdError(
+                f"{folder}: holds a head that was fitted beside your own network, so open it in Python with "
+                f"lrd.load(folder, network=network). The app opens its {EXAMPLE}"
+            )
+        networks[0].attach(network)
+    elif network is not None:
+        raise LrdError(f"{name}: has its own network; only a model from `lrd.fit` takes one")
     parts = Parts(task, architecture.posterior)
     if isinstance(architecture, PhotoArchitecture):
         return _photo_model(PhotoModel(parts, networks, card, trunk), folder)
     if trunk is not None:
         raise LrdError(f"{name} has no pretrained trunk; only the photo models do")
-    model = Model(parts, networks, card)
+    with files.reading(folder / cards.CARD, "model card"):
+        model = Model(parts, networks, card)
     if card.get("posterior_state"):
         model.posterior.state = weights.read_tensors(weights.posterior_path(folder))
     return model
@@ -63,6 +85,21 @@ def _folder_of(name: str | Path, method: str | None) -> Path:
     if not Path(name).is_dir():
         raise LrdError(f"{name}: neither a model's folder nor a shipped model ({', '.join(shipped)})")
     return Path(name)
+
+
+def save(model: Model, folder: Path) -> None:
+    """Write any model that has an architecture. A fitted one adds a prediction for the app to open."""
+    if "architecture" not in model.card:
+        raise LrdError(
+            "a model of your own modules has no architecture to store; save their weights yourself"
+        )
+    architecture = {
+        **model.card["architecture"],
+        "method": model.method,
+    }  # one of an ensemble may stand alone
+    if isinstance(network := model.networks[0], FittedNetwork):
+        Prediction.of(model, *network.example).save(folder / EXAMPLE)
+    write_model(folder, model, {**model.card, "architecture": architecture})
 
 
 def write_model(folder: Path, model: Model, card: Mapping[str, Any]) -> None:

@@ -1,8 +1,9 @@
 """A prediction as a file: what `lrd predict` writes, or anyone's weight samples."""
 
 import io
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,12 +11,17 @@ from torch import Tensor
 
 from lrd.data import files
 from lrd.data.arrays import read_npz
+from lrd.data.rows import as_tensor
 from lrd.errors import LrdError
+from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.model import Model
+from lrd.nn.axes import Axes
 from lrd.photos import PhotoUncertainty
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage import weight_samples
 from lrd.tasks import PhotoTask, Task
+from lrd.tasks.pictured import as_picture
 
 _FORMAT, _VERSION, _VERSION_WITHOUT_GRID = "lrd-prediction", 2, 1
 PARTS = ("joint", "aleatoric", "epistemic")
@@ -33,6 +39,18 @@ class Prediction:
     truth: Tensor | None = None
     """The whole true output, (C', H, W)."""
 
+    @classmethod
+    def of(
+        cls, source: Model | Uncertainty, x: Any = None, truth: Any = None, **options: Any
+    ) -> "Prediction":
+        """A model's prediction for one input, with `options` for its `predict`; or any `Uncertainty`."""
+        uncertainty = source.predict(x, **options) if isinstance(source, Model) else source
+        if uncertainty.mean.ndim > 1:
+            raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")
+        if isinstance(source, Model):
+            return cls(*source.task.pictured(uncertainty, x, truth))
+        return cls(*as_picture(uncertainty, Axes.of(uncertainty.shape), x, truth))
+
     def to_bytes(self) -> bytes:
         """The content of a safetensors file that `load_prediction` reads."""
         tensors = {"loc": self.uncertainty.mean, "input": self.input, "truth": self.truth}
@@ -44,8 +62,16 @@ class Prediction:
             for name in PARTS:
                 part = getattr(self.uncertainty, name)
                 tensors |= {f"{name}.cov_factor": part.cov_factor, f"{name}.cov_diag": part.cov_diag}
-        header = {"format": _FORMAT, "format_version": version, "task": asdict(task)}
-        return files.pack({name: tensor for name, tensor in tensors.items() if tensor is not None}, header)
+        header: dict[str, Any] = {"format": _FORMAT, "format_version": version, "task": asdict(task)}
+        if self.uncertainty.calibration.region_sizes:  # the parts are stored with its scales applied
+            widths = replace(self.uncertainty.calibration, factor_scale=1.0, diagonal_scale=1.0)
+            header["calibration"] = widths.to_json()
+        stored = {name: as_tensor(name, tensor) for name, tensor in tensors.items() if tensor is not None}
+        try:
+            _from_parts(stored, header)
+        except LrdError as error:
+            raise LrdError(f"this prediction cannot be saved, as it would not load: {error}") from None
+        return files.pack(stored, header)
 
     def save(self, path: Path | str) -> None:
         files.write_atomically(Path(path), self.to_bytes())
@@ -70,11 +96,16 @@ def load_prediction(source: Path | str | bytes, name: str | None = None, rank: i
         if not header:
             widened = {key: t.float() if t.dtype == torch.bfloat16 else t for key, t in tensors.items()}
             return _from_samples({key: tensor.numpy() for key, tensor in widened.items()}, rank)
+        if header.get("format") == "lrd-model":
+            raise LrdError(
+                "holds a model's weights; for a prediction, use lrd.Prediction.of(model, x).save(path)"
+            )
         files.require_format(header, _FORMAT, _VERSION)
-        return _from_parts(tensors, Task.from_json(header["task"]))
+        return _from_parts(tensors, header)
 
 
-def _from_parts(tensors: dict[str, Tensor], task: Task) -> Prediction:
+def _from_parts(tensors: dict[str, Tensor], header: dict[str, Any]) -> Prediction:
+    task = Task.from_json(header["task"])
     wanted = {"loc": (task.size,), "input": task.input_shape, "truth": task.output_shape}
     for key in wanted.keys() & tensors.keys():
         if tensors[key].shape != wanted[key]:
@@ -90,9 +121,11 @@ def _from_parts(tensors: dict[str, Tensor], task: Task) -> Prediction:
         if part.batch_shape:
             raise LrdError(f"{name} is a batch of shape {tuple(part.batch_shape)}; wanted one distribution")
     uncertainty = Uncertainty(parts["aleatoric"], parts["epistemic"], _joint=parts["joint"])
-    return Prediction(uncertainty, task, tensors.get("input"), tensors.get("truth"))
+    if "calibration" in header:
+        uncertainty = replace(uncertainty, calibration=Calibration.from_json(header["calibration"]))
+    return Prediction(task.interpret(uncertainty), task, tensors.get("input"), tensors.get("truth"))
 
 
 def _from_samples(arrays: dict[str, np.ndarray], rank: int | None) -> Prediction:
     uncertainty, task, truth = weight_samples.combine_arrays(arrays, rank)
-    return Prediction(uncertainty, task, truth=truth)
+    return Prediction(task.interpret(uncertainty), task, truth=truth)

@@ -6,5 +6,6 @@ from lrd.tasks.colorization import Colorization
 from lrd.tasks.flow import Flow
 from lrd.tasks.inpainting import Inpainting
 from lrd.tasks.photo import PhotoTask
+from lrd.tasks.segmentation import Segmentation
 
-__all__ = ["Colorization", "Flow", "Inpainting", "PhotoTask", "Regression", "Task"]
+__all__ = ["Colorization", "Flow", "Inpainting", "PhotoTask", "Regression", "Segmentation", "Task"]

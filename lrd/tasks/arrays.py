@@ -17,6 +17,7 @@ from lrd.tasks.base import Task
 class Regression(Task, kind="regression"):
     """Predicts `targets` from `inputs` of the same height and width."""
 
+    shortest_side = 1  # a series is drawn as one row
     input_is_picture = False
     output_is_picture = False
 

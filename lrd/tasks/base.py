@@ -9,12 +9,15 @@ from typing import Any, ClassVar, Self, cast
 import torch
 from torch import Tensor
 
+from lrd.data.augment import augment
 from lrd.data.examples import Example, Splits, splits_of
 from lrd.data.pairs import pair_reader
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.sources import ArrayPairs, Pictures, Source
 from lrd.errors import LrdError, require_count
 from lrd.gaussian import checks
+from lrd.posterior.base import Draw
+from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.layout import Box, Layout
 
 _LONGEST_SIDE, _MOST_CHANNELS = 8192, 4096
@@ -39,12 +42,15 @@ class Task(Layout):
 
     channels: ClassVar[tuple[int, int] | None] = None
     """The input's and the output's number of channels, if the task fixes them."""
+    shortest_side: ClassVar[int] = 4
     takes_hidden_box: ClassVar[bool] = False
     input_is_picture: ClassVar[bool] = True
     output_is_picture: ClassVar[bool] = True
     """A picture lies in 0..1. If the output is one, `input_from` makes the input, so it can be augmented."""
     frames: ClassVar[tuple[str, ...]] = ("picture",)
     """The pictures that make one input."""
+    augmentations: ClassVar[tuple[str, ...] | None] = None
+    """Those that `training_batch` knows, if they are not the ones for pictures."""
 
     def __init_subclass__(cls, kind: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -70,7 +76,7 @@ class Task(Layout):
     def __post_init__(self) -> None:
         channels, height, width = self.input_shape
         for name, value in (("height", height), ("width", width)):
-            require_count(f"the image {name}", value, 4, _LONGEST_SIDE)
+            require_count(f"the image {name}", value, self.shortest_side, _LONGEST_SIDE)
         given = (channels, self.output_channels)
         for count in given:
             require_count("the number of channels", count, 1, _MOST_CHANNELS)
@@ -105,6 +111,11 @@ class Task(Layout):
 
     # What the network reads, and what its output means.
 
+    def is_batch(self, x: Any) -> bool:
+        """Whether a caller's `x` holds several inputs."""
+        first = x[0] if isinstance(x, list | tuple) and x else None
+        return getattr(x, "ndim", 1 + getattr(first, "ndim", 0)) == len(self.input_shape) + 1
+
     def checked(self, x: Tensor, device: torch.device) -> Tensor:
         """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
         is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
@@ -120,6 +131,30 @@ class Task(Layout):
             span = f"{float(x.min()):g} to {float(x.max()):g}"
             raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
         return x
+
+    def checked_target(self, y: Any) -> Tensor:
+        """A caller's whole true output, or its predicted part, in `result_shape` with NaN where unknown."""
+        is_bytes = str(getattr(y, "dtype", "")).endswith("uint8")
+        y = checks.as_real("the target", y).detach() / (255 if is_bytes else 1)
+        channels, height, width = self.output_shape
+        if y.shape != self.output_shape and y.shape == (height, width, channels):
+            y = y.movedim(-1, 0)
+        y = y[None] if y.ndim == 2 else y
+        if y.shape not in (self.output_shape, self.predicted_shape, (self.size,)):
+            raise LrdError(f"the target has shape {tuple(y.shape)}; wanted (C, H, W) = {self.output_shape}")
+        y = self.select(y) if y.shape == self.output_shape else y
+        if self.output_is_picture and ((y < -1e-3) | (y > 1 + 1e-3)).any():
+            raise LrdError("the target is a picture, so wanted pixels in 0..1, or uint8 for 0..255")
+        return y.reshape(self.result_shape)
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        """The shape in which a caller gets the predicted entries."""
+        return self.predicted_shape
+
+    def interpret(self, uncertainty: Uncertainty) -> Uncertainty:
+        """A distribution over the predicted entries, with what the task knows of their meaning."""
+        return replace(uncertainty, _shape=self.result_shape)
 
     @property
     def feature_channels(self) -> int:
@@ -170,6 +205,19 @@ class Task(Layout):
         picture = read_picture(path)
         return self.input_from(picture), picture
 
+    # How it is trained.
+
+    def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
+        """The inputs and the loss's targets for a batch of examples."""
+        if augmentation != "none":
+            y = augment(y, augmentation, generator)
+            x = self.input_from(y)
+        return x, self.select(y)
+
+    def own_loss(self, output: Draw, target: Tensor, progress: float) -> Tensor | None:
+        """The training loss, if the targets are not values that the Gaussian's density can score."""
+        return None
+
     # What it is measured against.
 
     def baselines(self, x: Tensor) -> dict[str, Tensor]:
@@ -181,6 +229,13 @@ class Task(Layout):
         return {"mae": float(residual.abs().mean()), "rmse": float(residual.square().mean().sqrt())}
 
     # How it is drawn.
+
+    def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> "Pictured":
+        """A prediction for a caller's input and true output, if any, as files and figures hold them."""
+        x = self.checked(x, torch.device("cpu"))
+        if truth is not None:
+            truth = self.to_image(self.checked_target(truth).flatten().to(x), x if self.hidden else 0.0)
+        return uncertainty, self, x, truth
 
     @property
     def style(self) -> str | None:
@@ -195,6 +250,10 @@ class Task(Layout):
         """An input as grey or colour pictures in 0..1."""
         seen = self.visible(x, _HIDDEN_GREY)
         return list(seen.split(3 if len(seen) % 3 == 0 else len(seen)))
+
+
+Pictured = tuple[Uncertainty, Task, Tensor | None, Tensor | None]
+"""A prediction, its task, the (C, H, W) input and the whole true output."""
 
 
 @cache

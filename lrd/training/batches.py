@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch.utils.data import Dataset
 
-from lrd.data.augment import augment
 from lrd.data.examples import Example, Examples
 from lrd.errors import LrdError
 from lrd.training.recipes import Recipe
@@ -46,8 +45,5 @@ class Batches(Dataset):
             )
         except LrdError as error:
             return str(error)  # a loader process would wrap the message in a traceback
-        if recipe.augmentation != "none":
-            seed = seed_for(recipe.seed, self.member, AUGMENTATION, step, self.process)
-            y = augment(y, recipe.augmentation, torch.Generator().manual_seed(seed))
-            x = recipe.task.input_from(y)
-        return x, recipe.task.select(y)
+        seed = seed_for(recipe.seed, self.member, AUGMENTATION, step, self.process)
+        return recipe.task.training_batch(x, y, recipe.augmentation, torch.Generator().manual_seed(seed))

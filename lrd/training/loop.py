@@ -9,7 +9,6 @@ from lightning_fabric import Fabric
 from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from lrd.data import files
 from lrd.data.examples import Example, Examples
 from lrd.errors import LrdError
 from lrd.model import Model
@@ -55,7 +54,7 @@ def _train_network(
                 seed_for(recipe.seed, member, WEIGHT_NOISE, step, fabric.global_rank)
             )
             loss = training_loss(distributed(x, noise), target, progress, recipe)
-            loss = loss + network.kl() / (len(examples) * target.shape[1])
+            loss = loss + network.kl() / (len(examples) * target[0].numel())
 
             network.zero_grad()
             fabric.backward(loss)
@@ -110,10 +109,8 @@ def train_into(
         raise LrdError(
             f"a batch of {recipe.batch_size} cannot be shared evenly by {fabric.world_size} processes"
         )
-    run, card = _run(recipe, examples), folder / cards.CARD
-    if card.exists():
-        with files.reading(card, "model card"):
-            checkpoints.require_same_run(cards.read_card(folder), run)
+    run = _run(recipe, examples)
+    if cards.is_finished(folder, run):
         return
     members = range(recipe.architecture.network_count)
     networks = [

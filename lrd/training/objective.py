@@ -6,12 +6,11 @@ from torch.optim import Optimizer
 
 from lrd.network import Network
 from lrd.nn.likelihood import diagonal_nll
-from lrd.nn.loss import loss_weights, scheduled_loss
+from lrd.nn.loss import loss_weights, marginal_loss, scheduled_loss
 from lrd.nn.muon import Muon
 from lrd.posterior import Draw
 from lrd.training.recipes import Recipe
 
-_MARGINAL_WEIGHT = 0.15
 _DIAGONAL_HEAD_WEIGHT = 0.3
 _WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS = 20
@@ -37,17 +36,14 @@ def learning_rate_at(step: int, recipe: Recipe) -> float:
 
 
 def training_loss(output: Draw, target: Tensor, progress: float, recipe: Recipe) -> Tensor:
+    if (own := recipe.task.own_loss(output, target, progress)) is not None:
+        return own
     weights = loss_weights(progress, recipe.schedule)
     loc, factor, diag, baseline_diag = output
     residual = target - loc.detach()
     loss = scheduled_loss((loc, factor, diag), target, weights, recipe.architecture.reference_variance)
     if not factor.shape[-1]:
         return loss
-    # The joint density hardly minds a factor that is twice too long, but each pixel's interval does.
-    marginal = diagonal_nll(residual, diag.detach() + factor.square().sum(-1))
+    marginal = marginal_loss(residual, factor, diag)
     baseline = 0.0 if baseline_diag is None else diagonal_nll(residual, baseline_diag)
-    return (
-        loss
-        + weights.joint * (_MARGINAL_WEIGHT * marginal + _DIAGONAL_HEAD_WEIGHT * baseline)
-        + weights.diagonal * baseline
-    )
+    return loss + weights.joint * (marginal + _DIAGONAL_HEAD_WEIGHT * baseline) + weights.diagonal * baseline

@@ -29,6 +29,13 @@ _EYES = Recipe(
 )
 _FACES = Recipe(_COLOUR, _PHOTO, augmentation="portrait")
 _FLOW = Recipe(Task("flow", (6, 64, 64), 2), replace(_PHOTO, reference_variance=0.3))
+_NUCLEI = Recipe(
+    Task("segmentation", (3, 256, 256), 1),
+    UNetArchitecture(widths=(16, 32, 48, 64), reference_variance=2.0, dropout=0.05),
+    steps=2800,
+    batch_size=8,
+    augmentation="crops",
+)
 
 PRESETS = {
     "mnist-inpainting": _DIGITS,
@@ -37,6 +44,7 @@ PRESETS = {
     "face-colorization": _FACES,
     "flower-colorization": Recipe(_COLOUR, replace(_PHOTO, reference_variance=0.01), augmentation="free"),
     "optical-flow": _FLOW,
+    "nuclei-segmentation": _NUCLEI,
     "paper-mnist-inpainting": _at_the_papers_size(_DIGITS, 28, 28, 256),
     "paper-face-inpainting": _at_the_papers_size(_EYES, 256, 256, 16),
     "paper-face-colorization": _at_the_papers_size(_FACES, 256, 256, 16),

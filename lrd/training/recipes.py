@@ -1,6 +1,5 @@
 """Everything that decides a training run's result."""
 
-import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -9,6 +8,7 @@ from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError, require_count
 from lrd.nn.loss import SCHEDULES
 from lrd.posterior import Posterior
+from lrd.storage.cards import as_stored
 from lrd.tasks import Task
 
 
@@ -34,11 +34,10 @@ class Recipe:
             raise LrdError(f"the learning rate must be positive, not {self.learning_rate}")
         if self.schedule not in SCHEDULES:
             raise LrdError(f"unknown schedule {self.schedule!r}; choose from {', '.join(SCHEDULES)}")
-        if self.augmentation not in AUGMENTATIONS:
-            raise LrdError(
-                f"unknown augmentation {self.augmentation!r}; choose from {', '.join(AUGMENTATIONS)}"
-            )
-        if self.augmentation != "none" and not self.task.output_is_picture:
+        offered = self.task.augmentations or AUGMENTATIONS
+        if self.augmentation not in offered:
+            raise LrdError(f"unknown augmentation {self.augmentation!r}; choose from {', '.join(offered)}")
+        if self.augmentation != "none" and not (self.task.output_is_picture or self.task.augmentations):
             raise LrdError(f"augmentation is for tasks that predict a picture, not {self.task.kind}")
         if self.exclude_digit not in (None, *range(10)):
             raise LrdError(f"the digit to leave out is one of 0 to 9, not {self.exclude_digit}")
@@ -57,4 +56,4 @@ class Recipe:
         training = asdict(self)
         del training["architecture"]
         sections = {"task": training.pop("task"), "architecture": self.architecture.to_json()}
-        return json.loads(json.dumps(sections | {"training": training}))
+        return as_stored(sections | {"training": training})

@@ -77,7 +77,8 @@ def test_grey_means_alone_have_only_an_epistemic_part():
         (npz(means=MEANS * np.nan), "NaN"),
         (npz(means=np.zeros((3000, 4, 4))), "limit"),
         (files.pack({}, {"format": "lrd-prediction", "format_version": 2}), "version 2.*upgrade"),
-        (files.pack({}, {"format": "lrd-model", "format_version": 1}), "not in the lrd-prediction format"),
+        (files.pack({}, {"format": "lrd-model", "format_version": 1}), "holds a model's weights"),
+        (files.pack({}, {"format": "other", "format_version": 1}), "not in the lrd-prediction format"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

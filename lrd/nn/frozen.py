@@ -1,0 +1,47 @@
+"""A user's own network, or any function, run without changing it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lrd.errors import LrdError
+from lrd.gaussian import checks
+from lrd.posterior.adapters import evaluating
+
+
+class Frozen:
+    """Runs a network in eval mode, on its own device and in its own type. It is not saved with a head."""
+
+    def __init__(self, network: Callable[[Tensor], Any]) -> None:
+        if not callable(network):
+            raise LrdError(f"the network must be a module or a function, not a {type(network).__name__}")
+        self._network = evaluating(network)
+
+    @torch.no_grad()
+    def __call__(self, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+        """The (B, *shape) outputs for a batch of inputs, in at least float32."""
+        weights = self._network.parameters() if isinstance(self._network, nn.Module) else ()
+        like = next((weight for weight in weights if weight.is_floating_point()), x)
+        given = x.to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
+        try:
+            output = self._network(given)
+        except (RuntimeError, TypeError, AttributeError, IndexError) as error:
+            batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
+            raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
+        mean = checks.as_real("the network's output", _first_array(output))
+        if not checks.same_layout(mean.shape, (len(x), *shape)) and mean.shape != (len(x), math.prod(shape)):
+            raise LrdError(
+                f"the network gave shape {tuple(mean.shape)} for {len(x)} input(s), but a target has shape "
+                f"{shape}; wrap it in a function that returns the targets' shape"
+            )
+        return mean.detach().reshape(len(x), *shape).to(checks.common_dtype(mean))
+
+
+def _first_array(output: Any) -> Any:
+    """Many networks return their prediction first in a tuple or a dictionary."""
+    if isinstance(output, Mapping) and output:
+        return output["out"] if "out" in output else next(iter(output.values()))
+    return output[0] if isinstance(output, tuple) and output else output

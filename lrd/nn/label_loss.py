@@ -1,0 +1,110 @@
+"""The loss for binary masks under an LR+D Gaussian over logits, as in Monteiro et al. (2020).
+
+A pixel is foreground where its logit μ + Pz + √D ε is positive. Given z, pixels are therefore independent,
+each with the probability Φ((μ + Pz) / √D).
+"""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+_NEWTON_STEPS = 4
+_AREA_WEIGHT = 0.002
+_BLOCKS_PER_SIDE = (1, 4)  # areas are scored over the whole picture, and over sixteenths of it
+_LARGEST_SCORE = 12.0  # in standard deviations; float32 cannot tell the density's ratios beyond it
+
+
+def _normal_density(score: Tensor) -> Tensor:
+    return (-0.5 * score.square()).exp() / math.sqrt(2 * math.pi)
+
+
+def _log_normal_cdf(score: Tensor) -> Tensor:
+    """log Φ, continued linearly in the far lower tail. It is several times quicker than `log_ndtr`."""
+    near = score.clamp(-_LARGEST_SCORE, _LARGEST_SCORE / 2)
+    beyond = (score + _LARGEST_SCORE).clamp_max(0)
+    return (0.5 * torch.erfc(-near / math.sqrt(2))).log() + _LARGEST_SCORE * beyond
+
+
+def marginal_label_nll(loc: Tensor, variance: Tensor, labels: Tensor) -> Tensor:
+    """Nats a pixel, when each pixel's label is scored alone."""
+    return -_log_normal_cdf((2 * labels - 1) * loc * variance.rsqrt()).mean()
+
+
+@torch.no_grad()
+def _latent_posterior(offset: Tensor, columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Laplace's approximation to p(z | labels) ∝ N(z) ∏ Φ(offset + z · columns), by Newton's method.
+
+    Returns the (B, 1, R) mode, and the Cholesky factor of the precision.
+    """
+    identity = torch.eye(columns.shape[1], dtype=columns.dtype, device=columns.device)
+    mode = columns.new_zeros(len(columns), 1, columns.shape[1])
+    for _ in range(_NEWTON_STEPS):
+        score = (offset + mode @ columns).clamp(-_LARGEST_SCORE, _LARGEST_SCORE / 2)
+        slope = _normal_density(score) / (0.5 * torch.erfc(-score / math.sqrt(2)))
+        curvature = (slope * (slope + score)).clamp(0, 1)
+        lower = torch.linalg.cholesky_ex(identity + (columns * curvature) @ columns.mT).L
+        mode = mode + torch.cholesky_solve((slope @ columns.mT - mode).mT, lower).mT
+    return mode, lower
+
+
+def joint_label_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tensor:
+    """Nats a pixel of whole masks, by Laplace's approximation to the integral over z.
+
+    Averaging over draws of z from its prior, as Monteiro et al. do, sees only the best draw once there are
+    thousands of pixels. The gradient is Fisher's: that of log p(labels | z), averaged over z's posterior.
+    """
+    scale = ((2 * labels - 1) * diag.rsqrt())[:, None]
+    offset, columns = loc[:, None] * scale, factor.mT * scale
+    mode, lower = _latent_posterior(offset, columns)
+    score = offset + mode @ columns
+    with torch.no_grad():
+        near = score.clamp(-_LARGEST_SCORE, _LARGEST_SCORE / 2)
+        slope = _normal_density(near) / (0.5 * torch.erfc(-near / math.sqrt(2)))
+        curvature = (slope * (slope + near)).clamp(0, 1)
+        # The gradient of ½ log det(precision) with respect to the columns, at a fixed curvature.
+        by_columns = torch.cholesky_inverse(lower) @ (columns * curvature)
+    log_det = (by_columns * (columns - columns.detach())).sum() + lower.diagonal(dim1=1, dim2=2).log().sum()
+    return (0.5 * mode.square().sum() - _log_normal_cdf(score).sum() + log_det) / labels.numel()
+
+
+def area_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tensor:
+    """How well the foreground's area in blocks of (B, H, W) `labels` is predicted, to first order in z.
+
+    The errors are scored as Laplace's, scaled to agree on Gaussian ones, so that no single picture rules.
+    """
+    std = (diag + factor.square().sum(-1)).sqrt()
+    score = (loc / std).clamp(-_LARGEST_SCORE / 2, _LARGEST_SCORE / 2)
+    probability = torch.special.ndtr(score).detach()
+    slopes = factor.mT * (_normal_density(score) / std)[:, None]
+    fixed = torch.stack([labels.flatten(1) - probability, probability * (1 - probability)], 1)
+
+    def block_sums(maps: Tensor, blocks: int) -> Tensor:
+        means = functional.adaptive_avg_pool2d(maps.unflatten(-1, labels.shape[1:]), blocks)
+        return means * (labels[0].numel() / blocks**2)
+
+    finest = max(_BLOCKS_PER_SIDE)
+    sums = torch.cat([block_sums(fixed, finest), block_sums(slopes, finest)], 1)
+    total = loc.new_zeros(())
+    for blocks in _BLOCKS_PER_SIDE:
+        merged = functional.avg_pool2d(sums, finest // blocks, divisor_override=1)
+        error, independent, shared = merged[:, 0], merged[:, 1], merged[:, 2:].square().sum(1)
+        area_std = (1 + independent + shared).sqrt()
+        total = total + (math.sqrt(math.pi / 2) * error.abs() / area_std + area_std.log()).mean()
+    return total
+
+
+def label_loss(output: tuple[Tensor, Tensor, Tensor], labels: Tensor, progress: float = 1.0) -> Tensor:
+    """The training loss for a head's `output` over logits, and (B, H, W) `labels` of 0 and 1.
+
+    As in the loss for real values, only the first term trains the mean. The covariance's terms come in over
+    the first fifth of `progress`, once the mean's errors are worth describing.
+    """
+    loc, factor, diag = output
+    flat, fixed = labels.flatten(1), loc.detach()
+    covariance = marginal_label_nll(fixed, diag + factor.square().sum(-1), flat)
+    if factor.shape[-1]:
+        covariance = covariance + joint_label_nll(fixed, factor, diag, flat)
+        covariance = covariance + _AREA_WEIGHT * area_nll(fixed, factor, diag, labels)
+    return functional.binary_cross_entropy_with_logits(loc, flat) + 0.5 * min(1, 5 * progress) * covariance
