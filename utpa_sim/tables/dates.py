@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from utpa_sim.tables.cells import Cell, quoted
 from utpa_sim.tables.numbers import Column, Floats, strings
@@ -28,6 +29,14 @@ def _decimal_years(moments: Any, whole_days: bool) -> Floats:
     years, day = moments.astype("datetime64[Y]"), np.timedelta64(1, "D")
     length = ((years + 1).astype("datetime64[D]") - years) / day
     return 1970 + years.astype(int) + ((moments - years) / day + 0.5 * whole_days) / length
+
+
+def moments_of(years: ArrayLike) -> NDArray[np.datetime64]:
+    """The inverse of `decimal_year`, to the second."""
+    whole, fraction = np.divmod(np.asarray(years, float), 1)
+    start = (whole - 1970).astype(int).astype("datetime64[Y]")
+    seconds = ((start + 1).astype("datetime64[s]") - start).astype(float)
+    return start + np.rint(fraction * seconds).astype("timedelta64[s]")
 
 
 def disguised_dates(name: str, values: Floats) -> list[Cell] | None:

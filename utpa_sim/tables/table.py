@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,7 +48,8 @@ class Reading(NamedTuple):
 
     values: Floats
     notices: list[str]
-    suspects: list[float]
+    suspects: Sequence[float] = ()
+    holds_dates: bool = False
 
 
 def _folded(name: str) -> str:
@@ -117,11 +119,15 @@ class Table:
         index = self._find(name)
         if index not in self._read:
             column = self._column(index)
-            numbers, notices, suspects = self._convert(column, self._kinds(index).replace(MISSING, ""))
+            found = self._convert(column, self._kinds(index).replace(MISSING, ""))
             values = np.full(len(self), np.nan)
-            values[np.searchsorted(self.lines, column.lines)] = numbers
-            self._read[index] = Reading(values, notices, suspects)
+            values[np.searchsorted(self.lines, column.lines)] = found.values
+            self._read[index] = found._replace(values=values)
         return self._read[index]
+
+    def holds_dates(self, name: str) -> bool:
+        """Whether a column's values are decimal years that were written as dates."""
+        return self.read(name).holds_dates
 
     def raw_line(self, line: int) -> str:
         """A line as the file has it, or a sheet's row with bars between its cells."""
@@ -199,16 +205,16 @@ class Table:
         marks = {proven_mark(readings(column.cells)) for column in columns} - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def _convert(self, column: Column, kinds: str) -> tuple[Floats, list[str], list[float]]:
+    def _convert(self, column: Column, kinds: str) -> Reading:
         if not kinds:
             raise TableError(f"The column {quoted(column.name)} has no values.")
         if TEXT in kinds:
             column.fail(kinds.index(TEXT), "is not a number or a date (--missing names what marks a gap)")
         sample = list(map(str, column.cells[:100]))
         if 2 * sum(re.fullmatch(DATE, cell, re.IGNORECASE) is not None for cell in sample) > len(sample):
-            return *read_dates(column, self._date_order), []
+            return Reading(*read_dates(column, self._date_order), holds_dates=True)
         if re.fullmatch(TIME, sample[0], re.IGNORECASE):
-            return *read_times(column), []
+            return Reading(*read_times(column))
         values, notices = read_numbers(
             column, self._decimal, lambda: self._mark_elsewhere, self._grid.separator
         )
@@ -218,11 +224,11 @@ class Table:
         if np.isnan(values).all():
             raise TableError(f"The column {quoted(column.name)} has no values.")
         if dates := disguised_dates(column.name, values):
-            return *read_dates(column._replace(cells=dates), None), []
+            return Reading(*read_dates(column._replace(cells=dates), None), holds_dates=True)
         suspects = suspected_codes(values[~np.isnan(values)])
         notices += [
             f"{quoted(column.name)} holds {value:.15g} in {counted(count, 'row')}, far outside its other "
             f"values. If that marks a gap, drop it (--missing {value:.15g})."
             for value, count in suspects
         ]
-        return values, notices, [value for value, _ in suspects]
+        return Reading(values, notices, [value for value, _ in suspects])

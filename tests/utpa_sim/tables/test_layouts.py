@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from utpa_sim.cli import main
-from utpa_sim.tables import TableError, read_table
+from utpa_sim.tables import TableError, moments_of, read_table
 
 SAVED = Path(__file__).parent / "saved"
 CLEAN = np.loadtxt(SAVED / "clean.csv", delimiter=",", skiprows=1)
@@ -154,6 +154,13 @@ def test_the_summary_is_printed_though_a_column_cannot_be_read(capsys, tmp_path)
     main(["table", str(tmp_path / "t.csv"), "--skip", "3"])
     said = capsys.readouterr().out
     assert all(part in said for part in ("left out line 3", "--date-order", "such as 'Oslo'", "1 to 2"))
+
+
+def test_dates_can_be_had_back():
+    moments = ["1969-12-31T23:59:59", "2024-02-29T06:30:00"]
+    table = read_table(f"when,year\n{moments[0]},1969\n{moments[1]},2024\n".encode())
+    assert table.holds_dates("when") and not table.holds_dates("year")
+    assert moments_of(table.read("when").values).astype(str).tolist() == moments
 
 
 def test_months_with_two_digit_years():
