@@ -1,106 +1,143 @@
-"""The Gaussian process page in Chromium: slider to redraw against an empty page, and fitting 2,000 rows.
+"""Dragging on the Gaussian process page in Chromium, against the slider of an empty Streamlit page.
 
-Run `python benchmarks/gp_page.py`. It needs Playwright and a Chromium on PATH.
+    python benchmarks/gp_page.py [--moves 30] [--preset paper]
+
+A latency runs from the pointer event's own time stamp to the end of the frame that paints its result. The
+empty page is timed from the release, since it does nothing before. It needs Playwright and Chromium.
 """
 
+import argparse
+import re
 import statistics
-import sys
-import tempfile
 import time
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterator
+from itertools import cycle, islice
 
 from playwright.sync_api import Browser, Page, expect
-from serving import chromium, served, settle
+from serving import chromium, empty_app, served, settle
 
-MOVES = 30
+Pixel = tuple[float, float]
+CURVES = ["[data-method=UTPA]", "[data-method='Monte Carlo']", "[data-method='Moment matching']"]
+SWEEP_S = 2
 
-EMPTY_PAGE = """
-import plotly.graph_objects as go
-import streamlit as st
-
-value = st.slider("Length scale", 0.05, 8.0, 1.7, 0.05)
-for key in "ab":
-    st.plotly_chart(go.Figure(go.Scatter(x=[0, 1, 2], y=[0, value, 1], mode="lines")), key=key)
-"""
-
-EMPTY_PAGE_FLAGS = """--server.address=127.0.0.1 --server.headless=true --server.fileWatcherType=none
---browser.gatherUsageStats=false --runner.postScriptGC=false --server.port"""
-
-# From the key press until every figure holds a new curve and the browser has painted it.
-WATCH = """selectors => {
-    const find = (root, selector) => root.querySelector(selector) ??
-        [...root.querySelectorAll(".stBidiComponent *")]
-            .map(node => node.shadowRoot?.querySelector(selector)).find(Boolean);
-    const curves = () => selectors.map(selector => find(document, selector)?.getAttribute("d"));
-    const before = curves();
-    if (!before.every(Boolean)) throw new Error("a figure is missing");
-    window.elapsed = new Promise(resolve => addEventListener("keydown", () => {
-        const start = performance.now();
-        const check = () => curves().every((curve, index) => curve && curve !== before[index])
-            ? setTimeout(() => resolve(performance.now() - start)) : requestAnimationFrame(check);
-        check();
+# Sets window.painted to the milliseconds from the next event of `type` until every element has been redrawn.
+WATCH = """([root, type, selectors]) => {
+    const contents = () => selectors.map(selector => root.querySelector(selector).outerHTML);
+    const before = contents();
+    window.painted = new Promise(resolve => addEventListener(type, ({ timeStamp }) => {
+        const check = () => contents().every((content, index) => content !== before[index])
+            ? scheduler.postTask(() => resolve(performance.now() - timeStamp), { priority: "user-blocking" })
+            : requestAnimationFrame(check);
+        requestAnimationFrame(check);
     }, { once: true, capture: true }));
+}"""
+
+# Counts the frames in which the UTPA's histogram differs from the frame before.
+COUNT = """root => {
+    cancelAnimationFrame(window.counting);
+    let last;
+    window.redraws = -1;
+    const check = () => {
+        const now = root.querySelector("[data-method=UTPA]").getAttribute("d");
+        window.redraws += now !== last;
+        [last, window.counting] = [now, requestAnimationFrame(check)];
+    };
+    check();
 }"""
 
 
 def visit(browser: Browser, url: str) -> Page:
     page = browser.new_page(viewport={"width": 1280, "height": 720})
     page.goto(url)
-    expect(page.locator(".js-line, [data-method]").first).to_be_attached()
+    page.locator("[data-method], .st-key-result").first.wait_for(state="attached", timeout=120_000)
     settle(page)
     return page
 
 
-def slider_to_redraw(page: Page, curves: list[str]) -> float:
-    """Milliseconds. The slider only ever moves up, so that no answer comes from a cache."""
-    page.evaluate(WATCH, curves)
-    page.get_by_role("slider", name="Length scale").press("ArrowRight")
-    elapsed = page.evaluate("window.elapsed")
-    settle(page)
-    return float(elapsed)
+def thumb(page: Page, label: str) -> Pixel:
+    box = page.get_by_role("slider", name=label).locator("../..").bounding_box()
+    assert box
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def upload_to_redraw(page: Page) -> float:
-    """Seconds, for the first 2,000 rows of the CO₂ record."""
-    lines = (files("uncertainty_lab_assets") / "tables" / "co2.csv").read_bytes().splitlines()[:2001]
-    page.get_by_text("Your own table").click()
-    start = time.perf_counter()
-    page.locator("input[type=file]").set_input_files(
-        {"name": "co2.csv", "mimeType": "text/csv", "buffer": b"\n".join(lines)}
+def observation(page: Page) -> Pixel:
+    box, dots = page.locator("[data-stamp]").bounding_box(), page.locator("[data-points]").get_attribute("d")
+    assert box and dots
+    points = re.findall(r"M([\d.]+),([\d.]+)", dots)
+    x, y = map(float, points[len(points) // 2])
+    return box["x"] + x, box["y"] + y
+
+
+def density(page: Page) -> Pixel:
+    box = page.get_by_test_id("gp-input").bounding_box()
+    assert box
+    return box["x"] + box["width"] / 2, box["y"] + 50
+
+
+def to_and_fro(start: Pixel) -> Iterator[Pixel]:
+    return cycle((start[0] + shift, start[1]) for shift in [*range(6, 66, 6), *range(66, 6, -6)])
+
+
+def drag(page: Page, start: Pixel, moves: int) -> tuple[float, float]:
+    """The median milliseconds from one move to its paint, and the redraws a second of a steady sweep."""
+    root, path, latencies = page.locator("[data-stamp]").element_handle(), to_and_fro(start), []
+    page.mouse.move(*start)
+    page.mouse.down()
+    for index, pixel in enumerate(islice(path, moves)):
+        page.evaluate(WATCH, [root, "pointermove", CURVES])
+        time.sleep(index / moves / 60)  # A hand moves at any moment of a frame.
+        page.mouse.move(*pixel)
+        latencies.append(page.evaluate("window.painted"))
+    page.evaluate(COUNT, root)
+    began = time.perf_counter()
+    while time.perf_counter() - began < SWEEP_S:
+        page.mouse.move(*next(path))
+    rate = page.evaluate("cancelAnimationFrame(window.counting), window.redraws") / (
+        time.perf_counter() - began
     )
-    expect(page.get_by_text("Fitting the hyperparameters to 2,000")).to_be_visible()
-    page.wait_for_selector("[data-points='2000']", state="attached", timeout=120_000)
-    return time.perf_counter() - start
+    page.mouse.move(*start)
+    page.mouse.up()
+    expect(page.locator("[data-stamp]")).to_have_attribute("data-preview", "false")
+    settle(page)
+    return statistics.median(latencies), rate
+
+
+def release_to_paint(page: Page, moves: int) -> float:
+    root, latencies = page.locator("body").element_handle(), []
+    for pixel in islice(to_and_fro(thumb(page, "Value")), moves):
+        page.mouse.move(*thumb(page, "Value"))
+        page.mouse.down()
+        page.mouse.move(*pixel)
+        page.evaluate(WATCH, [root, "pointerup", [".st-key-result p"]])
+        page.mouse.up()
+        latencies.append(page.evaluate("window.painted"))
+        page.wait_for_timeout(50)
+    return statistics.median(latencies)
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--moves", type=int, default=30)
+    parser.add_argument("--preset", default="paper")
+    args = parser.parse_args()
     expect.set_options(timeout=120_000)
-    with tempfile.TemporaryDirectory() as folder:
-        script = Path(folder, "empty.py")
-        script.write_text(EMPTY_PAGE)
-        command = [sys.executable, "-m", "streamlit", "run", str(script), *EMPTY_PAGE_FLAGS.split()]
-        with served(command) as empty, served() as app, chromium() as browser:
-            empty_url, app_url = empty.url, app.url
-            joined, histogram = "[data-method=UTPA]", ".st-key-histogram .js-line"
-            pages = {
-                "empty two-chart page": (
-                    visit(browser, empty_url),
-                    [".st-key-a .js-line", ".st-key-b .js-line"],
-                ),
-                "as the page opens": (page := visit(browser, f"{app_url}/gaussian_process"), [joined]),
-                # Another input, so that this visitor shares no cached answer with the first.
-                "with the Histogram tab open": (
-                    visit(browser, f"{app_url}/gaussian_process?view=Histogram&input=normal,0.1,2"),
-                    [joined, histogram],
-                ),
-            }
-            rounds = [[slider_to_redraw(*each) for each in pages.values()] for _ in range(MOVES)]
-            medians = [statistics.median(times) for times in zip(*rounds, strict=True)]
-            print(f"slider to redraw, median of {MOVES}")
-            for name, median in zip(pages, medians, strict=True):
-                print(f"  {name}: {median:.0f} ms ({median / medians[0]:.2f}×)", flush=True)
-            print(f"2,000 rows, from upload to the fitted figure: {upload_to_redraw(page):.1f} s")
+    with served() as app, empty_app() as command, served(command) as empty, chromium() as browser:
+        page = visit(browser, f"{app.url}/gaussian_process?preset={args.preset}")
+        baseline = release_to_paint(other := visit(browser, empty.url), args.moves)
+        other.close()
+        print(f"An empty page, from releasing its slider: {baseline:.0f} ms", flush=True)
+        gestures = {
+            "Length scale": lambda: thumb(page, "Length scale"),
+            "Input mean": lambda: thumb(page, "Input mean"),
+            "The input's density": lambda: density(page),
+            "An observation": lambda: observation(page),
+        }
+        for name, start in gestures.items():
+            latency, rate = drag(page, start(), args.moves)
+            print(
+                f"{name}: {latency:.0f} ms ({latency / baseline:.2f}×), {rate:.0f} redraws a second",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -15,6 +15,14 @@ from playwright.sync_api import Browser, Page, expect, sync_playwright
 
 PATIENCE_S = 90
 APP = (sys.executable, "-m", "uncertainty_lab.launch", "--no-browser", "--port")
+_EMPTY_PAGE = """
+import streamlit as st
+
+value = st.slider("Value", 0.05, 8.0, 1.7, 0.05, width=240)
+st.container(key="result").write(f"It is {value}.")
+"""
+_EMPTY_PAGE_FLAGS = """--server.address=127.0.0.1 --server.headless=true --server.fileWatcherType=none
+--browser.gatherUsageStats=false --runner.postScriptGC=false --server.port"""
 
 
 class Server(NamedTuple):
@@ -46,6 +54,14 @@ def served(command: Sequence[str] = APP) -> Iterator[Server]:
         finally:
             server.kill()
             server.wait()
+
+
+@contextmanager
+def empty_app() -> Iterator[Sequence[str]]:
+    """The command for a Streamlit page of one slider and one line of text, with this app's settings."""
+    with tempfile.TemporaryDirectory() as folder:
+        (script := Path(folder, "empty.py")).write_text(_EMPTY_PAGE)
+        yield [sys.executable, "-m", "streamlit", "run", str(script), *_EMPTY_PAGE_FLAGS.split()]
 
 
 def chromium_path() -> str | None:

@@ -8,7 +8,6 @@ import numpy as np
 from cachetools import LRUCache
 
 from uncertainty_lab.gp import study_link
-from uncertainty_lab.gp.sliders import forget_ranges
 from uncertainty_lab.shared import url
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
@@ -21,6 +20,8 @@ SAMPLES = [100, 300, 1_000, 3_000, 10_000, 32_000, 128_000, 512_000]
 DEFAULT_PRESET = "paper"
 UPLOADED = "upload"
 _KEPT = 12
+
+Point = tuple[float, float]
 
 
 @cache
@@ -58,6 +59,9 @@ class Bench(url.State):
     notices: list[str] = field(default_factory=list)
     wants_fit: bool = False
     answered: float | None = None  # The last message from the figure that has been acted on.
+    # A slider's range stays put while it holds the value, so that a track never rescales under the pointer.
+    ranges: dict[str, Any] = field(default_factory=dict)
+    sliders: dict[str, Any] = field(default_factory=dict)  # Those that the figure follows, by CSS class.
 
     @property
     def original(self) -> Observations:
@@ -114,7 +118,7 @@ class Bench(url.State):
         self.study, self.axis, self.n = self.opened, _first_axis(self.opened), _first_n(self.opened)
         self.threshold, self.notices, self.wants_fit = None, [], False
         self.awaited_samples, self.awaited_link = {}, None
-        forget_ranges()
+        self.ranges.clear()
 
     def load_table(self, study: Study) -> None:
         """Open an uploaded table: with the settings of a link that was made for it, or else fitted."""
@@ -153,12 +157,14 @@ class Bench(url.State):
             raise UncertaintyError(f"This page takes at most {MAX_ROWS:,} observations.")
         self.change(data=Observations(self.study.data.names, rows))
 
-    def toggle_point(self, x: float, y: float, present: bool) -> None:
+    def edit_points(self, remove: Point | None = None, add: Point | None = None) -> None:
+        """A point that is there already is not added again."""
         rows = self.study.data.values
-        if present:
-            self.set_rows(np.vstack([rows, [x, y]]))
-        else:
-            self.set_rows(np.delete(rows, np.flatnonzero((rows == [x, y]).all(axis=1))[:1], axis=0))
+        if remove:
+            rows = np.delete(rows, np.flatnonzero((rows == remove).all(axis=1))[:1], axis=0)
+        if add and not (rows == add).all(axis=1).any():
+            rows = np.vstack([rows, add])
+        self.set_rows(rows)
 
     def sample_counts(self) -> list[int]:
         """The values of n that this table can afford."""

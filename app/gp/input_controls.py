@@ -7,7 +7,7 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.bench import ATOMS, Bench
-from uncertainty_lab.gp.sliders import slider
+from uncertainty_lab.gp.sliders import slider, stepped, stops
 from uncertainty_lab.gp.study_link import samples_digest
 from uncertainty_lab.gp.uploads import (
     column_box,
@@ -19,7 +19,7 @@ from uncertainty_lab.gp.uploads import (
 )
 from uncertainty_lab.shared.frame import show_notices
 from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import choice, control, stops
+from uncertainty_lab.shared.widgets import choice, control
 from utpa_sim.studies import InputShape
 
 _SHAPE_SLIDERS = {
@@ -34,7 +34,7 @@ _SHAPE_SLIDERS = {
 }
 
 
-def _set_shape(bench: Bench, name: str, value: float) -> None:
+def _set_shape(name: str, bench: Bench, value: float) -> None:
     bench.change_input(**{name: round(value, 6)})
 
 
@@ -132,54 +132,48 @@ def input_controls(bench: Bench, messages: DeltaGenerator) -> None:
 
     shape, (low, high) = bench.study.inputs[bench.axis], bench.data_range()
     slider(
+        bench,
         "Input mean",
         shape.mean,
         (low - (high - low) / 4, high + (high - low) / 4),
-        lambda mean: bench.change_input(mean=mean),
+        lambda target, mean: target.change_input(mean=mean),
         key=f"mean.{bench.axis}",
         help="Where the input lies. You can also drag it in the figure.",
     )
     if shape.family != "fixed":
         slider(
+            bench,
             "Input sd",
             shape.sd,
             (0, (high - low) / 3),
-            lambda sd: bench.change_input(sd=sd),
+            lambda target, sd: target.change_input(sd=sd),
             positive=True,
             key=f"sd.{bench.axis}",
             help="How uncertain the input is. The wider it is, the more of the curve's bends reach the "
             "output.",
         )
     for name, (label, help, step) in _SHAPE_SLIDERS.get(shape.family, {}).items():
-        least, most = InputShape.RANGES[name]
-        control(
-            st.slider,
-            label,
-            getattr(shape, name),
-            partial(_set_shape, bench, name),
-            min_value=least,
-            max_value=most,
-            step=step,
-            key=name,
-            help=help,
-        )
+        value, change = getattr(shape, name), partial(_set_shape, name)
+        stepped(bench, label, value, InputShape.RANGES[name], step, change, key=name, help=help)
 
 
 def method_controls(bench: Bench) -> None:
     stops(
+        bench,
         "UTPA atoms, r",
         bench.r,
         ATOMS,
-        bench.setter("r"),
+        lambda target, r: target.set(r=r),
         key="r",
         help="The uncertainty-tracking processor architecture (UTPA) holds each distribution as r weighted "
         "points and does arithmetic on them. More are slower and more exact.",
     )
     stops(
+        bench,
         "Monte Carlo samples, n",
         bench.samples(),
         bench.sample_counts(),
-        bench.setter("n"),
+        lambda target, n: target.set(n=n),
         key="n",
         help="Halving Monte Carlo's error takes four times the samples. Large tables allow fewer.",
     )

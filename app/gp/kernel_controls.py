@@ -6,7 +6,7 @@ from functools import partial
 import streamlit as st
 
 from uncertainty_lab.gp.bench import MAX_PATHS, Bench
-from uncertainty_lab.gp.sliders import forget_ranges, log_slider, slider
+from uncertainty_lab.gp.sliders import log_slider, slider, stepped
 from uncertainty_lab.shared.widgets import choice, control
 from utpa_sim.studies import Term
 
@@ -28,7 +28,7 @@ _LABELS = {
 _RELATIVE = " It is relative to the variance of the observed outputs."
 
 
-def _set(bench: Bench, index: int, name: str, value: float) -> None:
+def _set(index: int, name: str, bench: Bench, value: float) -> None:
     term = bench.study.kernel[index]
     old = term[name]
     new = (*old[: bench.axis], value, *old[bench.axis + 1 :]) if isinstance(old, tuple) else value
@@ -41,7 +41,7 @@ def _set_family(bench: Bench, index: int, family: str) -> None:
     if not {"periodic", "linear"} & {old.family, family}:  # Elsewhere the settings mean the same.
         new = new.with_settings(variance=old["variance"], lengthscale=old["lengthscale"])
     bench.set_terms(index, new)
-    forget_ranges()
+    bench.ranges.clear()
 
 
 def _setting(bench: Bench, index: int, name: str) -> None:
@@ -52,16 +52,16 @@ def _setting(bench: Bench, index: int, name: str) -> None:
     if name == "variance" and bench.study.normalize:
         help += _RELATIVE
     label += f" {index + 1}" * (index > 0)
-    key, change = f"{name}.{index}.{bench.axis}", partial(_set, bench, index, name)
+    key, change = f"{name}.{index}.{bench.axis}", partial(_set, index, name)
     if name == "offset":
-        slider(label, value, (low, high), change, key=key, help=help)
+        slider(bench, label, value, (low, high), change, key=key, help=help)
     elif (term.family, name) == ("periodic", "lengthscale"):
         help = "The detail within one period. Short allows sharp features, long gives a sine wave."
-        slider(label, value, (0, 4), change, positive=True, key=key, help=help)
+        slider(bench, label, value, (0, 4), change, positive=True, key=key, help=help)
     elif name in ("lengthscale", "period"):
-        slider(label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
+        slider(bench, label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
     else:
-        log_slider(label, value, (0.01, 100), change, key=key, help=help)
+        log_slider(bench, label, value, (0.01, 100), change, key=key, help=help)
 
 
 def _family(bench: Bench, index: int) -> None:
@@ -120,10 +120,11 @@ def kernel_controls(bench: Bench) -> None:
             if name != leading:
                 _setting(bench, 0, name)
         log_slider(
+            bench,
             "Noise variance",
             study.noise_variance,
             (1e-6, 10),
-            lambda value: bench.change(noise_variance=value),
+            lambda target, value: target.change(noise_variance=value),
             key="noise",
             help="How far observations scatter about the curve." + _RELATIVE * study.normalize,
         )
@@ -136,13 +137,13 @@ def kernel_controls(bench: Bench) -> None:
             help="On: the distribution of a new observation. Off: that of the underlying curve, as in the "
             "paper.",
         )
-        control(
-            st.slider,
+        stepped(
+            bench,
             "Sample paths",
             bench.paths,
-            bench.setter("paths"),
-            min_value=0,
-            max_value=MAX_PATHS,
+            (0, MAX_PATHS),
+            1,
+            lambda target, count: target.set(paths=count),
             key="paths",
             help="Draw this many whole curves that agree with the observations.",
         )

@@ -18,6 +18,18 @@ from utpa_sim.studies import Outcome, report
 from utpa_sim.studies.presets import STUDIES
 
 _OWN_LESSON = "Your table. Drag the input to where your reading lies, and set its width to your uncertainty."
+_SPIKES = (
+    "**Why the spikes?** The length scale is far shorter than the gaps between the points, so the model "
+    "treats neighbours as unrelated and falls back to its mean between them. A fit chooses this when no "
+    "point helps to predict the next. Click to add points in the gaps, and fit again."
+)
+_UNRELATED = 0.05
+
+
+def _lesson(bench: Bench) -> str:
+    if len(bench.study.data) > 2 and bench.study.neighbour_correlation() < _UNRELATED:
+        return _SPIKES
+    return _OWN_LESSON if bench.preset == UPLOADED else STUDIES[bench.preset].lesson
 
 
 def _sidebar(bench: Bench) -> None:
@@ -39,6 +51,7 @@ def _sidebar(bench: Bench) -> None:
         titles |= {UPLOADED: "Your own table"} if bench.preset == UPLOADED else {}
         choice("Example", bench.preset, titles, bench.load, key="preset", help="Each teaches one thing.")
     with sliders:
+        bench.sliders.clear()
         input_controls(bench, messages)
         kernel_controls(bench)
         with st.expander("Accuracy of the methods"):
@@ -114,10 +127,10 @@ def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
 def propagation(bench: Bench) -> None:
     lesson = st.empty()
     _sidebar(bench)
-    lesson.markdown(_OWN_LESSON if bench.preset == UPLOADED else STUDIES[bench.preset].lesson)
     with st.container():
         show_notices(bench.notices)
     try:
+        lesson.markdown(_lesson(bench))
         outcomes = results.compare(bench)
         joined_figure(bench, outcomes)
     except UncertaintyError as error:

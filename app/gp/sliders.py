@@ -1,22 +1,89 @@
-"""Sliders whose ranges fit themselves to the data and to their value."""
+"""Sliders that the figure follows while they move, with ranges that fit the data and their value."""
 
 import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.widgets import Change, control
+from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.shared import live
+from uncertainty_lab.shared.widgets import control
+
+# Given the visitor's bench on release, and a copy of it for each redraw before that.
+Change = Callable[[Bench, Any], object]
 
 
-def forget_ranges() -> None:
-    """Let every slider fit itself to the data and its value again."""
-    url.memory()["slider ranges"] = {}
+@dataclass(frozen=True)
+class LiveSlider:
+    """A position is what the slider's element holds: the value, or its index where there are `options`."""
+
+    position: float
+    low: float
+    high: float
+    change: Change
+    options: Sequence[Any] = ()
+
+    def move(self, bench: Bench, position: object) -> None:
+        value = live.number(position, self.low, self.high)
+        self.change(bench, self.options[round(value)] if self.options else value)
 
 
-def _ranges() -> dict[str, Any]:
-    """Ranges stay put while they hold their value, so that a track never rescales under the pointer."""
-    return url.memory().setdefault("slider ranges", {})
+def _css_class(key: str) -> str:
+    """What Streamlit makes of a widget's key."""
+    return "st-key-" + re.sub(r"[^\w-]", "-", key, flags=re.ASCII)
+
+
+def stepped(
+    bench: Bench,
+    label: str,
+    value: float,
+    ends: tuple[float, float],
+    step: float,
+    change: Change,
+    **more: Any,
+) -> None:
+    """A linear slider between `ends`. Other arguments are those of `st.slider`."""
+
+    def rounded(target: Bench, new: float) -> None:
+        change(target, type(step)(float(f"{new:.14g}")))
+
+    low, high = ends
+    key = control(
+        st.slider,
+        label,
+        value,
+        lambda new: rounded(bench, new),
+        min_value=low,
+        max_value=high,
+        step=step,
+        **more,
+    )
+    bench.sliders[_css_class(key)] = LiveSlider(value, low, high, rounded)
+
+
+def stops(
+    bench: Bench,
+    label: str,
+    value: Any,
+    options: Sequence[Any],
+    change: Change,
+    form: str = "{:,}",
+    **more: Any,
+) -> None:
+    """A slider over `options`, each shown in the format `form`."""
+    key = control(
+        st.select_slider,
+        label,
+        value,
+        lambda new: change(bench, new),
+        options=options,
+        format_func=form.format,
+        **more,
+    )
+    bench.sliders[_css_class(key)] = LiveSlider(options.index(value), 0, len(options) - 1, change, options)
 
 
 def _round_step(size: float) -> float:
@@ -25,6 +92,7 @@ def _round_step(size: float) -> float:
 
 
 def slider(
+    bench: Bench,
     label: str,
     value: float,
     span: tuple[float, float],
@@ -35,7 +103,7 @@ def slider(
     positive: bool = False,
 ) -> None:
     """A linear slider over `span`, widened to hold `value`, in about 200 round steps."""
-    low, high, step = _ranges().get(key, (1, 0, 0))
+    low, high, step = bench.ranges.get(key, (1, 0, 0))
     if not low <= value <= high:
         low, high = min(span[0], value), max(span[1], 1.5 * value if positive else value)
         step = _round_step(max(high - low, 1e-9 * abs(high), 1e-100) / 150)
@@ -44,41 +112,23 @@ def slider(
             high = min(high, 1000 * step)
         low = step if positive else min(value, float(f"{math.floor(low / step) * step:.14g}"))
         high = max(value, low + step, float(f"{math.ceil(high / step) * step:.14g}"))
-        _ranges()[key] = low, high, step
+        bench.ranges[key] = low, high, step
     places = -math.floor(math.log10(step) + 1e-9)
-    control(
-        st.slider,
-        label,
-        float(value),
-        lambda new: change(float(f"{new:.14g}")),
-        min_value=float(low),
-        max_value=float(high),
-        step=float(step),
-        format=f"%.{max(places, 0)}f" if -7 < places < 7 else "%.4g",
-        key=key,
-        help=help,
-    )
+    form = f"%.{max(places, 0)}f" if -7 < places < 7 else "%.4g"
+    ends = float(low), float(high)
+    stepped(bench, label, float(value), ends, float(step), change, format=form, key=key, help=help)
 
 
 def log_slider(
-    label: str, value: float, span: tuple[float, float], change: Change, *, key: str, help: str
+    bench: Bench, label: str, value: float, span: tuple[float, float], change: Change, *, key: str, help: str
 ) -> None:
     """A slider over several decades, with a stop at `value` too."""
-    options = _ranges().get(key, [])
+    options = bench.ranges.get(key, [])
     if value not in options:
         low, high = (math.log10(end) for end in (min(span[0], value or 1), max(span[1], value)))
         decades = range(math.floor(low), math.ceil(high) + 1)
         grid = [float(f"{digits}e{decade}") for decade in decades for digits in (1, 1.5, 2, 3, 5, 7)][:-5]
-        options = _ranges()[key] = sorted(
+        options = bench.ranges[key] = sorted(
             [stop for stop in grid if f"{stop:.3g}" != f"{value:.3g}"] + [value]
         )
-    control(
-        st.select_slider,
-        label,
-        value,
-        change,
-        options=options,
-        format_func="{:.3g}".format,
-        key=key,
-        help=help,
-    )
+    stops(bench, label, value, options, change, "{:.3g}", key=key, help=help)

@@ -6,7 +6,6 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.bench import DEFAULT_PRESET, MAX_ROWS, UPLOADED, Bench
-from uncertainty_lab.gp.sliders import forget_ranges
 from uncertainty_lab.gp.study_link import table_digest
 from uncertainty_lab.gp.uploads import (
     column_box,
@@ -16,20 +15,27 @@ from uncertainty_lab.gp.uploads import (
     selection,
     upload_table,
 )
-from uncertainty_lab.shared import url
+from uncertainty_lab.shared import jobs, url
 from uncertainty_lab.shared.frame import explained
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
 
+_VALUES_FITTED_AT_ONCE = 200  # Such a fit takes less time than a worker's start.
+
 
 def fit(bench: Bench) -> None:
-    text = f"Fitting the hyperparameters to {len(bench.study.data):,} observations…"
-    bar = st.progress(0.0, text)
+    study, label = bench.study, f"Fitting the hyperparameters to {len(bench.study.data):,} observations…"
     with explained():
-        bench.study = bench.study.optimized(lambda done: bar.progress(min(done, 1.0), text))
-    bench.wants_fit = False  # Not before: a rerun that interrupts the fit must start it again.
-    bar.empty()
-    forget_ranges()
+        try:
+            if study.data.values.size * len(study.kernel) <= _VALUES_FITTED_AT_ONCE:
+                bench.study = study.optimized()
+            else:
+                bench.study = jobs.run(Study.optimized, study, key="fit", label=label, reports=True)
+        except jobs.Stopped as stopped:
+            st.warning(f"{stopped} The kernel's settings are as they were.", icon=":material/cancel:")
+    jobs.forget("fit")
+    bench.wants_fit = False  # Not before: a rerun that interrupts the wait must take it up again.
+    bench.ranges.clear()
 
 
 def _chosen_rows(messages: DeltaGenerator) -> tuple[Observations, list[str]] | None:

@@ -68,8 +68,11 @@ def _value_argument(widget: Callable[..., Any]) -> str:
 
 def control(
     widget: Callable[..., Any], label: str, value: Any, change: Change, *, key: str, **more: Any
-) -> None:
-    """Draw any of Streamlit's input widgets at `value`. Its other arguments are given by name."""
+) -> str:
+    """Draw any of Streamlit's input widgets at `value`, with its other arguments given by name.
+
+    Returns the key that it has in the browser.
+    """
     shape = repr([more.get(name) for name in ("options", "min_value", "max_value", "step")])
     mounted = _mount(key, value, shape)
     argument = _value_argument(getattr(widget, "__func__", widget))
@@ -77,6 +80,7 @@ def control(
         options = list(more["options"])
         value = options.index(value) if value in options else None
     widget(label, **{argument: value}, **_reporting(mounted, change), **more)
+    return mounted.key
 
 
 def bound(

@@ -139,6 +139,15 @@ class Study:
         mean, variance = self.model.predict(self.along(axis, grid))
         return mean, np.sqrt(variance + self.observation_noise() if self.noisy else variance)
 
+    def neighbour_correlation(self) -> float:
+        """The kernel's correlation between a typical observation and the one most like it."""
+        inputs = np.unique(self.data.inputs, axis=0)
+        kernel, chosen = build_kernel(self.kernel), np.arange(0, len(inputs), 1 + len(inputs) // 50)
+        sds = np.sqrt(np.broadcast_to(kernel.diagonal(inputs), len(inputs))).clip(1e-150)
+        correlations = np.abs(kernel(inputs[chosen], inputs)) / sds[chosen, None] / sds
+        correlations[np.arange(len(chosen)), chosen] = 0
+        return float(np.median(correlations.max(axis=1)))
+
     def share_outside_data(self, axis: int) -> float:
         """The probability that an input lies beyond the range of its observations."""
         column, marginal = self.data.inputs[:, axis], self.marginal(axis)

@@ -1,7 +1,7 @@
 // The input's density below, the Gaussian process above it and the output's density beside that, on shared
 // axes. Python sends every number; this file only draws them.
 
-const REACH = 11; // How near, in pixels, the pointer must be to take a point or a handle.
+const GRIP = 11; // How near, in pixels, the pointer must be to take a point or a handle.
 
 function add(parent, tag, attributes = {}, text = "") {
   const isHtml = parent.namespaceURI.endsWith("xhtml") && tag !== "svg";
@@ -53,16 +53,18 @@ class Drawing {
     const narrow = this.width < 600;
     const bottom = narrow ? 260 : Math.max(260, Math.min(460, window.innerHeight - 400));
     const outputLeft = this.width - (narrow ? 0.27 * this.width : Math.max(296, 0.28 * this.width));
-    const yTicks = ticks(this.data.yRange, 7);
+    // The axes must not slide under the pointer.
+    if (!this.drag) [this.xRange, this.yRange] = [this.data.xRange, this.data.yRange];
+    const yTicks = ticks(this.yRange, 7);
     const left = 12 + 7 * Math.max(...yTicks.map((value) => label(value).length));
     this.frame = { left, right: outputLeft - 10, top: 22, bottom, outputLeft, inputTop: bottom + 22, end: bottom + 108 };
     const { right, top, end } = this.frame;
-    if (!this.drag) this.xRange = this.data.xRange; // The axis must not slide under the pointer.
     this.x = scale(this.xRange, [left, right]);
-    this.y = scale(this.data.yRange, [bottom, top]);
+    this.y = scale(this.yRange, [bottom, top]);
 
     this.root.className = narrow ? "figure narrow" : "figure";
     this.root.dataset.stamp = this.data.stamp;
+    this.root.dataset.preview = Boolean(this.data.isPreview);
     this.svg.setAttribute("height", end);
     this.svg.setAttribute("aria-label", this.data.description);
     this.svg.replaceChildren();
@@ -125,7 +127,7 @@ class Drawing {
     const { input, grid, mean, colours } = this.data;
     const { inputTop, bottom, outputLeft, end } = this.frame;
     // While the server catches up with a drag, stretch and shift the shape that it last sent.
-    const { centre, spread } = this.wanted ?? input;
+    const [centre, spread] = this.drag?.edit?.input ?? [input.centre, input.spread];
     const moved = (x) => centre + ((x - input.centre) * spread) / input.spread;
     for (const x of input.rays.map(moved).filter((x) => x > this.xRange[0] && x < this.xRange[1])) {
       const level = Math.min(bottom, this.y(interpolate(grid, mean, x)));
@@ -141,7 +143,7 @@ class Drawing {
     add(below, "path", { d: path(shape), fill: colours.input, "fill-opacity": 0.35, stroke: colours.input, "stroke-width": 1.5 });
     for (const side of [-1, 1]) {
       const cx = this.x(centre + side * spread);
-      if (!input.known && Math.abs(cx - this.x(centre)) > REACH) add(below, "circle", { cx, cy: base - 16, r: 5, class: "handle", stroke: colours.input });
+      if (!input.known && Math.abs(cx - this.x(centre)) > GRIP) add(below, "circle", { cx, cy: base - 16, r: 5, class: "handle", stroke: colours.input });
     }
   }
 

@@ -1,48 +1,67 @@
-// What the pointer does to the joined figure. Python puts joined_drawing.js in front of this file.
+// What the pointer does to the joined figure. Python puts live.js, joined_drawing.js and unconfirmed.js first.
+//
+// The figure shows the page's data. While anything is unconfirmed, it shows the live channel's latest preview.
 
-const PATIENCE_MS = 4000;
+const CLICK_SLIP = 4; // A pointer that moves fewer pixels than this has clicked, not dragged.
+const DOUBLE_CLICK_MS = 500;
 
+const clamp = (value, [low, high]) => Math.max(low, Math.min(high, value));
 const rounded = (value, [low, high]) => {
   const step = 10 ** Math.floor(Math.log10((high - low) / 300));
   return Number((Math.round(value / step) * step).toPrecision(13));
 };
+const distance = ([x, y], [otherX, otherY]) => Math.hypot(x - otherX, y - otherY);
 
 class JoinedFigure extends Drawing {
   constructor(parent) {
     super(parent);
-    this.modelSurface.onpointermove = (event) => this.hover(event);
-    this.modelSurface.onpointerleave = () => this.probe.replaceChildren();
-    this.modelSurface.onclick = (event) => this.click(event);
-    this.inputSurface.onpointerdown = (event) => this.grab(event);
-    this.inputSurface.onpointermove = (event) => this.pull(event);
-    this.inputSurface.onpointerup = this.inputSurface.onpointercancel = () => this.release();
-    this.queue = [];
+    this.channel = new Channel(({ answer }) => answer && this.show({ ...this.page, ...answer, isPreview: true }));
+    this.unconfirmed = new Unconfirmed(() => this.refresh(), () => this.refresh());
+    const { modelSurface: model, inputSurface: input } = this;
+    model.onpointerdown = (event) => this.pressModel(event);
+    model.onpointermove = (event) => (this.drag ? this.pullPoint(event) : this.hover(event));
+    model.onpointerleave = () => this.probe.replaceChildren();
+    input.onpointerdown = (event) => this.pressInput(event);
+    input.onpointermove = (event) => this.pullInput(event);
+    for (const surface of [model, input]) {
+      surface.onpointerup = (event) => this.release(event);
+      surface.onpointercancel = () => ((this.drag = undefined), this.refresh());
+    }
+    // A finger on a point drags it. Anywhere else it scrolls the page.
+    model.addEventListener("touchstart", (event) => this.drag?.point && event.preventDefault(), { passive: false });
   }
 
   update({ data, setTriggerValue }) {
-    Object.assign(this, { data, setTriggerValue });
-    if (data.answered === this.awaited) this.answered();
+    this.page = data;
+    this.channel.open(data.token);
+    this.unconfirmed.confirm(data, setTriggerValue);
+    this.refresh();
+  }
+
+  // Streamlit also calls this before each update.
+  closeIfRemoved() {
+    setTimeout(() => {
+      if (this.root.isConnected) return;
+      this.channel.close();
+      this.unconfirmed.close();
+    });
+  }
+
+  show(data) {
+    this.data = data;
     this.draw();
   }
 
-  // One message is in flight at a time, because Streamlit drops a trigger that another overtakes.
-  send(edit) {
-    if (edit.kind === "input") this.queue = this.queue.filter(({ kind }) => kind !== "input");
-    this.queue.push(edit);
-    if (!this.awaited) this.flush();
-  }
-
-  flush() {
-    this.awaited = Math.random();
-    this.setTriggerValue("edits", { id: this.awaited, edits: this.queue.splice(0) });
-    this.timer = setTimeout(() => (this.answered(), this.draw()), PATIENCE_MS);
-  }
-
-  answered() {
-    clearTimeout(this.timer);
-    this.awaited = undefined;
-    if (this.queue.length) this.flush();
-    else if (!this.drag) this.wanted = undefined;
+  refresh() {
+    const edit = this.drag?.edit;
+    if (edit || !this.unconfirmed.isEmpty) {
+      const { sliders, edits } = this.unconfirmed;
+      const axes = this.drag && { x: this.xRange, y: this.yRange };
+      this.channel.ask({ sliders, edits: [...edits, ...(edit ? [edit] : [])], axes });
+      if (this.channel.isOpen) return;
+    }
+    this.channel.drop();
+    this.show(this.page);
   }
 
   pixel(event) {
@@ -50,25 +69,25 @@ class JoinedFigure extends Drawing {
     return [event.clientX - box.left, event.clientY - box.top];
   }
 
-  nearestPoint([left, top]) {
-    const distance = ([x, y]) => Math.hypot(this.x(x) - left, this.y(y) - top);
-    return this.data.points.filter((point) => distance(point) < REACH).sort((a, b) => distance(a) - distance(b))[0];
+  valueAt([left, top]) {
+    const within = (value, range) => rounded(clamp(value, range), range);
+    return [within(this.x.invert(left), this.xRange), within(this.y.invert(top), this.yRange)];
   }
 
-  click(event) {
-    if (!this.data.editable) return;
-    const [left, top] = this.pixel(event);
-    const point = this.nearestPoint([left, top]);
-    const [x, y] = point ?? [rounded(this.x.invert(left), this.xRange), rounded(this.y.invert(top), this.data.yRange)];
-    this.send({ kind: point ? "remove" : "add", x, y });
-    add(this.svg, "circle", { cx: this.x(x), cy: this.y(y), r: 7, fill: "none", stroke: "currentColor" });
+  nearestPoint(pixel) {
+    const away = ([x, y]) => distance([this.x(x), this.y(y)], pixel);
+    return this.data.points.filter((point) => away(point) < GRIP).sort((a, b) => away(a) - away(b))[0];
+  }
+
+  ring([x, y]) {
+    add(this.probe, "circle", { cx: this.x(x), cy: this.y(y), r: 9, class: "line", stroke: "currentColor" });
   }
 
   hover(event) {
     const [left, top] = this.pixel(event);
-    const { grid, mean, sd, editable, colours, yRange } = this.data;
+    const { grid, mean, sd, editable, colours } = this.data;
     const point = editable && this.nearestPoint([left, top]);
-    this.modelSurface.style.cursor = point ? "pointer" : editable ? "crosshair" : "default";
+    this.modelSurface.style.cursor = point ? "grab" : editable ? "crosshair" : "default";
     const x = this.x.invert(left);
     const [centre, width] = [interpolate(grid, mean, x), interpolate(grid, sd, x)];
     const { right, bottom, outputLeft } = this.frame;
@@ -80,46 +99,81 @@ class JoinedFigure extends Drawing {
     const ray = [[left, bottom], [left, this.y(centre)], [outputLeft, this.y(centre)]];
     add(this.probe, "path", { d: path(ray), class: "line", stroke: "currentColor", "stroke-dasharray": "2 4" });
     add(this.probe, "path", { d: path(bell), fill: colours.model, "fill-opacity": 0.45, stroke: colours.model });
-    if (point) add(this.probe, "circle", { cx: this.x(point[0]), cy: this.y(point[1]), r: 9, class: "line", stroke: "currentColor" });
-    const reading = `at ${label(rounded(x, this.xRange))}: ${label(rounded(centre, yRange))} ± ${label(Number(width.toPrecision(2)))}`;
+    if (point) this.ring(point);
+    const reading = `at ${label(rounded(x, this.xRange))}: ${label(rounded(centre, this.yRange))} ± ${label(Number(width.toPrecision(2)))}`;
     add(this.probe, "text", { x: right - 6, y: bottom - 8, "text-anchor": "end", class: "title" }, reading);
   }
 
-  handleAt(left) {
-    const { centre, spread } = this.wanted ?? this.data.input;
-    const roomy = !this.data.input.known && this.x(centre + spread) - this.x(centre) > REACH;
-    return roomy && [-1, 1].some((side) => Math.abs(this.x(centre + side * spread) - left) < REACH);
+  pressModel(event) {
+    if (!this.data.editable || event.button) return;
+    const start = this.pixel(event);
+    this.drag = { start, onModel: true, point: this.nearestPoint(start) };
+    this.modelSurface.setPointerCapture(event.pointerId);
   }
 
-  grab(event) {
+  pullPoint(event) {
+    const { start, point, edit } = this.drag;
+    const pixel = this.pixel(event);
+    if (!point || (!edit && distance(pixel, start) < CLICK_SLIP)) return;
+    const to = this.valueAt([this.x(point[0]) + pixel[0] - start[0], this.y(point[1]) + pixel[1] - start[1]]);
+    this.drag.edit = { remove: point, add: to };
+    this.refresh();
+    this.probe.replaceChildren();
+    this.ring(to);
+  }
+
+  handleAt(left) {
+    const { centre, spread, known } = this.data.input;
+    const roomy = !known && this.x(centre + spread) - this.x(centre) > GRIP;
+    return roomy && [-1, 1].some((side) => Math.abs(this.x(centre + side * spread) - left) < GRIP);
+  }
+
+  pressInput(event) {
+    if (event.button) return;
     const [left] = this.pixel(event);
-    const { centre, spread } = this.wanted ?? this.data.input;
+    const { centre, spread } = this.data.input;
     this.drag = { centre, spread, from: this.x.invert(left), widening: this.handleAt(left) };
     this.inputSurface.setPointerCapture(event.pointerId);
   }
 
-  pull(event) {
+  pullInput(event) {
     const [left] = this.pixel(event);
     this.inputSurface.style.cursor = (this.drag?.widening ?? this.handleAt(left)) ? "ew-resize" : "";
     if (!this.drag) return;
     const [low, high] = this.xRange;
-    const x = Math.max(low, Math.min(high, this.x.invert(left)));
+    const x = clamp(this.x.invert(left), this.xRange);
     let { centre, spread } = this.drag;
     if (this.drag.widening) spread = rounded(Math.max(Math.abs(x - centre), (high - low) / 250), this.xRange);
     else centre = rounded(centre + x - this.drag.from, this.xRange);
-    this.wanted = { centre, spread };
-    this.send({ kind: "input", centre, spread });
-    this.draw();
+    this.drag.edit = { input: [centre, spread] };
+    if (!this.channel.isOpen) this.unconfirmed.commit(this.drag.edit); // The page redraws instead, more slowly.
+    const isBehind = this.channel.isBusy;
+    this.refresh();
+    if (isBehind) this.draw();
   }
 
-  release() {
+  // The edit that a click makes. The second click of a double click makes none.
+  clicked({ start, point }, event) {
+    const last = this.lastClick;
+    if (distance(this.pixel(event), start) >= CLICK_SLIP) return;
+    this.lastClick = { start, time: event.timeStamp };
+    if (last && event.timeStamp - last.time < DOUBLE_CLICK_MS && distance(last.start, start) < GRIP) return;
+    return point ? { remove: point } : { add: this.valueAt(start) };
+  }
+
+  release(event) {
+    const { drag } = this;
+    if (!drag) return;
+    const edit = drag.edit ?? (drag.onModel && this.clicked(drag, event));
     this.drag = undefined;
-    if (!this.awaited) this.wanted = undefined;
-    this.draw();
+    if (edit) this.unconfirmed.commit(edit);
+    this.refresh();
+    if (edit && drag.onModel) this.ring(edit.add ?? edit.remove);
   }
 }
 
 export default function (component) {
-  const { parentElement } = component;
-  (parentElement.joinedFigure ??= new JoinedFigure(parentElement)).update(component);
+  const figure = (component.parentElement.joinedFigure ??= new JoinedFigure(component.parentElement));
+  figure.update(component);
+  return () => figure.closeIfRemoved();
 }
