@@ -31,11 +31,14 @@ class Cells(NamedTuple):
 SINGLE_CELL = Cells(np.zeros(1), np.ones(1), np.zeros(1), np.zeros((3, 1)), True)  # stands for no axis
 
 
-def quantise(law: Law, size: int) -> Cells:
-    """About `size` cells: those of the TTR, with the outermost split further so that the tails survive."""
-    cells = law.quantised.get(size)
+def quantise(law: Law, size: int, lightest: float | None = None) -> Cells:
+    """About `size` cells: those of the TTR, with the outermost split further so that the tails survive.
+
+    They are followed down to a mass of `lightest`, which by default falls with the size.
+    """
+    cells = law.derived.get((size, lightest))
     if cells is None:
-        cells = law.quantised[size] = _quantise(law, size)
+        cells = law.derived[size, lightest] = _quantise(law, size, _refinement(size, lightest))
         cells.positions.setflags(write=False)  # users' functions see them
     return cells
 
@@ -49,7 +52,7 @@ def exact_cells(law: Law) -> Cells:
     return Cells(positions, masses, np.zeros(len(masses)), np.zeros((3, len(masses))), True)
 
 
-def _quantise(law: Law, size: int) -> Cells:
+def _quantise(law: Law, size: int, finer: Refinement) -> Cells:
     apart = law.is_point  # the point masses that get a cell of their own
     point_count = np.count_nonzero(apart)
     if point_count > size:
@@ -57,7 +60,7 @@ def _quantise(law: Law, size: int) -> Cells:
     elif law.is_discrete:
         return exact_cells(law)
     rest = np.where(apart, 0.0, law.masses) if point_count else law.masses
-    rows = split_at_means(law.knots, rest, size.bit_length() - 1, _refinement(size))
+    rows = split_at_means(law.knots, rest, size.bit_length() - 1, finer)
     if point_count:
         points = law.knots[:-1][apart]
         rows = np.hstack([rows, [points, law.masses[apart], np.zeros(len(points)), points, points]])
@@ -66,7 +69,9 @@ def _quantise(law: Law, size: int) -> Cells:
     return Cells(axis[0], axis[1], axis[2], axis[3:], False)
 
 
-def _refinement(size: int) -> Refinement:
+def _refinement(size: int, lightest: float | None) -> Refinement:
+    if lightest is not None:
+        return 4 / size, min(2.0, 64 / size), lightest
     lightest = max(size**-3.0, 1e-14)
     if size < 64:  # a sketch has no use for the far tails
         return 4 / size, 2.0, min(8 * lightest, 0.02)

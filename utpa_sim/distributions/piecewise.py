@@ -37,7 +37,8 @@ class Law:
         if is_discrete is None:
             is_discrete = bool(knots[0] == knots[1]) and not masses[~self.is_point].any()
         self.is_discrete = is_discrete
-        self.quantised: dict[int, Any] = {}  # by size, a power of two, so it stays small
+        self.is_uniform = len(masses) == 1 and not (is_discrete or undefined)
+        self.derived: dict[Any, Any] = {}  # its cells and strata, whose sizes are powers of two, and so few
 
     @classmethod
     def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Law":

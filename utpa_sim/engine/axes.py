@@ -34,7 +34,7 @@ def lay_out(stage: Stage, sources: list[Source], r: int) -> Layout | None:
         first_is_curved, second_is_curved = stage.is_curved_in(others[0]), stage.is_curved_in(others[1])
         if first_is_curved or not second_is_curved:
             others.reverse()
-        sizes, method, resolution = _plane(r, first_is_curved != second_is_curved, pages)
+        sizes, method, resolution = _plane(r, first_is_curved + second_is_curved, pages)
     else:
         return None
     for place, k in enumerate(others):
@@ -87,9 +87,10 @@ def _line(r: int, pages: int) -> tuple[tuple[int, ...], str, int]:
 
 
 @lru_cache(maxsize=256)
-def _plane(r: int, one_is_linear: bool, pages: int) -> tuple[tuple[int, ...], str, int]:
+def _plane(r: int, curved_axes: int, pages: int) -> tuple[tuple[int, ...], str, int]:
     """The sizes of a plane's axes, the method's name and its resolution."""
-    many, few = plane_sizes(r, one_is_linear)
+    # Two curves need some cells to be followed at all, and so few cost no time.
+    many, few = plane_sizes(max(r, 32) if curved_axes == 2 else r, curved_axes == 1)
     while pages * many * few > MOST_CELLS // 2:
         many, few = many // 2, few // 2
     return (few, many), f"grid of {many} × {few} atoms", max(many // 4, 32)

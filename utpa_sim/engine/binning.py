@@ -2,10 +2,12 @@
 
 import math
 from enum import Enum, auto
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from utpa_sim.engine.threads import in_order
 from utpa_sim.loops import binning as loops
 from utpa_sim.loops.compiling import accelerated
 from utpa_sim.support import Floats
@@ -22,27 +24,36 @@ class Binning(Enum):
 
 
 def bin_intervals(
-    intervals: Intervals, total: float, least: float, greatest: float, bins: int, binning: Binning
+    blocks: list[Intervals], total: float, least: float, greatest: float, bins: int, binning: Binning
 ) -> tuple[Floats, Floats]:
     """The knots and masses of about `bins` bins, given the intervals' total mass and range."""
     if least == greatest:
         return np.array([least, greatest]), np.ones(1)
+    parallel = len(blocks) >= 4
     if binning is not Binning.ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
-        knots, masses, heaviest = _bin_evenly(*intervals, total, least, greatest, bins)
+        binned = in_order(lambda block: _bin_evenly(*block, total, least, greatest, bins), blocks, parallel)
+        knots, masses, heaviest = next(binned)
+        for _, more, _ in binned:
+            masses += more
+            heaviest = masses.max()
         if heaviest * bins < 32:  # otherwise long tails have squeezed the bulk into a few bins
             return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
-    knots = _adaptive_knots(intervals, least, greatest, bins)
-    return knots, _bin_between(*intervals, knots) / total
+    knots = _adaptive_knots(blocks, least, greatest, bins)
+    return knots, reduce(
+        np.add, in_order(lambda block: _bin_between(*block, knots), blocks, parallel)
+    ) / total
 
 
-def _adaptive_knots(intervals: Intervals, least: float, greatest: float, bins: int) -> Floats:
+def _adaptive_knots(blocks: list[Intervals], least: float, greatest: float, bins: int) -> Floats:
     """Knots at even ranks among the ends of the intervals, or of an evenly spread sample of them."""
-    lows, highs, _ = intervals
-    if len(lows) > 4 * bins:
-        spots = np.arange(4 * bins) * _GOLDEN
-        sample = ((spots - np.floor(spots)) * len(lows)).astype(np.intp)
-        lows, highs = lows[sample], highs[sample]
-    ends = np.sort(np.concatenate((lows, highs)))
+    sampled, wanted = [], max(4 * bins // len(blocks), 1)
+    for lows, highs, _ in blocks:
+        if len(lows) > wanted:
+            spots = np.arange(wanted) * _GOLDEN
+            chosen = ((spots - np.floor(spots)) * len(lows)).astype(np.intp)
+            lows, highs = lows[chosen], highs[chosen]
+        sampled += [lows, highs]
+    ends = np.sort(np.concatenate(sampled))
     # The ends of a gap must be knots, or a bin would spread its mass across it.
     steps = np.diff(ends)
     gaps = np.flatnonzero(steps[1:-1] / 8 > steps[:-2] + steps[2:]) + 1

@@ -1,132 +1,126 @@
-"""Evaluates expressions at scattered points: a low-discrepancy design, or random draws."""
+"""Evaluates expressions at scattered points: a Sobol design, or random draws."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.quantiles import quantiles
-from utpa_sim.engine import scatter
-from utpa_sim.engine.graph import Node, Source
+from utpa_sim.engine import scatter, sobol, threads
+from utpa_sim.engine.graph import Node, Source, is_opaque
+from utpa_sim.engine.margins import Margins
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps
-from utpa_sim.engine.sizes import design_shape
+from utpa_sim.engine.sizes import TAILS_R, design_shape
 from utpa_sim.engine.stage import Outcome, Stage
-from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, generator
 
-MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 
-# Gives the next `count` values of every source.
-Draw = Callable[[int], list[Floats]]
+class Sampler(NamedTuple):
+    """`draw(start, count)` gives a block of points, and is called in order. `place` may run on any thread."""
 
-
-def _quantiles(source: Source, levels: Floats) -> Floats:
-    return source.placed(quantiles(source.law, levels))
+    draw: Callable[[int, int], Any]
+    place: Callable[[Any], list[Floats]]  # from what was drawn to the values of every leaf
 
 
-def random_draws(sources: Sequence[Source], seed: Any) -> Draw:
+def random_sampler(sources: Sequence[Source], seed: Any) -> Sampler:
     rng = generator(seed)
-    return lambda count: [
-        source.loc + source.scale * rng.standard_normal(count)
-        if source.law is laws.normal()
-        else _quantiles(source, rng.random(count))
-        for source in sources
-    ]
+    is_normal = [source.law is laws.normal() for source in sources]
+
+    def draw(start: int, count: int) -> list[Floats]:
+        return [rng.standard_normal(count) if normal else rng.random(count) for normal in is_normal]
+
+    def place(rows: list[Floats]) -> list[Floats]:
+        return [
+            source.placed(row if normal else quantiles(source.law, row))
+            for source, row, normal in zip(sources, rows, is_normal, strict=True)
+        ]
+
+    return Sampler(draw, place)
 
 
-def _sobol_levels(dimensions: int, seed: Any, strata: int) -> Callable[[int], Floats]:
-    """Scrambled Sobol points, a row for each dimension, each moved to the middle of its stratum."""
-    from scipy.stats import qmc
-
-    if dimensions > MOST_DIMENSIONS:
-        raise TooLargeError(f"{dimensions:,} sources are entangled; the limit is {MOST_DIMENSIONS:,}")
-    sequence = qmc.Sobol(dimensions, rng=generator(seed))
-
-    def levels(count: int) -> Floats:
-        # SciPy warns about a first request that is not a power of two.
-        if sequence.num_generated == 0 and count & (count - 1):
-            points = np.vstack((sequence.random(1), sequence.random(count - 1)))
-        else:
-            points = sequence.random(count)
-        return (np.floor(np.ascontiguousarray(points.T) * strata) + 0.5) / strata
-
-    return levels
-
-
-def sobol_draws(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Draw:
+def sobol_sampler(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Sampler:
     """With as many strata as points, every source takes exactly its evenly spaced quantiles."""
-    levels = _sobol_levels(len(sources), seed, strata)
-    return lambda count: [*map(_quantiles, sources, levels(count))]
+    levels = sobol.level_stream(len(sources), seed, strata)
+
+    def place(rows: Floats) -> list[Floats]:
+        return [source.placed(quantiles(source.law, row)) for source, row in zip(sources, rows, strict=True)]
+
+    return Sampler(lambda start, count: levels(count), place)
 
 
 def at_points(
-    outputs: Sequence[Node], leaves: list[Node], operations: list[Node], draw: Draw, n: int, layers: int = 1
+    outputs: Sequence[Node],
+    leaves: list[Node],
+    operations: list[Node],
+    sampler: Sampler,
+    n: int,
+    layers: int = 1,
 ) -> Floats:
     """One row for each output, at those points where every condition holds.
 
-    With several layers, `draw` gives arrays of shape (layers, count) or (1, count).
+    With several layers, the sampler places arrays of shape (layers, count) or (1, count).
     """
-    expiry, held = lifetimes(operations, outputs)
-    room = WORKING_FLOATS // (layers * (held + 2 * len(leaves)))
-    step = min(2**15 // layers, 1 << max(0, room.bit_length() - 1))
-    results, filled = np.empty((len(outputs), n * layers)), 0
-    for start in range(0, n, step):
-        count = min(step, n - start)
+    expiry, floats_held = lifetimes(operations, outputs)
+    room = WORKING_FLOATS // (layers * (floats_held + 2 * len(leaves)))
+    step = min(sobol.LONGEST_BLOCK // layers, 1 << max(0, room.bit_length() - 1))
+
+    def evaluate(block: tuple[int, Any]) -> list[Floats]:
+        count, drawn = block
         shape = (layers, count) if layers > 1 else (count,)
-        values = dict(zip(leaves, draw(count), strict=True))
-        kept = run(operations, values, len(shape), expiry)
-        for row, output in zip(results, outputs, strict=True):
-            block = np.broadcast_to(values[output], shape)
-            block = block.ravel() if kept is None else block[np.broadcast_to(kept, shape)]
-            row[filled : filled + len(block)] = block
-        filled += len(block)
+        values = dict(zip(leaves, sampler.place(drawn), strict=True))
+        holds = run(operations, values, len(shape), expiry)
+        rows = [values[output] for output in outputs]
+        rows = [row if row.shape == shape else np.broadcast_to(row, shape) for row in rows]
+        return [row.ravel() if holds is None else row[np.broadcast_to(holds, shape)] for row in rows]
+
+    spans = ((start, min(step, n - start)) for start in range(0, n, step))
+    blocks = ((count, sampler.draw(start, count)) for start, count in spans)
+    # Short arrays keep the interpreter busy, and then threads only queue for it.
+    parallel = (
+        n >= 4 * step and step * layers >= sobol.LONGEST_BLOCK // 4 and not any(map(is_opaque, operations))
+    )
+    results, filled = np.empty((len(outputs), n * layers)), 0
+    for rows in threads.in_order(evaluate, blocks, parallel):
+        for result, row in zip(results, rows, strict=True):
+            result[filled : filled + len(row)] = row
+        filled += len(row)
     return results[:, :filled]
 
 
-def _weighted(
-    stage: Stage, sources: list[Source], layers: int, n: int, seed: int
-) -> tuple[Floats, Floats | None]:
-    """The root's values over a design that visits the long tails more often, and the weights that undo that.
-
-    Every weight makes the integrand rougher, so with many sources only the heaviest tails get one.
-    """
-    ranges = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
-    enough, most = (10.0, 3) if len(sources) <= 3 else (40.0, 3 if len(sources) <= 12 else 0)
-    warped = sorted((k for k in range(len(sources)) if ranges[k] > enough), key=lambda k: -ranges[k])[:most]
-    levels = _sobol_levels(len(sources), seed, n * layers)
-    light = stage.light_leaves() if layers > 1 else []
-
-    def draw(count: int) -> list[Floats]:
-        rows = [*levels(count)[:, None]] if light else [*levels(count)]
-        for place, k in enumerate(light):
-            # Over the layers, the light sources step through a small lattice that each point shifts.
-            rows[k] = (rows[k] + np.arange(layers)[:, None] * (1, 7, 3, 5)[place % 4] / layers) % 1
-        weights = np.ones(count)
-        for k in warped:
-            weights = weights * (6 * rows[k] * (1 - rows[k]))
-            rows[k] = rows[k] * rows[k] * (3 - 2 * rows[k])
-        values = [_quantiles(s, row.ravel()).reshape(row.shape) for s, row in zip(sources, rows, strict=True)]
-        return [*values, weights]
-
-    weight = Node(np.ones, ())
-    values, weights = at_points(
-        [stage.root, weight], [*stage.leaves, weight], stage.operations, draw, n, layers
-    )
-    return values, weights if warped else None
-
-
 def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcome:
+    """The law of the root's values over a Sobol design. This suits any stage, but converges slowly."""
     layers, n = design_shape(stage, r)
-    values, weights = _weighted(stage, sources, layers, n, seed)
+    margins = Margins(sources, n * layers, follow_tails=r >= TAILS_R or not stage.is_cheap)
+    sampler = _design_sampler(margins, stage.light_leaves() if layers > 1 else [], layers, seed)
+    # The weight is one more leaf, so that it is dropped along with a point that breaks a condition.
+    weight = [Node(np.ones, ())] if margins.long_tailed else []
+    rows = at_points([stage.root, *weight], stage.leaves + weight, stage.operations, sampler, n, layers)
+    values, weights = rows[0], rows[1] if margins.long_tailed else None
     if len(values) < 100:
         raise UncertaintyError(
             f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
         )
     discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.law.is_discrete]
-    if takes_steps(stage.operations, discrete, stage.root):
+    if (discrete or stage.has_jumps) and takes_steps(stage.operations, discrete, stage.root):
         law = scatter.empirical(values, weights)
     else:
         law = scatter.interpolated(values, weights, 4 * max(r, 64))
     method = f"Sobol design of {n * layers:,} points in {len(sources)} dimensions"
     return Outcome(law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8)
+
+
+def _design_sampler(margins: Margins, light: list[int], layers: int, seed: int) -> Sampler:
+    """Places the sources' values, and then the points' weights if they have any."""
+    n = margins.n // layers
+
+    def place(ranks: sobol.Ranks) -> list[Floats]:
+        rows = [*ranks[:, None]] if layers > 1 else [*ranks]
+        for turn, k in enumerate(light):
+            # Over the layers, the light sources step through a small lattice that each point shifts.
+            rows[k] = (rows[k] + np.arange(layers)[:, None] * (1, 7, 3, 5)[turn % 4] * n) % margins.n
+        values, weights = margins.at(rows)
+        return values if weights is None else [*values, weights]
+
+    return Sampler(sobol.design(len(margins.sources), n, seed, margins.n).ranks, place)

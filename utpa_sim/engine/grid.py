@@ -12,7 +12,7 @@ from utpa_sim.distributions.piecewise import NOWHERE, Law
 from utpa_sim.engine.axes import Axis, lay_out
 from utpa_sim.engine.binning import Binning
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.intervals import law_of_cells
+from utpa_sim.engine.intervals import cover, law_of_covers
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
 from utpa_sim.engine.stage import Outcome, Stage
 from utpa_sim.support import Floats
@@ -71,7 +71,9 @@ def _continuous_law(values: Floats, holds: Any, axes: list[Axis], bins: int, bin
             return NOWHERE
         values = np.where(holds, values, np.nan)
     rows = axes[-2][2] if len(axes) > 1 else SINGLE_CELL
-    return law_of_cells(values, _joint_masses(axes[:-2]), rows, axes[-1][2], bins, binning, undefined)
+    return law_of_covers(
+        [cover(values, _joint_masses(axes[:-2]), rows, axes[-1][2])], bins, binning, undefined
+    )
 
 
 def _weigh(values: Floats, holds: Any, axes: list[Axis]) -> tuple[Floats, Any, float]:

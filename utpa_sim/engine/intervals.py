@@ -6,12 +6,12 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from utpa_sim.distributions.cells import Cells
-from utpa_sim.distributions.piecewise import NOWHERE, Law, blend
+from utpa_sim.distributions.piecewise import NOWHERE, Law, blend, moments_of
 from utpa_sim.engine.binning import Binning, Intervals, bin_intervals
 from utpa_sim.loops import intervals as loops
 from utpa_sim.loops.compiling import accelerated
@@ -19,39 +19,73 @@ from utpa_sim.loops.summing import sum_in_order
 from utpa_sim.support import Floats
 
 
-def law_of_cells(
-    values: Floats,
-    pages: Floats,
-    rows: Cells,
-    columns: Cells,
-    bins: int,
-    binning: Binning,
-    undefined: float | None = None,
-) -> Law:
-    """The law of a function with these values over pages of rows and columns. `pages` holds their masses.
+class Cover(NamedTuple):
+    """The cells of a grid, or of a block of one. The moments and the range are those of the intervals."""
 
-    Unless it is given, the undefined share is that of the values that are not finite.
-    """
+    intervals: Intervals
+    mass: float
+    mean: float
+    variance: float
+    least: float
+    greatest: float
+    points: Floats  # rows of position and mass, for the cells over which the function is flat
+    point_mass: float
+    undefined_mass: float
+
+
+def cover(values: Floats, pages: Floats, rows: Cells, columns: Cells) -> Cover:
+    """For a function with these values over pages of rows and columns. `pages` holds the pages' masses."""
     values = values.reshape(len(pages), len(rows.masses), -1)
     intervals, points, lost = _cover(
         values, pages, rows.masses, columns.masses, rows.stencil, columns.stencil
     )
-    spread_mass, point_mass = 0.0, float(points[1].sum()) if points.size else 0.0
-    if len(intervals[0]):
-        spread_mass, mean, variance, least, greatest = _summarise(*intervals)
-    elif not point_mass:
+    mass, mean, variance, least, greatest = _summarise(*intervals) if len(intervals[0]) else (0.0,) * 5
+    variance = max(variance, 0.0) if variance < math.inf else math.inf
+    point_mass = float(points[1].sum()) if points.size else 0.0
+    return Cover(intervals, mass, mean, variance, least, greatest, points, point_mass, lost)
+
+
+def law_of_covers(covers: list[Cover], bins: int, binning: Binning, undefined: float | None = None) -> Law:
+    """Unless it is given, the undefined share is that of the values that are not finite."""
+    whole = pooled(covers)
+    defined_mass = whole.mass + whole.point_mass
+    if not defined_mass:
         return NOWHERE
     if undefined is None:
-        undefined = lost and min(lost / (lost + spread_mass + point_mass), 1 - 1e-16)
-    if not spread_mass:
-        return _point_masses(points, undefined)
-    knots, masses = bin_intervals(intervals, spread_mass, least, greatest, bins, binning)
-    variance = max(variance, 0.0) if variance < math.inf else math.inf
-    law = Law(knots, masses, (mean, variance), undefined, least == greatest)
-    if not point_mass:
+        undefined = min(whole.undefined_mass / (whole.undefined_mass + defined_mass), 1 - 1e-16)
+    if not whole.mass:
+        return _point_masses(whole.points, undefined)
+    blocks = [each.intervals for each in covers]
+    knots, masses = bin_intervals(blocks, whole.mass, whole.least, whole.greatest, bins, binning)
+    law = Law(knots, masses, (whole.mean, whole.variance), undefined, whole.least == whole.greatest)
+    if not whole.point_mass:
         return law
-    shares = np.array([spread_mass, point_mass]) / (spread_mass + point_mass)
-    return blend([law, _point_masses(points, undefined)], shares)
+    shares = np.array([whole.mass, whole.point_mass]) / defined_mass
+    return blend([law, _point_masses(whole.points, undefined)], shares)
+
+
+def pooled(covers: list[Cover]) -> Cover:
+    """The totals over several blocks, whose intervals stay where they are."""
+    if len(covers) == 1:
+        return covers[0]
+    whole = covers[0]._replace(
+        points=np.hstack([each.points for each in covers]),
+        point_mass=sum(each.point_mass for each in covers),
+        undefined_mass=sum(each.undefined_mass for each in covers),
+    )
+    spread = [each for each in covers if each.mass]
+    if not spread:
+        return whole
+    masses, means, variances = np.array([(each.mass, each.mean, each.variance) for each in spread]).T
+    shares = masses / masses.sum()
+    mean, between = moments_of(means, shares, 0.0)
+    return whole._replace(
+        mass=float(masses.sum()),
+        mean=mean,
+        variance=between + float(np.sum(shares * variances)),
+        least=min(each.least for each in spread),
+        greatest=max(each.greatest for each in spread),
+    )
 
 
 def _point_masses(points: Floats, undefined: float) -> Law:

@@ -1,16 +1,20 @@
 """Cuts a graph into stages. Each stage's law then serves as a source for a later one."""
 
+from typing import cast
+
 import numpy as np
 
-from utpa_sim.engine.graph import COMPARE, LINEAR, MIXTURE, SOURCE, Node
+from utpa_sim.engine.graph import COMPARE, LINEAR, MIXTURE, SOURCE, Node, Source
 from utpa_sim.engine.modules import find_modules
 from utpa_sim.engine.stage import Stage
 
+SKETCH_R = 8  # up to this r, a stage's time goes on overheads and not on points
 
-def plan(root: Node) -> list[Stage]:
+
+def plan(root: Node, r: int | None = None) -> list[Stage]:
     """The stages in order; the last is the root's."""
     whole = Stage(root)
-    if needs_no_cut(whole):
+    if needs_no_cut(whole) or (r is not None and r <= SKETCH_R and _can_be_sketched(whole)):
         return [whole]
     cuts = _choose_cuts(root, whole.operations)
     stages = []
@@ -28,6 +32,13 @@ def needs_no_cut(stage: Stage) -> bool:
         return False
     # In a tree, a curved function of one of two sources would gain from a finer stage of its own.
     return len(stage.leaves) == 1 or not (stage.curves_jointly or (stage.is_curved and stage.is_tree))
+
+
+def _can_be_sketched(whole: Stage) -> bool:
+    """Whether one small grid or design over the whole expression is about as accurate as small stages."""
+    if whole.has_jumps or not whole.is_cheap or len(whole.leaves) > 20:
+        return False
+    return not any(cast(Source, leaf).law.is_discrete for leaf in whole.leaves)
 
 
 def _choose_cuts(root: Node, operations: list[Node]) -> set[Node]:

@@ -14,7 +14,7 @@ from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import design, poles, scatter
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import plan
-from utpa_sim.engine.sizes import check_work, choose_r, design_size
+from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size
 from utpa_sim.engine.stages import compute
 from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
 from utpa_sim.support import Floats
@@ -37,13 +37,14 @@ def checked(law: Law, warn: bool) -> Law:
 
 
 def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
-    stages = plan(root)
+    r = None if r is None else check_r(r)
+    stages = plan(root, r)
     size = choose_r(stages, r)
     law, way, resolution = compute(stages, size)
 
     def estimate_error(law: Law) -> float:
         # Small sizes share their minimum grids with their halves, so they compare with a finer run.
-        return w1_distance(law, compute(stages, size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
+        return w1_distance(law, compute(plan(root), size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
 
     method, find_tail_index = f"UTPA, r = {size}, {way}", partial(poles.tail_index, root)
     return Distribution(checked(law, warn), method, size, resolution, estimate_error, find_tail_index)
@@ -56,9 +57,9 @@ def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
     check_work(n * sum(node.cost for node in leaves + operations), "use a smaller n")
     sources = cast(list[Source], leaves)
     if method == "monte_carlo":
-        draw = design.random_draws(sources, seed)
+        draw = design.random_sampler(sources, seed)
     else:
-        draw = design.sobol_draws(sources, seed, n if method == "design" and not n & (n - 1) else 2**30)
+        draw = design.sobol_sampler(sources, seed, n if method == "design" and not n & (n - 1) else 2**30)
     return design.at_points(outputs, leaves, operations, draw, n)
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from utpa_sim.distributions.distribution import DEFAULT_R
-from utpa_sim.engine.plan import needs_no_cut, slope_of
+from utpa_sim.engine.plan import SKETCH_R, needs_no_cut, slope_of
 from utpa_sim.engine.stage import NAMED_LEAVES, Stage
 from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 
@@ -11,6 +11,7 @@ LARGEST_R = 8192
 MOST_CELLS = 2**22
 MOST_POINTS = 2**20
 LAYERS = 16
+TAILS_R = 512  # from this r on, a design spends points on long tails, at some cost in the bulk
 _VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
 
 # Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.
@@ -35,11 +36,18 @@ def design_size(r: int) -> int:
     return max(r * r, 1024) if r <= 256 else min(r * 512, MOST_POINTS)
 
 
+def design_points(stage: Stage, r: int) -> int:
+    """A cheap stage gets many even at a small r, where an array operation costs the same at any length."""
+    if stage.is_cheap and len(stage.leaves) <= NAMED_LEAVES:
+        return min(1024 * r, 2 * MOST_POINTS)
+    return design_size(r)
+
+
 def design_shape(stage: Stage, r: int) -> tuple[int, int]:
     """Layers and points. If some sources avoid the heavy operations, they alone vary from layer to layer."""
     n, count = design_size(r), len(stage.leaves)
     if not stage.heavy_cost or count > NAMED_LEAVES or not stage.light_leaves():
-        return 1, n
+        return 1, design_points(stage, r)
     return LAYERS, max(n // LAYERS, min(n // 4, 16384))
 
 
@@ -49,9 +57,8 @@ def work(stages: list[Stage], r: int) -> float:
         cost, count = stage.cost, len(stage.leaves)
         if count > 2 or (count == 2 and stage.has_jumps):
             layers, points = design_shape(stage, r)
-            total += points * (
-                stage.heavy_cost + layers * (4 * _CELL_COST + 20 * count + cost - stage.heavy_cost)
-            )
+            light_cost = 2 * _CELL_COST + 10 * count + cost - stage.heavy_cost
+            total += points * (stage.heavy_cost + layers * light_cost)
         elif count == 2:
             first, second = plane_sizes(r, False)
             total += first * (stage.single_cost + second * (stage.joint_cost + _CELL_COST))
@@ -77,14 +84,13 @@ def check_work(nanoseconds: float, remedy: str) -> None:
         )
 
 
-def choose_r(stages: list[Stage], r: Any) -> int:
+def choose_r(stages: list[Stage], r: int | None) -> int:
+    """The r that was asked for, or the largest default that is quick enough. Refuses what takes too long."""
     if r is None:
         r = DEFAULT_R
         while r in _PATIENCE and work(stages, r) > _PATIENCE[r]:
             r //= 2
-    else:
-        r = check_r(r)
-        if len(stages) == 1 and stages[0].cost < 1e4 and needs_no_cut(stages[0]):
-            return r
+    elif len(stages) == 1 and stages[0].cost < 1e4 and (r <= SKETCH_R or needs_no_cut(stages[0])):
+        return r  # far from the limit, and quick enough that checking would show
     check_work(work(stages, r), "use a smaller r or a smaller expression")
     return r

@@ -4,8 +4,10 @@ import math
 from collections.abc import Container
 from typing import NamedTuple
 
+import numpy as np
+
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import COMPARE, GIVEN, JUMP, LINEAR, STEP, Node, walk
+from utpa_sim.engine.graph import COMPARE, GIVEN, JUMP, LINEAR, STEP, Node, is_opaque, walk
 
 _HEAVY = 1500.0  # nanoseconds a point
 NAMED_LEAVES = 60  # only a stage of few leaves is asked which is which
@@ -33,7 +35,8 @@ class Stage:
         self.width = 1  # the most entries in any value
         self.has_jumps = False
         self.curves_jointly = False  # whether a curved operation reads several leaves
-        self._curved_leaves = self._heavy_leaves = self._uses = 0
+        self.is_opaque = False  # whether an operation may run a user's code
+        self._curved_leaves = self._squared_leaves = self._heavy_leaves = self._uses = 0
         self._survey()
 
     def _survey(self) -> None:
@@ -45,6 +48,8 @@ class Stage:
             leaves = 0
             for arg in node.args:
                 if isinstance(arg, Node):
+                    if node.function is np.multiply:
+                        self._squared_leaves |= leaves & reads[arg]
                     leaves |= reads[arg]
                     self._uses += 1
             reads[node] = leaves
@@ -57,6 +62,7 @@ class Stage:
                 self._curved_leaves |= leaves
                 self.curves_jointly |= is_joint
                 self.has_jumps |= node.kind >= STEP
+                self.is_opaque |= is_opaque(node)
             if node.cost > _HEAVY:
                 self._heavy_leaves |= leaves
                 self.heavy_cost += node.cost
@@ -66,6 +72,11 @@ class Stage:
     @property
     def cost(self) -> float:
         return self.single_cost + self.joint_cost
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether the work on a point is little more than the engine's own."""
+        return self.cost < _HEAVY and not self.is_opaque
 
     @property
     def is_curved(self) -> bool:
@@ -84,6 +95,10 @@ class Stage:
     def is_curved_in(self, leaf: int) -> bool:
         """Whether the leaf at this place passes through a curved function."""
         return self._curved_leaves >> leaf & 1 == 1
+
+    def is_affine_in(self, leaf: int) -> bool:
+        """Whether the leaf at this place is neither curved nor multiplied by itself."""
+        return (self._curved_leaves | self._squared_leaves) >> leaf & 1 == 0
 
     def light_leaves(self) -> list[int]:
         """The places of the leaves that no heavy operation reads."""

@@ -12,6 +12,7 @@ from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.grid import on_grid
 from utpa_sim.engine.sizes import check_work, work
 from utpa_sim.engine.stage import Outcome, Stage
+from utpa_sim.engine.sweep import on_lines
 
 
 def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
@@ -40,12 +41,16 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, s
     law = exact_law(stage, sources)
     if law is not None:
         return Outcome(law, "exact", 1024)
-    return on_grid(stage, sources, r, binning) or design.on_design(stage, sources, r, seed)
+    return (
+        on_grid(stage, sources, r, binning)
+        or on_lines(stage, sources, r, binning, seed)
+        or design.on_design(stage, sources, r, seed)
+    )
 
 
 def _takes_infinite_values(stage: Stage, sources: list[Any]) -> bool:
-    draw = design.sobol_draws(sources, 0, 4096)
-    return bool(np.isinf(design.at_points([stage.root], stage.leaves, stage.operations, draw, 4096)).any())
+    sampler = design.sobol_sampler(sources, 0, 4096)
+    return bool(np.isinf(design.at_points([stage.root], stage.leaves, stage.operations, sampler, 4096)).any())
 
 
 def _compute_uncut(root: Node, r: int, seed: int) -> Outcome:

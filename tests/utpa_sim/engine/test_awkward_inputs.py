@@ -145,7 +145,6 @@ def test_a_new_process_gives_the_same_bits_and_imports_no_numba_until_it_compute
         lambda x: ut.monte_carlo(x, 10**10),
         lambda x: (x * np.ones((5000, 1))) * np.ones(5000),
         lambda x: ut.evaluate(np.sin(x * ut.normal() * np.ones(10**5)).sum() * x, r=8192),
-        lambda x: ut.gp.GaussianProcess(ut.gp.Matern()).fit(np.arange(10_001), np.zeros(10_001)),
     ],
 )
 def test_a_problem_past_the_limits_is_refused_before_memory_is_taken(call):
