@@ -67,8 +67,7 @@ def _photo_prediction(args: argparse.Namespace, model: PhotoModel) -> Prediction
     max_pixels = WORKING_PIXELS if args.max_pixels is None else args.max_pixels
     uncertainty = model.predict(x, mask=mask, max_pixels=max_pixels, head=args.head, **settings)
     photo.write_full_size(args, uncertainty)
-    task = uncertainty.task
-    return Prediction(uncertainty, task, uncertainty.input, None if truth is None else task.truth_from(truth))
+    return Prediction.of(uncertainty, truth=truth)
 
 
 def _prediction(args: argparse.Namespace, model: Model) -> Prediction:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
+from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.nn.upsampling import PIXELS_PER_BLOCK, Upsampler, Upsampling
 from lrd.tasks.photo import PhotoTask
@@ -42,7 +43,7 @@ class Canvas:
         )
         self.cell_weights = counts[self.cells].sqrt().clamp_min(_LEAST_WEIGHT)
 
-    def lift(self, coarse: LowRankGaussian, mean: Tensor) -> LowRankGaussian:
+    def lift(self, coarse: LowRankGaussian, mean: Tensor, calibration: Calibration) -> LowRankGaussian:
         """The Gaussian about `mean` over the pixels, whose variances are the grid's, upsampled.
 
         Where neighbouring cells disagree, their average is shorter than they are. The diagonal makes that up.
@@ -64,7 +65,7 @@ class Canvas:
                 rows, gain = upsample(columns[channel]), self.gain[block, channel]
                 own, shared = upsample(variances[channel]).T
                 lost = (shared - torch.linalg.vector_norm(rows, dim=1).square()).clamp_min(0)
-                torch.mul(rows, gain[:, None], out=factor[channel, block])
-                diag[channel, block] = (own + lost) * gain.square()
+                torch.mul(rows, calibration.factor_scale * gain[:, None], out=factor[channel, block])
+                diag[channel, block] = (own + lost) * (calibration.diagonal_scale * gain).square()
         # Checking the factor again would take a quarter as much memory as it has.
         return coarse._like(mean, factor.flatten(0, 1), diag.flatten())

@@ -8,7 +8,9 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from lrd.data.rows import examples_in
 from lrd.errors import LrdError, require_count
+from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import HEADS, MAX_SAMPLES, HasParts, Model
 from lrd.network import Network
@@ -42,6 +44,8 @@ class PhotoModel(Model):
         self.network = networks[0]
         self.summaries = Summaries(self.network, trunk_folder)
         self._summary_of = self.summaries.of
+        stored = card.get("baseline_calibration")
+        self.baseline_calibration = Calibration.from_json(stored) if stored else Calibration()
 
     def __repr__(self) -> str:
         return f"PhotoModel({self.task.kind}, trunk={self.network.architecture.trunk_name!r})"
@@ -64,6 +68,19 @@ class PhotoModel(Model):
         twin = copy.copy(self)
         twin._summary_of = self.summaries.blank
         return twin
+
+    def with_baseline_calibration(self, calibration: Calibration) -> Self:
+        """As `with_calibration`, for the diagonal head."""
+        twin = copy.copy(self)
+        twin.baseline_calibration = calibration
+        twin.card = {**self.card, "baseline_calibration": calibration.to_json()}
+        return twin
+
+    def calibrated(self, inputs: Any, targets: Any = None, **options: Any) -> "PhotoModel":
+        """As `Model.calibrated`. Pictures may differ in size, and a target is a whole (C, H, W) output."""
+        from lrd.scoring.photo_calibration import calibrate_photo_model  # scoring builds on models
+
+        return calibrate_photo_model(self, examples_in(inputs, targets), **options)
 
     def predict(
         self,
@@ -145,7 +162,8 @@ class PhotoModel(Model):
         )
         variance = network.baseline_variance(network.body.baseline_out(features[0])).cpu().T.flatten()
         baseline = LowRankGaussian(epistemic.loc, factor[:, :0], variance * weights**2)
+        shared: dict[str, Any] = {"_canvas": canvas, "_mean": mean, "_whole": whole}
         return (
-            PhotoUncertainty(aleatoric, epistemic, _canvas=canvas, _mean=mean, _whole=whole),
-            PhotoUncertainty(baseline, epistemic, 0, _canvas=canvas, _mean=mean, _whole=whole),
+            PhotoUncertainty(aleatoric, epistemic, calibration=self.calibration, **shared),
+            PhotoUncertainty(baseline, epistemic, 0, calibration=self.baseline_calibration, **shared),
         )

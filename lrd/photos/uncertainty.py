@@ -1,7 +1,7 @@
 """A photo model's prediction. Its linear algebra is done on the grid, and only results reach the pixels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lrd.errors import LrdError, require_count
 from lrd.gaussian import checks
+from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.photos.canvas import Canvas, Grid
 from lrd.posterior.uncertainty import Uncertainty
@@ -43,24 +44,30 @@ class PhotoUncertainty(Uncertainty):
         return self.task.rescaled(self._whole, self.task.input_shape[1:]).nan_to_num()
 
     @property
+    def shape(self) -> tuple[int, ...]:
+        """(C, H, W) at the working size; for inpainting, (3, the number of hidden pixels)."""
+        return self.task.result_shape
+
+    @property
     def mean(self) -> Tensor:
         return self._mean
 
     @cached_property
     def _on_grid(self) -> Uncertainty:
-        return Uncertainty(**{part.name: getattr(self, part.name) for part in fields(Uncertainty)})
+        """Not yet calibrated: the scales were measured in the pixels."""
+        return self.cast(Uncertainty, calibration=Calibration())
 
     @cached_property
     def aleatoric(self) -> LowRankGaussian:
-        return self._canvas.lift(self._on_grid.aleatoric, self.mean)
+        return self._canvas.lift(self._on_grid.aleatoric, self.mean, self.calibration)
 
     @cached_property
     def epistemic(self) -> LowRankGaussian:
-        return self._canvas.lift(self._on_grid.epistemic, self.mean)
+        return self._canvas.lift(self._on_grid.epistemic, self.mean, self.calibration)
 
     @cached_property
     def joint(self) -> LowRankGaussian:
-        return self._canvas.lift(self._on_grid.joint, self.mean)
+        return self._canvas.lift(self._on_grid.joint, self.mean, self.calibration)
 
     def with_aleatoric(self, other: LowRankGaussian) -> Uncertainty:  # type: ignore[override]
         in_pixels = Uncertainty(other, self.with_rank(None).epistemic, self._rank, self._update_diagonal)
@@ -87,7 +94,9 @@ class PhotoUncertainty(Uncertainty):
         return tensors if guide is None else tensors | {"grid.guide": guide}
 
     @classmethod
-    def from_tensors(cls, tensors: Mapping[str, Tensor], task: PhotoTask) -> "PhotoUncertainty":
+    def from_tensors(
+        cls, tensors: Mapping[str, Tensor], task: PhotoTask, calibration: Calibration
+    ) -> "PhotoUncertainty":
         rows, columns = tensors["grid.shape"].tolist()
         for side in (rows, columns):
             require_count("a side of the grid", side, 1, _LONGEST_GRID_SIDE)
@@ -102,4 +111,12 @@ class PhotoUncertainty(Uncertainty):
             LowRankGaussian(origin, tensors[f"grid.{n}.cov_factor"], tensors[f"grid.{n}.cov_diag"])
             for n in _PARTS
         )
-        return cls(aleatoric, epistemic, _joint=joint, _canvas=canvas, _mean=tensors["loc"], _whole=x)
+        return cls(
+            aleatoric,
+            epistemic,
+            _joint=joint,
+            calibration=calibration,
+            _canvas=canvas,
+            _mean=tensors["loc"],
+            _whole=x,
+        )

@@ -47,6 +47,11 @@ class Prediction:
         uncertainty = source.predict(x, **options) if isinstance(source, Model) else source
         if uncertainty.mean.ndim > 1:
             raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")
+        if isinstance(uncertainty, PhotoUncertainty):
+            task = uncertainty.task
+            return cls(
+                uncertainty, task, uncertainty.input, None if truth is None else task.truth_from(truth)
+            )
         if isinstance(source, Model):
             return cls(*source.task.pictured(uncertainty, x, truth))
         return cls(*as_picture(uncertainty, Axes.of(uncertainty.shape), x, truth))
@@ -63,7 +68,9 @@ class Prediction:
                 part = getattr(self.uncertainty, name)
                 tensors |= {f"{name}.cov_factor": part.cov_factor, f"{name}.cov_diag": part.cov_diag}
         header: dict[str, Any] = {"format": _FORMAT, "format_version": version, "task": asdict(task)}
-        if self.uncertainty.calibration.region_sizes:  # the parts are stored with its scales applied
+        if isinstance(self.uncertainty, PhotoUncertainty):
+            header["calibration"] = self.uncertainty.calibration.to_json()
+        elif self.uncertainty.calibration.region_sizes:  # the parts are stored with its scales applied
             widths = replace(self.uncertainty.calibration, factor_scale=1.0, diagonal_scale=1.0)
             header["calibration"] = widths.to_json()
         stored = {name: as_tensor(name, tensor) for name, tensor in tensors.items() if tensor is not None}
@@ -110,8 +117,9 @@ def _from_parts(tensors: dict[str, Tensor], header: dict[str, Any]) -> Predictio
     for key in wanted.keys() & tensors.keys():
         if tensors[key].shape != wanted[key]:
             raise LrdError(f"{key} has shape {tuple(tensors[key].shape)}; wanted {wanted[key]}")
+    calibration = Calibration.from_json(header["calibration"]) if "calibration" in header else Calibration()
     if isinstance(task, PhotoTask) and "grid.shape" in tensors:
-        compact = PhotoUncertainty.from_tensors(tensors, task)
+        compact = PhotoUncertainty.from_tensors(tensors, task, calibration)
         return Prediction(compact, task, tensors.get("input"), tensors.get("truth"))
     parts = {
         n: LowRankGaussian(tensors["loc"], tensors[f"{n}.cov_factor"], tensors[f"{n}.cov_diag"])
@@ -120,9 +128,9 @@ def _from_parts(tensors: dict[str, Tensor], header: dict[str, Any]) -> Predictio
     for name, part in parts.items():
         if part.batch_shape:
             raise LrdError(f"{name} is a batch of shape {tuple(part.batch_shape)}; wanted one distribution")
-    uncertainty = Uncertainty(parts["aleatoric"], parts["epistemic"], _joint=parts["joint"])
-    if "calibration" in header:
-        uncertainty = replace(uncertainty, calibration=Calibration.from_json(header["calibration"]))
+    uncertainty = Uncertainty(
+        parts["aleatoric"], parts["epistemic"], _joint=parts["joint"], calibration=calibration
+    )
     return Prediction(task.interpret(uncertainty), task, tensors.get("input"), tensors.get("truth"))
 
 

@@ -1,6 +1,7 @@
 """Training a photo model on one device: store the trunk's features, fit the head to them, and calibrate."""
 
 import copy
+import math
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +12,11 @@ import torch
 from tqdm import tqdm
 
 from lrd.data import files
-from lrd.data.examples import Splits
+from lrd.data.examples import Examples, Splits
 from lrd.errors import LrdError
 from lrd.photos import PhotoModel
 from lrd.photos.network import PhotoNetwork
+from lrd.scoring.calibration import FEWEST_EXAMPLES
 from lrd.storage import cards, checkpoints
 from lrd.storage.models import write_model
 from lrd.training.batches import INITIALISATION, ORDER, WEIGHT_NOISE, seed_for
@@ -24,6 +26,7 @@ from lrd.training.photo_recipes import PhotoRecipe
 from lrd.training.photo_views import StoredViews, View, view_plan
 
 VIEWS = "views"
+_MOST_TO_CALIBRATE_ON = 96
 
 
 def is_fast_in_bfloat16(device: torch.device) -> bool:
@@ -67,6 +70,15 @@ def _fit_head(
             bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
 
 
+def _calibrated(model: PhotoModel, held_out: Examples) -> PhotoModel:
+    """A head learns its few pictures too well, so its intervals are set on others, spread over the split."""
+    if len(held_out) < FEWEST_EXAMPLES:
+        return model
+    chosen = np.linspace(0, len(held_out) - 1, min(len(held_out), _MOST_TO_CALIBRATE_ON), dtype=int).tolist()
+    examples = (held_out[number] for number in tqdm(chosen, "calibration", unit="picture", mininterval=2))
+    return model.calibrated(examples, max_pixels=math.prod(model.task.input_shape[1:]))
+
+
 def train_photo_model(
     recipe: PhotoRecipe,
     splits: Splits,
@@ -100,7 +112,8 @@ def train_photo_model(
         views.make(recipe.view_task, splits["train"], trunk, recipe.seed)
     _fit_head(network, recipe, views, path, run, checkpoint_every)
 
-    model = PhotoModel(recipe, [network.eval()], {}, trunk_folder)
-    write_model(folder, model, {**recipe.to_json(), **details, "data": {**details["data"], **run["data"]}})
+    card = {**recipe.to_json(), **details, "data": {**details["data"], **run["data"]}}
+    model = _calibrated(PhotoModel(recipe, [network.eval()], card, trunk_folder), splits["validation"])
+    write_model(folder, model, model.card)
     path.unlink()
     shutil.rmtree(views.folder)

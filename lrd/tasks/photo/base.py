@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -30,6 +30,22 @@ def working_size(height: int, width: int, max_pixels: int = WORKING_PIXELS) -> t
     require_count("max_pixels", max_pixels, 64 * 64)
     scale = min(1, math.sqrt(max_pixels / (height * width)), _LONGEST_WORKING_SIDE / max(height, width))
     return max(4, int(height * scale + 1e-6)), max(4, int(width * scale + 1e-6))
+
+
+def _channels_first(name: str, picture: Any, channels: int) -> Tensor:
+    """One picture as people hold it, as (C, H, W) floats on the CPU. Bytes are brought to 0..1."""
+    is_bytes = str(getattr(picture, "dtype", "")).endswith("uint8")
+    values = checks.as_real(name, picture).detach().to("cpu", torch.float32)
+    if values.ndim == 2 and channels == 1:
+        values = values[None]
+    elif values.ndim == 3 and len(values) != channels and values.shape[2] == channels:
+        values = values.movedim(-1, 0)
+    if values.ndim != 3 or len(values) != channels:
+        raise LrdError(
+            f"{name} has shape {tuple(values.shape)}; this model takes one picture at a time, "
+            f"as (C, H, W) = ({channels}, H, W)"
+        )
+    return values / 255 if is_bytes else values
 
 
 @dataclass(frozen=True)
@@ -63,22 +79,14 @@ class PhotoTask(Task):
 
     def opened(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
         """A caller's input as a (C, H, W) float tensor on the CPU, checked, and with any hole as NaN."""
-        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
-        x = checks.as_real("x", x).detach().to("cpu", torch.float32)
-        channels = self.input_shape[0]
-        if x.ndim == 2 and channels == 1:
-            x = x[None]
-        elif x.ndim == 3 and len(x) != channels and x.shape[2] == channels:
-            x = x.movedim(-1, 0)
-        if x.ndim != 3 or len(x) != channels:
-            raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = ({channels}, H, W)")
+        x = _channels_first("x", x, self.input_shape[0])
         shorter, longer = sorted(x.shape[1:])
         if shorter < SHORTEST_SIDE or shorter * longer > MAX_PIXELS or longer > _WIDEST_PROPORTIONS * shorter:
             raise LrdError(
                 f"the picture is {x.shape[2]}×{x.shape[1]}; wanted sides of at least {SHORTEST_SIDE}, "
                 f"at most {MAX_PIXELS:,} pixels, and no side over {_WIDEST_PROPORTIONS} times the other"
             )
-        x, seen = self._hide(x / 255 if is_bytes else x.clone(), mask)
+        x, seen = self._hide(x.clone(), mask)
         checks.require_finite("x", seen)
         if not (seen.min() >= -1e-3 and seen.max() <= 1 + 1e-3):
             span = f"{float(seen.min()):g} to {float(seen.max()):g}"
@@ -127,8 +135,18 @@ class PhotoTask(Task):
         return self.input_from(pictures[0].expand(3, -1, -1))
 
     def truth_from(self, truth: Tensor) -> Tensor:
-        """A true output of any size, at this task's."""
-        return resize(truth, self.input_shape[1:])
+        """A whole true output of any size, at this task's."""
+        truth = _channels_first("the truth", truth, self.output_channels)
+        if self.output_is_picture and ((truth < -1e-3) | (truth > 1 + 1e-3)).any():
+            raise LrdError("the truth is a picture, so wanted pixels in 0..1, or uint8 for 0..255")
+        return self._truth_resized(truth)
+
+    def _truth_resized(self, truth: Tensor) -> Tensor:
+        """Each new pixel averages known values alone, and is NaN if it has none."""
+        size, known = self.input_shape[1:], ~truth.isnan()
+        if known.all():
+            return resize(truth, size)
+        return resize(truth.nan_to_num(), size) / resize(known.float(), size)
 
     def training_view(self, example: Example, rng: np.random.Generator) -> Example:
         """A random variant of an example, at this task's size."""

@@ -91,8 +91,8 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
 
         return flying_scene(photograph, self.input_shape[1:], rng)
 
-    def truth_from(self, truth: Tensor) -> Tensor:
-        flow = super().truth_from(truth)
+    def _truth_resized(self, truth: Tensor) -> Tensor:
+        flow = super()._truth_resized(truth)
         return flow * _stretch(truth.shape, flow.shape)
 
     def training_view(self, example: Example, rng: np.random.Generator) -> Example:

@@ -53,6 +53,10 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
         """The hidden pixels make no rectangle, so they count as one row."""
         return 3, 1, int(self.mask.sum())
 
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return 3, int(self.mask.sum())
+
     def select(self, images: Tensor) -> Tensor:
         return images[..., self.mask].flatten(-2)
 

@@ -68,7 +68,7 @@ def untrained(tiny_recipes, tiny_trunk):
         with torch.random.fork_rng([]):
             torch.manual_seed(1)
             network = recipe.architecture.build(recipe.task)
-        return lrd.PhotoModel(Parts(recipe.task, recipe.posterior), [network], {}, tiny_trunk)
+        return lrd.PhotoModel(Parts(recipe.task, recipe.posterior), [network], recipe.to_json(), tiny_trunk)
 
     return {name: model(recipe) for name, recipe in tiny_recipes.items()}
 

@@ -120,6 +120,7 @@ def test_bytes_numpy_and_channels_last_are_the_same_input(untrained, picture):
     ("name", "x", "settings", "cause"),
     [
         ("photo-colorization", torch.zeros(3, 64, 64), {}, r"\(1, H, W\)"),
+        ("photo-colorization", torch.zeros(2, 1, 64, 64), {}, "one picture at a time"),
         ("photo-colorization", torch.zeros(1, 8, 64), {}, "at least 16"),
         ("photo-colorization", torch.full((1, 64, 64), 255.0), {}, "0..1"),
         ("photo-colorization", torch.full((1, 64, 64), math.nan), {}, "NaN"),
@@ -149,6 +150,43 @@ def test_a_saved_prediction_is_compact_and_the_same(predict, name):
             (ours.loc, ours.cov_factor, ours.cov_diag), (u.mean, theirs.cov_factor, theirs.cov_diag)
         )
     assert len(content) < 3 * u.joint.cov_factor.nbytes
+
+
+@pytest.mark.parametrize("name", ["photo-colorization", "photo-inpainting"])
+def test_calibrating_undoes_a_known_error_of_scale_and_survives_a_file(untrained, picture, name):
+    model, generator, inputs, targets = untrained[name], torch.Generator().manual_seed(0), [], []
+    for seed in range(12):
+        rgb = 0.4 + 0.2 * picture(40, 48 + seed, seed)
+        x = to_grey(rgb) if name == "photo-colorization" else rgb.masked_fill(holes(40, 48 + seed), math.nan)
+        u = model.predict(x, 2)
+        inputs.append(x)
+        targets.append(u.task.to_image(u.mean + 0.2 * (u.joint.sample(generator=generator) - u.mean), rgb))
+    calibrated = model.calibrated(inputs, targets, samples=2)
+    factor_scale, diagonal_scale = calibrated.calibration.factor_scale, calibrated.calibration.diagonal_scale
+    assert (factor_scale, diagonal_scale) == (pytest.approx(0.2, rel=0.4), pytest.approx(0.2, rel=0.03))
+
+    saved = lrd.Prediction.of(calibrated, x, targets[-1], samples=2).to_bytes()
+    for found in (calibrated.predict(x, 2), lrd.load_prediction(saved).uncertainty):
+        torch.testing.assert_close(found.joint.cov_factor, factor_scale * u.joint.cov_factor)
+        torch.testing.assert_close(found.joint.cov_diag, diagonal_scale**2 * u.joint.cov_diag)
+        assert found.interval()[0].shape == found.shape
+    baselines = (calibrated.predict(x, 2, head="diagonal").joint for x in inputs)
+    scores = [
+        ((model.task.for_input(x).select(y) - g.mean) / g.stddev).square().mean()
+        for x, y, g in zip(inputs, targets, baselines, strict=True)
+    ]
+    assert float(sum(scores)) / 12 == pytest.approx(1, rel=1e-3)
+
+
+def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, monkeypatch):
+    model, rgb, mask = untrained["photo-inpainting"], picture(64, 80), holes(64, 80)
+    alone = model.without_trunk().predict(rgb, 2, mask=mask).mean
+    assert not torch.equal(alone, model.predict(rgb, 2, mask=mask).mean)
+    trunk = model.summaries.trunk()
+    monkeypatch.setattr(model.summaries, "trunk", lambda: lambda pictures: 0 * trunk(pictures))
+    torch.testing.assert_close(alone, model.predict(rgb, 2, mask=mask).mean)
+    with pytest.raises(lrd.LrdError, match="not trained to do without"):
+        untrained["photo-colorization"].without_trunk()
 
 
 def test_exploring_and_drawing_follow_a_mask(predict, picture):
