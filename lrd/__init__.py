@@ -6,6 +6,7 @@ from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError, SingularCovarianceError
 from lrd.gaussian import kl as _kl  # noqa: F401  (registers the divergences with torch)
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.gaussian.mixture import LowRankMixture
 from lrd.gaussian.spectrum import Directions
 from lrd.model import Model
 from lrd.network import Network
@@ -39,6 +40,7 @@ __all__ = [
     "LossWeights",
     "LowRankGaussian",
     "LowRankHead",
+    "LowRankMixture",
     "LrdError",
     "Model",
     "Network",
