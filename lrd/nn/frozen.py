@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from lrd.errors import LrdError
 from lrd.gaussian import checks
-from lrd.posterior.adapters import evaluating
+from lrd.posterior.switching import evaluating
 
 
 class Frozen:

@@ -1,11 +1,10 @@
 """What a network asks of its trunk."""
 
-import contextlib
-
 import torch
 from torch import Tensor, nn
 
 from lrd.posterior.stochastic import SeededDropout
+from lrd.posterior.switching import SeededRandomness, with_dropout_on
 
 
 class Trunk(nn.Module):
@@ -36,5 +35,9 @@ class ModuleTrunk(Trunk):
         self.module = module
 
     def decode(self, levels: list[Tensor], generator: torch.Generator | None = None) -> Tensor:
-        with contextlib.nullcontext() if generator is None else SeededDropout(generator):
-            return self.module(levels[-1].clone())  # its first layer may work in place
+        maps = levels[-1].clone()  # its first layer may work in place
+        if generator is None:
+            return self.module(maps)
+        module = self.module if self.training else with_dropout_on(self.module)
+        with SeededDropout(generator), SeededRandomness(generator):
+            return module(maps)

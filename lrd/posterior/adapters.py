@@ -1,6 +1,5 @@
 """A joint distribution from a user's own dropout network, or list of networks."""
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -13,18 +12,8 @@ from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.base import Draw
 from lrd.posterior.folding import fold
 from lrd.posterior.stochastic import SeededDropout
+from lrd.posterior.switching import SeededRandomness, evaluating, with_dropout_on
 from lrd.posterior.uncertainty import Rank, Uncertainty
-
-
-def evaluating(network: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
-    """A twin in eval mode that shares the weights, so that the caller's own flags stay as they are."""
-    if not isinstance(network, nn.Module):
-        return network
-    held = [
-        value for module in network.modules() for value in vars(module).values() if isinstance(value, Tensor)
-    ]
-    shared = {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers(), *held)}
-    return copy.deepcopy(network, shared).eval()
 
 
 def _parameters(output: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -70,25 +59,27 @@ def predict_dropout(
     """MC dropout for one input `x`, without its batch axis.
 
     The network returns a mean, (mean, variance) or (mean, cov_factor, cov_diag). `noise_variance` is added
-    to every entry, which gives a network that predicts only a mean a density. Dropout is on and all else,
-    batch norm included, is in eval mode. The network and torch's global seed are left as they were.
+    to every entry, which gives a network that predicts only a mean a density. Dropout is on, also within
+    attention, recurrent and stochastic depth layers, and all else, batch norm included, is in eval mode.
+    `seed` decides every random layer's draws. The network and torch's global seed are left as they were.
     `rank` and `exact` are as in `Model.predict`.
     """
     require_count("samples", samples, 1)
     require_count("seed", seed)
-    twin, x = evaluating(network), x.clone()
+    twin, x = with_dropout_on(network), x.clone()
 
     def outputs() -> Iterator[Any]:
         generator, active = torch.Generator().manual_seed(seed), 0
         for _ in range(samples):
-            with torch.no_grad(), SeededDropout(generator) as mode:
+            with torch.no_grad(), SeededDropout(generator) as dropout, SeededRandomness(generator) as other:
                 output = twin(x[None].clone())
-            active += mode.calls
+            active += dropout.calls + other.calls
             yield output
         if not active:
+            hint = "; it is scripted or traced, and tracing in eval mode removes dropout"
             raise LrdError(
-                "the network ran no dropout (nn.Dropout, Dropout1d, 2d or 3d), "
-                "so its samples would all be equal"
+                "the network ran no dropout or other random layer, so its samples would all be equal"
+                + (hint if isinstance(network, torch.jit.ScriptModule) else "")
             )
 
     return fold(lambda: _draws(outputs(), noise_variance), samples, rank, exact=exact).low_rank
@@ -101,15 +92,20 @@ def predict_ensemble(
     noise_variance: float = 0.0,
     *,
     exact: bool | None = None,
+    seed: int = 0,
 ) -> Uncertainty:
     """One weight sample from each network, in eval mode; otherwise like `predict_dropout`."""
+    require_count("seed", seed)
     twins, x = [evaluating(network) for network in networks], x.clone()
     if not twins:
         raise LrdError("wanted one or more networks, but got none")
 
     @torch.no_grad()
     def outputs() -> Iterator[Any]:
+        generator = torch.Generator().manual_seed(seed)
         for twin in twins:
-            yield twin(x[None].clone())
+            with SeededRandomness(generator):  # a variational layer draws even in eval mode
+                output = twin(x[None].clone())
+            yield output
 
     return fold(lambda: _draws(outputs(), noise_variance), len(twins), rank, exact=exact).low_rank

@@ -66,3 +66,75 @@ def test_noise_variance_gives_plain_functions_a_density():
 def test_bad_networks_are_named(call, message):
     with pytest.raises(lrd.LrdError, match=message):
         call()
+
+
+class DropPath(nn.Module):
+    """Stochastic depth as timm draws it."""
+
+    def forward(self, x):
+        return x * x.new_empty(len(x), 1, 1).bernoulli_(0.5) / 0.5 if self.training else x
+
+
+class StochasticDepth(nn.Module):
+    def forward(self, x):
+        return x * (torch.rand(len(x), *[1] * (x.ndim - 1)) + 0.5).floor() / 0.5 if self.training else x
+
+
+class FusedAttention(nn.Module):
+    def forward(self, x):
+        return nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.5 * self.training)
+
+
+class First(nn.Module):
+    def __init__(self, layer, copies=1):
+        super().__init__()
+        self.layer, self.copies = layer, copies
+
+    def forward(self, x):
+        return self.layer(*[x] * self.copies)[0]
+
+
+RANDOM_NETWORKS = {
+    "transformer": lambda: nn.TransformerEncoderLayer(4, 2, 8, dropout=0.3, batch_first=True),
+    "attention": lambda: First(nn.MultiheadAttention(4, 2, dropout=0.5, batch_first=True), 3),
+    "lstm": lambda: First(nn.LSTM(4, 4, 2, dropout=0.5, batch_first=True)),
+    "gru": lambda: First(nn.GRU(4, 4, 2, dropout=0.5, batch_first=True)),
+    "drop path": DropPath,
+    "stochastic depth": StochasticDepth,
+    "fused attention": FusedAttention,
+    "alpha dropout": nn.AlphaDropout,
+    "variational": lambda: lrd.VariationalConv2d(1, 1, 1),
+    "scripted": lambda: torch.jit.script(nn.Sequential(nn.Linear(4, 4), nn.Dropout())),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("kind", RANDOM_NETWORKS)
+def test_every_random_layer_varies_as_in_training_and_follows_the_seed(kind):
+    torch.manual_seed(0)
+    network, x = RANDOM_NETWORKS[kind](), torch.randn(3, 4)
+    with torch.no_grad():
+        wanted = torch.cat([network(x[None]) for _ in range(200)]).var(0).sum().item()
+    seed = torch.get_rng_state()
+    assert lrd.predict_dropout(network.eval(), x, 200).joint.variance.sum().item() == pytest.approx(
+        wanted, rel=0.3
+    )
+    first, again, other = (lrd.predict_dropout(network, x, 9, seed=s).mean for s in (1, 1, 3))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+    assert torch.equal(seed, torch.get_rng_state())
+    assert not any(module.training for module in network.modules())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_trace_without_its_dropout_is_named():
+    with pytest.raises(lrd.LrdError, match="scripted or traced"):
+        lrd.predict_dropout(torch.jit.trace(nn.Dropout().eval(), torch.ones(1, 2)), torch.ones(2))
+
+
+def test_a_trunk_of_ones_own_draws_its_stochastic_depth():
+    model = lrd.Model.from_parts(
+        lrd.Task("regression", (1, 4, 4), 1), StochasticDepth(), lrd.LowRankHead(1, 1)
+    )
+    first, again = (model.predict(torch.ones(1, 4, 4), 8, seed=1) for _ in range(2))
+    assert torch.equal(first.mean, again.mean)
+    assert first.epistemic.variance.sum() > 0
