@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lrd.nn.head import Head, ModuleHead
 from lrd.nn.trunk import ModuleTrunk, Trunk
+from lrd.nn.units import Units
 from lrd.nn.window import Window
 from lrd.posterior.base import Draw
 from lrd.posterior.stochastic import VariationalConv2d
@@ -29,15 +30,21 @@ class Network(nn.Module):
         self.trunk = trunk if isinstance(trunk, Trunk) else ModuleTrunk(trunk)
         self.head = head if isinstance(head, Head) else ModuleHead(head)
         self.diagonal_head = diagonal_head
+        self.units: Units | None = None
+        """Set once it is trained on standardised arrays. It then takes and gives the user's own units."""
+
+    def features(self, x: Tensor) -> Tensor:
+        """What the trunk reads for a batch of inputs."""
+        return self.task.features(x if self.units is None else self.units.standard_input(x))
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
         """One weight sample for a batch, or the expected weights without a `generator`."""
-        features = self.task.features(x)
+        features = self.features(x)
         return self._decode(self.trunk.encode(features, generator), features, generator)
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         """`count` dropout samples for one (C, H, W) input, in batches that share one encoding."""
-        features = self.task.features(x[None])
+        features = self.features(x[None])
         levels = self.trunk.encode(features)
         per_pass = max(1, _PIXELS_PER_PASS // x[0].numel())
         for done in range(0, count, per_pass):
@@ -52,7 +59,8 @@ class Network(nn.Module):
         )
         raw_mean, factor, diag = self.head.predict(window)
         baseline_diag = None if self.diagonal_head is None else self.diagonal_head.predict(window).cov_diag
-        return Draw(task.mean_from(raw_mean, features), factor, diag, baseline_diag)
+        draw = Draw(task.mean_from(raw_mean, features), factor, diag, baseline_diag)
+        return draw if self.units is None else self.units.restored(draw)
 
     def kl(self) -> Tensor | float:
         """KL(posterior ‖ prior) of all variational layers."""

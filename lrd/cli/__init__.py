@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _COMMANDS[name].add_arguments(parser)
     args = parser.parse_intermixed_args(arguments[1:], argparse.Namespace(arguments=arguments))
     try:
-        _COMMANDS[name].run(args)
+        return _COMMANDS[name].run(args) or 0
     except LrdError as error:
         print(f"lrd {name}: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
@@ -46,4 +46,3 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print(f"lrd {name}: interrupted", file=sys.stderr)
         return 130
-    return 0

@@ -1,7 +1,10 @@
 """Train a model. The same command resumes an interrupted run."""
 
 import argparse
+import os
 import shlex
+import subprocess
+import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +15,15 @@ from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError
 from lrd.nn.loss import SCHEDULES
 from lrd.posterior.base import methods
+from lrd.storage.cards import unstandardised_run
 from lrd.tasks import PhotoTask, Regression
-from lrd.tasks.opening import open_data
 from lrd.training.from_paths import train
 from lrd.training.photo_recipes import PHOTO_PRESETS
 from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
 _ARRAYS = "arrays"
+_SHARE_OF_VARIANCE = 0.25
 _PRESETS = PRESETS | PHOTO_PRESETS
 _OF_SOME_PRESETS = ("templates", "views", "crop", "favour")
 
@@ -50,7 +54,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--steps", type=positive, help="steps for each network")
     add("--batch-size", type=positive, help="examples in a step, over all devices")
     add("--learning-rate", type=float, help="at its peak")
-    add("--reference-variance", type=float, help="about the mean squared error that you expect")
+    add(
+        "--reference-variance",
+        type=float,
+        help="the mean squared error to expect; for arrays, over their variance",
+    )
     add("--schedule", choices=SCHEDULES, help="how the loss's terms are weighted over time")
     add("--augmentation", help=f"{', '.join(AUGMENTATIONS)}; or crops, for segmentation")
     add("--exclude-digit", type=whole, help="leave this label out of MNIST")
@@ -67,17 +75,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint-every", type=positive, default=100, metavar="STEPS")
 
 
-def _array_recipe(path: Path) -> Recipe:
-    task = Regression.posed_by(path)
-    examples = open_data([path], task)["train"]
-    spread = float(examples.batch(range(min(64, len(examples))))[1].var())
-    if not 1e-4 < spread < 1e2:
-        raise LrdError(f"{path}: the targets' variance is {spread:.3g}; rescale them to a range like 0..1")
-    return Recipe(task, UNetArchitecture(reference_variance=float(f"{spread / 4:.2g}")))
+def _array_recipe(path: Path, out: Path) -> Recipe:
+    earlier = (unstandardised_run(out) or {}).get("architecture", {})
+    variance = earlier.get("reference_variance", _SHARE_OF_VARIANCE)
+    return Recipe(Regression.posed_by(path), UNetArchitecture(reference_variance=variance))
 
 
 def _recipe(args: argparse.Namespace) -> Recipe:
-    recipe = _array_recipe(args.data[0]) if args.preset == _ARRAYS else _PRESETS[args.preset]
+    recipe = _array_recipe(args.data[0], args.out) if args.preset == _ARRAYS else _PRESETS[args.preset]
     task = recipe.task
     if args.size:
         if len(args.size) > 2:
@@ -103,9 +108,18 @@ def _recipe(args: argparse.Namespace) -> Recipe:
     return replace(recipe, task=task, architecture=architecture, **given(recipe))
 
 
-def run(args: argparse.Namespace) -> None:
+def _needs_relaunch(args: argparse.Namespace) -> bool:
+    """Fabric starts its other processes by running the main script again, and `lrd.exe` has none."""
+    main = getattr(sys.modules["__main__"].__spec__, "name", None)
+    return args.devices > 1 and main != "lrd.__main__" and "LOCAL_RANK" not in os.environ
+
+
+def run(args: argparse.Namespace) -> int:
+    recipe = _recipe(args)
+    if _needs_relaunch(args):
+        return subprocess.run([sys.executable, "-m", "lrd", *args.arguments], check=False).returncode
     train(
-        _recipe(args),
+        recipe,
         args.data,
         args.out,
         credit=args.credit,
@@ -118,3 +132,4 @@ def run(args: argparse.Namespace) -> None:
         checkpoint_every=args.checkpoint_every,
         trunk=args.trunk,
     )
+    return 0

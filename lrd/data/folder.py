@@ -21,7 +21,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._consulted: set[str] = set()
-        self._told = False
+        self._told, self._is_zip = False, not path.is_dir()
         self._archives: dict[int, zipfile.ZipFile] = {}
         with reading(path, "folder or zip"):
             if path.is_dir():
@@ -35,6 +35,10 @@ class Folder:
             n for n in names if not any(p.startswith((".", "__MACOSX")) for p in n.split("/"))
         )
 
+    def __getstate__(self) -> dict[str, object]:
+        """A spawned loader process opens the zip for itself."""
+        return vars(self) | {"_archives": {}}
+
     def _archive(self) -> zipfile.ZipFile:
         # Forked loader processes would otherwise share one file position.
         if os.getpid() not in self._archives:
@@ -43,7 +47,7 @@ class Folder:
 
     def read(self, name: str) -> bytes:
         with reading(self.path / name, "file"):
-            if not self._archives:
+            if not self._is_zip:
                 return (self.path / name).read_bytes()
             member = self._archive().getinfo(name)
             require_plausible(member.file_size, member.compress_size)

@@ -7,7 +7,7 @@ from typing import Any
 
 from lrd.architecture import Architecture
 from lrd.data import files
-from lrd.storage.checkpoints import require_same_run
+from lrd.storage.checkpoints import checkpoint_path, require_same_run, run_in
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
@@ -30,6 +30,15 @@ def is_finished(folder: Path, run: Mapping[str, Any]) -> bool:
     with files.reading(folder / CARD, "model card"):
         require_same_run(read_card(folder), run)
     return True
+
+
+def unstandardised_run(folder: Path) -> dict[str, Any] | None:
+    """The run in `folder`, if it was begun on arrays as they were. It must go on in that way."""
+    checkpoint = checkpoint_path(folder, 0)
+    run = (
+        read_card(folder) if (folder / CARD).exists() else run_in(checkpoint) if checkpoint.exists() else None
+    )
+    return None if run is None or run.get("data", {}).get("standardised") else run
 
 
 def design_in(folder: Path, card: Mapping[str, Any]) -> tuple[Task, Architecture]:

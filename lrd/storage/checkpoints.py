@@ -29,6 +29,13 @@ def save(
     files.write_atomically(path, files.pack(tensors, header))
 
 
+def run_in(path: Path) -> dict[str, Any]:
+    with files.reading(path, "checkpoint"):
+        header = files.unpack(path.read_bytes())[1]
+        files.require_format(header, _FORMAT, _VERSION)
+        return dict(header["run"])
+
+
 def restore(path: Path, run: Mapping[str, Any], network: nn.Module, optimisers: Sequence[Optimizer]) -> int:
     """Load the state, and return the number of steps done: 0 if there is no checkpoint."""
     if not path.exists():

@@ -10,6 +10,7 @@ from lrd.architecture import Architecture
 from lrd.data import files
 from lrd.errors import LrdError
 from lrd.network import Network
+from lrd.nn.units import Units
 from lrd.storage.cards import CARD, FORMAT, VERSION
 from lrd.tasks import Task
 
@@ -49,6 +50,8 @@ def read_network(path: Path, task: Task, architecture: Architecture) -> Network:
         # On the meta device nothing is initialised, so loading draws nothing from the global seed.
         with torch.device("meta"):
             network = architecture.build(task)
+            if "units.inputs" in weights:
+                network.units = Units(task.input_shape[0], task.output_channels)
         if _shapes(weights) != _shapes(network.state_dict()):
             raise LrdError(f"does not match the architecture in {CARD}")
         network.load_state_dict(weights, assign=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning_fabric import Fabric
 from torch.utils.data import DataLoader
@@ -13,11 +14,15 @@ from lrd.data.examples import Example, Examples
 from lrd.errors import LrdError
 from lrd.model import Model
 from lrd.network import Network
+from lrd.nn.units import Units
 from lrd.storage import cards, checkpoints
 from lrd.storage.models import write_model
+from lrd.tasks import Regression
 from lrd.training.batches import INITIALISATION, WEIGHT_NOISE, Batches, seed_for
 from lrd.training.objective import learning_rate_at, optimisers_for, training_loss
 from lrd.training.recipes import Recipe
+
+_EXAMPLES_FOR_UNITS = 256
 
 
 def _train_network(
@@ -28,12 +33,13 @@ def _train_network(
     fabric: Fabric,
     checkpoint_every: int,
     workers: int,
+    units: Units | None,
 ) -> Network:
     with torch.random.fork_rng([]):
         torch.manual_seed(seed_for(recipe.seed, member, INITIALISATION))
         network = recipe.architecture.build(recipe.task).to(fabric.device)
     optimisers = optimisers_for(network, recipe.learning_rate)
-    path, run = checkpoints.checkpoint_path(folder, member), _run(recipe, examples)
+    path, run = checkpoints.checkpoint_path(folder, member), _run(recipe, examples, units)
     saved = checkpoints.restore(path, run, network, optimisers)
     distributed = fabric.setup_module(network)
 
@@ -49,6 +55,8 @@ def _train_network(
             if isinstance(batch, str):
                 raise LrdError(batch)
             x, target = fabric.to_device(batch)
+            if units is not None:
+                x, target = units.standard_input(x), units.standard_target(target)
             progress = step / recipe.steps
             noise = torch.Generator().manual_seed(
                 seed_for(recipe.seed, member, WEIGHT_NOISE, step, fabric.global_rank)
@@ -78,7 +86,16 @@ def _train_network(
         raise LrdError("the last step left weights that are not finite. Try a lower learning rate")
     if fabric.is_global_zero and member + 1 < recipe.architecture.network_count:
         checkpoints.save(path, run, recipe.steps, network, optimisers)
+    network.units = units
     return network
+
+
+def _units(recipe: Recipe, examples: Examples, folder: Path) -> Units | None:
+    """Only plain arrays are standardised: a task of the user's own may rely on its units."""
+    if type(recipe.task) is not Regression or cards.unstandardised_run(folder):
+        return None
+    chosen = np.linspace(0, len(examples) - 1, min(len(examples), _EXAMPLES_FOR_UNITS), dtype=int).tolist()
+    return Units.measured((examples[i][0] for i in chosen), (examples[i][1] for i in chosen))
 
 
 def _in_order(recipe: Recipe, examples: Examples, fabric: Fabric) -> Iterator[Example]:
@@ -88,9 +105,10 @@ def _in_order(recipe: Recipe, examples: Examples, fabric: Fabric) -> Iterator[Ex
         yield fabric.to_device((x, recipe.task.select(y)))
 
 
-def _run(recipe: Recipe, examples: Examples) -> dict[str, Any]:
+def _run(recipe: Recipe, examples: Examples, units: Units | None) -> dict[str, Any]:
     """What must not change between a run and its resumption."""
-    return recipe.to_json() | {"data": {"training_examples": len(examples)}}
+    data = {"training_examples": len(examples)} | ({} if units is None else {"standardised": True})
+    return recipe.to_json() | {"data": data}
 
 
 def train_into(
@@ -109,12 +127,14 @@ def train_into(
         raise LrdError(
             f"a batch of {recipe.batch_size} cannot be shared evenly by {fabric.world_size} processes"
         )
-    run = _run(recipe, examples)
+    units = _units(recipe, examples, folder)
+    run = _run(recipe, examples, units)
     if cards.is_finished(folder, run):
         return
+    units = None if units is None else units.to(fabric.device)
     members = range(recipe.architecture.network_count)
     networks = [
-        _train_network(recipe, examples, folder, m, fabric, checkpoint_every, workers) for m in members
+        _train_network(recipe, examples, folder, m, fabric, checkpoint_every, workers, units) for m in members
     ]
     if fabric.is_global_zero:
         model = Model(recipe, [network.eval() for network in networks], {})
