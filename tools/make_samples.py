@@ -5,14 +5,15 @@ import cmath
 import json
 import shutil
 import struct
-import zipfile
 from pathlib import Path
 
 import matplotlib
 import numpy as np
+import photo_samples
+import skimage.data
 import sklearn
 import torch
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from lrd.data.arrays import read_idx
@@ -32,7 +33,14 @@ MODELS = {
 }
 DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
 FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}
-STAMPS = {"anemone_red": "Anemone", "daffodil": "Daffodil", "flower8": "Wild rose", "pigface": "Pigface"}
+_WESATURATE = "libjxl-testdata/external/wesaturate/500px"
+# A title, a file that a Debian package puts under /usr/share, and the box to use, as shares of its sides.
+FLOWERS = {
+    "tulips": ("Tulips", f"{_WESATURATE}/tmshre_riaphotographs_srgb8.png", (0, 0, 1, 1)),
+    "tulip": ("Tulip", f"{_WESATURATE}/tmshre_riaphotographs_srgb8.png", (0.56, 0.55, 0.98, 0.97)),
+    "blossom": ("Blossom", f"{_WESATURATE}/u76c0g_bliznaca_srgb8.png", (0.3, 0.25, 0.8, 0.75)),
+    "dandelions": ("Dandelions", "backgrounds/seeding_by_Clements_Engelhardt.jpg", (0.05, 0, 0.6, 0.9)),
+}
 SCENES = (5251, 5296, 5323, 5199, 5315)  # bright ones, whose objects are easy to see
 EYES = (0.36 + 0.44j, 0.64 + 0.44j)
 
@@ -80,16 +88,12 @@ def faces(photos: dict[str, Image.Image]) -> Samples:
     }
 
 
-def flowers(photos: dict[str, Image.Image], stamps: Path) -> Samples:
+def flowers(debian: Path) -> Samples:
     dahlia = Image.open(Path(sklearn.__file__).parent / "datasets" / "images" / "flower.jpg")
     samples = {"dahlia": ("Dahlia", square(dahlia.crop((130, 20, 490, 380))))}
-    for number, (name, title) in enumerate(STAMPS.items()):
-        grass = photos["grass"].crop((100 * number, 0, 100 * number + 128, 128)).resize((256, 256))
-        ground = ImageOps.colorize(grass.filter(ImageFilter.GaussianBlur(3)), "#020802", "#6f9c45")
-        stamp = Image.open(stamps / "plants" / "flowers" / f"{name}.png").convert("RGBA")
-        stamp = ImageOps.pad(stamp.crop(stamp.getbbox()), (208, 208))
-        ground.paste(stamp, (24, 24), stamp)
-        samples[title.lower().replace(" ", "-")] = (title, square(ground))
+    for name, (title, file, shares) in FLOWERS.items():
+        picture = Image.open(debian / file)
+        samples[name] = (title, square(picture.crop(tuple(np.multiply(shares, picture.size * 2)))))
     return samples
 
 
@@ -110,31 +114,41 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mnist", type=Path, required=True, help="a folder with MNIST's idx files")
     parser.add_argument("--fashion", type=Path, required=True, help="the same for Fashion-MNIST")
-    parser.add_argument("--scikit-image", type=Path, required=True, help="scikit-image's wheel")
-    parser.add_argument("--stamps", type=Path, required=True, help="Tux Paint's folder of stamps")
-    parser.add_argument("--gpl", type=Path, required=True, help="the text of the GPL-2, the stamps' licence")
+    parser.add_argument("--unsplash", type=Path, required=True, help="a zip of CLIC 2025's photographs")
+    help = "where Debian's libjxl-testdata and lomiri-wallpapers-16.04 lie"
+    parser.add_argument("--debian", type=Path, default=Path("/usr/share"), help=help)
+    help = "a folder like assets/models, whose photo models then store their samples' trunk features"
+    parser.add_argument("--models", type=Path, help=help)
     parser.add_argument("--out", type=Path, required=True, help="a folder that does not exist yet")
     args = parser.parse_args()
 
     args.out.mkdir(parents=True)
-    with zipfile.ZipFile(args.scikit_image) as wheel:
-        names = ("astronaut.png", "chelsea.png", "coffee.png", "rocket.jpg", "grass.png")
-        photos = {Path(name).stem: Image.open(wheel.open(f"skimage/data/{name}")).copy() for name in names}
+    names = ("astronaut", "chelsea", "coffee", "rocket")
+    photos = {name: Image.fromarray(getattr(skimage.data, name)()) for name in names}
     sets = {
         "digits": digits(args.mnist, args.fashion),
         "faces": faces(photos),
-        "flowers": flowers(photos, args.stamps),
+        "flowers": flowers(args.debian),
         "flow": flow_pairs(photos, args.out / "flow"),
     }
     for folder, samples in sets.items():
         (args.out / folder).mkdir(exist_ok=True)
         for name, (_, image) in samples.items():
             image.save(args.out / folder / f"{name}.png", optimize=True)
-    shutil.copy(args.gpl, args.out / "flowers" / "GPL-2.txt")
     shutil.copy(args.fashion / "LICENSE.txt", args.out / "digits" / "FASHION-MNIST-LICENSE.txt")
     titles = {folder: {name: title for name, (title, _) in held.items()} for folder, held in sets.items()}
-    index = {"format": gallery.FORMAT, "format_version": gallery.VERSION, "models": MODELS, "titles": titles}
+    titles["photos"] = photo_samples.write_photographs(args.unsplash, args.out / "photos")
+    titles["photo-flow"] = photo_samples.write_pairs(args.out / "photos", args.out / "photo-flow")
+    index = {
+        "format": gallery.FORMAT,
+        "format_version": gallery.VERSION,
+        "models": MODELS | photo_samples.MODELS,
+        "suffixes": dict.fromkeys(photo_samples.MODELS.values(), ".jpg"),
+        "titles": titles,
+    }
     (args.out / "index.json").write_text(json.dumps(index, indent=2) + "\n")
+    if args.models:
+        photo_samples.write_features(args.out, args.models)
 
 
 if __name__ == "__main__":

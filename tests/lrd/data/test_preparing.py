@@ -31,6 +31,14 @@ def test_the_flow_samples_truth_carries_one_frame_onto_the_other():
         assert (warped - first)[:, moving].abs().median() < 0.5 * (second - first)[:, moving].abs().median()
 
 
+def test_the_released_names_of_replaced_flowers_still_give_a_flower():
+    examples = lrd.shipped_examples("flower-colorization")
+    successors = {examples[name].title for name in ("anemone", "daffodil", "wild-rose", "pigface")}
+    assert successors == {example.title for example in examples.values()} - {"Dahlia"}
+    with pytest.raises(KeyError):
+        lrd.shipped_examples("optical-flow")["anemone"]
+
+
 def test_an_unknown_model_is_named():
     with pytest.raises(lrd.LrdError, match="no samples ship for 'cats'"):
         lrd.shipped_examples("cats")
