@@ -60,6 +60,9 @@ class Report:
     def unit_of(self, budget: Budget) -> str:
         return self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, "")
 
+    def __getitem__(self, name: str) -> Budget:
+        return {each.name: each for each in self._budgets}[name]
+
     def sections(self) -> list[Section]:
         sections = [Section("Result", lines=[each.statement(self.unit_of(each)) for each in self._budgets])]
         if self.model or self.inputs:
@@ -69,7 +72,7 @@ class Report:
             sections += [budget_section(each), summary_section(each, self.unit_of(each))]
         sections.append(correlations_section(self._budgets[0]))
         if self.joint is not None:
-            sections.append(joint_section(self.joint, self._budgets[0].level))
+            sections += joint_sections(self.joint, self._budgets[0].level)
         sections.append(Section("Notes", lines=self.notes))
         return [section for section in sections if section.rows or section.lines]
 
@@ -184,24 +187,27 @@ def correlations_section(budget: Budget) -> Section:
     return Section("Correlated inputs", ("Inputs", "Correlation"), rows)
 
 
-def joint_section(joint: Joint, level: float) -> Section:
+def joint_sections(joint: Joint, level: float) -> list[Section]:
+    """The outputs' means and correlations with their coverage regions, and their covariance."""
     names, region = joint.names, joint.region(level)
-    header = ["Output", *(f"{kind} with {name}" for kind in ("Correlation", "Covariance") for name in names)]
-    rows = [
-        [Cell(name), *(Cell(f"{r:.3f}", r) for r in correlations), *map(_figure, covariances)]
-        for name, correlations, covariances in zip(
-            names, joint.correlation.tolist(), joint.covariance.tolist(), strict=True
-        )
-    ]
+    rows = []
+    for (name, each), correlations in zip(joint.distributions.items(), joint.correlation.tolist(), strict=True):
+        moments = [_number(moment, spread(each), 3) for moment in (each.mean(), each.std())]
+        rows.append([Cell(name), *moments, *(Cell(f"{r:.3f}", r) for r in correlations)])
+    header = ["Output", "Mean", "Standard uncertainty", *(f"Correlation with {name}" for name in names)]
     limits = ", ".join(
         f"{name} from {at_place_of(low, high - low, 3)} to {at_place_of(high, high - low, 3)}"
         for name, (low, high) in zip(names, region.box.tolist(), strict=True)
     )
     lines = [f"A box that holds the outputs together with probability {100 * level:g} %: {limits}."]
-    if all(map(math.isfinite, joint.covariance.flat)):
-        lines.append(
-            f"So does the covariance's ellipsoid, with a coverage factor of {region.k:.2f} (JCGM 102)."
-        )
-    else:
+    if not all(map(math.isfinite, joint.covariance.flat)):
         lines.append("A tail is too heavy for a covariance; the correlations are those of the central 90 %.")
-    return Section("Outputs together", header, rows, lines)
+        return [Section("Outputs together", header, rows, lines)]
+    lines.append(f"So does the covariance's ellipsoid, with a coverage factor of {region.k:.2f} (JCGM 102).")
+    covariances = [
+        [Cell(name), *map(_figure, row)] for name, row in zip(names, joint.covariance.tolist(), strict=True)
+    ]
+    return [
+        Section("Outputs together", header, rows, lines),
+        Section("Covariance of the outputs", ["Output", *names], covariances),
+    ]

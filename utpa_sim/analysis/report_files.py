@@ -68,7 +68,7 @@ def text(sections: Sequence[Section]) -> str:
 
 def _stacked(header: Sequence[str]) -> list[Sequence[str]]:
     """A wide table's header on two lines."""
-    if len(header) <= 3:
+    if len(header) <= 3 or not any(" " in name for name in header):
         return [header]
     parts = [name.partition(" ") if " " in name else ("", "", name) for name in header]
     return [[top for top, _, _ in parts], [bottom for _, _, bottom in parts]]

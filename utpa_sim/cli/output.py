@@ -70,7 +70,8 @@ def check_files(args: argparse.Namespace) -> None:
             if isinstance(value, InputFile):
                 inputs[f"the input {value.strip()!r}"] = 0 if value.strip() == "-" else Path(value)
             elif isinstance(value, Path):
-                outputs[f"--{name.replace('_', '-')}"] = value
+                option = f"--{name.replace('_', '-')}"
+                outputs[f"{option} {value}" if isinstance(given, list) else option] = value
     require_separate(inputs, outputs)
 
 
@@ -83,14 +84,15 @@ def write_figure(path: Path, figure: Any) -> None:
 def _without_nan(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         return [_without_nan(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str, str]]) -> str:
     percent = f"{100 * result['level']:g} %"
-    rows = [(name, report.number(result[name], scale)) for name in ("mean", "sd", "median")]
+    rows = [("output", result["output"])] if "outputs" in result else []
+    rows += [(name, report.number(result[name], scale)) for name in ("mean", "sd", "median")]
     rows.append((f"{percent} interval", report.interval_text(result["interval"], scale)))
     rows.append((f"shortest {percent}", report.interval_text(result["shortest_interval"], scale)))
     if "above" in result:
@@ -110,6 +112,7 @@ def deliver(
     notices: Sequence[str],
     figure: Callable[[], Any],
     script: Callable[[], str],
+    appendix: str = "",
 ) -> None:
     """Write the files first and the notices last, so that a failure is the only thing printed."""
     result = {"version": _JSON_VERSION, **report.summary(distribution, args.level), **extras}
@@ -123,11 +126,7 @@ def deliver(
         write_atomically(args.csv, report.curves_csv({"utpa": distribution}))
     if args.script:
         write_atomically(args.script, script())
-    print(
-        json.dumps(_without_nan(result))
-        if args.json
-        else _table(result, report.spread(distribution), extra_rows),
-        flush=True,
-    )
+    table = f"{_table(result, report.spread(distribution), extra_rows)}\n\n{appendix}".rstrip()
+    print(json.dumps(_without_nan(result)) if args.json else table, flush=True)
     for notice in [*notices, *report.cautions(distribution)]:
         print(f"utpa-sim: note: {notice}", file=sys.stderr)

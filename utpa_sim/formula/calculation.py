@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -85,6 +85,28 @@ class Calculation:
         stated = [column for column in self._columns if column.source.dof < math.inf]
         stated = [column for column in stated if column.source.family != "certificate"]  # It has them itself.
         return {c.owner: c.source.dof for c in sorted(stated, key=lambda column: -column.source.dof)}
+
+    @property
+    def size(self) -> int:
+        """A rough measure of the work for one point, in arithmetic operations."""
+        return self.formula.size + sum(quantity.size for quantity in self._quantities.values())
+
+    def record(self) -> dict[str, Any]:
+        """Plain data for JSON, from which `from_record` makes the same calculation."""
+        return {
+            "formula": self.formula.text,
+            "inputs": {name: each.text for name, each in self._quantities.items()},
+            "correlations": [[*pair, value] for pair, value in self.correlations.items()],
+        }
+
+    @classmethod
+    def from_record(cls, record: Any) -> Self:
+        try:
+            formula, inputs = str(record["formula"]), {k: str(text) for k, text in record["inputs"].items()}
+            correlations = {(str(a), str(b)): float(value) for a, b, value in record["correlations"]}
+        except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
+            raise FormulaError("A calculation's record holds a formula, inputs and correlations.") from None
+        return cls(formula, inputs, correlations)
 
     def only(self, output: str) -> Self:
         """The same calculation with one of its outputs."""

@@ -22,6 +22,8 @@ from utpa_sim.support import Floats
 
 Value = ut.Uncertain | float | Floats
 
+_SOURCE_SIZE, _ITERATION_SIZE, _ROOT_ITERATIONS = 10, 5, 12
+
 
 class Formula:
     """Lines of `name = expression`. The last is the result and need not be named; it may list several names.
@@ -74,6 +76,13 @@ class Formula:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.text!r})"
+
+    @property
+    def size(self) -> int:
+        """A rough measure of the work for one point, in arithmetic operations."""
+        roots = [step for step in self._steps if step.op == "root"]
+        solving = sum(_ROOT_ITERATIONS * (_ITERATION_SIZE + len(step.equation)) for step in roots)
+        return len(self._steps) + _SOURCE_SIZE * self.distributions + solving
 
     def only(self, output: str) -> Self:
         """The same formula and inputs, with one of its outputs."""

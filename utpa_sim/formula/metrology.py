@@ -1,6 +1,6 @@
 """A calculation's budget, its outputs together, and its report."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import utpa_sim as ut
 from utpa_sim.formula.calculation import Calculation
@@ -25,14 +25,20 @@ def report(
     digits: int = 2,
     title: str = ut.Report.title,
     unit: str | Mapping[str, str] = "",
+    progress: Callable[[float], object] | None = None,
 ) -> ut.Report:
-    formula = calculation.formula
+    """The budgets of all outputs. `progress` is called with the share done."""
+    formula, budgets = calculation.formula, []
+    for name in formula.outputs:
+        budgets.append(budget(calculation.only(name), level, r, digits))
+        if progress:
+            progress(len(budgets) / (len(formula.outputs) + 1))
     return ut.Report(
-        [budget(calculation.only(name), level, r, digits) for name in formula.outputs],
+        budgets,
         title,
         unit,
         model=formula.text,
-        inputs={name: calculation.texts[name] for name in formula.names},
+        inputs=calculation.record()["inputs"],
         joint=joint(calculation, r) if len(formula.outputs) > 1 else None,
         notes=calculation.notices,
     )

@@ -18,7 +18,7 @@ class Measurement:
 _UNIT_UNIFORM = "uniform(-sqrt(3), sqrt(3))"
 _LOSS = "loss = 10^6 * (a^2 + b^2)"
 
-# All but the first are from JCGM 101:2008, section 9.
+# From "sum" to "gauge-block" they are those of JCGM 101:2008, section 9.
 MODELS = {
     "resistors": Measurement(
         "R = a * b / (a + b)",
@@ -65,5 +65,28 @@ MODELS = {
             "d2": "student_t(8, 0, 7)",
         },
         level=0.99,
+    ),
+    # JCGM 100:2008, H.2.
+    "impedance": Measurement(
+        "Z = V / I\nR = Z * cos(φ)\nX = Z * sin(φ)\nR, X, Z",
+        {
+            "V": "paired(5.007, 4.994, 5.005, 4.990, 4.999)",
+            "I": "paired(19.663, 19.639, 19.640, 19.685, 19.678) / 1000",
+            "φ": "paired(1.0456, 1.0438, 1.0468, 1.0428, 1.0433)",
+        },
+    ),
+    # The curve of a platinum resistance thermometer, with made-up readings.
+    "thermometer": Measurement(
+        "curve = R0 * (1 + 3.9083e-3*t - 5.775e-7*t^2)\n"
+        "reference = root(curve = R + meter, t, 0, 200)\n"
+        "correction = reference + bath - (shown + step)",
+        {
+            "R0": "100.012 ± 0.004 (k=2)",
+            "R": "paired(138.519, 138.526, 138.531, 138.524, 138.515, 138.521)",
+            "meter": "0 ± 0.003 (k=2)",
+            "bath": "-0.01 to 0.01",
+            "shown": "paired(100.11, 100.14, 100.14, 100.12, 100.10, 100.13)",
+            "step": "uniform(-0.005, 0.005)",
+        },
     ),
 }

@@ -58,9 +58,12 @@ def cautions(distribution: ut.Distribution) -> list[str]:
             "logarithm of a negative number). The figures describe the rest."
         )
     if not math.isfinite(distribution.std()):
+        missing = "No standard deviation"
+        if math.isnan(distribution.mean()):
+            missing = "Neither a mean nor a standard deviation"
         notes.append(
-            "The tails are too heavy for a standard deviation to exist (as when a divisor can be near zero). "
-            "Use the median and the intervals."
+            f"{missing} exists: the tails are too heavy, as when a divisor can be near zero or readings are "
+            "few. Use the median and the intervals."
         )
     return notes
 
