@@ -1,50 +1,33 @@
-"""The calculator's result: computed once for given settings, and shown."""
+"""The calculator's result: its headline, and the tabs below it."""
 
-from typing import NamedTuple
+import math
+from collections.abc import Callable
 
 import streamlit as st
 
 import utpa_sim as ut
+from uncertainty_lab.calculator import work
+from uncertainty_lab.calculator.budget import show_budget
+from uncertainty_lab.calculator.computing import Problem, calculation_of
+from uncertainty_lab.calculator.importance import show_importance
+from uncertainty_lab.calculator.joint import show_joint
 from uncertainty_lab.calculator.sheet import Sheet
 from uncertainty_lab.shared import charts, panels, theme
-from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
 from uncertainty_lab.shared.frame import show_notices
-from utpa_sim.formula import Calculation, FirstOrder, first_order, variance_shares
-from utpa_sim.studies import report, timed
-
-Problem = tuple[str, tuple[tuple[str, str], ...], tuple[tuple[tuple[str, str], float], ...]]
-
-
-class Answer(NamedTuple):
-    calculation: Calculation
-    distribution: ut.Distribution
-    seconds: float
-    linear: FirstOrder
-    shares: dict[tuple[str, ...], float]
-
-
-@shared(lambda *_: 4 * DISTRIBUTION_BYTES)
-def _answer(problem: Problem, r: int) -> Answer:
-    calculation = Calculation(problem[0], dict(problem[1]), dict(problem[2]))
-    distribution, seconds = timed(lambda: ut.evaluate(calculation.uncertain(), r, warn=False))
-    return Answer(calculation, distribution, seconds, first_order(calculation), variance_shares(calculation))
-
-
-@shared(lambda found, calculation, n, seed: BYTES_PER_SAMPLE * n)
-def _monte_carlo(calculation: Calculation, n: int, seed: int) -> tuple[ut.Distribution, float]:
-    return timed(lambda: ut.monte_carlo(calculation.uncertain(), n, seed, warn=False))
+from uncertainty_lab.shared.widgets import control
+from utpa_sim.studies import report
 
 
 def _headline(distribution: ut.Distribution, level: float) -> None:
     sd, percent = report.spread(distribution), f"{100 * level:g} %"
+
+    def moment(value: float) -> str:
+        return report.number(value, sd) if math.isfinite(value) else "none"
+
     with st.container(horizontal=True, gap="medium"):
         for label, value, help in (
-            ("Mean", report.number(distribution.mean(), sd), "The result's expected value."),
-            (
-                "Standard deviation",
-                report.number(distribution.std(), sd),
-                "The result's standard uncertainty.",
-            ),
+            ("Mean", moment(distribution.mean()), "The result's expected value."),
+            ("Standard deviation", moment(distribution.std()), "The result's standard uncertainty."),
             (
                 f"{percent} interval",
                 report.interval_text(distribution.interval(level), sd),
@@ -61,44 +44,30 @@ def _headline(distribution: ut.Distribution, level: float) -> None:
     )
 
 
-def _importance(answer: Answer) -> None:
-    groups = list(answer.shares)[:12]
-    if len(groups) < 2 or not answer.shares[groups[0]]:
-        return
-    names = [" & ".join(group)[:40] for group in groups]
-    st.markdown(
-        f"**{theme.markdown_text(names[0])} matters most:** knowing it exactly would remove "
-        f"{100 * answer.shares[groups[0]]:.0f}\u00a0% of the variance.",
-        help="Sobol's total effects. They add up to more than 100 % where inputs act together, which "
-        "first-order propagation cannot see. Correlated inputs count as one.",
-    )
-    traces = [
-        {
-            "type": "bar",
-            "name": title,
-            "x": list(range(len(groups))),
-            "y": [shares[group] for group in groups],
-            "marker": {"color": colour},
-            "hovertemplate": "%{y:.1%}",
-        }
-        for title, shares, colour in (
-            ("Whole formula", answer.shares, theme.BLUE),
-            ("As first order sees it", answer.linear.shares, theme.PURPLE),
+def _chosen_output(sheet: Sheet, outputs: tuple[str, ...]) -> str:
+    output = sheet.output if sheet.output in outputs else outputs[0]
+    if len(outputs) > 1:
+        control(
+            st.radio,
+            "Output",
+            output,
+            sheet.setter("output"),
+            options=outputs,
+            format_func=theme.markdown_text,
+            horizontal=True,
+            key="output",
+            help="The output that the figures describe. The Joint tab shows them together.",
         )
-    ]
-    ticks = {"tickvals": list(range(len(groups))), "ticktext": [theme.plotly_text(name) for name in names]}
-    figure = charts.figure(traces, "", "share of the variance", 240, xaxis=ticks, yaxis={"tickformat": ".0%"})
-    theme.show(figure, "importance")
+    return output
 
 
-def show_answer(sheet: Sheet, correlations: dict[tuple[str, str], float]) -> None:
-    answer = _answer(
-        (sheet.formula, tuple(sheet.used_inputs().items()), tuple(correlations.items())), sheet.r
-    )
-    calculation, result, linear = answer.calculation, answer.distribution, answer.linear
-    sampled, sampling_seconds = _monte_carlo(calculation, sheet.n, sheet.seed)
+def show_answer(sheet: Sheet, problem: Problem) -> None:
+    calculation, r, level = calculation_of(problem), sheet.r, sheet.level
+    name = _chosen_output(sheet, calculation.formula.outputs)
+    answer = work.answer(sheet, problem, name)
+    result, linear = answer.distribution, answer.linear
+    sampled, sampling_seconds = work.monte_carlo(sheet, problem, name)
     distributions = {"utpa": result, "monte_carlo": sampled, **linear.drawable(report.spread(result))}
-    name, r, level = calculation.formula.output, sheet.r, sheet.level
 
     def histogram() -> None:
         caption = f"The dotted lines bound the {100 * level:g} % interval. "
@@ -112,26 +81,31 @@ def show_answer(sheet: Sheet, correlations: dict[tuple[str, str], float]) -> Non
         errors = {method: f"{ut.wasserstein(each, result):.2g}" for method, each in distributions.items()}
         errors["utpa"] = f"about {result.error:.1g}"
         panels.summary_table(distributions, level, {"error (W1)": errors, "time": times})
+        if not math.isfinite(result.std()):
+            st.caption("Any finite sample has a mean and an sd, but Monte Carlo's sd never settles here.")
 
     _headline(result, level)
     with st.container():
         show_notices([*calculation.notices, *report.cautions(result)])
-    panels.tabs(
-        {
-            "Histogram": histogram,
-            "CDF": lambda: panels.cdf(distributions, name),
-            "Tails": lambda: panels.tails(distributions, name),
-            "Atoms": lambda: panels.atoms(result, name),
-            "Threshold": lambda: panels.threshold(
-                distributions, name, sheet.threshold, sheet.setter("threshold")
-            ),
-            "Export": lambda: panels.exports(
-                csv=lambda: report.curves_csv(distributions),
-                ux=result.to_ux,
-                figure=lambda plots: plots.distribution_figure(distributions, name),
-                script=lambda: calculation.script(r, level),
-                link="The address bar holds this whole calculation: copy it to share it.",
-            ),
-        }
-    )
-    _importance(answer)
+    tabs: dict[str, Callable[[], object]] = {"Histogram": histogram}
+    if len(calculation.formula.outputs) > 1:
+        tabs["Joint"] = lambda: show_joint(sheet, problem, name)
+    tabs |= {
+        "Budget": lambda: show_budget(sheet, problem, name),
+        "CDF": lambda: panels.cdf(distributions, name),
+        "Tails": lambda: panels.tails(distributions, name),
+        "Atoms": lambda: panels.atoms(result, name),
+        "Threshold": lambda: panels.threshold(
+            distributions, name, sheet.threshold, sheet.setter("threshold")
+        ),
+        "Export": lambda: panels.exports(
+            csv=lambda: report.curves_csv(distributions),
+            ux=result.to_ux,
+            figure=lambda plots: plots.distribution_figure(distributions, name),
+            script=lambda: calculation.script(r, level),
+            link="The address bar holds this whole calculation: copy it to share it. "
+            "A report for a calibration file is on the Budget tab.",
+        ),
+    }
+    panels.tabs(tabs)
+    show_importance(answer)

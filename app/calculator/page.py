@@ -10,6 +10,7 @@ from uncertainty_lab.calculator.sheet import (
     formula_box,
     input_boxes,
     method_boxes,
+    show_missing,
 )
 from uncertainty_lab.shared import url
 from uncertainty_lab.shared.frame import explained, start_engine, tighten_page
@@ -24,11 +25,11 @@ with url.page("calculator"):
     left, right = st.columns([2, 3], gap="large")
 
     with left:
-        correlations = None
+        problem = None
         formula_is_sound = formula_box(sheet)
         if input_boxes(sheet) and formula_is_sound:
             with explained():
-                correlations = correlation_boxes(sheet)
+                problem = correlation_boxes(sheet)
         with st.expander("What you can type"):
             st.markdown(SYNTAX)
         with st.expander("Coverage and accuracy"):
@@ -43,9 +44,11 @@ with url.page("calculator"):
         )
 
     with right, explained():
-        if correlations is None:
+        if formula_is_sound and (missing := sheet.missing_inputs()):
+            show_missing(missing)
+        elif problem is None:
             st.info("The result appears here once the marked mistake is mended.", icon=":material/edit:")
         else:
             with st.container():
                 start_engine()
-            show_answer(sheet, correlations)
+            show_answer(sheet, problem)

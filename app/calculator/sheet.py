@@ -8,12 +8,13 @@ from typing import Any
 
 import streamlit as st
 
+from uncertainty_lab.calculator.computing import Problem, calculation_of
 from uncertainty_lab.shared import url
 from uncertainty_lab.shared.frame import explained
 from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control, stops
 from utpa_sim import UncertaintyError
-from utpa_sim.formula import Calculation, Formula, Quantity
+from utpa_sim.formula import Formula, Quantity
 from utpa_sim.studies.presets import MODELS
 
 DEFAULT_PRESET = "resistors"
@@ -21,19 +22,30 @@ _LEVELS = [0.5, 0.68, 0.9, 0.95, 0.99, 0.999]
 _ATOMS = [2**power for power in range(4, 12)]
 _SAMPLES = [1_000, 10_000, 100_000, 300_000]
 _MAX_PAIRS = 12
-_NEW_INPUT = "1 ± 0.1"
+_DIGITS = [1, 2, 3]
+LONGEST_TITLE, LONGEST_UNIT = 200, 30
 
 SYNTAX = """
-**Formulas** use `+ - * / ^` and brackets. Name a line with `name = …` to use it below; the last line is the
-result. `#` starts a comment.
+**Formulas** use `+ - * / ^` and brackets. Name a line with `name = …` to use it below. The last line is the
+result, or lists several: `R, X`. `#` starts a comment.
 
 **Functions:** `sqrt` `exp` `ln` `log10` `sin` `cos` `tan` `asin` `atan2` `tanh` `abs` `floor` `round`
 `min` `max` `hypot` `erf` `where(x > 0, a, b)` and their kin, and `pi`. `log` is the natural logarithm.
+`root(x^3 + a*x = b, x, 0, 10)` solves for x between 0 and 10.
 
-**Distributions:** `10 ± 0.5` (or `10 +- 0.5`, or `10 ± 5%`) is a normal with that sd. Also `normal(mean, sd)`
-`uniform(low, high)` `triangular(low, mode, high)` `lognormal(mu, sigma)` `laplace(loc, scale)`
+| an input from | is written |
+| :-- | :-- |
+| a value and its sd | `10 ± 0.5` `10 +- 5%` `9.81(2)` |
+| unequal error bars | `5 +0.2 -0.1` |
+| a 90 % range | `1 to 10` |
+| limits | `uniform(9, 11)` |
+| a certificate | `10 ± 0.2 (k=2)` |
+| repeated readings | `readings(10.1, 10.3, 10.2, 10.4)` |
+| readings taken together | `paired(…)` in each of the inputs |
+
+**Also:** `normal(mean, sd)` `triangular(low, mode, high)` `lognormal(mu, sigma)` `laplace(loc, scale)`
 `student_t(df, loc, scale)` `exponential(scale)` `arcsine(low, high)` `gamma(shape, scale)` `beta(a, b)`
-`poisson(mean)` `discrete(1, 2, 3)` `mixture(A, 0.3, B, 0.7)`, or a plain number.
+`poisson(mean)` `discrete(1, 2, 3)` `mixture(A, 0.3, B, 0.7)` `quantiles(1, 4, 50%, 95%)`, or a plain number.
 """
 
 
@@ -61,6 +73,11 @@ class Sheet(url.State):
     n: int = url.choice(100_000, _SAMPLES)
     seed: int = url.integer(0, 0, 10**9)
     threshold: float | None = url.number(None)
+    digits: int = url.choice(2, _DIGITS)
+    output: str = url.text()
+    against: str = url.text()  # The joint plot's second output.
+    title: str = url.text()
+    units: dict[str, str] = field(default_factory=dict)  # By output, in the URL as `unit.NAME`.
     # In the URL as `in.NAME`. Names that leave the formula keep their entry.
     inputs: dict[str, str] = field(default_factory=dict)
     names: tuple[str, ...] = ()  # The inputs of the last formula that could be read.
@@ -75,26 +92,44 @@ class Sheet(url.State):
         self.inputs = dict(MODELS[self.preset].inputs)
         given = [key for key in link.parameters if key.startswith("in.")][:100]
         for key in given:
-            self.inputs[key[3:]] = link.read(key, str, self.inputs.get(key[3:], _NEW_INPUT))
+            self.inputs[key[3:]] = link.read(key, str, self.inputs.get(key[3:], ""))
+        with_unit = [key for key in link.parameters if key.startswith("unit.")][:100]
+        self.units = {key.removeprefix("unit."): link.read(key, str, "")[:LONGEST_UNIT] for key in with_unit}
+        self.title = self.title[:LONGEST_TITLE]
         self.names = tuple(self.inputs)
         with suppress(UncertaintyError):
             self.names = Formula(self.formula).names
 
     def parameters(self) -> dict[str, str]:
-        preset = MODELS[self.preset].inputs
-        inputs = {f"in.{name}": text for name, text in self.used_inputs().items() if text != preset.get(name)}
-        return super().parameters() | inputs
+        preset, used = MODELS[self.preset].inputs, self.used_inputs()
+        inputs = {f"in.{name}": text for name, text in used.items() if text != preset.get(name, "")}
+        return super().parameters() | inputs | {f"unit.{name}": u for name, u in self.units.items() if u}
 
     def load(self, preset: str) -> None:
         self.preset, self.inputs = preset, dict(MODELS[preset].inputs)
-        self.names = tuple(self.inputs)
-        self.set(**{name: self.default(name) for name in ("formula", "correlations", "level", "threshold")})
+        self.names, self.units = tuple(self.inputs), {}
+        for name in ("formula", "correlations", "level", "threshold", "output", "against", "title"):
+            setattr(self, name, self.default(name))
+
+    def compute_on(self, first: str, second: str) -> None:
+        """Put a line that uses two of the outputs in place of their list."""
+        lines = Formula(self.formula).as_named_lines()
+        self.formula = f"{lines}\n{first} - {second}  # Write your next step here.".lstrip()
 
     def set_input(self, name: str, text: str) -> None:
         self.inputs[name] = text
 
+    def set_unit(self, name: str, text: str) -> None:
+        self.units[name] = text.strip()
+
     def used_inputs(self) -> dict[str, str]:
-        return {name: self.inputs.get(name, "exp(1)" if name == "e" else _NEW_INPUT) for name in self.names}
+        return {name: self.inputs.get(name, "exp(1)" if name == "e" else "") for name in self.names}
+
+    def missing_inputs(self) -> dict[str, list[str]]:
+        """The names that have no value yet, each with what it may be a slip for."""
+        formula, given = Formula(self.formula), [name for name, text in self.inputs.items() if text.strip()]
+        missing = [name for name, text in self.used_inputs().items() if not text.strip()]
+        return {name: formula.near_matches(name, given) for name in missing}
 
     def is_preset(self) -> bool:
         model = MODELS[self.preset]
@@ -130,7 +165,7 @@ def formula_box(sheet: Sheet) -> bool:
 
 
 def input_boxes(sheet: Sheet) -> bool:
-    """A box for each name. False if any has a mistake."""
+    """A box for each name. False if any is empty or has a mistake."""
     sound = 0
     columns = st.columns(2) if len(sheet.names) > 4 else [st.container()]
     for index, (name, text) in enumerate(sheet.used_inputs().items()):
@@ -141,24 +176,37 @@ def input_boxes(sheet: Sheet) -> bool:
                 text,
                 partial(sheet.set_input, name),
                 key=f"in.{name}",
+                placeholder="such as 10 +- 0.5",
                 help="A distribution such as `10 ± 0.5` (type `+-`) or `uniform(0, 1)`, or a plain number.",
             )
+            if not text.strip():
+                st.caption(":orange[:material/warning: Not given yet]")
+                continue
             with explained():
                 Quantity(text)
                 sound += 1
     return sound == len(sheet.names)
 
 
-def correlation_boxes(sheet: Sheet) -> dict[tuple[str, str], float]:
-    """The correlations that apply to the present inputs."""
-    normals = [
-        name for name in Calculation(sheet.formula, sheet.used_inputs()).normals if name.isidentifier()
+def show_missing(missing: dict[str, list[str]]) -> None:
+    lines = [
+        f"**{markdown_text(name)}** has not been given."
+        + (f" Did you mean {' or '.join(f'**{markdown_text(each)}**' for each in near)}?" if near else "")
+        for name, near in missing.items()
     ]
-    pairs = {f"{a} and {b}": (a, b) for a, b in combinations(sorted(normals), 2)}
+    lines.append("The result appears here once every input has a value in its box.")
+    st.warning("  \n".join(lines), icon=":material/edit:")
+
+
+def correlation_boxes(sheet: Sheet) -> Problem:
+    """The problem, with the correlations that apply to its inputs."""
+    independent = Problem(sheet.formula, tuple(sheet.used_inputs().items()))
+    names = [name for name in calculation_of(independent).correlatable if name.isidentifier()]
+    pairs = {f"{a} and {b}": (a, b) for a, b in combinations(sorted(names), 2)}
     known = {tuple(sorted(pair)): value for pair, value in sheet.correlations}
     active = {pair: known[pair] for pair in pairs.values() if pair in known}
     if not pairs:
-        return {}
+        return independent
 
     def set_one(pair: tuple[str, str], value: float) -> None:
         sheet.correlations = tuple((active | {pair: round(value, 2)}).items())
@@ -175,7 +223,8 @@ def correlation_boxes(sheet: Sheet) -> dict[tuple[str, str], float]:
         max_selections=_MAX_PAIRS,
         placeholder="None: all are independent",
         key="pairs",
-        help="Pairs of normal inputs that err together, such as two readings of one instrument.",
+        help="Inputs that err together, such as two readings of one instrument. Each keeps its own shape: "
+        "they are joined by a Gaussian copula.",
     )
     for pair, value in active.items():
         control(
@@ -189,13 +238,15 @@ def correlation_boxes(sheet: Sheet) -> dict[tuple[str, str], float]:
             key=f"rho.{'.'.join(pair)}",
             help="1 moves them together, −1 oppositely, and 0 leaves them independent.",
         )
-    return active
+    return independent._replace(correlations=tuple(active.items()))
 
 
 def method_boxes(sheet: Sheet) -> None:
     levels = {level: f"{100 * level:g} %" for level in _LEVELS}
     help = "The probability that the intervals hold."
     choice("Coverage", sheet.level, levels, sheet.setter("level"), key="level", help=help)
+    help = "How many digits of the uncertainty the Budget tab states, and holds first order to."
+    stops("Digits of the uncertainty", sheet.digits, _DIGITS, sheet.setter("digits"), key="digits", help=help)
     help = "Each distribution is held as r weighted points. More are slower and more exact."
     stops("UTPA atoms, r", sheet.r, _ATOMS, sheet.setter("r"), key="atoms_count", help=help)
     help = "Halving Monte Carlo's error takes four times the samples."

@@ -191,7 +191,9 @@ def joint_sections(joint: Joint, level: float) -> list[Section]:
     """The outputs' means and correlations with their coverage regions, and their covariance."""
     names, region = joint.names, joint.region(level)
     rows = []
-    for (name, each), correlations in zip(joint.distributions.items(), joint.correlation.tolist(), strict=True):
+    for (name, each), correlations in zip(
+        joint.distributions.items(), joint.correlation.tolist(), strict=True
+    ):
         moments = [_number(moment, spread(each), 3) for moment in (each.mean(), each.std())]
         rows.append([Cell(name), *moments, *(Cell(f"{r:.3f}", r) for r in correlations)])
     header = ["Output", "Mean", "Standard uncertainty", *(f"Correlation with {name}" for name in names)]

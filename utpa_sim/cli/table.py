@@ -15,6 +15,10 @@ _MARKS: dict[str, DecimalMark] = {"point": ".", "comma": ","}
 
 def add_table_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("table", type=InputFile, help="delimited text or a workbook; - reads standard input")
+    add_reading_options(parser)
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "reading the table (by default, each is found from the file)"
     ).add_argument

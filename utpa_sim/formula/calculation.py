@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -114,6 +115,16 @@ class Calculation:
         single.formula = self.formula.only(output)
         return single
 
+    @property
+    def known_names(self) -> tuple[str, ...]:
+        """What a next calculation may use: the inputs, lines and outputs."""
+        return (*self.texts, *self.formula.lines, *self.formula.outputs)
+
+    @property
+    def free_set(self) -> int:
+        """A `set=` for a next calculation's paired values."""
+        return next(number for number in count(1) if number not in self._sets)
+
     def then(
         self, formula: str, inputs: Mapping[str, str] | None = None, correlations: Correlations | None = None
     ) -> "Calculation":
@@ -141,8 +152,8 @@ class Calculation:
         return joined
 
     def _components(self, linked: np.ndarray) -> list[tuple[str, ...]]:
-        count, group_of = connected_components(linked)
-        return [tuple(self.labels[i] for i in np.flatnonzero(group_of == group)) for group in range(count)]
+        groups, group_of = connected_components(linked)
+        return [tuple(self.labels[i] for i in np.flatnonzero(group_of == group)) for group in range(groups)]
 
     def groups(self) -> list[tuple[str, ...]]:
         """The uncertain inputs, in groups that are independent of one another."""
