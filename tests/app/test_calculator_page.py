@@ -1,7 +1,8 @@
+import re
 from functools import partial
 
 import pytest
-from visiting import keyed, opened
+from visiting import keyed, labelled, opened
 
 from utpa_sim.studies.presets import MODELS
 
@@ -80,10 +81,52 @@ def test_unusual_results_are_drawn():
         "1e300 * a",
         "1e15 + a",
     ]:
-        for tab in ["Histogram", "Tails", "Threshold"]:
+        for tab in ["Histogram", "Budget", "Tails", "Threshold"]:
             app = visit(n="1000", r="64", formula=formula, view=tab)
             assert len(headline(app)) == 3
             assert [each.label for each in app.tabs if each.children] == [tab]
+
+
+@pytest.mark.parametrize(
+    ("formula", "given", "sentence"),
+    [
+        ("a * b", "0 ± 1", "No input matters much on its own: .* remove about 0 % .* leave 100 %"),
+        (
+            "sin(a) + 7*sin(b)^2 + 0.1*c^4*sin(a)",
+            "uniform(-pi, pi)",
+            "b matters most: .* 44 % .* a, with 31 %",
+        ),
+        ("a + b + c", "0 ± 1", "a, b and c matter about equally: .* 33 %"),
+        ("a + b > 7", "0 ± 1", "shares of the variance are not resolved"),
+        ("a + 2*b", "readings(1, 2, 4)", "not resolved.* budget, b contributes most"),
+    ],
+)
+def test_the_input_to_measure_better_is_the_one_whose_first_order_index_is_largest(formula, given, sentence):
+    app = visit(formula=formula, n=1000, **{f"in.{name}": given for name in "abc"})
+    assert re.search(sentence, app.markdown[-1].value.replace("**", "").replace("\u00a0", " "))
+
+
+def test_inputs_of_any_shape_can_be_correlated():
+    app = visit(formula="a + b", correlations="a,b,1", **dict.fromkeys(["in.a", "in.b"], "uniform(0, 1)"))
+    assert float(headline(app)[1]) == pytest.approx(2 / 12**0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("formula", ["a, b", "x = a / (b - 2); x, a", "k = 3; c = 2*a; k, a, c"])
+def test_unusual_outputs_are_drawn_together_and_can_be_computed_on(formula):
+    app = visit(formula=formula, r=64, n=1000, view="Joint")
+    headline(app)
+    assert any("A box that holds" in caption.value for caption in app.caption)
+    headline(labelled(app.button, "Compute on with these outputs").click().run())
+    assert "Joint" not in [tab.label for tab in app.tabs]
+
+
+def test_the_chosen_output_and_its_unit_survive_a_link():
+    app = visit(preset="impedance", r=64, n=1000, view="Budget")
+    keyed(app, "output").set_value("Z").run()
+    keyed(app, "unit.Z").set_value("Ω").run()
+    again = visit(**app.query_params)
+    assert float(headline(again)[0]) == pytest.approx(254.26, abs=0.01)
+    assert any(text.value.startswith("**Z") and "Ω" in text.value for text in again.markdown)
 
 
 def test_bad_parameters_are_ignored_by_name():

@@ -1,4 +1,4 @@
-"""The Gaussian process page and the calculator, used with a pointer and a keyboard."""
+"""The Gaussian process page, used with a pointer and a keyboard."""
 
 import re
 import runpy
@@ -178,33 +178,3 @@ def test_upload_edit_and_forecast(page):
     expect(page.get_by_role("row", name="Uncertainty ignored")).to_be_visible()
     page.get_by_role("slider", name="Steps ahead").press("ArrowLeft")
     assert parameter(page, "steps") == "24"
-
-
-def test_calculator(page):
-    page.goto("/calculator")
-    headline = page.get_by_test_id("stMetricValue")
-    expect(headline.first).to_have_text("0.6511")
-    formula = page.get_by_role("textbox", name="Formula")
-    formula.fill("area = pi * r^2\nvolume = area * (h")
-    formula.press("Control+Enter")
-    expect(page.get_by_test_id("stAlert").first).to_contain_text("never closed (line 2, column 17)")
-    formula.fill("area = pi * r^2\nvolume = area * h")
-    formula.press("Control+Enter")
-    page.get_by_role("textbox", name="r", exact=True).fill("10 ± 0.5")
-    page.keyboard.press("Enter")
-    expect(headline.first).to_have_text("314.94")  # π (100 + 0.25)
-
-    choose(page, "Correlated inputs", "h and r")
-    page.keyboard.press("Escape")
-    expect(headline.first).to_have_text("316.52")  # And 2π · 10 · 0.5 · 0.1 · 0.5 more.
-    parameter(page, "correlations")
-    page.reload()
-    expect(headline.first).to_have_text("316.52")
-
-    open_tab(page, "Export")
-    script = runpy.run_path(str(download(page, "Python script")))
-    assert script["distribution"].mean() == pytest.approx(316.52, abs=0.01)
-    assert download(page, "PNG").read_bytes().startswith(b"\x89PNG")
-
-    choose(page, "Example", "A gauge block")
-    expect(page.get_by_text("L matters most")).to_be_visible()

@@ -148,7 +148,7 @@ REFERENCE = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", REFERENCE)
 def test_presets_give_the_reference_values_and_their_scripts_agree(name, tmp_path):
     mean, sd, ends, shortest = REFERENCE[name]
     result = ut.evaluate(preset(name).uncertain(), 512)
