@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from lrd.gaussian import cpu
+from lrd.gaussian.tracing import tracked
 
 _CPU_BLOCK_ENTRIES = 1 << 17
 _ACCELERATOR_BLOCK_ENTRIES = 1 << 24
@@ -53,6 +54,8 @@ def transpose_times(factor: Tensor, vector: Tensor) -> Tensor:
 
 def times(factor: Tensor, matrix: Tensor) -> Tensor:
     """P @ matrix, computed in float64 and stored like P."""
+    if cpu.suits(factor) and matrix.ndim == 2 and not tracked(matrix):
+        return cpu.times(factor, matrix)
     return torch.cat([(block @ matrix).to(factor) for (block,) in row_blocks(factor)], -2)
 
 

@@ -87,6 +87,15 @@ def squared_misfit(factor: Tensor, scale: Tensor, column: Tensor, weights: Tenso
 
 
 @torch.no_grad()
+def times(factor: Tensor, matrix: Tensor) -> Tensor:
+    """P @ matrix, written straight into the result."""
+    product, matrix = factor.new_empty(len(factor), matrix.shape[1]), matrix.contiguous()
+    for run, rows, _ in _stacks(factor):
+        product[run] = rows @ matrix
+    return product
+
+
+@torch.no_grad()
 def rotate(factor: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
     """P @ rotation, and by how much each row's squared length falls."""
     kept, lost = factor.new_empty(len(factor), rotation.shape[1]), factor.new_empty(len(factor))

@@ -85,8 +85,10 @@ def directions(factor: Tensor, count: int) -> Directions:
     values, rotation = leading_rotation(factor, min(count, factor.shape[-2]))
     inverse_lengths = _inverse_roots(values)
     vectors = times(factor, rotation * inverse_lengths.unsqueeze(-2))
-    signs = vectors.gather(-2, vectors.abs().argmax(-2, keepdim=True)).sign()
-    return Directions(vectors * signs, (values * inverse_lengths).to(factor))
+    highest, lowest = vectors.detach().amax(-2, keepdim=True), vectors.detach().amin(-2, keepdim=True)
+    return Directions(
+        vectors.mul_(torch.where(highest < -lowest, -1, 1)), (values * inverse_lengths).to(factor)
+    )
 
 
 def angle_bounds(factor: Tensor, diag: Tensor, count: int) -> Tensor:
