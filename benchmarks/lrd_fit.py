@@ -69,15 +69,16 @@ def digits(path: Path) -> Problem:
 
 def co2(_: object) -> Problem:
     """Mauna Loa's next 26 weeks, as the same weeks a year before plus the last year's rise."""
-    weekly = pd.read_csv(ASSETS / "tables" / "co2.csv").iloc[:, -1].interpolate()
-    windows = torch.tensor(weekly.to_numpy()).unfold(0, 104 + 26, 2)
+    table = pd.read_csv(ASSETS / "tables" / "co2.csv", index_col="date", parse_dates=True)
+    weekly = table["co2_ppm"].asfreq("7D")
+    known, filled = (torch.tensor(s.to_numpy()).unfold(0, 104 + 26, 2) for s in (weekly, weekly.ffill()))
 
     def forecast(x: Tensor) -> Tensor:
         return x[:, 52:78] + (x[:, 96:] - x[:, 44:52]).mean(1, keepdim=True)
 
-    fitted = 2 * len(windows) // 3
-    splits = [(torch.arange(fitted), torch.arange(fitted + 13, len(windows)))]  # no target week is in both
-    return Problem(forecast, windows[:, :104], windows[:, 104:], splits)
+    fitted = 2 * len(known) // 3
+    splits = [(torch.arange(fitted), torch.arange(fitted + 13, len(known)))]  # no target week is in both
+    return Problem(forecast, filled[:, :104], known[:, 104:], splits)
 
 
 def pca_models(errors: Tensor) -> Iterator[lrd.LowRankGaussian]:
