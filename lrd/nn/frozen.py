@@ -23,15 +23,13 @@ class Frozen:
     @torch.no_grad()
     def __call__(self, x: Tensor, shape: tuple[int, ...]) -> Tensor:
         """The (B, *shape) outputs for a batch of inputs, in at least float32."""
-        weights = self._network.parameters() if isinstance(self._network, nn.Module) else ()
-        like = next((weight for weight in weights if weight.is_floating_point()), x)
-        given = x.to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
+        given = as_the_network_takes(self._network, x)
         try:
             output = self._network(given)
         except (RuntimeError, TypeError, AttributeError, IndexError) as error:
             batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
             raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
-        mean = checks.as_real("the network's output", _first_array(output))
+        mean = checks.as_real("the network's output", first_array(output))
         if not checks.same_layout(mean.shape, (len(x), *shape)) and mean.shape != (len(x), math.prod(shape)):
             raise LrdError(
                 f"the network gave shape {tuple(mean.shape)} for {len(x)} input(s), but a target has shape "
@@ -40,7 +38,14 @@ class Frozen:
         return mean.detach().reshape(len(x), *shape).to(checks.common_dtype(mean))
 
 
-def _first_array(output: Any) -> Any:
+def as_the_network_takes(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
+    """A copy of the inputs on the network's device, and in its type unless they are whole numbers."""
+    weights = network.parameters() if isinstance(network, nn.Module) else ()
+    like = next((weight for weight in weights if weight.is_floating_point()), x)
+    return x.to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
+
+
+def first_array(output: Any) -> Any:
     """Many networks return their prediction first in a tuple or a dictionary."""
     if isinstance(output, Mapping) and output:
         return output["out"] if "out" in output else next(iter(output.values()))

@@ -16,8 +16,8 @@ from lrd.posterior.switching import SeededRandomness, evaluating, with_dropout_o
 from lrd.posterior.uncertainty import Rank, Uncertainty
 
 
-def _parameters(output: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """(S,), (S, R) and (S,) from a network's output for a batch of one."""
+def gaussian_parameters(output: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """(S,), (S, R) and (S,) from a network's output, with all the entries of its batch in one row."""
     if isinstance(output, LowRankGaussian | torch.distributions.LowRankMultivariateNormal):
         output = output.loc, output.cov_factor, output.cov_diag
     parts = [output] if isinstance(output, Tensor) else output
@@ -42,7 +42,7 @@ def _parameters(output: Any) -> tuple[Tensor, Tensor, Tensor]:
 def _draws(outputs: Iterable[Any], noise_variance: float) -> Iterator[Draw]:
     checks.require_variances("noise_variance", checks.as_real("noise_variance", noise_variance))
     for output in outputs:
-        mean, factor, diag = _parameters(output)
+        mean, factor, diag = gaussian_parameters(output)
         yield Draw(mean, factor, diag + noise_variance)
 
 

@@ -49,6 +49,8 @@ class Posterior:
     """Whether it takes several networks, each trained from its own seed."""
     has_expected_weights: ClassVar[bool] = True
     """Whether one pass with the mean of the weights can stand in for the samples' aleatoric part."""
+    shares_covariance: ClassVar[bool] = False
+    """Whether its samples differ only in their means, so that the expected weights' covariance is exact."""
 
     def __init_subclass__(cls, method: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

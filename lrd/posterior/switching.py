@@ -3,28 +3,32 @@
 import copy
 import re
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_Network = TypeVar("_Network", bound=Callable[..., Any])
 _TORCHS_OWN = (nn.MultiheadAttention, nn.RNNBase)
 _DROPPING_NAME = re.compile(r"drop|stochastic_?depth", re.IGNORECASE)
 _ATTENTION_NAME = re.compile(r"(attention|attn)(\d[dD])?$", re.IGNORECASE)
 _GLOBAL_SEED = threading.Lock()
 
 
-def evaluating(network: Callable[[Tensor], Any]) -> Callable[[Tensor], Any]:
-    """A twin in eval mode that shares the weights, so that the caller's own flags stay as they are."""
+def evaluating(network: _Network, replacements: Mapping[int, Tensor] | None = None) -> _Network:
+    """A twin in eval mode that shares the weights, so that the caller's own flags stay as they are.
+
+    `replacements` stand in for some of its tensors, by their ids.
+    """
     if not isinstance(network, nn.Module):
         return network
     held = [
         value for module in network.modules() for value in vars(module).values() if isinstance(value, Tensor)
     ]
     shared = {id(tensor): tensor for tensor in (*network.parameters(), *network.buffers(), *held)}
-    twin = copy.deepcopy(network, shared)
+    twin = copy.deepcopy(network, {**shared, **(replacements or {})})
     for module in twin.modules():
         module.training = False  # `eval` may be overridden, and an exported program refuses it
     return twin

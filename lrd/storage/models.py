@@ -80,7 +80,10 @@ def _folder_of(name: str | Path, method: str | None) -> Path:
         method = method or "dropout"
         if method not in shipped[name]:
             offered = ", ".join(shipped[name])
-            raise LrdError(f"{name} ships with {offered}, not {method}; `lrd train` makes others")
+            other = (
+                f"lrd.fit_{method} adds it" if method in ("laplace", "swag") else "`lrd train` makes others"
+            )
+            raise LrdError(f"{name} ships with {offered}, not {method}; {other}")
         return shipped_folder(name, method)
     if not Path(name).is_dir():
         raise LrdError(f"{name}: neither a model's folder nor a shipped model ({', '.join(shipped)})")

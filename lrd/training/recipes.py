@@ -39,6 +39,8 @@ class Recipe:
             raise LrdError(f"unknown augmentation {self.augmentation!r}; choose from {', '.join(offered)}")
         if self.augmentation != "none" and not (self.task.output_is_picture or self.task.augmentations):
             raise LrdError(f"augmentation is for tasks that predict a picture, not {self.task.kind}")
+        if self.posterior.shares_covariance and not self.task.has_real_targets:
+            raise LrdError(f"{self.posterior.method} is for real targets, not for {self.task.kind}")
         if self.exclude_digit not in (None, *range(10)):
             raise LrdError(f"the digit to leave out is one of 0 to 9, not {self.exclude_digit}")
 

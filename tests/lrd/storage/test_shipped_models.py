@@ -79,7 +79,8 @@ def test_the_diagonal_head_shares_the_mean_and_has_no_correlations():
     ("call", "message"),
     [
         (lambda: lrd.load("mnist"), "shipped model .*mnist-inpainting"),
-        (lambda: lrd.load("mnist-inpainting", method="laplace"), "choose from dropout"),
+        (lambda: lrd.load("mnist-inpainting", method="hmc"), "choose from dropout"),
+        (lambda: lrd.load("mnist-inpainting", method="laplace"), "lrd.fit_laplace adds it"),
         (lambda: lrd.load("optical-flow", method="svi"), "ships with dropout"),
         (
             lambda: lrd.load("mnist-inpainting", "ensemble").predict(DIGIT, expected_weights=True),
