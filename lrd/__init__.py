@@ -19,6 +19,7 @@ from lrd.plotting import plot
 from lrd.posterior import Posterior
 from lrd.posterior.adapters import predict_dropout, predict_ensemble
 from lrd.posterior.combining import combine
+from lrd.posterior.labels import LabelUncertainty
 from lrd.posterior.stochastic import VariationalConv2d
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.scoring.scores import Scores, score
@@ -30,6 +31,7 @@ from lrd.tasks import Task
 from lrd.tasks.opening import example_from
 from lrd.training.fitting import fit
 from lrd.training.from_paths import train
+from lrd.training.posteriors import fit_laplace, fit_swag
 from lrd.training.recipes import Recipe
 
 __version__ = "0.2.0"
@@ -37,6 +39,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Architecture",
     "Directions",
+    "LabelUncertainty",
     "LossWeights",
     "LowRankGaussian",
     "LowRankHead",
@@ -60,6 +63,8 @@ __all__ = [
     "combine",
     "example_from",
     "fit",
+    "fit_laplace",
+    "fit_swag",
     "load",
     "load_prediction",
     "plot",

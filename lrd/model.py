@@ -83,6 +83,19 @@ class Model:
         self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
         return self
 
+    def sized_for(self, x: Any) -> Self:
+        """Itself; or, if its task takes pictures of any size, a twin for the size of `x`."""
+        task = self.task.sized_for(x)
+        if task is self.task:
+            return self
+        twin = copy.copy(self)
+        twin.task, twin.networks = task, [copy.copy(network) for network in self.networks]
+        for network in twin.networks:
+            network.task = task
+        twin.posterior = copy.copy(self.posterior)
+        twin.posterior.networks = twin.networks
+        return twin
+
     def with_calibration(self, calibration: Calibration) -> Self:
         """A model that shares these weights."""
         twin = copy.copy(self)
@@ -95,14 +108,18 @@ class Model:
         They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `options` go to
         `predict`, and should be those that you will predict with.
         """
-        from lrd.scoring.calibration import calibrate_predictions  # scoring builds on models
+        # Scoring builds on models.
+        from lrd.scoring.calibration import calibrate
+        from lrd.scoring.masks import calibrate_areas
 
         plain = self.with_calibration(Calibration())
         pairs = (
-            (plain.predict(x, **options), self.task.checked_target(y))
+            (plain.predict(x, **options).joint, self.task.sized_for(x).checked_target(y))
             for x, y in examples_in(inputs, targets)
         )
-        return self.with_calibration(calibrate_predictions(pairs))
+        return self.with_calibration(
+            calibrate(pairs) if self.task.has_real_targets else calibrate_areas(pairs)
+        )
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `lrd.load` reads."""
@@ -162,8 +179,14 @@ class Model:
         exact: bool | None = None,
     ) -> tuple[Uncertainty, Uncertainty]:
         """The LR+D head's prediction and the diagonal head's, from the same passes."""
-        expected = self.predict_expected(x) if expected_weights else None
-        low_rank, diagonal = self._fold_weight_samples(x, samples, seed, rank, update_diagonal, exact)
+        if (sized := self.sized_for(x)) is not self:
+            options: dict[str, Any] = {"rank": rank, "update_diagonal": update_diagonal, "exact": exact}
+            return sized.predict_both(x, samples, seed, expected_weights, **options)
+        means_only = expected_weights or self.posterior.shares_covariance
+        expected = self.predict_expected(x) if means_only else None
+        low_rank, diagonal = self._fold_weight_samples(
+            x, samples, seed, rank, update_diagonal, exact, means_only
+        )
         if expected is not None:
             low_rank, diagonal = low_rank.with_aleatoric(expected[0]), diagonal.with_aleatoric(expected[1])
         return self.task.interpret(replace(low_rank, calibration=self.calibration)), self.task.interpret(
@@ -173,14 +196,22 @@ class Model:
     @torch.no_grad()
     def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
         """The LR+D head's and the diagonal head's Gaussian from one pass with the expected weights."""
-        drawn = self.posterior.expected(self.task.checked(x, self.device))
+        sized = self.sized_for(x)
+        drawn = sized.posterior.expected(sized.task.checked(x, self.device))
         low_rank = LowRankGaussian(drawn.loc[0], drawn.cov_factor[0], drawn.cov_diag[0])
         if drawn.baseline_diag is None:
             return low_rank, low_rank.independent()
         return low_rank, LowRankGaussian(low_rank.loc, low_rank.cov_factor[:, :0], drawn.baseline_diag[0])
 
     def _fold_weight_samples(
-        self, x: Tensor, samples: int, seed: int, rank: Rank, update_diagonal: bool, exact: bool | None
+        self,
+        x: Tensor,
+        samples: int,
+        seed: int,
+        rank: Rank,
+        update_diagonal: bool,
+        exact: bool | None,
+        means_only: bool,
     ) -> Folded:
         x = self.task.checked(x, self.device)
         require_count("samples", samples, 1)
@@ -192,6 +223,7 @@ class Model:
         @torch.no_grad()
         def draws() -> Iterator[AnyDraw]:
             generator = torch.Generator().manual_seed(int(seed) % 2**63)
-            yield from self.posterior.draws(x, count, generator)
+            for drawn in self.posterior.draws(x, count, generator):
+                yield (drawn[0], drawn[1][..., :0], drawn[2]) if means_only else drawn
 
         return fold(draws, count, rank, update_diagonal, exact)

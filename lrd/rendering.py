@@ -127,7 +127,7 @@ class Renderer:
     def whole(self, values: Tensor) -> Tensor:
         """(C, H, W): the S predicted entries, within what the model was shown."""
         shown = self.input if self.task.hidden and self.input is not None else 0.0
-        return self.task.to_image(values.cpu(), shown)
+        return self.task.to_image(self.task.displayed(values.cpu()), shown)
 
     def prediction(self, values: Tensor) -> np.ndarray:
         return self.picture(self.whole(values))

@@ -18,7 +18,6 @@ from lrd.errors import LrdError
 from lrd.gaussian import blocks
 from lrd.gaussian.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.scoring.conformal import conformal_widths
 from lrd.scoring.regions import box_shapes, random_regions
 
@@ -159,8 +158,3 @@ def calibrate(examples: Iterable[tuple[LowRankGaussian, Tensor]], seed: int = 0)
     for gaussian, truth in examples:
         held_out.add(gaussian, truth)
     return held_out.calibration()
-
-
-def calibrate_predictions(examples: Iterable[tuple[Uncertainty, Tensor]]) -> Calibration:
-    """The same, from a model's predictions."""
-    return calibrate((prediction.joint, truth) for prediction, truth in examples)

@@ -31,8 +31,8 @@ class Task(Layout):
     """A mapping from a (C, H, W) input to some entries of a (C', H, W) output.
 
     `Task(kind, ...)` gives an instance of the subclass that was declared with that kind, as in
-    `class Deblurring(Task, kind="deblurring")`. Built in are "inpainting", "colorization", "flow" and
-    "regression".
+    `class Deblurring(Task, kind="deblurring")`. Built in are "inpainting", "colorization", "flow",
+    "segmentation" and "regression".
     """
 
     kind: str
@@ -47,6 +47,8 @@ class Task(Layout):
     input_is_picture: ClassVar[bool] = True
     output_is_picture: ClassVar[bool] = True
     """A picture lies in 0..1. If the output is one, `input_from` makes the input, so it can be augmented."""
+    has_real_targets: ClassVar[bool] = True
+    """If not, they are masks, and the Gaussian is over their logits."""
     frames: ClassVar[tuple[str, ...]] = ("picture",)
     """The pictures that make one input."""
     augmentations: ClassVar[tuple[str, ...] | None] = None
@@ -115,6 +117,10 @@ class Task(Layout):
         """Whether a caller's `x` holds several inputs."""
         first = x[0] if isinstance(x, list | tuple) and x else None
         return getattr(x, "ndim", 1 + getattr(first, "ndim", 0)) == len(self.input_shape) + 1
+
+    def sized_for(self, x: Any) -> Self:
+        """The task at the size of a caller's input, if one network serves every size."""
+        return self
 
     def checked(self, x: Tensor, device: torch.device) -> Tensor:
         """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
@@ -241,6 +247,10 @@ class Task(Layout):
     def style(self) -> str | None:
         """One of "grey", "flow" and "colour", or None if no one picture can show the output."""
         return _STYLES.get(self.output_channels)
+
+    def displayed(self, values: Tensor) -> Tensor:
+        """Predicted values on the scale of the truth."""
+        return values
 
     def value_range(self, smallest: float, largest: float) -> tuple[float, float]:
         """The values to draw as black and as white, given the extremes of what is to be drawn."""

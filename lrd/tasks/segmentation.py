@@ -1,28 +1,82 @@
 """Binary masks, through a Gaussian over logits: a pixel is foreground where its logit is positive."""
 
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lrd.data.examples import Example, Splits, splits_of
 from lrd.data.mask_crops import random_crops
-from lrd.data.pictures import fit_picture
+from lrd.data.pictures import fit_picture, read_picture
+from lrd.data.rows import as_tensor
 from lrd.data.sources import MaskedPictures, Pictures, Source
 from lrd.errors import LrdError
+from lrd.gaussian import checks
 from lrd.nn.label_loss import label_loss, marginal_label_nll
 from lrd.posterior.base import Draw
+from lrd.posterior.labels import LabelUncertainty
+from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.base import Task
 
+MOST_PIXELS = 1024 * 1024
 _LEAST_CONTRAST = 0.03
 
 
 class Segmentation(Task, kind="segmentation"):
     """Predicts a logit for each pixel of a picture."""
 
+    shortest_side = 16
     output_is_picture = False
+    has_real_targets = False
     augmentations = ("none", "crops")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.output_channels != 1:
+            raise LrdError(f"segmentation predicts one logit for each pixel, not {self.output_channels}")
+
+    def _size_of(self, x: Any) -> tuple[int, ...]:
+        """A picture's height and width. It may be grey, or have its channels last."""
+        shape, channels = tuple(np.shape(x)), (1, self.input_shape[0])
+        if len(shape) == 2 or (len(shape) == 3 and shape[0] in channels):
+            return shape[-2:]
+        if len(shape) == 3 and shape[2] in channels:
+            return shape[:2]
+        raise LrdError(f"x has shape {shape}; this model takes a grey picture, or ({channels[1]}, H, W)")
+
+    def sized_for(self, x: Any) -> Self:
+        height, width = self._size_of(x)
+        if height * width > MOST_PIXELS:
+            raise LrdError(
+                f"x is {width}×{height}; the limit is {MOST_PIXELS:,} pixels, so cut it into tiles"
+            )
+        return self if (height, width) == self.input_shape[1:] else self.resized(height, width)
+
+    def checked(self, x: Tensor, device: torch.device) -> Tensor:
+        x = as_tensor("x", x)
+        if x.numel() == self.size and self._size_of(x) == self.input_shape[1:]:
+            x = x.reshape(self.input_shape[1:]).expand(self.input_shape)
+        return super().checked(x, device)
+
+    def checked_target(self, y: Any) -> Tensor:
+        """Any positive value is foreground, as in masks of 0 and 255 or with a number for each object."""
+        y = checks.as_real("the mask", y)
+        if (y < 0).any():
+            raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
+        return super().checked_target(y.sign().where(~y.isnan(), y))
+
+    @property
+    def result_shape(self) -> tuple[int, ...]:
+        return self.input_shape[1:]
+
+    def interpret(self, uncertainty: Uncertainty) -> LabelUncertainty:
+        return uncertainty.cast(LabelUncertainty, _shape=self.result_shape)
+
+    def displayed(self, values: Tensor) -> Tensor:
+        return (values > 0).to(values)
 
     @property
     def feature_channels(self) -> int:
@@ -34,6 +88,13 @@ class Segmentation(Task, kind="segmentation"):
         background, spread = sparse.median(2).values, sparse.std(2, correction=0)
         contrast = (x - background[..., None, None]) / (spread[..., None, None] + _LEAST_CONTRAST)
         return torch.cat([2 * x - 1, contrast], 1)
+
+    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
+        return fit_picture(pictures[0], *self.input_shape), None
+
+    def read_sample(self, path: Path) -> Example:
+        picture, mask = read_picture(path), read_picture(path.with_stem(f"{path.stem}-mask"))
+        return picture.expand(self.input_shape[0], -1, -1), (mask[:1] > 0).float()
 
     def examples(self, source: Source) -> Splits:
         if isinstance(source, MaskedPictures):
@@ -49,7 +110,7 @@ class Segmentation(Task, kind="segmentation"):
     def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
         if augmentation != "none":
             x, y = random_crops(x, y, generator)
-        return x, y[:, 0]
+        return x, (y[:, 0] > 0).to(x)
 
     def own_loss(self, output: Draw, target: Tensor, progress: float) -> Tensor:
         loc, factor, diag, baseline_diag = output
