@@ -5,12 +5,13 @@ from pathlib import Path
 import streamlit as st
 
 from uncertainty_lab import startup
-from uncertainty_lab.shared import live
+from uncertainty_lab.shared import device, live
 
 
 def show_page() -> None:
     st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
     st.html(Path(__file__).parent / "shared" / "style.css")
+    device.follow()
     pages = [
         st.Page("images/page.py", title="Images", url_path="images", default=True),
         st.Page("gp/page.py", title="Gaussian process", url_path="gaussian_process"),

@@ -102,16 +102,18 @@ def drag(page: Page, start: Pixel, moves: int) -> tuple[float, float]:
     return statistics.median(latencies), rate
 
 
-def release_to_paint(page: Page, moves: int) -> float:
+def release_to_paint(page: Page, results: list[str], moves: int) -> float:
+    page.locator(results[-1]).wait_for(state="attached")
     root, latencies = page.locator("body").element_handle(), []
     for pixel in islice(to_and_fro(thumb(page, "Value")), moves):
         page.mouse.move(*thumb(page, "Value"))
         page.mouse.down()
         page.mouse.move(*pixel)
-        page.evaluate(WATCH, [root, "pointerup", [".st-key-result p"]])
+        page.evaluate(WATCH, [root, "pointerup", results])
         page.mouse.up()
         latencies.append(page.evaluate("window.painted"))
         page.wait_for_timeout(50)
+    page.close()
     return statistics.median(latencies)
 
 
@@ -123,9 +125,10 @@ def main() -> None:
     expect.set_options(timeout=120_000)
     with served() as app, empty_app() as command, served(command) as empty, chromium() as browser:
         page = visit(browser, f"{app.url}/gaussian_process?preset={args.preset}")
-        baseline = release_to_paint(other := visit(browser, empty.url), args.moves)
-        other.close()
-        print(f"An empty page, from releasing its slider: {baseline:.0f} ms", flush=True)
+        bare = release_to_paint(visit(browser, empty.url), [".st-key-result p"], args.moves)
+        lines = [".st-key-a .js-line", ".st-key-b .js-line"]
+        charted = release_to_paint(visit(browser, f"{empty.url}/?charts"), lines, args.moves)
+        print(f"An empty page: {charted:.0f} ms with two three-point charts, {bare:.0f} ms with text alone")
         gestures = {
             "Length scale": lambda: thumb(page, "Length scale"),
             "Input mean": lambda: thumb(page, "Input mean"),
@@ -134,10 +137,8 @@ def main() -> None:
         }
         for name, start in gestures.items():
             latency, rate = drag(page, start(), args.moves)
-            print(
-                f"{name}: {latency:.0f} ms ({latency / baseline:.2f}×), {rate:.0f} redraws a second",
-                flush=True,
-            )
+            ratios = f"{latency / charted:.2f}× and {latency / bare:.2f}×"
+            print(f"{name}: {latency:.0f} ms ({ratios}), {rate:.0f} redraws a second", flush=True)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,11 @@ import streamlit as st
 
 value = st.slider("Value", 0.05, 8.0, 1.7, 0.05, width=240)
 st.container(key="result").write(f"It is {value}.")
+if "charts" in st.query_params:
+    import plotly.graph_objects as go
+
+    for key in "ab":
+        st.plotly_chart(go.Figure(go.Scatter(x=[0, 1, 2], y=[0, value, 1], mode="lines")), key=key)
 """
 _EMPTY_PAGE_FLAGS = """--server.address=127.0.0.1 --server.headless=true --server.fileWatcherType=none
 --browser.gatherUsageStats=false --runner.postScriptGC=false --server.port"""
@@ -58,7 +63,7 @@ def served(command: Sequence[str] = APP) -> Iterator[Server]:
 
 @contextmanager
 def empty_app() -> Iterator[Sequence[str]]:
-    """The command for a Streamlit page of one slider and one line of text, with this app's settings."""
+    """The command for a Streamlit page of a slider and a line of text, to which `?charts` adds two plots."""
     with tempfile.TemporaryDirectory() as folder:
         (script := Path(folder, "empty.py")).write_text(_EMPTY_PAGE)
         yield [sys.executable, "-m", "streamlit", "run", str(script), *_EMPTY_PAGE_FLAGS.split()]

@@ -12,11 +12,17 @@ from utpa_sim.studies import Outcome, report
 
 Range = tuple[float, float]
 _RAYS = 15
+_LEVELS = 10_000
 
 
 def _short(values: Any, extent: float) -> list[Any]:
     """Digits finer than a pixel would only slow the message down."""
     return np.round(values, 5 - int(np.log10(extent or 1.0))).tolist()
+
+
+def _histogram(density: Any, edges: Any, peak: float) -> dict[str, Any]:
+    """Equal bins between two ends. Whole numbers are the quickest to write."""
+    return {"ends": [edges[0], edges[-1]], "density": np.rint(_LEVELS * density / peak).astype(int).tolist()}
 
 
 def _input(bench: Bench, extent: float) -> dict[str, Any]:
@@ -31,8 +37,7 @@ def _input(bench: Bench, extent: float) -> dict[str, Any]:
         "centre": shape.mean,
         "spread": shape.sd,
         "known": shape.family == "fixed",
-        "edges": _short(edges, edges[-1] - edges[0]),
-        "density": _short(density / (density.max() or 1.0), 1),
+        **_histogram(density, edges, density.max() or 1.0),
         "smooth": shape.family not in ("samples", "fixed"),
         "rays": np.unique(marginal.ppf((np.arange(_RAYS) + 0.5) / _RAYS)).tolist(),
     }
@@ -58,8 +63,7 @@ def _outputs(outcomes: dict[str, Outcome], window: Range, extent: float) -> list
             "name": report.TITLES[method],
             "size": _size(outcomes[method]),
             **charts.LOOKS[method]._asdict(),
-            "edges": _short(edges, extent),
-            "density": _short(density / peak, 1),
+            **_histogram(density, edges, peak),
             "error": _error(outcomes[method]),
             "time": report.duration(outcomes[method].seconds),
         }
@@ -84,7 +88,6 @@ def curves(
     heights = np.concatenate([mean - 2 * sd, mean + 2 * sd, study.data.targets, window])
     height = float(np.ptp(heights))
     return {
-        "grid": _short(grid, right - left),
         "mean": _short(mean, height),
         "sd": _short(sd, height),
         "paths": _short(paths, height),

@@ -87,19 +87,19 @@ def novelty(row: Record) -> go.Figure:
 
 
 def truncation(record: Record) -> go.Figure:
-    figure = _figure("Columns kept by one SVD", "Median NLL (nats)", _DOUBLING)
+    figure = _figure("Columns kept by one SVD", "Mean NLL (nats)", _DOUBLING)
     rows = [row for row in record["rows"] if isinstance(row["rank"], int) and row["update_diagonal"]]
     for look, (key, name) in enumerate({"shipped": "Shipped head", "paper": "The paper's head"}.items()):
-        _line(figure, name, [row["rank"] for row in rows], [row[key]["nll"]["median"] for row in rows], look)
+        _line(figure, name, [row["rank"] for row in rows], [row[key]["nll"]["mean"] for row in rows], look)
     return figure
 
 
 def heads(record: Record) -> go.Figure:
-    figure = _figure("The head's rank", "Median NLL (nats), 64 columns kept", _DOUBLING)
+    figure = _figure("The head's rank", "Mean NLL (nats), 64 columns kept", _DOUBLING)
     for look, head in enumerate(("templates", "convolution")):
         rows = [row for row in record["rows"] if (row["head"], row["kept"]) == (head, 64)]
-        medians = [row["nll"]["median"] for row in rows]
-        _line(figure, head.capitalize(), [row["rank"] for row in rows], medians, look, marker_size=9)
+        means = [row["nll"]["mean"] for row in rows]
+        _line(figure, head.capitalize(), [row["rank"] for row in rows], means, look, marker_size=9)
     return figure
 
 

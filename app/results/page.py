@@ -2,13 +2,13 @@
 
 import streamlit as st
 
+from uncertainty_lab.results.overview import overview
 from uncertainty_lab.results.sections import SECTIONS
 from uncertainty_lab.shared import url, widgets
 
 INTRODUCTION = (
-    "Each tab repeats an experiment and sets it beside the published figures: the last is from the Gaussian "
-    "process paper, and the others from the LR+D paper. Our networks train for minutes on a CPU and see "
-    "smaller pictures, so compare gaps and orders rather than the NLLs themselves."
+    "Each tab repeats an experiment from the LR+D or the Gaussian process paper. Our networks are small and "
+    "train on a CPU, so compare gaps and orders rather than the NLLs themselves. Verdicts go by the mean."
 )
 TERMS = (
     "**D** is a diagonal covariance, and **LR+D** one with correlations. **SVD** keeps the 64 strongest "
@@ -20,6 +20,9 @@ with url.page("results"):
     st.html("<style>table :is(th, td) {font-size: 0.9rem}</style>")
     st.subheader("Do the papers' claims hold?", anchor=False)
     st.markdown(INTRODUCTION, help=TERMS)
-    label, tab = widgets.tabs(list(SECTIONS))
+    label, tab = widgets.tabs(["Overview", *SECTIONS])
     with tab:
-        SECTIONS[label]()
+        if label in SECTIONS:
+            SECTIONS[label].draw()
+        else:
+            overview()

@@ -1,7 +1,8 @@
 """One tab for each experiment: its charts, its verdicts, its tables, and how to run it again."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -29,7 +30,7 @@ def _verdicts(claims: Iterable[tuple[str, bool, str]]) -> None:
             if holds
             else ":orange-badge[:material/close: Does not hold]"
         )
-        st.markdown(f"{badge} **{claim}** {evidence}")
+        st.markdown(f"{badge} **{claim}** :gray[Measured here:] {evidence}")
 
 
 def _table(table: TextTable) -> None:
@@ -159,13 +160,31 @@ def gaussian_process() -> None:
     _rerun("utpa-sim reproduce", record)
 
 
-SECTIONS: dict[str, Callable[[], None]] = {
-    "Digits": digits,
-    "Other tasks": other_tasks,
-    "Unfamiliar images": novelty,
-    "Ablations": ablations,
-    "Precision": precision,
-    "Cost": cost,
-    "Data and noise": two_kinds,
-    "Gaussian process": gaussian_process,
+@dataclass(frozen=True)
+class Section:
+    """A tab, and the records whose verdicts it shows: parts of `lrd reproduce`, or "utpa"."""
+
+    draw: Callable[[], None]
+    parts: tuple[str, ...]
+
+    def claims(self) -> list[tuple[str, bool, str]]:
+        return [claim for part in self.parts for claim in _claims(part)]
+
+
+@cache
+def _claims(part: str) -> Sequence[tuple[str, bool, str]]:
+    if part == "utpa":
+        return gp_reproduction.claims(gp_reproduction.read())
+    return reproduction.claims(reproduction.read(part))
+
+
+SECTIONS = {
+    "Digits": Section(digits, ("methods",)),
+    "Other tasks": Section(other_tasks, ("tasks",)),
+    "Unfamiliar images": Section(novelty, ("novelty",)),
+    "Ablations": Section(ablations, ("truncation", "heads")),
+    "Precision": Section(precision, ("precision",)),
+    "Cost": Section(cost, ("scaling",)),
+    "Data and noise": Section(two_kinds, ("sources",)),
+    "Gaussian process": Section(gaussian_process, ("utpa",)),
 }

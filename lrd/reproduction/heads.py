@@ -70,13 +70,15 @@ def tables(record: Record) -> list[TextTable]:
 
 def claims(record: Record) -> list[Claim]:
     rows = [row for row in record["rows"] if (row["head"], row["kept"]) == ("convolution", 64)]
-    medians = [row["nll"]["median"] for row in rows]
-    listed = ", ".join(f"{text.whole(row['nll']['median'])} at rank {row['rank']}" for row in rows)
+    means = [row["nll"]["mean"] for row in rows]
+    listed = ", ".join(f"{text.whole(row['nll']['mean'])} at rank {row['rank']}" for row in rows)
+    medians = " → ".join(text.whole(row["nll"]["median"]) for row in rows)
     return [
         Claim(
             "A head with more columns gives a better likelihood.",
-            medians[:3] == sorted(medians[:3], reverse=True),
-            f"With 64 columns kept, the median NLL is {listed}.",
+            means == sorted(means, reverse=True),
+            f"With 64 columns kept, the mean NLL is {listed}. A few costly digits weigh on a mean: the "
+            f"median goes {medians}.",
         ),
         Claim(
             "A head of rank 32 is unstable in training.",

@@ -1,6 +1,8 @@
 """The Results page shows the shipped records."""
 
+import html
 import json
+import re
 from importlib.resources import files
 
 import pytest
@@ -18,20 +20,38 @@ def visit(view):
     return app
 
 
+def all_claims():
+    claims = [claim for part in reproduction.PARTS for claim in reproduction.claims(reproduction.read(part))]
+    return claims + gp_reproduction.claims(gp_reproduction.read())
+
+
 def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
     shown = []
     for view in SECTIONS:
         app = visit(view)
         assert app.get("plotly_chart") and "reproduce" in app.code[0].value
         shown += [block.value for block in app.markdown]
-    claims = [claim for part in reproduction.PARTS for claim in reproduction.claims(reproduction.read(part))]
-    for claim, holds, evidence in claims + gp_reproduction.claims(gp_reproduction.read()):
+    for claim, holds, evidence in all_claims():
         (line,) = [text for text in shown if claim in text]
         assert evidence in line and ("Does not hold" in line) != holds
 
 
+def test_the_page_opens_on_every_verdict():
+    overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body)
+    shown = re.findall(r'<li class="(\w+)".*?</b>(.*?)</li>', overview)
+    assert sorted(shown) == sorted(("holds" if holds else "fails", claim) for claim, holds, _ in all_claims())
+
+
+def test_the_heads_rank_is_judged_by_the_mean_like_the_rest():
+    record = reproduction.read("heads")
+    for falling, rising in (("mean", "median"), ("median", "mean")):
+        for row in record["rows"]:
+            row["nll"] |= {falling: -row["rank"], rising: row["rank"]}
+        assert reproduction.claims(record)[0].holds == (falling == "mean")
+
+
 def test_the_first_chart_sets_our_gain_beside_the_papers():
-    ours, theirs = json.loads(visit("no such tab").get("plotly_chart")[0].proto.spec)["data"]
+    ours, theirs = json.loads(visit("Digits").get("plotly_chart")[0].proto.spec)["data"]
     assert ours["y"][1] == reproduction.read("methods")["over_diagonal"]["dropout"]["mean"]
     assert theirs["y"][1] == pytest.approx(269.4, abs=0.1)
 

@@ -85,7 +85,7 @@ def test_back_and_forward_retrace_pages_and_tabs(page):
     back(page)
     expect_tab(page, "Cost")
     back(page)
-    expect_tab(page, "Digits")
+    expect_tab(page, "Overview")
     back(page)
     expect(page.get_by_text("1 revealed")).to_be_visible()
     for _ in range(2):

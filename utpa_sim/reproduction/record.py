@@ -95,8 +95,8 @@ def claims(record: Record) -> list[tuple[str, bool, str]]:
         (
             "The UTPA is about 109 times as fast as Monte Carlo at n = 128,000, and as accurate.",
             ratio >= 108.8,
-            f"r = {equal['size']} is already as accurate, and {ratio:.0f} times as fast. The paper's r = "
-            f"128 is {at_128:.0f} times as fast, and "
+            f"r = {equal['size']} is already as accurate, and {ratio:.0f} times as fast. At r = 128, "
+            f"which the paper used for its 109, our engine is {at_128:.0f} times as fast and "
             f"{mean(baseline, 'w1_exact') / mean(middle, 'w1_exact'):.0f} times as accurate.",
         ),
         (

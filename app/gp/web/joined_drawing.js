@@ -27,13 +27,21 @@ function ticks([low, high], count) {
 
 const label = (value) => (Math.abs(value) >= 1e7 ? value.toExponential() : String(value)).replace("-", "−");
 const path = (points) => "M" + points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join("L");
-const steps = ({ edges, density }) => density.flatMap((height, i) => [[edges[i], height], [edges[i + 1], height]]);
-const curve = ({ edges, density }) => density.map((height, i) => [(edges[i] + edges[i + 1]) / 2, height]);
+// Histograms have equal bins between their `ends`, and curves equal steps along their `range`.
+function steps({ ends, density }) {
+  const edge = scale([0, density.length], ends);
+  return density.flatMap((height, i) => [[edge(i), height], [edge(i + 1), height]]);
+}
 
-function interpolate(xs, ys, x) {
-  const i = Math.max(1, x >= xs.at(-1) ? xs.length - 1 : xs.findIndex((value) => value >= x));
-  const share = Math.max(0, Math.min(1, (x - xs[i - 1]) / (xs[i] - xs[i - 1])));
-  return ys[i - 1] + share * (ys[i] - ys[i - 1]);
+function curve({ ends, density }) {
+  const edge = scale([0, density.length], ends);
+  return density.map((height, i) => [edge(i + 0.5), height]);
+}
+
+function interpolate(range, values, x) {
+  const place = Math.max(0, Math.min(values.length - 1, scale(range, [0, values.length - 1])(x)));
+  const i = Math.min(values.length - 2, Math.floor(place));
+  return values[i] + (place - i) * (values[i + 1] - values[i]);
 }
 
 class Drawing {
@@ -110,8 +118,9 @@ class Drawing {
   }
 
   drawModel(panel) {
-    const { grid, mean, sd, paths, points, editable, colours } = this.data;
-    const along = (values) => values.map((value, i) => [this.x(grid[i]), this.y(value)]);
+    const { xRange, mean, sd, paths, points, editable, colours } = this.data;
+    const grid = scale([0, mean.length - 1], xRange);
+    const along = (values) => values.map((value, i) => [this.x(grid(i)), this.y(value)]);
     const edge = (side) => along(mean.map((value, i) => value + 2 * side * sd[i]));
     add(panel, "path", { d: path([...edge(1), ...edge(-1).reverse()]), fill: colours.model, opacity: 0.22 });
     for (const values of paths)
@@ -124,13 +133,13 @@ class Drawing {
   }
 
   drawInput(panel) {
-    const { input, grid, mean, colours } = this.data;
+    const { input, xRange, mean, colours } = this.data;
     const { inputTop, bottom, outputLeft, end } = this.frame;
     // While the server catches up with a drag, stretch and shift the shape that it last sent.
     const [centre, spread] = this.drag?.edit?.input ?? [input.centre, input.spread];
     const moved = (x) => centre + ((x - input.centre) * spread) / input.spread;
     for (const x of input.rays.map(moved).filter((x) => x > this.xRange[0] && x < this.xRange[1])) {
-      const level = Math.min(bottom, this.y(interpolate(grid, mean, x)));
+      const level = Math.min(bottom, this.y(interpolate(xRange, mean, x)));
       const ray = [[this.x(x), bottom], [this.x(x), level], [outputLeft, level]];
       add(panel, "path", { d: path(ray), class: "line", stroke: colours.input, opacity: 0.4 });
     }
@@ -152,9 +161,9 @@ class Drawing {
     const peak = Math.max(...this.data.outputs.flatMap(({ density }) => density));
     const across = scale([0, peak || 1], [outputLeft, this.width - 4]);
     for (const output of this.data.outputs) {
-      const { style, colour, edges, name } = output;
+      const { style, colour, ends, name } = output;
       const outline = (style === "bars" || style === "steps" ? steps : curve)(output);
-      const d = path([[edges[0], 0], ...outline, [edges.at(-1), 0]].map(([y, value]) => [across(value), this.y(y)]));
+      const d = path([[ends[0], 0], ...outline, [ends[1], 0]].map(([y, value]) => [across(value), this.y(y)]));
       const look = style === "bars" ? { fill: colour, opacity: 0.55 } : { class: "line", stroke: colour, "stroke-width": 1.6 };
       add(panel, "path", { d, ...look, "stroke-dasharray": style === "dashed" ? "6 4" : "none", "data-method": name });
     }

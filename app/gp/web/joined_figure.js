@@ -85,11 +85,11 @@ class JoinedFigure extends Drawing {
 
   hover(event) {
     const [left, top] = this.pixel(event);
-    const { grid, mean, sd, editable, colours } = this.data;
+    const { xRange, mean, sd, editable, colours } = this.data;
     const point = editable && this.nearestPoint([left, top]);
     this.modelSurface.style.cursor = point ? "grab" : editable ? "crosshair" : "default";
     const x = this.x.invert(left);
-    const [centre, width] = [interpolate(grid, mean, x), interpolate(grid, sd, x)];
+    const [centre, width] = [interpolate(xRange, mean, x), interpolate(xRange, sd, x)];
     const { right, bottom, outputLeft } = this.frame;
     const bell = Array.from({ length: 61 }, (_, i) => (i - 30) / 10).map((z) => [
       outputLeft + 0.4 * (this.width - outputLeft) * Math.exp(-(z * z) / 2),

@@ -1,0 +1,38 @@
+"""Every verdict on one screen."""
+
+from html import escape
+
+import streamlit as st
+
+from uncertainty_lab.results.sections import SECTIONS
+from uncertainty_lab.shared import theme
+
+_STYLE = f"""<style>
+.verdicts {{ columns: 17rem; column-gap: 1.4rem; font-size: 0.875rem; line-height: 1.22; }}
+.verdicts h6 {{ margin: 0; padding: 0 0 0.15rem; font-size: 1rem; break-after: avoid; }}
+.verdicts ul {{ margin: 0 0 0.55rem; padding: 0; list-style: none; break-inside: avoid; }}
+.verdicts li {{ font-size: inherit; margin: 0; padding: 0.1rem 0 0.1rem 1.1rem; text-indent: -1.1rem; }}
+.verdicts b {{ display: inline-block; width: 1.1rem; text-indent: 0; }}
+.verdicts .holds b {{ color: {theme.GREEN}; }}
+.verdicts .fails b {{ color: {theme.VERMILION}; }}
+</style>"""
+
+
+def _item(claim: str, holds: bool, evidence: str) -> str:
+    kind, mark, words = ("holds", "✓", "Holds") if holds else ("fails", "✗", "Does not hold")
+    sign = f'<b role="img" aria-label="{words}:">{mark}</b>'
+    return f'<li class="{kind}" title="Measured here: {escape(evidence)}">{sign}{escape(claim)}</li>'
+
+
+def overview() -> None:
+    claims = {title: section.claims() for title, section in SECTIONS.items()}
+    verdicts = [holds for each in claims.values() for _, holds, _ in each]
+    st.caption(
+        f"✓ {sum(verdicts)} claims hold here, and ✗ {len(verdicts) - sum(verdicts)} do not. Their figures are "
+        "the papers', except in those that go beyond them. Point at one for our figures, or open its tab."
+    )
+    lists = (
+        f"<h6>{escape(title)}</h6><ul>{''.join(_item(*claim) for claim in each)}</ul>"
+        for title, each in claims.items()
+    )
+    st.html(f'<div class="verdicts">{_STYLE}{"".join(lists)}</div>')
