@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 .PHONY: run test test-install lint
 
-run: .venv/installed
+run: .venv/compiled
 	$(BIN)/uncertainty-lab $(ARGS)
 
 test: .venv/installed-dev
@@ -24,6 +24,12 @@ $(BIN)/python:
 
 .venv/installed: requirements.txt pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -r requirements.txt
+	touch $@
+
+# Python's bytecode and the engine's loops, so that no visitor waits for a compiler.
+.venv/compiled: .venv/installed $(wildcard utpa_sim/*.py utpa_sim/*/*.py)
+	$(BIN)/python -m compileall -q app lrd utpa_sim
+	$(BIN)/python -c 'import utpa_sim; utpa_sim.warm_up()'
 	touch $@
 
 .venv/installed-dev: requirements-dev.txt .venv/installed

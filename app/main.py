@@ -7,6 +7,8 @@ import streamlit as st
 from uncertainty_lab import startup
 from uncertainty_lab.shared import device, live
 
+_FOLDERS = {"": "images", "gaussian_process": "gp"}  # Where a page's folder is not named as its path.
+
 
 def show_page() -> None:
     st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
@@ -19,7 +21,10 @@ def show_page() -> None:
         st.Page("learn/page.py", title="Learn", url_path="learn"),
         st.Page("results/page.py", title="Results", url_path="results"),
     ]
-    st.navigation(pages, position="top").run()
+    page = st.navigation(pages, position="top")
+    startup.wait_for(_FOLDERS.get(page.url_path, page.url_path))
+    page.run()
+    startup.first_page_drawn.set()
 
 
 app = st.App(show_page, routes=[live.route()], lifespan=startup.lifespan)

@@ -1,12 +1,66 @@
-"""What the server does once, when it starts."""
+"""The slow imports and the engine's start, done behind the first page."""
 
+import gc
+import importlib
+import pkgutil
+import threading
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from uncertainty_lab.shared import process
+import streamlit as st
+
+from uncertainty_lab.shared import pool, process
+
+_FIRST_PAGE = "images"
+_OTHER_PAGES = ("gp", "calculator", "learn", "results")
+_FIRST_VISITOR_S = 5  # How long the other pages wait for someone to ask for the first.
+_PAINTING_S = 1  # The browser still fetches scripts after the page has run.
+
+first_page_drawn = threading.Event()
+# Two threads that enter one package by different modules can each be handed the other's half-made module.
+_importing = threading.Lock()
+_imported: set[str] = set()
+
+
+def _import_page(folder: str) -> None:
+    """All of a page but its script. What is imported lives on, so the collector need never walk it."""
+    with _importing:
+        if folder in _imported:
+            return
+        gc.disable()
+        try:
+            package = importlib.import_module(f"uncertainty_lab.{folder}")
+            for module in pkgutil.iter_modules(package.__path__):
+                if module.name != "page":
+                    importlib.import_module(f"{package.__name__}.{module.name}")
+        finally:
+            gc.freeze()
+            gc.enable()
+        _imported.add(folder)
+
+
+def wait_for(folder: str) -> None:
+    """Before a page runs. Its place is kept in every run, so that the elements after it are not rebuilt."""
+    place = st.empty()
+    if folder not in _imported:
+        place.caption("Starting Uncertainty Lab…")
+        _import_page(folder)
+        place.empty()
+
+
+def _prepare_all() -> None:
+    _import_page(_FIRST_PAGE)
+    first_page_drawn.wait(_FIRST_VISITOR_S)
+    time.sleep(_PAINTING_S)
+    for folder in _OTHER_PAGES:
+        _import_page(folder)
+    process.warm_engine()
+    pool.Job(process.warm_engine, ()).wait(pool.MOST_SECONDS)  # Leaves a worker ready.
 
 
 @asynccontextmanager
 async def lifespan(app: object) -> AsyncIterator[None]:
     process.prepare()
+    threading.Thread(target=_prepare_all, daemon=True).start()
     yield

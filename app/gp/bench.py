@@ -11,7 +11,7 @@ from uncertainty_lab.gp import study_link
 from uncertainty_lab.shared import url
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
-from utpa_sim.studies.presets import STUDIES
+from utpa_sim.studies.examples import STUDIES
 
 MAX_ROWS = 3_000  # Every visitor's model is a matrix of this size squared, refactorised at each change.
 MAX_PATHS = 10
@@ -26,7 +26,7 @@ Point = tuple[float, float]
 
 @cache
 def _example(name: str) -> Study:
-    return STUDIES[name].study()
+    return STUDIES[name]()
 
 
 def _first_axis(study: Study) -> int:

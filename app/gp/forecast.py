@@ -1,7 +1,7 @@
 """The Gaussian process page's second view: a forecast that feeds on its own uncertain output."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
@@ -10,13 +10,14 @@ from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.bench import UPLOADED
 from uncertainty_lab.gp.uploads import column_box, column_choices, refusal_in, selection, upload_table
+from uncertainty_lab.gp.wording import SERIES_TITLES
 from uncertainty_lab.shared import charts, panels, theme, url
 from uncertainty_lab.shared.caching import DISTRIBUTION_BYTES, shared
 from uncertainty_lab.shared.frame import show_notices
 from uncertainty_lab.shared.widgets import bound, choice
 from utpa_sim.studies import Backtest, Fan, Observations, report
-from utpa_sim.studies.presets import SERIES
-from utpa_sim.tables import csv_text
+from utpa_sim.studies.examples import SERIES
+from utpa_sim.tables import csv_text, moments_of
 
 _METHODS: dict[str, dict[str, int]] = {
     "utpa": {"r": 64},
@@ -40,6 +41,12 @@ class Settings(url.State):
     start: int = url.integer(0, *_RANGES["start"])
 
 
+class _Series(NamedTuple):
+    rows: Observations
+    notices: tuple[str, ...] = ()
+    has_dates: bool = False
+
+
 _backtest = shared(lambda found, series, lags: 2 * series.values.nbytes)(Backtest.fit)
 
 
@@ -48,7 +55,7 @@ def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
     return {method: backtest.forecast(start, steps, method, **sizes) for method, sizes in _METHODS.items()}
 
 
-def _own_series(messages: DeltaGenerator) -> tuple[Observations, tuple[str, ...]] | None:
+def _own_series(messages: DeltaGenerator) -> _Series | None:
     table = upload_table("Your series", "series", messages)
     if table is None:
         return None
@@ -59,10 +66,10 @@ def _own_series(messages: DeltaGenerator) -> tuple[Observations, tuple[str, ...]
     columns, values, notices = selection(table, value) if time is None else selection(table, time, value)
     if time is None:
         columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
-    return Observations(columns, values), notices
+    return _Series(Observations(columns, values), notices, time is not None and table.holds_dates(time))
 
 
-def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figure:
+def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan], dates: bool) -> go.Figure:
     steps = len(fans["utpa"].distributions)
     times = backtest.times(start, steps)
     traces: list[dict[str, Any]] = []
@@ -73,7 +80,7 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
         traces.append(band | {"name": "UTPA: 50, 80, 95 %", "showlegend": tail == 0.25, "hoverinfo": "skip"})
     for method in list(fans)[1:]:
         low, high = fans[method].quantiles([0.025, 0.975])
-        traces.append(charts.line(method, np.r_[times, np.nan, times], np.r_[low, np.nan, high]))
+        traces.append(charts.line(method, np.r_[times, times[-1], times], np.r_[low, np.nan, high]))
     values = backtest.series.values
     for name, rows, symbol in (
         ("Known", values[max(0, start - max(steps // 2, 12)) : start], "circle"),
@@ -82,13 +89,35 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
         marker = {"symbol": symbol, "size": 6}
         traces.append(charts.line("quadrature", *rows.T, name=name, mode="lines+markers", marker=marker))
         traces[-1]["line"]["width"] = 1
-    return charts.figure(traces, backtest.series.names[0], backtest.series.names[1], height=380)
+    if dates:
+        for trace in traces:
+            trace["x"] = np.datetime_as_string(moments_of(trace["x"])).tolist()
+    axis = {"type": "date"} if dates else {"tickformat": ".12~g"}  # A year has no thousands separator.
+    return charts.figure(traces, backtest.series.names[0], backtest.series.names[1], height=380, xaxis=axis)
+
+
+def _hints(backtest: Backtest, start: int) -> list[str]:
+    hints = []
+    if uneven := backtest.uneven_steps():
+        hints.append(f"Time steps of an unusual length: {uneven}. The model takes all steps as equal.")
+    if backtest.follows_trend:
+        hints.append(
+            "This series has a trend, so the model has a linear term to carry it on. If it has seasons too, "
+            "use more past values."
+        )
+    elif backtest.starts_outside_data(start):
+        hints.append(
+            "The forecast starts beyond all values that the model was fitted to, so it falls back to their "
+            "mean. If the series goes on rising or falling, forecast its differences instead."
+        )
+    return hints
 
 
 def _scores(fans: dict[str, Fan]) -> None:
+    known = len(fans["utpa"].truth)
     rows = {
         method: {
-            "in the 95 % band": f"{100 * fan.coverage():.0f} %",
+            "in the 95 % band": f"{fan.hits()} of {known}",
             "CRPS": f"{fan.score():.3g}",
             "last sd": f"{fan.distributions[-1].std():.3g}",
             "time": report.duration(fan.seconds),
@@ -96,6 +125,8 @@ def _scores(fans: dict[str, Fan]) -> None:
         for method, fan in fans.items()
     }
     panels.table(rows)
+    if known < len(fans["utpa"].distributions):
+        st.caption(f"The series ends first, so the scores rest on {known} true value{'s' * (known != 1)}.")
     st.caption(
         "An honest band holds about 95 % of the true values. The CRPS scores aim and width; lower is better. "
         "This is one forecast, and a narrow band can be lucky: move the start to try others. "
@@ -103,7 +134,9 @@ def _scores(fans: dict[str, Fan]) -> None:
     )
 
 
-def _exports(backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], own: bool) -> None:
+def _exports(
+    backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], own: bool, dates: bool
+) -> None:
     def csv() -> str:
         levels = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
         columns = {backtest.series.names[0]: backtest.times(start, steps)}
@@ -114,7 +147,7 @@ def _exports(backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], o
     panels.exports(
         csv=csv,
         ux=lambda: "\n".join(each.to_ux() for each in fans["utpa"].distributions),
-        figure=lambda plots: plots.fan_figure(backtest, start, fans),
+        figure=lambda plots: plots.fan_figure(backtest, start, fans, dates),
         script=lambda: backtest.script(start, steps, **_METHODS["utpa"]),
         link="Your series is not in the address bar." if own else "The address bar holds this forecast.",
     )
@@ -127,7 +160,7 @@ def forecast(settings: Settings) -> None:
     )
     messages = st.container()
     with st.sidebar:
-        titles = {name: preset.title for name, preset in SERIES.items()} | {UPLOADED: "Your own series"}
+        titles = SERIES_TITLES | {UPLOADED: "Your own series"}
         choice(
             "Series",
             settings.series,
@@ -139,25 +172,23 @@ def forecast(settings: Settings) -> None:
         own = settings.series == UPLOADED
         chosen = None
         with refusal_in(messages, "series", lambda: None):
-            chosen = _own_series(messages) if own else (SERIES[settings.series].load(), ())
+            chosen = _own_series(messages) if own else _Series(SERIES[settings.series]())
         for name, (low, high) in _RANGES.items():
             label, help = _HELP[name]
             bound(st.slider, label, settings, name, min_value=low, max_value=high, help=help)
     if chosen is None:
         st.info("Upload a series of at least 30 values in the sidebar.", icon=":material/upload:")
         return
-    series, notices = chosen
+    series, notices, dates = chosen
     with st.spinner("Fitting the model and forecasting…"):
         backtest = _backtest(series, settings.lags)
         start = backtest.held_out + (len(series) - 1 - backtest.held_out) * settings.start // 100
         fans = _fans(backtest, start, settings.steps)
-    if uneven := backtest.uneven_steps():
-        notices += (f"Time steps of an unusual length: {uneven}. The model takes all steps as equal.",)
-    show_notices(notices)
-    theme.show(_fan_chart(backtest, start, fans), "fan")
+    show_notices([*notices, *_hints(backtest, start)])
+    theme.show(_fan_chart(backtest, start, fans, dates), "fan")
     panels.tabs(
         {
             "Scores": lambda: _scores(fans),
-            "Export": lambda: _exports(backtest, start, settings.steps, fans, own),
+            "Export": lambda: _exports(backtest, start, settings.steps, fans, own, dates),
         }
     )

@@ -17,6 +17,7 @@ from uncertainty_lab.gp.uploads import (
     selection,
     upload_table,
 )
+from uncertainty_lab.gp.wording import INPUT_FAMILIES, SHAPE_RANGES
 from uncertainty_lab.shared.frame import show_notices
 from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control
@@ -104,7 +105,7 @@ def _family(bench: Bench, messages: DeltaGenerator) -> None:
     choice(
         "Input distribution",
         family,
-        InputShape.FAMILIES,
+        INPUT_FAMILIES,
         set_family,
         key="family",
         help="What is known about the input. Changing the family keeps the mean and sd, so only the shape "
@@ -116,7 +117,7 @@ def _family(bench: Bench, messages: DeltaGenerator) -> None:
     if not file_of("samples"):
         _do_without_samples(bench)
     for axis in bench.awaited_samples:
-        stand_in = InputShape.FAMILIES[bench.study.inputs[axis].family].lower()
+        stand_in = INPUT_FAMILIES[bench.study.inputs[axis].family].lower()
         messages.info(
             f"The input {markdown_text(bench.study.data.names[axis])} is **{stand_in}** until you upload a "
             "column of readings under 'Your samples'. A link does not carry them.",
@@ -154,7 +155,7 @@ def input_controls(bench: Bench, messages: DeltaGenerator) -> None:
         )
     for name, (label, help, step) in _SHAPE_SLIDERS.get(shape.family, {}).items():
         value, change = getattr(shape, name), partial(_set_shape, name)
-        stepped(bench, label, value, InputShape.RANGES[name], step, change, key=name, help=help)
+        stepped(bench, label, value, SHAPE_RANGES[name], step, change, key=name, help=help)
 
 
 def method_controls(bench: Bench) -> None:

@@ -4,18 +4,18 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp import results, table_controls
+from uncertainty_lab.gp import results, table_controls, wording
 from uncertainty_lab.gp.bench import UPLOADED, Bench
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
+from uncertainty_lab.gp.race import race
 from uncertainty_lab.gp.uploads import forget_table
-from uncertainty_lab.shared import charts, panels
+from uncertainty_lab.shared import charts, jobs, panels
 from uncertainty_lab.shared.frame import show_error, show_notices
 from uncertainty_lab.shared.widgets import choice
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Outcome, report
-from utpa_sim.studies.presets import STUDIES
 
 _OWN_LESSON = "Your table. Drag the input to where your reading lies, and set its width to your uncertainty."
 _SPIKES = (
@@ -29,7 +29,7 @@ _UNRELATED = 0.05
 def _lesson(bench: Bench) -> str:
     if len(bench.study.data) > 2 and bench.study.neighbour_correlation() < _UNRELATED:
         return _SPIKES
-    return _OWN_LESSON if bench.preset == UPLOADED else STUDIES[bench.preset].lesson
+    return _OWN_LESSON if bench.preset == UPLOADED else wording.LESSONS[bench.preset]
 
 
 def _sidebar(bench: Bench) -> None:
@@ -47,8 +47,7 @@ def _sidebar(bench: Bench) -> None:
             table_controls.fit(bench)
 
     with example:
-        titles = {name: preset.title for name, preset in STUDIES.items()}
-        titles |= {UPLOADED: "Your own table"} if bench.preset == UPLOADED else {}
+        titles = wording.STUDY_TITLES | ({UPLOADED: "Your own table"} if bench.preset == UPLOADED else {})
         choice("Example", bench.preset, titles, bench.load, key="preset", help="Each teaches one thing.")
     with sliders:
         bench.sliders.clear()
@@ -101,14 +100,13 @@ def _summary(outcomes: dict[str, Outcome]) -> None:
 
 
 def _race(bench: Bench) -> None:
-    with st.spinner("Timing each method on this problem…"):
-        figure = charts.error_against_time(results.race(bench.study))
+    runs = jobs.run(race, bench.study, key="race", label="Timing each method on this problem…", reports=True)
     caption = (
         "Measured just now, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
         "with evenly spread points. The random methods show their mean error over three runs. A curve that "
         "levels off has met the truth's own error."
     )
-    panels.captioned(caption, figure, "race")
+    panels.captioned(caption, charts.error_against_time(runs), "race")
 
 
 def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:

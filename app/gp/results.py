@@ -3,7 +3,7 @@
 import utpa_sim as ut
 from uncertainty_lab.gp.bench import Bench
 from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
-from utpa_sim.studies import Outcome, Study, error_against_time, nodes_to_judge, run_method
+from utpa_sim.studies import Outcome, Study, nodes_to_judge, run_method
 
 
 def _bytes(outcome: Outcome, study: Study, *_: object, **options: object) -> int:
@@ -35,10 +35,3 @@ def compare(bench: Bench) -> dict[str, Outcome]:
 
 def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:
     return {method: outcome.distribution for method, outcome in outcomes.items()}
-
-
-@shared(lambda runs, study: study.data.values.nbytes)
-def race(study: Study) -> list[tuple[str, dict[str, int], float, float]]:
-    """Method, size, seconds and error, without the distributions, which can hold a million samples."""
-    runs = error_against_time(study, _truth(study, None).distribution)
-    return [(run.method, run.options, run.seconds, run.error) for run in runs]

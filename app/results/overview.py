@@ -28,8 +28,8 @@ def overview() -> None:
     claims = {title: section.claims() for title, section in SECTIONS.items()}
     verdicts = [holds for each in claims.values() for _, holds, _ in each]
     st.caption(
-        f"✓ {sum(verdicts)} claims hold here, and ✗ {len(verdicts) - sum(verdicts)} do not. Their figures are "
-        "the papers', except in those that go beyond them. Point at one for our figures, or open its tab."
+        f"✓ {sum(verdicts)} claims hold here, and ✗ {len(verdicts) - sum(verdicts)} do not. Their figures "
+        "are the papers', unless they go beyond them. Point at one for our figures, or open its tab."
     )
     lists = (
         f"<h6>{escape(title)}</h6><ul>{''.join(_item(*claim) for claim in each)}</ul>"

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import streamlit as st
 
-from uncertainty_lab.shared import jobs
+from uncertainty_lab.shared import jobs, process
 from uncertainty_lab.shared.theme import markdown_text
-from utpa_sim import UncertaintyError, warm_up
+from utpa_sim import UncertaintyError
 
 
 def show_error(error: UncertaintyError) -> None:
@@ -32,11 +32,10 @@ def show_notices(notices: Sequence[str]) -> None:
         st.info("  \n".join(map(markdown_text, notices)), icon=":material/info:")
 
 
-@st.cache_resource(
-    max_entries=1, show_spinner="Starting the engine. After an install, this takes half a minute."
-)
 def start_engine() -> None:
-    warm_up()
+    if not process.engine_is_ready.is_set():
+        with st.spinner("Starting the engine. After a plain pip install, this takes half a minute, once."):
+            process.warm_engine()
 
 
 def tighten_page() -> None:

@@ -16,6 +16,16 @@ _TRIM_EVERY_S = 3
 # Two large predictions run at a time, each on half the cores. More would only add memory.
 HEAVY_WORK = threading.Semaphore(2)
 
+engine_is_ready = threading.Event()
+
+
+def warm_engine() -> None:
+    """Load the engine's compiled loops, or compile them if they are not on the disk."""
+    import utpa_sim
+
+    utpa_sim.warm_up()
+    engine_is_ready.set()
+
 
 @cache
 def limit_torch_threads() -> None:

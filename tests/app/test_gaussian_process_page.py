@@ -1,4 +1,5 @@
 import json
+import random
 from functools import partial
 from importlib.resources import files
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from visiting import labelled, opened, state_of
 
+from uncertainty_lab.gp import dragging, figure_data, results
 from uncertainty_lab.gp.bench import Bench
 from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
@@ -229,3 +231,54 @@ def test_forecasts_of_a_preset_and_of_an_upload():
     labelled(app.selectbox, "Series").set_value("upload").run()
     assert "needs 30 values" in plain(upload(app, "Your series", "v\n1\n2\n3\n").error[0])
     assert len(figures(upload(app, "Your series", NILE.read_text()))) == 4
+
+
+@pytest.mark.parametrize("preset", ["paper", "step"])
+def test_a_preview_is_the_figure_that_the_release_will_give(preset):
+    app = visit(preset=preset)
+    bench = state_of(app, Bench)
+    name = next(name for name in bench.sliders if "lengthscale" in name)
+    edits = [{"input": [1, 0.5]}, {"remove": bench.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
+    before = bench.study
+    preview = dragging.redraw(bench, bench.sliders, {"sliders": {name: 1.2}, "edits": edits})
+    assert bench.study == before
+
+    labelled(app.slider, "Length scale").set_value(1.2).run()
+    dragging.apply_edits(bench, 2 * edits)
+    final = figure_data.curves(bench, results.compare(bench))
+    assert preview["points"] == figure_data.points(bench) and len(preview["points"]) == len(before.data)
+    assert preview["mean"] == pytest.approx(final["mean"], abs=1e-3)
+    for coarse, fine in zip(preview["outputs"], final["outputs"], strict=True):
+        assert coarse["size"] == fine["size"]
+        assert coarse["ends"] == pytest.approx(fine["ends"], abs=0.02)
+        assert np.mean(np.abs(np.subtract(coarse["density"], fine["density"]))) < 0.05 * np.mean(
+            fine["density"]
+        )
+
+
+def test_any_request_gets_a_preview_or_a_refusal():
+    bench, rng = state_of(visit(), Bench), random.Random(0)
+    values = [None, "1", True, -1, 0, 0.5, 2, 1e-300, 1e49, float("nan"), [], {}]
+    refused = 0
+    for _ in range(150):
+        pair = rng.choice([rng.choices(values, k=2), rng.choices(values[3:9], k=2), rng.choice(values)])
+        request = rng.choice(
+            [
+                {"sliders": {rng.choice([*bench.sliders, "other"]): rng.choice(values)}},
+                {"edits": [{rng.choice(["input", "add", "remove"]): pair}] * rng.choice([1, 1, 41])},
+                {"axes": {"x": pair, "y": [0, 1]}},
+                {rng.choice(["sliders", "edits", "axes"]): pair},
+            ]
+        )
+        try:
+            json.dumps(dragging.redraw(bench, bench.sliders, request), allow_nan=False)
+        except ValueError:
+            refused += 1
+    assert 50 < refused < 140
+
+
+def test_a_forecast_that_starts_beyond_its_data_says_so():
+    values = np.r_[np.sin(np.arange(42)), 1 + np.arange(18)]
+    app = visit(mode="forecast", series="upload", steps="3", lags="1", start="50")
+    upload(app, "Your series", "v\n" + "\n".join(map(str, values)))
+    assert "falls back to their mean" in plain(app.info[0])

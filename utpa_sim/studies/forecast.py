@@ -17,6 +17,7 @@ from utpa_sim.studies.study import Study
 _TRAINING_SHARE = 0.7
 _MAX_TRAINING_ROWS = 250
 _MIN_LENGTH = 30
+_TRENDING = 0.6  # The correlation of a series with time from which it counts as rising or falling.
 
 
 def mackey_glass(length: int = 360, every: int = 4, noise_sd: float = 0.01) -> NDArray[np.float64]:
@@ -42,10 +43,14 @@ class Fan(NamedTuple):
         """One row for each probability."""
         return np.array([each.ppf(probabilities) for each in self.distributions]).T
 
-    def coverage(self, level: float = 0.95) -> float:
-        """The share of the true values that fell inside the central interval."""
+    def hits(self, level: float = 0.95) -> int:
+        """How many of the true values fell inside the central interval."""
         low, high = self.quantiles([(1 - level) / 2, (1 + level) / 2])[:, : len(self.truth)]
-        return float(np.mean((low <= self.truth) & (self.truth <= high)))
+        return int(np.sum((low <= self.truth) & (self.truth <= high)))
+
+    def coverage(self, level: float = 0.95) -> float:
+        """The share of the true values that did."""
+        return self.hits(level) / len(self.truth) if len(self.truth) else np.nan
 
     def score(self) -> float:
         """The mean CRPS, in the series' units: lower is better, and over- and underconfidence both cost."""
@@ -54,9 +59,17 @@ class Fan(NamedTuple):
         return float(2 * np.mean(miss * (levels - (miss < 0))))
 
 
+def _has_trend(values: NDArray[np.float64]) -> bool:
+    return bool(np.ptp(values) and abs(np.corrcoef(np.arange(len(values)), values)[0, 1]) > _TRENDING)
+
+
 @dataclass(frozen=True)
 class Backtest:
-    """A GP from the last `lags` values to the next, which has seen only the values before `held_out`."""
+    """A GP from the last `lags` values to the next, which has seen only the values before `held_out`.
+
+    Its kernel is squared exponential. That alone returns to the mean beyond the values that it has seen, so a
+    series that rises or falls gets a linear term too.
+    """
 
     series: Observations  # Time, then value, in order of time.
     study: Study
@@ -75,7 +88,17 @@ class Backtest:
         held_out = int(_TRAINING_SHARE * len(series))
         rows = np.column_stack(gp.lagged(series.targets[:held_out], lags))[-_MAX_TRAINING_ROWS:]
         data = Observations([*(f"lag {lag}" for lag in range(lags, 0, -1)), "next"], rows)
-        return cls(series, Study.suited_to(data).optimized(progress), held_out)
+        kernel = "se + linear" if _has_trend(data.targets) else "se"
+        return cls(series, Study.suited_to(data, kernel).optimized(progress), held_out)
+
+    @property
+    def follows_trend(self) -> bool:
+        return any(term.family == "linear" for term in self.study.kernel)
+
+    def starts_outside_data(self, start: int) -> bool:
+        """Whether the last value before row `start` lies beyond all that the model was fitted to."""
+        seen = self.study.data.values
+        return not seen.min() <= self._history(start)[-1] <= seen.max()
 
     def uneven_steps(self) -> int:
         """How many time steps are more than 15 % off the usual one. The model takes them all as equal."""

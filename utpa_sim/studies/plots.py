@@ -3,17 +3,19 @@
 import io
 import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 import utpa_sim as ut
 from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.studies.report import TITLES, bin_edges, window
 from utpa_sim.studies.study import Study
+from utpa_sim.tables import moments_of
 
 __all__ = ["distribution_figure", "fan_figure", "figure_bytes", "study_figure"]
 
@@ -83,23 +85,29 @@ def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axi
     return figure
 
 
-def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan]) -> Figure:
-    """The first forecast as a fan, the others' 95 % intervals as lines, and the series over them."""
+def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: bool = False) -> Figure:
+    """The first forecast as a fan, the others' 95 % intervals as lines, and the series over them.
+
+    With `dates`, the series' times are decimal years, and are shown as dates.
+    """
+    on_axis: Callable[[Any], Any] = moments_of if dates else np.asarray
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
     steps = len(next(iter(fans.values())).distributions)
-    times = backtest.times(start, steps)
+    times = on_axis(backtest.times(start, steps))
     for index, (method, fan) in enumerate(fans.items()):
         look = {"label": TITLES[method], **LOOKS[method]}
         if index:
-            axes.plot(
-                np.r_[times, np.nan, times], np.insert(fan.quantiles([0.025, 0.975]), steps, np.nan), **look
-            )
+            low, high = fan.quantiles([0.025, 0.975])
+            axes.plot(times, low, **look)
+            axes.plot(times, high, **LOOKS[method])
         for tail in () if index else (0.025, 0.1, 0.25):
             axes.fill_between(times, *fan.quantiles([tail, 1 - tail]), alpha=0.22, linewidth=0, **look)
             look["label"] = None
     shown = backtest.series.values[max(0, start - steps) : start + steps]
-    axes.plot(shown[:, 0], shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
+    axes.plot(on_axis(shown[:, 0]), shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
+    if dates:
+        axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set_xlabel(backtest.series.names[0], parse_math=False)
     axes.set_ylabel(backtest.series.names[-1], parse_math=False)
     axes.spines[["top", "right"]].set_visible(False)

@@ -23,7 +23,7 @@ def preview(study: Study, r: int, n: int, seed: int = 0) -> dict[str, Outcome]:
     sizes = {
         "quadrature": {"n": nodes},
         "utpa": {"r": min(r, _power_of_two(predictions / 8, 16, 512))},
-        "monte_carlo": {"n": min(n, max(100, int(float(f"{predictions / 3:.0e}")))), "seed": seed},
+        "monte_carlo": {"n": min(n, max(100, int(float(f"{predictions / 2:.0e}")))), "seed": seed},
         "moment_matching": {"n": nodes},
     }
     _ = study.model

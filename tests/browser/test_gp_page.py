@@ -1,0 +1,72 @@
+"""What the Gaussian process page says of awkward problems, what it exports, and its long jobs."""
+
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+import pytest
+from acting import download, open_tab, press, send_file, settle, visit
+from PIL import Image
+from playwright.sync_api import expect
+
+
+def cells(page, method):
+    return page.get_by_role("tabpanel").get_by_role("row", name=method).get_by_role("cell")
+
+
+def printed(pdf):
+    """A PDF's text, and its page as red, green and blue."""
+    subprocess.run(["pdftoppm", "-png", "-r", "150", "-singlefile", pdf, pdf], check=True)
+    text = subprocess.run(["pdftotext", pdf, "-"], check=True, capture_output=True, text=True).stdout
+    return text, np.asarray(Image.open(f"{pdf}.png").convert("RGB"), int)
+
+
+def profile(picture):
+    """The width of the UTPA's blue at 100 heights, over the part of the picture where it is not a sliver."""
+    widths = (picture[..., 2] - picture[..., 0] > 60).sum(axis=1)
+    rows = np.flatnonzero(widths > 0.05 * widths.max())
+    rows = max(np.split(rows, np.flatnonzero(np.diff(rows) > 40) + 1), key=len)  # Not the legend's patch.
+    return np.interp(np.linspace(rows[0], rows[-1], 100), np.arange(len(widths)), widths)
+
+
+def test_the_pdf_shows_what_the_page_does(page, tmp_path):
+    visit(page, "/gaussian_process?input=normal,-1,2&kernel=se(lengthscale=1.1)&view=Export")
+    text, picture = printed(download(page, "PDF"))
+    legend = page.locator(".legend td:first-child").all_inner_texts()
+    assert len(legend) == 4 and all(re.sub(r" [rn] = .*", "", name).strip() in text for name in legend)
+    page.locator("path[data-method=UTPA]").screenshot(path=tmp_path / "page.png")
+    shown = profile(np.asarray(Image.open(tmp_path / "page.png").convert("RGB"), int))
+    assert np.corrcoef(profile(picture), shown)[0, 1] > 0.85
+    assert np.corrcoef(profile(picture)[::-1], shown)[0, 1] < 0.6
+
+
+def test_a_rising_monthly_series_has_a_trend_dates_and_a_count(page):
+    months = pd.date_range("2015-01-01", periods=60, freq="MS")
+    sales = np.arange(60) + np.random.default_rng(0).normal(0, 0.5, 60)
+    visit(page, "/gaussian_process?mode=forecast&series=upload&steps=8&lags=2&start=100")
+    send_file(page, "sales.csv", pd.DataFrame({"month": months, "sales": sales}).to_csv(index=False))
+    expect(page.get_by_text("has a trend")).to_be_visible()
+    expect(cells(page, "UTPA").nth(1)).to_have_text("1 of 1")
+    ticks = page.locator(".xtick").all_text_contents()
+    assert ticks and all(re.fullmatch(r"[A-Z][a-z]{2} 20\d\d", tick) for tick in ticks)
+    open_tab(page, "Export")
+    assert pd.read_csv(download(page, "CSV"))["utpa_q0.5"].iloc[-1] == pytest.approx(66, abs=2)
+    text, _ = printed(download(page, "PDF"))
+    assert {"month", "sales", "2020", "Jul", "UTPA"} <= set(text.split())
+
+
+def test_a_periodic_kernel_at_its_shortest_period(page):
+    visit(page, "/gaussian_process?kernel=periodic(period=0.05)")
+    truth, utpa = (float(cells(page, method).nth(2).inner_text()) for method in ("Truth", "UTPA"))
+    assert utpa == pytest.approx(truth, abs=0.005)
+
+
+def test_a_long_fit_shows_its_progress_and_can_be_cancelled(page):
+    visit(page, "/gaussian_process?preset=concrete&r=16&n=100")
+    press(page, "Fit hyperparameters")
+    expect(page.get_by_role("progressbar")).to_be_visible()
+    press(page, "Cancel")
+    expect(page.get_by_text("1,030 observations: cancelled")).to_be_visible()
+    settle(page)
+    assert "kernel" not in page.url
