@@ -5,12 +5,14 @@ from torch import Tensor
 from torch.nn import functional
 
 from lrd.data.colour import to_grey
+from lrd.data.sheet import without_surroundings
 from lrd.errors import LrdError
 
 _FRAME, _DIGIT = 28, 20  # MNIST fits each digit into 20×20 pixels of a 28×28 frame
 _WORKING_SIZE = 224
 _FAINTEST_INK = 0.08
 _PAPER_GRAIN = 0.25  # as a share of the strongest ink
+_SLAB_INK = 0.7  # the boldest digits fill about 0.6 of their bounding box
 _THINNEST_MEAN_INK = 0.075  # MNIST's digits average 0.13, and its ones 0.08
 
 
@@ -43,6 +45,9 @@ def crop_square(picture: Tensor, x: float = 0.5, y: float = 0.5, size: float = 1
 def prepare_digit(picture: Tensor) -> Tensor:
     """A drawn or photographed digit as MNIST has them: (1, 28, 28), white on black, sized and centred."""
     grey = shrink(to_grey(picture) if len(picture) == 3 else picture, _WORKING_SIZE)
+    is_photograph = min(grey.shape[1:]) > 2 * _FRAME
+    if is_photograph:
+        grey = torch.from_numpy(without_surroundings(grey[0].numpy(force=True)))[None].to(grey)
     edge = torch.cat([grey[0, 0], grey[0, -1], grey[0, :, 0], grey[0, :, -1]]).median()
     if grey.max() - edge < edge - grey.min():
         grey, edge = 1 - grey, 1 - edge
@@ -54,7 +59,14 @@ def prepare_digit(picture: Tensor) -> Tensor:
     ink = ((ink / ink.max() - _PAPER_GRAIN) / (1 - 2 * _PAPER_GRAIN)).clamp(0, 1)
     rows, columns = (ink[0].amax(axis).nonzero()[:, 0] for axis in (1, 0))
     ink = ink[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    if is_photograph and _is_a_slab(ink[0]):
+        raise LrdError("no digit stands out, only a solid shape; crop the picture to the digit and its paper")
     return _centred(_pen_width(_resize(ink, 6 * _DIGIT / max(ink.shape[1:]))))
+
+
+def _is_a_slab(ink: Tensor) -> bool:
+    """Whether the ink fills its bounding box, and is too wide to be a 1."""
+    return bool(ink.mean() > _SLAB_INK) and min(ink.shape) > 0.4 * max(ink.shape)
 
 
 def _paper(grey: Tensor) -> Tensor:

@@ -86,3 +86,36 @@ def test_a_crop_stays_inside_and_shrinking_keeps_the_proportions():
     assert shrink(picture, 25).shape == (1, 10, 25)
     with pytest.raises(lrd.LrdError, match="crop"):
         crop_square(picture, size=float("nan"))
+
+
+@pytest.mark.parametrize(
+    ("desk", "paper", "ink", "angle", "size"),
+    [
+        ("#4a3020", "white", "black", 0, (900, 700)),
+        ("#4a3020", "#d8d0c0", "#203080", 8, (1500, 1100)),
+        ("#b89870", "white", "#404040", -6, (760, 520)),
+        ("#e0e0d8", "#203020", "white", 0, (900, 700)),
+    ],
+    ids=["dark desk", "a small askew sheet", "pale desk", "blackboard on a wall"],
+)
+def test_the_desk_around_the_sheet_is_left_out(desk, paper, ink, angle, size):
+    sheet = Image.fromarray((seven(paper, ink, shadow=0.1) * 255).byte().permute(1, 2, 0).numpy())
+    photograph = Image.new("RGB", size, desk)
+    photograph.paste(sheet, ((size[0] - 640) // 2, (size[1] - 420) // 2))
+    pixels = np.array(photograph.rotate(angle, Image.BICUBIC, fillcolor=desk)) / 255
+    grain = np.random.default_rng(0).normal(0, 0.015, pixels.shape)
+    digit = lrd.prepare_digit(torch.from_numpy(pixels + grain).float().permute(2, 0, 1).clamp(0, 1))
+    assert np.corrcoef(digit.flatten(), lrd.prepare_digit(seven("black", "white")).flatten())[0, 1] > 0.6
+
+
+def test_an_enlarged_digit_with_a_loop_is_not_taken_for_a_sheet():
+    for example in list(lrd.shipped_examples("mnist-inpainting").values())[:11]:
+        large = torch.nn.functional.interpolate(example.truth[None], scale_factor=8, mode="bilinear")[0]
+        assert np.corrcoef(lrd.prepare_digit(1 - large).flatten(), example.truth.flatten())[0, 1] > 0.6
+
+
+def test_a_slab_with_no_digit_on_it_gets_advice():
+    photograph = torch.full((1, 300, 400), 0.2)
+    photograph[:, 110:190, 150:250] = 0.9
+    with pytest.raises(lrd.LrdError, match="crop"):
+        lrd.prepare_digit(photograph)
