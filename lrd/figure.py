@@ -11,7 +11,17 @@ from matplotlib.ticker import MaxNLocator
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
 from lrd.gaussian.distribution import LowRankGaussian
-from lrd.rendering import Renderer, angle_text, drawable, flow_key, one_channel, scale_limit
+from lrd.rendering import (
+    Renderer,
+    angle_text,
+    drawable,
+    drawn_directions,
+    drawn_noise,
+    drawn_spectrum,
+    flow_key,
+    one_channel,
+    scale_limit,
+)
 from lrd.scoring.reliability import NotebookFigure
 from lrd.storage.predictions import PARTS, Prediction
 
@@ -70,7 +80,7 @@ def _draw_prediction(
     frames = renderer.inputs()
     pictures = {
         "Input": np.hstack(frames) if frames else None,
-        "Truth": None if prediction.truth is None else renderer.picture(prediction.truth),
+        "Truth": None if prediction.truth is None else renderer.partly_known(prediction.truth),
         "Mean": renderer.prediction(gaussian.mean),
     }
     *panels, last = _panels(figure, 2)
@@ -78,19 +88,20 @@ def _draw_prediction(
         if picture is not None:
             panel.imshow(picture, interpolation="nearest")
             panel.set_title(title, fontsize=10)
-    spread = renderer.spread(gaussian.cov_diag)
+    title, variances = drawn_noise(gaussian)
+    spread = renderer.spread(variances)
     drawn = last.imshow(spread, cmap="viridis", vmin=0, vmax=scale_limit(spread), interpolation="nearest")
-    last.set_title("Diagonal's sd", fontsize=10)
+    last.set_title(title, fontsize=10)
     figure.colorbar(drawn, cax=last.inset_axes((1.04, 0, 0.06, 1))).ax.tick_params(labelsize=8)
 
 
 def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
-    vectors, values = gaussian.directions(_DIRECTIONS)
+    vectors, values = drawn_directions(gaussian, _DIRECTIONS)
     shares, angles = variance_shares(gaussian, values), gaussian.angle_bounds(_DIRECTIONS).tolist()
     limit, panels = scale_limit(vectors.cpu()), _panels(figure, _DIRECTIONS // 2)
     if not len(values):
         figure.text(0.5, 0.5, "None: the covariance is diagonal", ha="center")
-    for number, (panel, vector) in enumerate(zip(panels, vectors.T, strict=False)):
+    for number, (panel, vector) in enumerate(zip(panels, vectors, strict=False)):
         if renderer.kind == "grey":
             drawn = panel.imshow(
                 renderer.maps(vector)[0], cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest"
@@ -117,9 +128,9 @@ def _draw_series(figure: SubFigure, prediction: Prediction, gaussian: LowRankGau
 
 
 def _draw_series_directions(figure: SubFigure, gaussian: LowRankGaussian) -> None:
-    vectors, values = gaussian.directions(_DIRECTIONS)
+    vectors, values = drawn_directions(gaussian, _DIRECTIONS)
     shares, limit = variance_shares(gaussian, values), 1.05 * scale_limit(vectors.cpu())
-    for number, (panel, vector) in enumerate(zip(_panels(figure, _DIRECTIONS // 2), vectors.T, strict=False)):
+    for number, (panel, vector) in enumerate(zip(_panels(figure, _DIRECTIONS // 2), vectors, strict=False)):
         panel.axhline(0, color="0.8", linewidth=1)
         panel.plot(vector.numpy(force=True), color="#1A85C7", clip_on=False)
         panel.set_ylim(-limit, limit)
@@ -128,7 +139,7 @@ def _draw_series_directions(figure: SubFigure, gaussian: LowRankGaussian) -> Non
 
 def _draw_spectrum(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
     spectrum, *key = figure.subplots(2 if renderer.kind == "flow" else 1, squeeze=False).flat
-    values = gaussian.directions(_SPECTRUM).singular_values.tolist()
+    values = drawn_spectrum(gaussian, _SPECTRUM).tolist()
     spectrum.bar(range(1, len(values) + 1), values, width=1, color="#1A85C7")
     spectrum.set(xlabel="Direction", ylabel="Singular value Ψ")
     spectrum.xaxis.set_major_locator(MaxNLocator(4, integer=True))

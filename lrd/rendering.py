@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from lrd.errors import LrdError
+from lrd.gaussian import spectrum
+from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
@@ -15,6 +17,7 @@ from lrd.tasks import Task
 __all__ = ["Renderer"]
 
 _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the rest
+_ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
 
 
 def _wheel() -> Tensor:
@@ -65,6 +68,28 @@ def angle_text(bound: float) -> str:
     return f"≤ {max(degrees, 1)}°" if degrees < 90 else "no bound"
 
 
+def drawn_directions(gaussian: LowRankGaussian, count: int) -> tuple[Tensor, Tensor]:
+    """The (k, S) leading directions that are more than rounding, and their singular values."""
+    vectors, values = gaussian.directions(count)
+    real = values > _ROUNDING * values[:1]
+    return vectors.T[real], values[real]
+
+
+def drawn_spectrum(gaussian: LowRankGaussian, count: int) -> Tensor:
+    """The singular values of `drawn_directions`, without the cost of the directions."""
+    squares = spectrum.leading_rotation(gaussian.cov_factor, min(count, gaussian.size))[0]
+    values = squares.sqrt().to(gaussian.loc)
+    return values[values > _ROUNDING * values[:1]]
+
+
+def drawn_noise(gaussian: LowRankGaussian) -> tuple[str, Tensor]:
+    """The title and the variances of the overview's map: the diagonal, or the total if there is none."""
+    variance = gaussian.variance
+    if (gaussian.cov_diag > _ROUNDING * variance).any():
+        return "Diagonal's sd", gaussian.cov_diag
+    return "Total sd (D = 0)", variance
+
+
 def drawable(prediction: Prediction) -> Prediction:
     """The prediction itself, or its first channel if it has more than a picture can show."""
     return prediction if prediction.task.style else one_channel(prediction, 0)
@@ -106,7 +131,7 @@ class Renderer:
         if task.style is None:
             raise LrdError(f"a picture has 1 to 3 channels, not {task.output_channels}; see one_channel")
         known = [mean] if truth is None else [mean, task.select(truth).to(mean)]
-        values = torch.stack(known).nan_to_num().numpy(force=True)
+        values = torch.stack([part.where(part.isfinite(), mean) for part in known]).numpy(force=True)
         if task.style == "flow":
             low, high = 0.0, scale_limit(np.hypot(*np.split(values, 2, axis=1)))
         else:
@@ -123,6 +148,11 @@ class Renderer:
         if self.kind == "flow":
             return flow_colours(image.nan_to_num(), self.high)
         return to_bytes((image.nan_to_num() - self.low) / (self.high - self.low))
+
+    def partly_known(self, image: Tensor) -> np.ndarray:
+        """As `picture`, but with a fourth channel, transparent at NaN, if the image has any."""
+        shown, known = self.picture(image), image.isfinite().all(0, keepdim=True)
+        return shown if known.all() else np.dstack([shown, to_bytes(known.float())[..., 0]])
 
     def whole(self, values: Tensor) -> Tensor:
         """(C, H, W): the S predicted entries, within what the model was shown."""

@@ -1,0 +1,120 @@
+"""Large predictions at the size of a screen: reduced if they exceed it, and sharpened if they can be."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lrd.gaussian.distribution import LowRankGaussian
+from lrd.rendering import Renderer
+from lrd.tasks import Task
+
+Size = tuple[int, int]
+
+
+def size_of(images: Tensor) -> Size:
+    return images.shape[-2], images.shape[-1]
+
+
+def size_within(size: Size, pixels: int) -> Size:
+    """The largest size of the same proportions that has about `pixels`, and is no larger than `size`."""
+    scale = min(1, math.sqrt(pixels / math.prod(size)))
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def resized(images: Tensor, size: Size) -> Tensor:
+    """(..., C, H, W) images, bilinearly at another size."""
+    if size_of(images) == size:
+        return images
+    batch = images.reshape(-1, *images.shape[-3:])
+    reduces = size[0] < images.shape[-2]
+    scaled = functional.interpolate(batch, size, mode="bilinear", antialias=reduces)
+    return scaled.view(*images.shape[:-2], *size)
+
+
+def reduced(images: Tensor, pixels: int) -> Tensor:
+    return resized(images, size_within(size_of(images), pixels))
+
+
+@dataclass(frozen=True)
+class Screen:
+    """Draws any values of a prediction as its mean at the screen's size, plus their departure from the mean.
+
+    A photo model's distribution may be coarser than the photograph. Its departures are smooth, so this
+    keeps all the photograph's detail.
+    """
+
+    renderer: Renderer
+    mean: Tensor
+    """(S,)"""
+    backdrop: Tensor
+    """(C, h, w): the whole mean output, at the screen's size."""
+
+    @classmethod
+    def of(cls, renderer: Renderer, mean: Tensor, pixels: int, sharp_mean: Tensor | None = None) -> "Screen":
+        """`sharp_mean` is the whole mean output at a larger size than the task's, if there is one."""
+        whole = renderer.whole(mean).float() if sharp_mean is None else sharp_mean
+        return cls(renderer, mean, reduced(whole, pixels))
+
+    @property
+    def size(self) -> Size:
+        return size_of(self.backdrop)
+
+    def within(self, pixels: int) -> "Screen":
+        return Screen(self.renderer, self.mean, reduced(self.backdrop, pixels))
+
+    def prediction(self, values: Tensor) -> np.ndarray:
+        """(h, w, 3) bytes."""
+        departure = self.renderer.task.to_image((values - self.mean).float())
+        return self.renderer.picture(self.backdrop + resized(departure, self.size))
+
+    def predicted_share(self, size: Size) -> Tensor:
+        """(h, w): how much of each pixel is predicted, in a picture of that size."""
+        return resized(self.renderer.task.mask[None].float(), size)[0]
+
+    def coarse(self, steps: Tensor, pixels: int) -> Tensor:
+        """(..., S) departures as images of about `pixels`, to enlarge and multiply by `predicted_share`.
+
+        Each new pixel averages predicted pixels alone, so a thin stroke keeps its strength.
+        """
+        images = reduced(self.renderer.task.to_image(steps.float()), pixels)
+        return images / self.predicted_share(size_of(images)).clamp_min(1e-6)
+
+
+def pixel_positions(task: Task) -> Tensor:
+    """(H, W): each pixel's place among the predicted pixels, or −1."""
+    return torch.where(task.mask, task.mask.flatten().cumsum(0).view(task.mask.shape) - 1, -1)
+
+
+class Lattice(NamedTuple):
+    """Every `stride`-th row and column of a picture."""
+
+    stride: int
+    gaussian: LowRankGaussian
+    """The marginal of the predicted pixels that lie on it."""
+    cells: Tensor
+    """(N,): their row-major positions in the lattice."""
+    width: int
+
+    def nearest(self, pixel: tuple[int, int]) -> tuple[int, int]:
+        """The predicted pixel on the lattice that is nearest to any pixel of the picture."""
+        pixels = self.stride * torch.stack([self.cells // self.width, self.cells % self.width], 1)
+        row, column = pixels[(pixels - torch.tensor(pixel)).square().sum(1).argmin()].tolist()
+        return row, column
+
+
+def thinned(gaussian: LowRankGaussian, task: Task, pixels: int, finest: int = 1) -> Lattice:
+    """The finest lattice, from a stride of `finest`, that holds about `pixels` predicted pixels at most."""
+    count, positions = task.size // task.output_channels, pixel_positions(task)
+    stride = max(finest, math.ceil(math.sqrt(count / pixels)))
+    if not task.mask[::stride, ::stride].any():  # a hole as thin as a hair
+        stride = 1
+    positions = positions[::stride, ::stride]
+    cells = (positions.flatten() >= 0).nonzero()[:, 0]
+    entries = positions.flatten()[cells] + count * torch.arange(task.output_channels)[:, None]
+    few = gaussian if stride == 1 else gaussian.marginal(entries.flatten())
+    return Lattice(stride, few, cells, positions.shape[1])

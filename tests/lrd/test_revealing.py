@@ -1,0 +1,45 @@
+"""The quick answers against whole conditioned distributions, which test_exploring holds to dense oracles."""
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import lrd
+from lrd import exploring
+from lrd.revealing import Revealer
+
+TASK = lrd.Task("inpainting", (3, 9, 8), 3, (1, 7, 2, 7))
+
+
+def gaussian_for(task, rank, noise):
+    generator = torch.Generator().manual_seed(rank)
+    factor = torch.randn(task.size, rank, generator=generator)
+    loc, diag = torch.rand(2, task.size, generator=generator)
+    return lrd.LowRankGaussian(loc, factor, noise * diag)
+
+
+@pytest.mark.parametrize(("rank", "noise"), [(0, 1), (4, 1), (20, 0.01), (20, 0)])
+@pytest.mark.parametrize("count", [0, 1, 5])
+def test_the_moments_and_the_suggestion_are_those_of_conditioning(rank, noise, count):
+    gaussian = gaussian_for(TASK, rank, noise)
+    told = {(1 + i, 2 + i % 3): [0.1 * i, 1, -2] for i in range(count)}
+    found = Revealer(gaussian, TASK).given(told)
+    for moments, prior in ((found.correlated, gaussian), (found.independent, gaussian.independent())):
+        after = exploring.reveal(prior, TASK, told)
+        assert_close(tuple(moments), (after.mean, after.variance), atol=1e-4, rtol=1e-4)
+    after = exploring.reveal(gaussian, TASK, told)
+    assert found.suggested == exploring.most_informative_pixel(after, TASK, list(told))
+
+
+def test_in_a_large_picture_the_suggestion_is_nearly_the_best():
+    task = lrd.Task("regression", (1, 150, 200), 1)
+    coarse = torch.randn(1, 6, 5, 7, generator=torch.Generator().manual_seed(0))
+    factor = torch.nn.functional.interpolate(coarse, (150, 200), mode="bicubic")[0].flatten(1).T
+    gaussian = lrd.LowRankGaussian(torch.zeros(task.size), factor, torch.full((task.size,), 0.05))
+    removed = exploring.variance_removed(gaussian, task)
+    assert removed[Revealer(gaussian, task).given({}).suggested] > 0.98 * removed.max()
+
+
+def test_nothing_is_suggested_when_all_is_revealed():
+    task = lrd.Task("inpainting", (1, 4, 4), 1, (0, 1, 0, 2))
+    assert Revealer(gaussian_for(task, 1, 1), task).given({(0, 0): [1], (0, 1): [0]}).suggested is None
