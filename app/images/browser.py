@@ -9,15 +9,18 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from uncertainty_lab.shared import url
+from uncertainty_lab.shared import live, url
 
 _WEB = Path(__file__).with_name("web")
+_PARTS = {"walk": ["mixer"], "alternatives": ["mixer", "brush"]}
 
 
 @cache
 def _component(name: str) -> Callable[..., Any]:
-    common, script, style = ((_WEB / f).read_text("utf-8") for f in ("common.js", f"{name}.js", "style.css"))
-    return st.components.v2.component(f"explorer_{name}", js=common + script, css=style)
+    files = ["common", *_PARTS.get(name, ()), name]
+    script = "".join((_WEB / f"{file}.js").read_text("utf-8") for file in files)
+    style = (_WEB / "style.css").read_text("utf-8")
+    return st.components.v2.component(f"explorer_{name}", js=live.SCRIPT + script, css=style)
 
 
 def pack(data: dict[str, Any]) -> bytes:

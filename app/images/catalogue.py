@@ -9,8 +9,18 @@ class TaskText(NamedTuple):
 
 
 OWN = "own"
+LANDING = "photo-colorization"
 DIGIT_TASKS = ("mnist-inpainting", "mnist-inpainting-no-2")
 TASKS = {
+    "photo-colorization": TaskText(
+        "Colour a photograph", "A network sees a grey photograph and predicts its colours."
+    ),
+    "photo-inpainting": TaskText(
+        "Repair a photograph", "A network sees a photograph with holes and predicts what is in them."
+    ),
+    "photo-flow": TaskText(
+        "Motion in photographs", "A network sees two photographs and predicts how each pixel moves."
+    ),
     "mnist-inpainting": TaskText(
         "Complete a digit", "A network sees only the bottom of a digit and predicts the rest."
     ),
@@ -38,3 +48,12 @@ DIRECTIONS = 10
 MAX_SEED = 999_999
 MAX_REVEALED = 100
 MAX_VALUE = 1e15  # sums of such values' squares still fit in float32
+MAX_STROKE_POINTS = 600
+BRUSHES = (5, 10, 15, 25, 40, 60)
+
+MOST_SMALL_PIXELS = 128 * 128
+"""Up to this area a prediction is shown pixel by pixel, and past it as a photograph."""
+SCREEN_PIXELS = 640 * 480
+PHOTO_PIXELS = 256 * 192
+"""How many pixels of a photograph its distribution covers here. Its factor then takes 38 MB."""
+MAX_FACTOR_ENTRIES = 1 << 26

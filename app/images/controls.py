@@ -45,6 +45,8 @@ def method(state: State) -> None:
     methods = offered_methods()[state.task]
     if state.method not in methods:
         state.method = methods[0]
+    if len(methods) == 1:
+        return
     control(
         st.selectbox,
         "Method",
@@ -56,6 +58,7 @@ def method(state: State) -> None:
         "or separately trained networks. One network alone has no epistemic uncertainty. "
         "The first digit task has them all.",
         filter_mode=None,
+        width=135,
     )
 
 

@@ -1,20 +1,27 @@
 """Taking a view away: as a figure, a file, a script or a link."""
 
-from dataclasses import replace
+import io
+from collections.abc import Callable
 
 import streamlit as st
+from PIL import Image
+from torch import Tensor
 
 import lrd
+from lrd.rendering import flow_colours, to_bytes
+from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.shared import url
+from uncertainty_lab.shared.process import HEAVY_WORK
 
 FILE_NAME = "prediction.safetensors"
 
 
 def predict_call(scene: Scene, model: str = "model") -> str:
-    state = scene.state
-    return f"{model}.predict(x, samples={state.samples}, rank={scene.columns(state.rank)}, seed={state.seed})"
+    state, photograph = scene.state, scene.subject.photograph
+    settings = f"samples={state.samples}, rank={scene.columns(state.rank)}, seed={state.seed}"
+    return f"{model}.predict(x, {settings}{f', max_pixels={photograph.max_pixels}' if photograph else ''})"
 
 
 def script(scene: Scene, view_lines: str) -> str:
@@ -23,7 +30,7 @@ def script(scene: Scene, view_lines: str) -> str:
     imports = {"torch.": "import torch", "": "import lrd", "exploring.": "from lrd import exploring"}
     lines = [*(line for use, line in imports.items() if use in view_lines), ""]
     saved = f'saved = lrd.load_prediction("{FILE_NAME}")  # from the button above'
-    if state.task == catalogue.OWN:
+    if state.task == catalogue.OWN or (scene.subject.photograph and not sample):
         lines += [saved, "task, truth, u = saved.task, saved.truth, saved.uncertainty"]
     else:
         source = f'saved = lrd.shipped_examples("{state.task}")["{sample}"]' if sample else saved
@@ -33,27 +40,52 @@ def script(scene: Scene, view_lines: str) -> str:
             "task, x, truth = model.task, saved.input, saved.truth",
             f"u = {predict_call(scene)}",
         ]
+        if scene.subject.photograph:
+            lines.append("task, truth = u.task, u.task.truth_from(truth)  # at the distribution's size")
     return "\n".join([*lines, f"g = u.{state.part}", view_lines])
 
 
-def show(scene: Scene, view_lines: str) -> None:
+def full_size_png(scene: Scene, values: Tensor) -> bytes:
+    """Predicted values as a picture of the photograph's own size."""
+    task, photograph, renderer = scene.task, scene.subject.photograph, scene.renderer
+    assert photograph and isinstance(task, PhotoTask)
+    original, content = photograph.original(), io.BytesIO()
+    with HEAVY_WORK:
+        whole = task.enlarged(renderer.whole(values), original)
+        growth = whole.shape[2] / task.mask.shape[1]
+        pixels = flow_colours(whole, growth * renderer.high) if task.style == "flow" else to_bytes(whole)
+        Image.fromarray(pixels).save(content, "PNG", compress_level=1)
+    return content.getvalue()
+
+
+def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | None) -> None:
+    """`picture` gives the values that the view shows, unless they are the mean."""
     # The files are made only on a click, and in another thread, so they must not read the session.
-    frozen = Scene(scene.subject, replace(scene.state))
+    settled = scene.frozen()
 
     def prediction() -> lrd.Prediction:
-        return lrd.Prediction(frozen.uncertainty(), frozen.task, frozen.subject.input, frozen.subject.truth)
+        subject = settled.subject
+        return lrd.Prediction(settled.frozen().uncertainty(), subject.task, subject.input, subject.truth)
 
     def figure(format: str) -> bytes:
         from lrd.figure import overview_bytes  # Matplotlib is slow to import
 
-        return overview_bytes(prediction(), format, frozen.state.part)
+        return overview_bytes(prediction(), format, settled.state.part)
 
+    def full_size() -> bytes:
+        fresh = settled.frozen()
+        return full_size_png(fresh, picture(fresh) if picture else fresh.screen.mean)
+
+    downloads = [
+        ("PNG", lambda: figure("png"), "overview.png", "The overview as a picture."),
+        ("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper."),
+        ("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`."),
+    ]
+    if scene.subject.photograph:
+        help = "The mean; or as moved in Walk, as told in Reveal, or the first draw in Sample."
+        downloads.insert(0, ("Full-size picture", full_size, "picture.png", help))
     with st.container(horizontal=True):
-        for label, content, name, help in (
-            ("PNG", lambda: figure("png"), "overview.png", "The overview as a picture."),
-            ("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper."),
-            ("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`."),
-        ):
+        for label, content, name, help in downloads:
             st.download_button(label, content, name, help=help, on_click="ignore", icon=":material/download:")
     is_file = scene.state.task == catalogue.OWN or scene.state.source == "upload"
     st.caption("A link to this view" + (". It holds the settings, but not your file." if is_file else ""))

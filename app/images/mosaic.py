@@ -1,16 +1,13 @@
 """Labelled pictures in rows, as one Plotly figure. They are joined into few traces, which draw quickly."""
 
-import base64
-import io
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import plotly.graph_objects as go
-from PIL import Image
 
-from uncertainty_lab.images.panels import rgba
+from uncertainty_lab.images.panels import data_url, rgba
 from uncertainty_lab.shared import theme
 
 
@@ -26,12 +23,6 @@ class Scale(NamedTuple):
     colours: Sequence[str]
     low: float
     high: float
-
-
-def _png(pixels: np.ndarray) -> str:
-    content = io.BytesIO()
-    Image.fromarray(pixels).save(content, "PNG", compress_level=1)
-    return "data:image/png;base64," + base64.b64encode(content.getvalue()).decode()
 
 
 def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scale | None) -> go.Figure:
@@ -60,7 +51,10 @@ def mosaic(tiles: Sequence[Tile], size: Sequence[int], columns: int, scale: Scal
         "cliponaxis": False,
         "hoverinfo": "skip",
     }
-    traces = [{"type": "image", "source": _png(pictures), "hoverinfo": "skip", **origin}, labels]
+    traces = [
+        {"type": "image", "source": data_url(pictures, lossless=True), "hoverinfo": "skip", **origin},
+        labels,
+    ]
     if np.isfinite(numbers).any():
         hover = {"hovertemplate": "%{z:.3g}<extra></extra>", "hoverongaps": False}
         traces.append({"type": "heatmap", "z": numbers, "coloraxis": "coloraxis", **origin, **hover})

@@ -1,27 +1,27 @@
 """Exploring a file of predictions from anyone's model."""
 
 import math
-from functools import lru_cache
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 import lrd
+from lrd.data.notices import notices_to
 from lrd.rendering import one_channel
 from lrd.storage.weight_samples import MAX_COLUMNS
-from uncertainty_lab.images.catalogue import MAX_VALUE
-from uncertainty_lab.images.scene import Subject
+from uncertainty_lab.images.catalogue import MAX_FACTOR_ENTRIES, MAX_VALUE
 from uncertainty_lab.images.state import NEW_SHAPE, State
-from uncertainty_lab.shared import uploads, url
+from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.shared import theme, uploads, url
 from uncertainty_lab.shared.process import HEAVY_WORK
 from uncertainty_lab.shared.widgets import choice
 
-MAX_ENTRIES = 256 * 256 * 3
+MAX_ENTRIES = 1024 * 1024 * 3
 _TOGETHER = {2: "As flow", 3: "As colour"}
 
 FORMAT_HELP = """
 Save what T networks, or T dropout passes, predict for **one** input, as npz or safetensors. A file that
-`lrd predict` wrote works too. Images can be up to 256×256×3, with channels first or last. For a file to
+`lrd predict` wrote works too. Images can be up to 1024×1024×3, with channels first or last. For a file to
 try, choose another task, then Take it away, then Distribution.
 
 | array | shape | |
@@ -29,7 +29,8 @@ try, choose another task, then Take it away, then Distribution.
 | `means` | (T, C, H, W) or (T, H, W) | required |
 | `variances` | like `means` | optional: each network's own variance |
 | `factors` | like `means`, then R | optional: each network's low-rank factor |
-| `truth` | like one of the means | optional: for scoring and revealing |
+| `truth` | like one of the means | optional: for scoring and revealing; NaN where unknown |
+| `input` | (C, H, W) or (H, W) | optional: shown beside the prediction |
 
 ```python
 means = np.stack([network(x) for network in ensemble])
@@ -38,25 +39,27 @@ np.savez("mine.npz", means=means, truth=y)
 """
 
 
-def _read(file: uploads.File) -> lrd.Prediction:
+def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
+    """The prediction, and any doubts about how it was read."""
     name = file.name
-    with st.spinner("Reading the predictions…"), HEAVY_WORK:
+    notices: list[str] = []
+    with st.spinner("Reading the predictions…"), HEAVY_WORK, notices_to(notices.append):
         prediction = lrd.load_prediction(file.content, name, rank=None)
     shape = prediction.task.output_shape
     if math.prod(shape) > MAX_ENTRIES:
         size = "×".join(map(str, (*shape[1:], shape[0])))
-        raise lrd.LrdError(f"{name}: its images are {size}, and this page shows up to 256×256×3 values")
-    joint = prediction.uncertainty.with_rank(None).joint
+        raise lrd.LrdError(f"{name}: its images are {size}, and this page shows up to 1024×1024×3 values")
+    joint = prediction.uncertainty.with_rank(MAX_FACTOR_ENTRIES // prediction.task.size).joint
     if min(joint.rank, joint.size) > MAX_COLUMNS:
         raise lrd.LrdError(f"{name}: its factor has {joint.rank:,} columns, and the limit is {MAX_COLUMNS:,}")
     known = [joint.mean, joint.stddev, *(t for t in (prediction.input, prediction.truth) if t is not None)]
     if any((values.abs() > MAX_VALUE).any() for values in known):
         raise lrd.LrdError(f"{name}: it holds values beyond ±{MAX_VALUE:g}; rescale them")
-    return prediction
+    return prediction, notices
 
 
 def _subject(key: str, prediction: lrd.Prediction) -> Subject:
-    at_rank = lru_cache(2)(prediction.uncertainty.with_rank)
+    at_rank = prediction.uncertainty.with_rank
     return Subject(key, prediction.task, prediction.input, prediction.truth, at_rank=at_rank)
 
 
@@ -86,7 +89,9 @@ def upload(state: State, messages: DeltaGenerator) -> Subject | None:
     if found is None:
         url.memory().pop("own subject", None)
         return None
-    file, prediction = found
+    file, (prediction, notices) = found
+    if notices:
+        messages.warning("  \n".join(map(theme.markdown_text, notices)), icon=":material/warning:")
     state.use_file(file.digest, NEW_SHAPE | {"alone": -1})
     channel = _channel(state, prediction)
     key, subject = f"{file.sha256}/{channel}", url.memory().get("own subject")

@@ -6,34 +6,38 @@ import streamlit as st
 
 import lrd
 from uncertainty_lab.images import catalogue, controls, export, own_model, picker, views
-from uncertainty_lab.images.scene import Scene, Subject
+from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
+from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared import theme, url
 from uncertainty_lab.shared.models import model
 
 
 def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:
     """The row of pickers and any side panel. Returns what was picked, and the space for the view."""
-    is_own = state.task == catalogue.OWN
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=205):
             controls.task(state)
-        if not is_own:
-            with st.container(width=135):
-                controls.method(state)
-            task = model(state.task, state.method).task
+        if state.task != catalogue.OWN:
+            controls.method(state)
+            network = model(state.task, state.method)
             with st.container(key="explorer_thumbnails"):
-                sample = picker.gallery(state, task)
-    if not is_own and state.source == "gallery":
-        return sample, st.container()
-    side, main = st.columns([1, 4.2], gap="medium")
+                sample = picker.gallery(state, network.task)
+    if state.task == catalogue.OWN:
+        side, main = st.columns([1, 4.2], gap="medium")
+        with side:
+            return own_model.upload(state, main.container()), main
+    if state.source == "gallery":
+        main = st.container()
+        return picker.sample(state, network, sample, main), main
+    if isinstance(network, lrd.PhotoModel):  # it has no crop, and its picture needs the whole width
+        side, main = st.container(horizontal=True, key="explorer_uploaders"), st.container()
+    else:
+        side, main = st.columns([1, 4.2], gap="medium")
     messages = main.container()
     with side:
-        if is_own:
-            return own_model.upload(state, messages), main
-        return (picker.drawing if state.source == "draw" else picker.upload)(
-            state, task, messages
-        ) or sample, main
+        own = (picker.drawing if state.source == "draw" else picker.upload)(state, network, messages)
+    return own or picker.sample(state, network, sample, messages), main
 
 
 def show(state: State) -> None:
@@ -54,6 +58,8 @@ def show(state: State) -> None:
         return
     scene = Scene(subject, state)
     with main:
+        if state.rank != catalogue.ALL_COLUMNS and scene.columns(state.rank) != state.rank:
+            st.caption(f"At this size the page keeps at most {scene.columns(state.rank)} columns.")
         with st.container(horizontal=True, horizontal_alignment="distribute"):
             controls.view(state)
             controls.part(state)
@@ -62,10 +68,10 @@ def show(state: State) -> None:
     if state.task != catalogue.OWN and (limits := model(state.task, state.method).card.get("limits")):
         st.caption(f"**This model's limits.** {theme.markdown_text(limits)}")
     with take_away:
-        export.show(scene, lines)
+        export.show(scene, lines, views.PICTURE.get(state.view))
 
 
-with url.page("images"):
+with url.page("images", landing={"task": catalogue.LANDING}):
     st.html(Path(__file__).with_name("web") / "page.css")
     try:
         show(url.state(State))

@@ -1,19 +1,26 @@
 """Pictures with their titles and colour keys, for the browser's canvases."""
 
+import base64
+import io
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from plotly.colors import hex_to_rgb, sequential
 from torch import Tensor
 
-from lrd.rendering import Renderer, flow_key
-from uncertainty_lab.images import browser
+from lrd.rendering import Renderer, flow_key, to_bytes
+from lrd.screen import Screen, reduced
+from uncertainty_lab.images import browser, catalogue
+from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.shared import theme
 
 Panel = dict[str, Any]
 SPREAD_COLOURS: list[str] = sequential.Viridis
 _CONTEXT_OPACITY = 70
+_MAP_PIXELS = 320 * 240
 
 
 def signed_colours() -> list[str]:
@@ -33,19 +40,45 @@ def rgba(picture: np.ndarray) -> np.ndarray:
     )
 
 
-def context(renderer: Renderer) -> np.ndarray:
-    """RGBA: a faint copy of what the model was shown around the predicted box, and nothing within it."""
-    seen = renderer.inputs()[0] if renderer.task.hidden and renderer.input is not None else None
-    faint = rgba(np.zeros((*renderer.task.mask.shape, 3), np.uint8) if seen is None else seen)
+def data_url(pixels: np.ndarray, lossless: bool = False) -> str:
+    """RGB or RGBA bytes as a compressed picture. Only a large one loses anything."""
+    options: dict[str, Any]
+    if lossless or pixels.shape[0] * pixels.shape[1] <= catalogue.MOST_SMALL_PIXELS:
+        options = {"format": "png", "compress_level": 1}
+    elif pixels.shape[2] == 4:
+        options = {"format": "webp", "quality": 90, "method": 0}
+    else:
+        options = {"format": "jpeg", "quality": 92, "subsampling": 0}
+    content = io.BytesIO()
+    Image.fromarray(pixels).save(content, **options)
+    return f"data:image/{options['format']};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def context(renderer: Renderer, stride: int = 1) -> np.ndarray:
+    """RGBA: a faint copy of what the model was shown around the predicted pixels, and nothing on them."""
+    mask = renderer.task.mask.numpy()[::stride, ::stride]
+    if not renderer.task.hidden or renderer.input is None:
+        return np.zeros((*mask.shape, 4), np.uint8)
+    seen = to_bytes(renderer.input[:, ::stride, ::stride])
+    faint = rgba(seen)
     faint[..., 3] = _CONTEXT_OPACITY
-    if seen is not None and renderer.kind == "grey":  # ink alone, since a black ground would be a grey slab
+    if renderer.kind == "grey":  # ink alone, since a black ground would be a grey slab
         faint[..., :3], faint[..., 3] = hex_to_rgb(theme.GREY), seen[..., 0] * 0.7
-    faint[renderer.task.mask.numpy(), 3] = 0
+    faint[mask, 3] = 0
     return faint
 
 
-def in_context(renderer: Renderer, picture: np.ndarray) -> np.ndarray:
-    return np.where(renderer.task.mask.numpy()[..., None], rgba(picture), context(renderer))
+def in_context(renderer: Renderer, picture: np.ndarray, stride: int = 1) -> np.ndarray:
+    """For a picture of every `stride`-th row and column."""
+    if not renderer.task.hidden:
+        return picture
+    mask = renderer.task.mask.numpy()[::stride, ::stride, None]
+    return np.where(mask, rgba(picture), context(renderer, stride))
+
+
+def map_stride(renderer: Renderer) -> int:
+    """Maps are drawn small, so those of a large prediction skip rows and columns."""
+    return math.ceil(math.sqrt(renderer.task.mask.numel() / _MAP_PIXELS))
 
 
 def number(value: float) -> str:
@@ -58,29 +91,52 @@ def legend(colours: Sequence[str], low: float, high: float) -> dict[str, Any]:
 
 def picture(title: str, pixels: np.ndarray, key: dict[str, Any] | None = None) -> Panel:
     height, width = pixels.shape[:2]
-    return {"title": title, "width": width, "height": height, "pixels": rgba(pixels), "legend": key}
+    return {"title": title, "width": width, "height": height, "url": data_url(pixels), "legend": key}
+
+
+def _on_grid(renderer: Renderer, panel: Panel) -> Panel:
+    """Pointing at the panel then names the prediction's own pixels, whatever the picture's size."""
+    return panel | {"grid": tuple(renderer.task.mask.shape)}
 
 
 def _mapped(
     title: str, renderer: Renderer, values: np.ndarray, colours: Sequence[str], low: float, high: float
 ) -> Panel:
-    positions = ((np.nan_to_num(values) - low) / (high - low)).clip(0, 1)
+    stride = map_stride(renderer)
+    positions = ((np.nan_to_num(values[::stride, ::stride]) - low) / (high - low)).clip(0, 1)
     pixels = lookup_table(colours)[(positions * 254).round().astype(int)]
-    return picture(title, in_context(renderer, pixels), legend(colours, low, high))
+    return _on_grid(
+        renderer, picture(title, in_context(renderer, pixels, stride), legend(colours, low, high))
+    )
 
 
-def _wheel(rim: str) -> dict[str, Any]:
-    return {"wheel": picture("", flow_key(32)), "text": rim}
+def _output_key(renderer: Renderer) -> dict[str, Any] | None:
+    """None for an ordinary picture."""
+    if renderer.kind == "flow":
+        return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(renderer.high)} px"}
+    if renderer.task.output_is_picture:
+        return None
+    return legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
 
 
-def prediction(title: str, renderer: Renderer, values: Tensor, keyed: bool = True) -> Panel:
-    """Predicted values, with a key unless they are an ordinary picture."""
-    key = None
-    if keyed and renderer.kind == "flow":
-        key = _wheel(f"rim: {number(renderer.high)} px")
-    elif keyed and not renderer.task.output_is_picture:
-        key = legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
-    return picture(title, renderer.prediction(values), key)
+def prediction(title: str, screen: Screen, values: Tensor, keyed: bool = True) -> Panel:
+    key = _output_key(screen.renderer) if keyed else None
+    return _on_grid(screen.renderer, picture(title, screen.prediction(values), key))
+
+
+def truth_pixels(scene: Scene, pixels: int) -> np.ndarray:
+    """The whole true output in about `pixels`. It is transparent where it is unknown."""
+    photograph, truth = scene.subject.photograph, scene.subject.truth
+    if photograph and scene.task.output_is_picture:
+        truth = photograph.truth
+    assert truth is not None
+    return scene.renderer.partly_known(reduced(truth.float(), pixels))
+
+
+def truth(scene: Scene, pixels: int = catalogue.SCREEN_PIXELS) -> Panel:
+    return _on_grid(
+        scene.renderer, picture("Truth", truth_pixels(scene, pixels), _output_key(scene.renderer))
+    )
 
 
 def spread(title: str, renderer: Renderer, variances: Tensor, limit: float) -> Panel:
@@ -91,7 +147,9 @@ def direction(title: str, renderer: Renderer, vector: Tensor, limit: float) -> P
     if renderer.kind == "grey":
         panel = _mapped(title, renderer, renderer.maps(vector)[0], signed_colours(), -limit, limit)
         return panel | {"legend": None}
-    return picture(title, in_context(renderer, renderer.change(vector, limit)))
+    stride = map_stride(renderer)
+    change = np.ascontiguousarray(renderer.change(vector, limit)[::stride, ::stride])
+    return picture(title, in_context(renderer, change, stride))
 
 
 def board(

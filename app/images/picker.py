@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,17 +13,18 @@ from streamlit.delta_generator import DeltaGenerator
 from torch import Tensor
 
 import lrd
-from lrd.data import pictures, preparing
+from lrd.data import preparing
+from lrd.data.pictures import fit_picture
 from lrd.rendering import to_bytes
-from lrd.storage.gallery import ShippedExample
-from uncertainty_lab.images import browser, catalogue, panels
-from uncertainty_lab.images.scene import Subject, digest
-from uncertainty_lab.images.state import NEW_IMAGE, State
-from uncertainty_lab.shared import theme, uploads, url
-from uncertainty_lab.shared.process import HEAVY_WORK
+from lrd.storage.gallery import REPLACED, ShippedExample
+from lrd.tasks import PhotoTask
+from uncertainty_lab.images import browser, catalogue, panels, photographs
+from uncertainty_lab.images.picture_files import KEPT_SIDE, Frames, uploaded_frames
+from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
+from uncertainty_lab.images.subject import Subject, digest
+from uncertainty_lab.shared import theme, url
 
-_KEPT_SIDE, _PREVIEW_SIDE = 768, 240
-_MAX_PICTURE_MB = 50
+_PREVIEW_SIDE, _THUMBNAIL_SIDE = 240, 84
 _KEPT_DRAWINGS, _LONGEST_STROKES = 50, 100_000
 _EYES = [(0.36, 0.44), (0.64, 0.44)]
 _SOURCE_TILES = {
@@ -36,28 +38,60 @@ def _examples(name: str) -> dict[str, ShippedExample]:
     return lrd.shipped_examples(name)
 
 
-def _choose(state: State, name: object) -> None:
+@st.cache_resource(max_entries=len(catalogue.TASKS), show_spinner=False)
+def _thumbnails(name: str, _task: lrd.Task) -> list[dict[str, Any]]:
+    tiles = []
+    for sample, example in _examples(name).items():
+        whole = example.truth if _task.output_is_picture else _task.input_pictures(example.input)[0]
+        if max(whole.shape[1:]) > _THUMBNAIL_SIDE:
+            whole = fit_picture(whole, 3, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
+        tiles.append({"name": sample, "title": example.title, "picture": panels.picture("", to_bytes(whole))})
+    return tiles
+
+
+def _choose(state: State, task: lrd.Task, name: object) -> None:
     chosen = {"source": name} if name in tuple(_SOURCE_TILES) else {"source": "gallery", "image": str(name)}
-    state.set(**chosen, **NEW_IMAGE)
+    state.set(**chosen, **(NEW_SHAPE | {"strokes": ()} if isinstance(task, PhotoTask) else NEW_IMAGE))
 
 
-def gallery(state: State, task: lrd.Task) -> Subject:
-    """The thumbnails, and the sample last chosen from them."""
+def gallery(state: State, task: lrd.Task) -> str:
+    """The thumbnails, and the name of the sample last chosen from them."""
     examples = _examples(state.task)
     if state.image not in examples:
-        state.image = ""
+        successor = REPLACED.get(state.image, "")
+        state.image = successor if successor in examples else ""
     if state.source == "draw" and state.task not in catalogue.DIGIT_TASKS:
         state.source = "gallery"
     sample = state.image or next(iter(examples))
-    tiles: list[dict[str, Any]] = []
-    for name, example in examples.items():
-        whole = example.truth if task.output_is_picture else task.input_pictures(example.input)[0]
-        tiles.append({"name": name, "title": example.title, "picture": panels.picture("", to_bytes(whole))})
     sources = _SOURCE_TILES if state.task in catalogue.DIGIT_TASKS else ["upload"]
-    tiles += [{"name": name, **_SOURCE_TILES[name]} for name in sources]
+    tiles = _thumbnails(state.task, task) + [{"name": name, **_SOURCE_TILES[name]} for name in sources]
     chosen = sample if state.source == "gallery" else state.source
-    browser.mount("gallery", "explorer_gallery", {"tiles": tiles, "chosen": chosen}, partial(_choose, state))
-    return Subject(sample, task, examples[sample].input, examples[sample].truth, sample)
+    shown = {"tiles": tiles, "chosen": chosen}
+    browser.mount("gallery", "explorer_gallery", shown, partial(_choose, state, task))
+    return sample
+
+
+def _unusable(error: lrd.LrdError, messages: DeltaGenerator) -> None:
+    messages.error(f"This cannot be used: {theme.markdown_text(error)}. Below is the gallery's image.")
+
+
+def sample(state: State, model: lrd.Model, name: str, messages: DeltaGenerator) -> Subject:
+    """A picture of the gallery, with any holes that the visitor has painted on it."""
+    task, example = model.task, _examples(state.task)[name]
+    if not isinstance(model, lrd.PhotoModel):
+        return Subject(name, task, example.input, example.truth, name)
+    photograph = partial(
+        photographs.subject, name, model.task, example=lambda: (example.input, example.truth)
+    )
+    if state.strokes and state.source == "gallery" and task.takes_hidden_box:
+        try:
+            painted = photograph(state.strokes)
+        except lrd.LrdError as error:
+            _unusable(error, messages)
+        else:
+            is_ready = photographs.trunk_is_ready(model, messages, "a rougher repair")
+            return painted if is_ready else photographs.without_trunk(painted)
+    return replace(photograph(()), sample=name)
 
 
 def _strokes() -> LRUCache[bytes, str]:
@@ -67,7 +101,7 @@ def _strokes() -> LRUCache[bytes, str]:
 
 def _drawn(state: State, png: object) -> None:
     try:
-        digit = lrd.prepare_digit(lrd.read_picture(base64.b64decode(str(png)), longest=_KEPT_SIDE))
+        digit = lrd.prepare_digit(lrd.read_picture(base64.b64decode(str(png)), longest=KEPT_SIDE))
         drawing = to_bytes(digit)[..., 0].tobytes()
         if len(str(png)) < _LONGEST_STROKES:
             _strokes()[drawing] = str(png)
@@ -76,7 +110,7 @@ def _drawn(state: State, png: object) -> None:
     state.set(drawing=drawing, **NEW_IMAGE)
 
 
-def drawing(state: State, task: lrd.Task, messages: DeltaGenerator) -> Subject | None:
+def drawing(state: State, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
     """The pad, and the digit on it. `messages` is the place above the view."""
     digit = torch.tensor(list(state.drawing)).view(1, 28, 28) / 255 if state.drawing else None
     earlier = None if digit is None else panels.picture("", to_bytes(digit))
@@ -86,12 +120,7 @@ def drawing(state: State, task: lrd.Task, messages: DeltaGenerator) -> Subject |
     if digit is None:
         messages.info("The pad is empty, so this is the gallery's digit.", icon=":material/draw:")
         return None
-    return Subject(digest(state.drawing), task, digit, digit)
-
-
-def _read(file: uploads.File) -> Tensor:
-    with HEAVY_WORK:
-        return preparing.shrink(lrd.read_picture(file.content, file.name, _KEPT_SIDE), _KEPT_SIDE)
+    return Subject(digest(state.drawing), model.task, digit, digit)
 
 
 def _cropped(state: State, crop: object) -> None:
@@ -100,40 +129,48 @@ def _cropped(state: State, crop: object) -> None:
         state.set(crop=tuple(round(part, 5) for part in state.crop), **NEW_IMAGE)
 
 
-def upload(state: State, task: lrd.Task, messages: DeltaGenerator) -> Subject | None:
-    """The uploader and its crop, and the input that they give. `messages` is the place above the view."""
-    labels = [frame.capitalize() for frame in task.frames] if len(task.frames) > 1 else ["Your picture"]
-    help = "PNG, JPEG, WebP, BMP or TIFF. It stays in this server's memory, and no other visitor sees it."
-    crop_area, files, frames = st.container(), [], []
-    for label in labels:
-        key = f"explorer_file_{label}"
-        uploads.uploaded(label, key, pictures.SUFFIXES, help=help, megabytes=_MAX_PICTURE_MB)
-        if found := uploads.last_readable(key, _read, lrd.LrdError, messages):
-            files.append(found[0])
-            frames.append(found[1])
-    if len(files) < len(labels):
-        missing = "both frames are" if len(labels) > 1 else "your picture is"
-        messages.info(f"This is the gallery's image, until {missing} here.", icon=":material/upload:")
-        return None
-    key = digest(*(file.sha256.encode() for file in files))
-    state.use_file(key[:10], NEW_IMAGE | {"crop": ()})
-
+def _cropped_subject(state: State, task: lrd.Task, uploaded: Frames) -> Subject:
+    """The crop's control, and the square that it keeps, at the model's size."""
+    frames = uploaded.reduced
     is_digit, is_face = state.task in catalogue.DIGIT_TASKS, state.task.startswith("face")
     title = "Drag the dots onto the eyes" if is_face else "Drag to crop"
     shown = {
-        "upload": [state.task, key],
+        "upload": [state.task, uploaded.key],
         "picture": panels.picture(title, to_bytes(preparing.shrink(frames[0], _PREVIEW_SIDE))),
         # A digit is found wherever it lies, so nothing is cut off until the visitor asks.
         "crop": state.crop or (None if is_digit else [0.5, 0.5, 1]),
         "guides": _EYES if is_face else [],
     }
-    with crop_area:
-        browser.mount("crop", "explorer_cropper", shown, partial(_cropped, state))
-    try:
-        if state.crop and len({frame.shape[1:] for frame in frames}) == 1:
-            frames = [preparing.crop_square(frame, *state.crop) for frame in frames]
-        x, truth = lrd.example_from(task, *(map(lrd.prepare_digit, frames) if is_digit else frames))
-    except lrd.LrdError as error:
-        messages.error(f"This cannot be used: {theme.markdown_text(error)}. Below is the gallery's image.")
+    browser.mount("crop", "explorer_cropper", shown, partial(_cropped, state))
+    if state.crop and len({frame.shape[1:] for frame in frames}) == 1:
+        frames = [preparing.crop_square(frame, *state.crop) for frame in frames]
+    x, truth = lrd.example_from(task, *(map(lrd.prepare_digit, frames) if is_digit else frames))
+    return Subject(f"{uploaded.key}{state.crop}", task, x, truth)
+
+
+def _whole_subject(state: State, task: PhotoTask, uploaded: Frames) -> Subject:
+    def example(frames: list[Tensor]) -> photographs.Example:
+        x, first = task.input_of(*frames), frames[0]
+        is_grey = torch.equal(first, first[:1].expand_as(first))
+        has_truth = task.takes_hidden_box or (task.output_is_picture and not is_grey)
+        return x, first.expand(3, -1, -1) if has_truth else None
+
+    reduced, original = partial(example, uploaded.reduced), lambda: example(uploaded.at_full_size())
+    return photographs.subject(uploaded.key, task, state.strokes, reduced, original)
+
+
+def upload(state: State, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
+    """The uploaders, and the input that they give. `messages` is the place above the view."""
+    crop_area = None if isinstance(model, lrd.PhotoModel) else st.container()
+    if (frames := uploaded_frames(state, model.task, messages)) is None:
         return None
-    return Subject(f"{key}{state.crop}", task, x, truth)
+    try:
+        if crop_area is not None:
+            with crop_area:
+                return _cropped_subject(state, model.task, frames)
+        assert isinstance(model, lrd.PhotoModel)
+        subject = _whole_subject(state, model.task, frames)
+        return subject if photographs.trunk_is_ready(model, messages, "the gallery's picture") else None
+    except lrd.LrdError as error:
+        _unusable(error, messages)
+        return None

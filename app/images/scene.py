@@ -1,42 +1,30 @@
-"""What is being looked at, and its distribution. Visitors share what has been computed."""
+"""A subject's distribution under a visitor's settings. Visitors share what has been computed."""
 
-import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import streamlit as st
 from torch import Tensor
 
 import lrd
 from lrd import exploring
-from lrd.rendering import Renderer
+from lrd.rendering import Renderer, drawn_directions
+from lrd.revealing import Revealer
+from lrd.screen import Screen, size_of
 from lrd.storage.shipped import shipped_evaluation
 from lrd.storage.weight_samples import MAX_COLUMNS
+from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import State
-from uncertainty_lab.shared.caching import shared
+from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.shared.caching import remembered
 from uncertainty_lab.shared.models import model
 from uncertainty_lab.shared.process import HEAVY_WORK
 
-
-@dataclass(frozen=True)
-class Subject:
-    """An input for a shipped model, or an uploaded prediction with `at_rank` to truncate it."""
-
-    key: str
-    """Stands for the whole content, since visitors share what is computed from it."""
-    task: lrd.Task
-    input: Tensor | None = field(compare=False)
-    truth: Tensor | None = field(compare=False)
-    sample: str | None = None
-    """Its name in the gallery."""
-    at_rank: Callable[[int | None], lrd.Uncertainty] | None = field(default=None, compare=False)
-
-
-def digest(*contents: bytes) -> str:
-    return hashlib.sha256(b"".join(contents)).hexdigest()
+T = TypeVar("T")
+_GRID_BYTES = 12_000_000  # a photo model's three parts on its grid, and the weights that enlarge them
 
 
 @st.cache_resource(max_entries=32, show_spinner=False)
@@ -44,84 +32,168 @@ def evaluation(name: str, result: str) -> dict[str, Any] | None:
     return shipped_evaluation(name, result)
 
 
-class _Run(NamedTuple):
-    """All that decides a network's output."""
+@dataclass(frozen=True, eq=False)
+class _Distribution:
+    """A Gaussian with what takes a pass over its factor, so that all of it is kept or dropped together."""
 
-    task: str
-    method: str
-    samples: int
-    seed: int
-    subject: Subject
+    gaussian: lrd.LowRankGaussian
+    task: lrd.Task
 
+    @cached_property
+    def directions(self) -> tuple[Tensor, Tensor]:
+        return drawn_directions(self.gaussian, catalogue.DIRECTIONS)
 
-@shared(lambda found, run: found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes)
-def _all_columns(run: _Run) -> lrd.Uncertainty:
-    assert run.subject.input is not None
-    network = model(run.task, run.method)
-    with HEAVY_WORK:
-        return network.predict(run.subject.input, run.samples, None, run.seed)
+    @cached_property
+    def revealer(self) -> Revealer:
+        return Revealer(self.gaussian, self.task)
 
-
-@shared(lambda found, *_: found.cov_factor.nbytes + 8 * found.rank**2 + 32 * found.size)
-def _truncated(run: _Run, rank: int | None, part: str) -> lrd.LowRankGaussian:
-    uncertainty = _all_columns(run)
-    with HEAVY_WORK:
-        return getattr(uncertainty.with_rank(rank), part)
+    def most_bytes(self) -> int:
+        size, rank = self.gaussian.size, self.gaussian.rank
+        return self.gaussian.cov_factor.nbytes + 16 * rank**2 + (40 + 4 * catalogue.DIRECTIONS) * size
 
 
 @dataclass(frozen=True)
 class Scene:
-    """A subject under a visitor's settings."""
-
     subject: Subject
     state: State
 
-    def _run(self, method: str | None = None) -> _Run:
-        state = self.state
-        return _Run(state.task, method or state.method, state.samples, state.seed, self.subject)
-
-    def columns(self, rank: int | str) -> int | None:
-        """The `rank` argument for a choice of rank. S columns hold all that any more could."""
-        if rank != catalogue.ALL_COLUMNS:
-            return int(rank)
-        return self.task.size if self.task.size <= MAX_COLUMNS else None
-
-    def uncertainty(self) -> lrd.Uncertainty:
-        at_rank = self.subject.at_rank or _all_columns(self._run()).with_rank
-        return at_rank(self.columns(self.state.rank))
-
-    def distribution(
-        self, part: str | None = None, method: str | None = None, rank: int | str | None = None
-    ) -> lrd.LowRankGaussian:
-        """The visitor's choice, or a variant of it. Only another method can run a network."""
-        part, kept = part or self.state.part, self.columns(self.state.rank if rank is None else rank)
-        if self.subject.at_rank:
-            return getattr(self.subject.at_rank(kept), part)
-        return _truncated(self._run(method), kept, part)
-
-    @cached_property
-    def gaussian(self) -> lrd.LowRankGaussian:
-        return self.distribution()
-
-    @property
-    def key(self) -> str:
-        """Changes whenever `gaussian` does."""
-        return repr((self._run()[:-1], self.subject.key, self.state.rank, self.state.part))
+    def frozen(self) -> "Scene":
+        """A copy for another thread. It holds no distribution until it is asked for one."""
+        return Scene(self.subject, replace(self.state))
 
     @property
     def task(self) -> lrd.Task:
         return self.subject.task
 
-    @cached_property
-    def target(self) -> Tensor | None:
-        """The true values of the predicted entries."""
-        truth = self.subject.truth
-        target = None if truth is None else self.task.select(truth).to(self.gaussian.loc)
-        return target if target is not None and target.isfinite().all() else None
+    @property
+    def is_large(self) -> bool:
+        """Whether it is shown as a photograph, and not pixel by pixel."""
+        return self.subject.photograph is not None or self.task.mask.numel() > catalogue.MOST_SMALL_PIXELS
+
+    # The distributions.
+
+    def _run(self, method: str | None = None) -> tuple[Hashable, ...]:
+        """All that decides a network's output."""
+        state = self.state
+        return state.task, method or state.method, state.samples, state.seed, self.subject.key
+
+    @property
+    def key(self) -> str:
+        """Changes whenever `gaussian` does."""
+        return repr((self._run(), self.state.rank, self.state.part))
+
+    def _kept(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+        if self.subject.at_rank is None:
+            return remembered(key, compute, size)
+        found = self.subject.results.get(key)
+        if found is None:
+            found = self.subject.results[key] = compute()
+        return found
+
+    def kept(self, name: str, compute: Callable[[], T], most_bytes: int) -> T:
+        """A result that depends on `gaussian` alone, computed once for all visitors."""
+        return self._kept((name, self.key), compute, lambda _: most_bytes)
+
+    def _predict(self, method: str) -> lrd.Uncertainty:
+        state, photograph = self.state, self.subject.photograph
+        network: Any = model(state.task, method)
+        settings = {"samples": state.samples, "rank": None, "seed": state.seed}
+        with HEAVY_WORK:
+            if photograph:
+                network = network if photograph.with_trunk else network.without_trunk()
+                return network.predict(photograph.input, max_pixels=photograph.max_pixels, **settings)
+            return network.predict(self.subject.input, **settings)
+
+    def _at_rank(self, rank: int | None, method: str | None = None) -> lrd.Uncertainty:
+        if self.subject.at_rank:
+            return self.subject.at_rank(rank)
+
+        def size(found: lrd.Uncertainty) -> int:
+            if self.subject.photograph:
+                return _GRID_BYTES
+            return found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes
+
+        method = method or self.state.method
+        return remembered(("columns", self._run(method)), lambda: self._predict(method), size).with_rank(rank)
+
+    def columns(self, rank: int | str) -> int | None:
+        """The `rank` argument for a choice of rank. S columns hold all that any more could."""
+        affordable = catalogue.MAX_FACTOR_ENTRIES // self.task.size
+        if rank != catalogue.ALL_COLUMNS:
+            return min(int(rank), affordable)
+        if self.task.size <= MAX_COLUMNS:
+            return self.task.size
+        return affordable if self.is_large else None
+
+    def uncertainty(self) -> lrd.Uncertainty:
+        return self._at_rank(self.columns(self.state.rank))
+
+    def _distribution(
+        self, part: str | None = None, method: str | None = None, rank: int | str | None = None
+    ) -> _Distribution:
+        chosen, columns = part or self.state.part, self.columns(self.state.rank if rank is None else rank)
+
+        def truncate() -> _Distribution:
+            uncertainty = self._at_rank(columns, method)
+            with HEAVY_WORK:
+                return _Distribution(getattr(uncertainty, chosen), self.task)
+
+        key = "part", self._run(method), columns, chosen
+        if self.subject.at_rank:  # an upload's factors are too large to keep many
+            others = [k for k in self.subject.results if k[0] == "part" and k != key]
+            for other in others[:-1]:
+                del self.subject.results[other]
+        return self._kept(key, truncate, _Distribution.most_bytes)
+
+    def distribution(
+        self, part: str | None = None, method: str | None = None, rank: int | str | None = None
+    ) -> lrd.LowRankGaussian:
+        """A variant of the visitor's choice. Only another method can run a network."""
+        return self._distribution(part, method, rank).gaussian
 
     @cached_property
+    def _chosen(self) -> _Distribution:
+        return self._distribution()
+
+    @property
+    def gaussian(self) -> lrd.LowRankGaussian:
+        return self._chosen.gaussian
+
+    @property
+    def directions(self) -> tuple[Tensor, Tensor]:
+        """The (k, S) leading directions and their singular values."""
+        return self._chosen.directions
+
+    @property
+    def revealer(self) -> Revealer:
+        return self._chosen.revealer
+
+    # How it is drawn.
+
+    def _new_screen(self) -> Screen:
+        task, subject, mean = self.task, self.subject, self._at_rank(0).mean
+        renderer, sharp_mean = Renderer.around(task, mean, subject.input, subject.truth), None
+        if subject.photograph and size_of(subject.photograph.input) != task.mask.shape:
+            assert isinstance(task, PhotoTask)
+            sharp_mean = task.enlarged(renderer.whole(mean), subject.photograph.input)
+            if task.style == "flow":  # the key counts the distribution's own pixels
+                sharp_mean *= task.mask.shape[1] / sharp_mean.shape[2]
+        return Screen.of(renderer, mean, catalogue.SCREEN_PIXELS, sharp_mean)
+
+    @cached_property
+    def screen(self) -> Screen:
+        return self._kept(("screen", self._run()), self._new_screen, lambda made: 2 * made.backdrop.nbytes)
+
+    @property
     def renderer(self) -> Renderer:
-        return Renderer.around(self.task, self.gaussian.mean, self.subject.input, self.subject.truth)
+        return self.screen.renderer
+
+    @cached_property
+    def target(self) -> Tensor | None:
+        """The true values of the predicted entries, with NaN for any that are unknown."""
+        truth = self.subject.truth
+        target = None if truth is None else self.task.select(truth).to(self.screen.mean)
+        return target if target is not None and target.isfinite().any() else None
 
     @property
     def channels(self) -> tuple[str, ...]:

@@ -6,18 +6,10 @@ import lrd
 from uncertainty_lab.images.panels import number
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
 NO_DIRECTIONS = (
     "This covariance has no directions: its rank is 0, or it is the epistemic part of a single network, or "
     "the aleatoric part of a model that gives no factor."
 )
-
-
-def directions(gaussian: lrd.LowRankGaussian, count: int) -> tuple[Tensor, Tensor]:
-    """The (k, S) directions that have any variance, and their singular values."""
-    vectors, values = gaussian.directions(count)
-    real = values > _ROUNDING * values[:1]
-    return vectors.T[real], values[real]
 
 
 def direction_label(index: int, value: float | Tensor) -> str:
@@ -25,9 +17,9 @@ def direction_label(index: int, value: float | Tensor) -> str:
 
 
 def nll(gaussian: lrd.LowRankGaussian, target: Tensor | None) -> float | None:
-    """None without a truth or a density."""
+    """Of the entries whose truth is known. None without a truth or a density."""
     try:
-        return None if target is None else -float(gaussian.log_prob(target))
+        return None if target is None else -float(gaussian.log_prob(target, missing="marginalize"))
     except lrd.SingularCovarianceError:
         return None
 

@@ -13,6 +13,8 @@ from uncertainty_lab.shared import url
 
 _DRAWING_BYTES = 28 * 28
 Numbers = tuple[float, ...]
+Strokes = tuple[tuple[int, ...], ...]
+"""Each is a radius and then each point's x and y, in thousandths of the picture's longer side."""
 
 
 def _parse_numbers(counts: Collection[int], limit: float) -> Callable[[str], Numbers]:
@@ -56,6 +58,20 @@ def _write_drawing(pixels: bytes) -> str:
     return base64.urlsafe_b64encode(zlib.compress(pixels, 9)).decode().rstrip("=")
 
 
+def _parse_strokes(text: str) -> Strokes:
+    if not re.fullmatch(r"[0-9_~]+", text) or text.count("_") > 2 * catalogue.MAX_STROKE_POINTS:
+        raise ValueError(f"it must hold whole numbers, for at most {catalogue.MAX_STROKE_POINTS} points")
+    parse = _parse_numbers(range(3, len(text), 2), 1000)
+    strokes = tuple(tuple(map(int, parse(stroke))) for stroke in text.split("~"))
+    if not all(0 < stroke[0] <= 200 for stroke in strokes):
+        raise ValueError("a stroke's radius lies between 1 and 200")
+    return strokes
+
+
+def write_strokes(strokes: Strokes) -> str:
+    return "~".join("_".join(map(str, stroke)) for stroke in strokes)
+
+
 def _parse_colour(text: str) -> str:
     if not re.fullmatch("#[0-9a-fA-F]{6}", text):
         raise ValueError("write it as #3b6fe0")
@@ -72,6 +88,10 @@ class State(url.State):
     file: str = url.text()
     """The digest of the upload that `crop`, `reveal` and the like were chosen for."""
     crop: Numbers = _numbers([3], 1)
+    white: int = url.integer(0, 0, 2**32)
+    """The stored value of white in an uploaded picture, or 0 to go by its type."""
+    strokes: Strokes = url.custom((), _parse_strokes, write_strokes)
+    brush: int = url.choice(25, catalogue.BRUSHES)
     alone: int = url.integer(-1, -1, 10**6)
     """The one channel of an uploaded prediction to explore, or -1 for all together."""
     samples: int = url.choice(64, catalogue.SAMPLE_COUNTS)
@@ -84,6 +104,8 @@ class State(url.State):
     pixel: Numbers = _numbers([2], 1e6)
     reveal: tuple[Numbers, ...] = url.custom((), _parse_revealed, _write_revealed)
     """Row and column, then the value of each channel unless it is the truth."""
+    refused: tuple[tuple[int, int], ...] = ()
+    """The last clicks that revealed nothing."""
     choose: bool = url.flag(False)
     """Whether a click reveals `values` or `colour` in place of the truth."""
     values: Numbers = _numbers([1, 2], catalogue.MAX_VALUE)
@@ -111,5 +133,7 @@ NEW_TASK: dict[str, Any] = NEW_SHAPE | {
     "drawing": b"",
     "file": "",
     "crop": (),
+    "white": 0,
+    "strokes": (),
     "alone": -1,
 }

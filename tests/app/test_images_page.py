@@ -9,7 +9,10 @@ from visiting import keyed, opened, state_of
 
 import lrd
 from uncertainty_lab.images import catalogue
+from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
+from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.views import reveal
 from uncertainty_lab.shared import caching, url
 
 
@@ -56,6 +59,34 @@ def test_every_view_draws_and_its_script_runs(task, tmp_path):
         np.testing.assert_allclose(exported(choose(app, "view", view), tmp_path)["g"].variance, expected)
 
 
+@pytest.mark.parametrize("task", ["photo-colorization", "photo-inpainting", "photo-flow"])
+def test_every_view_draws_a_photograph_and_its_script_runs(task, tmp_path):
+    app = visit(task=task, samples=2, rank=4, walk="1_-2", reveal="0_0~100_120", box="0_30_0_30", pixel="0_0")
+    first = exported(app, tmp_path)["g"]
+    assert first.rank == 4 and first.size <= 3.1 * catalogue.PHOTO_PIXELS
+    for view in catalogue.VIEWS[1:]:
+        assert exported(choose(app, "view", view), tmp_path)["g"].size == first.size
+
+
+def test_without_the_trunk_the_gallery_works_and_painting_says_what_is_missing(monkeypatch, tmp_path):
+    monkeypatch.setenv("LRD_TRUNK", str(tmp_path))
+    caching.clear()
+    app = opened("images", task="photo-inpainting", samples=2, rank=2, strokes="25_100_100_200_200")
+    assert "dinov2" in app.warning[0].value and "a rougher repair" in app.warning[0].value
+    assert app.metric[0].value.endswith("nats")
+
+
+@pytest.mark.parametrize("pixels", [None, "1_2", [[1]], [[1.5, 2]], [["1", "2"]], [[1, 2, 3]]])
+def test_reveals_live_answer_refuses_what_is_not_a_list_of_pixels(pixels):
+    model, example = lrd.load("mnist-inpainting"), lrd.shipped_examples("mnist-inpainting")["test-4"]
+    scene = Scene(Subject("test-4", model.task, example.input, example.truth), State(samples=2))
+    with pytest.raises(ValueError, match="rows and columns"):
+        reveal.answer(scene, {"pixels": pixels})
+    many = [[row, column] for row in range(-1, 28) for column in range(28)]
+    assert len(reveal.answer(scene, {"pixels": many})["marks"]) == catalogue.MAX_REVEALED
+    assert scene.state.reveal == ()
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -74,7 +105,9 @@ def test_the_corners_of_the_controls_give_a_result(settings, tmp_path):
 
 def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     runs, predict = [], lrd.Model.predict
-    monkeypatch.setattr(lrd.Model, "predict", lambda *given: runs.append(given) or predict(*given))
+    monkeypatch.setattr(
+        lrd.Model, "predict", lambda *given, **more: runs.append(1) or predict(*given, **more)
+    )
     caching.clear()
     app = visit(samples=4)
     for name, values in (("part", catalogue.PARTS), ("view", catalogue.VIEWS), ("rank", (2, "all"))):
@@ -103,6 +136,7 @@ def test_a_state_survives_the_url():
     state = State(
         drawing=bytes(range(196)) * 4,
         rank="all",
+        strokes=((25, 0, 1000), (5, 1, 2, 3, 4)),
         walk=(0.5, -3.0),
         reveal=((1, 2), (3, 4, 0.25)),
         noise=False,
@@ -115,6 +149,7 @@ def test_a_state_survives_the_url():
 
 def test_a_url_edited_by_hand_falls_back_and_says_which_parameter():
     bad = {"task": "../x", "samples": "99999", "seed": "-1", "walk": "nan", "box": "1_2", "drawing": "é"}
+    bad["strokes"] = "25_1_2_3"
     state = State()
     state.read(url.Link(bad))
     assert state == State()

@@ -1,15 +1,15 @@
 """Each interaction of the Images page, with what is drawn checked against the library."""
 
-import base64
 import functools
 import io
 import re
-import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from acting import send_file
+from canvases import canvas, drag, eventually, pixels, png, point, shows
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
@@ -19,10 +19,6 @@ from lrd.rendering import Renderer, to_bytes
 from uncertainty_lab.images import panels
 
 DIGITS, SAMPLES = "mnist-inpainting", 8
-READ_CANVAS = """canvas => {
-    const { data, width, height } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-    return [height, width, btoa(Array.from(data, byte => String.fromCharCode(byte)).join(""))];
-}"""
 
 
 @functools.cache
@@ -34,30 +30,6 @@ def prediction(task, image=None, method=None):
 
 def parts(p):
     return p.uncertainty.joint, p.task, Renderer.of(p)
-
-
-def eventually(check):
-    deadline = time.monotonic() + 60
-    while True:
-        try:
-            return check()
-        except AssertionError:
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)
-
-
-def canvas(page, title):
-    return page.locator(f'canvas[aria-label="{title}"]').first
-
-
-def pixels(page, title):
-    height, width, data = canvas(page, title).evaluate(READ_CANVAS)
-    return np.frombuffer(base64.b64decode(data), np.uint8).reshape(height, width, 4)[..., :3].astype(int)
-
-
-def shows(page, title, expected, where=...):
-    eventually(lambda: np.testing.assert_allclose(pixels(page, title)[where], expected[where], atol=3))
 
 
 def shows_correlation(page, title, correlations):
@@ -77,21 +49,6 @@ def shows_singular_values(page, gaussian):
     eventually(check)
 
 
-def point(page, title, row, column):
-    canvas(page, title).scroll_into_view_if_needed()
-    box, (height, width) = canvas(page, title).bounding_box(), pixels(page, title).shape[:2]
-    return box["x"] + box["width"] * (column + 0.5) / width, box["y"] + box["height"] * (row + 0.5) / height
-
-
-def drag(page, title, *pixels):
-    points = [point(page, title, *pixel) for pixel in pixels]
-    page.mouse.move(*points[0])
-    page.mouse.down()
-    for x, y in points[1:]:
-        page.mouse.move(x, y, steps=2)
-    page.mouse.up()
-
-
 def settle(page):
     expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
@@ -103,17 +60,6 @@ def choose(page, name):
 def choose_task(page, title):
     page.get_by_role("combobox", name="Task").click()
     page.get_by_role("option", name=title).click()
-
-
-def send_file(page, name, content, slot=0):
-    file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-    page.locator("input[type=file]").nth(slot).set_input_files(file)
-
-
-def png(image):
-    content = io.BytesIO()
-    (image if isinstance(image, Image.Image) else Image.fromarray(to_bytes(image))).save(content, "PNG")
-    return content.getvalue()
 
 
 def download(page, label):
@@ -130,6 +76,8 @@ def test_a_digit_is_picked_walked_probed_and_restored_from_its_url(page):
     p = prediction(DIGITS, "test-0")
     g, _, renderer = parts(p)
     shows_singular_values(page, g)
+    for side, sign in ((-2, "−"), (2, "+")):
+        shows(page, f"Direction 2 at {sign}2 sd", renderer.prediction(exploring.walk(g, [0, side])))
     choose(page, "Epistemic")
     shows_singular_values(page, p.uncertainty.epistemic)
     page.go_back()
@@ -297,7 +245,7 @@ def test_anyones_ensemble_is_explored_in_every_view(page):
     shows_singular_values(page, g)
     for name, content, cause in (
         ("wrong.npz", npz(mean=means), "it holds mean"),
-        ("huge.npz", npz(means=np.zeros((2, 600, 600), np.uint8)), "up to 256×256×3"),
+        ("huge.npz", npz(means=np.zeros((1, 2000, 2000), np.uint8)), "up to 1024×1024×3"),
     ):
         send_file(page, name, content)
         expect(page.get_by_test_id("stAlert")).to_contain_text(cause)
@@ -323,3 +271,57 @@ def test_anyones_ensemble_is_explored_in_every_view(page):
     expect(page.get_by_text("The sd of x − y is 2.00")).to_be_visible()
     page.get_by_role("link", name="Images").click()
     shows_singular_values(page, prediction("face-inpainting").uncertainty.joint)
+
+
+def test_an_eye_dot_follows_the_pointer_without_a_jump(page):
+    page.goto(f"/?task=face-inpainting&samples={SAMPLES}&source=upload&crop=0.5_0.5_0.5")
+    send_file(page, "face.png", png(Image.linear_gradient("L").resize((200, 200))))
+    dot = page.locator(".st-key-explorer_cropper b.cursor").first
+    expect(dot).to_be_visible()
+    settle(page)
+
+    def centre():
+        box = dot.bounding_box()
+        return np.array([box["x"] + box["width"] / 2, box["y"] + box["height"] / 2])
+
+    start = centre()
+    page.mouse.move(*start)
+    page.mouse.down()
+    np.testing.assert_allclose(centre(), start, atol=1.5)
+    page.mouse.move(*(start + 12))
+    np.testing.assert_allclose(centre(), start + 12, atol=2)
+
+
+def test_a_digit_is_found_on_its_sheet_when_the_desk_is_in_view(page):
+    sheet = Image.new("L", (200, 240), 235)
+    ImageDraw.Draw(sheet).line([(60, 60), (140, 60), (90, 190)], 30, 10)
+    desk = Image.new("L", (400, 300), 70)
+    desk.paste(sheet, (120, 30))
+    page.goto(f"/?samples={SAMPLES}&view=reveal&source=upload")
+    send_file(page, "desk.png", png(desk))
+    alone = to_bytes(lrd.prepare_digit(lrd.read_picture(png(sheet))))
+
+    def is_the_seven():
+        assert np.corrcoef(pixels(page, "Truth").ravel(), alone.ravel())[0, 1] > 0.9
+
+    eventually(is_the_seven)
+
+
+def test_unknown_entries_of_an_uploaded_truth_are_left_out(page):
+    rng = np.random.default_rng(0)
+    means, truth = rng.normal(size=(5, 1, 12, 12)), rng.normal(size=(1, 12, 12))
+    truth[0, :6] = np.nan
+    content = io.BytesIO()
+    np.savez(content, means=means, variances=np.ones_like(means), truth=truth)
+    known = lrd.load_prediction(content.getvalue()).uncertainty.joint.marginal(slice(72, None))
+    nll = -float(known.log_prob(torch.tensor(truth[0, 6:]).flatten().float()))
+    page.goto("/?task=own")
+    send_file(page, "gaps.npz", content.getvalue())
+    expect(page.get_by_test_id("stMetricValue").first).to_have_text(f"{nll:,.0f} nats")
+
+    choose(page, "Reveal")
+    page.mouse.click(*point(page, "Truth", 2, 2))
+    expect(page.get_by_text("its truth is unknown")).to_be_visible()
+    page.mouse.click(*point(page, "Truth", 8, 2))
+    expect(page).to_have_url(re.compile("reveal=8_2(&|$)"))
+    expect(page.get_by_text(re.compile(r"RMS error: \d"))).to_be_visible()

@@ -11,3 +11,6 @@ SHOW = {
     "measure": measure.show,
     "compare": compare.show,
 }
+
+# The views that show other values than the mean. Each function gives those that can be saved as a picture.
+PICTURE = {"walk": walk.picture, "reveal": reveal.picture, "sample": sample.picture}

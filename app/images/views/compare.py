@@ -6,7 +6,7 @@ import streamlit as st
 import torch
 
 import lrd
-from lrd.rendering import scale_limit
+from lrd.rendering import drawn_directions, scale_limit
 from uncertainty_lab.images import catalogue, controls, export, panels, scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import novelty
@@ -33,7 +33,7 @@ def show(scene: Scene) -> str:
             variants, pair = _variants(scene, others)
         with st.spinner("Running the other network…"):
             gaussians = {name: scene.distribution(**variant) for name, variant in variants.items()}
-        _rows(scene, gaussians, 6 if is_digit else 9)
+        _rows(scene, gaussians, 5 if scene.is_large else 6 if is_digit else 9)
         st.caption(f"{_ADVICE[state.compare]} The directions share a scale, and each sd has its own key.")
     if is_digit:
         with areas[1]:
@@ -77,7 +77,7 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
 
 def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -> None:
     renderer = scene.renderer
-    leading = [scores.directions(gaussian, count) for gaussian in gaussians.values()]
+    leading = [drawn_directions(gaussian, count) for gaussian in gaussians.values()]
     limit = scale_limit(torch.cat([vectors for vectors, _ in leading]))
     for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
         figures = {

@@ -5,6 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
+from torch import Tensor
 from torch.distributions import Normal
 
 from lrd import exploring
@@ -32,15 +33,14 @@ def show(scene: Scene) -> str:
         controls.choice("Interval", LEVELS, state, "level", help, "{:.0%}".format)
 
     sources = (scene.gaussian, scene.gaussian.independent())
-    means = [exploring.region_mean(gaussian, task, box, scene.channel) for gaussian in sources]
-    weights = exploring.region_weights(task, box, scene.channel)
-    truth = None if scene.target is None else float(weights.to(scene.target) @ scene.target)
+    weights, truth = _weights_and_truth(scene, box)
+    means = [gaussian.linear(weights) for gaussian in sources]
 
-    left, middle, right = st.columns([1, 1.9, 1.7], gap="medium")
+    left, middle, right = st.columns([2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7], gap="medium")
     with left:
         panels.board(
             "explorer_measurer",
-            [panels.prediction("Mean", scene.renderer, scene.gaussian.mean)],
+            [panels.prediction("Mean", scene.screen, scene.gaussian.mean)],
             1,
             lambda text: scene.state.receive("box", text),
             action="box",
@@ -56,11 +56,23 @@ def show(scene: Scene) -> str:
         )
     with right:
         _coverage(scene)
-    return (
-        "for d in (g, g.independent()):\n"
-        f"    mean = exploring.region_mean(d, task, {box}, channel={scene.channel})\n"
-        f"    print(exploring.interval(mean, {state.level}))"
+    lines = [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"]
+    if truth is not None and scene.target is not None and scene.target.isnan().any():
+        lines.append("weights *= task.select(truth).isfinite()\nweights /= weights.sum()")
+    lines.append(
+        f"for d in (g, g.independent()):\n    print(exploring.interval(d.linear(weights), {state.level}))"
     )
+    return "\n".join(lines)
+
+
+def _weights_and_truth(scene: Scene, box: exploring.Box) -> tuple[Tensor, float | None]:
+    """Pixels whose truth is unknown are left out of the region, unless it has no others."""
+    weights, target = exploring.region_weights(scene.task, box, scene.channel), scene.target
+    known = None if target is None else weights * target.isfinite()
+    if target is None or known is None or not known.any():
+        return weights, None
+    known /= known.sum()
+    return known, float(known.to(target) @ target.nan_to_num())
 
 
 def _box(scene: Scene) -> exploring.Box:
@@ -69,10 +81,15 @@ def _box(scene: Scene) -> exploring.Box:
     if scene.state.box:
         first, last, start, end = map(int, scene.state.box)
         box = max(first, top), min(last, bottom), max(start, left), min(end, right)
-        if box[0] < box[1] and box[2] < box[3]:
+        if box[0] < box[1] and box[2] < box[3] and _holds_a_pixel(scene, box):
             return box
     rows, columns = (bottom - top) // 3, (right - left) // 3
-    return top + rows, bottom - rows, left + columns, right - columns
+    middle = top + rows, bottom - rows, left + columns, right - columns
+    return middle if _holds_a_pixel(scene, middle) else scene.task.box
+
+
+def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
+    return bool(scene.task.mask[box[0] : box[1], box[2] : box[3]].any())
 
 
 def _verdict(name: str, mean: Normal, level: float, truth: float | None) -> str:

@@ -1,94 +1,62 @@
-"""The paper's Figure 3: the prediction, its diagonal, and the leading directions."""
+"""The first look: the prediction, the ways in which it could be wrong, and its scores."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
 import streamlit as st
-from torch import Tensor
 
 from lrd import exploring
-from lrd.rendering import angle_text, flow_key, scale_limit
-from uncertainty_lab.images import catalogue, panels, scores
-from uncertainty_lab.images.mosaic import Scale, Tile, mosaic
+from lrd.rendering import angle_text, drawn_spectrum
+from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.views import alternatives, paper_figure
 from uncertainty_lab.shared import theme
 
 _SPECTRUM = 64
-_READING = {
-    "grey": "red pixels rise as blue ones fall",
-    "colour": "it adds the colour shown, or its opposite; grey is no change",
-    "flow": "it adds the motion shown; white is none",
-}
+
+
+class _Figures(NamedTuple):
+    nll: list[float | None]
+    """With correlations and without, as is `entropy`."""
+    entropy: list[float | None]
+    singular_values: list[float]
+    shares: list[float]
+    angles: list[float]
+    """Of the directions that are drawn."""
+
+
+def _figures(scene: Scene) -> _Figures:
+    gaussian = scene.gaussian
+    both, values = (gaussian, gaussian.independent()), drawn_spectrum(gaussian, _SPECTRUM)
+    return _Figures(
+        [scores.nll(g, scene.target) for g in both],
+        [scores.entropy(g) for g in both],
+        values.tolist(),
+        exploring.variance_shares(gaussian, values).tolist(),
+        gaussian.angle_bounds(len(scene.directions[1])).tolist() if len(values) else [],
+    )
 
 
 def show(scene: Scene) -> str:
-    vectors, values = scores.directions(scene.gaussian, catalogue.DIRECTIONS)
-    left, right = st.columns([2, 3] if len(scene.task.frames) > 1 else [1, 2.05], gap="medium")
-    with left:
-        st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
-        _plot(_prediction(scene), "explorer_prediction")
-    with right:
-        if len(values):
-            st.caption(f"Each **direction** is a way to be wrong together: {_READING[scene.renderer.kind]}.")
-            _plot(_directions(scene, vectors, values), "explorer_directions")
-        else:
-            st.info(scores.NO_DIRECTIONS)
+    if scene.is_large:
+        alternatives.show(scene)
+        paper_figure.show_maps(scene)
+    else:
+        paper_figure.show(scene)
+        if len(scene.directions[1]):
+            alternatives.show(scene)
 
-    left, right = st.columns([2, 3] if len(scene.task.frames) > 1 else [1, 2.05], gap="medium")
+    figures = scene.kept("figures", lambda: _figures(scene), 0)
+    left, right = paper_figure.columns(scene)
     with left:
-        lines = _scores(scene)
-    if len(values):
+        lines = _scores(figures.nll, figures.entropy)
+    if figures.angles:
         with right:
-            _spectrum(scene, values)
+            _spectrum(figures)
     return "\n".join(["vectors, singular_values = g.directions(10)", "print(singular_values)", *lines])
 
 
-def _plot(figure: go.Figure, key: str) -> None:
-    """page.css gives the frame its height, so that the pictures grow and shrink with the window."""
-    with st.container(height=300, border=False, key=f"{key}_frame"):
-        st.plotly_chart(figure, key=key, height="stretch", config={"displayModeBar": False})
-
-
-def _prediction(scene: Scene) -> go.Figure:
-    renderer, truth, frames = scene.renderer, scene.subject.truth, scene.renderer.inputs()
-    tiles = [Tile(f"Frame {i + 1}" if len(frames) > 1 else "Input", frame) for i, frame in enumerate(frames)]
-    if renderer.kind == "flow":
-        tiles.append(
-            Tile(f"Key: rim {panels.number(renderer.high)} px", flow_key(min(scene.task.mask.shape)))
-        )
-    if truth is not None:
-        tiles.append(Tile("Truth", renderer.picture(truth)))
-    has_diagonal = bool(scene.gaussian.cov_diag.any())
-    spread = renderer.spread(scene.gaussian.cov_diag if has_diagonal else scene.gaussian.variance)
-    tiles.append(Tile("Mean", renderer.prediction(scene.gaussian.mean)))
-    tiles.append(
-        Tile("Diagonal's sd" if has_diagonal else "Total sd (D = 0)", panels.context(renderer), spread)
-    )
-    scale = Scale(panels.SPREAD_COLOURS, 0, scale_limit(spread))
-    return mosaic(tiles, spread.shape, max(2, (len(tiles) + 1) // 2), scale)
-
-
-def _directions(scene: Scene, vectors: Tensor, values: Tensor) -> go.Figure:
-    renderer, limit = scene.renderer, scale_limit(vectors)
-    around = panels.context(renderer) if scene.task.hidden else None
-    tiles = [
-        Tile(scores.direction_label(index, value), around, renderer.maps(vector)[0])
-        if renderer.kind == "grey"
-        else Tile(
-            scores.direction_label(index, value), panels.in_context(renderer, renderer.change(vector, limit))
-        )
-        for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
-    ]
-    scale = {
-        "grey": Scale(panels.signed_colours(), -limit, limit),
-        "colour": Scale(["#000000", "#FFFFFF"], -limit, limit),
-    }.get(renderer.kind)
-    return mosaic(tiles, scene.task.mask.shape, catalogue.DIRECTIONS // 2, scale)
-
-
-def _scores(scene: Scene) -> list[str]:
-    both = (scene.gaussian, scene.gaussian.independent())
-    nll, entropy = [scores.nll(g, scene.target) for g in both], [scores.entropy(g) for g in both]
+def _scores(nll: list[float | None], entropy: list[float | None]) -> list[str]:
     with st.container(horizontal=True, gap="medium"):
         for label, (value, alone), help in (
             ("NLL", nll, "The negative log-likelihood of the true image: lower is better."),
@@ -120,23 +88,21 @@ def _scores(scene: Scene) -> list[str]:
     )
     return [
         "for d in (g, g.independent()):",
-        "    print(-d.log_prob(task.select(truth)), d.entropy())",
+        '    print(-d.log_prob(task.select(truth), missing="marginalize"), d.entropy())',
     ]
 
 
-def _spectrum(scene: Scene, leading: Tensor) -> None:
-    gaussian = scene.gaussian
-    values = scores.directions(gaussian, _SPECTRUM)[1]
-    shares = exploring.variance_shares(gaussian, values)
+def _spectrum(figures: _Figures) -> None:
+    values, shares, leading = figures.singular_values, figures.shares, figures.angles
     st.caption(
         f"The singular value Ψ is the sd along a direction. These {len(leading)} explain "
-        f"{shares[: len(leading)].sum():.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
+        f"{sum(shares[: len(leading)]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )
     bars = go.Bar(
         x=list(range(1, len(values) + 1)),
-        y=values.tolist(),
-        customdata=shares.tolist(),
+        y=values,
+        customdata=shares,
         marker_color=[theme.BLUE if i < len(leading) else theme.GREY for i in range(len(values))],
         hovertemplate="Direction %{x}: Ψ = %{y:.3g}, %{customdata:.1%} of the variance<extra></extra>",
     )
@@ -144,7 +110,7 @@ def _spectrum(scene: Scene, leading: Tensor) -> None:
         "xaxis": {"title": "Direction", "fixedrange": True},
         "yaxis": {"title": "Ψ", "fixedrange": True},
     }
-    _plot(
+    paper_figure.plot(
         go.Figure(bars, theme.layout(margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes)),
         "explorer_spectrum",
     )
@@ -152,7 +118,7 @@ def _spectrum(scene: Scene, leading: Tensor) -> None:
         "Direction": map(str, range(1, len(leading) + 1)),
         "---": ["---:"] * len(leading),
         "Variance": (f"{share:.1%}" for share in shares[: len(leading)]),
-        "Angle": map(angle_text, gaussian.angle_bounds(len(leading)).tolist()),
+        "Angle": map(angle_text, figures.angles),
     }
     with st.container(key="explorer_table"):
         st.markdown("\n".join(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()))

@@ -4,33 +4,44 @@ import streamlit as st
 import torch
 
 from lrd import exploring
-from uncertainty_lab.images import browser, controls, panels
+from lrd.screen import thinned
+from uncertainty_lab.images import browser, catalogue, controls, panels
 from uncertainty_lab.images.scene import Scene
 
-_MAX_FACTOR_ENTRIES = 256 * 256 * 3 * 64  # what a browser multiplies between two frames, or nearly
+_MAX_FACTOR_ENTRIES = 1 << 22  # what a browser multiplies well within one frame
 
 
 def show(scene: Scene) -> str:
     renderer, task, count = scene.renderer, scene.task, len(scene.channels)
-    gaussian = scene.gaussian.truncate(_MAX_FACTOR_ENTRIES // task.size)
-    pixel = scene.pixel_in(scene.state.pixel) or exploring.most_informative_pixel(gaussian, task)
+    lattice = thinned(scene.gaussian, task, catalogue.MOST_SMALL_PIXELS, panels.map_stride(renderer))
+    gaussian = lattice.gaussian.truncate(_MAX_FACTOR_ENTRIES // lattice.gaussian.size)
+    pixel = lattice.nearest(scene.pixel_in(scene.state.pixel) or scene.revealer.given({}).suggested or (0, 0))
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container(key="explorer_lead").caption(
             "Point at a pixel. If the mean is too low there, it is probably too low at the red pixels and "
             "too high at the blue ones. Click to keep the pixel."
-            + (f" The browser is sent {gaussian.rank} columns." if gaussian is not scene.gaussian else "")
+            + (f" The browser is sent {gaussian.rank} columns." if gaussian is not lattice.gaussian else "")
         )
         controls.channel(scene, "Which of the pixel's values to correlate with all the others.")
 
-    def blank(title: str) -> panels.Panel:
-        return panels.picture(title, panels.context(renderer), panels.legend(panels.signed_colours(), -1, 1))
-
-    titles = [f"Correlation with {name.lower()}" for name in scene.channels] if count > 1 else ["Correlation"]
+    around = panels.context(renderer, lattice.stride)
+    blank = {
+        "pixels": around,
+        "height": around.shape[0],
+        "width": around.shape[1],
+        "grid": tuple(task.mask.shape),
+    }
     data = {
         "scene": scene.key,
-        "picture": panels.prediction("Mean", renderer, gaussian.mean),
-        "maps": [blank(title) for title in titles],
-        "diagonal": blank("In a diagonal model") if count < 3 else None,
+        "large": scene.is_large,
+        "picture": panels.prediction("Mean", scene.screen, scene.screen.mean),
+        "blank": blank | {"legend": panels.legend(panels.signed_colours(), -1, 1)},
+        "maps": [f"Correlation with {name.lower()}" for name in scene.channels]
+        if count > 1
+        else ["Correlation"],
+        "diagonal": "In a diagonal model" if count < 3 or scene.is_large else None,
+        "stride": lattice.stride,
+        "cells": lattice.cells.int().numpy(),
         "factor": (exploring.correlation_factor(gaussian) * 32767).round().to(torch.int16).numpy(),
         "stddev": gaussian.stddev.float().numpy(),
         "table": panels.lookup_table(panels.signed_colours()),

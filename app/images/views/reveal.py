@@ -1,48 +1,49 @@
 """Telling the model some pixels, and conditioning on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import streamlit as st
-import torch
-from plotly.colors import hex_to_rgb
+from torch import Tensor
 
-import lrd
-from lrd import exploring
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
-from uncertainty_lab.images import catalogue, controls, panels
+from lrd.revealing import Moments, Revealed
+from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.images.views import told_values
+from uncertainty_lab.shared import live
 
-_NAMES = ("LR+D", "Diagonal")
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
+_SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
 
 
 def show(scene: Scene) -> str:
-    state, task, renderer = scene.state, scene.task, scene.renderer
-    told = _told(scene)
-    before = (scene.gaussian, scene.gaussian.independent())
-    after = [exploring.reveal(gaussian, task, told) for gaussian in before]
+    state, task = scene.state, scene.task
+    told = told_values.told(scene)
+    revealed = scene.revealer.given(told)
     full = len(told) >= catalogue.MAX_REVEALED
-    suggested = None if full else exploring.most_informative_pixel(after[0], task, list(told))
+    suggested = None if full else revealed.suggested
 
+    is_hint = scene.renderer.kind == "colour" and (state.choose or scene.target is None)
     st.caption(
-        "Click a pixel to tell the model its value. With correlations the whole picture responds; in a "
-        "diagonal model only that pixel does."
+        ("Choose a colour, and click an object to give it that colour. " if is_hint else "")
+        + ("" if is_hint else "Click a pixel to tell the model its value. ")
+        + "With correlations the whole picture responds; in a diagonal model only that pixel does."
         + (f" **{catalogue.MAX_REVEALED} pixels is the limit.**" if full else "")
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
-        value_at = _value_controls(scene)
+        told_values.controls(scene)
+
+    # Neither may hold this run's scene, or its distribution would outlive its place in the shared store.
+    subject, settled = scene.subject, scene.frozen()
 
     def add(pixels: Any) -> None:
-        for row, column in pixels:
-            pixel = scene.pixel_in((row, column))
-            known = [scene.pixel_in(entry) for entry in state.reveal]
-            if pixel and pixel not in known and len(known) < catalogue.MAX_REVEALED:
-                state.set(reveal=(*state.reveal, (*pixel, *value_at(pixel))))
+        with suppress(ValueError):  # not what board.js sends
+            told_values.add(Scene(subject, state), pixels)
 
     buttons.button(
         "Reveal the best pixel",
@@ -56,101 +57,68 @@ def show(scene: Scene) -> str:
             label, help=help, disabled=not told, on_click=state.set, kwargs={"reveal": state.reveal[:kept]}
         )
 
-    limit = scale_limit(renderer.spread(scene.gaussian.variance))
-    shown = []
-    for name, gaussian in zip(_NAMES, after, strict=True):
-        shown.append(panels.prediction(f"{name}: mean", renderer, gaussian.mean))
-        shown.append(panels.spread(f"{name}: sd", renderer, gaussian.variance, limit))
-    if scene.target is not None:
-        shown.append(panels.prediction("Truth", renderer, scene.target))
-    marks = [("revealed", pixel) for pixel in told] + ([("suggested", suggested)] if suggested else [])
+    shown = _shown(scene, told, revealed)
     panels.board(
         "explorer_revealer",
-        shown,
-        len(shown),
+        shown["panels"],
+        len(shown["panels"]),
         add,
         action="pick",
+        token=live.offer("reveal", partial(answer, settled)),
+        featured=scene.is_large,
         scene=scene.key,
         bounds=task.box,
         start=suggested or task.box[::2],
-        marks=[(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
+        marks=shown["marks"],
+        note=shown["note"],
+        refused=state.refused,
         help=_HELP,
-        note=_progress(scene, len(told), after),
     )
     return _script(told)
 
 
-def _told(scene: Scene) -> dict[Pixel, Sequence[float]]:
-    """The revealed pixels' values. Those of a link that do not fit this image are dropped."""
-    told: dict[Pixel, Sequence[float]] = {}
-    usable = []
-    for entry in scene.state.reveal:
-        pixel, values = scene.pixel_in(entry), entry[2:]
-        if pixel and not values and scene.target is not None:
-            values = tuple(scene.target[exploring.pixel_entries(scene.task, pixel)].tolist())
-        if pixel and pixel not in told and len(values) == len(scene.channels):
-            told[pixel] = values
-            usable.append(entry)
-    scene.state.reveal = tuple(usable)
-    return told
+def picture(scene: Scene) -> Tensor:
+    return scene.revealer.given(told_values.told(scene)).correlated.mean
 
 
-def _value_controls(scene: Scene) -> Callable[[Pixel], Sequence[float]]:
-    """The controls for what a click says, and that value; no values stand for the truth."""
-    renderer, state = scene.renderer, scene.state
-    is_colour = renderer.kind == "colour"
+def answer(settled: Scene, request: dict[str, Any]) -> dict[str, Any]:
+    """For the live channel: the board once some more `pixels` are revealed."""
+    scene = settled.frozen()
+    told_values.add(scene, request.get("pixels"))
+    told = told_values.told(scene)
+    return _shown(scene, told, scene.revealer.given(told))
+
+
+def _shown(scene: Scene, told: dict[Pixel, Sequence[float]], revealed: Revealed) -> dict[str, Any]:
+    renderer, screen = scene.renderer, scene.screen
+    limit = scene.kept("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)), 0)
+    shown = [
+        panels.prediction("LR+D: mean", screen, revealed.correlated.mean),
+        panels.spread("LR+D: sd", renderer, revealed.correlated.variance, limit),
+        panels.prediction("Diagonal: mean", screen.within(_SIDE_PIXELS), revealed.independent.mean),
+        panels.spread("Diagonal: sd", renderer, revealed.independent.variance, limit),
+    ]
     if scene.target is not None:
-        help = "Tell the model something of your choice instead of the truth."
-        controls.control(
-            st.toggle, f"Choose the {'colour' if is_colour else 'value'}", state, "choose", help=help
-        )
-        if not state.choose:
-            return lambda pixel: ()
-    if not is_colour:
-        most = catalogue.MAX_VALUE
-
-        def values() -> tuple[float, ...]:
-            given = len(state.values) == len(scene.channels)
-            return state.values if given else (float(min(renderer.high, most)),) * len(scene.channels)
-
-        def set_value(index: int, value: float) -> None:
-            state.values = (*values()[:index], value, *values()[index + 1 :])
-
-        for index, name in enumerate(scene.channels):
-            control(
-                st.number_input,
-                name,
-                values()[index],
-                partial(set_value, index),
-                min_value=-most,
-                max_value=most,
-                step=0.1,
-                key=f"explorer_value_{name}",
-                help="What the next click tells the model.",
-                width=150,
-            )
-        return lambda pixel: values()
-
-    help = "What the next click tells the model. Where it has seen the grey, that brightness is kept."
-    controls.control(st.color_picker, "Colour", state, "colour", help=help)
-
-    def colour(pixel: Pixel) -> list[float]:
-        chosen = [part / 255 for part in hex_to_rgb(state.colour)]
-        value = torch.tensor([renderer.low + part * (renderer.high - renderer.low) for part in chosen])
-        seen = scene.subject.input
-        return (value if seen is None else scene.task.plausible_value(value, seen[:, *pixel])).tolist()
-
-    return colour
+        truth = scene.kept("truth", lambda: panels.truth(scene, _SIDE_PIXELS), _SIDE_PIXELS)
+        shown.insert(2 if scene.is_large else 4, truth)
+    marks = [("revealed", pixel) for pixel in told]
+    if revealed.suggested and len(told) < catalogue.MAX_REVEALED:
+        marks.append(("suggested", revealed.suggested))
+    return {
+        "panels": shown,
+        "marks": [(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
+        "note": _progress(scene, len(told), revealed[:2]),
+    }
 
 
-def _progress(scene: Scene, count: int, after: Sequence[lrd.LowRankGaussian]) -> str:
-    total = float(scene.gaussian.variance.sum())
+def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
+    total = scene.kept("total variance", lambda: float(scene.gaussian.variance.sum()), 0)
     if not count or not total:
         return ""
-    left = [f"{float(gaussian.variance.sum()) / total:.1%}" for gaussian in after]
+    left = [f"{float(moments.variance.sum()) / total:.1%}" for moments in after]
     text = f"{count} revealed. Variance left: {left[0]} (diagonal: {left[1]})."
     if scene.target is not None:
-        errors = [panels.number(exploring.rms_error(gaussian, scene.target)) for gaussian in after]
+        errors = [panels.number(moments.rms_error(scene.target)) for moments in after]
         text += f" RMS error: {errors[0]} (diagonal: {errors[1]})."
     return text
 

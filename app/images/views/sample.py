@@ -2,16 +2,35 @@
 
 import streamlit as st
 import torch
+from torch import Tensor
 
 import lrd
 from uncertainty_lab.images import catalogue, controls, panels
 from uncertainty_lab.images.scene import Scene
 
-_COUNT = 8
+_LARGE_DRAW_PIXELS = 400 * 300
+
+
+def _count(scene: Scene) -> int:
+    return 4 if scene.is_large else 8
+
+
+def _draws(scene: Scene, name: str) -> Tensor:
+    gaussian, state = scene.gaussian, scene.state
+    if name == "Diagonal":
+        gaussian = gaussian.independent()
+    elif not state.noise:
+        no_noise = torch.zeros_like(gaussian.loc)
+        gaussian = lrd.LowRankGaussian(gaussian.loc, gaussian.cov_factor, no_noise, validate_args=False)
+    return gaussian.sample((_count(scene),), torch.Generator().manual_seed(state.draw))
+
+
+def picture(scene: Scene) -> Tensor:
+    return _draws(scene, "LR+D")[0]
 
 
 def show(scene: Scene) -> str:
-    state, gaussian = scene.state, scene.gaussian
+    state, count = scene.state, _count(scene)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.container(key="explorer_lead").caption(
             "Every pixel has the same mean and variance on both sides. Correlations turn static into "
@@ -31,18 +50,16 @@ def show(scene: Scene) -> str:
             help="Other random draws from the same two distributions.",
             on_click=lambda: state.set(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
         )
-    smooth = lrd.LowRankGaussian(gaussian.loc, gaussian.cov_factor, torch.zeros_like(gaussian.loc))
-    sides = {"LR+D": gaussian if state.noise else smooth, "Diagonal": gaussian.independent()}
-    for column, (name, source) in zip(st.columns(2, gap="large"), sides.items(), strict=True):
-        draws = source.sample((_COUNT,), torch.Generator().manual_seed(state.draw))
+    screen = scene.screen.within(_LARGE_DRAW_PIXELS)
+    for column, name in zip(st.columns(2, gap="large"), ("LR+D", "Diagonal"), strict=True):
         shown = [
-            panels.prediction(f"{name} {index + 1}", scene.renderer, draw, keyed=index == _COUNT // 2)
-            for index, draw in enumerate(draws)
+            panels.prediction(f"{name} {index + 1}", screen, draw, keyed=index == count // 2)
+            for index, draw in enumerate(_draws(scene, name))
         ]
         with column:
-            panels.board(f"explorer_draws_{name}", shown, _COUNT // 2)
+            panels.board(f"explorer_draws_{name}", shown, count // 2)
     left = "g" if state.noise else "lrd.LowRankGaussian(g.loc, g.cov_factor, 0 * g.cov_diag)"
     return (
         f"for d in ({left}, g.independent()):\n"
-        f"    print(task.to_image(d.sample(({_COUNT},), torch.Generator().manual_seed({state.draw}))))"
+        f"    print(task.to_image(d.sample(({count},), torch.Generator().manual_seed({state.draw}))))"
     )

@@ -1,17 +1,21 @@
 """Moving the mean along the leading directions."""
 
-import numpy as np
 import streamlit as st
+from torch import Tensor
 
 from lrd import exploring
-from lrd.rendering import FLOW_WHEEL, scale_limit
-from uncertainty_lab.images import browser, catalogue, panels, scores
+from lrd.rendering import scale_limit
+from uncertainty_lab.images import browser, mixing, panels, scores
 from uncertainty_lab.images.scene import Scene
 
 
+def picture(scene: Scene) -> Tensor:
+    distances = scene.state.walk[: len(scene.directions[1])]
+    return exploring.walk(scene.gaussian, distances) if distances else scene.gaussian.mean
+
+
 def show(scene: Scene) -> str:
-    gaussian, renderer, task = scene.gaussian, scene.renderer, scene.task
-    vectors, values = scores.directions(gaussian, catalogue.DIRECTIONS)
+    renderer, (vectors, values) = scene.renderer, scene.directions
     if not len(values):
         st.info(scores.NO_DIRECTIONS)
         return "print(g.rank)"
@@ -20,19 +24,15 @@ def show(scene: Scene) -> str:
         "several directions can be mixed."
     )
     limit, distances = scale_limit(vectors), list(scene.state.walk[: len(values)])
-    steps = task.to_image(exploring.direction_steps(gaussian, len(values)).float())
     data = {
         "scene": scene.key,
-        "picture": panels.prediction("Prediction", renderer, gaussian.mean),
+        "picture": panels.prediction("Prediction", scene.screen, scene.screen.mean),
         "directions": [
             panels.direction(scores.direction_label(index, value), renderer, vector, limit)
             for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
         ],
-        "mean": renderer.whole(gaussian.mean).numpy().astype(np.float32),
-        "steps": list(steps.numpy()),
-        "low": renderer.low,
-        "high": renderer.high,
-        "wheel": FLOW_WHEEL.numpy() if renderer.kind == "flow" else None,
+        "mix": mixing.kept_mix(scene),
+        "large": scene.is_large,
         "distances": distances,
     }
     browser.mount("walk", "explorer_walker", data, lambda text: scene.state.receive("walk", text))

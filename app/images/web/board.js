@@ -1,11 +1,16 @@
 
 // A grid of pictures. With `action` "pick" a click sends pixels, and with "box" a drag sends a box; both
 // stay within `bounds`. `marks` are drawn on every picture, and the keyboard's cursor begins at `start`.
-// `note` and `help` are written below.
+// `note` and `help` are written below. A `featured` first picture is drawn large. With a `token`, clicks are
+// answered over the live channel, with new `panels`, `marks` and `note`, before Streamlit hears of them.
+
+const REFUSAL = "The model has already seen that pixel, or its truth is unknown. Choose another.";
 
 class Board {
-  constructor(root, { panels, columns, action, help }) {
+  constructor(root, { panels, columns, action, help, featured }) {
     const parent = grid(root, columns);
+    parent.classList.toggle("featured", Boolean(featured));
+    this.channel = new Channel((reply, asked) => this.answered(reply, asked));
     this.panels = panels.map((content) => new Panel(parent, content));
     this.pending = [];
     for (const panel of action ? this.panels : []) {
@@ -37,11 +42,34 @@ class Board {
 
   update(data) {
     if (data.scene !== this.data?.scene) this.pending = [];
+    if (data.token) this.channel.open(data.token);
     this.data = data;
-    this.pending = this.pending.filter((pixel) => !this.isRevealed(pixel));
+    this.wasRefused = this.pending.some((pixel) => this.isRefused(pixel));
+    this.pending = this.pending.filter((pixel) => !this.isRevealed(pixel) && !this.isRefused(pixel));
     this.sentBox = null;
-    data.panels.forEach((content, index) => this.panels[index].show(content));
+    // While clicks are still unanswered by the page, the live channel's pictures are the newer ones.
+    if (this.pending.length && this.channel.isOpen) return this.draw();
+    this.channel.drop();
+    this.show(data);
+  }
+
+  show(shown) {
+    this.shown = shown;
+    shown.panels.forEach((content, index) => this.panels[index].show(content));
     this.draw();
+  }
+
+  answered({ answer }, asked) {
+    if (answer) this.show(answer);
+    this.send(asked);
+  }
+
+  close() {
+    this.channel.close();
+  }
+
+  isRefused(pixel) {
+    return this.data.refused?.some((other) => `${other}` === `${pixel}`);
   }
 
   isRevealed(pixel) {
@@ -49,6 +77,7 @@ class Board {
   }
 
   moveTo(pixel) {
+    this.wasRefused = false;
     this.cursor = pixel && within(pixel, this.data.bounds);
     this.draw();
   }
@@ -56,10 +85,11 @@ class Board {
   // Streamlit keeps only the last message of a busy moment, so each one repeats the unanswered clicks.
   pick(pixel) {
     if (`${within(pixel, this.data.bounds)}` !== `${pixel}`) {
-      this.status.textContent = "The model has already seen that pixel. Choose one that was hidden from it.";
+      this.status.textContent = REFUSAL;
     } else if (!this.isRevealed(pixel)) {
       this.pending.push(pixel);
-      this.send(this.pending);
+      if (this.channel.isOpen) this.channel.ask({ pixels: this.pending }, [...this.pending]);
+      else this.send(this.pending);
       this.draw();
     }
   }
@@ -77,12 +107,13 @@ class Board {
   draw() {
     if (!this.data.action) return;
     const box = this.anchor ? boxOf(this.anchor, this.cursor) : this.sentBox;
-    const marks = box ? [["region", box]] : [...this.data.marks];
+    const marks = box ? [["region", box]] : [...this.shown.marks];
     marks.push(...this.pending.map((pixel) => ["revealed", boxOf(pixel)]));
     if (this.cursor) marks.push(["cursor", boxOf(this.cursor)]);
     for (const panel of this.panels) panel.mark(marks);
-    this.note.textContent = this.data.note ? `${this.data.note} ` : "";
-    this.status.textContent = this.cursor ? `Row ${this.cursor[0]}, column ${this.cursor[1]}` : this.data.help;
+    this.note.textContent = this.shown.note ? `${this.shown.note} ` : "";
+    const place = this.cursor ? `Row ${this.cursor[0]}, column ${this.cursor[1]}` : this.data.help;
+    this.status.textContent = this.wasRefused ? REFUSAL : place;
   }
 }
 

@@ -1,8 +1,9 @@
 // What the explorer's components share. Python puts this file before each one's own.
 
-const ARRAYS = { uint8: Uint8ClampedArray, int16: Int16Array, float32: Float32Array };
+const ARRAYS = { uint8: Uint8ClampedArray, int16: Int16Array, int32: Int32Array, float32: Float32Array };
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 const ECHO_MS = 3000; // Within this time of a change here, Python's value may be an older one of our own.
+const BLOCKY_SIDE = 96; // Up to this size, a picture's pixels are meant to be seen.
 
 function unpack(bytes) {
   const end = 4 + new DataView(bytes.buffer, bytes.byteOffset).getUint32(0, true);
@@ -20,6 +21,7 @@ function component(View, identity) {
     const data = unpack(bytes);
     const id = JSON.stringify([data.arrivals, identity(data)]);
     if (host.view?.id !== id) {
+      host.view?.close?.();
       host.view?.root.remove();
       const root = add(host, "div", { className: "explorer" });
       host.view = Object.assign(new View(root, data), { id, root });
@@ -33,9 +35,23 @@ function add(parent, tag, properties = {}) {
   return parent.appendChild(Object.assign(document.createElement(tag), properties));
 }
 
-function paint(canvas, { pixels, width, height }) {
+async function decoded(url) {
+  const image = Object.assign(new Image(), { src: url });
+  await image.decode();
+  return image;
+}
+
+// A picture is raw `pixels`, or the `url` of a compressed one.
+function paint(canvas, { pixels, url, width, height }) {
   if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
-  canvas.getContext("2d").putImageData(new ImageData(pixels, width, height), 0, 0);
+  const pen = canvas.getContext("2d");
+  canvas.wanted = url;
+  if (pixels) return pen.putImageData(new ImageData(pixels, width, height), 0, 0);
+  decoded(url).then((image) => {
+    if (canvas.wanted !== url) return;
+    pen.clearRect(0, 0, width, height);
+    pen.drawImage(image, 0, 0);
+  });
 }
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
@@ -44,7 +60,8 @@ const within = ([row, column], [top, bottom, left, right]) =>
 const boxOf = ([row, column], [otherRow, otherColumn] = [row, column]) =>
   [Math.min(row, otherRow), Math.max(row, otherRow) + 1, Math.min(column, otherColumn), Math.max(column, otherColumn) + 1];
 
-// A titled picture with a colour key, and marks laid over it.
+// A titled picture with a colour key, and marks laid over it. Pixels are counted on its `grid` of rows and
+// columns, which is the prediction's and need not be the canvas's.
 class Panel {
   constructor(parent, content) {
     this.node = add(parent, "figure");
@@ -59,6 +76,8 @@ class Panel {
   show(content) {
     this.title.textContent = this.canvas.ariaLabel = content.title;
     this.node.style.setProperty("--aspect", content.width / content.height);
+    this.grid = content.grid ?? [content.height, content.width];
+    this.frame.classList.toggle("photo", Math.max(content.width, content.height) > BLOCKY_SIDE);
     paint(this.canvas, content);
     this.key.replaceChildren();
     const { wheel, text, colours, low, high } = content.legend ?? {};
@@ -74,7 +93,7 @@ class Panel {
 
   // Each mark is a class name and a box in pixels.
   mark(marks) {
-    const { width, height } = this.canvas;
+    const [height, width] = this.grid;
     this.marks.replaceChildren();
     for (const [name, [top, bottom, left, right]] of marks) {
       Object.assign(add(this.marks, "b", { className: name }).style, {
@@ -88,7 +107,7 @@ class Panel {
 
   pixelAt({ clientX, clientY }) {
     const { left, top, width, height } = this.canvas.getBoundingClientRect();
-    const [rows, columns] = [this.canvas.height, this.canvas.width];
+    const [rows, columns] = this.grid;
     return [Math.floor(((clientY - top) / height) * rows), Math.floor(((clientX - left) / width) * columns)];
   }
 
@@ -96,7 +115,8 @@ class Panel {
   takeKeys(help, step, press) {
     Object.assign(this.frame, { tabIndex: 0, role: "application", ariaLabel: help });
     this.frame.onkeydown = (event) => {
-      if (event.key in ARROWS) step(ARROWS[event.key].map((move) => move * (event.shiftKey ? 5 : 1)));
+      const stride = (event.shiftKey ? 5 : 1) * (this.keyStride ?? 1);
+      if (event.key in ARROWS) step(ARROWS[event.key].map((move) => move * stride));
       else if (event.key === "Enter" || event.key === " ") press();
       else return;
       event.preventDefault();

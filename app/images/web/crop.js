@@ -7,13 +7,19 @@ class Crop {
     [this.x, this.y, this.size] = crop ?? [0.5, 0.5, 1];
     this.guides = guides;
     const { frame, canvas } = panel;
-    const follow = (event) => {
+    const pointer = (event) => {
       const [row, column] = panel.pixelAt(event);
-      this.moveTo(column / canvas.width, row / canvas.height);
+      return [column / canvas.width, row / canvas.height];
     };
-    frame.classList.add("box", "photo");
+    const follow = (event) => this.moveTo(...pointer(event).map((at, axis) => at - this.grip[axis]));
+    frame.classList.add("box");
     frame.onpointerdown = (event) => {
       frame.setPointerCapture(event.pointerId);
+      // The square is held where it was grabbed. A press outside brings its centre there.
+      const [x, y] = pointer(event);
+      const side = this.size * Math.min(canvas.width, canvas.height);
+      const inside = Math.max(Math.abs(x - this.x) * canvas.width, Math.abs(y - this.y) * canvas.height) <= side / 2;
+      this.grip = inside ? [x - this.x, y - this.y] : [0, 0];
       follow(event);
     };
     frame.onpointermove = (event) => frame.hasPointerCapture(event.pointerId) && follow(event);

@@ -14,14 +14,8 @@ class Pad {
     this.pen = canvas.getContext("2d");
     Object.assign(this.pen, { lineWidth: PEN, lineCap: "round", strokeStyle: "#fff", fillStyle: "#000" });
     this.wipe();
-    if (strokes) {
-      Object.assign(new Image(), { src: `data:image/png;base64,${strokes}` }).onload = ({ target }) =>
-        this.pen.drawImage(target, 0, 0, SIDE, SIDE);
-    } else if (picture) {
-      const earlier = document.createElement("canvas");
-      paint(earlier, picture);
-      this.pen.drawImage(earlier, 0, 0, SIDE, SIDE);
-    }
+    const earlier = strokes ? `data:image/png;base64,${strokes}` : picture?.url;
+    if (earlier) decoded(earlier).then((image) => this.pen.drawImage(image, 0, 0, SIDE, SIDE));
     this.at = [SIDE / 4, SIDE / 2];
     frame.classList.add("box");
     frame.onpointerdown = (event) => {

@@ -1,22 +1,10 @@
 
-// The mean plus a mix of directions, redrawn as a slider moves: lrd.exploring.walk, coloured as by
-// lrd.rendering.Renderer.
+// The mean plus a mix of directions, redrawn as a slider moves.
 
 const PERIOD_MS = 4000;
 
-function flowColour(u, v, wheel, limit, pixels, at) {
-  const last = wheel.length / 3 - 1;
-  const turn = ((Math.atan2(v, u) / (2 * Math.PI) + 1) % 1) * last;
-  const below = Math.min(Math.floor(turn), last - 1);
-  const strength = Math.min(Math.sqrt(u * u + v * v) / limit, 1);
-  for (let c = 0; c < 3; c++) {
-    const [from, to] = [wheel[3 * below + c], wheel[3 * below + 3 + c]];
-    pixels[at + c] = 255 * (1 - strength * (1 - from - (to - from) * (turn - below)));
-  }
-}
-
 class Walk {
-  constructor(root, { picture, directions }) {
+  constructor(root, { picture, directions, large }) {
     root.classList.add("walk");
     const stage = add(root, "div");
     this.panel = new Panel(stage, picture);
@@ -26,6 +14,7 @@ class Walk {
       this.set([]);
       this.commit();
     };
+    root.classList.toggle("large", large);
     const parent = grid(root, 5);
     this.cards = directions.map((content, index) => this.card(parent, content, index));
     this.touched = -Infinity;
@@ -55,6 +44,10 @@ class Walk {
 
   update(data) {
     this.data = data;
+    this.mixing ??= Mixer.of(data.mix).then((mixer) => {
+      this.mixer = mixer;
+      this.draw();
+    });
     data.directions.forEach((content, index) => this.cards[index].panel.show(content));
     this.set(performance.now() - this.touched > ECHO_MS ? data.distances : this.distances);
   }
@@ -87,22 +80,11 @@ class Walk {
   }
 
   draw() {
-    const { mean, steps, low, high, wheel, picture, directions } = this.data;
-    const values = mean.slice();
     this.distances.forEach((distance, index) => {
-      const step = steps[index];
-      for (let i = 0; distance && i < values.length; i++) values[i] += distance * step[i];
-      const moved = distance ? `${distance > 0 ? "+" : "−"}${Math.abs(distance).toFixed(1)} sd` : "";
-      this.cards[index].panel.title.textContent = moved ? `${index + 1}: ${moved}` : directions[index].title;
+      const moved = distance ? `${index + 1}: ${signed(distance, 1)} sd` : this.data.directions[index].title;
+      this.cards[index].panel.title.textContent = moved;
     });
-    const { pixels, width, height } = picture;
-    const count = width * height;
-    const [stride, gain] = [values.length === count ? 0 : count, 255 / (high - low)];
-    for (let i = 0; i < count; i++) {
-      if (wheel) flowColour(values[i], values[count + i], wheel, high, pixels, 4 * i);
-      else for (let c = 0; c < 3; c++) pixels[4 * i + c] = (values[c * stride + i] - low) * gain;
-    }
-    paint(this.panel.canvas, picture);
+    this.mixer?.draw(this.panel.canvas, this.distances);
   }
 }
 

@@ -1,0 +1,58 @@
+"""What web/mixer.js needs to draw the mean plus any mix of the leading directions."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lrd.rendering import FLOW_WHEEL, to_bytes
+from uncertainty_lab.images import catalogue, panels
+from uncertainty_lab.images.scene import Scene
+
+MOST_BYTES = 2_000_000
+_MIDDLE = 128 / 255  # a byte has no exact half
+
+
+def _exact(image: Tensor) -> dict[str, Any]:
+    channels, height, width = image.shape
+    values = np.ascontiguousarray(image.numpy(), np.float32)
+    return {"channels": channels, "height": height, "width": width, "values": values}
+
+
+def _compressed(image: Tensor, low: float, high: float, lossless: bool = False) -> dict[str, Any]:
+    channels, height, width = image.shape
+    levels = (image - low) / (high - low)
+    pixels = to_bytes(torch.cat([levels, levels[:1]]) if channels == 2 else levels)
+    url = panels.data_url(pixels, lossless)
+    return {"channels": channels, "height": height, "width": width, "url": url, "low": low, "high": high}
+
+
+def _signed(image: Tensor) -> dict[str, Any]:
+    """Zero stays exactly zero."""
+    span = (float(image.abs().max()) or 1) / (1 - _MIDDLE)
+    return _compressed(image, -_MIDDLE * span, (1 - _MIDDLE) * span)
+
+
+def mix(scene: Scene) -> dict[str, Any]:
+    """A large prediction goes as compressed pictures, since its numbers would take ten megabytes."""
+    screen, renderer = scene.screen, scene.renderer
+    vectors, values = scene.directions
+    steps, is_flow = vectors * values[:, None], renderer.kind == "flow"
+    colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
+    if not scene.is_large:
+        return colours | {
+            "mean": _exact(screen.backdrop),
+            "steps": [*map(_exact, scene.task.to_image(steps))],
+        }
+    mean = _signed(screen.backdrop) if is_flow else _compressed(screen.backdrop, renderer.low, renderer.high)
+    share = screen.predicted_share(screen.size)[None]
+    return colours | {
+        "mean": mean,
+        "steps": [_signed(screen.coarse(step, catalogue.PHOTO_PIXELS)) for step in steps],
+        "predicted": _compressed(share, 0, 1, lossless=True) if scene.task.hidden else None,
+    }
+
+
+def kept_mix(scene: Scene) -> dict[str, Any]:
+    return scene.kept("mix", lambda: mix(scene), MOST_BYTES)
