@@ -1,6 +1,7 @@
 """Joint aleatoric and epistemic uncertainty of image-sized outputs as one low-rank plus diagonal Gaussian."""
 
 from lrd.architecture import Architecture, UNetArchitecture
+from lrd.data.notices import DataWarning
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError, SingularCovarianceError
@@ -38,6 +39,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Architecture",
+    "DataWarning",
     "Directions",
     "LabelUncertainty",
     "LossWeights",

@@ -1,11 +1,14 @@
 """The `lrd` command."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import NoReturn
 
 from lrd.cli import evaluate, fetch, predict, reproduce, train
+from lrd.data.notices import notices_to
 from lrd.errors import LrdError
 
 __all__ = ["main"]
@@ -16,6 +19,28 @@ _COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict, "reproduc
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def _flush_output() -> None:
+    """Fail here, where it can be told in one line, and not once more when the interpreter exits."""
+    try:
+        if sys.stdout is not None:
+            sys.stdout.flush()
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise LrdError(f"cannot write to standard output ({error.strerror})") from None
+
+
+def _run(name: str, args: argparse.Namespace) -> int:
+    @cache  # a file may be read many times
+    def note(notice: str) -> None:
+        print(f"lrd {name}: note: {notice}", file=sys.stderr)
+
+    try:
+        with notices_to(note):
+            return _COMMANDS[name].run(args) or 0
+    finally:
+        _flush_output()
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,8 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     _COMMANDS[name].add_arguments(parser)
     args = parser.parse_intermixed_args(arguments[1:], argparse.Namespace(arguments=arguments))
     try:
-        return _COMMANDS[name].run(args) or 0
-    except LrdError as error:
+        return _run(name, args)
+    except (LrdError, OSError) as error:
         print(f"lrd {name}: {' '.join(str(error).splitlines())}", file=sys.stderr)
         return 1
     except (MemoryError, RuntimeError) as error:

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from lrd.cli import options
+from lrd.cli import options, outputs
 from lrd.data import files
 from lrd.errors import LrdError
 from lrd.scoring import evaluation
@@ -48,6 +48,8 @@ def _table(report: dict[str, Any]) -> str:
     lines += [
         f"{name:22}" + "".join(f"{v:12.4f}" for v in row.values()) for name, row in report["error"].items()
     ]
+    if unknown := report.get("unknown_share"):
+        lines += ["", f"{unknown:.1%} of the true values are unknown, and were left out"]
     return "\n".join(lines)
 
 
@@ -61,14 +63,15 @@ def _task_of_examples(task: Task, args: argparse.Namespace) -> Task:
 
 
 def run(args: argparse.Namespace) -> None:
+    outputs.require_safe({"--out": args.out}, args)
     model, settings = options.model_from(args), options.settings_from(args)
-    splits = open_data(args.data, _task_of_examples(model.task, args), args.digits)
+    splits = open_data(args.data, _task_of_examples(model.task, args), args.digits, options.stated_in(args))
     splits[args.split] = options.chosen_split(splits, args)
-    if args.out and args.out.is_dir():
-        raise LrdError(f"{args.out}: is a folder; --out names a file")
     command = shlex.join(["lrd", *args.arguments])
     report = evaluation.report(model, splits, args.split, args.limit, settings, command)
     text = files.json_lines(report)
-    print(text if args.json else _table(report))
-    if args.out:
-        files.write_atomically(args.out, text.encode())
+    try:
+        if args.out:
+            files.write_atomically(args.out, text.encode())
+    finally:  # neither a full disk nor a closed pipe loses the other copy
+        print(text if args.json else _table(report))

@@ -8,6 +8,7 @@ import torch
 from lrd.data import files
 from lrd.data.examples import SPLITS, Examples, Splits
 from lrd.data.masks import read_mask
+from lrd.data.stated import Stated
 from lrd.errors import LrdError
 from lrd.model import Model
 from lrd.posterior.base import methods
@@ -73,10 +74,14 @@ def add_device_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def device_from(args: argparse.Namespace) -> torch.device:
+    name = args.device or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.empty(0, device=args.device or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError) as error:  # a CPU build of torch asserts
-        raise LrdError(f"cannot use the device {args.device}: {str(error).splitlines()[0]}") from None
+        probe = torch.ones(1, device=name)
+        probe.item()
+    except (RuntimeError, AssertionError, ImportError) as error:  # each backend fails in its own way
+        cause = str(error).partition("\n")[0].partition(". ")[0]
+        raise LrdError(f"cannot use the device {name}: {cause}") from None
+    return probe.device
 
 
 def model_from(args: argparse.Namespace) -> Model:
@@ -91,6 +96,31 @@ def add_data_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
     add = parser.add_argument
     add("--data", type=Path, nargs="+", required=required, metavar="PATH", help="as for `lrd train`")
     add("--split", choices=(*SPLITS, "all"), default="test", help="the part of --data to use (default: test)")
+    add_reading_arguments(parser)
+
+
+def _value_range(text: str) -> tuple[float, float]:
+    try:
+        black, white = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two numbers, as in 0,4095") from None
+    return black, white
+
+
+def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("reading the data (by default, found from the files)").add_argument
+    add("--layout", metavar="AXES", help="the order of an array's axes, such as NCHW or NHWC")
+    add(
+        "--range",
+        dest="value_range",
+        type=_value_range,
+        metavar="BLACK,WHITE",
+        help="the stored values of black and white, such as 0,4095; or --range=-1,1",
+    )
+
+
+def stated_in(args: argparse.Namespace) -> Stated:
+    return Stated(args.layout, args.value_range)
 
 
 def chosen_split(splits: Splits, args: argparse.Namespace) -> Examples:

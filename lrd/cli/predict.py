@@ -6,7 +6,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from lrd.cli import options, photo
+from lrd.cli import options, outputs, photo
 from lrd.data import files
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
@@ -42,10 +42,14 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
     if bool(args.pictures) == bool(args.data):
         raise LrdError("give either a picture or --data")
     if args.pictures:
-        pictures = [read_picture(path, longest=task.detail_needed) for path in args.pictures]
+        pictures = [
+            read_picture(path, longest=task.detail_needed, value_range=args.value_range)
+            for path in args.pictures
+        ]
         is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
         return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
-    examples = options.chosen_split(open_data(args.data, options.with_mask(task, args)), args)
+    splits = open_data(args.data, options.with_mask(task, args), stated=options.stated_in(args))
+    examples = options.chosen_split(splits, args)
     if args.index >= len(examples):
         raise LrdError(f"--index {args.index} is past the last of {len(examples)} examples")
     return examples[args.index]
@@ -56,7 +60,7 @@ def _photo_prediction(args: argparse.Namespace, model: PhotoModel) -> Prediction
     photo.check_full_size_names(args, model.task)
     mask = None
     if args.pictures and not args.data:
-        pictures = [read_picture(path) for path in args.pictures]
+        pictures = [read_picture(path, value_range=args.value_range) for path in args.pictures]
         truth = example_from(model.task, *pictures)[1]
         x = model.task.input_of(*pictures)
         if args.mask:
@@ -81,20 +85,14 @@ def _prediction(args: argparse.Namespace, model: Model) -> Prediction:
 
 
 def run(args: argparse.Namespace) -> None:
-    outputs = [path for path in (args.out, args.figure, args.mean, args.sample) if path]
-    if not outputs:
+    paths = {"--out": args.out, "--figure": args.figure, "--mean": args.mean, "--sample": args.sample}
+    if not any(paths.values()):
         raise LrdError("give --out, --figure or both; or for a photo model, --mean or --sample")
     if args.out and args.out.suffix != ".safetensors":
         raise LrdError(f"{args.out}: the distribution's file name must end in .safetensors")
     if args.figure and args.figure.suffix.lower() not in (".png", ".pdf"):
         raise LrdError(f"{args.figure}: the figure's file name must end in .png or .pdf")
-    if args.figure and args.figure.resolve() in [picture.resolve() for picture in args.pictures]:
-        raise LrdError(f"{args.figure}: the figure would overwrite the input")
-    taken = {path.resolve() for path in (*args.pictures, args.mask) if path}
-    for path in outputs:
-        if path.resolve() in taken:
-            raise LrdError(f"{path}: would overwrite an input, or another output")
-        taken.add(path.resolve())
+    outputs.require_safe(paths, args)
     # Through the file's own bytes, the figure shows exactly what was saved, and from the CPU.
     content = _prediction(args, options.model_from(args)).to_bytes()
     if args.out:
@@ -105,4 +103,4 @@ def run(args: argparse.Namespace) -> None:
         files.write_atomically(
             args.figure, overview_bytes(load_prediction(content), args.figure.suffix[1:].lower())
         )
-    print("Wrote", " and ".join(map(str, outputs)))
+    print("Wrote", " and ".join(str(path) for path in paths.values() if path))

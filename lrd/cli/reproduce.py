@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lrd import reproduction
 from lrd.cli import options
+from lrd.data import files
 from lrd.errors import LrdError
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import TextTable
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _parts(args: argparse.Namespace, data: dict[str, Path]) -> list[str]:
     """All that can be refused is refused here, before hours of work."""
+    files.require_writable(args.out)
     for path in data.values():
         if not path.exists():
             raise LrdError(f"{path}: no such file or folder")

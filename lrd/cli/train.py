@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from lrd.architecture import UNetArchitecture
-from lrd.cli.options import add_photo_arguments, positive, whole, wholes, with_mask
+from lrd.cli.options import add_photo_arguments, add_reading_arguments, positive, whole, wholes, with_mask
 from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError
 from lrd.nn.loss import SCHEDULES
@@ -41,6 +41,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--credit", help="who made the data, for the model's card")
     add("--limits", help="where the model should not be trusted, for its card")
     add_photo_arguments(parser)
+
+    add_reading_arguments(parser)
 
     add = parser.add_argument_group("changes to the preset").add_argument
     add("--method", choices=methods(), help="the kind of weight uncertainty")
@@ -75,14 +77,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--checkpoint-every", type=positive, default=100, metavar="STEPS")
 
 
-def _array_recipe(path: Path, out: Path) -> Recipe:
+def _array_recipe(path: Path, out: Path, layout: str | None) -> Recipe:
     earlier = (unstandardised_run(out) or {}).get("architecture", {})
     variance = earlier.get("reference_variance", _SHARE_OF_VARIANCE)
-    return Recipe(Regression.posed_by(path), UNetArchitecture(reference_variance=variance))
+    return Recipe(Regression.posed_by(path, layout), UNetArchitecture(reference_variance=variance))
 
 
 def _recipe(args: argparse.Namespace) -> Recipe:
-    recipe = _array_recipe(args.data[0], args.out) if args.preset == _ARRAYS else _PRESETS[args.preset]
+    recipe = (
+        _array_recipe(args.data[0], args.out, args.layout)
+        if args.preset == _ARRAYS
+        else _PRESETS[args.preset]
+    )
     task = recipe.task
     if args.size:
         if len(args.size) > 2:
@@ -131,5 +137,7 @@ def run(args: argparse.Namespace) -> int:
         workers=args.workers,
         checkpoint_every=args.checkpoint_every,
         trunk=args.trunk,
+        layout=args.layout,
+        value_range=args.value_range,
     )
     return 0

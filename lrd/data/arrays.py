@@ -40,11 +40,11 @@ def _require_room(size: int) -> None:
         raise LrdError(f"unpacks to {size / 1e9:.1f} GB, more than is free in {tempfile.gettempdir()}")
 
 
-def require_plausible(unpacked: int, packed: int) -> None:
+def require_plausible(unpacked: int, packed: int, harmless: int = _IN_MEMORY_BYTES) -> None:
     """Refuse a small file that would fill the memory or the disk."""
-    if unpacked > max(_IN_MEMORY_BYTES, _MOST_COMPRESSION * packed):
+    if unpacked > max(harmless, _MOST_COMPRESSION * packed):
         raise LrdError(
-            f"claims to unpack from {packed:,} to {unpacked:,} bytes; past {_IN_MEMORY_BYTES >> 20} MB, the "
+            f"claims to unpack from {packed:,} to {unpacked:,} bytes; past {harmless >> 20} MB, the "
             f"limit is {_MOST_COMPRESSION} times the packed size"
         )
 

@@ -89,6 +89,15 @@ def _write_beside(target: Path, partial: Path, content: bytes) -> None:
         os.fsync(file.fileno())
 
 
+def require_writable(folder: Path) -> None:
+    """Refuse a folder that is not writable, or cannot be made, before the work that would be lost."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise LrdError(f"{folder}: cannot be written into, as {nearest} is not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise LrdError(f"{folder}: cannot be written into (no permission)")
+
+
 def require_format(header: Mapping[str, Any], name: str, version: int) -> None:
     if header.get("format") != name:
         raise LrdError(f"not in the {name} format")
@@ -120,12 +129,17 @@ def json_lines(content: Mapping[str, Any]) -> str:
     )
 
 
+def stored_bytes(tensor: Tensor) -> memoryview:
+    """A CPU tensor's entries in row-major order, for a hash."""
+    flat = tensor.contiguous().as_strided((tensor.numel(),), (1,))
+    return flat.view(torch.uint8).numpy().data
+
+
 def _checksum(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> str:
     checksum = hashlib.sha256(json.dumps(header).encode())
     for name, tensor in sorted(tensors.items()):
         checksum.update(f"{name} {tensor.dtype} {list(tensor.shape)}".encode())
-        if tensor.numel():
-            checksum.update(tensor.reshape(-1).view(torch.uint8).numpy().data)
+        checksum.update(stored_bytes(tensor))
     return checksum.hexdigest()
 
 

@@ -31,6 +31,8 @@ class _Pair(NamedTuple):
     frames: tuple[str, str]
     scene: str
     """Pairs of one scene stay in one split."""
+    invalid: str | None
+    """Sintel's picture of the pixels whose flow is unknown."""
 
 
 def read_flo(content: bytes, name: object) -> np.ndarray:
@@ -87,11 +89,14 @@ def flow_pairs(folder: Folder, stated: Stated) -> FlowPairs:
             absent = next(stem for stem in choices[0] if stem.lower() not in by_stem)
             ending = ".ppm" if "img" in posixpath.basename(absent) else ".png"
             raise LrdError(f"{folder.path / absent}{ending}: no such file, though {flow} needs it")
+        invalid = by_stem.get(re.sub(r"(^|/)flow(/[^/]+/frame_\d+)\.flo$", r"\1invalid\2", flow.lower()))
         # Sintel renders each scene twice, and both count. Other layouts' choices are copies.
         for number, stems in enumerate(found if "/frame_" in f"/{flow}" else found[:1]):
             frames = by_stem[stems[0].lower()], by_stem[stems[1].lower()]
-            pairs[frames[0] if number else flow] = _Pair(flow, frames, scene)
-    used = sorted({name for pair in pairs.values() for name in (pair.flow, *pair.frames)})
+            pairs[frames[0] if number else flow] = _Pair(flow, frames, scene, invalid)
+    used = sorted(
+        {name for pair in pairs.values() for name in (pair.flow, *pair.frames, pair.invalid) if name}
+    )
     keys = divide(list(pairs), [pair.scene for pair in pairs.values()])
     return FlowPairs(
         folder.path, keys, partial(_read_pair, folder, pairs, stated), content=folder.using(used)
@@ -128,6 +133,11 @@ def _read_pair(
     flow = torch.from_numpy(read(folder.read(name), path))
     if any(frame.shape[1:] != flow.shape[1:] for frame in frames):
         raise LrdError(f"{path}: its size, {flow.shape[2]}×{flow.shape[1]}, is not its frames'")
+    if invalid := pairs[key].invalid:
+        unknown = pictures.read_mask(folder.read(invalid), str(folder.path / invalid))
+        if unknown.shape[1:] != flow.shape[1:]:
+            raise LrdError(f"{folder.path / invalid}: its size is not its flow's")
+        flow = flow.masked_fill(unknown, torch.nan)
     if flow.isnan().all():
         raise LrdError(f"{path}: marks every pixel's flow as unknown")
     return frames, flow

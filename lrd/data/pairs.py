@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lrd.data.examples import Example
 from lrd.data.files import reading
+from lrd.data.notices import tell
 from lrd.data.sources import ArrayPairs
 from lrd.data.stated import ValueRange, require_unit_range, usual_range
 from lrd.errors import LrdError
@@ -41,6 +42,8 @@ def pair_reader(source: ArrayPairs, task: Wanted) -> Callable[[int], Example]:
         raise LrdError(
             f"{source.path}: has inputs and targets of (C, H, W) {shapes}, but the model takes {wanted}"
         )
+    if source.value_range and not (task.input_is_picture or task.output_is_picture):
+        tell(f"{source.path}: the value range was not used, as this task keeps the arrays' own units")
     ranges = (
         _range_of(source, source.inputs, task.input_is_picture),
         _range_of(source, source.targets, task.output_is_picture),
@@ -62,6 +65,8 @@ def _read_pair(
         (torch.from_numpy(np.array(stack[index], dtype=np.float32)) - low) / (high - low)
         for stack, (low, high) in zip((source.inputs, source.targets), ranges, strict=True)
     )
+    if source.value_range:
+        x, y = x.clamp(0, 1) if task.input_is_picture else x, y.clamp(0, 1) if task.output_is_picture else y
     with reading(f"{source.path}, example {index}", "example"):
         _check(task.visible(x), task.input_is_picture)
         _check(task.select(y), task.output_is_picture)

@@ -71,7 +71,7 @@ def layout_of(array: np.ndarray, name: str, stated: str | None = None) -> str:
         )  # pictures are often square
         tell(
             f"{name} of shape {array.shape} was read as {layout}. If that is wrong, state its layout "
-            "(--layout, or an array named layout in the file)"
+            '(--layout, or layout="NHWC" or the like in np.savez)'
         )
     return layout
 

@@ -55,6 +55,8 @@ class TrunkSource:
         """Download the trunk into `folder` or Hugging Face's cache. Without `progress`, a bar is printed."""
         from huggingface_hub import hf_hub_download
 
+        if folder and self._is_in(Path(folder)):
+            return Path(folder)
         bar = _reporting_to(progress) if progress else None
         try:
             hf_hub_download(self.name, _CONFIG, local_dir=folder)
@@ -66,6 +68,17 @@ class TrunkSource:
                 f"network, or set {FOLDER_VARIABLE} to a folder that holds its {_CONFIG} and {_WEIGHTS}"
             ) from error
         return Path(weights).parent
+
+    def _is_in(self, folder: Path) -> bool:
+        """Another network's files of the same names are refused, as a download would replace them."""
+        if self.on_disk(folder):
+            self.check(folder)
+            return True
+        was_begun = (folder / ".cache" / "huggingface").is_dir()
+        for path in (folder / _CONFIG, folder / _WEIGHTS):
+            if path.exists() and not was_begun:
+                raise LrdError(f"{path}: would be overwritten by that of {self.name}; name another folder")
+        return False
 
     def check(self, folder: Path) -> None:
         if self.on_disk(folder) is None:

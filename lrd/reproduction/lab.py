@@ -63,15 +63,18 @@ class Lab:
         return load(folder).to(self.device)
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
-        """What `lrd evaluate` gives. An earlier result is reused if it has the same weights and settings."""
+        """What `lrd evaluate` gives. An earlier result of the same weights, data and settings is reused."""
         path, settings = self.out / "results" / f"{name}.json", evaluation.Settings(seed=self.seed)
         count = min(self.count(wanted), len(splits["test"]))
         same = asdict(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
+        same["data"] = splits["test"].digest
         if path.is_file():
             earlier = files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION)
             if all(earlier.get(key) == value for key, value in same.items()):
                 return earlier
-        report = evaluation.report(model, splits, "test", count, settings, self.command)
+        report = evaluation.report(model, splits, "test", count, settings, self.command) | {
+            "data": same["data"]
+        }
         files.write_atomically(path, files.json_lines(report).encode())
         return report
 

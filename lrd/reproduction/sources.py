@@ -25,7 +25,8 @@ def noisy(examples: Examples, count: int, sd: float, seed: int) -> Examples:
         noise = np.random.default_rng([seed, index]).standard_normal(truth.shape, np.float32)
         return x, truth + sd * torch.from_numpy(noise)
 
-    return Examples([(read if sd else examples.__getitem__, range(min(count, len(examples))))])
+    part = read if sd else examples.__getitem__, range(min(count, len(examples)))
+    return Examples([part], examples.digests)
 
 
 def _variances(model: Model, lab: Lab) -> Record:

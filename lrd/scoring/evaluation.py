@@ -14,6 +14,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.examples import Example, Examples, Splits
+from lrd.errors import LrdError
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
 from lrd.posterior.uncertainty import Rank
@@ -41,7 +42,11 @@ class Settings:
 def mean_fill(task: Task, examples: Examples) -> Tensor:
     """The average of the predicted entries over (some of) `examples`."""
     chosen = np.linspace(0, len(examples) - 1, min(len(examples), _EXAMPLES_FOR_MEAN_FILL), dtype=int)
-    return sum((task.select(examples[int(i)][1]) for i in chosen), torch.zeros(task.size)) / len(chosen)
+    total, count = torch.zeros(task.size), torch.zeros(task.size)
+    for number in chosen:
+        values = task.select(examples[int(number)][1])
+        total, count = total + values.nan_to_num(), count + ~values.isnan()
+    return (total / count).nan_to_num(float(total.sum() / count.sum()))
 
 
 def _random_boxes(task: Task, rng: np.random.Generator) -> Tensor:
@@ -69,6 +74,9 @@ def _covered(errors: Tensor, stddev: Tensor) -> list[float]:
 
 
 def _scores(gaussian: LowRankGaussian, target: Tensor, boxes: Tensor) -> dict[str, Any]:
+    if not (known := ~target.isnan()).all():
+        gaussian, target, boxes = gaussian.marginal(known), target[known], boxes[:, known.cpu()]
+        boxes = boxes[boxes.any(1)] if boxes.any() else torch.ones_like(boxes[:1])
     sums = gaussian.linear(boxes)
     return {
         "nll": float(-gaussian.log_prob(target)),
@@ -89,12 +97,12 @@ def evaluate(
     """NLL, entropy, error and interval coverage; docs/formats.md lists the result's keys.
 
     Example i is predicted with the seed `settings.seed + i`. `fill` is the trivial prediction of a
-    task that has none of its own.
+    task that has none of its own. True values that are NaN are left out.
     """
     rng = np.random.default_rng(settings.seed)
     scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
     errors: dict[str, list[dict[str, float]]] = {}
-    variances = []
+    variances, unknown = [], []
     for number, (x, truth) in enumerate(examples):
         low_rank, diagonal = model.predict_both(
             x,
@@ -106,6 +114,9 @@ def evaluate(
         )
         task, joint = model.task.for_input(x), low_rank.joint
         target, boxes = task.select(truth), _random_boxes(task, rng)
+        if target.isnan().all():
+            raise LrdError(f"example {number} has no known value among those that are predicted")
+        unknown.append(float(target.isnan().float().mean()))
         for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
             scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
         if model.posterior.has_expected_weights:
@@ -115,13 +126,14 @@ def evaluate(
         guesses = {"model": joint.mean.cpu(), "trivial": fill} | task.baselines(x)
         for name, guess in guesses.items():
             if guess is not None:
-                errors.setdefault(name, []).append(task.errors(target - guess))
+                errors.setdefault(name, []).append(task.errors((target - guess)[~target.isnan()]))
 
     def column(variant: str, key: str) -> list[Any]:
         return [row[key] for row in scores[variant]]
 
     return {
         "examples": len(scores["joint"]),
+        **({"unknown_share": float(np.mean(unknown))} if any(unknown) else {}),
         "nll": {variant: summary(column(variant, "nll")) for variant in VARIANTS},
         "gain": {
             v: summary(np.subtract(column(v, "nll"), column("joint", "nll")).tolist()) for v in VARIANTS[1:]

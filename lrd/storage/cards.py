@@ -7,7 +7,7 @@ from typing import Any
 
 from lrd.architecture import Architecture
 from lrd.data import files
-from lrd.storage.checkpoints import checkpoint_path, require_same_run, run_in
+from lrd.storage.checkpoints import checkpoint_path, run_in
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
@@ -21,15 +21,6 @@ def read_card(folder: Path) -> dict[str, Any]:
 def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:
     """Sections of a card as they read back from JSON, where tuples are lists."""
     return json.loads(json.dumps(sections))
-
-
-def is_finished(folder: Path, run: Mapping[str, Any]) -> bool:
-    """Whether `folder` already holds the model of this run. One of another run is refused."""
-    if not (folder / CARD).exists():
-        return False
-    with files.reading(folder / CARD, "model card"):
-        require_same_run(read_card(folder), run)
-    return True
 
 
 def unstandardised_run(folder: Path) -> dict[str, Any] | None:
@@ -46,6 +37,7 @@ def design_in(folder: Path, card: Mapping[str, Any]) -> tuple[Task, Architecture
         return Task.from_json(card["task"]), Architecture.from_json(card["architecture"])
 
 
-def write_card(folder: Path, content: Mapping[str, Any]) -> None:
+def card_bytes(content: Mapping[str, Any]) -> bytes:
     card = {"format": FORMAT, "format_version": VERSION, **content}
-    files.write_atomically(folder / CARD, (json.dumps(card, indent=2, ensure_ascii=False) + "\n").encode())
+    # A file's name may hold bytes that are not text.
+    return (json.dumps(card, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")

@@ -8,9 +8,11 @@ from torch import nn
 from torch.optim import Optimizer
 
 from lrd.data import files
+from lrd.data.notices import tell
 from lrd.errors import LrdError
 
 _FORMAT, _VERSION = "lrd-checkpoint", 1
+DIGEST = "digest"
 _IF_ABSENT = {"family": "unet", "templates": 0, "schedule": "staged"}
 
 
@@ -43,7 +45,7 @@ def restore(path: Path, run: Mapping[str, Any], network: nn.Module, optimisers: 
     with files.reading(path, "checkpoint"):
         tensors, header = files.unpack(path.read_bytes())
         files.require_format(header, _FORMAT, _VERSION)
-        require_same_run(header["run"], run)
+        require_same_run(header["run"], run, path)
         network.load_state_dict({name: tensors.pop(f"network/{name}") for name in network.state_dict()})
         states: list[dict[int, Any]] = [{} for _ in optimisers]
         for key, tensor in tensors.items():
@@ -54,11 +56,18 @@ def restore(path: Path, run: Mapping[str, Any], network: nn.Module, optimisers: 
         return int(header["step"])
 
 
-def require_same_run(stored: Mapping[str, Any], asked: Mapping[str, Any]) -> None:
+def require_same_run(stored: Mapping[str, Any], asked: Mapping[str, Any], path: Path) -> None:
     for section, settings in asked.items():
         for name, value in settings.items():
-            if (before := (_IF_ABSENT | stored[section]).get(name)) != value:
+            if name != DIGEST and (before := (_IF_ABSENT | stored[section]).get(name)) != value:
                 raise LrdError(
                     f"belongs to a run with {name} = {before}, not {value}; repeat its settings to resume, "
                     "or train into another folder"
                 )
+    if DIGEST not in stored["data"]:
+        tell(f"{path} does not record its data's content. If this is other data, train into another folder")
+    elif stored["data"][DIGEST] != asked["data"].get(DIGEST):
+        raise LrdError(
+            "belongs to a run on other data, or on the same read in another way; give that data to resume, "
+            "or train into another folder"
+        )

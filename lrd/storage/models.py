@@ -90,6 +90,14 @@ def _folder_of(name: str | Path, method: str | None) -> Path:
     return Path(name)
 
 
+def model_files(folder: Path) -> list[Path]:
+    """Those of a folder's files that a model, or a run towards one, consists of."""
+    patterns = cards.CARD, "weights-*.safetensors", "checkpoint-*.safetensors"
+    extras = weights.posterior_path(folder), weights.summaries_path(folder)
+    found = [path for pattern in patterns for path in sorted(folder.glob(pattern))]
+    return found + [path for path in extras if found and path.exists()]
+
+
 def save(model: Model, folder: Path) -> None:
     """Write any model that has an architecture. A fitted one adds a prediction for the app to open."""
     if "architecture" not in model.card:
@@ -100,16 +108,23 @@ def save(model: Model, folder: Path) -> None:
         **model.card["architecture"],
         "method": model.method,
     }  # one of an ensemble may stand alone
+    contents = _contents(folder, model, {**model.card, "architecture": architecture})
     if isinstance(network := model.networks[0], FittedNetwork):
-        Prediction.of(model, *network.example).save(folder / EXAMPLE)
-    write_model(folder, model, {**model.card, "architecture": architecture})
+        contents = {folder / EXAMPLE: Prediction.of(model, *network.example).to_bytes(), **contents}
+    files.write_together(contents)
 
 
 def write_model(folder: Path, model: Model, card: Mapping[str, Any]) -> None:
+    files.write_together(_contents(folder, model, card))
+
+
+def _contents(folder: Path, model: Model, card: Mapping[str, Any]) -> dict[Path, bytes]:
     """The card comes last, so that a folder with a card holds a whole model."""
-    for member, network in enumerate(model.networks):
-        weights.write_tensors(weights.weights_path(folder, member), network.state_dict())
+    contents = {
+        weights.weights_path(folder, member): weights.tensor_bytes(network.state_dict())
+        for member, network in enumerate(model.networks)
+    }
     if model.posterior.state:
-        weights.write_tensors(weights.posterior_path(folder), model.posterior.state)
+        contents[weights.posterior_path(folder)] = weights.tensor_bytes(model.posterior.state)
         card = {**card, "posterior_state": True}
-    cards.write_card(folder, card)
+    return contents | {folder / cards.CARD: cards.card_bytes(card)}

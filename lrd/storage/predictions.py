@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lrd.data import files
-from lrd.data.arrays import read_npz
+from lrd.data.arrays import read_npz, require_plausible
 from lrd.data.rows import as_tensor
 from lrd.errors import LrdError
 from lrd.gaussian.calibration import Calibration
@@ -26,6 +26,7 @@ from lrd.tasks.pictured import as_picture
 _FORMAT, _VERSION, _VERSION_WITHOUT_GRID = "lrd-prediction", 2, 1
 PARTS = ("joint", "aleatoric", "epistemic")
 MAX_UNPACKED_BYTES = 1 << 30
+_HARMLESS_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -84,25 +85,29 @@ class Prediction:
         files.write_atomically(Path(path), self.to_bytes())
 
 
-def load_prediction(source: Path | str | bytes, name: str | None = None, rank: int | None = 64) -> Prediction:
+def load_prediction(
+    source: Path | str | bytes, name: str | None = None, rank: int | None = 64, *, layout: str | None = None
+) -> Prediction:
     """Read a saved `Prediction` as it was, or combine an npz or safetensors file of T weight samples.
 
-    Weight samples are `means` (T, C, H, W), and optionally `variances` like it, `factors` (T, C, H, W, R)
-    and `truth` (C, H, W). They are truncated to `rank`. `name` stands for the file in error messages.
+    Weight samples are `means` (T, C, H, W), and optionally `variances` like it, `factors` (T, C, H, W, R),
+    `truth` (C, H, W) and `input`. They are truncated to `rank`. `layout` states another order of the axes,
+    such as "THWC". `name` stands for the file in messages.
     """
     name = name or ("the file" if isinstance(source, bytes) else str(source))
     with files.reading(name, "npz or safetensors file of predictions"):
         content = source if isinstance(source, bytes) else Path(source).read_bytes()
         if content[:4] in (b"PK\x03\x04", b"PK\x05\x06"):
-            return _from_samples(
-                read_npz(io.BytesIO(content), name, weight_samples.ARRAYS, MAX_UNPACKED_BYTES), rank
-            )
+            arrays = read_npz(io.BytesIO(content), name, weight_samples.ARRAYS, MAX_UNPACKED_BYTES)
+            # Combining takes several copies in float32, however narrow the stored type is.
+            require_plausible(sum(4 * array.size for array in arrays.values()), len(content), _HARMLESS_BYTES)
+            return _from_samples(arrays, rank, layout)
         if content.startswith(b"\x93NUMPY"):
             raise LrdError("is a single .npy array; save it with np.savez(file, means=array)")
         tensors, header = files.unpack(content)
         if not header:
             widened = {key: t.float() if t.dtype == torch.bfloat16 else t for key, t in tensors.items()}
-            return _from_samples({key: tensor.numpy() for key, tensor in widened.items()}, rank)
+            return _from_samples({key: tensor.numpy() for key, tensor in widened.items()}, rank, layout)
         if header.get("format") == "lrd-model":
             raise LrdError(
                 "holds a model's weights; for a prediction, use lrd.Prediction.of(model, x).save(path)"
@@ -134,6 +139,6 @@ def _from_parts(tensors: dict[str, Tensor], header: dict[str, Any]) -> Predictio
     return Prediction(task.interpret(uncertainty), task, tensors.get("input"), tensors.get("truth"))
 
 
-def _from_samples(arrays: dict[str, np.ndarray], rank: int | None) -> Prediction:
-    uncertainty, task, truth = weight_samples.combine_arrays(arrays, rank)
-    return Prediction(task.interpret(uncertainty), task, truth=truth)
+def _from_samples(arrays: dict[str, np.ndarray], rank: int | None, layout: str | None) -> Prediction:
+    uncertainty, task, x, truth = weight_samples.combine_arrays(arrays, rank, layout)
+    return Prediction(task.interpret(uncertainty), task, x, truth)

@@ -1,42 +1,45 @@
-"""Anyone's weight samples, as arrays named `means`, `variances`, `factors` and `truth`."""
+"""Anyone's weight samples, as arrays named `means`, `variances`, `factors`, `truth` and `input`."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.stated import channels_first
+from lrd.data.stated import Stated, channels_first, layout_of
 from lrd.errors import LrdError
 from lrd.gaussian.checks import require_finite
 from lrd.posterior.combining import combine
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks import Task
 
-ARRAYS = ("means", "variances", "factors", "truth")
+ARRAYS = ("means", "variances", "factors", "truth", "input", "layout")
 MAX_COLUMNS = 2048
 
 
 def combine_arrays(
-    arrays: dict[str, np.ndarray], rank: int | None
-) -> tuple[Uncertainty, Task, Tensor | None]:
-    """The joint distribution, the task that the shapes pose, and the truth if it is there."""
+    arrays: dict[str, np.ndarray], rank: int | None, layout: str | None = None
+) -> tuple[Uncertainty, Task, Tensor | None, Tensor | None]:
+    """The joint distribution, the task that the shapes pose, and the input and truth if they are there."""
     if "means" not in arrays:
         raise LrdError(f"has no array named means; it holds {', '.join(list(arrays)[:8]) or 'nothing'}")
     given = arrays["means"]
-    means = channels_first(given, "means")
-    count, channels, height, width = means.shape
-    task = Task("regression", (channels, height, width), channels)
+    axes = layout_of(given, "means", Stated(layout).or_in(arrays).layout)
+    count, channels, height, width = channels_first(given, "means", axes).shape
+    x = _input(arrays["input"], axes, height, width) if "input" in arrays else None
+    task = Task("regression", (channels if x is None else len(x), height, width), channels)
+    one = tuple(size for size, axis in zip(given.shape, axes, strict=True) if axis != "N")
 
     def tensor(key: str, shapes: list[tuple[int, ...]], columns: int | None = None) -> Tensor:
-        """An array in the layout of `means`, with its channels moved first."""
+        """An array in the layout of `means`, or of one of them, as (T, C, H, W) and then any columns."""
         array, tail = arrays[key], () if columns is None else (columns,)
         if array.shape not in [shape + tail for shape in shapes] or array.dtype.kind not in "buif":
             wanted = " or ".join(str(shape + (("R",) if tail else ())).replace("'", "") for shape in shapes)
             raise LrdError(f"{key} is {array.dtype} of shape {array.shape}; wanted numbers of shape {wanted}")
-        values = torch.from_numpy(np.array(array, dtype=np.float32)).reshape(-1, *given.shape[1:], *tail)
-        require_finite(key, values)
-        if given.ndim == 3:
-            return values.unsqueeze(1)
-        return values if given.shape == means.shape else values.movedim(3, 1)
+        if array.shape == one + tail:
+            array = np.expand_dims(array, axes.index("N"))
+        order = [axes.index(axis) for axis in "NCHW" if axis in axes] + [given.ndim] * len(tail)
+        values = torch.from_numpy(np.array(array.transpose(order), np.float32, order="C"))
+        require_finite(key, values.masked_fill(values.isnan(), 0) if key == "truth" else values)
+        return values if "C" in axes else values.unsqueeze(1)
 
     columns = arrays["factors"].shape[-1] if "factors" in arrays and arrays["factors"].ndim else 0
     if count * (columns + 1) > MAX_COLUMNS:
@@ -46,17 +49,30 @@ def combine_arrays(
     loc = tensor("means", [given.shape]).flatten(1)
     factors = tensor("factors", [given.shape], columns).flatten(1, 3) if "factors" in arrays else None
     diags = (
-        tensor("variances", [given.shape, given.shape[1:]]).flatten(1).expand_as(loc)
-        if "variances" in arrays
-        else None
+        tensor("variances", [given.shape, one]).flatten(1).expand_as(loc) if "variances" in arrays else None
     )
     if diags is not None and diags.min() < 0:
         raise LrdError(
             f"variances has negative entries, down to {float(diags.min()):g}; are they log variances?"
         )
-    truth = tensor("truth", [given.shape[1:]])[0] if "truth" in arrays else None
-    if truth is not None and loc.abs().max() <= 2 and 16 < truth.max() <= 255 and not (truth % 1).any():
+    truth = tensor("truth", [one])[0] if "truth" in arrays else None
+    known = torch.zeros(1) if truth is None else truth.nan_to_num()
+    if 16 < known.max() <= 255 and not (known % 1).any() and -2 <= loc.min() <= loc.max() <= 2:
         raise LrdError(
             "truth looks like pixels in 0..255, but means like pixels in 0..1; give both one scale"
         )
-    return combine(loc, factors, diags, rank), task, truth
+    return combine(loc, factors, diags, rank), task, x, truth
+
+
+def _input(array: np.ndarray, axes: str, height: int, width: int) -> Tensor:
+    """(C, H, W), from either order. Where both would fit, it is that of `means`."""
+    choices = [np.moveaxis(array, -1, 0), array] if array.ndim == 3 else [array[None]]
+    for choice in choices if axes.endswith("C") else choices[::-1]:
+        if choice.shape[1:] == (height, width) and array.dtype.kind in "buif":
+            x = torch.from_numpy(np.array(choice, np.float32, order="C"))
+            require_finite("input", x)
+            return x / 255 if array.dtype == np.uint8 else x
+    raise LrdError(
+        f"input is {array.dtype} of shape {array.shape}; wanted numbers of shape ({height}, {width}), "
+        "perhaps with channels before or after"
+    )

@@ -28,8 +28,12 @@ def summaries_path(folder: Path) -> Path:
     return folder / "gallery.safetensors"
 
 
+def tensor_bytes(tensors: Mapping[str, Tensor]) -> bytes:
+    return files.pack(tensors, {"format": FORMAT, "format_version": VERSION})
+
+
 def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    files.write_atomically(path, files.pack(tensors, {"format": FORMAT, "format_version": VERSION}))
+    files.write_atomically(path, tensor_bytes(tensors))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

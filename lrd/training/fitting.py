@@ -13,7 +13,7 @@ from lrd.fitted import ResidualArchitecture
 from lrd.model import Model, Parts
 from lrd.nn.axes import ChannelAxis
 from lrd.nn.frozen import Frozen
-from lrd.storage import cards, checkpoints
+from lrd.storage import cards, checkpoints, runs
 from lrd.storage.models import load
 from lrd.training.batches import INITIALISATION, seed_for
 from lrd.training.components import cross_fitted
@@ -70,11 +70,15 @@ def fit(
             "task": asdict(data.task),
             "architecture": architecture.to_json(),
             "training": {"steps": steps, "seed": seed},
-            "data": {"examples": len(data.errors), "error_size": float(f"{data.unit.mean():.4g}")},
+            "data": {
+                "examples": len(data.errors),
+                "error_size": float(f"{data.unit.mean():.4g}"),
+                checkpoints.DIGEST: data.digest,
+            },
         }
     )
     folder = None if folder is None else Path(folder)
-    if folder is not None and cards.is_finished(folder, run):
+    if folder is not None and runs.is_finished(folder, run):
         return load(folder, network=network)
 
     with torch.random.fork_rng([]):

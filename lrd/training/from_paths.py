@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from lrd.data.stated import Stated, ValueRange
 from lrd.errors import LrdError, require_count
 from lrd.model import Model
 from lrd.storage.models import load
@@ -27,11 +28,14 @@ def train(
     workers: int = 0,
     checkpoint_every: int = 100,
     trunk: Path | str | None = None,
+    layout: str | None = None,
+    value_range: ValueRange | None = None,
 ) -> Model:
     """Train on the data at one or more paths, into `folder`. The same call resumes an interrupted run.
 
     `credit` (who made the data), `limits` (where not to trust the model) and `command` go into its card.
-    `trunk` is as for `lrd.load`.
+    `trunk` is as for `lrd.load`. `layout` states the order of arrays' axes, such as "NHWC", and `value_range`
+    the stored values of black and white.
     """
     # Fabric takes seconds to import.
     from lrd.training.devices import start_fabric
@@ -43,7 +47,7 @@ def train(
     if trunk is not None and not isinstance(recipe, PhotoRecipe):
         raise LrdError(f"{recipe.task.kind} has no pretrained trunk; only the photo models do")
     paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]
-    splits = open_data(paths, recipe.task, recipe.digits)
+    splits = open_data(paths, recipe.task, recipe.digits, Stated(layout, value_range))
     about_data: dict[str, Any] = {"sources": [path.name for path in paths], "credit": credit}
     about_data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
     details = {"command": command, "data": about_data, "limits": limits}
@@ -52,5 +56,6 @@ def train(
         train_into(recipe, splits["train"], Path(folder), fabric, details, checkpoint_every, workers)
     else:
         train_photo_model(recipe, splits, Path(folder), fabric.device, details, checkpoint_every, trunk)
+    model = load(Path(folder), trunk=trunk)
     fabric.print(f"The model is in {folder}")
-    return load(Path(folder), trunk=trunk)
+    return model

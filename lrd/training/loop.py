@@ -15,7 +15,7 @@ from lrd.errors import LrdError
 from lrd.model import Model
 from lrd.network import Network
 from lrd.nn.units import Units
-from lrd.storage import cards, checkpoints
+from lrd.storage import cards, checkpoints, runs
 from lrd.storage.models import write_model
 from lrd.tasks import Regression
 from lrd.training.batches import INITIALISATION, WEIGHT_NOISE, Batches, seed_for
@@ -107,7 +107,7 @@ def _in_order(recipe: Recipe, examples: Examples, fabric: Fabric) -> Iterator[Ex
 
 def _run(recipe: Recipe, examples: Examples, units: Units | None) -> dict[str, Any]:
     """What must not change between a run and its resumption."""
-    data = {"training_examples": len(examples)} | ({} if units is None else {"standardised": True})
+    data = runs.about(examples) | ({} if units is None else {"standardised": True})
     return recipe.to_json() | {"data": data}
 
 
@@ -129,7 +129,7 @@ def train_into(
         )
     units = _units(recipe, examples, folder)
     run = _run(recipe, examples, units)
-    if cards.is_finished(folder, run):
+    if runs.is_finished(folder, run, recipe.architecture.network_count):
         return
     units = None if units is None else units.to(fabric.device)
     members = range(recipe.architecture.network_count)

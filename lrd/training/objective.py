@@ -44,6 +44,7 @@ def training_loss(output: Draw, target: Tensor, progress: float, recipe: Recipe)
     loss = scheduled_loss((loc, factor, diag), target, weights, recipe.architecture.reference_variance)
     if not factor.shape[-1]:
         return loss
-    marginal = marginal_loss(residual, factor, diag)
-    baseline = 0.0 if baseline_diag is None else diagonal_nll(residual, baseline_diag)
+    known = ~target.isnan() if target.isnan().any() else None
+    marginal = marginal_loss(residual, factor, diag, known)
+    baseline = 0.0 if baseline_diag is None else diagonal_nll(residual, baseline_diag, known)
     return loss + weights.joint * (marginal + _DIAGONAL_HEAD_WEIGHT * baseline) + weights.diagonal * baseline

@@ -11,13 +11,12 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from lrd.data import files
 from lrd.data.examples import Examples, Splits
 from lrd.errors import LrdError
 from lrd.photos import PhotoModel
 from lrd.photos.network import PhotoNetwork
 from lrd.scoring.calibration import FEWEST_EXAMPLES
-from lrd.storage import cards, checkpoints
+from lrd.storage import checkpoints, runs
 from lrd.storage.models import write_model
 from lrd.training.batches import INITIALISATION, ORDER, WEIGHT_NOISE, seed_for
 from lrd.training.objective import learning_rate_at
@@ -92,16 +91,18 @@ def train_photo_model(
     if not len(splits["train"]):
         raise LrdError("the data holds no training examples")
     plan = view_plan(splits["train"], recipe.views, recipe.favour)
-    run = recipe.to_json() | {"data": {"training_examples": len(splits["train"])}}
-    if (folder / cards.CARD).exists():
-        with files.reading(folder / cards.CARD, "model card"):
-            checkpoints.require_same_run(cards.read_card(folder), run)
+    run = recipe.to_json() | {"data": runs.about(splits["train"])}
+    if runs.is_finished(folder, run):
         return
     with torch.random.fork_rng([]):
         torch.manual_seed(seed_for(recipe.seed, INITIALISATION))
         network = recipe.architecture.build(recipe.task).to(device)
     # A checkpoint from the start ties the stored views to these settings.
     path = checkpoints.checkpoint_path(folder, 0)
+    if not path.exists() and any((folder / VIEWS).glob("*")):
+        raise LrdError(
+            f"{folder / VIEWS}: holds files of no known run; move it, or train into another folder"
+        )
     if not checkpoints.restore(path, run, network, photo_optimisers(network, 0, 0)):
         checkpoints.save(path, run, 0, network, [])
 

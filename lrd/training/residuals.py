@@ -1,5 +1,6 @@
 """One pass of a frozen network over the data, which is all that `fit` needs of it."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from lrd.data.files import stored_bytes
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes, ChannelAxis
@@ -34,6 +36,8 @@ class Residuals:
     usual_target: Tensor
     example: tuple[Tensor, Tensor]
     """The last input and its target, which lie in the last fold."""
+    digest: str
+    """Of the inputs and the targets. The network's outputs may round differently from run to run."""
 
     @property
     def folds(self) -> list[Tensor]:
@@ -102,6 +106,7 @@ def collect(
     frozen: Frozen, inputs: Any, targets: Any, channel_axis: ChannelAxis, progress: bool
 ) -> Residuals:
     maps, contexts, errors, count = [], [], [], 0
+    digest = hashlib.sha256()
     for x, y, mean in _predicted(frozen, inputs, targets, progress):
         if not count:
             task = Fitted.of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
@@ -109,6 +114,8 @@ def collect(
             target_sum, target_count = y.new_zeros(y.shape[1:]), y.new_zeros(y.shape[1:])
         own_maps, context = design.describe(x, mean)
         count += len(x)
+        for values in (x, y):
+            digest.update(stored_bytes(values))
         _require_room(count_in(inputs) or count, own_maps[0].numel() + task.size)
         maps.append(own_maps)
         contexts.append(context)
@@ -123,4 +130,13 @@ def collect(
         )
     unit, usual = _units(errors), target_sum / target_count
     usual, scaled = usual.nan_to_num(float(usual.nanmean())), torch.cat(errors).div_(unit)
-    return Residuals(task, torch.cat(maps), torch.cat(contexts), scaled, unit, usual, (x[-1], y[-1]))
+    return Residuals(
+        task,
+        torch.cat(maps),
+        torch.cat(contexts),
+        scaled,
+        unit,
+        usual,
+        (x[-1], y[-1]),
+        digest.hexdigest()[:16],
+    )

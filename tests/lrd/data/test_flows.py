@@ -49,6 +49,14 @@ def test_flow_is_found_and_unknown_entries_do_not_leak_into_known_ones(tmp_path,
     assert flow[:, 4:].isnan().all()
 
 
+def test_sintels_invalid_pixels_are_unknown(tmp_path):
+    lay_out(tmp_path, LAYOUTS["Sintel"])
+    (tmp_path / "t/invalid/a").mkdir(parents=True)
+    Image.fromarray(~KNOWN.T).save(tmp_path / "t/invalid/a/frame_0009.png")
+    ((_, flow),) = sum(open_data([tmp_path], TASK).values(), Examples())
+    assert flow[:, :4, :4].isfinite().all() and flow[:, :, 5:].isnan().all()
+
+
 @pytest.mark.parametrize(
     ("names", "message"),
     [

@@ -1,4 +1,5 @@
 import io
+import warnings
 
 import numpy as np
 import pytest
@@ -56,6 +57,32 @@ def test_weight_samples_in_either_layout_and_format(pack, channels_last):
     assert_close(parameters(loaded.uncertainty), parameters(expected(None)))
 
 
+def test_a_doubtful_layout_is_reported_and_can_be_stated():
+    means = rng.random((4, 21, 16, 16), dtype=np.float32)
+    with pytest.warns(lrd.DataWarning, match="was read as NCHW"):
+        assert lrd.load_prediction(npz(means=means)).task.output_shape == (21, 16, 16)
+    with warnings.catch_warnings(action="error"):
+        in_file = lrd.load_prediction(npz(means=means, layout="THWC"))
+        stated = lrd.load_prediction(npz(means=np.moveaxis(means, 0, -1), truth=means[0]), layout="HWCT")
+    assert in_file.task.output_shape == stated.task.output_shape == (16, 21, 16)
+    assert_close(stated.uncertainty.mean, torch.tensor(means.mean(0)).permute(2, 0, 1).flatten())
+    assert_close(stated.truth, torch.tensor(means[0]).permute(2, 0, 1))
+
+
+@pytest.mark.parametrize("shape", [(6, 4), (3, 6, 4), (6, 4, 3)])
+def test_an_input_and_a_truth_with_unknown_entries_survive_saving(shape):
+    truth = np.where(MEANS[0, 0] < 0.5, np.nan, MEANS[0, 0])
+    loaded = lrd.load_prediction(npz(means=MEANS[:, 0], truth=truth, input=np.full(shape, 51, np.uint8)))
+    again = lrd.load_prediction(loaded.to_bytes())
+    assert_close(again.truth[0], torch.tensor(truth), equal_nan=True)
+    assert_close(again.input, torch.full((1 if len(shape) == 2 else 3, 6, 4), 0.2))
+
+
+def test_a_small_file_of_many_bytes_is_refused():
+    with pytest.raises(lrd.LrdError, match="200 times the packed size"):
+        lrd.load_prediction(npz(means=np.zeros((100, 3, 256, 256), np.uint8)))
+
+
 def test_grey_means_alone_have_only_an_epistemic_part():
     u = lrd.load_prediction(npz(means=MEANS[:, 0].astype(np.float64))).uncertainty
     assert_close(u.joint.variance, torch.tensor(MEANS[:, 0].var(0, ddof=1)).flatten())
@@ -76,7 +103,7 @@ def test_grey_means_alone_have_only_an_epistemic_part():
         (npz(means=MEANS, factors=np.moveaxis(FACTORS, -1, 1)), r"\(5, 3, 6, 4, R\)"),
         (npz(means=MEANS * np.nan), "NaN"),
         (npz(means=np.zeros((3000, 4, 4))), "limit"),
-        (files.pack({}, {"format": "lrd-prediction", "format_version": 2}), "version 2.*upgrade"),
+        (files.pack({}, {"format": "lrd-prediction", "format_version": 99}), "version 99.*upgrade"),
         (files.pack({}, {"format": "lrd-model", "format_version": 1}), "holds a model's weights"),
         (files.pack({}, {"format": "other", "format_version": 1}), "not in the lrd-prediction format"),
     ],
