@@ -4,8 +4,9 @@ from utpa_sim import gp
 from utpa_sim.analysis.budget import Budget, budget
 from utpa_sim.analysis.dependence import correlation, covariance
 from utpa_sim.analysis.evaluation import evaluate, monte_carlo, sample, sobol, wasserstein
+from utpa_sim.analysis.failure_modes import DesignPoint, design_points
 from utpa_sim.analysis.joint import Joint, Region, joint
-from utpa_sim.analysis.probabilities import probability
+from utpa_sim.analysis.probabilities import Probability, estimate_probability, probability
 from utpa_sim.analysis.report import Report
 from utpa_sim.analysis.rounding import rounded
 from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
@@ -54,8 +55,10 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Budget",
+    "DesignPoint",
     "Distribution",
     "Joint",
+    "Probability",
     "Region",
     "Report",
     "Sensitivity",
@@ -75,7 +78,9 @@ __all__ = [
     "correlate",
     "correlation",
     "covariance",
+    "design_points",
     "discrete",
+    "estimate_probability",
     "evaluate",
     "exponential",
     "from_certificate",

@@ -3,7 +3,7 @@
 import functools
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from utpa_sim.errors import UncertaintyError
 
 Floats = NDArray[np.float64]
+Seed: TypeAlias = int | np.random.Generator | None
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _compiling = threading.RLock()

@@ -1,15 +1,15 @@
 """Covariance and correlation of two uncertain values."""
 
 import math
-from typing import Any
 
-from utpa_sim.analysis.evaluation import evaluate, scalar_nodes
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.analysis.entries import scalar_nodes
+from utpa_sim.analysis.evaluation import evaluate
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.engine.graph import walk
 from utpa_sim.errors import UncertaintyError
 
 
-def _moments(first: Any, second: Any, r: int | None) -> tuple[float, float, float]:
+def _moments(first: Operand, second: Operand, r: int | None) -> tuple[float, float, float]:
     """The correlation and both standard deviations."""
     a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
     if a.shape or b.shape:
@@ -25,12 +25,12 @@ def _moments(first: Any, second: Any, r: int | None) -> tuple[float, float, floa
     return (together - apart) / 4, sd_a, sd_b
 
 
-def covariance(first: Any, second: Any, r: int | None = None) -> float:
+def covariance(first: Operand, second: Operand, r: int | None = None) -> float:
     """Exactly 0 for values that share no source."""
     return math.prod(_moments(first, second, r))
 
 
-def correlation(first: Any, second: Any, r: int | None = None) -> float:
+def correlation(first: Operand, second: Operand, r: int | None = None) -> float:
     # Adding 0 · other restricts each value to where both are defined and both conditions hold.
     a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
     scaled, sd_a, sd_b = _moments(a, b, r)

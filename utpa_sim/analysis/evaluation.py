@@ -1,68 +1,170 @@
 """The distribution of an uncertain value: computed deterministically, or sampled."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias, overload
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from utpa_sim.arithmetic import terms
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.analysis import designs, effort
+from utpa_sim.analysis.conditions import separate, under, warn_of_rival_conditions
+from utpa_sim.analysis.entries import nested, scalar_nodes
+from utpa_sim.analysis.reliability import exact, search
+from utpa_sim.analysis.reliability.limit_state import Budget, LimitState
+from utpa_sim.analysis.restriction import Group, restrict, under_groups
+from utpa_sim.arithmetic.black_box import BlackBox, black_boxes
+from utpa_sim.arithmetic.calls import Progress, counting
+from utpa_sim.arithmetic.sources import SciPyDistribution
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain
 from utpa_sim.distributions.distance import w1_distance
-from utpa_sim.distributions.distribution import Distribution, law_of
+from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.engine import results
-from utpa_sim.engine.graph import Node
+from utpa_sim.engine.graph import GIVEN, Node, walk
+from utpa_sim.engine.sizes import check_r
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.support import Floats
+from utpa_sim.support import Floats, Seed
+
+# One value is typed as giving one Distribution. Write `list(v)` for the entries of an uncertain array `v`.
+Single: TypeAlias = Uncertain | float
+Comparable: TypeAlias = Distribution | Uncertain | SciPyDistribution | ArrayLike
+Sampling: TypeAlias = Literal["monte_carlo", "sobol"]
+_TRIAL_DRAWS, _FEWEST_MET = 4096, 16  # conditions met less often are built into the sources
 
 
-def scalar_nodes(value: Any) -> tuple[list[Node], tuple[int, ...]]:
-    entries = terms.entries(term_of(value))
-    if not entries.size:
-        raise UncertaintyError("there is nothing to evaluate in an empty array")
-    return [terms.as_node(entry) for entry in entries.flat], entries.shape
-
-
-def _nested(distributions: list[Distribution], shape: tuple[int, ...]) -> Any:
-    return np.array(distributions, dtype=object).reshape(shape).tolist()
-
-
-def evaluate(value: Any, r: int | None = None, *, warn: bool = True) -> Any:
-    """The Distribution of an uncertain value, computed without sampling. An array gives a list of them.
+@overload
+def evaluate(
+    value: Single,
+    r: int | None = ...,
+    *,
+    warn: bool = ...,
+    max_calls: int | None = ...,
+    progress: Progress = ...,
+) -> Distribution: ...
+@overload
+def evaluate(
+    value: Sequence[Single],
+    r: int | None = ...,
+    *,
+    warn: bool = ...,
+    max_calls: int | None = ...,
+    progress: Progress = ...,
+) -> list[Distribution]: ...
+@overload
+def evaluate(
+    value: Operand,
+    r: int | None = ...,
+    *,
+    warn: bool = ...,
+    max_calls: int | None = ...,
+    progress: Progress = ...,
+) -> Distribution | list[Any]: ...
+def evaluate(
+    value: Operand,
+    r: int | None = None,
+    *,
+    warn: bool = True,
+    max_calls: int | None = None,
+    progress: Progress = True,
+) -> Distribution | list[Any]:
+    """The Distribution of an uncertain value, the same on every run. An array gives a list of them.
 
     `r`, a power of two, is the number of atoms. By default it is 1,024, or less for a costly expression.
-    `warn=False` silences the warning about mass outside a function's domain.
+    `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
+    to functions given to `apply`, over all entries together. `progress` is whether to show a bar once those
+    have run for two seconds, or a function to call with the number so far and the limit.
     """
-    term = term_of(value)
-    if not terms.shape_of(term):
-        return results.deterministic(terms.as_node(term), r, warn)
     nodes, shape = scalar_nodes(value)
-    return _nested([results.deterministic(node, r, warn) for node in nodes], shape)
+    limit = effort.checked_limit(max_calls)
+    if not any(step.kind == GIVEN or type(step.function) is BlackBox for step in walk(nodes)[1]):
+        return nested([results.deterministic(node, r, warn) for node in nodes], shape)
+    with counting(limit, progress):
+        return nested(_distributions(nodes, r, warn, limit), shape)
 
 
-def monte_carlo(value: Any, n: int = 100_000, seed: Any = 0, *, warn: bool = True) -> Any:
+def _distributions(nodes: list[Node], r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
+    atoms = DEFAULT_R if r is None else check_r(r)
+    warn_of_rival_conditions(nodes)
+    nodes, conditions = separate(nodes)
+    is_limited = limit is not None and bool(black_boxes(nodes + conditions))
+    points = effort.budget_for(nodes + conditions, limit)
+    for_conditions = None
+    if is_limited and black_boxes(conditions):
+        for_conditions = Budget(points.left * 2 // 3, points.tolerance)
+        points.spend(for_conditions.left)
+    nodes, groups = restrict(nodes, conditions, for_conditions)
+    if is_limited and not groups:
+        return designs.on_design(nodes, points.left, atoms, warn)
+    if is_limited or not all(map(_suits_the_engine, groups)):
+        return designs.inside(nodes, groups, points.left, atoms, warn)
+    return [results.deterministic(under_groups(node, groups), r, warn) for node in nodes]
+
+
+def _suits_the_engine(group: Group) -> bool:
+    """The engine drops the points that break a condition, which is exact for few discrete values."""
+    state = LimitState(group.event, group.budget)
+    return (not state.is_continuous.any() and exact.applies(state)) or search.is_common(state)
+
+
+@overload
+def monte_carlo(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Distribution: ...
+@overload
+def monte_carlo(
+    value: Sequence[Single], n: int = ..., seed: Seed = ..., *, warn: bool = ...
+) -> list[Distribution]: ...
+@overload
+def monte_carlo(
+    value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...
+) -> Distribution | list[Any]: ...
+def monte_carlo(
+    value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True
+) -> Distribution | list[Any]:
     """The empirical Distribution of n random draws."""
     nodes, shape = scalar_nodes(value)
-    return _nested(results.sampled(nodes, n, seed, "monte_carlo", warn), shape)
+    return nested(results.sampled(_drawable(nodes), n, seed, "monte_carlo", warn), shape)
 
 
-def sobol(value: Any, n: int = 65_536, seed: Any = 0, *, warn: bool = True) -> Any:
+@overload
+def sobol(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Distribution: ...
+@overload
+def sobol(
+    value: Sequence[Single], n: int = ..., seed: Seed = ..., *, warn: bool = ...
+) -> list[Distribution]: ...
+@overload
+def sobol(
+    value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...
+) -> Distribution | list[Any]: ...
+def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Distribution | list[Any]:
     """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
     nodes, shape = scalar_nodes(value)
-    return _nested(results.sampled(nodes, n, seed, "sobol", warn), shape)
+    return nested(results.sampled(_drawable(nodes), n, seed, "sobol", warn), shape)
 
 
-def sample(value: Any, n: int, seed: Any = 0, *, method: str = "monte_carlo") -> Floats:
+def sample(value: Operand, n: int, seed: Seed = 0, *, method: Sampling = "monte_carlo") -> Floats:
     """Joint draws of a value or a list of values, along a new last axis.
 
-    Draws that break a condition are dropped, so a conditioned value gives fewer than n.
+    Draws that break a condition are dropped, so a conditioned value can give fewer than n.
     """
     if method not in ("monte_carlo", "sobol"):
         raise UncertaintyError(f"method must be 'monte_carlo' or 'sobol', not {method!r}")
     nodes, shape = scalar_nodes(value)
-    rows = results.draws(nodes, n, seed, method)
+    rows = results.draws(_drawable(nodes), n, seed, method)
     return rows.reshape(*shape, rows.shape[1])
 
 
-def wasserstein(first: Any, second: Any) -> float:
+def _drawable(nodes: list[Node]) -> list[Node]:
+    """The nodes as they are, or over restricted sources if hardly any draw would meet their conditions."""
+    if not any(step.kind == GIVEN for step in walk(nodes)[1]):
+        return nodes
+    warn_of_rival_conditions(nodes)
+    bare, conditions = separate(nodes)
+    if black_boxes(conditions):
+        return nodes
+    if results.draws([under(conditions[0], conditions)], _TRIAL_DRAWS, 0, "sobol").size >= _FEWEST_MET:
+        return nodes
+    bare, groups = restrict(bare, conditions, None)
+    return [under(node, [condition for group in groups for condition in group.conditions]) for node in bare]
+
+
+def wasserstein(first: Comparable, second: Comparable) -> float:
     """The exact W1 distance. Each side is a Distribution, an Uncertain, a SciPy distribution or samples."""
     laws = [law_of(evaluate(side) if isinstance(side, Uncertain) else side) for side in (first, second)]
     return w1_distance(*laws)

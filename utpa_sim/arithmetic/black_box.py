@@ -2,13 +2,14 @@
 
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from utpa_sim.arithmetic.calls import ACTIVE_COUNTER
 from utpa_sim.arithmetic.captured import CapturedVariables
+from utpa_sim.engine.graph import Node, walk
 from utpa_sim.errors import UncertaintyError, UnsupportedError
 from utpa_sim.support import Floats, real_array
 
@@ -17,8 +18,8 @@ Key = int | str  # an argument's position or keyword
 
 # A vectorised function is asked again about a few points of each batch that has at least so many.
 RECHECKED_POINTS, RECHECKED_BATCH = 2, 256
-# What `math` and SciPy's solvers raise where NumPy gives NaN.
-_DOMAIN_ERRORS = (ValueError, ArithmeticError)
+# What `math`, SciPy's solvers and a model's own checks raise where NumPy gives NaN.
+_DOMAIN_ERRORS = (ValueError, ArithmeticError, RuntimeError, AssertionError)
 _ADVICE = "If it takes one point at a time, pass vectorized=False to utpa_sim.apply"
 
 
@@ -186,3 +187,8 @@ class BlackBox:
                 f"{self.name} returned shape {values.shape[1:]}, where {shape} was expected"
             )
         return values
+
+
+def black_boxes(nodes: Iterable[Node]) -> list[BlackBox]:
+    """Those that run when the nodes are evaluated, once for each use."""
+    return [node.function for node in walk(nodes)[1] if isinstance(node.function, BlackBox)]

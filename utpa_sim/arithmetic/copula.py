@@ -1,14 +1,15 @@
 """Correlation between inputs of any shape, by a Gaussian copula."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import sources, terms
 from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.sources import SciPyDistribution
 from utpa_sim.arithmetic.terms import Term
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.distributions import scipy_laws
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions.distribution import law_of
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import CURVED, STEP, Node, Source, built_in, walk
@@ -32,16 +33,15 @@ class Margin:
         return values_at_scores(self.source, np.asarray(scores))
 
 
-def correlate(values: Any, correlation: Any) -> Uncertain:
+def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correlation: ArrayLike) -> Uncertain:
     """New values with the same distributions, joined by a Gaussian copula: an array to index or unpack.
 
     `correlation` is the matrix of the correlations between their normal scores; for two values, one number
     will do. For normal values these are their ordinary correlations, and otherwise a little more than them.
     Use the new values from here on: they are independent of the old ones.
     """
-    if isinstance(values, list | tuple):
-        values = [sources.from_scipy(each) if scipy_laws.is_scipy(each) else each for each in values]
-    entries = terms.entries(term_of(values))
+    operand = [*map(sources.as_operand, values)] if isinstance(values, Sequence) else values
+    entries = terms.entries(term_of(operand))
     if entries.ndim != 1 or not entries.size:
         raise UncertaintyError(f"expected a list of single values to correlate, got shape {entries.shape}")
     leaves = [leaf for entry in entries for leaf in walk([entry])[0]]
@@ -51,7 +51,7 @@ def correlate(values: Any, correlation: Any) -> Uncertain:
     return Uncertain(term_of([_at_score(*pair) for pair in zip(entries, scores, strict=True)]))
 
 
-def _matrix(correlation: Any, count: int) -> Floats:
+def _matrix(correlation: ArrayLike, count: int) -> Floats:
     matrix = finite_array("the correlations", correlation)
     if matrix.ndim == 0 and count == 2:
         matrix = np.array([[1.0, matrix], [matrix, 1.0]])

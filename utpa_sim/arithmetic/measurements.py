@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import special
 
 from utpa_sim.arithmetic import sources
@@ -55,7 +55,7 @@ def coverage_factor(level: float, dof: float = math.inf) -> float:
     return -float(special.ndtri(tail) if dof > 1e9 else special.stdtrit(dof, tail))
 
 
-def checked_dof(dof: Any) -> float:
+def checked_dof(dof: float) -> float:
     array = real_array("dof", dof)
     if array.ndim or not array >= 1:
         raise UncertaintyError(f"the degrees of freedom must be one number, at least 1, not {dof!r:.60}")
@@ -68,7 +68,7 @@ def _estimate(value: float, standard_uncertainty: float, dof: float) -> Uncertai
     return Uncertain(Source(_estimate_law(dof), value, standard_uncertainty))
 
 
-def from_readings(readings: Any) -> Uncertain:
+def from_readings(readings: ArrayLike) -> Uncertain:
     """What n repeated readings say of their mean (type A): Student's t with n − 1 degrees of freedom.
 
     Its scale is the standard error s/√n. A table, with a row for each occasion and a column for each
@@ -111,7 +111,7 @@ def _stretch_law(dof: float) -> Law:
     return scipy_laws.of_scipy(stats.gengamma(dof / 2, -2, scale=math.sqrt(dof / 2)))
 
 
-def from_rows(table: Any, weights: Any = None) -> Uncertain:
+def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
     """One row of the table, as an array whose entries keep the rows' joint distribution."""
     rows = finite_array("the table", table)
     if rows.ndim != 2 or not rows.size:

@@ -7,7 +7,7 @@ import numpy as np
 
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.sources import normal
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.engine.graph import CURVED, GIVEN, Node, walk
 from utpa_sim.engine.points import PointFunction
 from utpa_sim.engine.program import run
@@ -20,7 +20,7 @@ _ITERATION_COST = 80.0  # nanoseconds a point, besides the equation's own
 _PROBES = 64  # sets of coefficients, and steps across the bracket, at which the roots are counted
 
 
-def root(equation: Callable[[Uncertain], Any], low: Any, high: Any) -> Uncertain:
+def root(equation: Callable[[Uncertain], Operand], low: Operand, high: Operand) -> Uncertain:
     """The x from `low` to `high` at which `equation(x)` is 0, correlated with the equation's coefficients.
 
     For example `root(lambda x: x**3 + a * x - b, 0, 10)`. The equation is called once, with an uncertain x.

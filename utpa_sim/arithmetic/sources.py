@@ -6,7 +6,7 @@ A location or a scale may be an array, which gives an array of independent value
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -171,16 +171,27 @@ def from_ux(text: str) -> Uncertain:
     return from_distribution(Distribution.from_ux(text))
 
 
-def from_scipy(frozen: Any) -> Uncertain:
+class SciPyDistribution(Protocol):
+    """SciPy's two generations of distributions have no public base class in common."""
+
+    def cdf(self, x: ArrayLike, /) -> ArrayLike: ...
+
+
+def from_scipy(frozen: SciPyDistribution) -> Uncertain:
     """Any SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`."""
-    kind = type(frozen).__name__
+    kind, known = type(frozen).__name__, cast(Any, frozen)
     if kind == "multivariate_normal_frozen":
-        return multivariate_normal(frozen.mean, frozen.cov)
+        return multivariate_normal(known.mean, known.cov)
     if kind == "Normal" or type(getattr(frozen, "dist", None)).__name__ == "norm_gen":
         # Kept recognisable, for closed-form moment matching.
-        sd = frozen.std() if hasattr(frozen, "std") else frozen.standard_deviation()
-        return normal(finite_array("the normal's parameters", frozen.mean()), sd)
+        sd = known.std() if hasattr(known, "std") else known.standard_deviation()
+        return normal(finite_array("the normal's parameters", known.mean()), sd)
     return Uncertain(Source(scipy_laws.of_scipy(frozen)))
+
+
+def as_operand(value: Operand | SciPyDistribution) -> Operand:
+    """A SciPy distribution as a new source; anything else as it is."""
+    return from_scipy(cast(SciPyDistribution, value)) if scipy_laws.is_scipy(value) else cast(Operand, value)
 
 
 def _pick(choice: Floats, *parts: Floats) -> Floats:
@@ -190,9 +201,9 @@ def _pick(choice: Floats, *parts: Floats) -> Floats:
     return result
 
 
-def mixture(parts: Iterable[Any], weights: ArrayLike | None = None) -> Uncertain:
+def mixture(parts: Iterable[Operand | SciPyDistribution], weights: ArrayLike | None = None) -> Uncertain:
     """One of the parts, picked at random. It stays correlated with each of them."""
-    values = [term_of(from_scipy(part) if scipy_laws.is_scipy(part) else part) for part in parts]
+    values = [term_of(as_operand(part)) for part in parts]
     if not values:
         raise UncertaintyError("a mixture needs at least one part")
     chances = shares(weights, len(values))

@@ -13,7 +13,7 @@ from utpa_sim.support import Floats
 def _finite(values: Floats, weights: Floats | None) -> tuple[Floats, Any, float]:
     """The finite values, their weights, and the share of the others."""
     finite = np.isfinite(values)
-    if finite.all():
+    if finite.all() and len(values):
         return values, weights, 0.0
     if weights is None:
         return values[finite], None, undefined_share(int(finite.sum()), len(values))

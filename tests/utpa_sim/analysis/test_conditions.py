@@ -1,0 +1,97 @@
+import math
+
+import numpy as np
+import pytest
+from pytest import approx
+from scipy import stats
+
+import utpa_sim as ut
+
+METHODS = {
+    "evaluate": lambda values: [d.mean() for d in ut.evaluate(values, 256)],
+    "monte_carlo": lambda values: [d.mean() for d in ut.monte_carlo(values)],
+    "sobol": lambda values: [d.mean() for d in ut.sobol(values)],
+    "sample": lambda values: ut.sample(values, 100_000).mean(axis=1),
+}
+
+
+def test_one_source_is_exact_however_narrow_or_far():
+    x, z = ut.uniform(0, 1e5), ut.normal()
+    assert ut.evaluate(x.given((x > 0.25) & (x < 2))).mean() == approx(1.125, rel=1e-9)
+    assert ut.evaluate(z.given(z > 8)).mean() == approx(8.12137, abs=1e-5)
+    assert ut.evaluate(z.given(z < -30)).mean() == approx(-stats.truncnorm(30, np.inf).mean(), abs=1e-5)
+    assert ut.evaluate(z.given(abs(z - 1) < 1e-9)).std() == approx(1e-9 / math.sqrt(3), rel=1e-4)
+    both_tails = ut.evaluate(z.given(z**2 > 64))
+    assert (both_tails.cdf(0), both_tails.std()) == approx((0.5, math.sqrt(1 + 8 * 8.12137)), rel=1e-5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_puts_a_whole_list_under_its_conditions(method):
+    z, y = ut.normal(size=2)
+    half = math.sqrt(2 / math.pi)
+    assert METHODS[method]([z.given(z > 0), z, y]) == approx([half, half, 0], abs=0.02)
+    assert METHODS[method]([z.given(z > 8), z + y]) == approx([8.121, 8.121], abs=0.02)
+    assert METHODS[method]([z.given(z * y > 0), z * y]) == approx([0, half**2], abs=0.02)
+    with pytest.warns(ut.SharedConditionWarning):
+        assert METHODS[method]([z.given(z > -1), z.given(z < 1)]) == approx([0, 0], abs=0.02)
+
+
+def test_probability_and_covariance_see_the_same_condition():
+    z = ut.normal()
+    assert ut.probability([(z > 1).given(z > 0), z > 1]) == approx([2 * stats.norm.sf(1)] * 2)
+    assert ut.covariance(z.given(z > 0), z) == approx(1 - 2 / math.pi, rel=1e-3)
+
+
+def test_a_condition_on_a_sum_of_normals():
+    a, b = ut.multivariate_normal([1, 0], [[4, 1.2], [1.2, 1]])
+    tail = stats.truncnorm(7, np.inf)
+    given = ut.evaluate(a.given(b > 7), 256)
+    assert (given.mean(), given.var()) == approx((1 + 1.2 * tail.mean(), 2.56 + 1.44 * tail.var()), rel=2e-3)
+    total = sum(ut.normal(size=16)) / 4
+    assert ut.wasserstein(total.given(total > 7), tail) < 1e-4
+
+
+def test_a_rare_condition_on_entangled_sources():
+    x, y, z, other = ut.normal(size=4)
+    squares = x**2 + y**2
+    excess, side, apart = ut.evaluate([(squares - 40).given(squares > 40), x + z, other])
+    assert ut.wasserstein(excess, stats.expon(0, 2)) < excess.error < 0.05
+    assert (side.mean(), side.var(), apart.var()) == approx((0, 22, 1), rel=0.02, abs=0.04)
+
+
+def test_a_narrow_observation():
+    rate, wait = ut.exponential(), ut.exponential()
+    # Given a waiting time of 3, a rate with a unit exponential prior is gamma with shape 2 and rate 4.
+    posterior = ut.evaluate(rate.given(abs(wait / rate - 3) < 1e-5))
+    assert ut.wasserstein(posterior, stats.gamma(2, scale=0.25)) < posterior.error < 0.02
+
+
+def test_two_rare_conditions_stay_independent():
+    a, b, c, d = ut.exponential(size=4)
+    total = ut.evaluate(a.given(a + b > 20) + c.given(c + d > 20))
+    one = ut.evaluate(a.given(a + b > 20))
+    assert total.var() == approx(2 * one.var(), rel=0.05)
+    assert one.mean() == approx((400 + 40 + 2) / 21 / 2, rel=0.01)
+
+
+def test_a_mixture_far_out_is_its_wider_part():
+    value = ut.mixture([ut.normal(), ut.normal(0, 2)], [0.99, 0.01])
+    assert ut.evaluate(value.given(value > 12)).mean() == approx(
+        2 * stats.truncnorm(6, np.inf).mean(), rel=1e-3
+    )
+
+
+def test_a_condition_that_compares_nan_leaves_that_share_undefined():
+    z = ut.normal()
+    value = z.given(np.log(z) > 0)
+    with pytest.warns(ut.UndefinedWarning):
+        exact, sampled = ut.evaluate(value), ut.sobol(value)
+    assert (exact.undefined, exact.mean()) == approx((sampled.undefined, sampled.mean()), rel=2e-3)
+
+
+def test_an_impossible_condition_is_refused():
+    x, y = ut.uniform(size=2)
+    for condition in (x > 2, x + y > 3, (y > 0.6) & (y < 0.5), x * y > x + y + 0.1, False):
+        for method in (ut.evaluate, ut.monte_carlo):
+            with pytest.raises(ut.UncertaintyError, match="never holds"):
+                method(x.given(condition))

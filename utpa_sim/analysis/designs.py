@@ -1,0 +1,138 @@
+"""Distributions from a set number of points: within a limit on calls, or inside rare conditions."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.analysis.conditions import never_holds
+from utpa_sim.analysis.reliability import exact, search
+from utpa_sim.analysis.reliability.integral import Sample
+from utpa_sim.analysis.reliability.limit_state import BLACK_BOX_SCORE, LimitState, source_values
+from utpa_sim.analysis.reliability.samplers import shifted_designs
+from utpa_sim.analysis.restriction import Group, with_undefined
+from utpa_sim.arithmetic.black_box import black_boxes
+from utpa_sim.distributions.distance import w1_distance
+from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.engine import results, scatter
+from utpa_sim.engine.graph import Node, walk
+from utpa_sim.engine.points import PointFunction
+from utpa_sim.engine.program import takes_steps
+from utpa_sim.support import Floats
+
+_MOST_POINTS, _MOST_FLOATS = 2**19, 2**24
+_SAMPLE_TOLERANCE = 0.001  # a distribution needs more points than a probability does
+
+
+def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Distribution]:
+    """Every node from one pass over at most `count` points. The error needs no further point."""
+    function = PointFunction(nodes)
+    if exact.combination_count(function.sources) <= count and all(
+        source.law.is_discrete and not source.law.undefined for source in function.sources
+    ):
+        scores, chances = exact.combinations(function.sources)
+        method = f"exact, from all {len(chances):,} combinations"
+        rows = function.at_scores(scores)[0]
+        return [
+            Distribution(results.checked(scatter.empirical(row, chances), warn), method, r) for row in rows
+        ]
+    count = _affordable(count, function)
+    design = shifted_designs(len(function.sources), count, 1, np.random.default_rng(0))
+    # Ranks give each source exactly its evenly spaced quantiles, whatever the number of points.
+    levels = (design.argsort(1).argsort(1) + 0.5) / count
+    method = f"Sobol design of {count:,} points, within max_calls"
+    return [
+        _distribution(node, row, None, method, r, warn, _design_error(row))
+        for node, row in zip(nodes, function.at_levels(levels)[0], strict=True)
+    ]
+
+
+def inside(
+    nodes: Sequence[Node], groups: Sequence[Group], count: int, r: int, warn: bool
+) -> list[Distribution]:
+    """Every node at weighted points where the conditions hold, at most `count` of them."""
+    undefined = 1 - math.prod(1 - group.undefined for group in groups)
+    function = PointFunction([with_undefined(node, undefined) for node in nodes])
+    rng = np.random.default_rng(0)
+    states = [LimitState(group.event, group.budget) for group in groups]
+    count = _affordable(count, function)
+    samples = [_points_where(state, count).thinned(count, rng) for state in states]
+    count = min(count, *(len(sample.weights) for sample in samples))
+    scores = special.ndtri(shifted_designs(len(function.sources), count, 1, rng))
+    row_of = {source: row for row, source in enumerate(function.sources)}
+    weights = np.ones(count)
+    for state, sample in zip(states, samples, strict=True):
+        order = rng.permutation(len(sample.weights))[:count]  # so that the groups stay independent
+        weights *= sample.weights[order] / sample.weights.mean()
+        for source, row in zip(state.sources, sample.scores, strict=True):
+            if source in row_of:
+                scores[row_of[source]] = row[order]
+    if black_boxes(nodes):
+        scores = np.clip(scores, -BLACK_BOX_SCORE, BLACK_BOX_SCORE)
+    size = Sample(scores, weights).effective_size
+    method = f"importance sampling inside the conditions, worth {size:,.0f} points"
+    rows = function.at_values(source_values(function.sources, scores))[0]
+    return [
+        _distribution(node, row, weights, method, r, warn, _sampling_error(size))
+        for node, row in zip(nodes, rows, strict=True)
+    ]
+
+
+def _affordable(count: int, function: PointFunction) -> int:
+    return min(count, _MOST_POINTS, _MOST_FLOATS // (len(function.sources) + len(function.outputs)))
+
+
+def _points_where(state: LimitState, count: int) -> Sample:
+    state.budget.tolerance = _SAMPLE_TOLERANCE
+    if exact.applies(state):
+        found = exact.integrate(state, sample_size=count)
+    else:
+        found = search.integrate(state, either_side=False)
+    if found.sample is None or not found.value or not found.is_resolved:
+        raise never_holds(found.value + found.error)
+    return found.sample
+
+
+def _distribution(
+    node: Node,
+    values: Floats,
+    weights: Floats | None,
+    method: str,
+    r: int,
+    warn: bool,
+    estimate_error: Callable[[Law], float],
+) -> Distribution:
+    sources, operations = walk([node])
+    discrete = [source for source in PointFunction(sources).sources if source.law.is_discrete]
+    if takes_steps(operations, list(discrete), node):
+        law = scatter.empirical(values, weights)
+    else:
+        law = scatter.interpolated(values, weights, 4 * max(r, 64))
+    resolution = round(len(values) ** (1 / 3)) + 8
+    return Distribution(results.checked(law, warn), method, r, resolution, estimate_error)
+
+
+def _design_error(values: Floats) -> Callable[[Law], float]:
+    """Each quarter of a Sobol design is a coarser design, and so further from the whole than the truth is."""
+
+    def estimate(law: Law) -> float:
+        quarters = [scatter.empirical(quarter) for quarter in np.array_split(values, 4)]
+        if any(quarter.undefined == 1 for quarter in quarters):
+            return math.inf
+        # Where the points all agree, a part of the inputs too small to hold one may still differ.
+        unseen = float(np.ptp(law.knots)) / len(values)
+        return float(np.mean([w1_distance(law, quarter) for quarter in quarters])) + unseen
+
+    return estimate
+
+
+def _sampling_error(size: float) -> Callable[[Law], float]:
+    """Twice the expected W1 of n independent draws, which is √(2/πn) ∫ √(F(1 − F)) dt."""
+
+    def estimate(law: Law) -> float:
+        below = (law.below[1:] + law.below[:-1]) / 2
+        return 2 * math.sqrt(2 / (math.pi * size)) * float(np.sqrt(below * (1 - below)) @ np.diff(law.knots))
+
+    return estimate
