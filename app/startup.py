@@ -30,6 +30,8 @@ def _import_page(folder: str) -> None:
             return
         gc.disable()
         try:
+            # Plotly uses whatever sys.modules holds under this name, even while another thread imports it.
+            importlib.import_module("pandas")
             package = importlib.import_module(f"uncertainty_lab.{folder}")
             for module in pkgutil.iter_modules(package.__path__):
                 if module.name != "page":

@@ -1,38 +1,46 @@
-"""A class at once: many visitors move sliders, change images and upload files against one local server.
+"""A class at once: many visitors drag, change images and upload files against one local server.
 
-    python benchmarks/classroom.py [--visitors 30] [--minutes 5]
+    python benchmarks/classroom.py [--visitors 30] [--seconds 300]
 
-It fails on any error in a page or in the server's log, on one visitor's text in another's page, on two
-results for the same settings, on one result for different settings or uploads, and on memory past 2 GB.
-It also times the command to the first drawn page, in Chromium.
+One more visitor keeps a long fit running throughout. It fails on any error in a page or in the server's log,
+on one visitor's text in another's page, on two results for the same settings, on one result for different
+settings or uploads, on memory past 3 GB, and if over 5 % of the actions take longer than 2 s.
 """
 
 import argparse
 import io
 import random
 import re
-import statistics
-import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 from PIL import Image
-from serving import PATIENCE_S, chromium, served
+from serving import served
 from visitor import Visitor
 
 import lrd
 from uncertainty_lab.images.catalogue import TASKS
 
-MOST_BYTES = 2e9
-PAUSE_S = (2, 6)
-# What a visitor does next, and the settings that they then expect to see the result of.
-Step = tuple[Callable[[], object], Any]
+MOST_BYTES, MOST_WAIT_S = 3e9, 2
+PAUSE_S, DRAG_S = (2, 6), 1
+GALLERIES = {task: list(lrd.shipped_examples(task)) for task in TASKS if task in lrd.shipped_models()}
+SMALL_TASKS = [task for task in GALLERIES if not task.startswith("photo")]
+VIEWS = ["Walk", "Probe", "Reveal", "Sample", "Measure", "Compare"]
+
+
+class Step(NamedTuple):
+    """What a visitor does next, the settings whose result they then expect, and a drag that comes first."""
+
+    act: Callable[[], object]
+    settings: Any = None
+    drag: Callable[[], list[float]] | None = None
 
 
 def own_picture(number: int) -> bytes:
@@ -44,50 +52,63 @@ def own_picture(number: int) -> bytes:
 
 
 def images(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
-    titles = {name: text.title for name, text in TASKS.items() if name != "own"}
     rank = "64"
-    for task in ["mnist-inpainting", *rng.sample(list(titles), 2)]:
-        yield partial(visitor.enter, "explorer_task", titles[task]), None
-        for image in rng.choices(list(lrd.shipped_examples(task)), k=2):
-            yield partial(visitor.click, "explorer_gallery", image), (task, image, rank)
+    for task in rng.sample(SMALL_TASKS, 2):
+        yield Step(partial(visitor.enter, "explorer_task", TASKS[task].title))
+        for image in rng.choices(GALLERIES[task], k=2):
+            yield Step(partial(visitor.click, "explorer_gallery", image), (task, image, rank))
             rank = rng.choice(["4", "16", "64"])
-            yield partial(visitor.slide, "explorer_rank", rank), (task, image, rank)
-        view = rng.choice(["Walk", "Probe", "Reveal", "Sample", "Measure", "Compare"])
-        yield partial(visitor.press, "explorer_view", view), None
-        yield partial(visitor.press, "explorer_view", "Overview"), (task, image, rank)
+            yield Step(partial(visitor.slide, "explorer_rank", rank), (task, image, rank))
+        yield Step(partial(visitor.press, "explorer_view", rng.choice(VIEWS)))
+        yield Step(partial(visitor.press, "explorer_view", "Overview"), (task, image, rank))
 
 
-def uploads(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
+def explore(visitor: Visitor, rng: random.Random) -> Iterator[Step]:
+    yield Step(partial(visitor.press, "explorer_view", rng.choice(["Walk", "Probe", "Sample"])))
+    yield Step(partial(visitor.press, "explorer_view", "Reveal"))
+    for _ in range(2):
+        yield Step(partial(visitor.push, "Reveal the best pixel"))
+
+
+def photographs(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
+    for image in rng.choices(GALLERIES["photo-colorization"], k=2):
+        yield Step(partial(visitor.click, "explorer_gallery", image), ("photograph", image))
+    yield from explore(visitor, rng)
+
+
+def own_photograph(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
     upload = partial(visitor.upload, "explorer_file_Your picture", "photo.jpg", own_picture(number))
-    yield upload, ("upload", number, "64")
-    for rank in rng.choices(["4", "16", "64"], k=2):
-        yield partial(visitor.slide, "explorer_rank", rank), ("upload", number, rank)
+    yield Step(upload, ("upload", number))
+    yield from explore(visitor, rng)
 
 
 def gaussian_process(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
     settings: dict[str, Any] = {}
-    stops = {
+    stops: dict[str, Any] = {
         "lengthscale.0.0": [1.0, 1.5, 2.5],
         "mean.0": [-2.0, 1.0, 3.0],
         "n": ["1,000", "128,000", "512,000"],
     }
     for key in rng.choices(list(stops), k=6):
-        settings[key] = rng.choice(stops[key])
-        yield partial(visitor.slide, key, settings[key]), ("gp", *sorted(settings.items()))
+        value = settings[key] = rng.choice(stops[key])
+        drag = None if key == "n" else partial(visitor.drag, key, value, DRAG_S)
+        yield Step(partial(visitor.slide, key, value), ("gp", *sorted(settings.items())), drag)
     table = f"x,pupil{number}z\n" + "\n".join(f"{x},{np.sin(x / 9 + number)}" for x in range(60))
-    yield partial(visitor.upload, "observations.file", "table.csv", table.encode()), ("table", number)
+    yield Step(partial(visitor.upload, "observations.file", "table.csv", table.encode()), ("table", number))
 
 
 def calculator(visitor: Visitor, number: int, rng: random.Random) -> Iterator[Step]:
     for formula in rng.choices(["a + b", "a * b", "a / b", "exp(a) - b", "hypot(a, b)"], k=4):
-        yield partial(visitor.enter, "formula", f"pupil{number}z = {formula}"), ("formula", formula)
+        yield Step(partial(visitor.enter, "formula", f"pupil{number}z = {formula}"), ("formula", formula))
 
 
+# What a visitor does, on which page and with which parameters, and how often.
 VISITS = [
-    (images, "", ""),
-    (uploads, "", "task=flower-colorization&source=upload"),
-    (gaussian_process, "gaussian_process", ""),
-    (calculator, "calculator", ""),
+    (images, "", "task=mnist-inpainting", 2),
+    (photographs, "", "task=photo-colorization", 1),
+    (own_photograph, "", "task=photo-colorization&source=upload", 1),
+    (gaussian_process, "gaussian_process", "", 3),
+    (calculator, "calculator", "formula=a-b&in.a=normal(1,0.1)&in.b=normal(2,0.1)", 1),
 ]
 
 
@@ -106,26 +127,42 @@ class Class:
     def __init__(self, url: str, seconds: float) -> None:
         self.url, self.end = url, time.monotonic() + seconds
         self.faults: list[str] = []
-        self.waits: list[float] = []
+        self.waits: dict[str, list[float]] = defaultdict(list)
+        self.redraws: list[float] = []
         self.seen: dict[Any, list[tuple[str, ...]]] = defaultdict(list)
+
+    def pause(self, rng: random.Random) -> bool:
+        """Whether the lesson is still on."""
+        time.sleep(max(0.0, min(rng.uniform(*PAUSE_S), self.end - time.monotonic())))
+        return time.monotonic() < self.end
 
     def attend(self, number: int) -> None:
         rng = random.Random(number)
-        while time.monotonic() < self.end:
-            time.sleep(rng.uniform(*PAUSE_S))
-            (steps, page, query), start = rng.choices(VISITS, [3, 1, 3, 1])[0], time.monotonic()
+        while self.pause(rng):
+            steps, page, query, _ = rng.choices(VISITS, [visit[-1] for visit in VISITS])[0]
+            waits, start = self.waits[steps.__name__], time.monotonic()
             visitor = Visitor(self.url, page, query)
-            self.check(visitor, number, None, start)
-            for act, settings in steps(visitor, number, rng):
-                time.sleep(rng.uniform(*PAUSE_S))
-                if (start := time.monotonic()) > self.end:
+            waits.append(time.monotonic() - start)
+            self.check(visitor, number, None)
+            for act, settings, drag in steps(visitor, number, rng):
+                if not self.pause(rng):
                     break
+                self.redraws.extend(drag() if drag else [])
+                start = time.monotonic()
                 act()
-                self.check(visitor, number, settings, start)
+                waits.append(time.monotonic() - start)
+                self.check(visitor, number, settings)
             visitor.close()
 
-    def check(self, visitor: Visitor, number: int, settings: Any, start: float) -> None:
-        self.waits.append(time.monotonic() - start)
+    def keep_fitting(self) -> None:
+        """The concrete table's 1,030 rows, again and again. A fit that outlasts the lesson is left."""
+        with suppress(TimeoutError):
+            visitor = Visitor(self.url, "gaussian_process", "preset=concrete", deadline=self.end)
+            while time.monotonic() < self.end:
+                visitor.push("Fit hyperparameters")
+                self.faults += visitor.errors()
+
+    def check(self, visitor: Visitor, number: int, settings: Any) -> None:
         self.faults += visitor.errors()
         if others := set(map(int, re.findall(rb"pupil(\d+)z", visitor.received))) - {number}:
             self.faults.append(f"visitor {number} was sent the text of {others}")
@@ -143,51 +180,48 @@ class Class:
 
 
 def resident_bytes(pid: int) -> int:
-    try:
-        with Path(f"/proc/{pid}/status").open() as status:
-            return 1024 * int(next(line for line in status if line.startswith("VmRSS")).split()[1])
-    except FileNotFoundError:
-        return 1024 * int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(pid)]))
+    """Of the server and its workers."""
+    server, total = psutil.Process(pid), 0
+    for process in [server, *server.children()]:
+        with suppress(psutil.NoSuchProcess):
+            total += process.memory_info().rss
+    return total
 
 
-def first_page_seconds() -> float:
-    with chromium() as browser:
-        page, start = browser.new_page(viewport={"width": 1280, "height": 720}), time.monotonic()
-        with served() as server:
-            page.goto(server.url)
-            page.locator(".st-key-explorer_directions image").first.wait_for(timeout=PATIENCE_S * 1000)
-            return time.monotonic() - start
+def spread(waits: list[float]) -> str:
+    return f"{len(waits):,}, median {np.median(waits):.2f} s, 95 % within {np.quantile(waits, 0.95):.2f} s"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visitors", type=int, default=30)
-    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--seconds", type=float, default=300)
     args = parser.parse_args()
-    print(f"From the command to the first drawn page: {first_page_seconds():.1f} s", flush=True)
 
-    with served() as server, ThreadPoolExecutor(args.visitors) as pool:
-        lesson, memory = Class(server.url, 60 * args.minutes), []
+    with served() as server, ThreadPoolExecutor(args.visitors + 1) as pool:
+        for _, page, query, _ in VISITS:  # The teacher opens each page beforehand.
+            Visitor(server.url, page, query).close()
+        lesson, memory = Class(server.url, args.seconds), []
         visits = [pool.submit(lesson.attend, number) for number in range(args.visitors)]
+        visits.append(pool.submit(lesson.keep_fitting))
         while not all(visit.done() for visit in visits):
             memory.append(resident_bytes(server.pid))
-            time.sleep(0.2)
+            time.sleep(0.5)
         lesson.faults += [repr(visit.exception()) for visit in visits if visit.exception()]
         if "Traceback" in (log := server.log.read_text()):
             lesson.faults.append(log)
 
-    repeats, waits = lesson.compare(), sorted(lesson.waits)
+    repeats, waits = lesson.compare(), [wait for each in lesson.waits.values() for wait in each]
+    print(f"Actions by {args.visitors} visitors: {spread(waits)}; {repeats} repeated earlier settings")
+    for name, each in lesson.waits.items():
+        print(f"  {name}: {spread(each)}")
+    print(f"Redraws while dragging: {spread(lesson.redraws)}")
     peaks = ", ".join(f"{part.max() / 1e9:.2f}" for part in np.array_split(np.array(memory), 5))
-    print(
-        f"{len(waits):,} actions by {args.visitors} visitors; {repeats} repeated an earlier result's settings"
-    )
-    print(
-        f"Wait for an action: median {statistics.median(waits):.2f} s, 95 % within "
-        f"{np.quantile(waits, 0.95):.1f} s"
-    )
-    print(f"The server's peak memory in each fifth of the run: {peaks} GB")
+    print(f"Peak memory in each fifth of the run: {peaks} GB")
     if max(memory) > MOST_BYTES:
-        lesson.faults.append("memory passed 2 GB")
+        lesson.faults.append("memory passed 3 GB")
+    if np.quantile(waits, 0.95) > MOST_WAIT_S:
+        lesson.faults.append(f"{np.mean(np.array(waits) > MOST_WAIT_S):.0%} of the actions took over 2 s")
     print(f"Faults: {len(lesson.faults)}", *lesson.faults[:20], sep="\n")
     raise SystemExit(bool(lesson.faults))
 

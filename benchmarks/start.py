@@ -31,7 +31,7 @@ def start(browser: Browser, is_empty: bool) -> dict[str, float]:
                 reach("An empty app", "[data-testid=stSlider]")
                 return seconds
             reach("The menu", "[data-testid=stTopNavLink]")
-            reach("The first page", "figure canvas")
+            reach("The first page", 'canvas[aria-label="The model\'s colours"]')
             time.sleep(FIRST_LOOK_S)
             began = time.monotonic()
             page.get_by_role("link", name="Gaussian process").click()

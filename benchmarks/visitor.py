@@ -1,6 +1,10 @@
 """A visitor who speaks Streamlit's protocol to the server, as a browser tab does, but draws nothing."""
 
 import json
+import math
+import re
+import time
+from collections.abc import Iterable
 from typing import Any
 
 import requests
@@ -10,24 +14,21 @@ from streamlit.proto.WidgetStates_pb2 import WidgetState
 from websockets.sync.client import connect
 
 _PATIENCE_S = 180
+_FRAME_S = 1 / 60
+_PLAIN_SOCKET: dict[str, Any] = {"max_size": None, "ping_interval": None, "compression": None, "proxy": None}
 
 
 class Visitor:
     """`elements` is the page as (kind, protobuf) pairs, and `received` all that its last run was sent."""
 
-    def __init__(self, url: str, page: str = "", query: str = "") -> None:
+    def __init__(self, url: str, page: str = "", query: str = "", deadline: float = math.inf) -> None:
+        self._deadline = deadline
         self._url, self._page, self._query = url, page, query
         self._http = requests.Session()
         self._http.trust_env = False
         self._http.get(f"{url}/_stcore/health")  # for the cookie that uploads need
-        self._socket = connect(
-            f"ws{url.removeprefix('http')}/_stcore/stream",
-            subprotocols=["streamlit"],
-            max_size=None,
-            ping_interval=None,
-            compression=None,
-            proxy=None,
-        )
+        self._sockets = f"ws{url.removeprefix('http')}"
+        self._socket = connect(f"{self._sockets}/_stcore/stream", subprotocols=["streamlit"], **_PLAIN_SOCKET)
         self._session = ""
         self._uploads: dict[str, WidgetState] = {}
         self.elements: list[tuple[str, Any]] = []
@@ -38,7 +39,9 @@ class Visitor:
         self._socket.close()
 
     def _next(self) -> ForwardMsg:
-        content = self._socket.recv(_PATIENCE_S, decode=False)
+        if (left := self._deadline - time.monotonic()) < 0:
+            raise TimeoutError
+        content = self._socket.recv(min(_PATIENCE_S, left), decode=False)
         self._parts.append(content)
         return ForwardMsg.FromString(content)
 
@@ -66,7 +69,9 @@ class Visitor:
         return [element for name, element in self.elements if name == kind]
 
     def widget(self, key: str) -> Any:
-        return next(e for _, e in self.elements if getattr(e, "id", "").endswith(f"-{key}"))
+        return next(
+            e for _, e in self.elements if re.search(rf"-{re.escape(key)}(~\d+)?$", getattr(e, "id", ""))
+        )
 
     def errors(self) -> list[str]:
         refusals = [alert.body for alert in self.all_of("alert") if alert.format == alert.ERROR]
@@ -77,12 +82,40 @@ class Visitor:
         kind = "string_array_value" if isinstance(value, str) else "double_array_value"
         self._run(WidgetState(id=self.widget(key).id, **{kind: {"data": [value]}}))
 
+    def ask_live(self, requests: Iterable[dict[str, Any]]) -> list[float]:
+        """Send each to the page's live channel, at most one a frame. Returns the seconds that each took."""
+        token, waits = re.findall(rb'"token": ?"([\w-]+)"', self.received)[-1].decode(), []
+        with connect(f"{self._sockets}/live", **_PLAIN_SOCKET) as socket:
+            for request in requests:
+                start = time.monotonic()
+                socket.send(json.dumps({"token": token, "request": request}))
+                if not (reply := socket.recv(_PATIENCE_S, decode=False)).startswith(b'{"answer"'):
+                    raise RuntimeError(f"{request} gave {reply!r}")
+                waits.append(time.monotonic() - start)
+                time.sleep(max(0.0, _FRAME_S - waits[-1]))
+        return waits
+
+    def drag(self, key: str, value: float, seconds: float) -> list[float]:
+        """Hold a slider and move it to `value`, without letting go. Returns the wait for each redraw."""
+        slider, start = self.widget(key), time.monotonic()
+        name = "st-key-" + re.sub(r"[^\w-]", "-", slider.id.split("-", 2)[2])
+
+        def moves() -> Iterable[dict[str, Any]]:
+            while (share := (time.monotonic() - start) / seconds) < 1:
+                yield {"sliders": {name: slider.default[0] + share * (value - slider.default[0])}}
+
+        return self.ask_live(moves())
+
     def enter(self, key: str, text: str) -> None:
         """Type into a box, or choose from a list by its label."""
         self._run(WidgetState(id=self.widget(key).id, string_value=text))
 
     def press(self, key: str, label: str) -> None:
         self._run(WidgetState(id=self.widget(key).id, string_array_value={"data": [label]}))
+
+    def push(self, label: str) -> None:
+        button = next(each for each in self.all_of("button") if each.label == label)
+        self._run(WidgetState(id=button.id, trigger_value=True))
 
     def click(self, key: str, message: Any) -> None:
         """Send what one of the Images page's components sends on a click."""
