@@ -17,7 +17,10 @@ from utpa_sim.analysis.report_files import Section
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # The column is too narrow for the report's headings.
 _SHORT_HEADER = ("Input", "Value", "u", "ν", "c", "|c|·u", "S first", "S total")
-_LEGEND = "u is the standard uncertainty, ν its degrees of freedom and c the sensitivity coefficient."
+_LEGEND = (
+    "u is the standard uncertainty, ν its degrees of freedom, c the sensitivity coefficient, |c|·u the "
+    "contribution, and S stands for Sobol."
+)
 
 
 def show_section(section: Section) -> None:
@@ -46,19 +49,24 @@ def _downloads(sheet: Sheet, report: ut.Report, outputs: tuple[str, ...], output
             width=130,
             help="Printed beside the result. It takes no part in the calculation.",
         )
-        help = "The heading of the report."
+        help = "Say what was measured, when and by whom."
         bound(
             st.text_input,
-            "Title",
+            "Title of the report",
             sheet,
             "title",
             max_chars=LONGEST_TITLE,
             placeholder=report.title,
             help=help,
         )
-    with st.container(horizontal=True):
         for label, make, name, mime, help in (
-            ("Report", lambda: labelled().html(), "report.html", "text/html", "A web page to print or file."),
+            (
+                "HTML report",
+                lambda: labelled().html(),
+                "report.html",
+                "text/html",
+                "A web page to print or file.",
+            ),
             ("Spreadsheet", lambda: labelled().xlsx(), "report.xlsx", _XLSX, "The same, with all digits."),
         ):
             st.download_button(
@@ -68,17 +76,18 @@ def _downloads(sheet: Sheet, report: ut.Report, outputs: tuple[str, ...], output
 
 def show_budget(sheet: Sheet, problem: Problem, output: str) -> None:
     report, unit = work.report(sheet, problem), sheet.units.get(output, "")
-    budget, inputs = report[output], budget_section(report[output])
+    budget = report[output]
+    inputs, summary = budget_section(budget), summary_section(budget, unit)
+    verdict, *remarks = summary.lines
+
     st.markdown(f"**{markdown_text(budget.statement(unit))}**")
-    show_section(inputs._replace(header=_SHORT_HEADER, lines=[_LEGEND, *inputs.lines] if inputs.rows else []))
-    summary = summary_section(budget, unit)
-    show_section(summary._replace(lines=[]))
-    verdict, *remarks = map(markdown_text, summary.lines)
     st.markdown(
-        verdict,
+        markdown_text(verdict),
         help="JCGM 101's test: both ends of first order's interval must be right to half a unit in the last "
         "stated digit of the standard uncertainty. Set the digits under Coverage and accuracy.",
     )
-    st.caption(" ".join(remarks))
-    show_section(correlations_section(budget))
     _downloads(sheet, report, calculation_of(problem).formula.outputs, output)
+    if inputs.rows:
+        show_section(inputs._replace(header=_SHORT_HEADER, lines=[_LEGEND, *inputs.lines]))
+    show_section(summary._replace(lines=remarks))
+    show_section(correlations_section(budget))

@@ -53,7 +53,7 @@ def show_joint(sheet: Sheet, problem: Problem, output: str) -> None:
     if len(others) > 1:
         control(
             st.radio,
-            f"Plot {theme.markdown_text(output)} against",
+            "Second output",
             against,
             sheet.setter("against"),
             options=others,

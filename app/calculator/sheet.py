@@ -35,7 +35,7 @@ result, or lists several: `R, X`. `#` starts a comment.
 
 | an input from | is written |
 | :-- | :-- |
-| a value and its sd | `10 ± 0.5` `10 +- 5%` `9.81(2)` |
+| a value and its sd | `10 ± 0.5` or `10 +- 5%` or `9.81(2)` |
 | unequal error bars | `5 +0.2 -0.1` |
 | a 90 % range | `1 to 10` |
 | limits | `uniform(9, 11)` |
@@ -167,7 +167,7 @@ def formula_box(sheet: Sheet) -> bool:
 def input_boxes(sheet: Sheet) -> bool:
     """A box for each name. False if any is empty or has a mistake."""
     sound = 0
-    columns = st.columns(2) if len(sheet.names) > 4 else [st.container()]
+    columns = st.columns(2) if len(sheet.names) > 6 else [st.container()]
     for index, (name, text) in enumerate(sheet.used_inputs().items()):
         with columns[index * len(columns) // len(sheet.names)]:
             control(
@@ -221,7 +221,7 @@ def correlation_boxes(sheet: Sheet) -> Problem:
         choose,
         options=list(pairs),
         max_selections=_MAX_PAIRS,
-        placeholder="None: all are independent",
+        placeholder="None chosen",
         key="pairs",
         help="Inputs that err together, such as two readings of one instrument. Each keeps its own shape: "
         "they are joined by a Gaussian copula.",

@@ -90,17 +90,17 @@ def test_a_ratio_without_moments_says_so_and_gives_quantiles(page):
 
 def test_a_calibration_goes_from_its_budget_to_a_report_of_one_page(page, tmp_path):
     title = "<b>Probe</b> =1+1 **7**"
-    visit(page, "/calculator?preset=thermometer&digits=1")
+    visit(page, "/calculator?preset=thermometer&r=128")
     budget = open_tab(page, "Budget")
     expect(budget.get_by_role("row", name=re.compile("^R0"))).to_contain_text("-3.651")
     type_in(page, "Unit of correction", "°C")
     statement = budget.get_by_text(re.compile("^correction = .* °C")).inner_text()
-    type_in(page, "Title", title)
+    type_in(page, "Title of the report", title)
 
     workbook = download(page, "Spreadsheet").rename(tmp_path / "report.xlsx")
     lines = [row[0] for row in openpyxl.load_workbook(workbook).active.values]
     assert (lines[0], statement in lines) == (title, True)
-    page.set_content(download(page, "Report").read_text("utf-8"))
+    page.set_content(download(page, "HTML report").read_text("utf-8"))
     expect(page.get_by_role("heading").first).to_have_text(title)
     expect(page.get_by_text(statement, exact=True)).to_be_visible()
     assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1

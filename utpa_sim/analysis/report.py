@@ -135,7 +135,7 @@ def budget_section(budget: Budget) -> Section:
         error = max(1, round(100 * shares.error))
         note = (
             f"Sobol's indices are shares of the variance, good to about {error} %: "
-            "the first-order one goes if the input is known, and the total one stays if all others are."
+            "knowing an input removes its first-order index, and knowing all others leaves its total index."
         )
     else:
         note = f"Sobol's indices are {shares.method}."
@@ -157,12 +157,12 @@ def summary_section(budget: Budget, unit: str = "") -> Section:
         [Cell("Effective degrees of freedom"), _dof(budget.dof), blank],
         [Cell(f"Coverage factor for {percent}"), _number(budget.coverage_factor, 1.0, 3), blank],
         [Cell("Expanded uncertainty"), _number(budget.expanded_uncertainty, scale, digits), blank],
-        both(f"{percent} interval, from", budget.value - budget.expanded_uncertainty, low),
-        both(f"{percent} interval, to", budget.value + budget.expanded_uncertainty, high),
+        both(f"Lower end of {percent} interval", budget.value - budget.expanded_uncertainty, low),
+        both(f"Upper end of {percent} interval", budget.value + budget.expanded_uncertainty, high),
     ]
     lines = [str(budget.verdict)]
     if math.isfinite(budget.expanded_uncertainty) and not budget.verdict.adequate:
-        lines.append(f"It would give {budget.first_order_statement(unit)}.")
+        lines.append(f"First order gives {budget.first_order_statement(unit)}.")
     if budget.dof < 100 and result.std() > 1.01 * budget.standard_uncertainty:
         lines.append("An estimate with few degrees of freedom is Student's t, whose sd exceeds its scale.")
     if result.undefined > 1e-4:

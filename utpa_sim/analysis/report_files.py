@@ -12,17 +12,20 @@ from utpa_sim.analysis.budget import Budget
 from utpa_sim.analysis.rounding import at_place_of
 
 _STYLE = """
-@page { margin: 14mm }
-body { font: 9.5pt/1.35 system-ui, sans-serif; color: #1b1f24; background: white }
-body { max-width: 182mm; margin: 0 auto; padding: 0 8px }
-h1 { font-size: 16pt; margin: .6em 0 0 } h2 { font-size: 10.5pt; margin: 1em 0 .3em }
+@page { margin: 12mm }
+body { font: 9.5pt/1.3 system-ui, sans-serif; color: #1b1f24; background: white }
+body { max-width: 186mm; margin: 0 auto; padding: 0 8px }
+h1 { font-size: 16pt; margin: .6em 0 0 } h2 { font-size: 1.1em; margin: 1em 0 .3em }
 section { break-inside: avoid; display: flow-root; overflow-x: auto }
-section:first-of-type p { font-size: 12pt; color: inherit }
-p, pre { margin: .25em 0; overflow-wrap: anywhere } p, footer { color: #444b54 } pre { white-space: pre-wrap }
+section:first-of-type p { font-size: 1.2em; color: inherit }
+p { margin: .25em 0; overflow-wrap: anywhere } p, footer { color: #444b54 }
+.code { display: flex; flex-wrap: wrap; column-gap: 2em }
+code { min-width: 45%; white-space: pre-wrap; overflow-wrap: anywhere }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .1em .5em; text-align: right; border-bottom: 1px solid #d5d9de }
 th { vertical-align: bottom } tr > :first-child { text-align: left; padding-left: 0 }
-svg { float: right; width: 58mm } footer { margin-top: 1em; font-size: 8pt }
+svg { float: right; width: 54mm } footer { margin-top: 1em; font-size: .85em }
+@media print { body { font-size: 8pt } }
 """
 _FOOTER = "Computed with Uncertainty Lab, by JCGM 100 (the GUM), JCGM 101 and JCGM 102. Report format 1."
 
@@ -93,7 +96,7 @@ def _html_section(section: Section) -> str:
         rows = [row("td", [cell.text for cell in cells]) for cells in section.rows]
         parts += ["<table>", row("th", section.header), *rows, "</table>"]
     if section.is_code:
-        parts += ["<pre>", *map(escape, section.lines), "</pre>"]
+        parts += ['<div class="code">', *(f"<code>{escape(line)}</code>" for line in section.lines), "</div>"]
     else:
         parts += [f"<p>{escape(line)}</p>" for line in section.lines]
     return "\n".join(["<section>", *filter(None, parts), "</section>"])
