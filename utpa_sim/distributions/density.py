@@ -71,6 +71,25 @@ def density_curve(law: Law, resolution: int) -> tuple[Floats, Floats]:
     return np.repeat(edges, 2)[1:-1], np.column_stack((heights - tilt, heights + tilt)).ravel()
 
 
+@np.errstate(all="ignore")
+def out_to_bounds(corners: Floats, heights: Floats, bounds: tuple[float, float], resolution: int) -> Floats:
+    """The corners of a density, with each edge of its support moved out so that the edge itself is inside.
+
+    The outermost atoms or points fall a little short of a bound, and rounding can miss any edge.
+    """
+    corners, widths = corners.copy(), corners[1::2] - corners[::2]
+    rounding = 1e-6 * np.minimum(widths[1:], widths[:-1]) + 4 * np.spacing(np.abs(corners[1:-1:2]))
+    is_empty = (heights[::2] + heights[1::2] == 0).astype(float)
+    into_gap = np.minimum(rounding, np.minimum(widths[1:], widths[:-1]) / 2) * np.diff(is_empty)
+    corners[1:-1] += np.repeat(into_gap, 2)
+    for end, outwards, bound in zip((0, -1), (-1, 1), bounds, strict=True):
+        distance = (bound - corners[end]) * outwards
+        is_near = distance * heights[end] < 0.5 / resolution and distance < 4 * widths[end]
+        extension = max(distance, 0.0) if is_near else 1e-4 * min(widths[end], 1e-3 / heights[end])
+        corners[end] += outwards * (extension + 4 * np.spacing(abs(corners[end])))
+    return corners
+
+
 def _is_lattice(law: Law) -> bool:
     """Whether the point masses are values in their own right, rather than samples of something smooth."""
     masses = law.points()[1]

@@ -1,18 +1,21 @@
 """The result of an evaluation."""
 
 import math
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions import density, scipy_laws, shape, ttr, ux
+from utpa_sim.distributions import density, scipy_laws, shape, tails, ttr, ux
+from utpa_sim.distributions.origin import Origin
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.errors import TailWarning, UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
 DEFAULT_R = 1024
+_LOWER, _UPPER = 0, 1
 
 
 class Distribution:
@@ -29,10 +32,10 @@ class Distribution:
         r: int = DEFAULT_R,
         resolution: int = 1024,
         estimate_error: Callable[[Law], float] | None = None,
-        find_tail_index: Callable[[], float] | None = None,
+        origin: Origin | None = None,
     ) -> None:
         self._law = table
-        self._find_tail_index = find_tail_index  # from the expression, which knows more than the law shows
+        self._origin = origin or Origin(0.0 if estimate_error is None else tails.FAR)
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
@@ -67,8 +70,40 @@ class Distribution:
 
     @cached_property
     def _tail_index(self) -> float:
-        known = self._find_tail_index() if self._find_tail_index and not self.is_discrete else math.inf
-        return min(known, shape.tail_index(self._law))
+        return min(math.inf if self.is_discrete else self._origin.tail_index(), shape.tail_index(self._law))
+
+    @cached_property
+    def _bounds(self) -> tuple[float, float]:
+        return self._origin.bounds()
+
+    @cached_property
+    def resolved_tails(self) -> tuple[float, float]:
+        """The least probability that is right to within 5 % in the lower tail, and in the upper.
+
+        Asking beyond them gives a TailWarning. They are at most 0.001, and computed when first read.
+        """
+        lower, upper = self._origin.tail_limits(self._law)
+        return min(lower, tails.FAR), min(upper, tails.FAR)
+
+    def _check_tail(self, side: int, probabilities: Floats) -> None:
+        """Warn if any of these probabilities in one tail is beyond what is resolved."""
+        least = probabilities.min(initial=1.0) * (1 + 1e-9)
+        if least < tails.FAR and least < (limit := self.resolved_tails[side]):
+            warnings.warn(
+                f"this result resolves its {('lower', 'upper')[side]} tail only down to a probability of "
+                f"{limit:.1g}, and may be far off beyond that: utpa_sim.probability finds rare events",
+                TailWarning,
+                stacklevel=3,
+            )
+
+    def _within_bounds(self, side: int, t: Any, probabilities: Any) -> Floats:
+        """The probabilities, less the zeros that are certain because t lies past a bound."""
+        probabilities, t = np.atleast_1d(probabilities, real_array("t", t))
+        is_doubtful = probabilities > 0
+        if (is_zero := probabilities == 0).any():
+            low, high = self._bounds
+            is_doubtful |= is_zero & (t < high if side else t > low)
+        return probabilities[is_doubtful]
 
     def _quantised(self) -> Floats:
         if self._atoms is None:
@@ -125,12 +160,19 @@ class Distribution:
         over_segment = sum(knots[:-1] ** k * knots[1:] ** (order - k) for k in range(order + 1))
         return float(np.sum(self._law.masses * over_segment)) / (order + 1)
 
-    def cdf(self, t: Any) -> Any:
-        return _at(t, self._law.cdf)
+    def cdf(self, t: Any, *, warn: bool = True) -> Any:
+        """P(X ≤ t). Unless a whole curve is asked for, it warns beyond `resolved_tails`."""
+        below = _at(t, self._law.cdf)
+        if warn and not _is_curve(below):
+            self._check_tail(_LOWER, self._within_bounds(_LOWER, t, below))
+        return below
 
-    def sf(self, t: Any) -> Any:
-        """P(X > t)."""
-        return _at(t, self._law.sf)
+    def sf(self, t: Any, *, warn: bool = True) -> Any:
+        """P(X > t). It warns beyond `resolved_tails`."""
+        above = _at(t, self._law.sf)
+        if warn:
+            self._check_tail(_UPPER, self._within_bounds(_UPPER, t, above))
+        return above
 
     def pmf(self, t: Any) -> Any:
         """P(X = t)."""
@@ -138,17 +180,29 @@ class Distribution:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        return density.density_curve(self._law, self._resolution)
+        corners, heights = density.density_curve(self._law, self._resolution)
+        if not self.is_discrete:
+            corners = density.out_to_bounds(corners, heights, self._bounds, self._resolution)
+        return corners, heights
 
     def pdf(self, t: Any) -> Any:
         """The density of the continuous part; for samples and discrete values, a histogram's."""
         return _at(t, lambda points: np.interp(points, *self._density, left=0.0, right=0.0))
 
-    def ppf(self, q: Any) -> Any:
-        return self._law.ppf(_probabilities("q", q))[()]
-
-    def isf(self, q: Any) -> Any:
+    def ppf(self, q: Any, *, warn: bool = True) -> Any:
+        """The least t with P(X ≤ t) ≥ q. It warns as `cdf` does."""
         q = _probabilities("q", q)
+        if warn and not _is_curve(q):
+            self._check_tail(_LOWER, q[q > 0])
+            self._check_tail(_UPPER, 1 - q[q < 1])
+        return self._law.ppf(q)[()]
+
+    def isf(self, q: Any, *, warn: bool = True) -> Any:
+        """The t with P(X > t) = q. It warns as `sf` does."""
+        q = _probabilities("q", q)
+        if warn:
+            self._check_tail(_UPPER, q[q > 0])
+            self._check_tail(_LOWER, 1 - q[q < 1])
         return (self._law.ppf(1 - q) if self.is_discrete else -self._law.mirror.ppf(q))[()]
 
     def median(self) -> float:
@@ -161,7 +215,10 @@ class Distribution:
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The interval that leaves equal probability on each side."""
         outside = (1 - _confidence(confidence)) / 2
-        return float(self.ppf(outside)), float(self.ppf(1 - outside))
+        if 0 < outside < tails.FAR / 4:  # 99.9 % is an everyday interval
+            self._check_tail(_LOWER, np.array(outside))
+            self._check_tail(_UPPER, np.array(outside))
+        return float(self._law.ppf(outside)), float(self._law.ppf(1 - outside))
 
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
         return shape.shortest_interval(self._law, _confidence(confidence))
@@ -197,8 +254,8 @@ class Distribution:
 
     def __getstate__(self) -> dict[str, Any]:
         """For sending to another process, which cannot take the expression behind the error estimate."""
-        found = {"error": self.error, "_tail_index": self._tail_index}
-        return {**vars(self), **found, "_estimate_error": None, "_find_tail_index": None}
+        found = {name: getattr(self, name) for name in ("error", "resolved_tails", "_tail_index", "_bounds")}
+        return {**vars(self), **found, "_estimate_error": None, "_origin": None}
 
     def __repr__(self) -> str:
         low, high = self.interval(0.95)
@@ -215,6 +272,11 @@ class Distribution:
 def _at(t: Any, function: Callable[[Floats], Any]) -> Any:
     points = real_array("t", t)
     return np.where(np.isnan(points), np.nan, function(points))[()]
+
+
+def _is_curve(probabilities: Any) -> bool:
+    """Whether they are many and take in the bulk, as for a plot, where only the absolute error shows."""
+    return np.size(probabilities) >= 32 and bool(np.any(np.abs(probabilities - 0.5) < 0.45))
 
 
 def _probabilities(name: str, q: Any) -> Floats:

@@ -24,7 +24,7 @@ def tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None,
     if not np.isfinite(knots).all() or masses.sum() < 1 - 1e-6:
         raise UncertaintyError("the distribution's quantiles are not finite: check its parameters")
     law = continuous(np.maximum.accumulate(knots), masses, moments)
-    law.exact_quantiles = ppf, isf
+    law.exact_quantiles, law.cut_off = (ppf, isf), (tail.item(first), tail.item(2 * half - last))
     return law
 
 

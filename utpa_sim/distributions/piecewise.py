@@ -21,6 +21,8 @@ class Law:
 
     # Where the law was tabulated from formulas: its quantile at a lower and at an upper tail probability.
     exact_quantiles: tuple[Curve, Curve] | None = None
+    # Where it was tabulated: the probability that was left out beyond the first knot, and beyond the last.
+    cut_off = (0.0, 0.0)
 
     def __init__(
         self,
@@ -85,6 +87,17 @@ class Law:
             return math.inf if self.variance else 0.0
         return (self.knots.item(-1) - self.knots.item(0)) / math.sqrt(self.variance)
 
+    @cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The ends of the distribution that the law stands for, which may lie beyond its knots."""
+        ends = [self.knots.item(0), self.knots.item(-1)]
+        for side, infinity in enumerate((-math.inf, math.inf)):
+            if self.cut_off[side]:
+                with np.errstate(all="ignore"):
+                    end = self.exact_quantiles[side](np.zeros(1)).item() if self.exact_quantiles else infinity
+                ends[side] = infinity if math.isnan(end) else end
+        return ends[0], ends[1]
+
     def points(self) -> tuple[Floats, Floats]:
         """The positions and masses of the point masses."""
         return self.knots[:-1][self.is_point], self.masses[self.is_point]
@@ -99,7 +112,9 @@ class Law:
     def scaled(self, loc: float, scale: float) -> "Law":
         if loc == 0 and scale == 1:
             return self
-        return self.mapped(loc + scale * self.knots, loc + scale * self.mean, scale)
+        law = self.mapped(loc + scale * self.knots, loc + scale * self.mean, scale)
+        law.cut_off = self.cut_off if scale > 0 else self.cut_off[::-1]
+        return law
 
     def cdf(self, t: Any, strict: bool = False) -> Floats:
         """P(X ≤ t), or P(X < t) if strict."""

@@ -83,7 +83,10 @@ def _lattice(frozen: Any, median: float) -> Law:
         radius *= 2
     if outside > 1e-5:
         raise TooLargeError(f"the discrete distribution spreads over more than {_MOST_POINTS:,} values")
-    return Law.of_points(points, np.where(masses > 1e-18, masses, 0.0))
+    law = Law.of_points(points, np.where(masses > 1e-18, masses, 0.0))
+    lost = float(outside) if outside > 1e-12 else 1e-17  # any less is rounding error
+    law.cut_off = lost if law.knots[0] > low else 0.0, lost if law.knots[-1] < high else 0.0
+    return law
 
 
 def _from_cdf(frozen: Any) -> Law:
@@ -96,7 +99,10 @@ def _from_cdf(frozen: Any) -> Law:
             continue
     corners = np.unique([value for value in coarse if math.isfinite(value)])
     knots = np.interp(np.arange(32 * len(corners) - 31) / 32, np.arange(len(corners)), corners)
-    masses = np.diff(np.fmax.accumulate(np.clip(frozen.cdf(knots), 0, 1)))
+    below = np.fmax.accumulate(np.clip(frozen.cdf(knots), 0, 1))
+    masses = np.diff(below)
     if not masses.sum() > 1 - 1e-4:
         raise UncertaintyError("SciPy could not compute this distribution's quantiles")
-    return continuous(knots, masses, None)
+    law = continuous(knots, masses, None)
+    law.cut_off = float(below[0]), 1 - float(below[-1])
+    return law

@@ -108,7 +108,7 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> Outcome
     else:
         law = scatter.interpolated(values, weights, 4 * max(r, 64))
     method = f"Sobol design of {n * layers:,} points in {len(sources)} dimensions"
-    return Outcome(law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8)
+    return Outcome(law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8, 200 * layers / len(values))
 
 
 def _design_sampler(margins: Margins, light: list[int], layers: int, seed: int) -> Sampler:

@@ -9,6 +9,7 @@ import numpy as np
 
 from utpa_sim.distributions.cells import SINGLE_CELL
 from utpa_sim.distributions.piecewise import NOWHERE, Law
+from utpa_sim.distributions.tails import FARTHEST
 from utpa_sim.engine.axes import Axis, lay_out
 from utpa_sim.engine.binning import Binning
 from utpa_sim.engine.graph import Node, Source
@@ -33,7 +34,7 @@ def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> Ou
         if r >= 256 and layout.continuous == 1 and binning is Binning.EVEN:
             binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
         law = _continuous_law(values, holds, layout.axes, bins, binning)
-    return Outcome(law, layout.method, layout.resolution)
+    return Outcome(law, layout.method, layout.resolution, 0.0 if layout.method == "exact" else FARTHEST)
 
 
 def oscillates(values: Floats) -> bool:

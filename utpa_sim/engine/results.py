@@ -3,16 +3,17 @@
 import math
 import warnings
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
 
+from utpa_sim.distributions import tails
 from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine import design, poles, scatter
+from utpa_sim.engine import design, scatter
 from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.origins import Computation, Expression
 from utpa_sim.engine.plan import plan
 from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size
 from utpa_sim.engine.stages import compute
@@ -40,14 +41,9 @@ def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
     r = None if r is None else check_r(r)
     stages = plan(root, r)
     size = choose_r(stages, r)
-    law, way, resolution = compute(stages, size)
-
-    def estimate_error(law: Law) -> float:
-        # Small sizes share their minimum grids with their halves, so they compare with a finer run.
-        return w1_distance(law, compute(plan(root), size // 2 if size >= 256 else max(2 * size, 128), 1)[0])
-
-    method, find_tail_index = f"UTPA, r = {size}, {way}", partial(poles.tail_index, root)
-    return Distribution(checked(law, warn), method, size, resolution, estimate_error, find_tail_index)
+    law, way, resolution, tail_limit = compute(stages, size)
+    origin, method = Computation(root, tail_limit, size), f"UTPA, r = {size}, {way}"
+    return Distribution(checked(law, warn), method, size, resolution, origin.estimate_error, origin)
 
 
 def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
@@ -68,9 +64,10 @@ def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool)
     rows = draws(outputs, n, seed, method)
     name = f"{'Monte Carlo' if method == 'monte_carlo' else 'scrambled Sobol'}, n = {int(n):,}"
     results = []
-    for row in rows:
+    for output, row in zip(outputs, rows, strict=True):
         estimate = _sampling_error(row) if method == "monte_carlo" else _halves_error(row)
-        results.append(Distribution(checked(scatter.empirical(row), warn), name, estimate_error=estimate))
+        law, origin = checked(scatter.empirical(row), warn), Expression(output, tails.of_samples(len(row)))
+        results.append(Distribution(law, name, estimate_error=estimate, origin=origin))
     return results
 
 
@@ -85,8 +82,9 @@ def on_one_design(outputs: Sequence[Node], r: int, warn: bool) -> list[Distribut
             r,
             round(n ** (1 / 3)) + 8,
             _halves_error(row),
+            Expression(output, tails.of_samples(len(row))),
         )
-        for row in draws(outputs, n, 0, "design")
+        for output, row in zip(outputs, draws(outputs, n, 0, "design"), strict=True)
     ]
 
 

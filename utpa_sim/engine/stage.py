@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     law: Law
     method: str
     resolution: int  # how many pieces of density the method supports
+    tail_limit: float  # the method cannot resolve a tail with less probability than this; 0 if it is exact
 
 
 class Stage:

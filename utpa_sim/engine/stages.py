@@ -23,7 +23,7 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
     # What comes after may magnify a tail, so inner stages bin with care, unless there are many.
     inner_binning = Binning.ADAPTIVE if len(stages) <= 64 and r >= 256 else Binning.SHARPENED
     finished: dict[Node, Source] = {}
-    methods, resolution = [], 1024
+    methods, resolution, tail_limit = [], 1024, 0.0
     for k, stage in enumerate(stages):
         sources = [finished.pop(leaf, leaf) for leaf in stage.leaves]
         binning = Binning.EVEN if stage is last else inner_binning
@@ -32,15 +32,16 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
             return _compute_uncut(last.root, r, seed)
         finished[stage.root] = Source(outcome.law)
         methods.append(outcome.method)
+        tail_limit = max(tail_limit, outcome.tail_limit)
         # A function of one value keeps that value's roughness; meeting another source smooths it.
         resolution = min(resolution, outcome.resolution) if len(sources) == 1 else outcome.resolution
-    return Outcome(outcome.law, _summarise(methods), resolution)
+    return Outcome(outcome.law, _summarise(methods), resolution, tail_limit)
 
 
 def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, seed: int) -> Outcome:
     law = exact_law(stage, sources)
     if law is not None:
-        return Outcome(law, "exact", 1024)
+        return Outcome(law, "exact", 1024, 0.0)
     return (
         on_grid(stage, sources, r, binning)
         or on_lines(stage, sources, r, binning, seed)

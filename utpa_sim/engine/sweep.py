@@ -38,7 +38,8 @@ def on_lines(stage: Stage, sources: list[Source], r: int, binning: Binning, seed
         return None
     atoms = len(cells.masses) - 2
     method = f"Sobol design of {count:,} lines × {atoms} in {len(sources)} dimensions"
-    return Outcome(law_of_covers(covers, max(8 * r, 256), binning), method, round(budget ** (1 / 3)) + 8)
+    law = law_of_covers(covers, max(8 * r, 256), binning)
+    return Outcome(law, method, round(budget ** (1 / 3)) + 8, 2 / count)
 
 
 def suits(stage: Stage, sources: list[Source]) -> bool:
