@@ -8,6 +8,7 @@ from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats
 
 _CAP = 0.97  # a peak's cap is the part above this share of its height
+_END_PIECES = 4
 
 
 def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: bool) -> Any:
@@ -41,10 +42,11 @@ def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: b
 
 
 @np.errstate(over="ignore", divide="ignore")
-def density_curve(law: Law, resolution: int) -> tuple[Floats, Floats]:
+def density_curve(law: Law, resolution: int, bounds: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
     """The corners of a piecewise-linear density with about `resolution` pieces.
 
     Point masses are left out, unless there is nothing else: then this is a histogram of them.
+    `bounds` are values that the true distribution cannot pass.
     """
     if law.is_discrete:
         points, masses = law.points()
@@ -56,9 +58,12 @@ def density_curve(law: Law, resolution: int) -> tuple[Floats, Floats]:
     else:
         knots, masses = law.knots, np.where(law.is_point, 0.0, law.masses)
     chosen = _piece_edges(knots, masses, resolution, follow_tails=not law.is_discrete)
-    edges = knots[chosen]
+    edges, held = knots[chosen], np.add.reduceat(masses, chosen[:-1])
+    if bounds and not law.is_discrete:
+        edges, held = _with_steady_ends(edges, held, resolution)
+        edges = _out_to_bounds(edges, held, bounds, resolution)
     widths = np.diff(edges)
-    heights = np.add.reduceat(masses, chosen[:-1]) / widths
+    heights = held / widths
     # Each piece keeps its own mass and tilts towards its neighbours, so jumps stay sharp.
     slopes = np.diff(heights) / ((widths[1:] + widths[:-1]) / 2)
     tilt = np.zeros(len(widths))
@@ -71,23 +76,38 @@ def density_curve(law: Law, resolution: int) -> tuple[Floats, Floats]:
     return np.repeat(edges, 2)[1:-1], np.column_stack((heights - tilt, heights + tilt)).ravel()
 
 
-@np.errstate(all="ignore")
-def out_to_bounds(corners: Floats, heights: Floats, bounds: tuple[float, float], resolution: int) -> Floats:
-    """The corners of a density, with each edge of its support moved out so that the edge itself is inside.
+def _with_steady_ends(edges: Floats, masses: Floats, resolution: int) -> tuple[Floats, Floats]:
+    """Merges the light pieces at an end where the density is level, since one atom sways them."""
+    if len(masses) < 8 * _END_PIECES:
+        return edges, masses
+    heights, starts = masses / np.diff(edges), np.arange(len(masses))
 
-    The outermost atoms or points fall a little short of a bound, and rounding can miss any edge.
+    def is_level(end: slice) -> bool:
+        return np.ptp(heights[end]) < 0.2 * heights[end].min() and masses[end].sum() < 6 / resolution
+
+    if is_level(slice(-_END_PIECES, None)):
+        starts = starts[: 1 - _END_PIECES]
+    if is_level(slice(_END_PIECES)):
+        starts = np.append(0, starts[_END_PIECES:])
+    return np.append(edges[starts], edges[-1]), np.add.reduceat(masses, starts)
+
+
+@np.errstate(all="ignore")
+def _out_to_bounds(edges: Floats, masses: Floats, bounds: tuple[float, float], resolution: int) -> Floats:
+    """The pieces' edges, with each end of the support moved out so that the end itself is inside.
+
+    The outermost atoms or points fall a little short of a bound, and rounding can miss any end.
     """
-    corners, widths = corners.copy(), corners[1::2] - corners[::2]
-    rounding = 1e-6 * np.minimum(widths[1:], widths[:-1]) + 4 * np.spacing(np.abs(corners[1:-1:2]))
-    is_empty = (heights[::2] + heights[1::2] == 0).astype(float)
-    into_gap = np.minimum(rounding, np.minimum(widths[1:], widths[:-1]) / 2) * np.diff(is_empty)
-    corners[1:-1] += np.repeat(into_gap, 2)
+    edges, widths = edges.copy(), np.diff(edges)
+    narrower = np.minimum(widths[1:], widths[:-1])
+    rounding = np.minimum(1e-6 * narrower + 4 * np.spacing(np.abs(edges[1:-1])), narrower / 4)
+    edges[1:-1] += rounding * np.diff((masses == 0).astype(float))  # into a gap
     for end, outwards, bound in zip((0, -1), (-1, 1), bounds, strict=True):
-        distance = (bound - corners[end]) * outwards
-        is_near = distance * heights[end] < 0.5 / resolution and distance < 4 * widths[end]
-        extension = max(distance, 0.0) if is_near else 1e-4 * min(widths[end], 1e-3 / heights[end])
-        corners[end] += outwards * (extension + 4 * np.spacing(abs(corners[end])))
-    return corners
+        distance, height = (bound - edges[end]) * outwards, masses[end] / widths[end]
+        is_near = distance < widths[end] and distance * height < 0.5 / resolution
+        extension = max(distance, 0.0) if is_near else 1e-4 * min(widths[end], 1e-3 / height)
+        edges[end] += outwards * (extension + 4 * np.spacing(abs(edges[end])))
+    return edges
 
 
 def _is_lattice(law: Law) -> bool:

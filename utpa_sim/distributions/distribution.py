@@ -180,10 +180,7 @@ class Distribution:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        corners, heights = density.density_curve(self._law, self._resolution)
-        if not self.is_discrete:
-            corners = density.out_to_bounds(corners, heights, self._bounds, self._resolution)
-        return corners, heights
+        return density.density_curve(self._law, self._resolution, self._bounds)
 
     def pdf(self, t: Any) -> Any:
         """The density of the continuous part; for samples and discrete values, a histogram's."""

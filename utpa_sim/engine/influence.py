@@ -1,6 +1,7 @@
 """Finds the direction in which a stage's value varies most, from a few dozen points for each source."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -9,12 +10,13 @@ import numpy as np
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.quantiles import strata
 from utpa_sim.engine import sobol
-from utpa_sim.engine.graph import Node, Source
+from utpa_sim.engine.graph import Source
 from utpa_sim.engine.program import run
 from utpa_sim.engine.stage import Stage
 from utpa_sim.support import Floats
 
 _POINTS = 32
+_FAR_LEVELS = np.array([1e-6, 1 - 1e-6])
 
 
 class Direction(NamedTuple):
@@ -30,7 +32,7 @@ class Direction(NamedTuple):
 @np.errstate(all="ignore")
 def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
     """None if the value is constant, or is not finite at some of the points."""
-    changes = _changes(stage, sources)
+    changes = _changes(stage, [source.placed(strata(source.law, _POINTS)) for source in sources], _shuffled)
     effects = (np.einsum("ij,ij->i", changes, changes) / (2 * _POINTS)).tolist()  # Jansen's total effects
     total = sum(effects)
     if not 0 < total < math.inf:
@@ -48,34 +50,49 @@ def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
     return Direction([first], [1.0], others, effects[first], total)
 
 
-def _changes(stage: Stage, sources: list[Source]) -> Floats:
-    """For each source, how the value changes at each point when that source alone is drawn again."""
-    values: dict[Node, Any] = {
-        leaf: source.placed(strata(source.law, _POINTS)).take(ranks)
-        for leaf, source, ranks in zip(stage.leaves, sources, _redrawn_in_turn(len(sources)), strict=True)
-    }
+@np.errstate(all="ignore")
+def far_effects(stage: Stage, sources: list[Source]) -> Floats:
+    """For each source, the mean squared change in the value when it is moved far into its tails."""
+    tables = [
+        source.placed(np.append(strata(source.law, _POINTS), source.law.ppf(_FAR_LEVELS)))
+        for source in sources
+    ]
+    return np.mean(_changes(stage, tables, _far) ** 2, axis=1)
+
+
+def _shuffled(ranks: Any) -> Any:
+    """Uncorrelated with the ranks, and the same for every source, so that equal sources tie."""
+    return (7 * ranks + 9) % _POINTS
+
+
+def _far(ranks: Any) -> Any:
+    return _POINTS + ranks % 2
+
+
+def _changes(stage: Stage, tables: list[Floats], move: Callable[[Any], Any]) -> Floats:
+    """For each source, how the value changes at each point when that source alone moves in its table."""
+    rows = _moved_in_turn(len(tables), move)
+    values = {leaf: table.take(row) for leaf, table, row in zip(stage.leaves, tables, rows, strict=True)}
     run(stage.operations, values, 1)
     outputs = values[stage.root].reshape(-1, _POINTS)
     return outputs[1:] - outputs[0]
 
 
-def _two_draws(dimensions: int) -> tuple[Any, Any]:
-    """The second is the same uncorrelated shuffle of the first for every source, so that equals tie."""
-    first = sobol.design(dimensions, _POINTS, 0).ranks(0, _POINTS).astype(np.intp)
-    return first, (7 * first + 9) % _POINTS
+def _base_ranks(dimensions: int) -> Any:
+    return sobol.design(dimensions, _POINTS, 0).ranks(0, _POINTS).astype(np.intp)
 
 
 @lru_cache(maxsize=32)
-def _redrawn_in_turn(dimensions: int) -> list[Any]:
-    """Each source's strata over the first draw, and then over a copy for each source with its row changed."""
-    first, second = _two_draws(dimensions)
-    is_changed = np.eye(dimensions, dimensions + 1, 1, dtype=bool)[:, :, None]
-    return [*np.where(is_changed, second[:, None], first[:, None]).reshape(dimensions, -1)]
+def _moved_in_turn(dimensions: int, move: Callable[[Any], Any]) -> list[Any]:
+    """Each source's ranks over a base design, and then over a copy for each source with its row moved."""
+    base = _base_ranks(dimensions)[:, None]
+    is_moved = np.eye(dimensions, dimensions + 1, 1, dtype=bool)[:, :, None]
+    return [*np.where(is_moved, move(base), base).reshape(dimensions, -1)]
 
 
 @lru_cache(maxsize=32)
 def _slope_weights(dimensions: int) -> Floats:
     """These turn a normal source's row of changes into its slope, on the scale of the effects' roots."""
-    first, second = strata(laws.normal(), _POINTS)[np.array(_two_draws(dimensions))]
-    steps = second - first
+    table, base = strata(laws.normal(), _POINTS), _base_ranks(dimensions)
+    steps = table[_shuffled(base)] - table[base]
     return steps / np.sqrt(2 * _POINTS * np.sum(steps * steps, axis=1, keepdims=True))

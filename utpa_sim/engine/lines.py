@@ -19,21 +19,13 @@ _BLOCK = 2**16  # cells
 
 
 class Lines:
-    """`count` lines along the direction. With `follow_tails`, more of them run through the long tails."""
+    """`count` lines along the direction, each with the same mass."""
 
-    def __init__(
-        self,
-        stage: Stage,
-        sources: list[Source],
-        direction: Direction,
-        count: int,
-        seed: int,
-        follow_tails: bool,
-    ) -> None:
+    def __init__(self, stage: Stage, sources: list[Source], direction: Direction, count: int, seed: int) -> None:
         self.stage, self.sources, self.direction, self.count = stage, sources, direction, count
         # The design's dimensions: the other sources, then the normal directions across a combination.
         across = [Source(sources[k].law) for k in direction.places[1:]]
-        self.margins = Margins([sources[k] for k in direction.others] + across, count, follow_tails)
+        self.margins = Margins([sources[k] for k in direction.others] + across, count, follow_tails=False)
         self.design = sobol.design(len(sources) - 1, count, seed)
 
     def covers(self, cells: Cells) -> list[Cover]:
@@ -46,10 +38,10 @@ class Lines:
             step = min(self.design.block, 1 << max(0, room.bit_length() - 1))
 
         def cover_block(start: int) -> Cover:
-            points, weights = self.margins.at(self.design.ranks(start, step)[:, None])
+            points, _ = self.margins.at(self.design.ranks(start, step)[:, None])
             values = self._values(points, cells.positions[:, None])
             run(stage.operations, values, 2, expiry)
-            return _cover(values[stage.root], cells, (1 if weights is None else weights) / self.count)
+            return _cover(values[stage.root], cells, 1 / self.count)
 
         parallel = self.count >= 4 * step and step * length >= _BLOCK // 4
         return [*threads.in_order(cover_block, range(0, self.count, step), parallel)]
@@ -78,11 +70,11 @@ def _across(unit: list[float], normals: list[Floats]) -> list[Floats]:
     return [-math.copysign(1, first) * projection, *reflected]
 
 
-def _cover(values: Floats, cells: Cells, weights: Any) -> Cover:
+def _cover(values: Floats, cells: Cells, line_mass: float) -> Cover:
     """The lines as the columns of a grid. They are not each other's neighbours, so their stencil is zero."""
     padded = np.empty((len(values), values.shape[1] + 2))
     padded[:, 1:-1] = values
     padded[:, 0] = padded[:, -1] = values[:, 0]
     axis = np.zeros((4, padded.shape[1]))
-    axis[0, 1:-1] = weights
+    axis[0, 1:-1] = line_mass
     return cover(padded, SINGLE_CELL.masses, cells, Cells(axis[1], axis[0], axis[1], axis[1:], False))

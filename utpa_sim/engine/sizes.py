@@ -57,7 +57,8 @@ def work(stages: list[Stage], r: int) -> float:
         cost, count = stage.cost, len(stage.leaves)
         if count > 2 or (count == 2 and stage.has_jumps):
             layers, points = design_shape(stage, r)
-            light_cost = 2 * _CELL_COST + 10 * count + cost - stage.heavy_cost
+            points = min(points, design_size(r))  # a cheap stage's further points cost next to nothing
+            light_cost = 4 * _CELL_COST + 20 * count + cost - stage.heavy_cost
             total += points * (stage.heavy_cost + layers * light_cost)
         elif count == 2:
             first, second = plane_sizes(r, False)

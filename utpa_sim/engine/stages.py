@@ -16,7 +16,7 @@ from utpa_sim.engine.sweep import on_lines
 
 
 def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
-    """The outcome of the last stage. `seed` picks the scrambling of any design."""
+    """The outcome of the last stage. `seed` is 0 for a result, and 1 for an independent check of one."""
     *inner_stages, last = stages
     if not inner_stages:
         return _compute_stage(last, last.leaves, r, Binning.EVEN, seed)

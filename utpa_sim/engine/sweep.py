@@ -6,34 +6,36 @@ plain design averages a step, and Sobol points converge much faster on what is s
 
 import math
 
+import numpy as np
+
 from utpa_sim.distributions.cells import Cells, quantise
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.binning import Binning
 from utpa_sim.engine.graph import Source
-from utpa_sim.engine.influence import Direction, main_direction
+from utpa_sim.engine.influence import Direction, far_effects, main_direction
 from utpa_sim.engine.intervals import Cover, law_of_covers, pooled
 from utpa_sim.engine.lines import Lines
-from utpa_sim.engine.sizes import TAILS_R, design_points
+from utpa_sim.engine.sizes import design_points
 from utpa_sim.engine.stage import Outcome, Stage
 
-MOST_SOURCES = 40
-_LEAST_SHARE = 0.3  # of all the total effects; a weaker direction smooths too little to pay for its cells
+_MOST_SOURCES = 40
+_MOST_FAR_EFFECT = 30.0  # in variances; a normal source that is the only one has 24
 _TRIAL_R, _TRIAL_LINES = 64, 16  # below this r, a trial would take as long as the sweep
 
 
 def on_lines(stage: Stage, sources: list[Source], r: int, binning: Binning, seed: int) -> Outcome | None:
     """None if the stage is not smooth, or no direction stands out."""
-    if not suits(stage, sources):
+    if not _suits(stage, sources):
         return None
     direction = main_direction(stage, sources)
     if direction is None:
         return None
-    budget = design_points(stage, r)
-    cells = _choose_cells(stage, sources, direction, r, budget)
+    cells = _choose_cells(stage, sources, direction, r, is_check=seed % 2 == 1)
     if cells is None:
         return None
+    budget = design_points(stage, r)
     count = 1 << round(math.log2(budget / len(cells.masses)))
-    covers = Lines(stage, sources, direction, count, seed, follow_tails=r >= TAILS_R).covers(cells)
+    covers = Lines(stage, sources, direction, count, seed).covers(cells)
     if _is_irregular(covers) or (r < _TRIAL_R and _turns_often(covers)):
         return None
     atoms = len(cells.masses) - 2
@@ -42,34 +44,42 @@ def on_lines(stage: Stage, sources: list[Source], r: int, binning: Binning, seed
     return Outcome(law, method, round(budget ** (1 / 3)) + 8, 2 / count)
 
 
-def suits(stage: Stage, sources: list[Source]) -> bool:
+def _suits(stage: Stage, sources: list[Source]) -> bool:
     """Whether the stage is continuous, and cheap enough for the trials that a sweep needs."""
-    if stage.has_jumps or not stage.is_cheap or not 2 < len(sources) <= MOST_SOURCES:
+    if stage.has_jumps or not stage.is_cheap or not 2 < len(sources) <= _MOST_SOURCES:
         return False
     return not any(source.law.is_discrete or source.law.undefined for source in sources)
 
 
-def _choose_cells(
-    stage: Stage, sources: list[Source], direction: Direction, r: int, budget: int
-) -> Cells | None:
-    """The cells along each line, or None if a sweep would not pay."""
+def _choose_cells(stage: Stage, sources: list[Source], direction: Direction, r: int, is_check: bool) -> Cells | None:
+    """The cells along each line, or None if a sweep would not pay.
+
+    A check of another result gets twice the cells, so that an error of the cells shows too.
+    """
     place = direction.places[0]
     law = sources[place].law
     if law.is_uniform and stage.is_affine_in(place):
         return quantise(law, 1, 1.0)  # one interval is exact, so even a weak source is worth sweeping
-    if direction.effect < _LEAST_SHARE * direction.total_effect:
+    # A weak direction smooths too little to pay for its cells, of which a large r needs more.
+    share = min(direction.effect / direction.total_effect, 1 - 1e-6)
+    if share < (0.3 if r < 256 else 0.4) or (r >= 128 and _has_long_tails(stage, sources, direction)):
         return None
     # The other sources blur the cells' shapes, so the more the direction dominates, the more cells it needs.
-    dominance = direction.effect / max(direction.total_effect - direction.effect, 1e-6 * direction.effect)
-    wanted = (2.2 if law.is_uniform else 4) * r**0.5 * dominance**0.2
-    most = min(budget // 32, 2048)
-    size = min(max(1 << round(math.log2(wanted)), 4), most)
-    lightest = 1.0 if law.is_uniform else r**-3.0 if dominance > 10 and r >= 256 else min(8 / r**2, 1.0)
+    wanted = (2.2 if law.is_uniform else 4) * min(r, 128) ** 0.5 * (share / (1 - share)) ** 0.2
+    most = (256 if r >= 1024 else 128) << is_check  # the rest of the budget has to go on lines
+    size = min(max(1 << round(math.log2(wanted)), 4) << is_check, most)
+    lightest = 1.0 if law.is_uniform else min(8 / r**2, 1.0) / (1 if r < 512 else 64)  # of the tails' cells
     if r < _TRIAL_R:
         return quantise(law, size, lightest)
-    trial = Lines(stage, sources, direction, _TRIAL_LINES, 0, follow_tails=False)
-    tolerance = 0.05 / r * math.sqrt(direction.total_effect)
-    return _refined(trial, law, size, min(most, 4 * size), lightest, tolerance)
+    trial = Lines(stage, sources, direction, _TRIAL_LINES, seed=0)
+    return _refined(trial, law, size, most, lightest, tolerance=0.05 / r * math.sqrt(direction.total_effect))
+
+
+def _has_long_tails(stage: Stage, sources: list[Source], direction: Direction) -> bool:
+    """Lines are fewer than a plain design's points, so they miss more of a tail that lies across them."""
+    effects = far_effects(stage, sources)
+    effects[direction.places] *= 1 - np.square(direction.weights)  # the rest lies along the lines
+    return not (effects < _MOST_FAR_EFFECT * direction.total_effect).all()
 
 
 def _refined(trial: Lines, law: Law, size: int, most: int, lightest: float, tolerance: float) -> Cells | None:
