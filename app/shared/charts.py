@@ -107,14 +107,17 @@ def cdf(distributions: Distributions, name: str) -> go.Figure:
 
 def tails(distributions: Distributions, name: str) -> go.Figure:
     grid = _grid(distributions, 1e-6)
-    traces = [line(method, grid, np.minimum(d.cdf(grid), d.sf(grid))) for method, d in distributions.items()]
+    traces = [
+        line(method, grid, np.minimum(each.cdf(grid), each.sf(grid, warn=False)))
+        for method, each in distributions.items()
+    ]
     axis = {"type": "log", "range": [-6, 0], "dtick": 1, "exponentformat": "power"}
     return figure(traces, name, "probability of a more extreme value", yaxis=axis, hovermode="x unified")
 
 
 def exceedance(distributions: Distributions, name: str, threshold: float) -> go.Figure:
     grid = _grid(distributions, 0.001)
-    traces = [line(method, grid, each.sf(grid)) for method, each in distributions.items()]
+    traces = [line(method, grid, each.sf(grid, warn=False)) for method, each in distributions.items()]
     return figure(traces, name, "probability of a larger value", 280, shapes=[_mark(threshold)])
 
 

@@ -71,7 +71,7 @@ def _quantise(law: Law, size: int, finer: Refinement) -> Cells:
 
 def _refinement(size: int, lightest: float | None) -> Refinement:
     if lightest is not None:
-        return 4 / size, 2.0 if size < 64 else min(1.0, 128 / size), lightest
+        return 4 / size, min(max(64 / size, 0.25), 2.0), lightest
     lightest = max(size**-3.0, 1e-14)
     if size < 64:  # a sketch has no use for the far tails
         return 4 / size, 2.0, min(8 * lightest, 0.02)

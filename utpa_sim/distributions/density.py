@@ -42,7 +42,9 @@ def _piece_edges(knots: Floats, masses: Floats, resolution: int, follow_tails: b
 
 
 @np.errstate(over="ignore", divide="ignore")
-def density_curve(law: Law, resolution: int, bounds: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
+def density_curve(
+    law: Law, resolution: int, bounds: tuple[float, float] | None = None
+) -> tuple[Floats, Floats]:
     """The corners of a piecewise-linear density with about `resolution` pieces.
 
     Point masses are left out, unless there is nothing else: then this is a histogram of them.

@@ -21,7 +21,9 @@ _BLOCK = 2**16  # cells
 class Lines:
     """`count` lines along the direction, each with the same mass."""
 
-    def __init__(self, stage: Stage, sources: list[Source], direction: Direction, count: int, seed: int) -> None:
+    def __init__(
+        self, stage: Stage, sources: list[Source], direction: Direction, count: int, seed: int
+    ) -> None:
         self.stage, self.sources, self.direction, self.count = stage, sources, direction, count
         # The design's dimensions: the other sources, then the normal directions across a combination.
         across = [Source(sources[k].law) for k in direction.places[1:]]

@@ -34,7 +34,7 @@ def on_lines(stage: Stage, sources: list[Source], r: int, binning: Binning, seed
     if cells is None:
         return None
     budget = design_points(stage, r)
-    count = 1 << round(math.log2(budget / len(cells.masses)))
+    count = max(1 << round(math.log2(budget / len(cells.masses))), min(4 * r, 4096))
     covers = Lines(stage, sources, direction, count, seed).covers(cells)
     if _is_irregular(covers) or (r < _TRIAL_R and _turns_often(covers)):
         return None
@@ -51,7 +51,9 @@ def _suits(stage: Stage, sources: list[Source]) -> bool:
     return not any(source.law.is_discrete or source.law.undefined for source in sources)
 
 
-def _choose_cells(stage: Stage, sources: list[Source], direction: Direction, r: int, is_check: bool) -> Cells | None:
+def _choose_cells(
+    stage: Stage, sources: list[Source], direction: Direction, r: int, is_check: bool
+) -> Cells | None:
     """The cells along each line, or None if a sweep would not pay.
 
     A check of another result gets twice the cells, so that an error of the cells shows too.
@@ -65,7 +67,7 @@ def _choose_cells(stage: Stage, sources: list[Source], direction: Direction, r: 
     if share < (0.3 if r < 256 else 0.4) or (r >= 128 and _has_long_tails(stage, sources, direction)):
         return None
     # The other sources blur the cells' shapes, so the more the direction dominates, the more cells it needs.
-    wanted = (2.2 if law.is_uniform else 4) * min(r, 128) ** 0.5 * (share / (1 - share)) ** 0.2
+    wanted = (2.2 if law.is_uniform else 4) * min(r, 512) ** 0.5 * (share / (1 - share)) ** 0.2
     most = (256 if r >= 1024 else 128) << is_check  # the rest of the budget has to go on lines
     size = min(max(1 << round(math.log2(wanted)), 4) << is_check, most)
     lightest = 1.0 if law.is_uniform else min(8 / r**2, 1.0) / (1 if r < 512 else 64)  # of the tails' cells

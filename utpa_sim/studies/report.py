@@ -98,7 +98,7 @@ def duration(seconds: float) -> str:
 
 def window(distribution: ut.Distribution, tail: float = 0.001) -> tuple[float, float]:
     """A range for a plot: all but the far tails, and never so wide that the bulk becomes a sliver."""
-    low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail])
+    low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail], warn=False)
     if bulk := inner_high - inner_low:
         widest = bulk * (1.5 if tail >= 0.001 else 6)
         low, high = max(low, inner_low - widest), min(high, inner_high + widest)

@@ -151,7 +151,8 @@ class Study:
     def share_outside_data(self, axis: int) -> float:
         """The probability that an input lies beyond the range of its observations."""
         column, marginal = self.data.inputs[:, axis], self.marginal(axis)
-        return float(marginal.cdf(np.nextafter(column.min(), -np.inf)) + marginal.sf(column.max()))
+        below = marginal.cdf(np.nextafter(column.min(), -np.inf), warn=False)
+        return float(below + marginal.sf(column.max(), warn=False))
 
     def model_lines(self) -> list[str]:
         """Python statements that build `model`, with the data written in."""

@@ -142,3 +142,10 @@ def test_random_expressions_agree_with_plain_monte_carlo(seed):
     assert d.masses.sum() == approx(1)
     assert (np.diff(d.positions) > 0).all()
     assert d.pmf(0) == approx(sampled.pmf(0), abs=0.01)
+
+
+@pytest.mark.parametrize("r", [32, 128, None])
+def test_a_kernel_with_a_period_far_shorter_than_the_inputs_spread_is_not_aliased(r):
+    problem = ut.gp.paper_problem()
+    model = ut.gp.GaussianProcess(ut.gp.Periodic(period=0.05), 1e-4).fit(problem.inputs, problem.targets)
+    assert ut.gp.propagate(model, problem.input(), r=r).std() == approx(1.180, abs=1e-3)
