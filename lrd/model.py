@@ -85,7 +85,7 @@ class Model:
 
     def sized_for(self, x: Any) -> Self:
         """Itself; or, if its task takes pictures of any size, a twin for the size of `x`."""
-        task = self.task.sized_for(x)
+        task = self.task.for_input(x)
         if task is self.task:
             return self
         twin = copy.copy(self)
@@ -114,7 +114,7 @@ class Model:
 
         plain = self.with_calibration(Calibration())
         pairs = (
-            (plain.predict(x, **options).joint, self.task.sized_for(x).checked_target(y))
+            (plain.predict(x, **options).joint, self.task.for_input(x).checked_target(y))
             for x, y in examples_in(inputs, targets)
         )
         return self.with_calibration(
@@ -182,7 +182,9 @@ class Model:
         if (sized := self.sized_for(x)) is not self:
             options: dict[str, Any] = {"rank": rank, "update_diagonal": update_diagonal, "exact": exact}
             return sized.predict_both(x, samples, seed, expected_weights, **options)
-        means_only = expected_weights or self.posterior.shares_covariance
+        # Over logits the expected weights' covariance serves, as in Zepf et al. (2023), and is far smaller.
+        over_logits = not self.task.has_real_targets and self.posterior.has_expected_weights
+        means_only = expected_weights or self.posterior.shares_covariance or over_logits
         expected = self.predict_expected(x) if means_only else None
         low_rank, diagonal = self._fold_weight_samples(
             x, samples, seed, rank, update_diagonal, exact, means_only

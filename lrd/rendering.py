@@ -1,11 +1,12 @@
 """Predictions as pictures: grey, colour, and optical flow on its colour wheel."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lrd.errors import LrdError
 from lrd.gaussian import spectrum
@@ -16,6 +17,7 @@ from lrd.tasks import Task
 
 __all__ = ["Renderer"]
 
+MASK_COLOUR, MASK_TINT = (1.0, 0.76, 0.04), 0.25
 _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the rest
 _ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
 
@@ -53,6 +55,14 @@ def flow_key(size: int = 64) -> np.ndarray:
     flow = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))
     opacity = ((1 - torch.hypot(*flow)) * size / 2).clamp(0, 1)
     return np.dstack([flow_colours(flow, 1), to_bytes(opacity[None])[..., 0]])
+
+
+def mask_over(picture: Tensor, mask: Tensor) -> np.ndarray:
+    """A (3, H, W) picture as bytes, tinted within a (1, H, W) mask, and with that mask's outline."""
+    around = functional.pad(mask.cpu(), (1, 1, 1, 1), value=True)
+    interior = around[:, :-2, 1:-1] & around[:, 2:, 1:-1] & around[:, 1:-1, :-2] & around[:, 1:-1, 2:]
+    share = mask.cpu() * torch.where(interior, MASK_TINT, 1.0)
+    return to_bytes(torch.lerp(picture.float(), torch.tensor(MASK_COLOUR).view(3, 1, 1), share))
 
 
 def scale_limit(values: Tensor | np.ndarray) -> float:
@@ -102,9 +112,9 @@ def one_channel(prediction: Prediction, channel: int) -> Prediction:
     if channel not in range(channels):
         raise LrdError(f"there is no channel {channel!r} among the {channels}, which count from 0")
     kept = slice(channel * height * width, (channel + 1) * height * width)
-    parts = Uncertainty(
-        whole.aleatoric.marginal(kept), whole.epistemic.marginal(kept), _joint=whole.joint.marginal(kept)
-    )
+    aleatoric, epistemic, joint = (g.marginal(kept) for g in (whole.aleatoric, whole.epistemic, whole.joint))
+    widths = replace(whole.calibration, factor_scale=1.0, diagonal_scale=1.0)  # the parts are already scaled
+    parts = Uncertainty(aleatoric, epistemic, _joint=joint, _shape=(1, height, width), calibration=widths)
     truth = None if prediction.truth is None else task.select(prediction.truth)[kept].view(1, height, width)
     return Prediction(parts, Task("regression", (1, height, width), 1), truth=truth)
 
@@ -145,9 +155,18 @@ class Renderer:
 
     def picture(self, image: Tensor) -> np.ndarray:
         """A whole (C, H, W) output."""
+        if not self.task.has_real_targets:
+            return mask_over(self.under_mask((image.shape[1], image.shape[2])), image > 0)
         if self.kind == "flow":
             return flow_colours(image.nan_to_num(), self.high)
         return to_bytes((image.nan_to_num() - self.low) / (self.high - self.low))
+
+    def under_mask(self, size: tuple[int, int]) -> Tensor:
+        """(3, H, W): the input, as the ground that masks of that size are drawn on."""
+        if self.input is None:
+            return torch.zeros(3, *size)
+        shown = self.task.input_pictures(self.input)[0].expand(3, -1, -1)
+        return functional.interpolate(shown[None], size, mode="area")[0]
 
     def partly_known(self, image: Tensor) -> np.ndarray:
         """As `picture`, but with a fourth channel, transparent at NaN, if the image has any."""
@@ -157,7 +176,7 @@ class Renderer:
     def whole(self, values: Tensor) -> Tensor:
         """(C, H, W): the S predicted entries, within what the model was shown."""
         shown = self.input if self.task.hidden and self.input is not None else 0.0
-        return self.task.to_image(self.task.displayed(values.cpu()), shown)
+        return self.task.to_image(values.cpu(), shown)
 
     def prediction(self, values: Tensor) -> np.ndarray:
         return self.picture(self.whole(values))

@@ -7,13 +7,20 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NoReturn
 
-from lrd.cli import evaluate, fetch, predict, reproduce, train
+from lrd.cli import calibrate, evaluate, fetch, predict, reproduce, train
 from lrd.data.notices import notices_to
 from lrd.errors import LrdError
 
 __all__ = ["main"]
 
-_COMMANDS = {"train": train, "evaluate": evaluate, "predict": predict, "reproduce": reproduce, "fetch": fetch}
+_COMMANDS = {
+    "train": train,
+    "calibrate": calibrate,
+    "evaluate": evaluate,
+    "predict": predict,
+    "reproduce": reproduce,
+    "fetch": fetch,
+}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -31,7 +31,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON instead of the table")
 
 
+def _table_for_masks(report: dict[str, Any]) -> str:
+    at_90 = report["coverage"]["levels"].index(0.9)
+    lines = [
+        f"{report['examples']} examples ({report['split']}); mean Dice {report['dice']['mean']:.3f}",
+        "",
+        f"{'90 % interval of area':22}{'held':>9}{'median width':>14}",
+    ]
+    for variant, name in _ROW_NAMES.items():
+        held, width = report["coverage"]["areas"][variant][at_90], report["relative_width"][variant]
+        lines.append(f"{name:22}{held:9.1%}{width:14.1%}")
+    return "\n".join(lines)
+
+
 def _table(report: dict[str, Any]) -> str:
+    if "dice" in report:
+        return _table_for_masks(report)
     at_90 = report["coverage"]["levels"].index(0.9)
     lines = [
         f"{report['examples']} examples ({report['split']}); NLL in nats; coverage of 90 % intervals",

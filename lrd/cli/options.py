@@ -92,10 +92,15 @@ def settings_from(args: argparse.Namespace) -> Settings:
     return Settings(args.samples, args.rank, args.seed, args.update_diagonal, args.expected_weights)
 
 
-def add_data_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+def add_data_arguments(parser: argparse.ArgumentParser, required: bool, split: str = "test") -> None:
     add = parser.add_argument
     add("--data", type=Path, nargs="+", required=required, metavar="PATH", help="as for `lrd train`")
-    add("--split", choices=(*SPLITS, "all"), default="test", help="the part of --data to use (default: test)")
+    add(
+        "--split",
+        choices=(*SPLITS, "all"),
+        default=split,
+        help=f"the part of --data to use (default: {split})",
+    )
     add_reading_arguments(parser)
 
 

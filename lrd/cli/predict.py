@@ -46,6 +46,8 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
             read_picture(path, longest=task.detail_needed, value_range=args.value_range)
             for path in args.pictures
         ]
+        if not task.has_real_targets and len(pictures) == 1:  # its objects must keep their size in pixels
+            return pictures[0], None
         is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
         return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
     splits = open_data(args.data, options.with_mask(task, args), stated=options.stated_in(args))
@@ -80,8 +82,10 @@ def _prediction(args: argparse.Namespace, model: Model) -> Prediction:
     if args.mask or args.mean or args.sample or args.max_pixels:
         raise LrdError("--mask, --mean, --sample and --max-pixels are for the photo models")
     x, truth = _example(args, model.task)
-    uncertainty = model.predict(x, head=args.head, **asdict(options.settings_from(args)))
-    return Prediction(uncertainty, model.task, x, truth)
+    settings = {"head": args.head, **asdict(options.settings_from(args))}
+    if not model.task.has_real_targets:
+        return Prediction.of(model, x, truth, **settings)
+    return Prediction(model.predict(x, **settings), model.task, x, truth)
 
 
 def run(args: argparse.Namespace) -> None:

@@ -1,5 +1,6 @@
 """A Gaussian over logits, read as whole alternative masks."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -62,6 +63,14 @@ def central_interval(samples: Tensor, level: float) -> tuple[Tensor, Tensor]:
 @dataclass(frozen=True, repr=False)
 class LabelUncertainty(Uncertainty):
     """Its distributions are over logits, and a pixel is foreground where its logit is positive."""
+
+    @classmethod
+    def of(cls, logits: LowRankGaussian, shape: tuple[int, ...]) -> "LabelUncertainty":
+        """Any Gaussian over the logits of an (H, W) mask."""
+        if logits.size != math.prod(shape):
+            raise LrdError(f"{logits.size} logits do not make a mask of shape {tuple(shape)}")
+        nothing = LowRankGaussian(logits.loc, logits.cov_factor[..., :0], torch.zeros_like(logits.loc))
+        return cls(logits, nothing, _joint=logits, _shape=tuple(shape))
 
     def _members(self) -> list[LowRankGaussian]:
         return list(self.joint) if self.joint.batch_shape else [self.joint]

@@ -105,6 +105,7 @@ class Linearised(Posterior):
     """A subclass fills `state` by `estimate`, and draws steps away from the centre by `step`."""
 
     shares_covariance = True
+    _kept: tuple[dict[str, Tensor], tuple[nn.Module, list[Tensor]]] | None = None
 
     @property
     def network(self) -> nn.Module:
@@ -117,6 +118,13 @@ class Linearised(Posterior):
         if not self.state:
             raise LrdError(f"the {self.method} posterior has not been fitted")
         return {key.removeprefix(_CENTRE): self.state[key] for key in sorted(self.state) if _CENTRE in key}
+
+    def _at_centre(self) -> tuple[nn.Module, list[Tensor]]:
+        """The twin is kept until `state` is replaced, as it is by a move to another device."""
+        if self._kept is None or self._kept[0] is not self.state:
+            with torch.inference_mode(False):
+                self._kept = self.state, with_weights(self.network, self.centre)
+        return self._kept[1]
 
     def fit(self, batches: Iterable[Batch], every_layer: bool = False) -> None:
         with torch.inference_mode(False), torch.enable_grad():
@@ -142,7 +150,7 @@ class Linearised(Posterior):
 
     def draws(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         with torch.inference_mode(False), torch.enable_grad():
-            twin, weights = with_weights(self.network, self.centre)
+            twin, weights = self._at_centre()
             at_centre = twin(x[None].clone())
             jacobian = Jacobian(at_centre.loc, weights)
             changes = torch.cat([jacobian.times(self.step(weights, generator)) for _ in range(count)])
@@ -151,7 +159,7 @@ class Linearised(Posterior):
         yield Draw._make([loc + changes - changes.mean(0), *shared])  # centred, so the mean is the network's
 
     def expected(self, x: Tensor) -> Draw:
-        return with_weights(self.network, self.centre)[0](x[None])
+        return self._at_centre()[0](x[None])
 
 
 def normal_like(tensor: Tensor, generator: torch.Generator) -> Tensor:

@@ -3,7 +3,7 @@
 import math
 import os
 import platform
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,8 @@ from lrd.data.examples import Example, Examples, Splits
 from lrd.errors import LrdError
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
-from lrd.posterior.uncertainty import Rank
+from lrd.posterior.uncertainty import Rank, Uncertainty
+from lrd.scoring.masks import evaluate_masks
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-evaluation", 1
@@ -91,6 +92,23 @@ def summary(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
     return {"mean": float(np.mean(values)), "median": float(np.median(values)), "standard_error": error}
 
 
+def _predict_both(
+    model: Model, x: Tensor, settings: Settings, number: int
+) -> tuple[Uncertainty, Uncertainty]:
+    options: dict[str, Any] = {"rank": settings.rank, "update_diagonal": settings.update_diagonal}
+    return model.predict_both(
+        x, settings.samples, settings.seed + number, settings.expected_weights, **options
+    )
+
+
+def _over_logits(
+    model: Model, examples: Iterable[Example], settings: Settings
+) -> Iterator[tuple[dict[str, LowRankGaussian], Tensor]]:
+    for number, (x, truth) in enumerate(examples):
+        low_rank, diagonal = (both.joint for both in _predict_both(model, x, settings, number))
+        yield dict(zip(VARIANTS, (low_rank, low_rank.independent(), diagonal), strict=True)), truth > 0
+
+
 def evaluate(
     model: Model, examples: Iterable[Example], settings: Settings, fill: Tensor | None = None
 ) -> dict[str, Any]:
@@ -99,19 +117,14 @@ def evaluate(
     Example i is predicted with the seed `settings.seed + i`. `fill` is the trivial prediction of a
     task that has none of its own. True values that are NaN are left out.
     """
+    if not model.task.has_real_targets:
+        return evaluate_masks(_over_logits(model, examples, settings), settings.seed)
     rng = np.random.default_rng(settings.seed)
     scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
     errors: dict[str, list[dict[str, float]]] = {}
     variances, unknown = [], []
     for number, (x, truth) in enumerate(examples):
-        low_rank, diagonal = model.predict_both(
-            x,
-            settings.samples,
-            settings.seed + number,
-            settings.expected_weights,
-            rank=settings.rank,
-            update_diagonal=settings.update_diagonal,
-        )
+        low_rank, diagonal = _predict_both(model, x, settings, number)
         task, joint = model.task.for_input(x), low_rank.joint
         target, boxes = task.select(truth), _random_boxes(task, rng)
         if target.isnan().all():
@@ -119,7 +132,7 @@ def evaluate(
         unknown.append(float(target.isnan().float().mean()))
         for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
             scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
-        if model.posterior.has_expected_weights:
+        if model.posterior.has_expected_weights and not model.posterior.shares_covariance:
             expected = low_rank.with_aleatoric(model.predict_expected(x)[0]).with_rank(None).joint
             scores.setdefault("expected", []).append(_scores(expected, target.to(joint.loc), boxes))
         variances.append([float(joint.variance.sum()), float(diagonal.epistemic.variance.sum())])
@@ -179,7 +192,11 @@ def report(
 ) -> dict[str, Any]:
     """`evaluate` on the first examples of a split, with how it was done."""
     x = splits["train"][0][0] if len(splits["train"]) else None
-    needs_fill = x is not None and "trivial" not in model.task.for_input(x).baselines(x)
+    needs_fill = (
+        x is not None
+        and model.task.has_real_targets
+        and "trivial" not in model.task.for_input(x).baselines(x)
+    )
     fill = mean_fill(model.task, splits["train"]) if needs_fill else None
     return {
         "format": FORMAT,

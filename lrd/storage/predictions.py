@@ -54,7 +54,7 @@ class Prediction:
                 uncertainty, task, uncertainty.input, None if truth is None else task.truth_from(truth)
             )
         if isinstance(source, Model):
-            return cls(*source.task.sized_for(x).pictured(uncertainty, x, truth))
+            return cls(*source.task.for_input(x).pictured(uncertainty, x, truth))
         return cls(*as_picture(uncertainty, Axes.of(uncertainty.shape), x, truth))
 
     def to_bytes(self) -> bytes:

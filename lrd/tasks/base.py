@@ -118,10 +118,6 @@ class Task(Layout):
         first = x[0] if isinstance(x, list | tuple) and x else None
         return getattr(x, "ndim", 1 + getattr(first, "ndim", 0)) == len(self.input_shape) + 1
 
-    def sized_for(self, x: Any) -> Self:
-        """The task at the size of a caller's input, if one network serves every size."""
-        return self
-
     def checked(self, x: Tensor, device: torch.device) -> Tensor:
         """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
         is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
@@ -247,10 +243,6 @@ class Task(Layout):
     def style(self) -> str | None:
         """One of "grey", "flow" and "colour", or None if no one picture can show the output."""
         return _STYLES.get(self.output_channels)
-
-    def displayed(self, values: Tensor) -> Tensor:
-        """Predicted values on the scale of the truth."""
-        return values
 
     def value_range(self, smallest: float, largest: float) -> tuple[float, float]:
         """The values to draw as black and as white, given the extremes of what is to be drawn."""

@@ -47,7 +47,7 @@ class Segmentation(Task, kind="segmentation"):
             return shape[:2]
         raise LrdError(f"x has shape {shape}; this model takes a grey picture, or ({channels[1]}, H, W)")
 
-    def sized_for(self, x: Any) -> Self:
+    def for_input(self, x: Any) -> Self:
         height, width = self._size_of(x)
         if height * width > MOST_PIXELS:
             raise LrdError(
@@ -75,8 +75,9 @@ class Segmentation(Task, kind="segmentation"):
     def interpret(self, uncertainty: Uncertainty) -> LabelUncertainty:
         return uncertainty.cast(LabelUncertainty, _shape=self.result_shape)
 
-    def displayed(self, values: Tensor) -> Tensor:
-        return (values > 0).to(values)
+    def input_pictures(self, x: Tensor) -> list[Tensor]:
+        """Brightened, as fluorescence is often nearly black."""
+        return [(x if len(x) == 3 else x[:1]) / x.max().clamp_min(_LEAST_CONTRAST)]
 
     @property
     def feature_channels(self) -> int:

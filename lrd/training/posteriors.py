@@ -86,11 +86,10 @@ def _twin_model(kind: type[Linearised], model: Model) -> Model:
 def _with_posterior(
     kind: type[Linearised], network: Any, inputs: Any, targets: Any, every_layer: bool
 ) -> Model:
-    if isinstance(inputs, Iterator):
-        inputs = list(inputs)  # it may be read twice
     if isinstance(network, Model):
         model = _twin_model(kind, network)
     elif isinstance(network, nn.Module) and next(network.parameters(), None) is not None:
+        inputs = list(inputs) if isinstance(inputs, Iterator) else inputs  # they are read twice
         model = _own_model(kind, network, inputs, targets)
     else:
         raise LrdError(f"wanted a Model or a module with weights, not a {type(network).__name__}")

@@ -1,0 +1,97 @@
+"""Gaussians over logits: their masks and areas, their loss, and training on masks."""
+
+import json
+import math
+
+import numpy as np
+import pytest
+import scipy.integrate
+import scipy.stats
+import torch
+from PIL import Image
+
+import lrd
+from lrd.cli import main
+from lrd.data.mask_crops import random_crops
+from lrd.nn.label_loss import joint_label_nll
+from lrd.posterior.labels import sample_labels
+from lrd.scoring.masks import calibrate_areas
+
+TASK = lrd.Task("segmentation", (3, 16, 16), 1)
+LOGITS = torch.linspace(-12, 12, 256)
+
+
+def prediction(shared=1.0):
+    return TASK.interpret(
+        lrd.combine(LOGITS[None], torch.full((1, 256, 1), shared), torch.full((1, 256), 0.25))
+    )
+
+
+def test_masks_have_each_pixels_probability_and_move_together():
+    u = prediction()
+    masks, wanted = u.sample_labels(4000, seed=0), scipy.stats.norm.cdf(LOGITS / math.sqrt(1.25))
+    assert (masks.shape, masks.dtype) == ((4000, 16, 16), torch.bool)
+    assert u.probability.flatten().numpy() == pytest.approx(wanted, abs=1e-6)
+    assert masks.float().mean(0).flatten().numpy() == pytest.approx(wanted, abs=0.03)
+    assert torch.equal(u.labels.flatten(), LOGITS > 0)
+    assert torch.equal(u.sample_labels(3, seed=1), u.sample_labels(3, seed=1))
+    # The shared draw moves the edge by 255 / 24 pixels for each standard deviation.
+    assert u.area_interval(0.9) == pytest.approx((128 - 17.7, 128 + 17.7), abs=2.5)
+    assert u.sample_areas().std().item() == pytest.approx(masks.sum((1, 2)).double().std().item(), rel=0.1)
+
+
+def test_an_area_within_a_region_counts_only_its_pixels():
+    rows = torch.arange(16)[:, None].expand(16, 16)
+    assert prediction().area_interval(0.99, rows >= 14) == (32, 32)
+    assert prediction().area_interval(0.99, (rows < 2).numpy()) == (0, 0)
+    with pytest.raises(lrd.LrdError, match="a region is a mask"):
+        prediction().area_interval(0.9, torch.ones(4, 64))
+
+
+def test_calibration_finds_the_scale_of_the_areas_errors():
+    masks = sample_labels(prediction(2.0).joint, 150).float()
+    assert calibrate_areas((prediction().joint, mask) for mask in masks).factor_scale == pytest.approx(
+        2, rel=0.2
+    )
+
+
+def test_the_joint_loss_is_the_integral_over_the_shared_draw():
+    generator = torch.Generator().manual_seed(0)
+    loc, factor, noise = torch.randn(3, 300, generator=generator, dtype=torch.float64)
+    signs = (loc + 0.7 * factor + noise).sign()
+
+    def density(z):
+        return math.exp(
+            100 + scipy.stats.norm.logcdf(signs * (loc + z * factor)).sum()
+        ) * scipy.stats.norm.pdf(z)
+
+    wanted = 100 - math.log(scipy.integrate.quad(density, -1, 2.5, epsabs=0, epsrel=1e-4)[0])
+    found = joint_label_nll(
+        loc[None], factor[None, :, None], torch.ones_like(loc)[None], (signs[None] + 1) / 2
+    )
+    assert 300 * found.item() == pytest.approx(wanted, abs=0.05)
+
+
+def test_a_crops_mask_stays_on_its_picture():
+    masks = torch.zeros(6, 1, 150, 140)
+    masks[..., 30:90, 50:100] = 1
+    pictures, cropped = random_crops(masks.expand(-1, 3, -1, -1), masks, torch.Generator().manual_seed(0))
+    assert ((pictures[:, :1] > 0.4) == cropped).float().mean() > 0.99
+
+
+def test_ones_own_masks_train_calibrate_and_evaluate(tmp_path, capsys):
+    for folder in ("images", "masks"):
+        (tmp_path / folder).mkdir()
+        for number in range(14):
+            Image.fromarray(np.uint8(np.arange(256).reshape(16, 16) < 15 * number) * 255).save(
+                tmp_path / folder / f"{number}.png"
+            )
+    data, model, calibrated = ["--data", str(tmp_path)], f"{tmp_path}-model", f"{tmp_path}-calibrated"
+    small = ["--size", "16", "--widths", "4,4", "--rank", "2", "--steps", "3"]
+    assert main(["train", "nuclei-segmentation", *data, "--out", model, *small]) == 0
+    assert main(["calibrate", model, *data, "--samples", "2", "--out", model]) == 1
+    assert main(["calibrate", model, *data, "--samples", "2", "--out", calibrated]) == 0
+    assert lrd.load(calibrated).calibration.examples == 2
+    assert main(["evaluate", calibrated, *data, "--samples", "2", "--out", f"{tmp_path}.json"]) == 0
+    assert "Dice" in capsys.readouterr().out
+    assert json.loads(tmp_path.with_suffix(".json").read_text())["examples"] == 2
