@@ -21,6 +21,9 @@ TASKS = {
     "photo-flow": TaskText(
         "Motion in photographs", "A network sees two photographs and predicts how each pixel moves."
     ),
+    "nuclei-segmentation": TaskText(
+        "Outline cell nuclei", "A network sees a microscope's picture and predicts which pixels are nuclei."
+    ),
     "mnist-inpainting": TaskText(
         "Complete a digit", "A network sees only the bottom of a digit and predicts the rest."
     ),
@@ -33,7 +36,7 @@ TASKS = {
         "Colour a flower", "A network sees a grey flower and predicts its colours."
     ),
     "optical-flow": TaskText("Optical flow", "A network sees two frames and predicts how each pixel moves."),
-    OWN: TaskText("Bring your own model", "Upload what your own ensemble predicts."),
+    OWN: TaskText("Bring your own model", "Upload what your own network or ensemble predicts."),
 }
 METHODS = {"dropout": "MC dropout", "svi": "SVI", "ensemble": "Ensemble", "none": "One network"}
 PARTS = ("joint", "aleatoric", "epistemic")

@@ -117,9 +117,12 @@ def choice(
     )
 
 
-def view(state: State) -> None:
-    help = "Seven ways to look at one prediction. None reruns the network."
-    choice("View", catalogue.VIEWS, state, "view", help)
+def view(state: State, task: lrd.Task) -> None:
+    # A mask's truth gives only the sign of a logit, and a Gaussian cannot be conditioned on that.
+    offered = [view for view in catalogue.VIEWS if task.has_real_targets or view != "reveal"]
+    if state.view not in offered:
+        state.view = offered[0]
+    choice("View", offered, state, "view", "Ways to look at one prediction. None reruns the network.")
 
 
 def part(state: State) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.rendering import FLOW_WHEEL, to_bytes
+from lrd.rendering import FLOW_WHEEL, MASK_COLOUR, MASK_TINT, to_bytes
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 
@@ -40,6 +40,13 @@ def mix(scene: Scene) -> dict[str, Any]:
     vectors, values = scene.directions
     steps, is_flow = vectors * values[:, None], renderer.kind == "flow"
     colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
+    if not scene.task.has_real_targets:  # bytes would not place the logits' zero well enough
+        return {
+            "mean": _exact(screen.backdrop),
+            "steps": [_signed(screen.coarse(step, catalogue.SCREEN_PIXELS)) for step in steps],
+            "under": _compressed(renderer.under_mask(screen.size), 0, 1),
+            "mask": {"colour": MASK_COLOUR, "tint": MASK_TINT},
+        }
     if not scene.is_large:
         return colours | {
             "mean": _exact(screen.backdrop),

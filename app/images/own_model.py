@@ -36,6 +36,13 @@ try, choose another task, then Take it away, then Distribution.
 means = np.stack([network(x) for network in ensemble])
 np.savez("mine.npz", means=means, truth=y)
 ```
+
+With only one network, fit its errors first, on examples that it was not trained on:
+
+```python
+model = lrd.fit(network, inputs, targets)
+lrd.Prediction.of(model, x, y).save("mine.safetensors")
+```
 """
 
 

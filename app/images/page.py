@@ -61,7 +61,7 @@ def show(state: State) -> None:
         if state.rank != catalogue.ALL_COLUMNS and scene.columns(state.rank) != state.rank:
             st.caption(f"At this size the page keeps at most {scene.columns(state.rank)} columns.")
         with st.container(horizontal=True, horizontal_alignment="distribute"):
-            controls.view(state)
+            controls.view(state, scene.task)
             controls.part(state)
         with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
             lines = views.SHOW[state.view](scene)

@@ -114,7 +114,7 @@ def _output_key(renderer: Renderer) -> dict[str, Any] | None:
     """None for an ordinary picture."""
     if renderer.kind == "flow":
         return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(renderer.high)} px"}
-    if renderer.task.output_is_picture:
+    if renderer.task.output_is_picture or not renderer.task.has_real_targets:
         return None
     return legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
 

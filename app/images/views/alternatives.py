@@ -17,6 +17,7 @@ _MEAN_TITLES = {
     "photo-colorization": "The model's colours",
     "photo-inpainting": "The model's repair",
     "photo-flow": "The model's motion",
+    "nuclei-segmentation": "The model's outlines",
 }
 
 

@@ -82,7 +82,7 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
     for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
         figures = {
             "total variance": panels.number(float(gaussian.variance.sum())),
-            "NLL": scores.nats(scores.nll(gaussian, scene.target)),
+            "NLL": scores.nats(scores.nll(gaussian, scene.target if scene.task.has_real_targets else None)),
             "entropy": scores.nats(scores.entropy(gaussian)),
         }
         known = [f"{label} {text}" for label, text in figures.items() if text != scores.nats(None)]

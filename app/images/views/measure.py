@@ -1,9 +1,7 @@
 """A region's mean value, with an interval, and how often such intervals are right."""
 
 import math
-from typing import Any
 
-import plotly.graph_objects as go
 import streamlit as st
 from torch import Tensor
 from torch.distributions import Normal
@@ -11,18 +9,15 @@ from torch.distributions import Normal
 from lrd import exploring
 from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import controls, panels
-from uncertainty_lab.images.scene import Scene, evaluation
+from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.views import areas, intervals
 from uncertainty_lab.shared import theme
-
-_STYLES: dict[str, dict[str, Any]] = {
-    "With correlations": {"color": theme.BLUE},
-    "Without": {"color": theme.ORANGE, "dash": "dash"},
-}
-_HELP = "Drag a box, or use the arrow keys and Enter."
 
 
 def show(scene: Scene) -> str:
-    state, task, box = scene.state, scene.task, _box(scene)
+    if not scene.task.has_real_targets:
+        return areas.show(scene)
+    state, box = scene.state, intervals.chosen_box(scene) or _middle(scene)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container(key="explorer_lead").caption(
             "How sure is the model of a region's mean? Independent errors cancel in an average and shared "
@@ -38,24 +33,16 @@ def show(scene: Scene) -> str:
 
     left, middle, right = st.columns([2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7], gap="medium")
     with left:
-        panels.board(
-            "explorer_measurer",
-            [panels.prediction("Mean", scene.screen, scene.gaussian.mean)],
-            1,
-            lambda text: scene.state.receive("box", text),
-            action="box",
-            bounds=task.box,
-            start=box[::2],
-            marks=[("region", box)],
-            help=_HELP,
-        )
+        intervals.box_board(scene, panels.prediction("Mean", scene.screen, scene.gaussian.mean), box)
     with middle:
-        theme.show(_intervals(means, state.level, truth), "explorer_intervals")
-        st.markdown(
-            "  \n".join(_verdict(*pair, state.level, truth) for pair in zip(_STYLES, means, strict=True))
+        ends = [exploring.interval(mean, state.level) for mean in means]
+        theme.show(
+            intervals.figure("The region's mean", [*map(_curve, means)], ends, truth), "explorer_intervals"
         )
+        st.markdown("  \n".join(_line(*pair, truth) for pair in zip(intervals.STYLES, ends, strict=True)))
     with right:
-        _coverage(scene)
+        if not _calibrated(scene, weights, means[0], truth):
+            intervals.coverage(scene, "regions", "random boxes on")
     lines = [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"]
     if truth is not None and scene.target is not None and scene.target.isnan().any():
         lines.append("weights *= task.select(truth).isfinite()\nweights /= weights.sum()")
@@ -75,86 +62,39 @@ def _weights_and_truth(scene: Scene, box: exploring.Box) -> tuple[Tensor, float 
     return known, float(known.to(target) @ target.nan_to_num())
 
 
-def _box(scene: Scene) -> exploring.Box:
-    """The visitor's box within the predicted one, or else the middle of that."""
+def _middle(scene: Scene) -> exploring.Box:
     top, bottom, left, right = scene.task.box
-    if scene.state.box:
-        first, last, start, end = map(int, scene.state.box)
-        box = max(first, top), min(last, bottom), max(start, left), min(end, right)
-        if box[0] < box[1] and box[2] < box[3] and _holds_a_pixel(scene, box):
-            return box
     rows, columns = (bottom - top) // 3, (right - left) // 3
     middle = top + rows, bottom - rows, left + columns, right - columns
-    return middle if _holds_a_pixel(scene, middle) else scene.task.box
+    return middle if intervals.holds_a_pixel(scene, middle) else scene.task.box
 
 
-def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
-    return bool(scene.task.mask[box[0] : box[1], box[2] : box[3]].any())
+def _curve(mean: Normal) -> intervals.Curve | None:
+    if not mean.stddev > 0:
+        return None
+    positions, densities = exploring.density_curve(mean)
+    return positions.tolist(), densities.tolist()
 
 
-def _verdict(name: str, mean: Normal, level: float, truth: float | None) -> str:
-    low, high = exploring.interval(mean, level)
-    verdict = (
-        "" if truth is None else f", which {'holds' if low <= truth <= high else '**misses**'} the truth"
-    )
-    half = (high - low) / 2
+def _line(name: str, ends: tuple[float, float], truth: float | None) -> str:
+    centre, half = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
     decimals = max(0, 1 - math.floor(math.log10(half))) if half > 0 else 3  # two digits of the interval
-    return f"{name}: {mean.mean:.{decimals}f} ± {half:.{decimals}f}{verdict}".replace("-", "−")
-
-
-def _intervals(means: list[Normal], level: float, truth: float | None) -> go.Figure:
-    """Each density over its interval."""
-    layout = theme.layout(
-        235,
-        xaxis={"title": "The region's mean", "anchor": "y2"},
-        yaxis={"domain": [0.24, 1], "visible": False, "rangemode": "tozero"},
-        yaxis2={"domain": [0, 0.22], "visible": False, "range": [1.6, -0.6], "fixedrange": True},
+    return f"{name}: {centre:.{decimals}f} ± {half:.{decimals}f}{intervals.verdict(ends, truth)}".replace(
+        "-", "−"
     )
-    figure = go.Figure(layout=layout)
-    for row, ((name, line), mean) in enumerate(zip(_STYLES.items(), means, strict=True)):
-        if mean.stddev > 0:
-            x, y = (values.tolist() for values in exploring.density_curve(mean))
-            fill = {"fill": "tozeroy", "fillcolor": theme.translucent(line["color"], 0.15)}
-            figure.add_scatter(x=x, y=y, name=name, line=line, hoverinfo="skip", **fill)
-        figure.add_scatter(
-            x=exploring.interval(mean, level),
-            y=[row, row],
-            yaxis="y2",
-            name=f"{name}: interval",
-            mode="lines",
-            line={"color": line["color"], "width": 9},
-            showlegend=False,
-            hovertemplate="%{x:.4g}",
-        )
-    if truth is not None:
-        line = {"color": theme.GREEN, "width": 3}
-        figure.add_shape(type="line", x0=truth, x1=truth, y0=0, y1=1, yref="paper", line=line)
-        figure.add_scatter(x=[truth, truth], y=[0, 0], mode="lines", name="Truth", line=line)
-    return figure
 
 
-def _coverage(scene: Scene) -> None:
-    state = scene.state
-    report = None if scene.subject.at_rank else evaluation(state.task, state.method)
-    if report is None:
-        st.caption("How often such intervals hold the truth is known only for a model with held-out results.")
-        return
-    levels, regions = report["coverage"]["levels"], report["coverage"]["regions"]
-    shares = [regions[variant] for variant in ("joint", "independent")]
-    percent = {"tickformat": ".0%", "fixedrange": True}
-    layout = theme.layout(
-        235,
-        xaxis={"title": "Promised", **percent},
-        yaxis={"title": "Held the truth", "range": [0, 1.02], **percent},
-    )
-    figure = go.Figure(layout=layout)
-    for (name, line), share in zip(_STYLES.items(), shares, strict=True):
-        figure.add_scatter(x=levels, y=share, name=name, line=line, showlegend=False)
-    ideal = {"color": theme.GREY, "width": 1}
-    figure.add_scatter(x=levels, y=levels, name="As promised", mode="lines", line=ideal)
-    theme.show(figure, "explorer_coverage")
-    joint, independent = (share[levels.index(state.level)] for share in shares)
+def _calibrated(scene: Scene, weights: Tensor, mean: Normal, truth: float | None) -> bool:
+    """The conformal interval of an upload that carries a calibration. Returns whether there is one."""
+    if not scene.subject.at_rank or scene.state.part != "joint":
+        return False
+    calibration = scene.subject.at_rank(0).calibration
+    if not calibration.region_sizes:
+        return False
+    half = calibration.half_width(scene.state.level, int(weights.count_nonzero())) * float(mean.stddev)
+    st.markdown(_line("**Calibrated**", (float(mean.mean) - half, float(mean.mean) + half), truth))
     st.caption(
-        f"For random boxes on {report['examples']:,} held-out images, the joint {state.level:.0%} interval "
-        f"held the truth **{joint:.0%}** of the time with correlations and **{independent:.0%}** without."
+        f"This is the file's conformal interval, from {calibration.examples:,} held-out examples. Unlike the "
+        "other two, it does not assume that errors are Gaussian."
     )
+    return True

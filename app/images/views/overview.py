@@ -9,7 +9,7 @@ from lrd import exploring
 from lrd.rendering import angle_text, drawn_spectrum
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import alternatives, paper_figure
+from uncertainty_lab.images.views import alternatives, areas, paper_figure
 from uncertainty_lab.shared import theme
 
 _SPECTRUM = 64
@@ -49,7 +49,7 @@ def show(scene: Scene) -> str:
     figures = scene.kept("figures", lambda: _figures(scene), 0)
     left, right = paper_figure.columns(scene)
     with left:
-        lines = _scores(figures.nll, figures.entropy)
+        lines = _scores(figures.nll, figures.entropy) if scene.task.has_real_targets else areas.scores(scene)
     if figures.angles:
         with right:
             _spectrum(figures)

@@ -51,10 +51,19 @@ function flowColour(u, v, wheel, limit, pixels, at) {
   }
 }
 
+// As lrd.rendering.mask_over: the picture, tinted where the logit is positive, and outlined.
+function maskColour(logits, i, { values, width }, { colour, tint }, pixels) {
+  const column = i % width;
+  const sideways = (column > 0 && logits[i - 1] <= 0) || (column < width - 1 && logits[i + 1] <= 0);
+  const share = logits[i] <= 0 ? 0 : sideways || logits[i - width] <= 0 || logits[i + width] <= 0 ? 1 : tint;
+  for (let c = 0; c < 3; c++) pixels[4 * i + c] = 255 * (values[c * logits.length + i] * (1 - share) + colour[c] * share);
+}
+
 class Mixer {
-  static async of({ mean, steps, predicted, ...colours }) {
-    const fields = await Promise.all([mean, predicted, ...steps].map((each) => each && field(each)));
-    return Object.assign(new Mixer(), { mean: fields[0], predicted: fields[1], steps: fields.slice(2), ...colours });
+  static async of({ mean, steps, predicted, under, ...colours }) {
+    const fields = await Promise.all([mean, predicted, under, ...steps].map((each) => each && field(each)));
+    const parts = { mean: fields[0], predicted: fields[1], under: fields[2], steps: fields.slice(3) };
+    return Object.assign(new Mixer(), parts, colours);
   }
 
   // The same at a smaller width, for thumbnails.
@@ -62,7 +71,8 @@ class Mixer {
     if (width >= this.mean.width) return this;
     const height = Math.ceil((this.mean.height * width) / this.mean.width);
     const smaller = (whole) => whole && { ...whole, height, width, values: resample(whole, height, width) };
-    return Object.assign(new Mixer(), this, { mean: smaller(this.mean), predicted: smaller(this.predicted) });
+    const parts = { mean: smaller(this.mean), predicted: smaller(this.predicted), under: smaller(this.under) };
+    return Object.assign(new Mixer(), this, parts);
   }
 
   departure(distances) {
@@ -84,7 +94,8 @@ class Mixer {
     const pixels = new Uint8ClampedArray(4 * count).fill(255);
     const [stride, gain] = [channels === 1 ? 0 : count, 255 / (high - low)];
     for (let i = 0; i < count; i++) {
-      if (wheel) flowColour(values[i], values[count + i], wheel, high, pixels, 4 * i);
+      if (this.under) maskColour(values, i, this.under, this.mask, pixels);
+      else if (wheel) flowColour(values[i], values[count + i], wheel, high, pixels, 4 * i);
       else for (let c = 0; c < 3; c++) pixels[4 * i + c] = (values[c * stride + i] - low) * gain;
     }
     paint(canvas, { pixels, width, height });
