@@ -30,7 +30,7 @@ def _inputs(args: argparse.Namespace) -> Iterator[tuple[Path, str]]:
     for path in args.data or ():
         yield path, "the data"
         # Labels and splits may lie beside what was named.
-        for pattern in ("*-ubyte*", "list_eval_partition.txt", "CelebA-HQ-to-CelebA-mapping.txt"):
+        for pattern in ("*-ubyte*", "list_eval_partition.*", "CelebA-HQ-to-CelebA-mapping.txt"):
             yield from ((beside, "part of the data") for beside in path.absolute().parent.glob(pattern))
         for name in Folder(path).names if path.is_dir() else ():
             if not name.lower().endswith(_NEVER_DATA):

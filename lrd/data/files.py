@@ -111,7 +111,7 @@ def require_format(header: Mapping[str, Any], name: str, version: int) -> None:
 def read_json(path: Path, kind: str, name: str, version: int) -> dict[str, Any]:
     """A JSON file in the format `name`. `kind` is what errors call it."""
     with reading(path, kind):
-        content = dict(json.loads(path.read_text("utf-8")))
+        content = dict(json.loads(path.read_bytes()))
         require_format(content, name, version)
     return content
 
