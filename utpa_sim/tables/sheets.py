@@ -35,6 +35,8 @@ def _check_archive(archive: zipfile.ZipFile) -> None:
     """calamine fills the rectangle around a sheet's values, so one stray value could take gigabytes."""
     if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
         raise TableError(f"The workbook unpacks to more than {MAX_UNPACKED_BYTES // 10**6} MB.")
+    if "content.xml" in archive.namelist():
+        _check_repeats(archive.read("content.xml"))
     for name in archive.namelist():
         height = width = 0
         for cell in re.finditer(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>/]*><[vif]', archive.read(name)):
@@ -42,6 +44,25 @@ def _check_archive(archive: zipfile.ZipFile) -> None:
             height, width = max(height, int(cell[2])), max(width, column)
             if height * width > _MAX_AREA:
                 raise TableError(f"{TOO_LARGE} A sheet has a value in {(cell[1] + cell[2]).decode()}.")
+
+
+def _check_repeats(content: bytes) -> None:
+    """In an .ods file one attribute can repeat a row or a cell a million times, and all sheets are filled."""
+    area = size = row = rows = column = height = width = 0
+    for element in re.split(rb"<table:(?:covered-)?(?=table(?:-row|-cell)?[\s>/])", content)[1:]:
+        tag = element.partition(b">")[0]
+        repeated = re.search(rb"""-repeated=["'](\d{1,12})""", tag)
+        count = int(repeated[1]) if repeated else 1
+        if tag.startswith(b"table-row"):
+            row, rows, column = row + count, count, 0
+        elif tag.startswith(b"table-cell"):
+            column += count
+            if b"value" in tag:
+                height, width, size = row, max(width, column), size + rows * count * len(element)
+        else:
+            area, row, height, width = area + height * width, 0, 0, 0
+        if area + height * width > _MAX_AREA or size > MAX_UNPACKED_BYTES:
+            raise TableError(TOO_LARGE)
 
 
 def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections) -> Grid:

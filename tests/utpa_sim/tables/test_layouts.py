@@ -2,6 +2,7 @@
 
 import io
 import warnings
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from datetime import time, timedelta
 from pathlib import Path
@@ -161,6 +162,21 @@ def test_dates_can_be_had_back():
     table = read_table(f"when,year\n{moments[0]},1969\n{moments[1]},2024\n".encode())
     assert table.holds_dates("when") and not table.holds_dates("year")
     assert moments_of(table.read("when").values).astype(str).tolist() == moments
+
+
+def test_repeats_in_an_ods_file_count_only_if_they_hold_values():
+    def with_repeats(attributes):
+        row = b'<table:table-row table:number-rows-repeated="100000">'
+        row += b'<table:table-cell table:number-columns-repeated="900" %s/></table:table-row>' % attributes
+        file = io.BytesIO()
+        with zipfile.ZipFile(SAVED / "title.ods") as old, zipfile.ZipFile(file, "w") as new:
+            for name in old.namelist():
+                new.writestr(name, old.read(name).replace(b"</table:table>", row + b"</table:table>"))
+        return file.getvalue()
+
+    assert len(read_table(with_repeats(b""))) == len(read_table(SAVED / "title.ods"))
+    with pytest.raises(TableError, match="too large"):
+        read_table(with_repeats(b'office:value-type="float" office:value="1"'))
 
 
 def test_months_with_two_digit_years():
