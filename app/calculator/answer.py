@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import streamlit as st
 
@@ -14,6 +15,7 @@ from uncertainty_lab.calculator.joint import show_joint
 from uncertainty_lab.calculator.sheet import Sheet
 from uncertainty_lab.shared import charts, panels, theme
 from uncertainty_lab.shared.frame import show_notices
+from uncertainty_lab.shared.threshold import show_threshold
 from uncertainty_lab.shared.widgets import control
 from utpa_sim.studies import report
 
@@ -95,8 +97,13 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         "CDF": lambda: panels.cdf(distributions, name),
         "Tails": lambda: panels.tails(distributions, name),
         "Atoms": lambda: panels.atoms(result, name),
-        "Threshold": lambda: panels.threshold(
-            distributions, name, sheet.threshold, sheet.setter("threshold")
+        "Threshold": lambda: show_threshold(
+            distributions,
+            name,
+            sheet.threshold,
+            sheet.setter("threshold"),
+            partial(work.passing, problem, name),
+            sheet.n,
         ),
         "Export": lambda: panels.exports(
             csv=lambda: report.curves_csv(distributions),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import utpa_sim as ut
 from utpa_sim import formula
-from utpa_sim.studies import timed
+from utpa_sim.studies import Passing, timed
 
 Progress = Callable[[float], object]
 
@@ -47,6 +47,12 @@ def monte_carlo(
 
 def report(problem: Problem, level: float, r: int, digits: int, progress: Progress) -> ut.Report:
     return formula.report(calculation_of(problem), level, r, digits=digits, progress=progress)
+
+
+def passing(problem: Problem, output: str, threshold: float, is_above: bool, progress: Progress) -> Passing:
+    calculation = calculation_of(problem).only(output)
+    inputs = calculation.inputs()
+    return Passing.of(calculation.formula(inputs), inputs, threshold, is_above)
 
 
 def joint(problem: Problem, r: int, progress: Progress) -> ut.Joint:

@@ -9,6 +9,7 @@ from uncertainty_lab.calculator.computing import Problem
 from uncertainty_lab.calculator.sheet import Sheet
 from uncertainty_lab.shared import jobs
 from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, remembered
+from utpa_sim.studies import Passing
 
 T = TypeVar("T")
 
@@ -53,6 +54,11 @@ def report(sheet: Sheet, problem: Problem) -> ut.Report:
     settings, label = (sheet.level, sheet.r, sheet.digits), "Computing the budget…"
     passes, size = (2 * count - 1) * _passes(sheet), 2 * count * _BYTES_PER_OUTPUT
     return computed(computing.report, problem, *settings, label=label, passes=passes, size=size)
+
+
+def passing(problem: Problem, output: str, threshold: float, is_above: bool) -> Passing:
+    question, label = (output, threshold, is_above), "Searching for the cases that pass the threshold…"
+    return computed(computing.passing, problem, *question, label=label, passes=4, size=DISTRIBUTION_BYTES)
 
 
 def joint(sheet: Sheet, problem: Problem) -> ut.Joint:

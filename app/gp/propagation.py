@@ -13,6 +13,7 @@ from uncertainty_lab.gp.race import race
 from uncertainty_lab.gp.uploads import forget_table
 from uncertainty_lab.shared import charts, jobs, panels
 from uncertainty_lab.shared.frame import show_error, show_notices
+from uncertainty_lab.shared.threshold import show_threshold
 from uncertainty_lab.shared.widgets import choice
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Outcome, report
@@ -145,8 +146,13 @@ def propagation(bench: Bench) -> None:
             "CDF": lambda: panels.cdf(distributions, name),
             "Tails": lambda: panels.tails(distributions, name),
             "Atoms": lambda: panels.atoms(distributions["utpa"], name),
-            "Threshold": lambda: panels.threshold(
-                distributions, name, bench.threshold, bench.setter("threshold")
+            "Threshold": lambda: show_threshold(
+                distributions,
+                name,
+                bench.threshold,
+                bench.setter("threshold"),
+                lambda threshold, is_above: results.passing(bench.study, threshold, is_above),
+                outcomes["monte_carlo"].options["n"],
             ),
             "Error against time": lambda: _race(bench),
             "Data": lambda: table_controls.editor(bench),

@@ -3,7 +3,7 @@
 import utpa_sim as ut
 from uncertainty_lab.gp.bench import Bench
 from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
-from utpa_sim.studies import Outcome, Study, nodes_to_judge, run_method
+from utpa_sim.studies import Outcome, Passing, Study, nodes_to_judge, run_method
 
 
 def _bytes(outcome: Outcome, study: Study, *_: object, **options: object) -> int:
@@ -31,6 +31,11 @@ def compare(bench: Bench) -> dict[str, Outcome]:
         _outcome(study, nodes, "moment_matching", n=nodes or 1024),
     ]
     return {outcome.method: outcome for outcome in outcomes}
+
+
+@shared(lambda *_: DISTRIBUTION_BYTES)
+def passing(study: Study, threshold: float, is_above: bool) -> Passing:
+    return Passing.of(*study.prediction(), threshold, is_above)
 
 
 def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:

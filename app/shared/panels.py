@@ -48,33 +48,6 @@ def atoms(distribution: ut.Distribution, name: str) -> None:
         st.dataframe({"position": distribution.positions, "mass": distribution.masses}, height=250)
 
 
-def threshold(
-    distributions: Distributions, name: str, value: float | None, change: Callable[[Any], object]
-) -> None:
-    first = next(iter(distributions.values()))
-    low, high = report.window(first)
-    if value is None:
-        value = float(report.number(float(first.ppf(0.9)), high - low, 3))
-    left, right = st.columns([2, 3], gap="medium")
-    with left:
-        widgets.control(
-            st.number_input,
-            "Threshold",
-            value,
-            change,
-            step=float(f"{(high - low) / 50:.0e}"),
-            format="%g",
-            key="threshold",
-            help="A limit that matters to you, in the result's units.",
-        )
-        table(
-            {key: {"probability above it": f"{100 * d.sf(value):.4g} %"} for key, d in distributions.items()}
-        )
-    with right:
-        caption = "A decision often hangs on one such number, and a normal curve can get it badly wrong."
-        captioned(caption, charts.exceedance(distributions, name, value), "exceedance")
-
-
 def summary_table(distributions: Distributions, level: float, extra: Mapping[str, Mapping[str, str]]) -> None:
     scale = report.spread(next(iter(distributions.values())))
     rows = {

@@ -37,6 +37,16 @@ def test_eval_in_a_process_of_its_own_prints_a_table():
     assert "[0.4133, 0.8838]" in done.stdout
 
 
+def test_above_holds_far_into_either_tail(run, capsys):
+    above = run("eval", "a*b", "a=0+-1", "b=0+-1", "--above", "12.5")[0]["above"]
+    assert above["probability"] == pytest.approx(4.0175e-7, abs=above["error"])
+    assert [abs(way["values"]["a"]) for way in above["design_points"]] == pytest.approx([12.5**0.5] * 2, 0.01)
+    assert run("eval", "a+b", "a=0+-1", "b=0+-1", "--above", "300")[0]["above"]["is_bound"]
+    main(["eval", "u-v", "u=10+-0.6", "v=5+-0.8", "--above", "0"])
+    text = " ".join(capsys.readouterr().out.split())
+    assert "P(> 0) 0.999999713348 P(<= 0) 2.86652e-07 most likely at v = 8.20 (+4.0 sd), u = 8.20" in text
+
+
 def test_eval_options(run, tmp_path):
     argv = [
         "eval",

@@ -1,5 +1,6 @@
 """The most likely ways for an event to happen, in terms of the user's own inputs."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.uncertain import Operand
 from utpa_sim.distributions.distribution import law_of
 from utpa_sim.engine import results
-from utpa_sim.engine.graph import Node, Source
+from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.points import PointFunction
 from utpa_sim.support import Floats
 
@@ -32,11 +33,13 @@ class DesignPoint:
 
     `scores` says how unusual each value is: the number of standard deviations at which a normal has the same
     percentile. `distance` is the reliability index β, and Φ(−β) is FORM's estimate of the probability.
+    `unnamed` is the part of that distance that lies along sources behind none of the inputs.
     """
 
     values: dict[str, float]
     scores: dict[str, float]
     distance: float
+    unnamed: float
 
 
 def design_points(
@@ -85,4 +88,6 @@ def _described(point: Floats, sources: list[Source], inputs: dict[str, Node]) ->
 
     values = {name: value_of(node) for name, node in inputs.items()}
     scores = {name: score(node, values[name]) for name, node in inputs.items()}
-    return DesignPoint(values, scores, float(np.linalg.norm(point)))
+    named = set(walk(inputs.values())[0])
+    unnamed = math.hypot(*(score for source, score in score_of.items() if source not in named))
+    return DesignPoint(values, scores, math.hypot(*point), unnamed)

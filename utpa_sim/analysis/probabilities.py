@@ -53,8 +53,9 @@ class Probability:
     def __str__(self) -> str:
         if self.is_bound:
             return f"below {self.value:.2g}"
-        if self.error <= 1e-6 * self.value:
-            return f"{self.value:.6g}"
+        if self.error <= 1e-6 * min(self.value, 1 - self.value) or self.error < 1e-15 * self.value:
+            nines = -math.floor(math.log10(1 - self.value)) if self.value < 1 else 0
+            return f"{self.value:.{min(5 + max(nines, 1), 16)}g}"
         digits = max(2, math.floor(math.log10(self.value)) - math.floor(math.log10(self.error)) + 2)
         return f"{self.value:.{digits}g} ± {self.error:.2g}"
 

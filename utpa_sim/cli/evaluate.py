@@ -157,6 +157,7 @@ def _run(args: argparse.Namespace) -> None:
         extra_rows=rows,
         notices=calculation.notices,
         figure=figure,
+        expression=lambda: (chosen.formula(inputs := chosen.inputs()), inputs),
         script=lambda: calculation.script(args.r, args.level),
         appendix=appendix,
     )

@@ -114,6 +114,7 @@ def _run(args: argparse.Namespace) -> None:
         extra_rows=[*rows, ("noise variance", f"{study.noise_variance:g}")],
         notices=notices,
         figure=figure,
+        expression=study.prediction,
         script=lambda: study.script(args.r, args.level),
     )
     tell_summary(args, table)

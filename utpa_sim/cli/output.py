@@ -4,15 +4,19 @@ import argparse
 import json
 import math
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import utpa_sim as ut
+from utpa_sim.arithmetic.uncertain import Operand
 from utpa_sim.files import require_separate, write_atomically
-from utpa_sim.studies import report
+from utpa_sim.studies import Passing, report
+from utpa_sim.studies.threshold import is_upper_tail
 
 _JSON_VERSION = 1
+_MOST_WAYS, _MOST_INPUTS = 3, 8  # in the table
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
@@ -53,7 +57,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("result").add_argument
     add("--r", type=int, help="number of atoms, a power of two (default: chosen by cost)")
     add("--level", type=_level, default=0.95, help="probability of the intervals (default: %(default)s)")
-    add("--above", type=finite, metavar="T", help="also give the probability that the result exceeds T")
+    add("--above", type=finite, metavar="T", help="also give the probability of exceeding T, however small")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--ux", action="store_true", help="also give the result as a Ux string")
     add("--plot", type=plot_file, metavar="FILE", help="draw the result in a .png, .pdf or .svg file")
@@ -89,14 +93,39 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def _passing_record(passing: Passing) -> dict[str, Any]:
+    above = passing.above
+    return {
+        "threshold": passing.threshold,
+        "probability": above.value,
+        "error": above.error,
+        "is_bound": above.is_bound,
+        "method": above.method,
+        "rarer_side": "above" if passing.is_above else "below",
+        "design_points": [asdict(way) for way in passing.ways],
+    }
+
+
+def _passing_rows(passing: Passing) -> list[tuple[str, str]]:
+    limit = f"{passing.threshold:.12g}"
+    rows = [(f"P(> {limit})", str(passing.above))]
+    if not passing.is_above:
+        rows.append((f"P(<= {limit})", str(passing.probability)))
+    for way in passing.ways[:_MOST_WAYS]:
+        values = [f"{name} = {passing.value_text(way, name)}" for name in passing.by_importance()]
+        values[_MOST_INPUTS:] = (
+            [f"the model's own uncertainty at {way.unnamed:.1f} sd"] if way.unnamed else []
+        )
+        rows.append(("  most likely at" if way is passing.ways[0] else "  or at", ", ".join(values)))
+    return rows
+
+
 def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str, str]]) -> str:
     percent = f"{100 * result['level']:g} %"
     rows = [("output", result["output"])] if "outputs" in result else []
     rows += [(name, report.number(result[name], scale)) for name in ("mean", "sd", "median")]
     rows.append((f"{percent} interval", report.interval_text(result["interval"], scale)))
     rows.append((f"shortest {percent}", report.interval_text(result["shortest_interval"], scale)))
-    if "above" in result:
-        rows.append((f"P(> {result['above']['threshold']:.12g})", f"{result['above']['probability']:.4g}"))
     rows += [*extra_rows, ("error (W1)", f"about {result['error']:.1g}"), ("method", result["method"])]
     rows += [("Ux", result["ux"])] if "ux" in result else []
     width = max(len(name) for name, _ in rows)
@@ -112,12 +141,17 @@ def deliver(
     notices: Sequence[str],
     figure: Callable[[], Any],
     script: Callable[[], str],
+    expression: Callable[[], tuple[Operand, Mapping[str, Operand]]],
     appendix: str = "",
 ) -> None:
-    """Write the files first and the notices last, so that a failure is the only thing printed."""
+    """Write the files first and the notices last, so that a failure is the only thing printed.
+
+    `expression` gives the result as an uncertain value, and its inputs by name.
+    """
     result = {"version": _JSON_VERSION, **report.summary(distribution, args.level), **extras}
     if args.above is not None:
-        result["above"] = {"threshold": args.above, "probability": float(distribution.sf(args.above))}
+        passing = Passing.of(*expression(), args.above, is_upper_tail(distribution, args.above))
+        result["above"], extra_rows = _passing_record(passing), [*_passing_rows(passing), *extra_rows]
     if args.ux:
         result["ux"] = distribution.to_ux()
     if args.plot:

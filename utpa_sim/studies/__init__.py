@@ -16,6 +16,7 @@ from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import Term, format_kernel, parse_kernel
 from utpa_sim.studies.observations import Observations
 from utpa_sim.studies.study import Study
+from utpa_sim.studies.threshold import Passing
 
 __all__ = [
     "Backtest",
@@ -23,6 +24,7 @@ __all__ = [
     "InputShape",
     "Observations",
     "Outcome",
+    "Passing",
     "Study",
     "Term",
     "affordable_samples",
