@@ -1,8 +1,11 @@
 """What a visitor does in the browser, and how a test waits for the page."""
 
+import subprocess
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
+import numpy as np
+from PIL import Image
 from playwright.sync_api import expect
 
 _QUIET_FOR = """milliseconds => new Promise(resolve => {
@@ -83,6 +86,13 @@ def download(page, label):
     with page.expect_download() as started:
         press(page, label)
     return Path(started.value.path())
+
+
+def printed(pdf):
+    """A PDF's text, and its page as red, green and blue."""
+    subprocess.run(["pdftoppm", "-png", "-r", "150", "-singlefile", pdf, pdf], check=True)
+    text = subprocess.run(["pdftotext", pdf, "-"], check=True, capture_output=True, text=True).stdout
+    return text, np.asarray(Image.open(f"{pdf}.png").convert("RGB"), int)
 
 
 def drag(page, start, *points, steps=4):

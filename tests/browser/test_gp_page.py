@@ -1,25 +1,17 @@
 """What the Gaussian process page says of awkward problems, what it exports, and its long jobs."""
 
 import re
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
-from acting import download, open_tab, press, send_file, settle, visit
+from acting import download, open_tab, press, printed, send_file, settle, visit
 from PIL import Image
 from playwright.sync_api import expect
 
 
 def cells(page, method):
     return page.get_by_role("tabpanel").get_by_role("row", name=method).get_by_role("cell")
-
-
-def printed(pdf):
-    """A PDF's text, and its page as red, green and blue."""
-    subprocess.run(["pdftoppm", "-png", "-r", "150", "-singlefile", pdf, pdf], check=True)
-    text = subprocess.run(["pdftotext", pdf, "-"], check=True, capture_output=True, text=True).stdout
-    return text, np.asarray(Image.open(f"{pdf}.png").convert("RGB"), int)
 
 
 def profile(picture):
@@ -48,6 +40,7 @@ def test_a_rising_monthly_series_has_a_trend_dates_and_a_count(page):
     send_file(page, "sales.csv", pd.DataFrame({"month": months, "sales": sales}).to_csv(index=False))
     expect(page.get_by_text("has a trend")).to_be_visible()
     expect(cells(page, "UTPA").nth(1)).to_have_text("1 of 1")
+    expect(page.locator(".xtick").first).to_be_visible()
     ticks = page.locator(".xtick").all_text_contents()
     assert ticks and all(re.fullmatch(r"[A-Z][a-z]{2} 20\d\d", tick) for tick in ticks)
     open_tab(page, "Export")
