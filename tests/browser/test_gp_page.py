@@ -14,12 +14,14 @@ def cells(page, method):
     return page.get_by_role("tabpanel").get_by_role("row", name=method).get_by_role("cell")
 
 
-def profile(picture):
-    """The width of the UTPA's blue at 100 heights, over the part of the picture where it is not a sliver."""
-    widths = (picture[..., 2] - picture[..., 0] > 60).sum(axis=1)
-    rows = np.flatnonzero(widths > 0.05 * widths.max())
-    rows = max(np.split(rows, np.flatnonzero(np.diff(rows) > 40) + 1), key=len)  # Not the legend's patch.
-    return np.interp(np.linspace(rows[0], rows[-1], 100), np.arange(len(widths)), widths)
+def deciles(picture):
+    """Of the blue, sideways histogram in a picture, with the first at 0 and the last at 1."""
+    red, green, blue = np.moveaxis(picture, 2, 0)
+    widths = ((blue - red > 60) & (blue > green)).sum(axis=1)
+    rows = np.flatnonzero(widths)
+    rows = max(np.split(rows, np.flatnonzero(np.diff(rows) > 20) + 1), key=len)  # Not the legend's patch.
+    found = np.interp(np.arange(1, 10) / 10, np.cumsum(widths[rows]) / widths[rows].sum(), rows)
+    return (found - found[0]) / np.ptp(found)
 
 
 def test_the_pdf_shows_what_the_page_does(page, tmp_path):
@@ -28,16 +30,16 @@ def test_the_pdf_shows_what_the_page_does(page, tmp_path):
     legend = page.locator(".legend td:first-child").all_inner_texts()
     assert len(legend) == 4 and all(re.sub(r" [rn] = .*", "", name).strip() in text for name in legend)
     page.locator("path[data-method=UTPA]").screenshot(path=tmp_path / "page.png")
-    shown = profile(np.asarray(Image.open(tmp_path / "page.png").convert("RGB"), int))
-    assert np.corrcoef(profile(picture), shown)[0, 1] > 0.85
-    assert np.corrcoef(profile(picture)[::-1], shown)[0, 1] < 0.6
+    shown = deciles(np.asarray(Image.open(tmp_path / "page.png").convert("RGB"), int))
+    assert deciles(picture) == pytest.approx(shown, abs=0.04)
+    assert deciles(picture[::-1]) != pytest.approx(shown, abs=0.04)
 
 
 def test_a_rising_monthly_series_has_a_trend_dates_and_a_count(page):
     months = pd.date_range("2015-01-01", periods=60, freq="MS")
     sales = np.arange(60) + np.random.default_rng(0).normal(0, 0.5, 60)
     visit(page, "/gaussian_process?mode=forecast&series=upload&steps=8&lags=2&start=100")
-    send_file(page, "sales.csv", pd.DataFrame({"month": months, "sales": sales}).to_csv(index=False))
+    send_file(page, "sales.txt", pd.DataFrame({"month": months, "sales": sales}).to_csv(index=False))
     expect(page.get_by_text("has a trend")).to_be_visible()
     expect(cells(page, "UTPA").nth(1)).to_have_text("1 of 1")
     expect(page.locator(".xtick").first).to_be_visible()
