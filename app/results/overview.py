@@ -10,8 +10,10 @@ from uncertainty_lab.shared import theme
 _STYLE = f"""<style>
 .verdicts {{ columns: 17rem; column-gap: 1.4rem; font-size: 0.875rem; line-height: 1.22; }}
 .verdicts h6 {{ margin: 0; padding: 0 0 0.15rem; font-size: 1rem; break-after: avoid; }}
-.verdicts ul {{ margin: 0 0 0.55rem; padding: 0; list-style: none; break-inside: avoid; }}
-.verdicts li {{ font-size: inherit; margin: 0; padding: 0.1rem 0 0.1rem 1.1rem; text-indent: -1.1rem; }}
+.verdicts ul {{ margin: 0 0 0.55rem; padding: 0; list-style: none; }}
+.verdicts li {{
+  margin: 0; padding: 0.1rem 0 0.1rem 1.1rem; text-indent: -1.1rem; font-size: inherit; break-inside: avoid;
+}}
 .verdicts b {{ display: inline-block; width: 1.1rem; text-indent: 0; }}
 .verdicts .holds b {{ color: {theme.GREEN}; }}
 .verdicts .fails b {{ color: {theme.VERMILION}; }}

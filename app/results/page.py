@@ -7,8 +7,8 @@ from uncertainty_lab.results.sections import SECTIONS
 from uncertainty_lab.shared import url, widgets
 
 INTRODUCTION = (
-    "Each tab repeats an experiment from the LR+D or the Gaussian process paper. Our networks are small and "
-    "train on a CPU, so compare gaps and orders rather than the NLLs themselves. Verdicts go by the mean."
+    "Each tab repeats a paper's experiment. Our networks are small, so compare gaps and orders rather than "
+    "the NLLs themselves. Verdicts go by the mean."
 )
 TERMS = (
     "**D** is a diagonal covariance, and **LR+D** one with correlations. **SVD** keeps the 64 strongest "

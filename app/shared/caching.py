@@ -10,12 +10,12 @@ from cachetools.keys import hashkey
 
 DISTRIBUTION_BYTES = 1_000_000
 BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
-_BUDGET_BYTES = 250_000_000
+BUDGET_BYTES = 750_000_000
 _SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_store: LRUCache[Hashable, tuple[Any, int]] = LRUCache(_BUDGET_BYTES, getsizeof=lambda entry: entry[1])
+_store: LRUCache[Hashable, tuple[Any, int]] = LRUCache(BUDGET_BYTES, getsizeof=lambda entry: entry[1])
 _changed = threading.Condition()
 
 

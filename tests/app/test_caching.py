@@ -14,7 +14,7 @@ class Result:
 
 
 def test_the_oldest_results_are_let_go_once_their_bytes_pass_the_budget():
-    large = caching.shared(lambda result, number: 120_000_000)(lambda number: Result())
+    large = caching.shared(lambda result, number: int(0.48 * caching.BUDGET_BYTES))(lambda number: Result())
     alive = [weakref.ref(large(number)) for number in range(4)]
     assert [reference() is not None for reference in alive] == [False, False, True, True]
     assert large(3) is alive[3]()
