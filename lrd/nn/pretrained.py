@@ -63,7 +63,7 @@ class TrunkSource:
             weights = hf_hub_download(self.name, _WEIGHTS, local_dir=folder, tqdm_class=bar)
         except Exception as error:  # the client's network errors share no narrower base class
             raise TrunkMissing(
-                f"this picture needs the pretrained trunk {self.name}, which is not on this machine and "
+                f"new pictures need the pretrained trunk {self.name}, which is not on this machine and "
                 f"could not be fetched from huggingface.co ({type(error).__name__}). Run `lrd fetch` with a "
                 f"network, or set {FOLDER_VARIABLE} to a folder that holds its {_CONFIG} and {_WEIGHTS}"
             ) from error

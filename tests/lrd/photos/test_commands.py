@@ -165,6 +165,20 @@ def test_another_trunk_is_refused(trained, tiny_trunk, tmp_path):
         lrd.load(trained / "photo-colorization", trunk=tmp_path)
 
 
+def test_a_download_reports_its_progress(trained, tiny_trunk, offline, monkeypatch):
+    def download(name, file, local_dir, tqdm_class=None):
+        if tqdm_class:
+            with tqdm_class(total=10, initial=2, unit="B") as bar:  # as the client does when it resumes
+                bar.update(3)
+                bar.update(5)
+        return tiny_trunk / file
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    reports = []
+    lrd.load(trained / "photo-colorization").fetch_trunk(progress=lambda *counts: reports.append(counts))
+    assert reports == [(5, 10), (10, 10)]
+
+
 def test_with_no_network_a_new_picture_says_what_is_missing(
     trained, tiny_trunk, offline, monkeypatch, capsys
 ):
