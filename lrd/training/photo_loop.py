@@ -69,13 +69,13 @@ def _fit_head(
             bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
 
 
-def _calibrated(model: PhotoModel, held_out: Examples) -> PhotoModel:
+def _calibrated(model: PhotoModel, held_out: Examples, pixels: int) -> PhotoModel:
     """A head learns its few pictures too well, so its intervals are set on others, spread over the split."""
     if len(held_out) < FEWEST_EXAMPLES:
         return model
     chosen = np.linspace(0, len(held_out) - 1, min(len(held_out), _MOST_TO_CALIBRATE_ON), dtype=int).tolist()
     examples = (held_out[number] for number in tqdm(chosen, "calibration", unit="picture", mininterval=2))
-    return model.calibrated(examples, max_pixels=math.prod(model.task.input_shape[1:]))
+    return model.calibrated(examples, max_pixels=pixels)
 
 
 def train_photo_model(
@@ -114,7 +114,8 @@ def train_photo_model(
     _fit_head(network, recipe, views, path, run, checkpoint_every)
 
     card = {**recipe.to_json(), **details, "data": {**details["data"], **run["data"]}}
-    model = _calibrated(PhotoModel(recipe, [network.eval()], card, trunk_folder), splits["validation"])
+    model = PhotoModel(recipe, [network.eval()], card, trunk_folder)
+    model = _calibrated(model, splits["validation"], math.prod(recipe.view_task.input_shape[1:]))
     write_model(folder, model, model.card)
     path.unlink()
     shutil.rmtree(views.folder)
