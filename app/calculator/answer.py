@@ -37,10 +37,12 @@ def _headline(distribution: ut.Distribution, level: float) -> None:
             ),
         ):
             st.metric(label, value, help=help, width="content")
+    own_error = f" The engine puts its own error at about {distribution.error:.1g}."
+    if math.isnan(distribution.mean()):  # Then no W1 distance exists either.
+        own_error = ""
     st.caption(
         f"Shortest {percent} interval {report.interval_text(distribution.shortest_interval(level), sd)}; "
-        f"median {report.number(distribution.median(), sd)}. "
-        f"The engine puts its own error at about {distribution.error:.1g}.",
+        f"median {report.number(distribution.median(), sd)}.{own_error}",
         help=f"The error is a W1 distance, estimated by computing again at half the size. "
         f"Method: {theme.markdown_text(distribution.method)}.",
     )
@@ -75,6 +77,8 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         caption = f"The dotted lines bound the {100 * level:g} % interval. "
         if "first_order" in distributions:
             caption += "First order takes the formula for a straight line and the result for a normal."
+        elif not math.isfinite(linear.sd):
+            caption += "First order has no curve to draw: the formula has no slope at the inputs' means."
         else:
             value, sd = (report.number(each, report.spread(result)) for each in linear[:2])
             caption += f"First order has no curve to draw: it gives {value}, with an sd of {sd}."
@@ -82,7 +86,8 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         times = {"utpa": report.duration(answer.seconds), "monte_carlo": report.duration(sampling_seconds)}
         errors = {method: f"{ut.wasserstein(each, result):.2g}" for method, each in distributions.items()}
         errors["utpa"] = f"about {result.error:.1g}"
-        panels.summary_table(distributions, level, {"error (W1)": errors, "time": times})
+        columns = {"time": times} if math.isnan(result.mean()) else {"error (W1)": errors, "time": times}
+        panels.summary_table(distributions, level, columns)
         if not math.isfinite(result.std()):
             st.caption("Any finite sample has a mean and an sd, but Monte Carlo's sd never settles here.")
 

@@ -48,7 +48,7 @@ def _sentence(ranking: Ranking) -> str:
 
 
 def _unresolved(answer: Answer) -> str:
-    text = f"**The inputs' shares of the variance are** {theme.markdown_text(answer.ranking.method)}."
+    text = f"The inputs' shares of the variance are {theme.markdown_text(answer.ranking.method)}."
     group, share = max(answer.linear.shares.items(), key=lambda item: item[1])
     if share > 0 and math.isfinite(answer.linear.sd):
         text += f" In the first-order budget, {theme.markdown_text(_name(group))} contributes most."

@@ -122,6 +122,6 @@ def test_a_costly_formula_shows_its_progress_and_can_be_cancelled(page):
     page.goto(link("\n".join([*terms, equation]), r=2048))
     expect(page.get_by_test_id("stProgress")).to_contain_text("Computing the result")
     press(page, "Cancel")
-    expect(page.get_by_text("It was cancelled")).to_be_visible()
+    expect(page.get_by_text("Computing the result: cancelled")).to_be_visible()
     type_formula(page, "2 ± 1")
     expect(headline(page).first).to_have_text("2.000")

@@ -105,7 +105,9 @@ def _figure(value: float, digits: int = 3) -> Cell:
 
 
 def _dof(value: float) -> Cell:
-    return Cell("∞") if value > 1e6 else _figure(value, 3 if value < 999 else 7)
+    if value > 1e6:
+        return Cell("∞")
+    return Cell(f"{value:.0f}", value) if value > 100 else _figure(value)
 
 
 def _share(value: float) -> Cell:
