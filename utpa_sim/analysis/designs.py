@@ -13,11 +13,13 @@ from utpa_sim.analysis.reliability.limit_state import BLACK_BOX_SCORE, LimitStat
 from utpa_sim.analysis.reliability.samplers import shifted_designs
 from utpa_sim.analysis.restriction import Group, with_undefined
 from utpa_sim.arithmetic.black_box import black_boxes
+from utpa_sim.distributions import tails
 from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import results, scatter
 from utpa_sim.engine.graph import Node, walk
+from utpa_sim.engine.origins import Expression
 from utpa_sim.engine.points import PointFunction
 from utpa_sim.engine.program import takes_steps
 from utpa_sim.support import Floats
@@ -110,8 +112,9 @@ def _distribution(
         law = scatter.empirical(values, weights)
     else:
         law = scatter.interpolated(values, weights, 4 * max(r, 64))
+    origin = Expression(node, tails.FAR)
     resolution = round(len(values) ** (1 / 3)) + 8
-    return Distribution(results.checked(law, warn), method, r, resolution, estimate_error)
+    return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 
 
 def _design_error(values: Floats) -> Callable[[Law], float]:

@@ -20,6 +20,7 @@ from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import GIVEN, Node, walk
 from utpa_sim.engine.sizes import check_r
+from utpa_sim.engine.stage import Stage
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, Seed
 
@@ -74,8 +75,10 @@ def evaluate(
     """
     nodes, shape = scalar_nodes(value)
     limit = effort.checked_limit(max_calls)
-    if not any(step.kind == GIVEN or type(step.function) is BlackBox for step in walk(nodes)[1]):
-        return nested([results.deterministic(node, r, warn) for node in nodes], shape)
+    whole = None if shape else Stage(nodes[0])  # the plan needs it too, which spares a walk over the graph
+    operations = whole.operations if whole else walk(nodes)[1]
+    if not [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]:
+        return nested([results.deterministic(node, r, warn, whole) for node in nodes], shape)
     with counting(limit, progress):
         return nested(_distributions(nodes, r, warn, limit), shape)
 

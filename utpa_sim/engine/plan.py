@@ -11,9 +11,9 @@ from utpa_sim.engine.stage import Stage
 SKETCH_R = 8  # up to this r, a stage's time goes on overheads and not on points
 
 
-def plan(root: Node, r: int | None = None) -> list[Stage]:
-    """The stages in order; the last is the root's."""
-    whole = Stage(root)
+def plan(root: Node, r: int | None = None, whole: Stage | None = None) -> list[Stage]:
+    """The stages in order; the last is the root's. `whole` is `Stage(root)`, if the caller has it."""
+    whole = whole or Stage(root)
     if needs_no_cut(whole) or (r is not None and r <= SKETCH_R and _can_be_sketched(whole)):
         return [whole]
     cuts = _choose_cuts(root, whole.operations)

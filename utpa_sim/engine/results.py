@@ -16,6 +16,7 @@ from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.origins import Computation, Expression
 from utpa_sim.engine.plan import plan
 from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size
+from utpa_sim.engine.stage import Stage
 from utpa_sim.engine.stages import compute
 from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
 from utpa_sim.support import Floats
@@ -37,9 +38,9 @@ def checked(law: Law, warn: bool) -> Law:
     return law
 
 
-def deterministic(root: Node, r: Any, warn: bool) -> Distribution:
+def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) -> Distribution:
     r = None if r is None else check_r(r)
-    stages = plan(root, r)
+    stages = plan(root, r, whole)
     size = choose_r(stages, r)
     law, way, resolution, tail_limit = compute(stages, size)
     origin, method = Computation(root, tail_limit, size), f"UTPA, r = {size}, {way}"

@@ -104,7 +104,9 @@ def _on_grids(state: LimitState, r: int | None) -> Integral | None:
         if result.undefined > 1e-12 or not least < found[-1] < 1 - least:
             return None
     rarer = min(found[-1], 1 - found[-1])
-    error = 3 * float(np.ptp(found)) + (1e-9 if is_discrete else 2e-4) * rarer
+    # All sizes cut the far tails into much the same cells, so part of the error does not show between them.
+    shared = 1e-9 * rarer if is_discrete else 2e-4 * rarer + min(5e-7, 0.03 * rarer)
+    error = 3 * float(np.ptp(found)) + shared
     allowed = 0.05 if state.dimension > _MANY_SOURCES else 0.01
     return Integral(found[-1], error, result.method) if error < allowed * rarer else None
 
