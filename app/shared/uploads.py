@@ -1,6 +1,7 @@
 """Uploaded files that stay with a visitor's tab while their uploader is off the screen."""
 
 import hashlib
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -12,6 +13,7 @@ from uncertainty_lab.shared import url
 from uncertainty_lab.shared.theme import markdown_text
 
 T = TypeVar("T")
+_REPLACING_S = 30
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class _Slot:
     file: File | None = None
     readable: tuple[File, Any] | None = None  # The last file that could be read, and what it gave.
     refused: tuple[File, str] | None = None
+    emptied: float = 0  # When the uploader last lost its file, as it also does just before it takes another.
     generation: int = 0  # Only a new key empties Streamlit's uploader.
 
 
@@ -44,7 +47,7 @@ def held(key: str) -> File | None:
 
 def forget(key: str) -> None:
     slot = _slot(key)
-    slot.file, slot.generation = None, slot.generation + 1
+    slot.file, slot.readable, slot.generation = None, None, slot.generation + 1
 
 
 def uploaded(
@@ -62,6 +65,10 @@ def uploaded(
     def receive() -> None:
         given = st.session_state.get(widget_key)
         content = given.getvalue() if given else b""
+        if not given:
+            slot.emptied = time.monotonic()
+        elif slot.file is None and time.monotonic() - slot.emptied > _REPLACING_S:
+            slot.readable = None
         slot.file = File(given.name, hashlib.sha256(content).hexdigest(), content) if given else None
 
     shown = st.file_uploader(
@@ -88,7 +95,7 @@ def last_readable(
     """
     slot = _slot(key)
     if slot.file is None:
-        slot.readable = slot.refused = None
+        slot.refused = None
         return None
     if slot.file not in [tried[0] for tried in (slot.readable, slot.refused) if tried]:
         try:

@@ -16,7 +16,7 @@ READ_CANVAS = """canvas => {
 
 
 def eventually(check):
-    deadline = time.monotonic() + 60
+    deadline = time.monotonic() + 25
     while True:
         try:
             return check()

@@ -5,10 +5,11 @@ import io
 import re
 from pathlib import Path
 
+import acting
 import numpy as np
 import pytest
 import torch
-from acting import send_file
+from acting import printed, send_file
 from canvases import canvas, drag, eventually, pixels, png, point, shows
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
@@ -325,3 +326,23 @@ def test_unknown_entries_of_an_uploaded_truth_are_left_out(page):
     page.mouse.click(*point(page, "Truth", 8, 2))
     expect(page).to_have_url(re.compile("reveal=8_2(&|$)"))
     expect(page.get_by_text(re.compile(r"RMS error: \d"))).to_be_visible()
+
+
+@pytest.mark.parametrize("link", ["task=own", "method=ensemble&part=epistemic"])
+def test_the_printed_figure_of_a_few_means_is_what_the_page_shows(page, link):
+    page.goto(f"/?{link}")
+    if link == "task=own":
+        content = io.BytesIO()
+        np.savez(content, means=np.random.default_rng(0).random((5, 1, 12, 12)))
+        send_file(page, "means.npz", content.getvalue())
+    labels = page.locator(".st-key-explorer_directions .textpoint text")
+    expect(labels).to_have_count(4)  # five means span four directions
+    expect(page.locator(".st-key-explorer_prediction")).to_contain_text("Total sd (D = 0)")
+    settle(page)
+    page.get_by_role("button", name="Take it away").click()
+    text, colours = printed(acting.download(page, "PDF"))
+    assert "Total sd (D = 0)" in text
+    shown = [label.split()[1] for label in labels.all_text_contents()]
+    assert sorted(re.findall(r"= ([\d.e-]+) \(", text)) == sorted(shown)
+    left = colours[:, : colours.shape[1] // 5]  # the map, without its colour bar
+    assert len(np.unique(left[left[..., 1] > left[..., 0] + 40], axis=0)) > 30

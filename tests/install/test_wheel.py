@@ -19,7 +19,7 @@ from playwright.sync_api import expect
 from serving import PATIENCE_S, chromium, served
 
 PAGES = {
-    "": ".st-key-explorer_directions image",
+    "": ".st-key-explorer_alternatives .pair canvas",
     "gaussian_process": "[data-method=UTPA]",
     "calculator": ".st-key-histogram .js-line",
     "learn": ".st-key-learn_results .js-line",

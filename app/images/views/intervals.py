@@ -38,6 +38,7 @@ def box_board(scene: Scene, panel: panels.Panel, box: exploring.Box) -> None:
         1,
         lambda text: scene.state.receive("box", text),
         action="box",
+        featured=scene.is_large,
         bounds=scene.task.box,
         start=box[::2],
         marks=[("region", box)],
@@ -54,7 +55,7 @@ def verdict(ends: Sequence[float], truth: float | None) -> str:
 def figure(
     title: str, curves: Sequence[Curve | None], ends: Sequence[Sequence[float]], truth: float | None
 ) -> go.Figure:
-    """Each density over its interval."""
+    """Each density over its interval, at one height, since one can be a hundred times narrower."""
     layout = theme.layout(
         235,
         xaxis={"title": title, "anchor": "y2"},
@@ -65,8 +66,10 @@ def figure(
     for row, ((name, line), curve, interval) in enumerate(zip(STYLES.items(), curves, ends, strict=True)):
         if curve:
             fill = {"fill": "tozeroy", "fillcolor": theme.translucent(line["color"], 0.15)}
+            peak = max(curve[1]) or 1
+            heights = [density / peak for density in curve[1]]
             figure.add_scatter(
-                x=curve[0], y=curve[1], name=name, mode="lines", line=line, hoverinfo="skip", **fill
+                x=curve[0], y=heights, name=name, mode="lines", line=line, hoverinfo="skip", **fill
             )
         figure.add_scatter(
             x=interval,
