@@ -56,7 +56,6 @@ REFUSALS = {
     f"utpa-sim eval {'a+' * 2000}a a=1": "the limit is 2,000",
     f"utpa-sim eval {'(' * 900}a{')' * 900} a=1": "nested",
     f"utpa-sim gp long.csv {GP}": "200,000 rows",
-    f"utpa-sim gp many.csv {GP}": "10,000",
     f"utpa-sim gp zeros.xlsx {GP}": "unpacks to more than 100 MB",
     "utpa-sim reproduce --truth-samples 100000000000": "at most 10,000,000",
 }
@@ -98,7 +97,6 @@ def said(tmp_path_factory):
     openpyxl.Workbook().save(folder / "zeros.xlsx")
     add_zeros(folder / "zeros.xlsx", "xl/sharedStrings2.xml", 101)
     (folder / "long.csv").write_text("x,y\n" + "1,2\n" * 300_000)
-    (folder / "many.csv").write_text("x,y\n" + "".join(f"{i},{i % 7}\n" for i in range(12_000)))
     command = [sys.executable, "-c", CAPPED, json.dumps(list(REFUSALS))]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

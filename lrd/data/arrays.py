@@ -77,25 +77,33 @@ def read_npz(
     arrays = {}
     with reading(name, "npz file"), np.lib.npyio.NpzFile(source, allow_pickle=False) as npz:
         for key in (key for key in names if key in npz.files):
-            member = npz.zip.getinfo(f"{key}.npy")  # a zip reader yields no more than the size given here
-            too_large = LrdError(f"{key} unpacks to more than the limit, {max(max_bytes, 0) / 2**20:,.0f} MB")
-            if member.file_size > max_bytes:
-                raise too_large
-            require_plausible(member.file_size, member.compress_size)
-            try:
-                array = _mapped(npz.zip, member) if member.file_size > _IN_MEMORY_BYTES else npz[key]
-            except (ValueError, TokenError, MemoryError) as error:
-                cause = "it holds Python objects" if "object" in str(error).lower() else "it is damaged"
-                raise LrdError(f"{key} is not an array of numbers: {cause}") from None
-            if array.dtype.kind not in "buifUS":
-                raise LrdError(f"{key} holds {array.dtype} values, so it is not an array of numbers")
-            if (max_bytes := max_bytes - array.size * max(array.itemsize, 4)) < 0:
-                raise too_large
-            arrays[key] = array
+            member = npz.zip.getinfo(f"{key}.npy")
+            shape, dtype = _promised(npz.zip, member)
+            if dtype.kind not in "buifUS" or min(shape, default=0) < 0:
+                raise LrdError(f"{key} holds {dtype} values of shape {shape}, not an array of numbers")
+            if (max_bytes := max_bytes - math.prod(shape) * max(dtype.itemsize, 4)) < 0:
+                raise LrdError(f"{key}, of shape {shape}, unpacks to more than the limit")
+            size = max(math.prod(shape) * dtype.itemsize, member.file_size)
+            require_plausible(size, member.compress_size)
+            arrays[key] = _mapped(npz.zip, member) if size > _IN_MEMORY_BYTES else npz[key]
         if not arrays:
             held = ", ".join(npz.files[:8]) or "nothing"
             raise LrdError(f"has none of the arrays {', '.join(names[:4])}; it holds {held}")
     return arrays
+
+
+def _promised(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype]:
+    """An array's shape and type, so that the limits apply before anything is allocated."""
+    formats = np.lib.format
+    with archive.open(member) as stream:
+        is_first = formats.read_magic(stream) == (1, 0)
+        try:
+            shape, _, dtype = (formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0)(
+                stream
+            )
+        except TokenError:
+            raise LrdError(f"the header of {member.filename} is damaged") from None
+    return shape, dtype
 
 
 def _mapped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:

@@ -117,7 +117,7 @@ def _deep_pixels(samples: deep.Samples, name: str, reduction: int, stated: Value
     planes = np.moveaxis(samples.values, -1, 0)
     colours, is_whole = 3 if len(planes) >= 3 else 1, planes.dtype.kind != "f"
     ends = stated or _own_range(planes[:colours], samples.bits, name)
-    reduced = np.stack([Image.fromarray(plane.astype(np.float32)).reduce(reduction) for plane in planes])
+    reduced = np.stack([np.asarray(Image.fromarray(p.astype(np.float32)).reduce(reduction)) for p in planes])
     colour = to_unit_range(reduced[:colours], ends, clip=bool(stated))
     alpha = torch.from_numpy(reduced[colours:]) / (2**samples.bits - 1 if is_whole else 1)
     return _upright(torch.cat([1 - colour if samples.white_is_zero else colour, alpha]), samples.orientation)
