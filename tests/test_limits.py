@@ -41,7 +41,7 @@ TRAIN = "lrd train mnist-inpainting --out run --data"
 GP = "--x x --y y --input 1+-1"
 REFUSALS = {
     f"{PREDICT} huge.png": "more than the 64,000,000 pixels",
-    f"{PREDICT} --data data.npz --split all --samples 100000": "limits are 1024 samples",
+    f"{PREDICT} --data data.npz --split all --samples 100000": "the limit is 1024",
     f"{TRAIN} zeros.npz": "200 times the packed size",
     f"{TRAIN} train-images-idx3-ubyte.gz": "200 times the packed size",
     f"{TRAIN} zeros.zip --steps 1": "200 times the packed size",
