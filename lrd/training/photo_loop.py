@@ -22,7 +22,7 @@ from lrd.training.batches import INITIALISATION, ORDER, WEIGHT_NOISE, seed_for
 from lrd.training.objective import learning_rate_at
 from lrd.training.photo_objective import photo_losses, photo_optimisers
 from lrd.training.photo_recipes import PhotoRecipe
-from lrd.training.photo_views import StoredViews, View, view_plan
+from lrd.training.photo_views import StoredViews, View, favoured_in, view_plan
 
 VIEWS = "views"
 _MOST_TO_CALIBRATE_ON = 96
@@ -69,13 +69,14 @@ def _fit_head(
             bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
 
 
-def _calibrated(model: PhotoModel, held_out: Examples, pixels: int) -> PhotoModel:
-    """A head learns its few pictures too well, so its intervals are set on others, spread over the split."""
+def _calibrated(model: PhotoModel, recipe: PhotoRecipe, held_out: Examples) -> PhotoModel:
+    """A head learns its few pictures too well, so its intervals are set on others, in training's mixture."""
     if len(held_out) < FEWEST_EXAMPLES:
         return model
-    chosen = np.linspace(0, len(held_out) - 1, min(len(held_out), _MOST_TO_CALIBRATE_ON), dtype=int).tolist()
-    examples = (held_out[number] for number in tqdm(chosen, "calibration", unit="picture", mininterval=2))
-    return model.calibrated(examples, max_pixels=pixels)
+    plan = sorted(view_plan(held_out, 1, recipe.favour))
+    chosen = np.linspace(0, len(plan) - 1, min(len(plan), _MOST_TO_CALIBRATE_ON), dtype=int)
+    examples = (held_out[plan[n]] for n in tqdm(chosen, "calibration", unit="picture", mininterval=2))
+    return model.calibrated(examples, max_pixels=math.prod(recipe.view_task.input_shape[1:]))
 
 
 def train_photo_model(
@@ -90,6 +91,8 @@ def train_photo_model(
     """Train into `folder`, from the views and the checkpoint that it holds. `details` go into the card."""
     if not len(splits["train"]):
         raise LrdError("the data holds no training examples")
+    if recipe.favour is not None and not favoured_in(splits["train"], recipe.favour):
+        raise LrdError(f"no training picture has {recipe.favour!r} in its name, so none can be favoured")
     plan = view_plan(splits["train"], recipe.views, recipe.favour)
     run = recipe.to_json() | {"data": runs.about(splits["train"])}
     if runs.is_finished(folder, run):
@@ -114,8 +117,9 @@ def train_photo_model(
     _fit_head(network, recipe, views, path, run, checkpoint_every)
 
     card = {**recipe.to_json(), **details, "data": {**details["data"], **run["data"]}}
-    model = PhotoModel(recipe, [network.eval()], card, trunk_folder)
-    model = _calibrated(model, splits["validation"], math.prod(recipe.view_task.input_shape[1:]))
+    model = _calibrated(
+        PhotoModel(recipe, [network.eval()], card, trunk_folder), recipe, splits["validation"]
+    )
     write_model(folder, model, model.card)
     path.unlink()
     shutil.rmtree(views.folder)

@@ -21,7 +21,7 @@ class PhotoRecipe(Recipe):
     crop: int | None = None
     """The side of the crops, if it is less than the task's. Smaller ones train faster."""
     favour: str | None = None
-    """Pictures with this text in their path get four times as many views."""
+    """Pictures with this text in their path count four times, in training and in calibration."""
     feature_dropout: float = 0.3
     """The share of the trunk's channels that a step hides, against learning the few pictures by heart."""
     trunk_dropout: float = 0.0
@@ -59,7 +59,7 @@ PHOTO_PRESETS = {
     "photo-inpainting": PhotoRecipe(
         Task("photo-inpainting", (3, 256, 256), 3, (80, 176, 80, 176)),
         PhotoArchitecture(reference_variance=0.01),
-        steps=1200,
+        steps=900,
         views=1,
         crop=192,
         trunk_dropout=0.15,

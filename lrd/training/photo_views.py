@@ -60,16 +60,15 @@ def view_of(task: PhotoTask, example: Example, trunk: PretrainedTrunk, rng: np.r
     )
 
 
+def favoured_in(examples: Examples, favour: str | None) -> list[int]:
+    """The examples with that text in their name."""
+    names = (str(key) for _, keys in examples.parts for key in keys)
+    return [] if favour is None else [number for number, name in enumerate(names) if favour in name]
+
+
 def view_plan(examples: Examples, views: int, favour: str | None) -> list[int]:
     """The example behind each view."""
-    plan = list(range(len(examples))) * views
-    if favour is None:
-        return plan
-    names = [str(key) for _, keys in examples.parts for key in keys]
-    favoured = [number for number, name in enumerate(names) if favour in name]
-    if not favoured:
-        raise LrdError(f"no training picture has {favour!r} in its name, so none can be favoured")
-    return plan + favoured * views * (FAVOUR - 1)
+    return list(range(len(examples))) * views + favoured_in(examples, favour) * views * (FAVOUR - 1)
 
 
 class StoredViews:
