@@ -13,6 +13,7 @@ from torch.nn import functional
 _NEWTON_STEPS = 4
 _AREA_WEIGHT = 0.002
 _BLOCKS_PER_SIDE = (1, 4)  # areas are scored over the whole picture, and over sixteenths of it
+_UNKNOWN = 0.5  # as a label it has no sign, so its likelihood is a constant
 _LARGEST_SCORE = 12.0  # in standard deviations; float32 cannot tell the density's ratios beyond it
 
 
@@ -76,9 +77,11 @@ def area_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tenso
     """
     std = (diag + factor.square().sum(-1)).sqrt()
     score = (loc / std).clamp(-_LARGEST_SCORE / 2, _LARGEST_SCORE / 2)
-    probability = torch.special.ndtr(score).detach()
-    slopes = factor.mT * (_normal_density(score) / std)[:, None]
-    fixed = torch.stack([labels.flatten(1) - probability, probability * (1 - probability)], 1)
+    probability, known = torch.special.ndtr(score).detach(), labels.flatten(1) != _UNKNOWN
+    slopes = factor.mT * (_normal_density(score) / std * known)[:, None]
+    fixed = (
+        torch.stack([labels.flatten(1) - probability, probability * (1 - probability)], 1) * known[:, None]
+    )
 
     def block_sums(maps: Tensor, blocks: int) -> Tensor:
         means = functional.adaptive_avg_pool2d(maps.unflatten(-1, labels.shape[1:]), blocks)
@@ -95,6 +98,16 @@ def area_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tenso
     return total
 
 
+def covariance_label_loss(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tensor:
+    """The terms that train P and D, for (B, H, W) `labels` of 0 and 1, and NaN where they are unknown."""
+    labels = labels.nan_to_num(_UNKNOWN)
+    loss = marginal_label_nll(loc, diag + factor.square().sum(-1), labels.flatten(1))
+    if not factor.shape[-1]:
+        return loss
+    joint = joint_label_nll(loc, factor, diag, labels.flatten(1))
+    return loss + joint + _AREA_WEIGHT * area_nll(loc, factor, diag, labels)
+
+
 def label_loss(output: tuple[Tensor, Tensor, Tensor], labels: Tensor, progress: float = 1.0) -> Tensor:
     """The training loss for a head's `output` over logits, and (B, H, W) `labels` of 0 and 1.
 
@@ -102,9 +115,6 @@ def label_loss(output: tuple[Tensor, Tensor, Tensor], labels: Tensor, progress: 
     the first fifth of `progress`, once the mean's errors are worth describing.
     """
     loc, factor, diag = output
-    flat, fixed = labels.flatten(1), loc.detach()
-    covariance = marginal_label_nll(fixed, diag + factor.square().sum(-1), flat)
-    if factor.shape[-1]:
-        covariance = covariance + joint_label_nll(fixed, factor, diag, flat)
-        covariance = covariance + _AREA_WEIGHT * area_nll(fixed, factor, diag, labels)
-    return functional.binary_cross_entropy_with_logits(loc, flat) + 0.5 * min(1, 5 * progress) * covariance
+    each = functional.binary_cross_entropy_with_logits(loc, labels.flatten(1).nan_to_num(), reduction="none")
+    covariance = covariance_label_loss(loc.detach(), factor, diag, labels)
+    return (each * ~labels.flatten(1).isnan()).mean() + 0.5 * min(1, 5 * progress) * covariance

@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -20,8 +20,10 @@ from lrd.errors import LrdError
 from lrd.gaussian import checks
 from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.posterior.labels import LabelUncertainty
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, sample_count
+from lrd.tasks.segmentation import as_labels
 
 Pair = tuple[Forecast, Tensor]
 """A forecast, and its float64 truth in the output's shape."""
@@ -45,7 +47,14 @@ class Pairing:
         target = checks.as_real("the target", target).detach().cpu().double()
         if target.isinf().any():
             raise LrdError("the target has infinite entries; mark missing ones with NaN")
-        if isinstance(prediction, Uncertainty):
+        if isinstance(prediction, LabelUncertainty):  # its logits cannot be compared with a mask
+            masks = prediction.sample_labels(
+                sample_count(prediction.joint.size), self.generator.initial_seed()
+            )
+            yield from replace(self, shape=prediction.shape, fair=True)._samples(
+                masks.float(), as_labels(target)
+            )
+        elif isinstance(prediction, Uncertainty):
             yield from self._gaussians(prediction.joint, target, prediction.calibration, prediction.shape)
         elif not isinstance(prediction, Distribution):
             yield from self._samples(checks.as_real("the samples", prediction), target)

@@ -1,8 +1,8 @@
 """Whatever a user's own network predicts: a series, an image or a volume, from an input of any shape."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -10,15 +10,19 @@ from torch import Tensor
 from lrd.data.rows import as_tensor
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes
+from lrd.posterior.labels import LabelUncertainty
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.arrays import Regression
-from lrd.tasks.base import Pictured
+from lrd.tasks.base import Pictured, Task
 from lrd.tasks.pictured import as_picture
+from lrd.tasks.segmentation import as_labels
 
 
 @dataclass(frozen=True)
 class Fitted(Regression, kind="fitted"):
     """The task of a model from `fit`. The shapes that it inherits are those of the output when drawn."""
+
+    own_kind: ClassVar[str] = "fitted"
 
     own_input_shape: tuple[int, ...] = ()
     own_output_shape: tuple[int, ...] = ()
@@ -36,7 +40,7 @@ class Fitted(Regression, kind="fitted"):
         """For inputs like `x`."""
         drawn, dtype = axes.drawn, str(x.dtype).removeprefix("torch.")
         return cls(
-            "fitted",
+            cls.own_kind,
             drawn,
             drawn[0],
             own_input_shape=tuple(x.shape),
@@ -77,3 +81,27 @@ class Fitted(Regression, kind="fitted"):
 
     def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> Pictured:
         return as_picture(uncertainty, self.axes, x, truth)
+
+
+class FittedMasks(Fitted, kind="fitted-masks"):
+    """The same for a network that gives one logit for each pixel."""
+
+    own_kind = "fitted-masks"
+    has_real_targets = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.axes.grid) != 3 or self.axes.grid[0] != 1 or min(self.axes.grid[1:]) < Task.shortest_side:
+            raise LrdError(f"logits are for one (H, W) mask of 4×4 or more, not for {self.own_output_shape}")
+
+    def checked_target(self, y: Any) -> Tensor:
+        return as_labels(super().checked_target(y))
+
+    def interpret(self, uncertainty: Uncertainty) -> LabelUncertainty:
+        return uncertainty.cast(LabelUncertainty, _shape=self.result_shape)
+
+    def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> Pictured:
+        uncertainty, drawn, x, truth = super().pictured(uncertainty, x, truth)
+        task = replace(drawn, kind="segmentation")
+        shown = None if x is None else drawn.input_pictures(x)[0].clamp(0, 1)
+        return task.interpret(uncertainty), task, shown, None if truth is None else as_labels(truth)

@@ -15,7 +15,7 @@ from lrd.data.rows import as_tensor
 from lrd.data.sources import MaskedPictures, Pictures, Source
 from lrd.errors import LrdError
 from lrd.gaussian import checks
-from lrd.nn.label_loss import label_loss, marginal_label_nll
+from lrd.nn.label_loss import covariance_label_loss, label_loss
 from lrd.posterior.base import Draw
 from lrd.posterior.labels import LabelUncertainty
 from lrd.posterior.uncertainty import Uncertainty
@@ -25,10 +25,17 @@ MOST_PIXELS = 1024 * 1024
 _LEAST_CONTRAST = 0.03
 
 
+def as_labels(mask: Any) -> Tensor:
+    """0, 1 and NaN. Any positive value is foreground, as in masks of 255 or with a number for each object."""
+    mask = checks.as_real("the mask", mask)
+    if (mask < 0).any():
+        raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
+    return mask.sign().where(~mask.isnan(), mask)
+
+
 class Segmentation(Task, kind="segmentation"):
     """Predicts a logit for each pixel of a picture."""
 
-    shortest_side = 16
     output_is_picture = False
     has_real_targets = False
     augmentations = ("none", "crops")
@@ -62,11 +69,7 @@ class Segmentation(Task, kind="segmentation"):
         return super().checked(x, device)
 
     def checked_target(self, y: Any) -> Tensor:
-        """Any positive value is foreground, as in masks of 0 and 255 or with a number for each object."""
-        y = checks.as_real("the mask", y)
-        if (y < 0).any():
-            raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
-        return super().checked_target(y.sign().where(~y.isnan(), y))
+        return super().checked_target(as_labels(y))
 
     @property
     def result_shape(self) -> tuple[int, ...]:
@@ -111,11 +114,11 @@ class Segmentation(Task, kind="segmentation"):
     def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
         if augmentation != "none":
             x, y = random_crops(x, y, generator)
-        return x, (y[:, 0] > 0).to(x)
+        return x, as_labels(y[:, 0])
 
     def own_loss(self, output: Draw, target: Tensor, progress: float) -> Tensor:
         loc, factor, diag, baseline_diag = output
         loss = label_loss((loc, factor, diag), target, progress)
         if baseline_diag is None:
             return loss
-        return loss + 0.1 * marginal_label_nll(loc.detach(), baseline_diag, target.flatten(1))
+        return loss + 0.1 * covariance_label_loss(loc.detach(), factor[..., :0], baseline_diag, target)

@@ -4,6 +4,7 @@ A few dozen examples cannot pin down directions over thousands of entries. Error
 way apart, so shifted copies join them, as far as held-out examples say that it helps.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -16,6 +17,7 @@ from lrd.nn.residual_head import Components
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side
 _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
+_LOGISTIC_STDDEV, _SMOOTH_SHARE = 1.7, 0.4  # Φ(x / 1.7) is nearly the logistic function
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 
 
@@ -111,3 +113,17 @@ def cross_fitted(
         left, _, right = torch.linalg.svd((whole.templates @ own.templates.T).double())  # Procrustes
         by_fold.append(own._replace(templates=(left @ right).float() @ own.templates))
     return whole, by_fold
+
+
+def smooth_components(height: int, width: int, rank: int) -> Components:
+    """A start for logits, whose errors cannot be seen: the slowest cosines, the first of them constant."""
+    frequencies = sorted(
+        itertools.product(range(math.isqrt(rank) + 1), repeat=2), key=lambda k: math.hypot(*k)
+    )
+    rows, columns = (math.pi * (torch.arange(side) + 0.5) / side for side in (height, width))
+    templates = torch.zeros(rank, height * width)
+    for template, (down, across) in zip(templates, frequencies, strict=False):
+        wave = torch.outer((down * rows).cos(), (across * columns).cos())
+        template += _SMOOTH_SHARE * wave.flatten() / (1 + math.hypot(down, across))
+    ones = torch.ones(height * width)
+    return Components(_LOGISTIC_STDDEV * ones, templates, ones)

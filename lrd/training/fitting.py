@@ -16,7 +16,7 @@ from lrd.nn.frozen import Frozen
 from lrd.storage import cards, checkpoints, runs
 from lrd.storage.models import load
 from lrd.training.batches import INITIALISATION, seed_for
-from lrd.training.components import cross_fitted
+from lrd.training.components import cross_fitted, smooth_components
 from lrd.training.residuals import collect
 
 _MOST_TEMPLATE_ENTRIES = 1 << 27
@@ -30,6 +30,7 @@ def fit(
     *,
     steps: int = 2000,
     seed: int = 0,
+    logits: bool = False,
     channel_axis: ChannelAxis = "auto",
     folder: Path | str | None = None,
     progress: bool = True,
@@ -47,6 +48,7 @@ def fit(
             Targets are in any units and of any shape, and NaN or masked entries are left out.
         rank: the columns of the factor. With 0 the head is diagonal.
         steps: the most to take. A fifth of the examples is held out, to stop early and to calibrate.
+        logits: whether the network gives a logit for each pixel, and the targets are masks.
         channel_axis: the axis of one target that holds its channels: 0, -1 or None.
         folder: where to keep checkpoints and the finished model. The same call resumes from them.
         accelerator, devices, nodes: where the head trains, as for `lrd train`. The network runs where it is.
@@ -59,7 +61,7 @@ def fit(
     require_count("seed", seed)
     architecture, frozen = ResidualArchitecture(rank=rank), Frozen(network)
     fabric = start_fabric(accelerator, devices, nodes)
-    data = collect(frozen, inputs, targets, channel_axis, progress and fabric.is_global_zero)
+    data = collect(frozen, inputs, targets, channel_axis, logits, progress and fabric.is_global_zero)
     if rank * data.task.size > _MOST_TEMPLATE_ENTRIES:
         largest = _MOST_TEMPLATE_ENTRIES // data.task.size
         raise LrdError(
@@ -86,9 +88,12 @@ def fit(
         fitted = architecture.build(data.task)
     head, checkpoint = fitted.errors, None if folder is None else checkpoints.checkpoint_path(folder, 0)
     data.measure_into(head)
-    (head.stddev, head.templates, head.unexplained), by_fold = cross_fitted(
-        data.errors, data.folds, rank, seed
-    )
+    if logits:
+        whole = smooth_components(*data.task.input_shape[1:], rank)
+        by_fold = [whole] * len(data.folds)
+    else:
+        whole, by_fold = cross_fitted(data.errors, data.folds, rank, seed)
+    head.stddev, head.templates, head.unexplained = (part.clone() for part in whole)
     with torch.enable_grad():
         training = HeadTraining(head, data, by_fold, fabric, seed)
         run["training"]["steps_taken"] = training.train(steps, checkpoint, run, progress)

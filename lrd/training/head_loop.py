@@ -16,10 +16,12 @@ from tqdm import tqdm
 from lrd.errors import LrdError
 from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.nn.label_loss import covariance_label_loss
 from lrd.nn.likelihood import low_rank_nll
 from lrd.nn.loss import marginal_loss
 from lrd.nn.residual_head import Components, ResidualHead
 from lrd.scoring.calibration import calibrate
+from lrd.scoring.masks import calibrate_areas
 from lrd.storage import checkpoints
 from lrd.training.batches import ORDER, seed_for
 from lrd.training.residuals import Residuals
@@ -28,6 +30,7 @@ _LEARNING_RATE, _WARM_UP_STEPS = 0.004, 10
 _ENTRIES_PER_BATCH, _SMALLEST_BATCH, _LARGEST_BATCH = 1 << 15, 2, 128
 _STEPS_PER_CHECK, _BATCHES_PER_CHECK, _PATIENCE, _LEAST_GAIN = 40, 16, 4, 0.002
 _EXAMPLES_TO_LEARN_TEMPLATES = 2000  # with fewer, they move that much more slowly, as they soon overfit
+_LABEL_GAIN = 20  # only the few pixels near an outline can gain anything
 _FEWEST_TO_CALIBRATE, _MOST_TO_CALIBRATE = 50, 400
 
 
@@ -72,8 +75,15 @@ class HeadTraining:
         maps, context, errors = self.fabric.to_device([rows[chosen] for rows in held])
         return errors.flatten(1), *head(maps, context, self.components[fold])
 
+    def _logits(self, chosen: Tensor) -> Tensor:
+        """The first of the maps that the head reads is the network's output."""
+        return self.data.maps[chosen, 0].flatten(1).nan_to_num().float().to(self.fabric.device)
+
     def _loss(self, head: Callable[..., Any], fold: int, chosen: Tensor) -> Tensor:
         errors, factor, diag = self._run(head, fold, chosen)
+        if not self.data.task.has_real_targets:
+            labels = errors.view(-1, *self.data.task.input_shape[1:])
+            return _LABEL_GAIN * covariance_label_loss(self._logits(chosen), factor, diag, labels)
         known = ~errors.isnan() if errors.isnan().any() else None
         return low_rank_nll(errors, factor, diag, known) + marginal_loss(errors, factor, diag, known)
 
@@ -130,15 +140,18 @@ class HeadTraining:
         """On the held-out fold. If that is small the others join it, each without its own components."""
         enough = len(self._folds[-1]) >= _FEWEST_TO_CALIBRATE
         folds, axes = [-1] if enough else range(len(self._folds)), self.data.task.axes
+        is_real = self.data.task.has_real_targets
 
         def examples() -> Iterator[tuple[LowRankGaussian, Tensor]]:
             for fold in folds:
                 for chosen in _spread(self._folds[fold], _MOST_TO_CALIBRATE).split(self._share):
                     errors, factor, diag = map(axes.to_entries, self._run(self.head, fold, chosen))
-                    batch = LowRankGaussian(torch.zeros_like(diag), factor, diag)
+                    batch = LowRankGaussian(
+                        torch.zeros_like(diag) if is_real else self._logits(chosen), factor, diag
+                    )
                     yield from zip(batch, errors.reshape(len(errors), *axes.shape or (1,)), strict=True)
 
-        return calibrate(examples(), self.seed)
+        return (calibrate if is_real else calibrate_areas)(examples(), self.seed)
 
 
 def _spread(examples: Tensor, most: int) -> Tensor:

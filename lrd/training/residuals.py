@@ -10,12 +10,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.files import stored_bytes
+from lrd.data.notices import tell
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes, ChannelAxis
 from lrd.nn.frozen import Frozen
 from lrd.nn.residual_head import HeadDesign, ResidualHead
-from lrd.tasks.fitted import Fitted
+from lrd.tasks.fitted import Fitted, FittedMasks
+from lrd.tasks.segmentation import as_labels
 
 FOLDS, FEWEST_EXAMPLES = 5, 8
 MOST_ENTRIES = 1 << 30
@@ -31,7 +33,10 @@ class Residuals:
     maps: Tensor
     context: Tensor
     errors: Tensor
-    """(n, C, *space) in each channel's `unit`, and NaN where the target or the prediction is missing."""
+    """(n, C, *space) in each channel's `unit`, and NaN where the target or the prediction is missing.
+
+    Beside logits, these are the labels themselves.
+    """
     unit: Tensor
     usual_target: Tensor
     example: tuple[Tensor, Tensor]
@@ -83,6 +88,10 @@ def _units(errors: list[Tensor]) -> Tensor:
     return unit.view(-1, *(1,) * (errors[0].ndim - 2))
 
 
+def _look_like_masks_and_logits(targets: Tensor, outputs: Tensor) -> bool:
+    return bool(((targets == 0) | (targets == 1)).all() and (outputs < -1).any() and targets.ndim > 2)
+
+
 def _predicted(frozen: Frozen, inputs: Any, targets: Any, progress: bool) -> Iterator[tuple[Tensor, ...]]:
     """Batches of inputs, targets and the network's outputs, less the examples that have no known error."""
     shapes = None
@@ -103,13 +112,13 @@ def _predicted(frozen: Frozen, inputs: Any, targets: Any, progress: bool) -> Ite
 
 
 def collect(
-    frozen: Frozen, inputs: Any, targets: Any, channel_axis: ChannelAxis, progress: bool
+    frozen: Frozen, inputs: Any, targets: Any, channel_axis: ChannelAxis, logits: bool, progress: bool
 ) -> Residuals:
     maps, contexts, errors, count = [], [], [], 0
     digest = hashlib.sha256()
     for x, y, mean in _predicted(frozen, inputs, targets, progress):
         if not count:
-            task = Fitted.of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
+            task = (FittedMasks if logits else Fitted).of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
             design = HeadDesign(task.own_input_shape, task.axes, rank=0)
             target_sum, target_count = y.new_zeros(y.shape[1:]), y.new_zeros(y.shape[1:])
         own_maps, context = design.describe(x, mean)
@@ -119,7 +128,9 @@ def collect(
         _require_room(count_in(inputs) or count, own_maps[0].numel() + task.size)
         maps.append(own_maps)
         contexts.append(context)
-        errors.append(task.axes.to_grid(y - mean).float())
+        errors.append(
+            task.axes.to_grid(as_labels(y.where(~mean.isnan(), mean)) if logits else y - mean).float()
+        )
         target_sum += y.nansum(0)
         target_count += (~y.isnan()).sum(0)
 
@@ -128,7 +139,10 @@ def collect(
             f"fitting needs {FEWEST_EXAMPLES} or more examples in which the target and the network's output "
             f"are not all NaN, but there are {count}. NaN in an input spreads through most networks"
         )
-    unit, usual = _units(errors), target_sum / target_count
+    if not logits and _look_like_masks_and_logits(y, mean):
+        tell("the targets look like masks and the outputs like logits; if they are, pass logits=True")
+    unit = torch.ones(1, 1, 1).double() if logits else _units(errors)
+    usual = torch.zeros_like(target_sum) if logits else target_sum / target_count
     usual, scaled = usual.nan_to_num(float(usual.nanmean())), torch.cat(errors).div_(unit)
     return Residuals(
         task,

@@ -95,3 +95,30 @@ def test_ones_own_masks_train_calibrate_and_evaluate(tmp_path, capsys):
     assert main(["evaluate", calibrated, *data, "--samples", "2", "--out", f"{tmp_path}.json"]) == 0
     assert "Dice" in capsys.readouterr().out
     assert json.loads(tmp_path.with_suffix(".json").read_text())["examples"] == 2
+
+
+def test_masks_are_scored_as_masks_so_crps_is_the_brier_score():
+    u = prediction()
+    mask = u.sample_labels(1, seed=5)[0]
+    brier = (u.probability - mask.float()).square().mean().item()
+    assert lrd.score(u, 255 * mask.byte())["crps"] == pytest.approx(brier, rel=0.15)
+
+
+def test_fit_gives_ones_own_segmenter_alternative_masks(tmp_path):
+    """Each true mask has its edge moved by a shared draw, which the network cannot see."""
+    masks = prediction(2.0).sample_labels(460)
+    x = LOGITS.view(1, 1, 16, 16).expand(60, -1, -1, -1) / 12
+    targets = masks[:60].float()
+    targets[::2, 0] = torch.nan
+
+    def network(x):
+        return 12 * x
+
+    lrd.fit(network, x, targets, rank=2, steps=40, logits=True, progress=False).save(tmp_path)
+    model = lrd.load(tmp_path, network=network)
+    low, high = model.predict(x[0]).area_interval(0.9)
+    areas = masks[60:].sum((1, 2))
+    assert 0.8 < ((low <= areas) & (areas <= high)).float().mean() < 0.98
+    assert lrd.load_prediction(tmp_path / "example.safetensors").task.kind == "segmentation"
+    with pytest.warns(UserWarning, match="logits=True"):
+        lrd.fit(network, x[:8], masks[:8], rank=0, steps=0, progress=False)
