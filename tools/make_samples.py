@@ -2,9 +2,11 @@
 
 import argparse
 import cmath
+import io
 import json
 import shutil
 import struct
+import zipfile
 from pathlib import Path
 
 import matplotlib
@@ -30,6 +32,7 @@ MODELS = {
     "face-colorization": "faces",
     "flower-colorization": "flowers",
     "optical-flow": "flow",
+    "nuclei-segmentation": "nuclei",
 }
 DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
 FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}
@@ -40,6 +43,18 @@ FLOWERS = {
     "tulip": ("Tulip", f"{_WESATURATE}/tmshre_riaphotographs_srgb8.png", (0.56, 0.55, 0.98, 0.97)),
     "blossom": ("Blossom", f"{_WESATURATE}/u76c0g_bliznaca_srgb8.png", (0.3, 0.25, 0.8, 0.75)),
     "dandelions": ("Dandelions", "backgrounds/seeding_by_Clements_Engelhardt.jpg", (0.05, 0, 0.6, 0.9)),
+}
+# A title, and a picture of the test split.
+NUCLEI = {
+    "smear": ("Stained nuclei, some touching", "0e4c2e2780de"),
+    "tissue": ("A stained section of tissue", "cbff60361ded"),
+    "crowded": ("Crowded nuclei with soft edges", "7798ca1ddb31"),
+    "large": ("Large fluorescent nuclei", "8055957570d7"),
+    "dim": ("Dim fluorescent nuclei", "175dbb364bfe"),
+    "small": ("Many small fluorescent nuclei", "c75139ef0546"),
+    "blurred": ("Fluorescent nuclei in a haze", "693bc6458127"),
+    "mixed": ("Fluorescent nuclei of uneven brightness", "876423522bde"),
+    "bright-field": ("Cells in a bright field", "4e07a653352b"),
 }
 SCENES = (5251, 5296, 5323, 5199, 5315)  # bright ones, whose objects are easy to see
 EYES = (0.36 + 0.44j, 0.64 + 0.44j)
@@ -110,11 +125,24 @@ def flow_pairs(photos: dict[str, Image.Image], folder: Path) -> Samples:
     return samples
 
 
+def nuclei(archive: Path, folder: Path) -> Samples:
+    folder.mkdir(parents=True)
+    with zipfile.ZipFile(archive) as files:
+
+        def picture(kind: str, key: str) -> Image.Image:
+            return Image.open(io.BytesIO(files.read(f"{kind}/{key}.png")))
+
+        for name, (_, key) in NUCLEI.items():
+            picture("masks", key).convert("1").save(folder / f"{name}-mask.png", optimize=True)
+        return {name: (title, picture("images", key)) for name, (title, key) in NUCLEI.items()}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mnist", type=Path, required=True, help="a folder with MNIST's idx files")
     parser.add_argument("--fashion", type=Path, required=True, help="the same for Fashion-MNIST")
     parser.add_argument("--unsplash", type=Path, required=True, help="a zip of CLIC 2025's photographs")
+    parser.add_argument("--nuclei", type=Path, required=True, help="a zip of BBBC038's images/ and masks/")
     help = "where Debian's libjxl-testdata and lomiri-wallpapers-16.04 lie"
     parser.add_argument("--debian", type=Path, default=Path("/usr/share"), help=help)
     help = "a folder like assets/models, whose photo models then store their samples' trunk features"
@@ -130,6 +158,7 @@ def main() -> None:
         "faces": faces(photos),
         "flowers": flowers(args.debian),
         "flow": flow_pairs(photos, args.out / "flow"),
+        "nuclei": nuclei(args.nuclei, args.out / "nuclei"),
     }
     for folder, samples in sets.items():
         (args.out / folder).mkdir(exist_ok=True)

@@ -68,6 +68,15 @@ def test_every_view_draws_a_photograph_and_its_script_runs(task, tmp_path):
         assert exported(choose(app, "view", view), tmp_path)["g"].size == first.size
 
 
+def test_measure_gives_the_area_of_nuclei_and_every_views_script_runs(tmp_path):
+    app = visit(task="nuclei-segmentation", samples=2, rank=8, walk="1_-2", view="reveal", level=0.9)
+    low, high = exported(app, tmp_path)["u"].area_interval(0.9)
+    assert [app.metric[0].value, app.metric[1].label] == [f"{low:,.0f} to {high:,.0f}", "Dice"]
+    for view in ("walk", "probe", "sample", "compare", "measure"):
+        assert exported(choose(app, "view", view), tmp_path)["g"].size == 256 * 256
+    assert any(f"With correlations: {low:,.0f} to {high:,.0f} pixels" in text.value for text in app.markdown)
+
+
 def test_without_the_trunk_the_gallery_works_and_painting_says_what_is_missing(monkeypatch, tmp_path):
     monkeypatch.setenv("LRD_TRUNK", str(tmp_path))
     caching.clear()
