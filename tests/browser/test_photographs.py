@@ -1,0 +1,138 @@
+"""Photographs on the Images page, with what is drawn checked against the library."""
+
+import functools
+import io
+import os
+import re
+
+import numpy as np
+import pytest
+import torch
+from acting import download, parameter, press, query, radio, send_file, settle, visit
+from canvases import canvas, drag, eventually, pixels, point
+from PIL import Image
+from playwright.sync_api import expect
+
+import lrd
+from lrd import exploring
+from lrd.rendering import to_bytes
+from uncertainty_lab.images import catalogue
+
+COLOURS, REPAIR = "The model's colours", "The model's repair"
+
+
+@functools.cache
+def landing():
+    """The first photograph, and its prediction as the page makes it."""
+    example = next(iter(lrd.shipped_examples("photo-colorization").values()))
+    return example, lrd.load("photo-colorization").predict(example.input, max_pixels=catalogue.PHOTO_PIXELS)
+
+
+@pytest.fixture(scope="module")
+def trunk():
+    try:
+        lrd.load("photo-inpainting").fetch_trunk()
+    except lrd.LrdError as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
+def difference(drawn, image):
+    """The mean difference in levels of 255, at a size where neither compression nor sharpness counts."""
+    small = (Image.fromarray(np.uint8(each)).resize((48, 32), Image.BOX) for each in (drawn, to_bytes(image)))
+    return np.abs(np.subtract(*map(np.float32, small))).mean()
+
+
+def shows(page, title, image, unlike=None):
+    def check():
+        assert difference(pixels(page, title), image) < 1.2
+
+    assert unlike is None or difference(to_bytes(unlike), image) > 2.4
+    eventually(check)
+
+
+def test_the_page_opens_on_a_large_photograph_with_its_alternatives(page):
+    _, u = landing()
+    mean, moved = u.full_size(), u.full_size(exploring.walk(u.joint, [-2]))
+    page.goto("/")
+    shows(page, COLOURS, mean)
+    assert canvas(page, COLOURS).bounding_box()["width"] > 500
+    expect(canvas(page, COLOURS)).to_be_in_viewport(ratio=1)
+    assert page.get_by_role("radiogroup", name="Image").get_by_role("radio").count() > 12
+    shows(page, "Direction 1 at −2 sd", moved, unlike=mean)
+    canvas(page, "Direction 1 at −2 sd").hover()
+    shows(page, COLOURS, moved)
+    page.mouse.move(0, 0)
+    shows(page, COLOURS, mean)
+
+    radio(page, "Walk").click()
+    page.get_by_role("slider", name="along direction 2").fill("3")
+    shows(page, "Prediction", u.full_size(exploring.walk(u.joint, [0, 3])), unlike=mean)
+
+    radio(page, "Probe").click()
+    page.mouse.click(*point(page, "Mean", 200, 300))
+    row, column = map(int, parameter(page, "pixel").split("_"))
+    scale = u.task.mask.shape[1] / pixels(page, "Mean").shape[1]
+    assert (row, column) == pytest.approx((200 * scale, 300 * scale), abs=3)
+    sd = u.joint.stddev[exploring.pixel_entries(u.task, (row, column))[0]]
+    expect(page.get_by_text(f"has sd {sd:#.2g}")).to_be_visible()
+
+
+def test_a_colour_hint_spreads_and_is_saved_at_full_size(page):
+    example, u = landing()
+    visit(page, "/")
+    press(page, "Give a colour hint")
+    page.get_by_role("button", name="Red", exact=True).or_(radio(page, "Red")).click()
+    settle(page)
+    page.mouse.click(*point(page, "LR+D: mean", 200, 300))
+    row, column, *colour = map(float, parameter(page, "reveal").split("_"))
+    assert colour[0] > max(colour[1:])
+    hinted = u.full_size(exploring.reveal(u.joint, u.task, {(int(row), int(column)): colour}).mean)
+    shows(page, "LR+D: mean", hinted, unlike=u.full_size())
+    shows(page, "Diagonal: mean", u.full_size())
+
+    settle(page)
+    press(page, "Take it away")
+    saved = np.array(Image.open(download(page, "Full-size picture")))
+    assert saved.shape[:2] == example.input.shape[1:]
+    np.testing.assert_allclose(saved, to_bytes(hinted).astype(int), atol=2)
+
+
+def test_a_phones_photograph_is_painted_on_and_repaired_at_its_own_size(page, trunk):
+    photograph = Image.fromarray(to_bytes(landing()[0].truth)).resize((1500, 1000))
+    content = io.BytesIO()
+    photograph.save(content, "HEIF", quality=80)
+    original = to_bytes(lrd.read_picture(content.getvalue()))
+    visit(page, "/?task=photo-inpainting&source=upload&samples=4")
+    send_file(page, "IMG_0001.HEIC", content.getvalue())
+    parameter(page, "file")
+    settle(page)
+    height, width = pixels(page, REPAIR).shape[:2]
+    drag(page, REPAIR, (height // 5, width // 5), (height // 5, width // 2))
+    assert re.fullmatch(r"25_(199|20\d)_13\d(_\d+_\d+)+", parameter(page, "strokes"))
+    settle(page)
+    assert np.abs(pixels(page, "Input")[height // 5, width // 3] - 128).max() < 5
+
+    press(page, "Take it away")
+    changed = (np.array(Image.open(download(page, "Full-size picture"))) != original).any(-1)
+    rows, columns = changed.nonzero()
+    assert (rows.min(), rows.max(), columns.min(), columns.max()) == pytest.approx(
+        (162, 238, 262, 788), abs=8
+    )
+
+    page.go_back()
+    settle(page)
+    assert "strokes" not in query(page)
+
+
+def test_a_large_prediction_of_ones_own_is_shown_with_its_input(page):
+    ramp = torch.linspace(0, 1, 1024).expand(1024, -1)
+    means = torch.stack([ramp, ramp.T, (ramp + ramp.T) / 2])[:, None]
+    content = io.BytesIO()
+    np.savez(content, means=means.numpy(), input=ramp.flip(1).numpy())
+    visit(page, "/?task=own")
+    send_file(page, "large.npz", content.getvalue())
+    shows(page, "Mean", means.mean(0))
+    shows(page, "Input", ramp.flip(1)[None])
+    for view, title in (("Probe", "Correlation"), ("Reveal", "LR+D: sd"), ("Sample", "Diagonal 4")):
+        radio(page, view).click()
+        expect(canvas(page, title)).to_be_visible()
