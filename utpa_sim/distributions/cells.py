@@ -64,8 +64,8 @@ def _quantise(law: Law, size: int, finer: Refinement) -> Cells:
     if point_count:
         points = law.knots[:-1][apart]
         rows = np.hstack([rows, [points, law.masses[apart], np.zeros(len(points)), points, points]])
-        rows = np.ascontiguousarray(rows[:, np.argsort(rows[0], kind="stable")])
-    axis = _lay_out(rows, float(law.mean), float(law.variance), float(law.undefined))
+        rows = rows[:, np.argsort(rows[0], kind="stable")]
+    axis = _lay_out(np.ascontiguousarray(rows), float(law.mean), float(law.variance), float(law.undefined))
     return Cells(axis[0], axis[1], axis[2], axis[3:], False)
 
 

@@ -1,8 +1,8 @@
 """Chooses the axes of a stage's product grid: which sources get one, and how many cells each has."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
 
 from utpa_sim.distributions.cells import Cells, exact_cells, quantise
 from utpa_sim.engine.graph import Node, Source
@@ -13,7 +13,8 @@ from utpa_sim.engine.stage import Stage
 Axis = tuple[Node, Source, Cells]
 
 
-class Layout(NamedTuple):
+@dataclass(slots=True)
+class Layout:
     """The discrete axes, then at most two continuous ones. Each combination of discrete values is a page."""
 
     axes: list[Axis]
@@ -24,7 +25,12 @@ class Layout(NamedTuple):
 
 def lay_out(stage: Stage, sources: list[Source], r: int) -> Layout | None:
     """None if no grid suits the stage."""
-    axes, others, pages = _discrete_axes(stage, sources, r)
+    axes: list[Axis] = []
+    others, pages = [*range(len(sources))], 1
+    for source in sources:
+        if source.law.is_discrete:
+            axes, others, pages = _discrete_axes(stage, sources, r)
+            break
     if not others:
         return Layout(axes, 0, "exact", 1024)
     if len(others) == 1 and not (pages > 64 and stage.jumps_obliquely):
@@ -48,11 +54,6 @@ def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Ax
     """Axes for the sources that keep all their values, the places of the others, and the number of pages."""
     axes: list[Axis] = []
     others, pages = [*range(len(sources))], 1
-    for source in sources:
-        if source.law.is_discrete:
-            break
-    else:
-        return axes, others, pages
     counts = [len(s.law.masses) // 2 + 1 if s.law.is_discrete else math.inf for s in sources]
     others.sort(key=counts.__getitem__)
     room = _most_cells(r) if stage.joint_cost < 1000 else design_size(r)

@@ -1,6 +1,7 @@
 """Collects intervals of mass into the bins of a law, without sorting them."""
 
 import math
+from collections.abc import Callable
 from enum import Enum, auto
 from functools import reduce
 from typing import Any
@@ -29,19 +30,19 @@ def bin_intervals(
     """The knots and masses of about `bins` bins, given the intervals' total mass and range."""
     if least == greatest:
         return np.array([least, greatest]), np.ones(1)
-    parallel = len(blocks) >= 4
     if binning is not Binning.ADAPTIVE and 1e-9 * abs(least) + 1e-290 < greatest - least < math.inf:
-        binned = in_order(lambda block: _bin_evenly(*block, total, least, greatest, bins), blocks, parallel)
-        knots, masses, heaviest = next(binned)
-        for _, more, _ in binned:
-            masses += more
+        knots, masses, heaviest = _bin_evenly(*blocks[0], total, least, greatest, bins)
+        if len(blocks) > 1:
+            masses += _summed(lambda block: _bin_evenly(*block, total, least, greatest, bins)[1], blocks[1:])
             heaviest = masses.max()
         if heaviest * bins < 32:  # otherwise long tails have squeezed the bulk into a few bins
             return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
     knots = _adaptive_knots(blocks, least, greatest, bins)
-    return knots, reduce(
-        np.add, in_order(lambda block: _bin_between(*block, knots), blocks, parallel)
-    ) / total
+    return knots, _summed(lambda block: _bin_between(*block, knots), blocks) / total
+
+
+def _summed(bin_block: Callable[[Intervals], Floats], blocks: list[Intervals]) -> Floats:
+    return reduce(np.add, in_order(bin_block, blocks, parallel=len(blocks) >= 4))
 
 
 def _adaptive_knots(blocks: list[Intervals], least: float, greatest: float, bins: int) -> Floats:

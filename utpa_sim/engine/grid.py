@@ -27,11 +27,12 @@ def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> Ou
     values, holds = _evaluate(stage, layout.axes)
     if r >= 256 and layout.continuous == 2 and stage.is_curved and oscillates(values):
         return None
-    if _is_discrete(stage, layout.axes):
+    if layout.axes[-1][2].is_discrete or (stage.has_jumps and _takes_steps(stage, layout.axes)):
         law = _point_masses(values, holds, layout.axes)
     else:
-        bins = max(4 * r, 128) if r < 256 and binning is Binning.EVEN else max(8 * r, 256)
-        if r >= 256 and layout.continuous == 1 and binning is Binning.EVEN:
+        is_last = binning is Binning.EVEN
+        bins = max(4 * r, 128) if r < 256 and is_last else max(8 * r, 256)
+        if r >= 256 and layout.continuous == 1 and is_last:
             binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
         law = _continuous_law(values, holds, layout.axes, bins, binning)
     return Outcome(law, layout.method, layout.resolution, 0.0 if layout.method == "exact" else FARTHEST)
@@ -50,12 +51,8 @@ def oscillates(values: Floats) -> bool:
     return False
 
 
-def _is_discrete(stage: Stage, axes: list[Axis]) -> bool:
-    if axes[-1][2].is_discrete:
-        return True
-    return stage.has_jumps and takes_steps(
-        stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root
-    )
+def _takes_steps(stage: Stage, axes: list[Axis]) -> bool:
+    return takes_steps(stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root)
 
 
 def _point_masses(values: Floats, holds: Any, axes: list[Axis]) -> Law:
@@ -72,9 +69,8 @@ def _continuous_law(values: Floats, holds: Any, axes: list[Axis], bins: int, bin
             return NOWHERE
         values = np.where(holds, values, np.nan)
     rows = axes[-2][2] if len(axes) > 1 else SINGLE_CELL
-    return law_of_covers(
-        [cover(values, _joint_masses(axes[:-2]), rows, axes[-1][2])], bins, binning, undefined
-    )
+    pages = _joint_masses(axes[:-2]) if len(axes) > 2 else SINGLE_CELL.masses
+    return law_of_covers([cover(values, pages, rows, axes[-1][2])], bins, binning, undefined)
 
 
 def _weigh(values: Floats, holds: Any, axes: list[Axis]) -> tuple[Floats, Any, float]:
@@ -95,13 +91,18 @@ def _joint_masses(axes: list[Axis]) -> Floats:
 def _evaluate(stage: Stage, axes: list[Axis]) -> tuple[Floats, Any]:
     """The root over the whole grid, and where the conditions hold (None if there are none)."""
     # Constants take no axis, since an array can have only so many.
-    shape = [len(cells.masses) for _, _, cells in axes if len(cells.masses) > 1] or [1]
+    shape, size = [], 1
+    for _, _, cells in axes:
+        if (length := len(cells.masses)) > 1:
+            shape.append(length)
+            size *= length
+    shape = shape or [1]
     inputs: dict[Node, Any] = {}
     place = 0
     for leaf, source, cells in axes:
         inputs[leaf] = source.placed(cells.positions)[_along(place, len(shape))]
         place += len(cells.masses) > 1
-    if stage.has_jumps or math.prod(shape) * stage.width * len(stage.operations) >= WORKING_FLOATS // 4:
+    if stage.has_jumps or size * stage.width * len(stage.operations) >= WORKING_FLOATS // 4:
         return _evaluate_in_blocks(stage, inputs, shape)
     run(stage.operations, inputs, len(shape))
     return np.ascontiguousarray(inputs[stage.root]), None

@@ -6,7 +6,8 @@ atoms lose, and tells a true point mass (the function is flat) from a chance tie
 """
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from utpa_sim.loops.summing import sum_in_order
 from utpa_sim.support import Floats
 
 
-class Cover(NamedTuple):
+@dataclass(slots=True)
+class Cover:
     """The cells of a grid, or of a block of one. The moments and the range are those of the intervals."""
 
     intervals: Intervals
@@ -36,10 +38,10 @@ class Cover(NamedTuple):
 def cover(values: Floats, pages: Floats, rows: Cells, columns: Cells) -> Cover:
     """For a function with these values over pages of rows and columns. `pages` holds the pages' masses."""
     values = values.reshape(len(pages), len(rows.masses), -1)
-    intervals, points, lost = _cover(
+    intervals, summary, points, lost = _cover(
         values, pages, rows.masses, columns.masses, rows.stencil, columns.stencil
     )
-    mass, mean, variance, least, greatest = _summarise(*intervals) if len(intervals[0]) else (0.0,) * 5
+    mass, mean, variance, least, greatest = summary
     variance = max(variance, 0.0) if variance < math.inf else math.inf
     point_mass = float(points[1].sum()) if points.size else 0.0
     return Cover(intervals, mass, mean, variance, least, greatest, points, point_mass, lost)
@@ -68,7 +70,8 @@ def pooled(covers: list[Cover]) -> Cover:
     """The totals over several blocks, whose intervals stay where they are."""
     if len(covers) == 1:
         return covers[0]
-    whole = covers[0]._replace(
+    whole = replace(
+        covers[0],
         points=np.hstack([each.points for each in covers]),
         point_mass=sum(each.point_mass for each in covers),
         undefined_mass=sum(each.undefined_mass for each in covers),
@@ -79,7 +82,8 @@ def pooled(covers: list[Cover]) -> Cover:
     masses, means, variances = np.array([(each.mass, each.mean, each.variance) for each in spread]).T
     shares = masses / masses.sum()
     mean, between = moments_of(means, shares, 0.0)
-    return whole._replace(
+    return replace(
+        whole,
         mass=float(masses.sum()),
         mean=mean,
         variance=between + float(np.sum(shares * variances)),
@@ -99,8 +103,8 @@ def _point_masses(points: Floats, undefined: float) -> Law:
 @np.errstate(all="ignore")
 def _cover(
     values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
-) -> tuple[Intervals, Floats, float]:
-    """The cells' intervals; rows of position and mass for the flat cells; and the undefined mass.
+) -> tuple[Intervals, tuple[float, ...], Floats, float]:
+    """The cells' intervals, their summary, the flat cells' positions and masses, and the undefined mass.
 
     `values` has shape (pages, rows, columns), and its first and last columns are massless. `down` and
     `across` are the stencils of the rows and of the columns.
@@ -125,7 +129,8 @@ def _cover(
     floor, ceiling = finite.min(initial=np.inf), finite.max(initial=-np.inf)
     lows, highs = (np.clip(ends[spread], floor, ceiling) for ends in (centres - halves, centres + halves))
     lost = float(sum_in_order(masses[~is_defined]))
-    return (lows, highs, masses[spread]), np.array([centres[flat], masses[flat]]), lost
+    intervals = lows, highs, masses[spread]
+    return intervals, _summarise(*intervals), np.array([centres[flat], masses[flat]]), lost
 
 
 def _extent(before: Floats, value: Floats, after: Floats, stencil: Floats) -> tuple[Floats, Floats]:
@@ -148,10 +153,10 @@ def _is_flat(lines: Floats) -> Any:
     return is_flat
 
 
-@accelerated(loops.summarise)
-@np.errstate(all="ignore")
 def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
     """The intervals' mass, mean, variance and range."""
+    if not len(lows):
+        return 0.0, 0.0, 0.0, 0.0, 0.0
     total, doubled_centres = sum_in_order(masses), lows + highs
     # The moments are taken about a first estimate of the mean, so that a large offset costs no digits.
     origin = sum_in_order(masses * doubled_centres) / total

@@ -42,9 +42,10 @@ def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) ->
     r = None if r is None else check_r(r)
     stages = plan(root, r, whole)
     size = choose_r(stages, r)
-    law, way, resolution, tail_limit = compute(stages, size)
-    origin, method = Computation(root, tail_limit, size), f"UTPA, r = {size}, {way}"
-    return Distribution(checked(law, warn), method, size, resolution, origin.estimate_error, origin)
+    outcome = compute(stages, size)
+    law, origin = checked(outcome.law, warn), Computation(root, outcome.tail_limit, size)
+    method = f"UTPA, r = {size}, {outcome.method}"
+    return Distribution(law, method, size, outcome.resolution, origin.estimate_error, origin)
 
 
 def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:

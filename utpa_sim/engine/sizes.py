@@ -3,7 +3,7 @@
 from typing import Any
 
 from utpa_sim.distributions.distribution import DEFAULT_R
-from utpa_sim.engine.plan import SKETCH_R, needs_no_cut, slope_of
+from utpa_sim.engine.plan import needs_no_cut, slope_of
 from utpa_sim.engine.stage import NAMED_LEAVES, Stage
 from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 
@@ -62,7 +62,7 @@ def work(stages: list[Stage], r: int) -> float:
             total += points * (stage.heavy_cost + layers * light_cost)
         elif count == 2:
             first, second = plane_sizes(r, False)
-            total += first * (stage.single_cost + second * (stage.joint_cost + _CELL_COST))
+            total += first * (cost - stage.joint_cost + second * (stage.joint_cost + _CELL_COST))
         elif not all(map(slope_of, stage.operations)):
             total += line_size(r) * (6 * _CELL_COST + cost)
     return total
@@ -91,7 +91,7 @@ def choose_r(stages: list[Stage], r: int | None) -> int:
         r = DEFAULT_R
         while r in _PATIENCE and work(stages, r) > _PATIENCE[r]:
             r //= 2
-    elif len(stages) == 1 and stages[0].cost < 1e4 and (r <= SKETCH_R or needs_no_cut(stages[0])):
+    elif len(stages) == 1 and stages[0].cost < 1e4 and (r <= 128 or needs_no_cut(stages[0])):
         return r  # far from the limit, and quick enough that checking would show
     check_work(work(stages, r), "use a smaller r or a smaller expression")
     return r

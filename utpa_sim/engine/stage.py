@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Container
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +14,8 @@ _HEAVY = 1500.0  # nanoseconds a point
 NAMED_LEAVES = 60  # only a stage of few leaves is asked which is which
 
 
-class Outcome(NamedTuple):
+@dataclass(slots=True)
+class Outcome:
     """A computed stage."""
 
     law: Law
@@ -25,68 +27,60 @@ class Outcome(NamedTuple):
 class Stage:
     """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages.
 
-    Costs are nanoseconds a point. `joint_cost` is that of the operations that read several leaves, and
-    `single_cost` that of the rest. `heavy_cost` is that of the dearest operations alone.
+    Costs are nanoseconds a point. Of the whole `cost`, `joint_cost` is that of the operations that read
+    several leaves, and `heavy_cost` that of the dearest ones.
     """
 
     def __init__(self, root: Node, stop: Container[Node] = ()) -> None:
         self.root = root
         self.leaves, self.operations = walk((root,), stop)
-        self.single_cost = self.joint_cost = self.heavy_cost = 0.0
         self.width = 1  # the most entries in any value
         self.has_jumps = False
         self.curves_jointly = False  # whether a curved operation reads several leaves
-        self.is_opaque = False  # whether an operation may run a user's code
-        self._curved_leaves = self._squared_leaves = self._heavy_leaves = self._uses = 0
+        self.heavy_cost = 0.0
+        self._curved_leaves = self._squared_leaves = self._heavy_leaves = 0
         self._survey()
 
     def _survey(self) -> None:
         """One pass over the operations. A set of leaves is an integer with a bit for each."""
-        reads = {
-            leaf: 1 << k if k < NAMED_LEAVES else 3 << NAMED_LEAVES for k, leaf in enumerate(self.leaves)
-        }
+        reads: dict[Node, int] = {}
+        for k, leaf in enumerate(self.leaves):
+            reads[leaf] = 1 << k if k < NAMED_LEAVES else 3 << NAMED_LEAVES
+        uses, cost, joint_cost = 0, 0.0, 0.0
         for node in self.operations:
-            leaves = 0
+            leaves = shared = 0
             for arg in node.args:
                 if isinstance(arg, Node):
-                    if node.function is np.multiply:
-                        self._squared_leaves |= leaves & reads[arg]
+                    shared |= leaves & reads[arg]
                     leaves |= reads[arg]
-                    self._uses += 1
+                    uses += 1
             reads[node] = leaves
-            is_joint = leaves.bit_count() > 1
+            cost += node.cost
+            is_joint = leaves & (leaves - 1) > 0
             if is_joint:
-                self.joint_cost += node.cost
-            else:
-                self.single_cost += node.cost
+                joint_cost += node.cost
             if node.kind != LINEAR:
                 self._curved_leaves |= leaves
                 self.curves_jointly |= is_joint
                 self.has_jumps |= node.kind >= STEP
-                self.is_opaque |= is_opaque(node)
+            elif shared and node.function is np.multiply:
+                self._squared_leaves |= shared
             if node.cost > _HEAVY:
                 self._heavy_leaves |= leaves
                 self.heavy_cost += node.cost
             if node.shape:
                 self.width = max(self.width, math.prod(node.shape))
+        self.cost, self.joint_cost = cost, joint_cost
+        self.is_tree = uses < len(reads)  # whether no value is used twice
 
-    @property
-    def cost(self) -> float:
-        return self.single_cost + self.joint_cost
-
-    @property
+    @cached_property
     def is_cheap(self) -> bool:
-        """Whether the work on a point is little more than the engine's own."""
-        return self.cost < _HEAVY and not self.is_opaque
+        """Whether the work on a point is little more than the engine's own, and runs no user's code."""
+        return self.cost < _HEAVY and not any(map(is_opaque, self.operations))
 
     @property
     def is_curved(self) -> bool:
         return self._curved_leaves > 0
-
-    @property
-    def is_tree(self) -> bool:
-        """Whether no value is used twice."""
-        return self._uses < len(self.leaves) + len(self.operations)
 
     @property
     def jumps_obliquely(self) -> bool:

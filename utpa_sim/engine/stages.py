@@ -17,8 +17,8 @@ from utpa_sim.engine.sweep import on_lines
 
 def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
     """The outcome of the last stage. `seed` is 0 for a result, and 1 for an independent check of one."""
-    *inner_stages, last = stages
-    if not inner_stages:
+    last = stages[-1]
+    if len(stages) == 1:
         return _compute_stage(last, last.leaves, r, Binning.EVEN, seed)
     # What comes after may magnify a tail, so inner stages bin with care, unless there are many.
     inner_binning = Binning.ADAPTIVE if len(stages) <= 64 and r >= 256 else Binning.SHARPENED
@@ -39,8 +39,7 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> Outcome:
 
 
 def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, seed: int) -> Outcome:
-    law = exact_law(stage, sources)
-    if law is not None:
+    if (law := exact_law(stage, sources)) is not None:
         return Outcome(law, "exact", 1024, 0.0)
     return (
         on_grid(stage, sources, r, binning)

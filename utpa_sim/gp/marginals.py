@@ -44,6 +44,12 @@ def marginal_of(term: Node, r: int | None) -> Marginal:
     return _affine(term) or Marginal(law_of(evaluate(Uncertain(term), r, warn=False)), 0.0, 1.0)
 
 
+def sd_of(term: Node) -> float:
+    if isinstance(term, Source):
+        return abs(term.scale) * math.sqrt(term.law.variance)
+    return marginal_of(term, 16).sd
+
+
 def _affine(term: Node, depth: int = 8) -> Marginal | None:
     if isinstance(term, Source):
         return Marginal(term.law, term.loc, term.scale)
@@ -98,6 +104,10 @@ def may_lie_outside(data_range: Floats, point: Point) -> bool:
         return True
     low, high = data_range.item(0), data_range.item(1)
     law = source.law
+    mean = source.loc + source.scale * law.mean
+    room = min(mean - low, high - mean) / source.scale
+    if room > 0 and law.variance < MUCH_OUTSIDE * room * room:  # Chebyshev's inequality
+        return False
     first = law.knots.searchsorted((low - source.loc) / source.scale)
     last = law.knots.searchsorted((high - source.loc) / source.scale) - 1
     return bool(first >= last or law.below[last] - law.below[first] < 1 - MUCH_OUTSIDE)

@@ -7,7 +7,8 @@ import numpy as np
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.engine.graph import CURVED, LINEAR, Node
+from utpa_sim.distributions import laws
+from utpa_sim.engine.graph import CURVED, LINEAR, Node, Source
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.columns import in_order
 from utpa_sim.gp.surrogate import Moments, Surrogate
@@ -30,7 +31,10 @@ def shape_of_points(shape: tuple[int, ...], dimension: int) -> tuple[int, ...]:
 
 def points_of(surrogate: Surrogate, x: object) -> tuple[list[Point], tuple[int, ...]]:
     """The points in x, and the shape in which they lie. That of one point is ()."""
-    dimension, term = surrogate.dimension, term_of(in_order(x, surrogate.names))
+    dimension, term = (
+        surrogate.dimension,
+        term_of(x if type(x) is Uncertain else in_order(x, surrogate.names)),
+    )
     if isinstance(term, Node) and not term.shape and dimension in (1, None):
         return [[term]], ()
     entries = terms.entries(term)
@@ -57,8 +61,8 @@ def rows_of_grid(columns: tuple[Floats, ...]) -> tuple[Floats, tuple[int, ...]]:
     return stacked.reshape(-1, len(columns)), stacked.shape[:-1]
 
 
-def predict_terms(surrogate: Surrogate, point: Point, noisy: bool) -> tuple[Scalar, Scalar]:
-    """The mean and variance at one point."""
+def _moments_node(surrogate: Surrogate, point: Point, noisy: bool) -> Node | None:
+    """The mean and the variance together, or None if the point is plain."""
 
     def moments(*columns: Floats) -> Moments:
         rows, grid = rows_of_grid(columns)
@@ -67,13 +71,29 @@ def predict_terms(surrogate: Surrogate, point: Point, noisy: bool) -> tuple[Scal
 
     for term in point:
         if isinstance(term, Node):
-            both = (Node(moments, tuple(point), CURVED, (2,), surrogate.cost),)
-            return Node(_MEAN, both, LINEAR, (), 0.0), Node(_VARIANCE, both, LINEAR, (), 0.0)
+            return Node(moments, tuple(point), CURVED, (2,), surrogate.cost)
+    return None
+
+
+def predict_terms(surrogate: Surrogate, point: Point, noisy: bool) -> tuple[Scalar, Scalar]:
+    """The mean and variance at one point."""
+    if moments := _moments_node(surrogate, point, noisy):
+        return Node(_MEAN, (moments,), LINEAR, (), 0.0), Node(_VARIANCE, (moments,), LINEAR, (), 0.0)
     mean, variance = surrogate.moments(np.array([point], float), noisy)
     return mean.item(), variance.item()
 
 
 def output(surrogate: Surrogate, point: Point, noisy: bool) -> Scalar:
     """The paper's Algorithm 1: y = m + √v · ε."""
-    mean, variance = predict_terms(surrogate, point, noisy)
-    return term_of(Uncertain(mean) + np.sqrt(Uncertain(variance)) * normal(0.0, 1.0))
+    if moments := _moments_node(surrogate, point, noisy):
+        # One node for three operations: at a small r, a node costs more than its arithmetic.
+        arguments = Node(_MEAN, (moments,), LINEAR, (), 0.0), moments, Source(laws.normal())
+        return Node(_with_noise, arguments, LINEAR, (), 7.0)
+    mean, variance = map(Uncertain, predict_terms(surrogate, point, noisy))
+    return term_of(mean + np.sqrt(variance) * normal(0.0, 1.0))
+
+
+def _with_noise(mean: Floats, moments: Moments, noise: Floats) -> Floats:
+    values = np.sqrt(moments[1]) * noise
+    values += mean
+    return values

@@ -12,7 +12,7 @@ from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import results, sizes
-from utpa_sim.engine.graph import Node
+from utpa_sim.engine.graph import Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp import batch, marginals, quadrature
 from utpa_sim.gp.adapters import surrogate_of
@@ -133,13 +133,16 @@ def _at_point(
 
 def _by_engine(surrogate: Surrogate, point: Point, r: int | None, noisy: bool) -> Distribution:
     """The paper's Algorithm 1. Atoms further apart than the curve's turns would see a false, slower curve."""
-    y = Uncertain(output(surrogate, point, noisy))
+    y = output(surrogate, point, noisy)
     uncertain = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
     if r is None or len(uncertain) != 1:
-        return evaluation.evaluate(y, r)
+        return evaluation.evaluate(Uncertain(y), r)
     [(axis, term)], r = uncertain, sizes.check_r(r)
-    finer = marginals.atoms_to_resolve(surrogate, axis, marginals.marginal_of(term, 16).sd, r, most=1024)
-    distribution = evaluation.evaluate(y, finer)
+    finer = marginals.atoms_to_resolve(surrogate, axis, marginals.sd_of(term), r, most=1024)
+    if isinstance(term, Source) and isinstance(y, Node):  # so there is no condition or black box to look for
+        distribution = results.deterministic(y, finer, True)
+    else:
+        distribution = evaluation.evaluate(Uncertain(y), finer)
     if finer > r:
         distribution.r = r
         distribution.method += f"; finer than the r = {r} asked for, to follow the kernel's detail"

@@ -11,7 +11,7 @@ from utpa_sim.support import Floats
 def bin_evenly(
     lows: Floats, highs: Floats, masses: Floats, total: float, least: float, greatest: float, bins: int
 ) -> tuple[Floats, Floats, float]:
-    knots, binned = np.empty(bins + 1), np.zeros(bins)
+    knots, binned = np.empty(bins + 1), np.empty(bins)
     return knots, binned, _fill_evenly(lows, highs, masses, total, least, greatest, knots, binned)
 
 
@@ -27,7 +27,8 @@ def _fill_evenly(
     binned: Floats,
 ) -> float:
     bins, one = len(binned), np.uint64(1)  # unsigned indices spare a test for negative ones
-    changes = np.zeros(bins + 1)
+    changes = knots  # until the knots are written over them, one by one
+    changes[:], binned[:] = 0.0, 0.0
     scale = bins / (greatest - least) * (1 - 1e-12)
     for k in range(len(lows)):
         start, stop, mass = (lows[k] - least) * scale, (highs[k] - least) * scale, masses[k]

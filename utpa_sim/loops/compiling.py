@@ -72,6 +72,8 @@ def compiled(function: Function) -> Function:
             return kernel(*args)
         with _compiler:
             kernel = kernel or _compile(function, args)
+            if function.__globals__.get(function.__name__) is call:
+                function.__globals__[function.__name__] = kernel  # its module then calls it directly
         return kernel(*args)
 
     return cast(Function, call)

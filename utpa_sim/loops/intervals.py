@@ -5,14 +5,16 @@ import numpy as np
 from utpa_sim.loops.compiling import compiled, helper
 from utpa_sim.support import Floats
 
+_NO_POINTS = np.empty((2, 0))
+
 
 def cover(
     values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats
-) -> tuple[tuple[Floats, Floats, Floats], Floats, float]:
+) -> tuple[tuple[Floats, Floats, Floats], tuple[float, ...], Floats, float]:
     pieces = np.empty((3, values.size))
-    count, first_point, lost = _fill(values, pages, rows, columns, down, across, pieces)
-    intervals = pieces[0, :count], pieces[1, :count], pieces[2, :count]
-    return intervals, pieces[1:, : first_point - 1 : -1], lost
+    count, first_point, lost, summary = _fill(values, pages, rows, columns, down, across, pieces)
+    points = pieces[1:, : first_point - 1 : -1] if first_point < values.size else _NO_POINTS
+    return (pieces[0, :count], pieces[1, :count], pieces[2, :count]), summary, points, lost
 
 
 @helper
@@ -42,10 +44,10 @@ def _is_flat(line: Floats, i: int) -> bool:
 
 
 @helper
-def _finite_range(values: Floats) -> tuple[float, float]:
-    """Column by column, which the processor can do several at a time."""
+def _finite_range(values: Floats, lows: Floats, highs: Floats) -> tuple[float, float]:
+    """Column by column, which the processor can do several at a time. `lows` and `highs` are scratch."""
     width = values.shape[2]
-    lows, highs = np.full(width, np.inf), np.full(width, -np.inf)
+    lows[:], highs[:] = np.inf, -np.inf
     for page in range(values.shape[0]):
         for i in range(values.shape[1]):
             for j in range(width):
@@ -61,16 +63,16 @@ def _finite_range(values: Floats) -> tuple[float, float]:
 @compiled
 def _fill(
     values: Floats, pages: Floats, rows: Floats, columns: Floats, down: Floats, across: Floats, pieces: Floats
-) -> tuple[int, int, float]:
+) -> tuple[int, int, float, tuple[float, ...]]:
     """Fill `pieces` with intervals from the front and point masses from the back.
 
-    Returns the number of intervals, the place of the latest point mass, and the undefined mass.
+    Returns the number of intervals, the place of the latest point mass, the undefined mass and a summary.
     """
     height, width = values.shape[1], values.shape[2] - 2
-    halves, centres = np.empty(width), np.empty(width)
+    halves, centres = np.empty(width + 2), np.empty(width + 2)
     slopes, lefts, rights, shares = across[0, 1:], across[1, 1:], across[2, 1:], columns[1:]
     count, first_point, lost = 0, values.size, 0.0
-    floor, ceiling = _finite_range(values)
+    floor, ceiling = _finite_range(values, halves, centres)
     for page in range(len(pages)):
         for i in range(height):
             weight = pages[page] * rows[i]
@@ -118,11 +120,13 @@ def _fill(
             for j in range(points):
                 first_point -= 1
                 pieces[1, first_point], pieces[2, first_point] = centres[j], halves[j]
-    return count, first_point, lost
+    return count, first_point, lost, _summarise(pieces[0, :count], pieces[1, :count], pieces[2, :count])
 
 
-@compiled
-def summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
+@helper
+def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
+    if not len(lows):
+        return 0.0, 0.0, 0.0, 0.0, 0.0
     total, first_moment, least, greatest = 0.0, 0.0, lows[0], highs[0]
     for k in range(len(lows)):
         total += masses[k]

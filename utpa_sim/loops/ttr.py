@@ -15,7 +15,7 @@ def split_at_means(knots: Floats, masses: Floats, levels: int, finer: tuple[floa
         cells = np.empty((5, room))
         count = _fill(knots, masses, levels, finer, cells)
         if count < room:
-            return cells[:, :count].copy()
+            return cells[:, :count]
         room *= 4
 
 
