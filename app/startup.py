@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 
 import streamlit as st
 
+from uncertainty_lab.images import opening
 from uncertainty_lab.shared import pool, process
 
 _FIRST_PAGE = "images"
@@ -18,6 +19,7 @@ _FIRST_VISITOR_S = 5  # How long the other pages wait for someone to ask for the
 _PAINTING_S = 1  # The browser still fetches scripts after the page has run.
 
 first_page_drawn = threading.Event()
+_landing_is_ready = threading.Event()
 # Two threads that enter one package by different modules can each be handed the other's half-made module.
 _importing = threading.Lock()
 _imported: set[str] = set()
@@ -42,17 +44,28 @@ def _import_page(folder: str) -> None:
         _imported.add(folder)
 
 
+def _prepare_landing() -> None:
+    _import_page(_FIRST_PAGE)
+    importlib.import_module("uncertainty_lab.images.landing").prepare()
+    _landing_is_ready.set()
+
+
 def wait_for(folder: str) -> None:
     """Before a page runs. Its place is kept in every run, so that the elements after it are not rebuilt."""
     place = st.empty()
-    if folder not in _imported:
+    if folder == _FIRST_PAGE and not st.query_params and not _landing_is_ready.is_set():
+        with place:
+            opening.show()
+        _prepare_landing()
+        place.empty()
+    elif folder not in _imported:
         place.caption("Starting Uncertainty Lab…")
         _import_page(folder)
         place.empty()
 
 
 def _prepare_all() -> None:
-    _import_page(_FIRST_PAGE)
+    _prepare_landing()
     first_page_drawn.wait(_FIRST_VISITOR_S)
     time.sleep(_PAINTING_S)
     for folder in _OTHER_PAGES:

@@ -2,8 +2,8 @@
 
     python benchmarks/start.py [--rounds 3]
 
-The first page counts as drawn when its prediction is on the screen. The Gaussian process page is then opened
-from the menu, after a visitor's first look.
+The first page is drawn when its photograph and pairs are on the screen, as stored pictures, and live when the
+network's own have replaced them. The Gaussian process page is then opened from the menu, after a first look.
 """
 
 import argparse
@@ -14,6 +14,7 @@ from playwright.sync_api import Browser
 from serving import PATIENCE_S, chromium, empty_app, served
 
 FIRST_LOOK_S = 5
+LIVE = 'canvas[aria-label="The model\'s colours"]'
 
 
 def start(browser: Browser, is_empty: bool) -> dict[str, float]:
@@ -30,8 +31,8 @@ def start(browser: Browser, is_empty: bool) -> dict[str, float]:
             if is_empty:
                 reach("An empty app", "[data-testid=stSlider]")
                 return seconds
-            reach("The menu", "[data-testid=stTopNavLink]")
-            reach("The first page", 'canvas[aria-label="The model\'s colours"]')
+            reach("The first page, drawn", f".opening img, {LIVE}")
+            reach("The first page, live", LIVE)
             time.sleep(FIRST_LOOK_S)
             began = time.monotonic()
             page.get_by_role("link", name="Gaussian process").click()

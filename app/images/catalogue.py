@@ -8,6 +8,7 @@ class TaskText(NamedTuple):
     summary: str
 
 
+QUESTION = "Which pixels would be wrong together?"
 OWN = "own"
 LANDING = "photo-colorization"
 DIGIT_TASKS = ("mnist-inpainting", "mnist-inpainting-no-2")
@@ -60,3 +61,7 @@ SCREEN_PIXELS = 640 * 480
 PHOTO_PIXELS = 256 * 192
 """How many pixels of a photograph its distribution covers here. Its factor then takes 38 MB."""
 MAX_FACTOR_ENTRIES = 1 << 26
+
+
+def introduction(task: str) -> str:
+    return f"{TASKS[task].summary} Its covariance says how it could be wrong."

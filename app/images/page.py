@@ -43,8 +43,8 @@ def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.Del
 def show(state: State) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None, key="explorer_title"):
-            st.subheader("Which pixels would be wrong together?", anchor=False)
-            st.markdown(f"{catalogue.TASKS[state.task].summary} Its covariance says how it could be wrong.")
+            st.subheader(catalogue.QUESTION, anchor=False)
+            st.markdown(catalogue.introduction(state.task))
         with st.popover("Settings", icon=":material/tune:", help="The rank, T and the seed."):
             controls.settings(state)
         take_away = st.popover(

@@ -59,6 +59,10 @@ def _content(scene: Scene) -> dict[str, Any]:
     }
 
 
+def content(scene: Scene) -> dict[str, Any]:
+    return scene.kept("alternatives", lambda: _content(scene), _STILLS_BYTES + mixing.MOST_BYTES)
+
+
 def _lead(scene: Scene) -> None:
     state = scene.state
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -84,11 +88,10 @@ def show(scene: Scene) -> None:
         _lead(scene)
     else:
         st.caption("The same directions as pictures: each pair is the mean at −2 and at +2 sd.")
-    content = scene.kept("alternatives", lambda: _content(scene), _STILLS_BYTES + mixing.MOST_BYTES)
     painting = {"brush": brush.settings(scene.state)} if brush.is_offered(scene) else {}
     browser.mount(
         "alternatives",
         "explorer_alternatives",
-        content | painting | {"scene": scene.key},
+        content(scene) | painting | {"scene": scene.key},
         lambda text: brush.receive(scene.state, text),
     )
