@@ -9,6 +9,7 @@ from lrd.gaussian import kl as _kl  # noqa: F401  (registers the divergences wit
 from lrd.gaussian.distribution import LowRankGaussian
 from lrd.gaussian.mixture import LowRankMixture
 from lrd.gaussian.spectrum import Directions
+from lrd.mixtures import MixtureArchitecture
 from lrd.model import Model
 from lrd.network import Network
 from lrd.nn.head import LowRankHead
@@ -47,6 +48,7 @@ __all__ = [
     "LowRankHead",
     "LowRankMixture",
     "LrdError",
+    "MixtureArchitecture",
     "Model",
     "Network",
     "PhotoModel",

@@ -80,6 +80,10 @@ class UNetArchitecture(Architecture, family="unet"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.method in ("mixture", "wide"):
+            raise LrdError(
+                f"the method {self.method} needs a mixture's network, as in the preset mnist-mixture"
+            )
         require_count("templates", self.templates, 0, 256)
         if len(self.widths) < 2 or any(width <= 0 or width % GROUPS for width in self.widths):
             raise LrdError(f"widths must be two or more positive multiples of {GROUPS}, not {self.widths}")

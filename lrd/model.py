@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, Self
@@ -14,6 +14,7 @@ from lrd.data.rows import examples_in
 from lrd.errors import LrdError, require_count
 from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.gaussian.familiarity import Descriptions, Familiarity
 from lrd.network import Network
 from lrd.posterior import Dropout, Posterior
 from lrd.posterior.base import AnyDraw
@@ -50,6 +51,8 @@ class Model:
         self.calibration = (
             Calibration.from_json(card["calibration"]) if "calibration" in card else Calibration()
         )
+        self.familiarity: Familiarity | None = None
+        """What its training inputs were like, if that has been fitted."""
 
     @classmethod
     def from_parts(
@@ -120,6 +123,41 @@ class Model:
         return self.with_calibration(
             calibrate(pairs) if self.task.has_real_targets else calibrate_areas(pairs)
         )
+
+    def novelty(self, x: Tensor, **options: Any) -> float:
+        """How unlike the training inputs one input's visible pixels are. Larger is less familiar.
+
+        `familiarity.share_below` places the score among held-out inputs'. A photo model takes a `mask`.
+        """
+        if self.familiarity is None:
+            raise LrdError(
+                "this model has not seen what its inputs are like; call with_novelty(inputs) first"
+            )
+        return float(self.familiarity.scores(self.describe([x], **options)))
+
+    def with_novelty(self, inputs: Iterable[Tensor], held_out: Iterable[Tensor] | None = None) -> Self:
+        """A model that shares these weights, and whose `novelty` takes `inputs` as the familiar ones.
+
+        `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
+        """
+        described, twin = self.describe(inputs), copy.copy(self)
+        if held_out is not None:
+            twin.familiarity = Familiarity.fit(described, self.describe(held_out))
+        else:
+            twin.familiarity = Familiarity.fit_holding_out(described)
+        return twin
+
+    @torch.no_grad()
+    def describe(self, inputs: Iterable[Tensor], **options: Any) -> Descriptions:
+        """The numbers and vectors that `novelty` judges by, with a row for each input."""
+        each = [self._describe_one(x, **options) for x in inputs]
+        if not each:
+            raise LrdError("there are no inputs")
+        return {name: torch.cat([one[name] for one in each]).cpu() for name in each[0]}
+
+    def _describe_one(self, x: Tensor) -> Descriptions:
+        sized = self.sized_for(x)
+        return sized.networks[0].describe(sized.task.checked(x, self.device)[None], self.task)
 
     def save(self, folder: Path | str) -> None:
         """Write a folder that `lrd.load` reads."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn
 
+from lrd.nn.describing import thumbnails
 from lrd.nn.head import Head, ModuleHead
 from lrd.nn.trunk import ModuleTrunk, Trunk
 from lrd.nn.units import Units
@@ -61,6 +62,17 @@ class Network(nn.Module):
         baseline_diag = None if self.diagonal_head is None else self.diagonal_head.predict(window).cov_diag
         draw = Draw(task.mean_from(raw_mean, features), factor, diag, baseline_diag)
         return draw if self.units is None else self.units.restored(draw)
+
+    def describe(self, x: Tensor, trained_on: Task) -> dict[str, Tensor]:
+        """What novelty is judged by, for a batch. `trained_on` is its task at the training size."""
+        drawn = self(x)
+        variance = drawn.cov_diag + torch.linalg.vector_norm(drawn.cov_factor, dim=-1).square()
+        log_variance = variance.clamp_min(1e-30).log().float().unflatten(1, self.task.predicted_shape)
+        return {
+            "spread": log_variance.flatten(1).mean(1),
+            "pixels": thumbnails(x.float().nan_to_num(), trained_on.input_shape),
+            "variances": thumbnails(log_variance, trained_on.predicted_shape),
+        }
 
     def kl(self) -> Tensor | float:
         """KL(posterior ‖ prior) of all variational layers."""

@@ -15,11 +15,13 @@ from lrd.errors import LrdError
 from lrd.exploring import Pixel
 from lrd.gaussian import blocks, checks
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.gaussian.mixture import LowRankMixture
 from lrd.screen import pixel_positions
 from lrd.tasks import Task
 
 _MOST_CANDIDATES = 4096
 _NEGLIGIBLE_SHARE = 1e-7
+_SUGGESTING_COMPONENTS = 16
 
 
 class Moments(NamedTuple):
@@ -37,6 +39,8 @@ class Revealed(NamedTuple):
     """Under the same prediction with its correlations dropped, where only the revealed pixels change."""
     suggested: Pixel | None
     """The pixel that would remove the most variance next."""
+    mixture: LowRankMixture | None = None
+    """The conditioned mixture, whose moments `correlated` holds, if the prediction is one."""
 
 
 class Revealer:
@@ -113,3 +117,21 @@ class Revealer:
         removed = exploring.variance_removed_by(rows, gaussian.cov_diag[entries], self._noise[entries], gram)
         row, column = self._candidates[is_open][removed.argmax()].tolist()
         return row, column
+
+
+class MixtureRevealer:
+    """As `Revealer`, for a mixture: what is told also moves the components' weights."""
+
+    def __init__(self, mixture: LowRankMixture, task: Task) -> None:
+        self._mixture, self._task = mixture, task
+        no_columns = mixture.mean.new_zeros(mixture.size, 0)
+        self._independent = Revealer(LowRankGaussian(mixture.mean, no_columns, mixture.variance), task)
+
+    def given(self, values: Mapping[Pixel, Tensor | Sequence[float]]) -> Revealed:
+        independent = self._independent.given(values).independent
+        seen = [entry for pixel in values for entry in exploring.pixel_entries(self._task, pixel)]
+        told = torch.tensor([float(v) for value in values.values() for v in value])
+        after = self._mixture.condition(seen, told, keep_observed=True)
+        likely = after.heaviest(_SUGGESTING_COMPONENTS).moment_matched()
+        suggested = Revealer(likely, self._task).given(values).suggested
+        return Revealed(Moments(after.mean, after.variance), independent, suggested, after)

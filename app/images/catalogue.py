@@ -39,7 +39,13 @@ TASKS = {
     "optical-flow": TaskText("Optical flow", "A network sees two frames and predicts how each pixel moves."),
     OWN: TaskText("Bring your own model", "Upload what your own network or ensemble predicts."),
 }
-METHODS = {"dropout": "MC dropout", "svi": "SVI", "ensemble": "Ensemble", "none": "One network"}
+METHODS = {
+    "dropout": "MC dropout",
+    "svi": "SVI",
+    "ensemble": "Ensemble",
+    "none": "One network",
+    "mixture": "Mixture",
+}
 PARTS = ("joint", "aleatoric", "epistemic")
 VIEWS = ("overview", "walk", "probe", "reveal", "sample", "measure", "compare")
 SOURCES = ("gallery", "draw", "upload")

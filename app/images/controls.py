@@ -15,7 +15,10 @@ from uncertainty_lab.shared.widgets import bound
 @st.cache_resource(max_entries=1, show_spinner=False)
 def offered_methods() -> dict[str, list[str]]:
     """The installed tasks, in the page's order, with their methods."""
-    shipped = lrd.shipped_models()
+    shipped = {
+        name: [method for method in methods if method in catalogue.METHODS]
+        for name, methods in lrd.shipped_models().items()
+    }
     return {
         name: shipped.get(name, []) for name in catalogue.TASKS if shipped.get(name) or name == catalogue.OWN
     }
@@ -56,7 +59,7 @@ def method(state: State) -> None:
         format_func=catalogue.METHODS.__getitem__,
         help="Where the weight samples come from: random dropout masks, a Gaussian over the weights (SVI), "
         "or separately trained networks. One network alone has no epistemic uncertainty. "
-        "The first digit task has them all.",
+        "A mixture keeps rival digits apart, where the others give one Gaussian.",
         filter_mode=None,
         width=135,
     )

@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 import lrd
-from uncertainty_lab.images import catalogue, controls, export, own_model, picker, views
+from uncertainty_lab.images import catalogue, controls, export, own_model, picker, unfamiliar, views
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
@@ -62,9 +62,11 @@ def show(state: State) -> None:
             st.caption(f"At this size the page keeps at most {scene.columns(state.rank)} columns.")
         with st.container(horizontal=True, horizontal_alignment="distribute"):
             controls.view(state, scene.task)
+            badge_place = st.container(width="content")
             controls.part(state)
         with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
             lines = views.SHOW[state.view](scene)
+        unfamiliar.notice(scene, badge_place)
     if state.task != catalogue.OWN and (limits := model(state.task, state.method).card.get("limits")):
         st.caption(f"**This model's limits.** {theme.markdown_text(limits)}")
     with take_away:

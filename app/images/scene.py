@@ -10,8 +10,9 @@ from torch import Tensor
 
 import lrd
 from lrd import exploring
+from lrd.mixtures import MixtureUncertainty
 from lrd.rendering import Renderer, drawn_directions
-from lrd.revealing import Revealer
+from lrd.revealing import MixtureRevealer, Revealer
 from lrd.screen import Screen, size_of
 from lrd.storage.shipped import shipped_evaluation
 from lrd.storage.weight_samples import MAX_COLUMNS
@@ -164,9 +165,17 @@ class Scene:
         """The (k, S) leading directions and their singular values."""
         return self._chosen.directions
 
+    @cached_property
+    def mixture(self) -> lrd.LowRankMixture | None:
+        """The mixture whose moments `gaussian` matches, if the method predicts one."""
+        uncertainty = self.uncertainty() if self.state.method == "mixture" else None
+        if isinstance(uncertainty, MixtureUncertainty) and self.state.part == "joint":
+            return uncertainty.mixture
+        return None
+
     @property
-    def revealer(self) -> Revealer:
-        return self._chosen.revealer
+    def revealer(self) -> Revealer | MixtureRevealer:
+        return self._chosen.revealer if self.mixture is None else MixtureRevealer(self.mixture, self.task)
 
     # How it is drawn.
 

@@ -12,8 +12,10 @@ from lrd.data.rows import examples_in
 from lrd.errors import LrdError, require_count
 from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
+from lrd.gaussian.familiarity import Descriptions
 from lrd.model import HEADS, MAX_SAMPLES, HasParts, Model
 from lrd.network import Network
+from lrd.nn.describing import channel_statistics
 from lrd.nn.pretrained import Progress
 from lrd.photos.canvas import Canvas, Grid
 from lrd.photos.network import PhotoNetwork, mixed
@@ -127,6 +129,14 @@ class PhotoModel(Model):
         generator = torch.Generator().manual_seed(int(seed) % 2**63)
         low_rank, diagonal = self._predict(self.task.opened(x, mask), max_pixels, samples, generator)
         return low_rank.with_rank(rank, update_diagonal), diagonal
+
+    def _describe_one(self, x: Tensor, mask: Tensor | None = None) -> Descriptions:
+        """Photographs share no layout, so only what the trunk sees in them can be familiar."""
+        if self._summary_of != self.summaries.of:
+            raise LrdError("novelty is judged by the trunk's features, which this model does without")
+        view = self.task.view_of(self.task.opened(x, mask))
+        picture = self.task.for_input(view).evidence(view, view).picture
+        return {"features": channel_statistics([self.summaries.of(picture)[None]])}
 
     def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
         low_rank, diagonal = self._predict(self.task.opened(x), WORKING_PIXELS, 1, None)

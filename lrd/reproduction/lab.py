@@ -11,11 +11,13 @@ import torch
 from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
 from lrd.errors import LrdError
+from lrd.mixtures import MixtureArchitecture
 from lrd.model import Model
 from lrd.scoring import evaluation
 from lrd.storage.models import load
 from lrd.tasks import Task
 from lrd.tasks.opening import open_data
+from lrd.training.mixture_loop import labelled_examples, train_mixture
 from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
@@ -57,9 +59,15 @@ class Lab:
         from lrd.training.loop import train_into
 
         recipe = replace(recipe, steps=min(recipe.steps, self.steps or recipe.steps), seed=self.seed)
-        examples = self.open("mnist", recipe.task, recipe.digits)["train"] if examples is None else examples
-        folder = self.out / "runs" / name
-        train_into(recipe, examples, folder, start_fabric(self.device.type), {"command": self.command})
+        folder, details = self.out / "runs" / name, {"command": self.command}
+        if isinstance(recipe.architecture, MixtureArchitecture):
+            train_mixture(
+                recipe, labelled_examples(recipe, [self.data["mnist"]]), folder, self.device, details
+            )
+        else:
+            if examples is None:
+                examples = self.open("mnist", recipe.task, recipe.digits)["train"]
+            train_into(recipe, examples, folder, start_fabric(self.device.type), details)
         return load(folder).to(self.device)
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:

@@ -11,7 +11,7 @@ METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "e
 FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
 _EXAMPLES = 2000
 _BAYESIAN = ("dropout", "svi", "ensemble")
-_PAPERS_GAIN = 117 * text.LN_10
+PAPERS_GAIN = 117 * text.LN_10
 
 
 def row_names(row: Record) -> dict[str, str]:
@@ -128,8 +128,8 @@ def claims(record: Record) -> list[Claim]:
     return [
         all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
         Claim(
-            f"With MC dropout, LR+D with SVD gains {_PAPERS_GAIN:.0f} nats (117 in base 10) over a diagonal.",
-            main["mean"] >= _PAPERS_GAIN,
+            f"With MC dropout, LR+D with SVD gains {PAPERS_GAIN:.0f} nats (117 in base 10) over a diagonal.",
+            main["mean"] >= PAPERS_GAIN,
             f"It gains {text.with_error(main)} nats ({text.whole(main['mean'] / text.LN_10)} in base 10), "
             f"with a median of {text.whole(main['median'])}.",
         ),

@@ -11,10 +11,10 @@ from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.training.presets import PRESETS
 
 NEEDS = ("mnist", "fashion")
-_NAME = "mnist-inpainting-no-2"
+NAME = "mnist-inpainting-no-2"
 # Each set's data and labels, the most examples to use, and the ending of its evaluation's name.
-_SETS: dict[str, tuple[str, list[int] | None, int, str]] = {
-    "familiar": ("mnist", PRESETS[_NAME].digits, 2000, ""),
+SETS: dict[str, tuple[str, list[int] | None, int, str]] = {
+    "familiar": ("mnist", PRESETS[NAME].digits, 2000, ""),
     "twos": ("mnist", [2], 2000, "-digit-2"),
     "fashion": ("fashion", None, 500, "-fashion"),
 }
@@ -36,15 +36,15 @@ def separation(familiar: Sequence[float], novel: Sequence[float]) -> dict[str, f
 
 def measure(lab: Lab) -> Record:
     models = {
-        "dropout": lab.shipped(_NAME),
-        "none": lab.trained("no-2", varied(PRESETS[_NAME], method="none")),
+        "dropout": lab.shipped(NAME),
+        "none": lab.trained("no-2", varied(PRESETS[NAME], method="none")),
     }
     found = {
         (method, name): lab.evaluated(
-            f"{_NAME}/{method}{ending}", model, lab.open(data, digits=digits), count
+            f"{NAME}/{method}{ending}", model, lab.open(data, digits=digits), count
         )["per_example"]
         for method, model in models.items()
-        for name, (data, digits, count, ending) in _SETS.items()
+        for name, (data, digits, count, ending) in SETS.items()
     }
 
     def scores(method: str, form: str, score: str, name: str) -> list[float]:
@@ -56,7 +56,7 @@ def measure(lab: Lab) -> Record:
     rows = []
     kinds = [(*key, "entropy") for key in published.NOVELTY] + [("dropout", "joint", s) for s in SCORES][1:]
     for method, form, score in kinds:
-        values = {name: scores(method, form, score, name) for name in _SETS}
+        values = {name: scores(method, form, score, name) for name in SETS}
         percentiles = {name: np.percentile(each, range(101)) for name, each in values.items()}
         rows.append(
             {"method": method, "form": form, "score": score}
@@ -64,7 +64,7 @@ def measure(lab: Lab) -> Record:
             | {"mean": {name: float(f"{np.mean(each):.5g}") for name, each in values.items()}}
             | {"percentiles": {name: [float(f"{v:.4g}") for v in each] for name, each in percentiles.items()}}
         )
-    return {"examples": {name: len(found["none", name]["variance"]) for name in _SETS}, "rows": rows}
+    return {"examples": {name: len(found["none", name]["variance"]) for name in SETS}, "rows": rows}
 
 
 def tables(record: Record) -> list[TextTable]:

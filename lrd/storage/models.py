@@ -8,12 +8,14 @@ from typing import Any
 from lrd.data import files
 from lrd.errors import LrdError
 from lrd.fitted import FittedNetwork
+from lrd.gaussian.familiarity import Familiarity
+from lrd.mixtures import MixtureModel
 from lrd.model import Model, Parts
 from lrd.photos import PhotoArchitecture, PhotoModel
 from lrd.posterior.base import posterior_named
 from lrd.storage import cards, weights
 from lrd.storage.predictions import Prediction
-from lrd.storage.shipped import shipped_folder, shipped_models
+from lrd.storage.shipped import SHARED_WEIGHTS, shipped_folder, shipped_models
 
 EXAMPLE = "example.safetensors"
 
@@ -27,8 +29,9 @@ def load(
 ) -> Model:
     """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
 
-    `method` is "dropout" (a shipped name's default), "svi", "ensemble" or "none". Without weight
-    uncertainty, an ensemble's first member stands alone. A model from `fit` needs its `network` again.
+    `method` is "dropout" (a shipped name's default), "svi", "ensemble", "none" (an ensemble's first member
+    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model from `fit` needs its
+    `network` again.
     `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
     Face when it is first needed.
     """
@@ -37,8 +40,8 @@ def load(
     folder = _folder_of(name, method)
     card = cards.read_card(folder)
     task, architecture = cards.design_in(folder, card)
-    if (architecture.method, method) == ("ensemble", "none"):
-        architecture = replace(architecture, method="none")
+    if method is not None and SHARED_WEIGHTS.get(method) == architecture.method:
+        architecture = replace(architecture, method=method)
     elif method not in (None, architecture.method):
         raise LrdError(
             f"{folder / cards.CARD}: the model was trained for the method {architecture.method}, not {method}"
@@ -56,12 +59,16 @@ def load(
     elif network is not None:
         raise LrdError(f"{name}: has its own network; only a model from `lrd.fit` takes one")
     parts = Parts(task, architecture.posterior)
+    model: Model
     if isinstance(architecture, PhotoArchitecture):
-        return _photo_model(PhotoModel(parts, networks, card, trunk), folder)
-    if trunk is not None:
+        model = _photo_model(PhotoModel(parts, networks, card, trunk), folder)
+    elif trunk is not None:
         raise LrdError(f"{name} has no pretrained trunk; only the photo models do")
-    with files.reading(folder / cards.CARD, "model card"):
-        model = Model(parts, networks, card)
+    else:
+        with files.reading(folder / cards.CARD, "model card"):
+            model = (MixtureModel if architecture.method == "mixture" else Model)(parts, networks, card)
+    if weights.novelty_path(folder).exists():
+        model.familiarity = Familiarity(weights.read_tensors(weights.novelty_path(folder)))
     if card.get("posterior_state"):
         model.posterior.state = weights.read_tensors(weights.posterior_path(folder))
     return model
@@ -112,6 +119,8 @@ def save(model: Model, folder: Path) -> None:
     if isinstance(network := model.networks[0], FittedNetwork):
         contents = {folder / EXAMPLE: Prediction.of(model, *network.example).to_bytes(), **contents}
     files.write_together(contents)
+    if model.familiarity is None:  # it would be that of a model saved here before
+        weights.novelty_path(folder).unlink(missing_ok=True)
 
 
 def write_model(folder: Path, model: Model, card: Mapping[str, Any]) -> None:
@@ -127,4 +136,6 @@ def _contents(folder: Path, model: Model, card: Mapping[str, Any]) -> dict[Path,
     if model.posterior.state:
         contents[weights.posterior_path(folder)] = weights.tensor_bytes(model.posterior.state)
         card = {**card, "posterior_state": True}
+    if model.familiarity is not None:
+        contents[weights.novelty_path(folder)] = weights.tensor_bytes(model.familiarity.tensors)
     return contents | {folder / cards.CARD: cards.card_bytes(card)}

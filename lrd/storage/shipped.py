@@ -10,6 +10,8 @@ from lrd.storage.cards import CARD
 
 _INSTALLED_ASSETS = Path(__file__).parents[1].with_name("uncertainty_lab_assets")
 ASSETS = _INSTALLED_ASSETS if _INSTALLED_ASSETS.is_dir() else _INSTALLED_ASSETS.with_name("assets")
+SHARED_WEIGHTS = {"none": "ensemble", "wide": "mixture"}
+"""The methods that need no training of their own, and the method whose weights each reads."""
 
 
 def shipped_models() -> dict[str, list[str]]:
@@ -17,14 +19,13 @@ def shipped_models() -> dict[str, list[str]]:
     offered = {}
     for folder in sorted((ASSETS / "models").glob("*/")):
         trained = {card.parent.name for card in folder.glob(f"*/{CARD}")}
-        if "ensemble" in trained:
-            trained.add("none")
+        trained |= {method for method, source in SHARED_WEIGHTS.items() if source in trained}
         offered[folder.name] = [method for method in methods() if method in trained]
     return offered
 
 
 def shipped_folder(name: str, method: str = "dropout") -> Path:
-    return ASSETS / "models" / name / ("ensemble" if method == "none" else method)
+    return ASSETS / "models" / name / SHARED_WEIGHTS.get(method, method)
 
 
 def shipped_evaluation(name: str, result: str = "dropout") -> dict[str, Any] | None:

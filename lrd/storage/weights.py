@@ -23,6 +23,10 @@ def posterior_path(folder: Path) -> Path:
     return folder / "posterior.safetensors"
 
 
+def novelty_path(folder: Path) -> Path:
+    return folder / "novelty.safetensors"
+
+
 def summaries_path(folder: Path) -> Path:
     """What a shipped photo model keeps of the trunk's features for the gallery's pictures."""
     return folder / "gallery.safetensors"

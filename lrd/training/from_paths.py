@@ -6,9 +6,12 @@ from typing import Any
 
 from lrd.data.stated import Stated, ValueRange
 from lrd.errors import LrdError, require_count
+from lrd.mixtures import MixtureArchitecture
 from lrd.model import Model
 from lrd.storage.models import load
 from lrd.tasks.opening import open_data
+from lrd.training.mixture_loop import labelled_examples, train_mixture
+from lrd.training.novelty import has_enough_for_novelty, store_novelty
 from lrd.training.photo_loop import train_photo_model
 from lrd.training.photo_recipes import PhotoRecipe
 from lrd.training.recipes import Recipe
@@ -44,18 +47,25 @@ def train(
     require_count("checkpoint_every", checkpoint_every, 1)
     if isinstance(recipe, PhotoRecipe) and devices * nodes > 1:
         raise LrdError("a photo model trains only its head, on one device")
+    if isinstance(recipe.architecture, MixtureArchitecture) and devices * nodes > 1:
+        raise LrdError("a mixture trains on one device")
     if trunk is not None and not isinstance(recipe, PhotoRecipe):
         raise LrdError(f"{recipe.task.kind} has no pretrained trunk; only the photo models do")
     paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]
-    splits = open_data(paths, recipe.task, recipe.digits, Stated(layout, value_range))
+    stated = Stated(layout, value_range)
+    splits = open_data(paths, recipe.task, recipe.digits, stated)
     about_data: dict[str, Any] = {"sources": [path.name for path in paths], "credit": credit}
     about_data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
     details = {"command": command, "data": about_data, "limits": limits}
     fabric = start_fabric(accelerator, devices, nodes)
-    if not isinstance(recipe, PhotoRecipe):
+    if isinstance(recipe.architecture, MixtureArchitecture):
+        train_mixture(recipe, labelled_examples(recipe, paths, stated), Path(folder), fabric.device, details)
+    elif not isinstance(recipe, PhotoRecipe):
         train_into(recipe, splits["train"], Path(folder), fabric, details, checkpoint_every, workers)
     else:
         train_photo_model(recipe, splits, Path(folder), fabric.device, details, checkpoint_every, trunk)
     model = load(Path(folder), trunk=trunk)
+    if fabric.is_global_zero and model.familiarity is None and has_enough_for_novelty(splits):
+        model = store_novelty(model, splits, Path(folder))
     fabric.print(f"The model is in {folder}")
     return model

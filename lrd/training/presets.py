@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from lrd.architecture import UNetArchitecture
+from lrd.mixtures import MixtureArchitecture
 from lrd.tasks import Task
 from lrd.training.recipes import Recipe
 
@@ -21,6 +22,7 @@ _COLOUR = Task("colorization", (1, 64, 64), 3)
 _TOP_ROWS = Task("inpainting", (1, 28, 28), 1, (0, 20, 0, 28))
 _TEMPLATES = UNetArchitecture(widths=(16, 32, 48), rank=64, templates=8)
 _DIGITS = Recipe(_TOP_ROWS, _TEMPLATES, steps=4000, batch_size=64, schedule="joint")
+_MIXTURE = MixtureArchitecture(components=12, labels=tuple(range(10)))
 _EYES = Recipe(
     Task("inpainting", (3, 64, 64), 3, (20, 36, 12, 52)),
     replace(_PHOTO, rank=32, templates=4),
@@ -40,6 +42,7 @@ _NUCLEI = Recipe(
 PRESETS = {
     "mnist-inpainting": _DIGITS,
     "mnist-inpainting-no-2": replace(_DIGITS, exclude_digit=2),
+    "mnist-mixture": Recipe(_TOP_ROWS, _MIXTURE, steps=3000, batch_size=192, learning_rate=0.003),
     "face-inpainting": _EYES,
     "face-colorization": _FACES,
     "flower-colorization": Recipe(_COLOUR, replace(_PHOTO, reference_variance=0.01), augmentation="free"),

@@ -9,7 +9,7 @@ from lrd import exploring
 from lrd.rendering import angle_text, drawn_spectrum
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import alternatives, areas, paper_figure
+from uncertainty_lab.images.views import alternatives, areas, paper_figure, readings
 from uncertainty_lab.shared import theme
 
 _SPECTRUM = 64
@@ -38,6 +38,7 @@ def _figures(scene: Scene) -> _Figures:
 
 
 def show(scene: Scene) -> str:
+    mixture_lines = readings.show(scene)
     if scene.is_large:
         alternatives.show(scene)
         paper_figure.show_maps(scene)
@@ -45,6 +46,7 @@ def show(scene: Scene) -> str:
         paper_figure.show(scene)
         if len(scene.directions[1]):
             alternatives.show(scene)
+        readings.invite(scene)
 
     figures = scene.kept("figures", lambda: _figures(scene), 0)
     left, right = paper_figure.columns(scene)
@@ -53,7 +55,8 @@ def show(scene: Scene) -> str:
     if figures.angles:
         with right:
             _spectrum(figures)
-    return "\n".join(["vectors, singular_values = g.directions(10)", "print(singular_values)", *lines])
+    spectrum = ["vectors, singular_values = g.directions(10)", "print(singular_values)"]
+    return "\n".join([*mixture_lines, *spectrum, *lines])
 
 
 def _scores(nll: list[float | None], entropy: list[float | None]) -> list[str]:

@@ -13,7 +13,7 @@ from lrd.rendering import scale_limit
 from lrd.revealing import Moments, Revealed
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import told_values
+from uncertainty_lab.images.views import readings, told_values
 from uncertainty_lab.shared import live
 
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
@@ -31,6 +31,7 @@ def show(scene: Scene) -> str:
     st.caption(
         ("Choose a colour, and click an object to give it that colour. " if is_hint else "")
         + ("" if is_hint else "Click a pixel to tell the model its value. ")
+        + ("" if scene.mixture is None else "Each one shifts the weights of the digits that it could be. ")
         + "With correlations the whole picture responds; in a diagonal model only that pixel does."
         + (f" **{catalogue.MAX_REVEALED} pixels is the limit.**" if full else "")
     )
@@ -61,7 +62,7 @@ def show(scene: Scene) -> str:
     panels.board(
         "explorer_revealer",
         shown["panels"],
-        len(shown["panels"]),
+        len(shown["panels"]) // (1 if scene.mixture is None else 2),
         add,
         action="pick",
         token=live.offer("reveal", partial(answer, settled)),
@@ -74,7 +75,7 @@ def show(scene: Scene) -> str:
         refused=state.refused,
         help=_HELP,
     )
-    return _script(told)
+    return _script(told, scene.mixture is not None)
 
 
 def picture(scene: Scene) -> Tensor:
@@ -92,15 +93,18 @@ def answer(settled: Scene, request: dict[str, Any]) -> dict[str, Any]:
 def _shown(scene: Scene, told: dict[Pixel, Sequence[float]], revealed: Revealed) -> dict[str, Any]:
     renderer, screen = scene.renderer, scene.screen
     limit = scene.kept("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)), 0)
+    name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
-        panels.prediction("LR+D: mean", screen, revealed.correlated.mean),
-        panels.spread("LR+D: sd", renderer, revealed.correlated.variance, limit),
+        panels.prediction(f"{name}: mean", screen, revealed.correlated.mean),
+        panels.spread(f"{name}: sd", renderer, revealed.correlated.variance, limit),
         panels.prediction("Diagonal: mean", screen.within(_SIDE_PIXELS), revealed.independent.mean),
         panels.spread("Diagonal: sd", renderer, revealed.independent.variance, limit),
     ]
     if scene.target is not None:
         truth = scene.kept("truth", lambda: panels.truth(scene, _SIDE_PIXELS), _SIDE_PIXELS)
         shown.insert(2 if scene.is_large else 4, truth)
+    if revealed.mixture is not None:  # a second row, as long as the first
+        shown += readings.pictures(scene, revealed.mixture, len(shown))
     marks = [("revealed", pixel) for pixel in told]
     if revealed.suggested and len(told) < catalogue.MAX_REVEALED:
         marks.append(("suggested", revealed.suggested))
@@ -123,10 +127,18 @@ def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
     return text
 
 
-def _script(told: dict[Pixel, Sequence[float]]) -> str:
+def _script(told: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
     values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in told[p])}]," for p in told)
-    return (
-        f"told = {{{values}{chr(10) if told else ''}}}\n"
-        "after = exploring.reveal(g, task, told)\n"
-        "print(task.to_image(after.mean), exploring.most_informative_pixel(after, task, list(told)))"
-    )
+    lines = [f"told = {{{values}{chr(10) if told else ''}}}"]
+    if is_mixture:
+        lines += [
+            "seen = [entry for pixel in told for entry in exploring.pixel_entries(task, pixel)]",
+            "after = u.mixture.condition(seen, sum(told.values(), []), keep_observed=True)",
+            "print(task.to_image(after.mean), [each[:2] for each in after.alternatives()])",
+        ]
+    else:
+        lines += [
+            "after = exploring.reveal(g, task, told)",
+            "print(task.to_image(after.mean), exploring.most_informative_pixel(after, task, list(told)))",
+        ]
+    return "\n".join(lines)

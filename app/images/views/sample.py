@@ -15,26 +15,41 @@ def _count(scene: Scene) -> int:
     return 4 if scene.is_large else 8
 
 
-def _draws(scene: Scene, name: str) -> Tensor:
-    gaussian, state = scene.gaussian, scene.state
-    if name == "Diagonal":
-        gaussian = gaussian.independent()
-    elif not state.noise:
-        no_noise = torch.zeros_like(gaussian.loc)
-        gaussian = lrd.LowRankGaussian(gaussian.loc, gaussian.cov_factor, no_noise, validate_args=False)
-    return gaussian.sample((_count(scene),), torch.Generator().manual_seed(state.draw))
+def _sides(scene: Scene) -> dict[str, lrd.LowRankGaussian | lrd.LowRankMixture]:
+    """The two distributions that are compared, the richer one first."""
+    gaussian, mixture = scene.gaussian, scene.mixture
+
+    def as_chosen(g: lrd.LowRankGaussian) -> lrd.LowRankGaussian:
+        no_noise = lrd.LowRankGaussian(g.loc, g.cov_factor, torch.zeros_like(g.loc), validate_args=False)
+        return g if scene.state.noise else no_noise
+
+    if mixture is None:
+        return {"LR+D": as_chosen(gaussian), "Diagonal": gaussian.independent()}
+    return {
+        "Mixture": lrd.LowRankMixture(as_chosen(mixture.components), mixture.weights),
+        "Gaussian": as_chosen(gaussian),
+    }
+
+
+def _draws(scene: Scene, distribution: lrd.LowRankGaussian | lrd.LowRankMixture) -> Tensor:
+    return distribution.sample((_count(scene),), torch.Generator().manual_seed(scene.state.draw))
 
 
 def picture(scene: Scene) -> Tensor:
-    return _draws(scene, "LR+D")[0]
+    richer, _ = _sides(scene).values()
+    return _draws(scene, richer)[0]
 
 
 def show(scene: Scene) -> str:
     state, count = scene.state, _count(scene)
     with st.container(horizontal=True, vertical_alignment="center"):
         st.container(key="explorer_lead").caption(
-            "Every pixel has the same mean and variance on both sides. Correlations turn static into "
-            "alternatives."
+            "Every pixel has the same mean and variance on both sides. "
+            + (
+                "Correlations turn static into alternatives."
+                if scene.mixture is None
+                else "A mixture commits to one digit, where one Gaussian blends them."
+            )
         )
         controls.control(
             st.toggle,
@@ -51,15 +66,24 @@ def show(scene: Scene) -> str:
             on_click=lambda: state.set(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
         )
     screen = scene.screen.within(_LARGE_DRAW_PIXELS)
-    for column, name in zip(st.columns(2, gap="large"), ("LR+D", "Diagonal"), strict=True):
+    for column, (name, distribution) in zip(st.columns(2, gap="large"), _sides(scene).items(), strict=True):
         shown = [
             panels.prediction(f"{name} {index + 1}", screen, draw, keyed=index == count // 2)
-            for index, draw in enumerate(_draws(scene, name))
+            for index, draw in enumerate(_draws(scene, distribution))
         ]
         with column:
             panels.board(f"explorer_draws_{name}", shown, count // 2)
-    left = "g" if state.noise else "lrd.LowRankGaussian(g.loc, g.cov_factor, 0 * g.cov_diag)"
-    return (
-        f"for d in ({left}, g.independent()):\n"
-        f"    print(task.to_image(d.sample(({count},), torch.Generator().manual_seed({state.draw}))))"
-    )
+    return _script(scene)
+
+
+def _script(scene: Scene) -> str:
+    def as_chosen(g: str) -> str:
+        return g if scene.state.noise else f"lrd.LowRankGaussian({g}.loc, {g}.cov_factor, 0 * {g}.cov_diag)"
+
+    lines, sides = [], f"{as_chosen('g')}, g.independent()"
+    if scene.mixture is not None:
+        lines = ["parts = u.mixture.components"]
+        sides = f"lrd.LowRankMixture({as_chosen('parts')}, u.mixture.weights), {as_chosen('g')}"
+    generator = f"torch.Generator().manual_seed({scene.state.draw})"
+    lines += [f"for d in ({sides}):", f"    print(task.to_image(d.sample(({_count(scene)},), {generator})))"]
+    return "\n".join(lines)

@@ -26,7 +26,14 @@ DIGIT[0, 4:24, 12:15] = 1
 
 def test_every_task_and_every_digit_method_is_shipped():
     assert lrd.shipped_models().keys() == SIZES.keys()
-    assert lrd.shipped_models()["mnist-inpainting"] == ["dropout", "svi", "ensemble", "none"]
+    assert lrd.shipped_models()["mnist-inpainting"] == [
+        "dropout",
+        "svi",
+        "ensemble",
+        "none",
+        "mixture",
+        "wide",
+    ]
     assert all(lrd.load(name).method == "dropout" for name in SIZES)
 
 

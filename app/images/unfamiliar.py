@@ -1,0 +1,42 @@
+"""Saying so when a picture is unlike those that its model was trained on."""
+
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.shared.caching import remembered
+from uncertainty_lab.shared.models import model
+from uncertainty_lab.shared.process import HEAVY_WORK
+
+_UNUSUAL_SHARE = 0.95
+
+
+def _share_below(scene: Scene) -> float | None:
+    """The share of held-out inputs that are more familiar, if the model can tell."""
+    state, subject, photograph = scene.state, scene.subject, scene.subject.photograph
+    x = photograph.input if photograph else subject.input
+    if subject.at_rank or x is None or (photograph and not photograph.with_trunk):
+        return None
+    network = model(state.task, state.method)
+    if (familiarity := network.familiarity) is None:
+        return None
+
+    def measure() -> float:
+        with HEAVY_WORK:
+            return familiarity.share_below(network.novelty(x))
+
+    return remembered(("novelty", state.task, state.method, subject.key), measure, lambda _: 0)
+
+
+def notice(scene: Scene, badge_place: DeltaGenerator) -> None:
+    """A badge in `badge_place`, which moves nothing when it comes, and the reason below the view."""
+    share = _share_below(scene)
+    if share is None or share < _UNUSUAL_SHARE:
+        return
+    others = "any" if share == 1 else f"{int(100 * share)} %"
+    reason = (
+        f"What the model sees here is more unusual than {others} of the held-out pictures from its own data. "
+        "Its prediction may be wrong in ways that its uncertainty does not show."
+    )
+    badge_place.badge("Unlike its training data", icon=":material/warning:", color="orange", help=reason)
+    st.caption(f"**Unlike its training data.** {reason}")

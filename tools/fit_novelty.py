@@ -1,0 +1,28 @@
+"""Fit the novelty score of models that are already trained, as `lrd train` does at its end.
+
+python tools/fit_novelty.py assets/models/mnist-inpainting/{dropout,svi} --data data/mnist
+"""
+
+import argparse
+from pathlib import Path
+
+import lrd
+from lrd.tasks.opening import open_data
+from lrd.training.novelty import store_novelty
+
+
+def fit(folder: Path, data: list[Path], trunk: Path | None = None) -> None:
+    model = lrd.load(folder, trunk=trunk)
+    left_out = model.card["training"].get("exclude_digit")
+    digits = None if left_out is None else [digit for digit in range(10) if digit != left_out]
+    store_novelty(model, open_data(data, model.task, digits), folder)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+")
+    parser.add_argument("--data", type=Path, nargs="+", required=True)
+    parser.add_argument("--trunk", type=Path)
+    args = parser.parse_args()
+    for each in args.folders:
+        fit(each, args.data, args.trunk)
