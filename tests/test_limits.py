@@ -39,6 +39,7 @@ print(json.dumps(said))
 PREDICT = "lrd predict mnist-inpainting --out p.safetensors"
 TRAIN = "lrd train mnist-inpainting --out run --data"
 GP = "--x x --y y --input 1+-1"
+BEYOND_EXACT = f"utpa-sim gp rows.csv {GP}"
 REFUSALS = {
     f"{PREDICT} huge.png": "more than the 64,000,000 pixels",
     f"{PREDICT} --data data.npz --split all --samples 100000": "the limit is 1024",
@@ -56,6 +57,9 @@ REFUSALS = {
     f"utpa-sim eval {'a+' * 2000}a a=1": "the limit is 2,000",
     f"utpa-sim eval {'(' * 900}a{')' * 900} a=1": "nested",
     f"utpa-sim gp long.csv {GP}": "200,000 rows",
+    f"utpa-sim gp rows.csv {GP} --inducing 5000": "4,096",
+    "utpa-sim gp rows.csv --x x --y y --batch questions.csv": "at most 20,000 rows",
+    "utpa-sim gp huge.json --check": "at most 200 MB",
     f"utpa-sim gp zeros.xlsx {GP}": "unpacks to more than 100 MB",
     "utpa-sim reproduce --truth-samples 100000000000": "at most 10,000,000",
 }
@@ -97,12 +101,23 @@ def said(tmp_path_factory):
     openpyxl.Workbook().save(folder / "zeros.xlsx")
     add_zeros(folder / "zeros.xlsx", "xl/sharedStrings2.xml", 101)
     (folder / "long.csv").write_text("x,y\n" + "1,2\n" * 300_000)
-    command = [sys.executable, "-c", CAPPED, json.dumps(list(REFUSALS))]
+    (folder / "questions.csv").write_text("x\n" + "1\n" * 20_001)
+    x = np.random.default_rng(0).uniform(0, 10, 12_000)
+    rows = np.column_stack([x, np.sin(x) + np.random.default_rng(1).normal(0, 0.1, len(x))])
+    np.savetxt(folder / "rows.csv", rows, "%.5f", ",", header="x,y", comments="")
+    with (folder / "huge.json").open("wb") as file:
+        file.truncate(201_000_000)
+    command = [sys.executable, "-c", CAPPED, json.dumps([*REFUSALS, BEYOND_EXACT])]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 @pytest.mark.parametrize(("line", "cause"), REFUSALS.items(), ids=[line[:70] for line in REFUSALS])
 def test_the_refusal_names_the_limit(said, line, cause):
     assert cause in said[line].splitlines()[-1]
+
+
+def test_a_table_beyond_the_exact_limit_is_fitted_under_the_same_caps(said):
+    assert "All 12,000 rows are used" in said[BEYOND_EXACT]
+    assert "error" not in said[BEYOND_EXACT]

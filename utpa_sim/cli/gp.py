@@ -1,120 +1,266 @@
-"""`utpa-sim gp`: fit a Gaussian process to a table, and pass uncertain inputs through it."""
+"""`utpa-sim gp`: fit a Gaussian process to a table, and ask it questions."""
 
 import argparse
-import re
-from dataclasses import replace
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 import utpa_sim as ut
-from utpa_sim.cli.output import add_options, deliver, finite
-from utpa_sim.cli.table import add_table_options, open_table, tell_summary
+from utpa_sim.cli import gp_batch, gp_model
+from utpa_sim.cli.output import (
+    InputFile,
+    add_options,
+    aligned,
+    deliver,
+    plot_file,
+    print_json,
+    tell,
+    write_figure,
+)
+from utpa_sim.cli.table import add_table_options, tell_summary
 from utpa_sim.formula import FormulaError, Quantity
-from utpa_sim.studies import Observations, Study, Term, format_kernel
-from utpa_sim.tables import Table
+from utpa_sim.studies import Backwards, Study, findings, format_kernel
+
+_MOST_PEAKS = 12  # in the table
+_OF_ONE_RESULT = ("above", "ux", "plot", "script")
+
+
+class _Output:
+    """What is said beside the result: in JSON, in the table, in sentences below it, and in notices."""
+
+    def __init__(self, notices: list[str]) -> None:
+        self.record: dict[str, Any] = {}
+        self.rows: list[tuple[str, str]] = []
+        self.sentences: list[str] = []
+        self.notices = notices
+
+    def deliver(self, args: argparse.Namespace, distribution: ut.Distribution, **makers: Any) -> None:
+        more = {"extras": self.record, "extra_rows": self.rows, "notices": self.notices}
+        deliver(args, distribution, appendix="\n".join(self.sentences), **more, **makers)
 
 
 def add_to(subcommands: Any) -> None:
     parser = subcommands.add_parser(
         "gp",
         help="an uncertain input through a Gaussian process fitted to a table",
-        description="Fit a Gaussian process to a table, and pass uncertain inputs through it.",
+        description="Fit a Gaussian process to a table, and pass uncertain inputs through it or read it "
+        "backwards. A model that --save wrote can stand in the table's place.",
         epilog='example: utpa-sim gp nile.csv --x year --y volume --input "normal(1900, 10)"',
         allow_abbrev=False,
     )
-    add = parser.add_argument
-    add("--x", action="append", required=True, metavar="COLUMN", help="an input column; may be repeated")
-    add("--y", required=True, metavar="COLUMN", help="the output column")
+    gp_model.add_arguments(parser)
+    add = parser.add_argument_group("questions").add_argument
     add(
         "--input",
         action="append",
-        required=True,
+        default=[],
         metavar="DISTRIBUTION",
         help="one for each --x, in order; or COLUMN=DISTRIBUTION, with the rest held at their medians",
     )
-    add = parser.add_argument_group("model").add_argument
-    add("--kernel", default="se", help=f"{', '.join(Term.FAMILIES)}, joined by + and * (default: se)")
-    add("--noise", type=finite, metavar="SHARE", help="fix the noise variance, as a share of the output's")
-    add("--no-fit", action="store_true", help="keep the settings given, as in --kernel 'se(lengthscale=2)'")
     add("--noisy", action="store_true", help="predict a new observation instead of the underlying curve")
+    add(
+        "--split",
+        action="store_true",
+        help="also say where the variance comes from, and where to observe next",
+    )
+    add("--reading", metavar="DISTRIBUTION", help="a reading of the output: find the input that gave it")
+    add(
+        "--no-scatter",
+        action="store_true",
+        help="the reading's uncertainty includes the data's scatter already",
+    )
+    add(
+        "--batch",
+        type=InputFile,
+        metavar="TABLE",
+        help="answer each row of inputs, with sds in columns like x_sd",
+    )
+    add("--check", action="store_true", help="predict each row from the others, and give a verdict")
+    add("--check-plot", type=plot_file, metavar="FILE", help="draw those predictions and their misses")
     add_table_options(parser)
     add_options(parser)
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=partial(_run, parser))
 
 
-def _inputs(texts: list[str], table: Table, columns: tuple[str, ...]) -> dict[str, Quantity]:
-    named = [re.fullmatch(r"([^(=]+(?:\([^()=]*\))?\s*)=(.*)", text) for text in texts]
-    if any(named) and not all(named):
-        raise FormulaError("Name the column in every --input or in none.")
-    if not any(named) and len(texts) != len(columns):
-        raise FormulaError(
-            f"Give one --input for each of the {len(columns)} --x, or write COLUMN=DISTRIBUTION."
+def _misuse(args: argparse.Namespace) -> str | None:
+    def given(*names: str) -> str | None:
+        found = (
+            name for name in names if getattr(args, name) is not None and getattr(args, name) is not False
         )
-    inputs = {}
-    for index, (text, match) in enumerate(zip(texts, named, strict=True)):
-        column = table.select(match[1].strip()).names[0] if match else columns[index]
-        if column not in columns or column in inputs:
-            raise FormulaError(f"--input names {column!r}, which is not an --x or is given twice.")
-        try:
-            inputs[column] = Quantity(match[2] if match else text)
-        except FormulaError as error:
-            raise FormulaError(f"In --input: {error}") from None
-    return inputs
+        return next((f"--{name.replace('_', '-')}" for name in found), None)
+
+    if not gp_model.is_saved_model(args.table) and not (args.x and args.y):
+        return "a table needs --x and --y"
+    if args.no_scatter and args.reading is None:
+        return "--no-scatter needs --reading"
+    if args.batch:
+        flag = "--input" if args.input else given("reading", "split", *_OF_ONE_RESULT)
+        return flag and f"--batch cannot be combined with {flag}"
+    if args.reading is not None:
+        return (flag := given("split", "noisy", "r")) and f"--reading cannot be combined with {flag}"
+    if args.input:
+        return None
+    if flag := given("split", "noisy", "csv", *_OF_ONE_RESULT):
+        return f"{flag} needs --input"
+    return (
+        None
+        if given("check", "check_plot", "save")
+        else "give --input, --reading, --batch, --check or --save"
+    )
 
 
-def _run(args: argparse.Namespace) -> None:
-    table = open_table(args)
-    # A comma separates columns, unless it is part of a name.
-    whole = [name.casefold() for name in table.names]
-    columns = [part for x in args.x for part in ([x] if x.casefold() in whole else x.split(","))]
-    names, values, told = table.select(*columns, args.y)
-    study = Study.suited_to(Observations(names, values), args.kernel)
-    given, notices = _inputs(args.input, table, names[:-1]), list(told)
-    inputs = []
-    for name, median in zip(names[:-1], np.median(study.data.inputs, axis=0).tolist(), strict=True):
-        inputs.append(given.get(name) or Quantity(repr(median)))
-        if name not in given:
-            notices.append(f"{name!r} is held at its median, {median:g}.")
-    study = replace(study, inputs=tuple(inputs), noisy=args.noisy)
-    if args.noise is not None:
-        study = replace(study, noise_variance=args.noise)
-    ut.evaluate(0.0, args.r)  # Refuse a bad --r before the fit, not after it.
+def _quantity(flag: str, text: str) -> Quantity:
+    try:
+        return Quantity(text)
+    except FormulaError as error:
+        raise FormulaError(f"In {flag}: {error}") from None
 
-    if not args.no_fit:
-        with tqdm(
-            total=1.0, bar_format="fitting {percentage:.0f} %", disable=None, leave=False, delay=1
-        ) as bar:
-            study = study.optimized(lambda done: bar.update(done - bar.n), fit_noise=args.noise is None)
-    distribution = study.propagate(r=args.r)
-    for axis, name in enumerate(names[:-1]):
-        if (share := study.share_outside_data(axis)) > 0.05:
-            notices.append(
-                f"{100 * share:.0f} % of {name!r} lies outside the data, so that part is extrapolated."
-            )
 
-    def figure() -> Any:
-        from utpa_sim.studies.plots import study_figure
+def _unknown(names: tuple[str, ...], given: dict[str, Quantity]) -> int:
+    """The input that a reading is to find: the one that is not given a number."""
+    unknown = [axis for axis, name in enumerate(names) if name not in given or given[name].constant is None]
+    if len(unknown) != 1:
+        listed = ", ".join(repr(names[axis]) for axis in unknown) or "none"
+        raise FormulaError(
+            f"--reading finds one input, so give --input a number for all but one. Not given: {listed}."
+        )
+    return unknown[0]
 
-        axis = next((i for i, each in enumerate(inputs) if each.constant is None), 0)
-        return study_figure(study, {"utpa": distribution}, axis)
 
-    model = {
+def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    if misuse := _misuse(args):
+        parser.error(misuse)
+    study, table, notices = gp_model.opened(args)
+    names, output = study.data.names[:-1], _Output(notices)
+
+    # Every question is read before the fit, so that a slip costs no time.
+    texts = gp_model.by_column("--input", args.input, names, table)
+    given = {name: _quantity("--input", text) for name, text in texts.items()}
+    reading = None if args.reading is None else _quantity("--reading", args.reading)
+    axis = _unknown(names, given) if reading else 0
+    batch = gp_batch.read(args.batch, names) if args.batch else None
+    ut.evaluate(0.0, args.r)
+    medians = dict(zip(names, np.median(study.data.inputs, axis=0).tolist(), strict=True))
+    inputs = tuple(given.get(name) or Quantity(repr(medians[name])) for name in names)
+    study = replace(study, inputs=inputs, noisy=args.noisy)
+
+    if table is not None and not args.no_fit:
+        study = gp_model.fitted(args, study)
+    if args.save:
+        study.model.save(args.save)
+    _describe(study, output)
+    _check(args, study, output)
+    if reading:
+        _backwards(args, Backwards(study, axis, reading, names[axis] in given, not args.no_scatter), output)
+    elif given:
+        notices += [
+            f"{name!r} is held at its median, {medians[name]:g}." for name in names if name not in given
+        ]
+        _forwards(args, study, output)
+    elif batch:
+        tell([*notices, *output.sentences, *gp_batch.answer(args, study, batch, output.record)])
+    else:
+        _model_alone(args, output)
+    if table is not None:
+        tell_summary(args, table)
+
+
+def _describe(study: Study, output: _Output) -> None:
+    kernel, points = format_kernel(study.kernel), study.model.inducing_points
+    output.record |= {
         "rows": len(study.data),
-        "kernel": format_kernel(study.kernel),
+        "kernel": kernel,
         "noise_variance": study.noise_variance,
         "log_marginal_likelihood": float(study.model.log_marginal_likelihood()),
+        "inducing": None if points is None else len(points),
     }
-    rows = [("rows", f"{len(study.data):,}"), ("kernel", str(model["kernel"]))]
-    deliver(
+    noise = f"{study.noise_variance:g}"
+    output.rows += [("rows", f"{len(study.data):,}"), ("kernel", kernel), ("noise variance", noise)]
+    output.notices += findings.of_model(study)
+
+
+def _check(args: argparse.Namespace, study: Study, output: _Output) -> None:
+    """A doubtful fit is reported even if nobody asked."""
+    check = study.model.validate()
+    figures = {
+        name: getattr(check, name) for name in ("verdict", "rmse", "r_squared", "miss_ratio", "outliers")
+    }
+    output.record["check"] = figures | {"coverage": check.coverage(), "log_density": check.log_density}
+    if args.check:
+        output.rows.append(("leave-one-out RMSE", f"{check.rmse:.3g}"))
+        output.sentences.append(findings.verdict(study, check))
+    elif findings.is_doubtful(check):
+        output.notices.append(findings.verdict(study, check))
+    if args.check_plot:
+        write_figure(args.check_plot, _plots().check_figure(study, check))
+
+
+def _split(study: Study, output: _Output) -> None:
+    split, best, names = study.split(), study.next_observation(), study.data.names[:-1]
+    output.record["split"] = {
+        **{name: getattr(split, name) for name in ("input", "model", "noise")},
+        "by_input": dict(zip(names, split.by_input.tolist(), strict=True)),
+        "by_input_total": dict(zip(names, split.by_input_total.tolist(), strict=True)),
+    }
+    point = dict(zip(names, best.point.tolist(), strict=True))
+    output.record["next_observation"] = {"point": point, "gain": best.gain, "share": best.share}
+    shares = ", ".join(f"{name} {findings.percent(share)}" for name, share in split.shares.items())
+    output.rows.append(("an observation's variance", shares))
+    if len(axes := study.uncertain_axes()) > 1 and np.isfinite(split.by_input).all():
+        parts = (f"{names[k]} {findings.percent(split.by_input[k] / split.total)}" for k in axes)
+        output.rows.append(("  each input alone", ", ".join(parts)))
+    output.sentences += [findings.remedy(study, split), findings.next_step(study, best)]
+
+
+def _forwards(args: argparse.Namespace, study: Study, output: _Output) -> None:
+    distribution, axis = study.propagate(r=args.r), next(iter(study.uncertain_axes()), 0)
+    output.notices += findings.extrapolation(study)
+    if args.split:
+        _split(study, output)
+    output.deliver(
         args,
         distribution,
-        extras=model,
-        extra_rows=[*rows, ("noise variance", f"{study.noise_variance:g}")],
-        notices=notices,
-        figure=figure,
+        figure=lambda: _plots().study_figure(study, {"utpa": distribution}, axis),
         expression=study.prediction,
         script=lambda: study.script(args.r, args.level),
     )
-    tell_summary(args, table)
+
+
+def _backwards(args: argparse.Namespace, question: Backwards, output: _Output) -> None:
+    answer, name = question.answer(), question.study.data.names[question.axis]
+    output.record |= {
+        "unknown": name,
+        "peaks": [peak._asdict() for peak in answer.peaks],
+        **asdict(answer.doubts),
+    }
+    peaks = findings.peak_rows(answer)
+    rows = [(f"{name} near {at}", f"{share}, within {ends}") for at, share, ends in peaks[:_MOST_PEAKS]]
+    output.rows[:0] = rows
+    output.notices += findings.doubts(answer)
+    if len(peaks) > 1:
+        output.notices.append(
+            f"The reading fits {len(peaks)} separate values of {name!r}, so their mean may not."
+        )
+    output.deliver(
+        args,
+        answer,
+        figure=lambda: _plots().backwards_figure(question, answer),
+        expression=lambda: (value := ut.from_distribution(answer), {name: value}),
+        script=lambda: question.script(args.level),
+    )
+
+
+def _model_alone(args: argparse.Namespace, output: _Output) -> None:
+    if args.json:
+        print_json(output.record)
+    else:
+        print("\n\n".join([aligned(output.rows), *output.sentences]), flush=True)
+    tell(output.notices)
+
+
+def _plots() -> Any:
+    from utpa_sim.studies import plots  # Matplotlib takes half a second to import.
+
+    return plots

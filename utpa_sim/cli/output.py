@@ -128,8 +128,21 @@ def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str,
     rows.append((f"shortest {percent}", report.interval_text(result["shortest_interval"], scale)))
     rows += [*extra_rows, ("error (W1)", f"about {result['error']:.1g}"), ("method", result["method"])]
     rows += [("Ux", result["ux"])] if "ux" in result else []
+    return aligned(rows)
+
+
+def aligned(rows: Sequence[tuple[str, str]]) -> str:
     width = max(len(name) for name, _ in rows)
     return "\n".join(f"{name:<{width}}  {value}" for name, value in rows)
+
+
+def print_json(record: dict[str, Any]) -> None:
+    print(json.dumps(_without_nan({"version": _JSON_VERSION, **record})), flush=True)
+
+
+def tell(notices: Sequence[str]) -> None:
+    for notice in notices:
+        print(f"utpa-sim: note: {notice}", file=sys.stderr)
 
 
 def deliver(
@@ -148,7 +161,7 @@ def deliver(
 
     `expression` gives the result as an uncertain value, and its inputs by name.
     """
-    result = {"version": _JSON_VERSION, **report.summary(distribution, args.level), **extras}
+    result = {**report.summary(distribution, args.level), **extras}
     if args.above is not None:
         passing = Passing.of(*expression(), args.above, is_upper_tail(distribution, args.above))
         result["above"], extra_rows = _passing_record(passing), [*_passing_rows(passing), *extra_rows]
@@ -160,7 +173,8 @@ def deliver(
         write_atomically(args.csv, report.curves_csv({"utpa": distribution}))
     if args.script:
         write_atomically(args.script, script())
-    table = f"{_table(result, report.spread(distribution), extra_rows)}\n\n{appendix}".rstrip()
-    print(json.dumps(_without_nan(result)) if args.json else table, flush=True)
-    for notice in [*notices, *report.cautions(distribution)]:
-        print(f"utpa-sim: note: {notice}", file=sys.stderr)
+    if args.json:
+        print_json(result)
+    else:
+        print(f"{_table(result, report.spread(distribution), extra_rows)}\n\n{appendix}".rstrip(), flush=True)
+    tell([*notices, *report.cautions(distribution)])

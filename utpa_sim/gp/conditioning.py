@@ -8,6 +8,7 @@ import numpy as np
 
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.kernel_base import Kernel
+from utpa_sim.gp.likelihood import Rows
 from utpa_sim.gp.posterior import (
     Posterior,
     PriorMean,
@@ -17,11 +18,12 @@ from utpa_sim.gp.posterior import (
     range_of,
     solve,
 )
-from utpa_sim.gp.sparse import SparseFit, column_blocks
+from utpa_sim.gp.sparse import SparseFit, choose_inducing, column_blocks
 from utpa_sim.gp.training import TrainingData
 from utpa_sim.support import Floats, finite_array
 
 _MOST_ROUNDS = 8  # of turning the inputs' errors into noise
+_MOST_ROWS_FOR_EXACT_SLOPES = 2000  # Each round is a whole fit, and the slopes need only be rough.
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,10 +33,47 @@ class Fit:
     data: TrainingData
     posterior: Posterior
     residuals: Floats
-    row_noise: Floats | float  # what the error bars add to the noise that all rows share
+    row_noise: Floats  # what the error bars add to the noise that all rows share
     jitter: float
     log_likelihood: float
     is_sparse: bool
+
+
+def scaled_rows(
+    data: TrainingData,
+    kernel: Kernel,
+    noise_variance: float,
+    mean: PriorMean,
+    normalize: bool,
+    inducing: Floats | None,
+) -> tuple[Rows, float, float]:
+    """The rows in the kernel's units, with the noise that their error bars add; then the shift and scale."""
+    x = data.inputs
+    residuals = finite_array("the prior mean", data.targets - prior_mean(mean, x))
+    shift, scale = _standardising(residuals) if normalize else (0.0, 1.0)
+    residuals = (residuals - shift) / scale
+    row_noise = np.zeros(len(x)) if data.target_sd is None else _squared("target_sd", data.target_sd / scale)
+    if data.input_sd is None:
+        return Rows(x, residuals, row_noise), shift, scale
+    if inducing is None and len(x) > _MOST_ROWS_FOR_EXACT_SLOPES:
+        inducing = choose_inducing(kernel, x, _MOST_ROWS_FOR_EXACT_SLOPES // 2)
+    basis, other_noise = x if inducing is None else inducing, noise_variance + row_noise
+
+    def curve_for(input_noise: Floats) -> Callable[[Floats], Floats]:
+        if inducing is None:
+            weights = solve(factorise(kernel, x, other_noise + input_noise)[0], residuals)[0]
+        else:
+            weights = SparseFit(kernel, inducing, x, residuals, other_noise + input_noise).weights
+
+        def curve(points: Floats) -> Floats:
+            blocks = column_blocks(len(points), len(basis))
+            fitted = np.concatenate([weights @ kernel.between(basis, points[rows]) for rows in blocks])
+            return fitted + prior_mean(mean, points) / scale
+
+        return curve
+
+    input_noise = _input_noise(x, data.input_sd, float(np.std(data.targets / scale)), other_noise, curve_for)
+    return Rows(x, residuals, row_noise + input_noise), shift, scale
 
 
 def condition(
@@ -45,42 +84,17 @@ def condition(
     normalize: bool,
     inducing: Floats | None,
 ) -> Fit:
-    x = data.inputs
-    residuals = finite_array("the prior mean", data.targets - prior_mean(mean, x))
-    shift, scale = _standardising(residuals) if normalize else (0.0, 1.0)
-    residuals = (residuals - shift) / scale
-    row_noise = 0.0 if data.target_sd is None else _squared("target_sd", data.target_sd / scale)
-    basis = x if inducing is None else inducing
-
-    def curve_for(input_noise: Floats) -> Callable[[Floats], Floats]:
-        noise = noise_variance + row_noise + input_noise
-        if inducing is None:
-            weights = solve(factorise(kernel, x, noise)[0], residuals)[0]
-        else:
-            weights = SparseFit(kernel, inducing, x, residuals, noise).weights
-
-        def curve(points: Floats) -> Floats:
-            blocks = column_blocks(len(points), len(basis))
-            fitted = np.concatenate([weights @ kernel.between(basis, points[rows]) for rows in blocks])
-            return fitted + prior_mean(mean, points) / scale
-
-        return curve
-
-    if data.input_sd is not None:
-        spread = float(np.std(data.targets / scale))
-        row_noise = row_noise + _input_noise(x, data.input_sd, spread, noise_variance + row_noise, curve_for)
+    (x, residuals, row_noise), shift, scale = scaled_rows(
+        data, kernel, noise_variance, mean, normalize, inducing
+    )
     if inducing is None:
         factor, jitter = factorise(kernel, x, noise_variance + row_noise)
         weights, log_likelihood = solve(factor, residuals)
-        whitener = inverse_factor(factor)
+        basis, whitener = x, inverse_factor(factor)
     else:
         sparse = SparseFit(kernel, inducing, x, residuals, noise_variance + row_noise)
-        weights, whitener, jitter, log_likelihood = (
-            sparse.weights,
-            sparse.whitener(),
-            sparse.jitter,
-            sparse.bound,
-        )
+        basis, weights, whitener = inducing, sparse.weights, sparse.whitener()
+        jitter, log_likelihood = sparse.jitter, sparse.bound
     posterior = Posterior(
         kernel, basis, weights, whitener, noise_variance, range_of(x), mean, shift, scale, data.names
     )

@@ -12,10 +12,10 @@ from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.files import write_atomically
 from utpa_sim.gp import storage, validation
 from utpa_sim.gp.columns import in_order
-from utpa_sim.gp.conditioning import Fit, condition
+from utpa_sim.gp.conditioning import Fit, condition, scaled_rows
 from utpa_sim.gp.joint import UncertainFunction
 from utpa_sim.gp.kernel_base import Kernel, as_rows
-from utpa_sim.gp.likelihood import Progress, Rows, Settings, part_of
+from utpa_sim.gp.likelihood import Progress, Settings, part_of
 from utpa_sim.gp.points import predict_terms, shape_of_points
 from utpa_sim.gp.posterior import Posterior, PriorMean
 from utpa_sim.gp.search import best_settings, mean_square
@@ -78,17 +78,21 @@ class GaussianProcess:
 
     def fit_to(self, data: TrainingData) -> Self:
         """Condition on rows that have been checked already, such as another model's `data`."""
+        points = self._inducing_points_for(data)
+        self._fit = condition(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)
+        self.data, self.inputs, self.targets, self.jitter = data, data.inputs, data.targets, self._fit.jitter
+        return self
+
+    def _inducing_points_for(self, data: TrainingData) -> Floats | None:
         self.kernel.check(data.inputs.shape[1])
         points = self._inducing_for(data)
         if isinstance(points, int):
-            points = choose_inducing(self.kernel, data.inputs, points)
+            return choose_inducing(self.kernel, data.inputs, points)
         if points is not None and points.shape[1] != data.inputs.shape[1]:
             raise UncertaintyError(
                 f"the inducing points have {points.shape[1]} columns, and the inputs {data.inputs.shape[1]}"
             )
-        self._fit = condition(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)
-        self.data, self.inputs, self.targets, self.jitter = data, data.inputs, data.targets, self._fit.jitter
-        return self
+        return points
 
     def _inducing_for(self, data: TrainingData) -> int | Floats | None:
         is_too_large = self.inducing is None and len(data.inputs) > MOST_EXACT_ROWS
@@ -123,6 +127,10 @@ class GaussianProcess:
     def log_marginal_likelihood(self) -> float:
         """The log density of the targets, in their own units. For a sparse fit, a lower bound on it."""
         return self._fitted.log_likelihood
+
+    def usual_noise(self) -> float:
+        """The variance about the curve of a row with the data's median error bars, in the targets' units."""
+        return self.posterior.noise + self.posterior.scale**2 * float(np.median(self._fitted.row_noise))
 
     def predict(self, x: object, noisy: bool = False) -> tuple[Any, Any]:
         """The mean and variance of f(x), or of an observation of it if `noisy`.
@@ -181,24 +189,38 @@ class GaussianProcess:
         The search starts from the present settings and from `restarts` guesses at the data's own scale.
         `progress` is called with fractions that rise to 1.
         """
+        data = self._fitted.data
+        return self.tuned_to(data, fit_noise=fit_noise, restarts=restarts, progress=progress).fit_to(data)
+
+    def tuned_to(
+        self,
+        data: TrainingData,
+        *,
+        fit_noise: bool = True,
+        restarts: int = 3,
+        progress: Progress | None = None,
+    ) -> "GaussianProcess":
+        """As `optimize`, but neither model is fitted, which saves the memory of an exact fit to many rows."""
         restarts, progress = whole_number("restarts", restarts, 0, 100), progress or (lambda fraction: None)
         # The noise that the inputs' errors cause depends on the curve, so it is held still for each round.
-        marks = (0.0, 1.0) if self._fitted.data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
+        marks = (0.0, 1.0) if data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
         best = self
         for k in range(len(marks) - 1):
-            best = best._optimized(fit_noise, restarts * (k < 2), part_of(progress, marks[k], marks[k + 1]))
+            best = best._tuned(data, fit_noise, restarts * (k < 2), part_of(progress, marks[k], marks[k + 1]))
         progress(1.0)
         return best
 
-    def _optimized(self, fit_noise: bool, restarts: int, progress: Progress) -> "GaussianProcess":
-        fit, inducing = self._fitted, self._inducing_for(self.data)
-        rows = Rows(self.inputs, fit.residuals, np.broadcast_to(fit.row_noise, len(self.inputs)))
+    def _tuned(
+        self, data: TrainingData, fit_noise: bool, restarts: int, progress: Progress
+    ) -> "GaussianProcess":
+        points, inducing = self._inducing_points_for(data), self._inducing_for(data)
+        rows = scaled_rows(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)[0]
         settings = Settings(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
         if inducing is None:
             kernel, noise = best_settings(settings, rows, restarts, progress)
         else:
             kernel, noise, inducing = best_sparse_settings(settings, rows, inducing, restarts, progress)
-        return GaussianProcess(kernel, noise, self.mean, self.normalize, inducing=inducing).fit_to(fit.data)
+        return GaussianProcess(kernel, noise, self.mean, self.normalize, inducing=inducing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the data as JSON, which `gp.load` reads."""

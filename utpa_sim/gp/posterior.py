@@ -87,6 +87,7 @@ class Posterior:
     shift: float = 0.0
     scale: float = 1.0
     names: Names | None = None
+    noise_within: float = 0.0  # see `Surrogate`
 
     @property
     def dimension(self) -> int:

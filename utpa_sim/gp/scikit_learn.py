@@ -69,28 +69,34 @@ def _posterior(model: Estimator) -> Posterior:
     if model.alpha_.size != len(model.alpha_):
         raise UncertaintyError("the GaussianProcessRegressor has several targets; fit one model for each")
     inputs, alphas = np.asarray(model.X_train_, dtype=np.float64), np.unique(model.alpha)
+    kernel, scale = ForeignKernel(model.kernel_), np.asarray(model._y_train_std).item()
+    white = (kernel.diagonal(inputs[:1]) - kernel.between(inputs[:1], inputs[:1])).item()
     return Posterior(
-        ForeignKernel(model.kernel_),
+        kernel,
         inputs,
         model.alpha_.ravel(),
         inverse_factor(np.array(model.L_, dtype=np.float64, order="F")),
         noise_variance=float(alphas[0]) if len(alphas) == 1 else math.nan,
         data_range=range_of(inputs),
         shift=np.asarray(model._y_train_mean).item(),
-        scale=np.asarray(model._y_train_std).item(),
+        scale=scale,
         names=_names(model),
+        noise_within=scale**2 * max(white, 0.0),
     )
 
 
 def with_standard_deviation(model: Estimator) -> BlackBox:
     """Any model whose `predict` takes `return_std`, such as BayesianRidge."""
     names = _names(model)
+    if type(model).__module__.startswith("sklearn."):
+        _require_fitted(model, "n_features_in_")
 
     def predict(points: Floats) -> Moments:
         mean, sd = model.predict(_as_fitted(points, names), return_std=True)
         return mean, np.square(sd)
 
-    return BlackBox(predict, getattr(model, "n_features_in_", None), names)
+    noise = 1 / model.alpha_ if type(model).__name__ in ("BayesianRidge", "ARDRegression") else 0.0
+    return BlackBox(predict, getattr(model, "n_features_in_", None), names, noise_within=noise)
 
 
 def _behind_transformers(pipeline: Estimator, last: Surrogate) -> BlackBox:
@@ -106,7 +112,7 @@ def _behind_transformers(pipeline: Estimator, last: Surrogate) -> BlackBox:
             inputs = transformers.inverse_transform(_as_fitted(last.inputs, last.names))
             data_range = range_of(np.asarray(inputs, dtype=np.float64))
     dimension = getattr(pipeline, "n_features_in_", None)
-    return BlackBox(predict, dimension, names, data_range, last.cost + 200, last.noise)
+    return BlackBox(predict, dimension, names, data_range, last.cost + 200, last.noise, last.noise_within)
 
 
 def _with_scaled_targets(model: Estimator, inner: Surrogate) -> BlackBox:
@@ -129,5 +135,5 @@ def _with_scaled_targets(model: Estimator, inner: Surrogate) -> BlackBox:
         mean, variance = inner.moments(points, False)
         return images[0] + slope * mean, slope**2 * variance
 
-    names = inner.names or _names(model)
-    return BlackBox(predict, inner.dimension, names, inner.data_range, inner.cost, slope**2 * inner.noise)
+    names, noises = inner.names or _names(model), (slope**2 * inner.noise, slope**2 * inner.noise_within)
+    return BlackBox(predict, inner.dimension, names, inner.data_range, inner.cost, *noises)

@@ -9,7 +9,7 @@ import numpy as np
 
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.gp.conditioning import Fit
-from utpa_sim.gp.kernel_algebra import Pair, Product, Sum
+from utpa_sim.gp.kernel_algebra import Constant, Pair, Product, Sum
 from utpa_sim.gp.kernel_base import FAMILIES, Kernel, family_name
 from utpa_sim.gp.training import TrainingData
 
@@ -17,6 +17,7 @@ FORMAT, VERSION = "utpa-gp", 1
 MOST_BYTES = 200_000_000
 MOST_KERNELS = 32
 _PAIRS: dict[str, type[Pair]] = {"+": Sum, "*": Product}
+_CONSTANT = "1"  # No kernel in a formula can have this name.
 
 
 def to_json(fit: Fit, normalize: bool) -> str:
@@ -50,6 +51,8 @@ def _kernel_content(kernel: Kernel) -> dict[str, Any]:
     if isinstance(kernel, Pair):
         name = "+" if isinstance(kernel, Sum) else "*"
         return {"name": name, "parts": [_kernel_content(kernel.left), _kernel_content(kernel.right)]}
+    if type(kernel) is Constant:
+        return {"name": _CONSTANT, "settings": {"variance": kernel.variance}}
     name = family_name(kernel)
     return {"name": name, "settings": {key: getattr(kernel, key) for key in FAMILIES[name].parameters}}
 
@@ -84,6 +87,8 @@ def from_json(text: str | bytes) -> tuple[dict[str, Any], TrainingData]:
         )
     try:
         settings = {name: content[name] for name in ("noise_variance", "mean", "normalize", "inducing")}
+        if not isinstance(settings["normalize"], bool):
+            raise TypeError
         data = TrainingData.of(*(content[name] for name in ("inputs", "targets", "target_sd", "input_sd")))
         data = data.named(content["input_names"], content["target_name"])
         return settings | {"kernel": _kernel(content["kernel"], [])}, data
@@ -100,6 +105,8 @@ def _kernel(content: Any, seen: list[str]) -> Kernel:
         raise TooLargeError(f"a saved model can combine at most {MOST_KERNELS} kernels")
     if name in _PAIRS:
         return _PAIRS[name](*(_kernel(part, seen) for part in content["parts"]))
+    if name == _CONSTANT:
+        return Constant(**content["settings"])
     if name not in FAMILIES:
         raise UncertaintyError(f"the model needs the kernel {name!r:.40}: import the module that defines it")
     return FAMILIES[name].make(**content["settings"])

@@ -38,6 +38,10 @@ class Surrogate(Protocol):
     def noise(self) -> float:
         """The variance that an observation adds, in the targets' units. NaN if it is unknown."""
 
+    @property
+    def noise_within(self) -> float:
+        """Noise that the model counts in its variance whether or not it is asked to, as a WhiteKernel's."""
+
     def with_noise(self, variance: float) -> Self: ...
 
     def moments(self, points: Floats, noisy: bool) -> Moments:
@@ -54,6 +58,7 @@ class BlackBox:
     data_range: Floats | None = None
     cost: float = 500.0
     noise: float = 0.0
+    noise_within: float = 0.0
 
     def with_noise(self, variance: float) -> Self:
         return replace(self, noise=variance)

@@ -3,6 +3,7 @@
 The app's Gaussian process page and `utpa-sim gp` are both views of a `Study`.
 """
 
+from utpa_sim.studies.backwards import Backwards
 from utpa_sim.studies.compare import (
     Outcome,
     affordable_samples,
@@ -20,6 +21,7 @@ from utpa_sim.studies.threshold import Passing
 
 __all__ = [
     "Backtest",
+    "Backwards",
     "Fan",
     "InputShape",
     "Observations",

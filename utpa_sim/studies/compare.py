@@ -63,7 +63,7 @@ def nodes_to_judge(study: Study, r: int) -> int | None:
 
 def affordable_samples(study: Study) -> int:
     """How many Monte Carlo samples take about a second. Each costs one solve against the whole table."""
-    rows = len(study.data)
+    rows = study.solved_size()
     return int(2.5e10 / (rows**2 + 200 * rows * len(study.kernel) + 5_000))
 
 

@@ -1,5 +1,6 @@
 """Kernels as text, such as `se(lengthscale=2) + se * periodic(period=1)`: a sum of products of terms."""
 
+import math
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -70,12 +71,23 @@ def terms_of(kernel: gp.Kernel, digits: int = 17) -> tuple[Term, ...]:
     """Any kernel, multiplied out. Fewer digits keep its text short."""
     terms = []
     for product in _products(kernel):
-        for place, factor in enumerate(product):
+        for place, factor in enumerate(_without_constants(product)):
             family = family_name(factor)
             names = FAMILIES[family].parameters
             settings = [(name, _rounded(type(factor), name, getattr(factor, name), digits)) for name in names]
             terms.append(Term(family, tuple(settings), place > 0))
     return tuple(terms)
+
+
+def _without_constants(product: list[gp.Kernel]) -> list[gp.Kernel]:
+    """Formulas have no constant. It joins a factor's variance, or is a line that has no slope."""
+    size = math.prod(factor.variance for factor in product if isinstance(factor, gp.Constant))
+    rest = [factor for factor in product if not isinstance(factor, gp.Constant)]
+    if len(rest) == len(product):
+        return product
+    if rest and isinstance(first := rest[0], gp.Stationary | gp.Periodic):
+        return [first.nearest(variance=size * first.variance), *rest[1:]]
+    return [*rest, gp.Linear(1e-99 * size, bias=size)]
 
 
 def _products(kernel: gp.Kernel) -> list[list[gp.Kernel]]:

@@ -1,17 +1,19 @@
 """A table of observations as one hashable value."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.training import TrainingData
 from utpa_sim.support import Floats
+from utpa_sim.tables import Table
 
 MAX_DIMENSION = 20
+MOST_DRAWN = 3_000
 _LARGEST_VALUE = 1e50
 _LEAST_SPAN = 1e-50
 
@@ -47,6 +49,22 @@ class Observations:
         object.__setattr__(self, "_digest", hashlib.sha256(content).digest())
 
     @classmethod
+    def of_table(
+        cls, table: Table, names: Sequence[str], bars: Mapping[str, str | float]
+    ) -> tuple["Observations", list[str]]:
+        """The named columns, and the notices about them. `bars` gives some a column of sds, or one sd."""
+        columns = [bar for bar in bars.values() if isinstance(bar, str)]
+        found, values, notices = table.select(*names, *columns)
+        if both := set(found[: len(names)]) & set(found[len(names) :]):
+            raise UncertaintyError(f"The column {both.pop()!r} cannot hold both values and error bars.")
+        sds = np.zeros((len(values), len(names)))
+        for name, bar in bars.items():
+            sds[:, names.index(name)] = (
+                values[:, len(names) + columns.index(bar)] if isinstance(bar, str) else bar
+            )
+        return cls(found[: len(names)], values[:, : len(names)], sds), list(notices)
+
+    @classmethod
     def of_training_data(cls, data: TrainingData) -> "Observations":
         """Columns that have no names are called x, or x1, x2 and so on, and y."""
         rows, count = data.inputs.shape
@@ -75,6 +93,18 @@ class Observations:
     @property
     def targets(self) -> Floats:
         return self.values[:, -1]
+
+    @property
+    def usual_bar(self) -> float:
+        """The median sd of the targets."""
+        return 0.0 if self.sds is None else float(np.median(self.sds[:, -1]))
+
+    def rows_to_draw(self, notable: Sequence[int] = ()) -> NDArray[np.intp]:
+        """Every row, or of a long table 3,000 at random and the first of the `notable` ones."""
+        if len(self) <= MOST_DRAWN:
+            return np.arange(len(self))
+        drawn = np.random.default_rng(0).choice(len(self), MOST_DRAWN, replace=False)
+        return np.union1d(drawn, np.array(notable[:100], np.intp))
 
     def with_rows(self, rows: ArrayLike) -> "Observations":
         """The table after an edit. Old rows keep their error bars, and new ones get the median."""

@@ -12,12 +12,21 @@ from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 
 import utpa_sim as ut
+from utpa_sim import gp
+from utpa_sim.studies.backwards import Backwards
 from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.studies.report import TITLES, bin_edges, window
 from utpa_sim.studies.study import Study
 from utpa_sim.tables import moments_of
 
-__all__ = ["distribution_figure", "fan_figure", "figure_bytes", "study_figure"]
+__all__ = [
+    "backwards_figure",
+    "check_figure",
+    "distribution_figure",
+    "fan_figure",
+    "figure_bytes",
+    "study_figure",
+]
 
 LOOKS: dict[str, dict[str, Any]] = {
     "utpa": {"color": "#0072B2"},
@@ -58,21 +67,68 @@ def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str 
     return figure
 
 
+def _curve(axes: Axes, study: Study, axis: int, reach: tuple[float, float]) -> None:
+    """The model along one input, over the data and `reach`, with the rows and their error bars."""
+    data, shown = study.data, study.data.rows_to_draw()
+    grid = np.linspace(*np.sort([*reach, *data.inputs[:, axis]])[[0, -1]], 600)
+    mean, sd = study.band(axis, grid)
+    axes.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color="#8A8F98", alpha=0.25, linewidth=0)
+    axes.plot(grid, mean, color="#555A63")
+    x, y, faint = data.inputs[shown, axis], data.targets[shown], 1 if len(study.inputs) == 1 else 0.2
+    axes.scatter(x, y, 20 if len(data) < 60 else 4, "black", alpha=faint, zorder=3)
+    if data.sds is not None:
+        bars = data.sds[shown, -1], data.sds[shown, axis]
+        axes.errorbar(x, y, *bars, fmt="none", color="black", linewidth=0.7, alpha=0.6 * faint)
+    axes.set_ylabel(data.names[-1], parse_math=False)
+
+
+def backwards_figure(question: Backwards, answer: ut.Distribution) -> Figure:
+    """The reading's 95 % interval across the curve, above the density of the input that gave it."""
+    figure = Figure(figsize=(8, 5.2), layout="constrained")
+    model, found = figure.subplots(2, sharex=True, height_ratios=(2, 1))
+    _curve(model, question.study, question.axis, answer.interval(0.998))
+    reading, colour = ut.evaluate(question.reading.uncertain()), LOOKS["sobol"]["color"]
+    model.axhspan(*reading.interval(0.95), color=colour, alpha=0.3, linewidth=0)
+    model.axhline(reading.median(), color=colour, label="the reading")
+    model.legend(frameon=False)
+    found.stairs(*answer.histogram(np.linspace(*model.get_xlim(), 800)), fill=True, color="#009E73")
+    found.set_xlabel(question.study.data.names[question.axis], parse_math=False)
+    found.set_ylabel("density")
+    for axes in (model, found):
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def check_figure(study: Study, check: gp.Validation) -> Figure:
+    """Each row's miss when it is left out, and how often the intervals of each level hold."""
+    figure = Figure(figsize=(9, 4), layout="constrained")
+    misses, coverage = figure.subplots(1, 2, width_ratios=(2, 1))
+    shown, is_curve = study.data.rows_to_draw(check.outliers), len(study.inputs) == 1
+    across = study.data.inputs[:, 0] if is_curve else check.mean
+    misses.axhspan(-1.96, 1.96, color="#8A8F98", alpha=0.25, linewidth=0)
+    misses.scatter(across[shown], check.residuals[shown], 20 if len(shown) < 60 else 4, "black")
+    misses.set_xlabel(
+        study.data.names[0] if is_curve else f"predicted {study.data.names[-1]}", parse_math=False
+    )
+    misses.set_ylabel("miss when left out (sd)")
+    levels = np.linspace(0.01, 0.99, 50)
+    coverage.plot([0, 1], [0, 1], ":", color="#555A63")
+    coverage.plot(levels, [check.coverage(level) for level in levels], **LOOKS["utpa"])
+    coverage.set(xlabel="the interval's probability", ylabel="share of rows inside")
+    figure.suptitle(f"Leave-one-out check: {check.verdict}")
+    for axes in (misses, coverage):
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
 def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axis: int = 0) -> Figure:
     """One input's density, the Gaussian process along it, and the output's densities, on shared axes."""
     figure = Figure(figsize=(9, 5.2), layout="constrained")
     (model, output), (source, legend) = figure.subplots(
         2, 2, sharex="col", sharey="row", width_ratios=(3, 1), height_ratios=(4, 1)
     )
-    column, marginal = study.data.inputs[:, axis], study.marginal(axis)
-    low, high = window(marginal)
-    grid = np.linspace(min(low, column.min()), max(high, column.max()), 600)
-    mean, sd = study.band(axis, grid)
-    model.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color="#8A8F98", alpha=0.25, linewidth=0)
-    model.plot(grid, mean, color="#555A63")
-    faint = 1 if len(study.inputs) == 1 else 0.2
-    model.scatter(column, study.data.targets, 20 if len(column) < 60 else 4, "black", alpha=faint, zorder=3)
-    model.set_ylabel(study.data.names[-1], parse_math=False)
+    marginal = study.marginal(axis)
+    _curve(model, study, axis, window(marginal))
     source.stairs(*marginal.histogram(bin_edges(marginal, 100)), fill=True, color="#009E73", alpha=0.5)
     source.set_xlabel(study.data.names[axis], parse_math=False)
     source.set_yticks([])

@@ -11,7 +11,10 @@ import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
+from utpa_sim.gp import storage
 from utpa_sim.gp.likelihood import Progress
+from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS
+from utpa_sim.gp.training import TrainingData
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import Term, build_kernel, parse_kernel, terms_of
 from utpa_sim.studies.observations import Observations
@@ -76,9 +79,21 @@ class Study:
     @classmethod
     def of_model(cls, model: gp.GaussianProcess) -> "Study":
         """A fitted model, such as a loaded one, with the inputs of `suited_to`."""
-        if callable(mean := model.posterior.mean):
+        _ = model.posterior  # Raises if it is not fitted.
+        return cls._of_settings(model, model.data)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Study":
+        """A saved model, which is not solved until it is needed."""
+        settings, data = storage.from_json(text)
+        return cls._of_settings(gp.GaussianProcess(**settings), data)
+
+    @classmethod
+    def _of_settings(cls, model: gp.GaussianProcess, rows: TrainingData) -> "Study":
+        if callable(mean := model.mean):
             raise ut.UncertaintyError("A study's prior mean must be a number, not a function.")
-        data = Observations.of_training_data(model.data)
+        model.kernel.check(rows.inputs.shape[1])
+        data = Observations.of_training_data(rows)
         study = cls(data, terms_of(model.kernel), model.noise_variance, _first_inputs(data), model.normalize)
         return replace(study, inducing=_inducing_of(model), prior_mean=mean)
 
@@ -89,11 +104,19 @@ class Study:
             self.data, self.kernel, self.noise_variance, self.prior_mean, self.normalize, self.inducing
         )
 
+    def solved_size(self) -> int:
+        """The most rows, or inducing points, that a prediction is solved against."""
+        if self.inducing is None:
+            return len(self.data) if len(self.data) <= MOST_EXACT_ROWS else DEFAULT_INDUCING
+        return self.inducing if isinstance(self.inducing, int) else len(self.inducing)
+
     def optimized(self, progress: Progress | None = None, fit_noise: bool = True) -> "Study":
         """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
         if len(self.data) < 3:
             raise ut.UncertaintyError("Fitting the hyperparameters needs at least three observations.")
-        best = self.model.optimize(fit_noise=fit_noise, progress=progress)
+        settings = self.noise_variance, self.prior_mean, self.normalize
+        start = gp.GaussianProcess(build_kernel(self.kernel), *settings, inducing=self.inducing)
+        best = start.tuned_to(self.data.training_data(), fit_noise=fit_noise, progress=progress)
         noise = float(f"{best.noise_variance:.6g}")
         return replace(
             self, kernel=terms_of(best.kernel, 6), noise_variance=noise, inducing=_inducing_of(best)
@@ -101,10 +124,10 @@ class Study:
 
     def observation_noise(self) -> float:
         """The variance about the curve of a new observation, whose error bar is the table's median one."""
-        usual_bar = 0.0 if self.data.sds is None else float(np.median(self.data.sds[:, -1]))
-        return self.model.posterior.noise + usual_bar**2
+        return self.model.posterior.noise + self.data.usual_bar**2
 
-    def _noise_options(self) -> dict[str, Any]:
+    def noise_options(self) -> dict[str, Any]:
+        """The arguments of `gp.propagate` that stand for `noisy`."""
         if self.noisy and self.data.sds is not None:
             return {"noise_variance": self.observation_noise()}
         return {"noisy": self.noisy}
@@ -116,13 +139,23 @@ class Study:
     def prediction(self) -> tuple[ut.Uncertain, dict[str, ut.Uncertain | float]]:
         """The output as a value to ask questions of, and the inputs that it is made from, by name."""
         inputs = dict(zip(self.data.names, self.point(), strict=False))
-        return gp.prediction(self.model, inputs, **self._noise_options()), inputs
+        return gp.prediction(self.model, inputs, **self.noise_options()), inputs
 
     def propagate(self, method: str = "utpa", **options: Any) -> ut.Distribution:
         """`options` are those of `gp.propagate`."""
         point = self.point()
-        options = {"warn": False, **self._noise_options(), **options}
+        options = {"warn": False, **self.noise_options(), **options}
         return gp.propagate(self.model, point if point[1:] else point[0], method, **options)
+
+    def uncertain_axes(self) -> list[int]:
+        return [axis for axis, value in enumerate(self.point()) if isinstance(value, ut.Uncertain)]
+
+    def split(self) -> gp.VarianceSplit:
+        """Of a new observation's variance, whether or not the study is `noisy`."""
+        return gp.split_variance(self.model, self.point(), noise_variance=self.observation_noise())
+
+    def next_observation(self, candidates: ArrayLike | None = None) -> gp.NextObservation:
+        return gp.next_observation(self.model, self.point(), candidates)
 
     def marginal(self, axis: int) -> ut.Distribution:
         """The distribution of one input."""
@@ -140,8 +173,11 @@ class Study:
         return mean, np.sqrt(variance + self.observation_noise() if self.noisy else variance)
 
     def neighbour_correlation(self) -> float:
-        """The kernel's correlation between a typical observation and the one most like it."""
-        inputs = np.unique(self.data.inputs, axis=0)
+        """The kernel's correlation between a typical observation and the one most like it.
+
+        In a sparse fit the inducing points stand for the observations.
+        """
+        inputs = np.unique(self.model.posterior.inputs, axis=0)
         kernel, chosen = build_kernel(self.kernel), np.arange(0, len(inputs), 1 + len(inputs) // 50)
         sds = np.sqrt(np.broadcast_to(kernel.diagonal(inputs), len(inputs))).clip(1e-150)
         correlations = np.abs(kernel(inputs[chosen], inputs)) / sds[chosen, None] / sds
@@ -192,7 +228,7 @@ class Study:
             names.append(variables.new(column))
             lines += [*before, f"{names[-1]} = {expression}"]
         x = f"[{', '.join(names)}]" if names[1:] else names[0]
-        noise = ", ".join(f"{name}={value}" for name, value in self._noise_options().items())
+        noise = ", ".join(f"{name}={value}" for name, value in self.noise_options().items())
         return script(lines, f'gp.propagate(model, {x}, "{method}", r={r}, {noise})', level)
 
 

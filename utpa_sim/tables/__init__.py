@@ -2,6 +2,7 @@
 
 from utpa_sim.tables.cells import TableError
 from utpa_sim.tables.dates import decimal_year, moments_of
+from utpa_sim.tables.error_bars import error_bar_columns
 from utpa_sim.tables.reading import raw_lines, read_table
 from utpa_sim.tables.table import Selection, Table
 from utpa_sim.tables.write import csv_text
@@ -12,6 +13,7 @@ __all__ = [
     "TableError",
     "csv_text",
     "decimal_year",
+    "error_bar_columns",
     "moments_of",
     "raw_lines",
     "read_table",

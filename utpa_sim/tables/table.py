@@ -177,14 +177,8 @@ class Table:
 
     def _find(self, name: str) -> int:
         name = str(name)
-        for key in (str, _folded, lambda text: _folded(_without_unit(text))):
-            wanted = name if key is str else _folded(name)
-            matches = [index for index, known in enumerate(self.names) if key(known) == wanted]
-            if len(matches) > 1:
-                listed = " and ".join(quoted(self.names[index]) for index in matches[:2])
-                raise TableError(f"{quoted(name)} could mean {listed}: give the name exactly.")
-            if matches:
-                return matches[0]
+        if (index := place_of(name, self.names)) is not None:
+            return index
         if (place := re.fullmatch(r"column([1-9]\d{0,2})", _folded(name))) and int(place[1]) <= len(
             self.names
         ):
@@ -232,3 +226,16 @@ class Table:
             for value, count in suspects
         ]
         return Reading(values, notices, [value for value, _ in suspects])
+
+
+def place_of(name: str, names: Sequence[str]) -> int | None:
+    """Where a name is among a table's: exactly, or else whatever its case and spaces, or without its unit."""
+    for key in (str, _folded, lambda text: _folded(_without_unit(text))):
+        wanted = name if key is str else _folded(name)
+        matches = [index for index, known in enumerate(names) if key(known) == wanted]
+        if len(matches) > 1:
+            listed = " and ".join(quoted(names[index]) for index in matches[:2])
+            raise TableError(f"{quoted(name)} could mean {listed}: give the name exactly.")
+        if matches:
+            return matches[0]
+    return None
