@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from lrd.data.rows import examples_in
+from lrd.data.rows import examples_in, rows_of
 from lrd.errors import LrdError, require_count
 from lrd.gaussian.calibration import Calibration
 from lrd.gaussian.distribution import LowRankGaussian
@@ -196,7 +196,8 @@ class Model:
 
             def each(rank: Rank, update: bool) -> Iterator[Uncertainty]:
                 return (
-                    self.predict(one, samples, rank, seed, update_diagonal=update, **options) for one in x
+                    self.predict(one, samples, rank, seed, update_diagonal=update, **options)
+                    for one in rows_of(x)
                 )
 
             return stack(each, rank, update_diagonal)

@@ -24,10 +24,18 @@ def as_tensor(name: str, value: Any) -> Tensor:
     return torch.from_numpy(array.astype(array.dtype.newbyteorder("="))) if whole else tensor
 
 
+def rows_of(array: Any) -> Any:
+    """Anything that is indexed by row. A data frame's own indexing goes by column or label."""
+    return array.to_numpy() if hasattr(array, "iloc") else array
+
+
 def _pair(item: Any) -> tuple[Tensor, Tensor]:
     if isinstance(item, Mapping) or not isinstance(item, tuple | list) or len(item) != 2:
         given = f"a {type(item).__name__}" + (f" of {len(item)}" if isinstance(item, tuple | list) else "")
-        raise LrdError(f"without targets, the data must give (input, target) pairs, not {given}")
+        raise LrdError(
+            f"without targets, the data must give (input, target) pairs, not {given}. A generator can pick "
+            'them out: ((item["image"], item["depth"]) for item in dataset)'
+        )
     return as_tensor("an input", item[0]), as_tensor("a target", item[1])
 
 
@@ -64,9 +72,10 @@ def examples_in(inputs: Any, targets: Any = None) -> Iterator[tuple[Tensor, Tens
                     f"the {name} must be an array with one example a row, not a {type(rows).__name__}"
                 )
         if len(inputs) != len(targets):
-            raise LrdError(f"there are {len(inputs)} inputs, but {len(targets)} targets")
-        # A data frame's own indexing goes by column or label.
-        inputs, targets = (rows.to_numpy() if hasattr(rows, "iloc") else rows for rows in (inputs, targets))
+            several = isinstance(inputs, tuple | Mapping)
+            advice = "; join several inputs into one array, and split it in a function around the network"
+            raise LrdError(f"there are {len(inputs)} inputs, but {len(targets)} targets{advice * several}")
+        inputs, targets = rows_of(inputs), rows_of(targets)
         return (_pair((inputs[i], targets[i])) for i in range(len(inputs)))
     if isinstance(inputs, Tensor | np.ndarray):
         raise LrdError("the targets are missing: pass them after the inputs, or pass a Dataset of pairs")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from lrd.errors import LrdError
 from lrd.gaussian import checks
 from lrd.posterior.switching import evaluating
 
+_FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
+
 
 class Frozen:
     """Runs a network in eval mode, on its own device and in its own type. It is not saved with a head."""
@@ -19,17 +22,28 @@ class Frozen:
         if not callable(network):
             raise LrdError(f"the network must be a module or a function, not a {type(network).__name__}")
         self._network = evaluating(network)
+        self._takes_numpy = False
+
+    def _run(self, x: Tensor) -> Any:
+        """A function that fails on a tensor is given a NumPy array, which other frameworks' models want."""
+        if self._takes_numpy:
+            return self._network(x.numpy(force=True).copy())
+        given = as_the_network_takes(self._network, x)
+        try:
+            return self._network(given)
+        except _FAILURES as error:
+            if not isinstance(self._network, nn.Module):
+                with suppress(*_FAILURES):
+                    output = self._network(x.numpy(force=True).copy())
+                    self._takes_numpy = True
+                    return output
+            batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
+            raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
 
     @torch.no_grad()
     def __call__(self, x: Tensor, shape: tuple[int, ...]) -> Tensor:
         """The (B, *shape) outputs for a batch of inputs, in at least float32."""
-        given = as_the_network_takes(self._network, x)
-        try:
-            output = self._network(given)
-        except (RuntimeError, TypeError, AttributeError, IndexError) as error:
-            batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
-            raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
-        mean = checks.as_real("the network's output", first_array(output))
+        mean = checks.as_real("the network's output", first_array(self._run(x)))
         if not checks.same_layout(mean.shape, (len(x), *shape)) and mean.shape != (len(x), math.prod(shape)):
             raise LrdError(
                 f"the network gave shape {tuple(mean.shape)} for {len(x)} input(s), but a target has shape "

@@ -44,11 +44,13 @@ class Shaped:
     def stddev(self) -> Tensor:
         return self._unflatten(self.gaussian.stddev)
 
-    def sample(self, count: int = 1, seed: int = 0) -> Tensor:
-        """(count, ...) whole outputs."""
-        require_count("count", count, 1)
+    def sample(self, count: int | tuple[int, ...] = 1, seed: int = 0) -> Tensor:
+        """(count, ...) whole outputs. As in torch, `count` may be a shape."""
+        shape = count if isinstance(count, tuple) else (count,)
+        for side in shape:
+            require_count("count", side, 1)
         require_count("seed", seed)
-        return self._unflatten(self.gaussian.sample((count,), torch.Generator().manual_seed(seed)))
+        return self._unflatten(self.gaussian.sample(shape, torch.Generator().manual_seed(seed)))
 
     def directions(self, count: int = 10) -> Tensor:
         """(count, ...): the change for one standard deviation along each leading direction."""

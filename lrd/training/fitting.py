@@ -22,6 +22,7 @@ from lrd.training.residuals import collect
 _MOST_TEMPLATE_ENTRIES = 1 << 27
 
 
+@torch.inference_mode(False)
 def fit(
     network: Callable[[Tensor], Any],
     inputs: Any,
@@ -43,7 +44,8 @@ def fit(
     Use examples that the network was not trained on, as its errors on those are too small.
 
     Args:
-        network: a module or a function, from a batch of inputs as a tensor to a batch of outputs.
+        network: a module or a function, from a batch of inputs to a batch of outputs. It is given a
+            tensor; a function that fails on that is given a NumPy array.
         inputs, targets: arrays with one example a row; or a `Dataset` or `DataLoader` of pairs, alone.
             Targets are in any units and of any shape, and NaN or masked entries are left out.
         rank: the columns of the factor. With 0 the head is diagonal.

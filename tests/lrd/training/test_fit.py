@@ -3,6 +3,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -145,6 +146,16 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     assert lrd.fit(identity, x, y, folder=tmp_path, **options).digest() == resumed.digest()
 
 
+def test_a_numpy_function_data_frames_and_inference_mode_give_the_same_model():
+    x, y = (values.flatten(1) for values in problem(20))
+    plain = lrd.fit(identity, x, y, **QUICK).predict(x[:3])
+    frames = pd.DataFrame(x.numpy()), pd.DataFrame(y.numpy())
+    with torch.inference_mode():
+        u = lrd.fit(lambda rows: rows.astype("float32"), *frames, **QUICK).predict(frames[0][:3])
+    assert torch.equal(u.joint.variance, plain.joint.variance)
+    assert u.shaped.sample((4, 2)).shape == (4, 2, 3, 30)
+
+
 def test_it_stops_early_when_held_out_examples_gain_nothing():
     x, y = torch.randn(2, 10, 6, generator=torch.Generator().manual_seed(0))
     assert lrd.fit(identity, x, y, rank=1, progress=False).card["training"]["steps_taken"] <= 400
@@ -154,6 +165,9 @@ def test_it_stops_early_when_held_out_examples_gain_nothing():
     ("network", "change", "message"),
     [
         (identity, lambda x, y: (x, y[:-1]), "20 inputs, but 19 targets"),
+        (identity, lambda x, y: ((x, x), y), "join several inputs"),
+        (identity, lambda x, y: ([{"image": x[0], "depth": y[0]}],), "pick them out"),
+        (lambda x: x.missing, lambda x, y: (x, y), "'Tensor' object has no attribute"),
         (identity, lambda x, y: (x[:3], y[:3]), "8 or more"),
         (identity, lambda x, y: (x, y / 0), "infinite"),
         (identity, lambda x, y: (x, x), "no error"),
