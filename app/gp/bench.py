@@ -13,12 +13,20 @@ from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
 from utpa_sim.studies.examples import STUDIES
 
-MAX_ROWS = 3_000  # Every visitor's model is a matrix of this size squared, refactorised at each change.
+# Every visitor's model is solved again at each change, so a longer table is approximated, and is not edited.
+MAX_ROWS = 3_000
+INDUCING = 256
 MAX_PATHS = 10
 ATOMS = [2**power for power in range(2, 12)]
 SAMPLES = [100, 300, 1_000, 3_000, 10_000, 32_000, 128_000, 512_000]
 DEFAULT_PRESET = "paper"
 UPLOADED = "upload"
+SAVED = "model-"  # begins the digest of a saved model, which is not fitted again
+QUESTIONS = {
+    "trust": "Can I trust this fit?",
+    "spread": "A better sensor, or more data?",
+    "backwards": "Read the curve backwards",
+}
 _KEPT = 12
 
 Point = tuple[float, float]
@@ -45,9 +53,14 @@ class Bench(url.State):
     seed: int = url.integer(0, 0, 10**9)
     paths: int = url.integer(0, 0, MAX_PATHS)
     threshold: float | None = url.number(None)
+    ask: str = url.choice("trust", QUESTIONS)
+    reading: str = url.text()
+    scatter: bool = url.flag(True)
+    prior: bool = url.flag(False)
 
     # These reach the URL through `read` and `parameters`.
     preset: str = DEFAULT_PRESET
+    table: str = ""  # The digest of the upload that `opened` came from.
     opened: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))  # Before any edit or fit.
     study: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))
     axis: int = 0  # The input that the figure runs along.
@@ -79,6 +92,7 @@ class Bench(url.State):
         if preset != UPLOADED:
             self._restore(link, preset, _example(preset))
         elif isinstance(self.kept.get(f"table {table}"), Study):
+            self.table = table
             self._restore(link, UPLOADED, self.kept[f"table {table}"])
         else:
             self.load(DEFAULT_PRESET)
@@ -101,7 +115,7 @@ class Bench(url.State):
     def parameters(self) -> dict[str, str]:
         found = {} if self.preset == DEFAULT_PRESET else {"preset": self.preset}
         if self.preset == UPLOADED:
-            found["table"] = study_link.table_digest(self.original)
+            found["table"] = self.table
         if self.axis != _first_axis(self.opened):
             found["axis"] = str(self.axis)
         found |= study_link.parameters(self.study, self.opened, self.awaited_samples, self.kept)
@@ -116,24 +130,27 @@ class Bench(url.State):
         """Open a preset, or an uploaded table's study."""
         self.preset, self.opened = name, study or _example(name)
         self.study, self.axis, self.n = self.opened, _first_axis(self.opened), _first_n(self.opened)
-        self.threshold, self.notices, self.wants_fit = None, [], False
+        self.threshold, self.reading, self.notices, self.wants_fit = None, "", [], False
         self.awaited_samples, self.awaited_link = {}, None
         self.ranges.clear()
 
-    def load_table(self, study: Study) -> None:
-        """Open an uploaded table: with the settings of a link that was made for it, or else fitted."""
-        digest, link = study_link.table_digest(study.data), self.awaited_link
+    def load_table(self, study: Study, digest: str) -> None:
+        """Open an upload: with the settings of a link that was made for it, or else fitted."""
+        self.table, link = digest, self.awaited_link
         self.kept[f"table {digest}"] = study
         if link and link.parameters.get("table") == digest:
             self._restore(link, UPLOADED, study)
         else:
             self.load(UPLOADED, study)
-            self.wants_fit = len(study.data) > 2
+            self.wants_fit = self._opens_unfitted()
+
+    def _opens_unfitted(self) -> bool:
+        return self.preset == UPLOADED and not self.table.startswith(SAVED) and len(self.original) > 2
 
     def reset(self) -> None:
         self.load(self.preset, self.opened)
-        super().read(url.Link({}))
-        self.wants_fit = self.preset == UPLOADED and len(self.original) > 2
+        super().read(url.Link({"ask": self.ask}))
+        self.wants_fit = self._opens_unfitted()
 
     def change(self, **changes: Any) -> None:
         self.study = replace(self.study, **changes)
@@ -152,10 +169,12 @@ class Bench(url.State):
     def new_term(self, family: str, multiplies: bool = False) -> Term:
         return Term.suited_to(family, self.study.data.inputs, multiplies)
 
-    def set_rows(self, rows: Any) -> None:
+    def set_rows(self, rows: Any, sds: Any = None) -> None:
+        """Without `sds`, the rows keep the error bars that they had."""
         if len(rows) > MAX_ROWS:
-            raise UncertaintyError(f"This page takes at most {MAX_ROWS:,} observations.")
-        self.change(data=Observations(self.study.data.names, rows))
+            raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
+        data = self.study.data
+        self.change(data=data.with_rows(rows) if sds is None else Observations(data.names, rows, sds))
 
     def edit_points(self, remove: Point | None = None, add: Point | None = None) -> None:
         """A point that is there already is not added again."""
@@ -180,7 +199,8 @@ class Bench(url.State):
         return float(column.min() - margin), float(column.max() + margin)
 
     def view_range(self) -> tuple[float, float]:
-        ends = [*self.data_range(), *self.study.data.inputs[:, self.axis]]
+        column = self.study.data.inputs[:, self.axis]
+        ends = [*self.data_range(), column.min(), column.max()]
         if self.study.inputs[self.axis].family != "fixed":
             ends += report.window(self.study.marginal(self.axis), 0.01)
         return float(min(ends)), float(max(ends))

@@ -60,5 +60,5 @@ def redraw(shown: Bench, sliders: Mapping[str, LiveSlider], request: dict[str, A
     steps = 360 if bench.paths or len(bench.study.data) <= _ROWS_DRAWN_FINELY else 150
     answer = figure_data.curves(bench, outcomes, axes, steps)
     if any("input" not in edit for edit in edits):
-        answer["points"] = figure_data.points(bench)
+        answer |= {"points": figure_data.points(bench), "bars": figure_data.bars(bench)}
     return answer

@@ -72,7 +72,14 @@ def _outputs(outcomes: dict[str, Outcome], window: Range, extent: float) -> list
 
 
 def points(bench: Bench) -> list[list[float]]:
-    return bench.study.data.values[:, [bench.axis, -1]].tolist()
+    data = bench.study.data
+    return data.values[data.rows_to_draw()][:, [bench.axis, -1]].tolist()
+
+
+def bars(bench: Bench) -> list[list[float]]:
+    """Each point's sd across and up, if the table has any."""
+    data = bench.study.data
+    return [] if data.sds is None else data.sds[data.rows_to_draw()][:, [bench.axis, -1]].tolist()
 
 
 def curves(

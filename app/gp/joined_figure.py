@@ -7,9 +7,9 @@ from pathlib import Path
 import streamlit as st
 
 from uncertainty_lab.gp import dragging, figure_data
-from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp.bench import MAX_ROWS, Bench
 from uncertainty_lab.shared import live, theme
-from utpa_sim.studies import Outcome
+from utpa_sim.studies import Outcome, Study
 
 _KEY = "joined_figure"
 
@@ -33,17 +33,26 @@ def _receive_edits(bench: Bench) -> None:
         st.toast(theme.markdown_text(error))
 
 
+def _hint(study: Study) -> str:
+    shown = "mean ± 2 sd" if study.data.sds is None else "mean ± 2 sd, bars ± 1 sd"
+    if len(study.inputs) > 1:
+        return f"{shown}; other inputs at their means"
+    if len(study.data) > MAX_ROWS:
+        return f"{shown}; {len(study.data.rows_to_draw()):,} of the {len(study.data):,} rows are drawn"
+    return f"{shown}; drag a point, or click to add or remove one"
+
+
 def joined_figure(bench: Bench, outcomes: dict[str, Outcome]) -> None:
     study, sliders = bench.study, dict(bench.sliders)
-    editable = len(study.inputs) == 1
+    editable = len(study.inputs) == 1 and len(study.data) <= MAX_ROWS
     data = {
         **figure_data.curves(bench, outcomes),
         "points": figure_data.points(bench),
+        "bars": figure_data.bars(bench),
         "editable": editable,
         "xName": study.data.names[bench.axis],
         "yName": study.data.names[-1],
-        "hint": "mean ± 2 sd; "
-        + ("drag a point, or click to add or remove one" if editable else "other inputs at their means"),
+        "hint": _hint(study),
         "colours": {"model": theme.GREY, "input": theme.GREEN, "paths": theme.VERMILION},
         "sliders": {name: slider.position for name, slider in sliders.items()},
         "token": live.offer(_KEY, partial(dragging.redraw, copy(bench), sliders)),

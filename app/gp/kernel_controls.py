@@ -153,7 +153,7 @@ def kernel_controls(bench: Bench) -> None:
         st.button(
             "Add a kernel",
             icon=":material/add:",
-            disabled=len(study.kernel) == Term.MAX_COUNT,
+            disabled=len(study.kernel) >= Term.MAX_COUNT,
             on_click=lambda: bench.set_terms(len(bench.study.kernel), bench.new_term("periodic")),
             help=f"Build sums and products of up to {Term.MAX_COUNT} kernels.",
         )

@@ -4,15 +4,16 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp import results, table_controls, wording
-from uncertainty_lab.gp.bench import UPLOADED, Bench
+from uncertainty_lab.gp import questions, results, table_controls, wording
+from uncertainty_lab.gp.bench import MAX_ROWS, UPLOADED, Bench
+from uncertainty_lab.gp.editor import editor
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
 from uncertainty_lab.gp.race import race
 from uncertainty_lab.gp.uploads import forget_table
 from uncertainty_lab.shared import charts, jobs, panels
-from uncertainty_lab.shared.frame import show_error, show_notices
+from uncertainty_lab.shared.frame import explained, show_error, show_notices
 from uncertainty_lab.shared.threshold import show_threshold
 from uncertainty_lab.shared.widgets import choice
 from utpa_sim import UncertaintyError
@@ -28,7 +29,7 @@ _UNRELATED = 0.05
 
 
 def _lesson(bench: Bench) -> str:
-    if len(bench.study.data) > 2 and bench.study.neighbour_correlation() < _UNRELATED:
+    if 2 < len(bench.study.data) <= MAX_ROWS and bench.study.neighbour_correlation() < _UNRELATED:
         return _SPIKES
     return _OWN_LESSON if bench.preset == UPLOADED else wording.LESSONS[bench.preset]
 
@@ -112,6 +113,15 @@ def _race(bench: Bench) -> None:
 
 def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
     study, axis, r, distributions = bench.study, bench.axis, bench.r, results.distributions(outcomes)
+    st.download_button(
+        "Save the model",
+        lambda: study.model.to_json(),
+        "model.json",
+        "application/json",
+        help="The settings and the data. Open it under 'Your own table', with utpa-sim gp, or with gp.load.",
+        on_click="ignore",
+        icon=":material/save:",
+    )
     panels.exports(
         csv=lambda: report.curves_csv(distributions),
         ux=distributions["utpa"].to_ux,
@@ -135,9 +145,11 @@ def propagation(bench: Bench) -> None:
     except UncertaintyError as error:
         show_error(error)
         _actions(bench)
-        table_controls.editor(bench)
+        editor(bench)
         return
     _actions(bench)
+    with st.container(), explained():
+        questions.cautions(bench)
     distributions, name = results.distributions(outcomes), bench.study.data.names[-1]
     panels.tabs(
         {
@@ -154,8 +166,9 @@ def propagation(bench: Bench) -> None:
                 lambda threshold, is_above: results.passing(bench.study, threshold, is_above),
                 outcomes["monte_carlo"].options["n"],
             ),
+            questions.TAB: lambda: questions.questions(bench),
             "Error against time": lambda: _race(bench),
-            "Data": lambda: table_controls.editor(bench),
+            "Data": lambda: editor(bench),
             "Export": lambda: _exports(bench, outcomes),
         }
     )

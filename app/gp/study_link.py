@@ -20,7 +20,7 @@ _SHAPE_SETTINGS = ("skew", "df", "gap", "weight")
 
 
 def table_digest(data: Observations) -> str:
-    return url.digest(data.values.tobytes())
+    return url.digest(data.values.tobytes() + (b"" if data.sds is None else data.sds.tobytes()))
 
 
 def samples_digest(samples: tuple[float, ...]) -> str:
@@ -73,7 +73,7 @@ def _edits(data: Observations, original: Observations, kept: Kept) -> dict[str, 
             dropped.append(str(index))
     added = (",".join(map(url.text_of, row)) for row in remaining.elements())
     edits = {"drop": ",".join(dropped), "add": ";".join(added)}
-    if len(str(edits)) < _LONGEST_EDITS:
+    if len(str(edits)) < _LONGEST_EDITS and data.sds is None and original.sds is None:
         return {name: text for name, text in edits.items() if text}
     kept[table_digest(data)] = data
     return {"edits": table_digest(data)}
@@ -90,14 +90,14 @@ def _edited(link: url.Link, data: Observations, kept: Kept) -> Observations:
 
     def without(text: str) -> Observations:
         dropped = [int(url.parse_number(index, 0, len(data) - 1)) for index in text.split(",")]
-        return Observations(data.names, np.delete(rows, dropped, axis=0))
+        return data.with_rows(np.delete(rows, dropped, axis=0))
 
     def look_up(digest: str) -> Observations:
         if getattr(kept.get(digest), "names", None) != data.names:
             raise ValueError("the table had more edits than a link can hold")
         return kept[digest]
 
-    return link.read("edits", look_up, link.read("drop", without, Observations(data.names, rows)))
+    return link.read("edits", look_up, link.read("drop", without, data.with_rows(rows)))
 
 
 def _settings(study: Study, awaited: dict[int, str], kept: Kept) -> dict[str, str]:

@@ -1,25 +1,34 @@
-"""Bring a table to the Gaussian process page, fit it, and edit it in place."""
+"""Bring a table to the Gaussian process page, and fit it."""
 
-import numpy as np
-import pandas as pd
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.bench import DEFAULT_PRESET, MAX_ROWS, UPLOADED, Bench
+from uncertainty_lab.gp.bench import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, Bench
 from uncertainty_lab.gp.study_link import table_digest
+from uncertainty_lab.gp.table_reading import without_flags
 from uncertainty_lab.gp.uploads import (
+    SUFFIXES,
     column_box,
+    column_choices,
     columns_box,
     input_and_output,
     refusal_in,
     selection,
-    upload_table,
+    table_in,
 )
-from uncertainty_lab.shared import jobs, url
+from uncertainty_lab.shared import jobs, uploads, url
 from uncertainty_lab.shared.frame import explained
+from uncertainty_lab.shared.theme import markdown_text
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
+from utpa_sim.tables import Table, error_bar_columns
 
+_MOST_TERMS = 8
 _VALUES_FITTED_AT_ONCE = 200  # Such a fit takes less time than a worker's start.
 
 
@@ -33,36 +42,87 @@ def fit(bench: Bench) -> None:
                 bench.study = jobs.run(Study.optimized, study, key="fit", label=label, reports=True)
         except jobs.Stopped as stopped:
             st.warning(f"{stopped} The kernel's settings are as they were.", icon=":material/cancel:")
+    # A link holds the kernel, so the inducing points must follow from that alone.
+    if bench.study is not study and study.inducing is not None:
+        bench.change(inducing=study.solved_size())
     jobs.forget("fit")
     bench.wants_fit = False  # Not before: a rerun that interrupts the wait must take it up again.
     bench.ranges.clear()
 
 
-def _chosen_rows(messages: DeltaGenerator) -> tuple[Observations, list[str]] | None:
-    """The uploader and the choice of columns. Returns those columns, and notices about them."""
-    table = upload_table("Table of observations", "observations", messages)
-    if table is None:
+class _Offer(NamedTuple):
+    """What an upload would open."""
+
+    study: Study
+    digest: str
+    notices: list[str]
+
+
+def _remembered(choices: object, make: Callable[[], _Offer]) -> _Offer:
+    last, offer = url.memory().get("observations.offer", (None, None))
+    if last != choices:
+        offer = make()
+        url.memory()["observations.offer"] = choices, offer
+    return offer
+
+
+def _of_saved_model(file: uploads.File) -> _Offer:
+    study, notices = Study.from_json(file.content), []
+    if len(study.data) > MAX_ROWS and study.solved_size() > 2 * INDUCING:
+        study = replace(study, inducing=INDUCING)
+        notices.append(
+            "This page approximates so large a model. The utpa-sim command uses it as it was saved."
+        )
+    if len(study.kernel) > _MOST_TERMS:
+        raise UncertaintyError(f"This page takes a kernel of at most {_MOST_TERMS} terms.")
+    return _Offer(study, SAVED + file.digest, notices)
+
+
+def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _Offer:
+    selection(table, *names, *bars.values())  # Its refusals name the page's controls.
+    data, told = Observations.of_table(table, names, bars)
+    study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
+    used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
+    return _Offer(study, table_digest(data), [*map(without_flags, told), *used])
+
+
+def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
+    """For the output, then each input. They appear only if the table has a column to spare."""
+    spare, likely = [name for name in column_choices(table) if name not in names], error_bar_columns(table)
+    chosen = {}
+    for name in [names[-1], *names[:-1]] if spare else []:
+        chosen[name] = column_box(
+            f"Error bars of {markdown_text(name)}",
+            "observations",
+            [None, *spare],
+            likely[name] if likely.get(name) in spare else None,
+            "A column with each row's standard deviation, in the same units.",
+            f"sd.{name}",
+            none="None",
+        )
+    return {name: column for name, column in chosen.items() if column is not None}
+
+
+def _offer(messages: DeltaGenerator) -> _Offer | None:
+    """The uploader and the choice of columns."""
+    help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
+    file = uploads.uploaded(
+        "Table of observations", "observations.file", [*SUFFIXES, "json"], megabytes=20, help=help
+    )
+    if file and file.name.lower().endswith(".json"):
+        return _remembered(file, partial(_of_saved_model, file))
+    if (table := table_in(file, "observations", messages)) is None:
         return None
     names, output = input_and_output(table)
     y = column_box("Output column", "observations", names, output, "The quantity to predict.", "y")
     others = [name for name in names if name != y]
-    help = "What the output depends on. Dates are read as years."
-    x = columns_box("Input columns", "observations", others, help)
+    x = columns_box(
+        "Input columns", "observations", others, "What the output depends on. Dates are read as years."
+    )
     if not x:
         raise UncertaintyError("Choose at least one input column.")
-    chosen, rows = url.memory().get("observations.rows", (None, None))
-    if chosen != (table, *x, y):
-        columns, values, told = selection(table, *x, y)
-        notices = list(told)
-        if len(values) > MAX_ROWS:
-            notices.append(
-                f"This page uses {MAX_ROWS:,} evenly spaced rows of the {len(values):,}. "
-                "The utpa-sim command takes larger tables."
-            )
-            values = values[np.linspace(0, len(values) - 1, MAX_ROWS).round().astype(int)]
-        rows = Observations(columns, values), notices
-        url.memory()["observations.rows"] = (table, *x, y), rows
-    return rows
+    bars = _error_bar_boxes(table, [*x, y])
+    return _remembered((table, x, y, bars), partial(_of_table, table, [*x, y], bars))
 
 
 def own_table(bench: Bench, messages: DeltaGenerator) -> None:
@@ -75,52 +135,19 @@ def own_table(bench: Bench, messages: DeltaGenerator) -> None:
         )
 
     with refusal_in(messages, "observations", refused):
-        if (rows := _chosen_rows(messages)) is None:
+        if (offer := _offer(messages)) is None:
             bench.offered = ""
             if bench.preset == UPLOADED:
                 bench.load(DEFAULT_PRESET)
             return
-        data, notices = rows
-        before, bench.offered = bench.offered, table_digest(data)
+        before, bench.offered = bench.offered, offer.digest
         if before not in (None, bench.offered) or (
             bench.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
         ):
-            bench.load_table(Study.suited_to(data))
+            bench.load_table(offer.study, offer.digest)
         if bench.preset == UPLOADED:
             bench.notices = (
-                notices if bench.original == data else ["This is a table that you uploaded earlier."]
+                offer.notices
+                if bench.table == offer.digest
+                else ["This is a table that you uploaded earlier."]
             )
-
-
-def editor(bench: Bench) -> None:
-    st.caption("Double-click a cell to change it, add a row at the bottom, or tick rows and delete them.")
-    # The editor holds changes against the table that it was opened with, so that table must stay put.
-    opened, result, number = st.session_state.get("editor", (None, None, 0))
-    if result != bench.study.data or f"editor.{number}" not in st.session_state:
-        opened, number = bench.study.data, number + 1
-    key = f"editor.{number}"
-    st.session_state["editor"] = opened, bench.study.data, number
-    frame = pd.DataFrame(opened.values, columns=[f"c{index}" for index in range(len(opened.names))])
-    labels = {
-        f"c{index}": st.column_config.NumberColumn(name, format="%.9g")
-        for index, name in enumerate(opened.names)
-    }
-    edited = st.data_editor(
-        frame, key=key, num_rows="dynamic", column_config=labels, hide_index=True, height=300
-    )
-    rows = edited.dropna().to_numpy(float)
-    if len(rows) < len(edited):
-        st.caption(f"Rows left out until they are complete: {len(edited) - len(rows)}.")
-    with explained():
-        before = bench.study.data
-        bench.set_rows(rows)
-        if bench.study.data != before:
-            st.session_state["editor"] = opened, bench.study.data, number
-            st.rerun()
-    st.button(
-        "Undo all edits",
-        icon=":material/undo:",
-        disabled=bench.study.data == bench.original,
-        on_click=lambda: bench.change(data=bench.original),
-        help="Go back to the table as it was loaded.",
-    )

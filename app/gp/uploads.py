@@ -13,9 +13,9 @@ from uncertainty_lab.shared import uploads, url
 from uncertainty_lab.shared.theme import markdown_text
 from uncertainty_lab.shared.widgets import choice, control
 from utpa_sim import UncertaintyError
-from utpa_sim.tables import Selection, Table, TableError
+from utpa_sim.tables import Selection, Table, TableError, error_bar_columns
 
-_SUFFIXES = ["csv", "tsv", "txt", "dat", "data", "asc", "prn", "xlsx", "xlsm", "xls", "ods"]
+SUFFIXES = ["csv", "tsv", "txt", "dat", "data", "asc", "prn", "xlsx", "xlsm", "xls", "ods"]
 
 
 def _box(label: str, name: str, titles: dict[Any, str], default: Any, help: str) -> Any:
@@ -26,10 +26,16 @@ def _box(label: str, name: str, titles: dict[Any, str], default: Any, help: str)
 
 
 def column_box(
-    label: str, key: str, names: Sequence[str | None], default: str | None, help: str, role: str = "column"
+    label: str,
+    key: str,
+    names: Sequence[str | None],
+    default: str | None,
+    help: str,
+    role: str = "column",
+    none: str = "None: the rows are in order",
 ) -> Any:
     """The column of uploader `key` that plays `role`."""
-    titles = {name: "None: the rows are in order" if name is None else name for name in names}
+    titles = {name: none if name is None else name for name in names}
     return _box(label, f"{key}.{role}", titles, default, help)
 
 
@@ -77,7 +83,10 @@ def refusal_in(messages: DeltaGenerator, key: str, refused: Callable[[], object]
 def upload_table(label: str, key: str, place: DeltaGenerator) -> Table | None:
     """The uploaded table, kept in this visitor's session alone. How it was read is shown in `place`."""
     help = "CSV, other delimited text or a spreadsheet. Only this browser tab sees it."
-    file = uploads.uploaded(label, f"{key}.file", _SUFFIXES, megabytes=20, help=help)
+    return table_in(uploads.uploaded(label, f"{key}.file", SUFFIXES, megabytes=20, help=help), key, place)
+
+
+def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Table | None:
     upload = read_upload(key, file)
     if upload is None:
         return None
@@ -106,12 +115,13 @@ def column_choices(table: Table) -> list[str]:
 
 
 def input_and_output(table: Table) -> tuple[list[str], str]:
-    """As `column_choices`, with the likeliest output: the last named column."""
-    names = column_choices(table)
+    """As `column_choices`, with the likeliest output: the last named column that is no error bar."""
+    bars = set(error_bar_columns(table).values())
+    names = sorted(column_choices(table), key=lambda name: name in bars)
     if len(names) < 2:
         others = [f" {name!r} is {table.range_of(name)}." for name in table.names if name not in names]
         raise TableError(
             f"The table needs two columns of numbers or dates: an input and an output.{''.join(others[:3])}"
         )
-    named = sum(not name.startswith("column ") for name in names)
+    named = sum(not name.startswith("column ") and name not in bars for name in names)
     return names, names[(named if named > 1 else len(names)) - 1]

@@ -11,6 +11,8 @@ _DOUBTFUL = ("overconfident", "outliers", "no skill")
 
 
 def percent(share: float) -> str:
+    if 0.995 <= share < 1:
+        return "over 99 %"
     return "under 1 %" if 0 < share < 0.005 else f"{100 * share:.0f} %"
 
 
@@ -78,7 +80,7 @@ def of_model(study: Study) -> list[str]:
 def extrapolation(study: Study) -> list[str]:
     shares = {name: study.share_outside_data(axis) for axis, name in enumerate(study.data.names[:-1])}
     return [
-        f"{percent(share)} of {name!r} lies outside the data, so that part is extrapolated."
+        f"{100 * share:.0f} % of {name!r} lies outside the data, so that part is extrapolated."
         for name, share in shares.items()
         if share > MUCH_OUTSIDE
     ]

@@ -1,6 +1,7 @@
 """A table of observations as one hashable value."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -107,17 +108,20 @@ class Observations:
         return np.union1d(drawn, np.array(notable[:100], np.intp))
 
     def with_rows(self, rows: ArrayLike) -> "Observations":
-        """The table after an edit. Old rows keep their error bars, and new ones get the median."""
+        """The table after an edit. Old rows keep their error bars, as does one that was moved.
+
+        New rows get the median ones.
+        """
         edited = Observations(self.names, rows)
         if self.sds is None:
             return edited
-        if len(edited) == len(self):
-            return Observations(self.names, rows, self.sds)
-        known = dict(zip(map(tuple, self.values.tolist()), self.sds, strict=True))
-        usual = np.median(self.sds, axis=0)
-        return Observations(
-            self.names, rows, [known.get(tuple(row), usual) for row in edited.values.tolist()]
-        )
+        unused = defaultdict(list)
+        for row, bars in zip(self.values.tolist(), self.sds, strict=True):
+            unused[tuple(row)].append(bars)
+        kept = [unused[row].pop(0) if unused[row] else None for row in map(tuple, edited.values.tolist())]
+        gone = [bars for left in unused.values() for bars in left]
+        usual = np.median(gone or self.sds, axis=0)
+        return Observations(self.names, rows, [usual if bars is None else bars for bars in kept])
 
     def require_workable_units(self) -> None:
         """A kernel's settings are squares and reciprocals of the columns' spans, and must stay finite."""

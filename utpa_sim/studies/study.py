@@ -173,11 +173,8 @@ class Study:
         return mean, np.sqrt(variance + self.observation_noise() if self.noisy else variance)
 
     def neighbour_correlation(self) -> float:
-        """The kernel's correlation between a typical observation and the one most like it.
-
-        In a sparse fit the inducing points stand for the observations.
-        """
-        inputs = np.unique(self.model.posterior.inputs, axis=0)
+        """The kernel's correlation between a typical observation and the one most like it."""
+        inputs = np.unique(self.data.inputs, axis=0)
         kernel, chosen = build_kernel(self.kernel), np.arange(0, len(inputs), 1 + len(inputs) // 50)
         sds = np.sqrt(np.broadcast_to(kernel.diagonal(inputs), len(inputs))).clip(1e-150)
         correlations = np.abs(kernel(inputs[chosen], inputs)) / sds[chosen, None] / sds

@@ -118,17 +118,22 @@ class Drawing {
   }
 
   drawModel(panel) {
-    const { xRange, mean, sd, paths, points, editable, colours } = this.data;
+    const { xRange, mean, sd, paths, points, bars, editable, colours } = this.data;
     const grid = scale([0, mean.length - 1], xRange);
     const along = (values) => values.map((value, i) => [this.x(grid(i)), this.y(value)]);
     const edge = (side) => along(mean.map((value, i) => value + 2 * side * sd[i]));
     add(panel, "path", { d: path([...edge(1), ...edge(-1).reverse()]), fill: colours.model, opacity: 0.22 });
     for (const values of paths)
       add(panel, "path", { d: path(along(values)), class: "line sample-path", stroke: colours.paths, opacity: 0.6 });
-    const size = points.length > 400 ? 2.5 : points.length > 50 ? 4.5 : 9;
+    const size = points.length > 400 ? 2.5 : points.length > 50 ? 4.5 : bars.length ? 6 : 9;
     const dots = points.map(([x, y]) => `M${this.x(x).toFixed(1)},${this.y(y).toFixed(1)}h0`).join("");
-    const opacity = editable && size === 9 ? 1 : editable ? 0.6 : 0.25;
+    const opacity = editable && size > 5 ? 1 : editable ? 0.6 : 0.25;
     add(panel, "path", { d: path(along(mean)), class: "line", stroke: colours.model, "stroke-width": 2.5 });
+    const cross = ([x, y], [across, up]) =>
+      path([[this.x(x - across), this.y(y)], [this.x(x + across), this.y(y)]]) +
+      path([[this.x(x), this.y(y - up)], [this.x(x), this.y(y + up)]]);
+    const crosses = bars.map((sds, i) => cross(points[i], sds)).join("");
+    if (crosses) add(panel, "path", { d: crosses, class: "line", stroke: "currentColor", opacity: 0.7 * opacity, "data-bars": bars.length });
     add(panel, "path", { d: dots, class: "line", stroke: "currentColor", "stroke-width": size, opacity, "data-points": points.length });
   }
 

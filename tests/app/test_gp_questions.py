@@ -1,0 +1,101 @@
+import re
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+from pytest import approx
+from visiting import labelled, opened, state_of
+
+from uncertainty_lab.gp import dragging, figure_data
+from uncertainty_lab.gp.bench import Bench
+from utpa_sim import gp
+
+visit = partial(opened, "gp")
+TAB = "Ask the model"
+
+
+def said(app):
+    assert not app.exception
+    parts = (*app.markdown, *app.success, *app.warning, *app.info, *app.error, *app.caption)
+    return " ".join(part.value for part in parts).replace("\\", "").replace("\u2060", "")
+
+
+def upload(app, name, text):
+    return (
+        labelled(app.file_uploader, "Table of observations")
+        .set_value((name, text.encode(), "text/csv"))
+        .run()
+    )
+
+
+def arch(rows=30):
+    rng, dose = np.random.default_rng(0), np.linspace(0, 4, rows)
+    sd = rng.uniform(0.02, 0.1, rows)
+    return pd.DataFrame({"dose": dose, "signal": dose * (4 - dose) + rng.normal(0, sd), "signal_sd": sd})
+
+
+def test_the_first_screen_has_no_message_and_extrapolation_gets_one():
+    app = visit()
+    assert not (app.success or app.warning or app.info)
+    assert "75 % of 'x' lies outside the data" in said(visit(preset="extrapolation"))
+
+
+def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_question():
+    table = arch()
+    app = upload(visit(view=TAB, ask="backwards"), "t.csv", table.to_csv(index=False))
+    assert state_of(app, Bench).study.data.sds[:, 1] == approx(table.signal_sd)
+    assert "The fit passes its check" in said(app)
+    text = said(labelled(app.text_input, "Your reading of signal").set_value("3 +- 0.05").run())
+    assert "2 separate values of dose" in text
+    assert sorted(map(float, re.findall(r"\| ([\d.]+) \| 50 %", text))) == approx([1, 3], abs=0.03)
+    other = upload(visit(**app.query_params), "t.csv", table.to_csv(index=False))
+    assert said(other) == text
+    assert "no value of the input" in said(
+        labelled(app.text_input, "Your reading of signal").set_value("50").run()
+    )
+    labelled(app.selectbox, "Error bars of signal").set_value(None).run()
+    assert state_of(app, Bench).study.data.sds is None
+
+
+def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
+    table = arch()
+    bench = state_of(upload(visit(view="Data"), "t.csv", table.to_csv(index=False)), Bench)
+    edits = [{"remove": bench.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
+    bars = np.array(dragging.redraw(bench, {}, {"edits": edits})["bars"])
+    assert bars[:, 1] == approx(table.signal_sd[[0, 1, 2, *range(4, 30), 3]])
+
+
+@pytest.mark.parametrize(
+    ("parameters", "answer"),
+    [
+        ({"preset": "straight", "ask": "spread"}, "A better sensor"),
+        ({"preset": "extrapolation", "ask": "spread", "input": "normal,12,0.1"}, "More data"),
+        ({"preset": "nile", "ask": "trust"}, "passes its check"),
+        ({"preset": "nile", "ask": "trust", "noise": "0.02"}, "overconfident"),
+        ({"preset": "straight", "ask": "backwards", "reading": "0", "prior": "1"}, "x is about 0.0"),
+        ({"preset": "straight", "ask": "backwards", "reading": "[a](b) +"}, ""),
+        ({"ask": "spread", "input": "fixed,1,1"}, "helps most at x = 1.0"),
+    ],
+)
+def test_each_question_gets_its_answer(parameters, answer):
+    app = visit(view=TAB, **parameters)
+    assert answer in said(app) and bool(app.error) == (not answer)
+
+
+def test_a_saved_model_opens_as_it_was_and_a_damaged_one_is_refused():
+    table = arch()
+    model = gp.GaussianProcess(2 * gp.Matern(2.5, 1, 3) + 1, 0.01, mean=1).fit(table.dose, table.signal)
+    app = upload(visit(), "m.json", model.to_json())
+    for _ in range(2):
+        assert state_of(app, Bench).study.model.predict(1.3) == approx(model.predict(1.3))
+        assert not labelled(app.button, "Reset").click().run().exception
+    assert "cut short" in said(upload(app, "m.json", model.to_json()[:200]))
+
+
+def test_a_long_table_is_approximated_and_not_thinned():
+    app = upload(visit(view="Data"), "t.csv", arch(3500).to_csv(index=False))
+    bench = state_of(app, Bench)
+    assert "All 3,500 rows are used" in said(app)
+    assert bench.study.model.predict(2.0)[0] == approx(4, abs=0.005)
+    assert len(figure_data.points(bench)) == len(figure_data.bars(bench)) == 3000
