@@ -72,8 +72,14 @@ def misses(study: Study, check: gp.Validation, axis: int) -> go.Figure:
             ("outside", ~is_inside, theme.VERMILION),
         )
     ]
-    band = [_level_band(-1.96, 1.96, _BAND)]
-    return charts.figure(traces, study.data.names[axis], "miss when left out (sd)", shapes=band)
+    band, reach = [_level_band(-1.96, 1.96, _BAND)], max(3.0, 1.1 * np.abs(z).max())
+    return charts.figure(
+        traces,
+        study.data.names[axis],
+        "miss when left out (sd)",
+        shapes=band,
+        yaxis={"range": [-reach, reach]},
+    )
 
 
 def coverage(check: gp.Validation) -> go.Figure:
@@ -99,7 +105,7 @@ def parts(study: Study, split: gp.VarianceSplit) -> go.Figure:
     text = {"text": list(map(findings.percent, shares)), "textposition": "auto", "hoverinfo": "skip"}
     bar = {"type": "bar", "orientation": "h", "x": 100 * shares, "y": places, "marker": {"color": colours}}
     rows = {"autorange": "reversed", "tickvals": places, "ticktext": labels}
-    title, height = "share of a new observation's variance (%)", 110 + 42 * len(bars)
+    title, height = "share of the variance (%)", 110 + 42 * len(bars)
     return charts.figure([bar | text], title, "", height, xaxis={"range": [0, 100]}, yaxis=rows)
 
 
@@ -112,7 +118,7 @@ def gains(study: Study, axis: int, best: gp.NextObservation, line: gp.NextObserv
         _area(grid, line.gains, theme.VERMILION),
         _trace([x], study.band(axis, [x])[0], "markers", name="observe here next", marker=star),
     ]
-    return _stacked(study, axis, traces, "its help")
+    return _stacked(study, axis, traces, "gain")
 
 
 def backwards(question: Backwards, answer: gp.Inversion) -> go.Figure:

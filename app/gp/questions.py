@@ -57,7 +57,7 @@ def _spread(bench: Bench) -> None:
         st.markdown(markdown_text(findings.remedy(study, split)))
         theme.show(question_charts.parts(study, split), "parts")
         if not study.noisy:
-            st.caption("The figure above shows the underlying curve, so it leaves the noise out.")
+            st.caption("This is a new observation's variance. The figure above leaves its noise out.")
     with right:
         st.markdown(markdown_text(findings.next_step(study, best)))
         line = results.gains_along(study, axis, bench.view_range())
