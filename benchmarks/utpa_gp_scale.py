@@ -134,24 +134,28 @@ def against_a_loop() -> None:
     curve = gp.GaussianProcess(gp.Matern(2.5, 1, 2), 0.01).fit(line, np.sin(line))
     plane = rng.uniform(-9, 9, (100, 2))
     surface = gp.GaussianProcess(gp.SquaredExponential(1, 4), 0.01).fit(plane, np.sin(plane.sum(1) / 3))
-    print("| model | loop (s) | batch (s) | ratio | W1 ÷ sd, loop | W1 ÷ sd, batch |\n" + "| --- " * 6 + "|")
-    for name, model, shape in (
-        ("the paper's, 10 rows", gp.paper_problem().model, 1000),
-        ("a curve of 300 rows", curve, 1000),
-        ("100 rows, two uncertain inputs", surface, (1000, 2)),
+    ut.warm_up()
+    print("| model | r | loop (s) | batch (s) | ratio | error, loop | error, batch |\n" + "| --- " * 7 + "|")
+    for name, model, shape, looped_count in (
+        ("the paper's, 10 rows", gp.paper_problem().model, 1000, 1000),
+        ("a curve of 300 rows", curve, 1000, 200),
+        ("100 rows, two uncertain inputs", surface, (1000, 2), 20),
     ):
         inputs = ut.normal(rng.uniform(-5, 5, shape), rng.uniform(0.1, 1, shape))
-        points, propagate = list(inputs), partial(gp.propagate, model, r=256, warn=False)
-        propagate(points[0]), propagate(inputs[:3])
-        looped, loop_seconds = timed(partial(list, map(propagate, points)))
-        batched, batch_seconds = timed(partial(propagate, inputs))
+        points = list(inputs)[:looped_count]
         truths = [gp.propagate(model, x, "quadrature", warn=False) for x in points[:10]]
-        errors = [
-            f"{np.mean([ut.wasserstein(d, t) / t.std() for d, t in zip(found, truths, strict=False)]):.1g}"
-            for found in (looped, batched)
-        ]
-        times = f"{loop_seconds:.2f} | {batch_seconds:.2f} | {loop_seconds / batch_seconds:.1f}×"
-        print(f"| {name} | {times} | {' | '.join(errors)} |", flush=True)
+        for r in (None, 256, 128):
+            propagate = partial(gp.propagate, model, r=r, warn=False)
+            propagate(points[0]), propagate(inputs[:3])
+            looped, loop_seconds = timed(partial(list, map(propagate, points)))
+            batched, batch_seconds = timed(partial(propagate, inputs))
+            loop_seconds *= 1000 / looped_count
+            errors = [
+                f"{np.mean([ut.wasserstein(d, t) / t.std() for d, t in zip(found, truths, strict=False)]):.0e}"
+                for found in (looped, batched)
+            ]
+            times = f"{loop_seconds:.2f} | {batch_seconds:.2f} | {loop_seconds / batch_seconds:.1f}×"
+            print(f"| {name} | {r or 'default'} | {times} | {' | '.join(errors)} |", flush=True)
 
 
 if __name__ == "__main__":

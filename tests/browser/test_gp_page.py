@@ -65,3 +65,23 @@ def test_a_long_fit_shows_its_progress_and_can_be_cancelled(page):
     expect(page.get_by_text("1,030 observations: cancelled")).to_be_visible()
     settle(page)
     assert "kernel" not in page.url
+
+
+def test_error_bars_follow_an_edit_and_a_saved_model_opens_again(page):
+    dose = np.linspace(0, 4, 12)
+    table = pd.DataFrame({"dose": dose, "signal": dose * (4 - dose), "signal_sd": 0.1})
+    visit(page, "/gaussian_process?view=Export")
+    page.get_by_text("Your own table", exact=True).click()
+    send_file(page, "arch.csv", table.to_csv(index=False))
+    expect(page.get_by_text("The fit is too cautious")).to_be_visible()
+    settle(page)
+    page.get_by_test_id("gp-model").click(position={"x": 300, "y": 200})
+    expect(page.locator("[data-bars]")).to_have_attribute("data-bars", "13")
+    settle(page)
+    saved = download(page, "Save the model").read_bytes()
+
+    visit(page, "/gaussian_process?view=Ask the model&ask=backwards")
+    page.get_by_text("Your own table", exact=True).click()
+    send_file(page, "model.json", saved)
+    expect(page.locator("[data-bars]")).to_have_attribute("data-bars", "13")
+    expect(page.get_by_text("separate values of dose")).to_be_visible()
