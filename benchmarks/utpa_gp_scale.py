@@ -3,7 +3,7 @@
 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/utpa_gp_scale.py [sgpr] [rows] [batch]
 """
 
-import resource
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.resources import files
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -117,7 +118,8 @@ def fit_cost(rows: int, tune: bool) -> str:
     x, y = robot_arm(rows)
     model = gp.GaussianProcess(gp.SquaredExponential(1, 2 * x.std(0)), 0.1, normalize=True)
     model, seconds = timed(lambda: model.fit(x, y).optimize() if tune else model.fit(x, y))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+    # Linux's own figure, since getrusage would count the parent's peak too.
+    peak = int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
     task = f"{'fit and optimize' if tune else 'fit'} | {rows:,} | {len(model.inducing_points)}"
     return f"| {task} | {seconds:.1f} | {peak:.0f} |"
 
@@ -127,6 +129,10 @@ def against_rows() -> None:
     for rows, tune in ((25_000, False), (50_000, False), (100_000, False), (200_000, False), (100_000, True)):
         with ProcessPoolExecutor(1, get_context("spawn")) as pool:  # so that each peak is its own
             print(pool.submit(fit_cost, rows, tune).result(), flush=True)
+
+
+def mean_error(found: list[ut.Distribution], truths: list[ut.Distribution]) -> float:
+    return float(np.mean([ut.wasserstein(d, t) / t.std() for d, t in zip(found, truths, strict=False)]))
 
 
 def against_a_loop() -> None:
@@ -150,10 +156,7 @@ def against_a_loop() -> None:
             looped, loop_seconds = timed(partial(list, map(propagate, points)))
             batched, batch_seconds = timed(partial(propagate, inputs))
             loop_seconds *= 1000 / looped_count
-            errors = [
-                f"{np.mean([ut.wasserstein(d, t) / t.std() for d, t in zip(found, truths, strict=False)]):.0e}"
-                for found in (looped, batched)
-            ]
+            errors = [f"{mean_error(found, truths):.0e}" for found in (looped, batched)]
             times = f"{loop_seconds:.2f} | {batch_seconds:.2f} | {loop_seconds / batch_seconds:.1f}×"
             print(f"| {name} | {r or 'default'} | {times} | {' | '.join(errors)} |", flush=True)
 
