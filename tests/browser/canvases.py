@@ -6,6 +6,7 @@ import time
 
 import numpy as np
 from PIL import Image
+from serving import PATIENCE_S
 
 from lrd.rendering import to_bytes
 
@@ -16,7 +17,7 @@ READ_CANVAS = """canvas => {
 
 
 def eventually(check):
-    deadline = time.monotonic() + 25
+    deadline = time.monotonic() + PATIENCE_S
     while True:
         try:
             return check()

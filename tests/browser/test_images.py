@@ -9,7 +9,7 @@ import acting
 import numpy as np
 import pytest
 import torch
-from acting import printed, send_file
+from acting import printed, send_file, settle
 from canvases import canvas, drag, eventually, pixels, png, point, shows
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
@@ -48,10 +48,6 @@ def shows_singular_values(page, gaussian):
         np.testing.assert_allclose(drawn, expected, rtol=0.006)
 
     eventually(check)
-
-
-def settle(page):
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
 def choose(page, name):
@@ -202,6 +198,7 @@ def test_a_photograph_is_cropped_probed_by_channel_and_told_a_colour(page):
     shows(page, "LR+D: mean", renderer.prediction(exploring.reveal(g, task, {(30, 20): hint}).mean))
 
     choose(page, "Probe")
+    settle(page)
     choose(page, "Blue")
     expect(page).to_have_url(re.compile("channel=2"))
     page.mouse.move(*point(page, "Mean", 40, 25))
@@ -321,8 +318,10 @@ def test_unknown_entries_of_an_uploaded_truth_are_left_out(page):
     expect(page.get_by_test_id("stMetricValue").first).to_have_text(f"{nll:,.0f} nats")
 
     choose(page, "Reveal")
+    settle(page)
     page.mouse.click(*point(page, "Truth", 2, 2))
     expect(page.get_by_text("its truth is unknown")).to_be_visible()
+    settle(page)
     page.mouse.click(*point(page, "Truth", 8, 2))
     expect(page).to_have_url(re.compile("reveal=8_2(&|$)"))
     expect(page.get_by_text(re.compile(r"RMS error: \d"))).to_be_visible()
