@@ -19,13 +19,15 @@ SIZES = {
     "flower-colorization": 3 * 64 * 64,
     "optical-flow": 2 * 64 * 64,
 }
-SHIPPED = [(name, method) for name, methods in lrd.shipped_models().items() for method in methods]
+SHIPPED = [(name, method) for name in SIZES for method in lrd.shipped_models()[name]]
+"""The models of one size. Those of photographs and of nuclei have tests of their own."""
 DIGIT = torch.zeros(1, 28, 28)
 DIGIT[0, 4:24, 12:15] = 1
 
 
 def test_every_task_and_every_digit_method_is_shipped():
-    assert lrd.shipped_models().keys() == SIZES.keys()
+    others = {name for name in lrd.shipped_models() if not name.startswith("photo-")}
+    assert others == {*SIZES, "nuclei-segmentation"}
     assert lrd.shipped_models()["mnist-inpainting"] == [
         "dropout",
         "svi",
