@@ -1,9 +1,11 @@
-"""The measurement models: accuracy, time and memory by default, then a race with Sobol at equal W1.
+"""The measurement models: accuracy, time and memory by default, a race with Sobol, and a second core.
 
 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 python benchmarks/utpa_models.py
 """
 
 import math
+import os
+import statistics
 import tracemalloc
 from functools import partial
 from typing import Any
@@ -81,6 +83,7 @@ def against_sobol() -> None:
     print(
         "\n| model | W1 (sd) | UTPA (ms) | r | Sobol (ms) | n | Sobol's time / ours |\n" + "| --- " * 7 + "|"
     )
+    ratios: dict[float, list[float]] = {target: [] for target in TARGETS}
     for name, model in ALL_MODELS.items():
         d = dimensions(model)
         # The truth is Sobol's own, so any error in it cannot favour the engine.
@@ -95,15 +98,37 @@ def against_sobol() -> None:
                 and np.mean([ut.wasserstein(sobol(model, d, n, k), truth) for k in range(2)]) > target * sd
             ):
                 n *= 2
-            seconds = race({"ours": partial(utpa, model, r), "theirs": partial(sobol, model, d, n)}, rounds=3)
+            seconds = race({"ours": partial(utpa, model, r), "theirs": partial(sobol, model, d, n)})
             ratio = seconds["theirs"] / seconds["ours"] if r < 4096 else math.nan
+            ratios[target].append(ratio)
             print(
                 f"| {name} | {target} | {1e3 * seconds['ours']:.3g} | {r} | {1e3 * seconds['theirs']:.3g} "
                 f"| {n:,} | {ratio:.2f} |"
             )
+    for target, each in ratios.items():
+        print(
+            f"At {target} sd: geometric mean {statistics.geometric_mean(each):.1f}×, least {min(each):.2f}×"
+        )
+
+
+def on_threads(model: Any, threads: int) -> Any:
+    os.environ["UTPA_SIM_THREADS"] = str(threads)
+    return utpa(model, None)[0]
+
+
+def second_core() -> None:
+    print("\n| model | one thread (ms) | two (ms) | speed-up | the same bits |\n" + "| --- " * 5 + "|")
+    for name in ("ring of six", "borehole", "wing weight", "piston"):
+        calls = {threads: partial(on_threads, ALL_MODELS[name], threads) for threads in (1, 2)}
+        one, two = race(calls, rounds=5).values()
+        first, second = (call() for call in calls.values())
+        is_same = np.array_equal([first.positions, first.masses], [second.positions, second.masses])
+        print(f"| {name} | {1e3 * one:.0f} | {1e3 * two:.0f} | {one / two:.2f}× | {is_same} |")
 
 
 if __name__ == "__main__":
+    os.environ["UTPA_SIM_THREADS"] = "1"  # Sobol in NumPy has one thread too
     ut.warm_up()
     by_default()
     against_sobol()
+    second_core()
