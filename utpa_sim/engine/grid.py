@@ -116,6 +116,9 @@ def _along(place: int, dimensions: int) -> tuple[Any, ...]:
 
 def _evaluate_in_blocks(stage: Stage, inputs: dict[Node, Any], shape: list[int]) -> tuple[Floats, Any]:
     expiry, floats_held = lifetimes(stage.operations, [stage.root])
+    if not stage.has_jumps and math.prod(shape) * floats_held <= WORKING_FLOATS:  # one block needs no copy
+        run(stage.operations, inputs, len(shape), expiry)
+        return np.ascontiguousarray(inputs[stage.root]), None
     values, holds = np.empty(shape), None
     for block in _blocks(shape, WORKING_FLOATS // floats_held):
         part = {leaf: _part_of(positions, block) for leaf, positions in inputs.items()}

@@ -159,7 +159,8 @@ def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, floa
         return 0.0, 0.0, 0.0, 0.0, 0.0
     total, doubled_centres = sum_in_order(masses), lows + highs
     # The moments are taken about a first estimate of the mean, so that a large offset costs no digits.
-    origin = sum_in_order(masses * doubled_centres) / total
+    some = slice(None, None, 7 if len(lows) > 1024 else 1)
+    origin = sum_in_order(masses[some] * doubled_centres[some]) / sum_in_order(masses[some])
     offsets = doubled_centres - origin
     offset = sum_in_order(masses * offsets) / total
     second_moment = sum_in_order(masses * (offsets**2 + (highs - lows) ** 2 * (1 / 3))) / total

@@ -127,14 +127,16 @@ def _fill(
 def _summarise(lows: Floats, highs: Floats, masses: Floats) -> tuple[float, float, float, float, float]:
     if not len(lows):
         return 0.0, 0.0, 0.0, 0.0, 0.0
-    total, first_moment, least, greatest = 0.0, 0.0, lows[0], highs[0]
-    for k in range(len(lows)):
+    total, first_moment = 0.0, 0.0
+    for k in range(0, len(lows), 7 if len(lows) > 1024 else 1):
         total += masses[k]
         first_moment += masses[k] * (lows[k] + highs[k])
+    origin, least, greatest = first_moment / total, lows[0], highs[0]
+    total, first_moment, second_moment = 0.0, 0.0, 0.0
+    for k in range(len(lows)):
+        total += masses[k]
         least = lows[k] if lows[k] < least else least
         greatest = highs[k] if highs[k] > greatest else greatest
-    origin, first_moment, second_moment = first_moment / total, 0.0, 0.0
-    for k in range(len(lows)):
         offset, length = (lows[k] + highs[k]) - origin, highs[k] - lows[k]
         first_moment += masses[k] * offset
         second_moment += masses[k] * (offset * offset + length * length * (1 / 3))
