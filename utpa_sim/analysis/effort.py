@@ -25,7 +25,8 @@ def points_within(nodes: Sequence[Node], max_calls: int) -> int:
     The calls that `apply` made to try a function out count too.
     """
     boxes = black_boxes(nodes)
-    per_point = sum(1 + box.vectorized * RECHECKED_POINTS / RECHECKED_BATCH for box in boxes) or 1
+    rechecks = RECHECKED_POINTS / RECHECKED_BATCH if max_calls >= RECHECKED_BATCH else 0
+    per_point = len(boxes) * (1 + rechecks) or 1
     points = int((max_calls - sum(box.trial_calls for box in boxes)) / per_point)
     if points < 8:
         raise UncertaintyError(f"max_calls={max_calls} is too few for {len(boxes)} uses of apply")

@@ -16,7 +16,7 @@ from utpa_sim.support import Floats, real_array
 Shape = tuple[int, ...]
 Key = int | str  # an argument's position or keyword
 
-# A vectorised function is asked again about a few points of each batch that has at least so many.
+# A function is asked again about a few points of each batch that has at least so many.
 RECHECKED_POINTS, RECHECKED_BATCH = 2, 256
 # What `math`, SciPy's solvers and a model's own checks raise where NumPy gives NaN.
 _DOMAIN_ERRORS = (ValueError, ArithmeticError, RuntimeError, AssertionError)
@@ -53,7 +53,9 @@ class BlackBox:
             if counter is None or self not in counter.calls:
                 self._refuse_changed_variables()
             try:
-                results = self._in_one_call(rows) if self.vectorized else self._one_by_one(rows)
+                results = self._at(rows)
+                if rows.shape[1] >= RECHECKED_BATCH:
+                    self._recheck(rows, results)
             finally:
                 if counter is None:
                     self.forget_own_state()
@@ -114,6 +116,9 @@ class BlackBox:
         if counter := ACTIVE_COUNTER.get():
             counter.add(self, calls)
 
+    def _at(self, rows: Floats) -> Floats:
+        return self._in_one_call(rows) if self.vectorized else self._one_by_one(rows)
+
     def _in_one_call(self, rows: Floats) -> Floats:
         self._count(0)
         try:
@@ -131,8 +136,6 @@ class BlackBox:
                 f"the function must return one number for each of {count} points, along its last axis, but "
                 f"it returned shape {results.shape}. {_ADVICE}"
             )
-        if count >= RECHECKED_BATCH:
-            self._recheck(rows, results)
         return results
 
     def _recheck(self, rows: Floats, results: Floats) -> None:
@@ -142,11 +145,15 @@ class BlackBox:
         if not len(finite):
             return
         chosen = finite[[known[finite].argmax(), known[finite].argmin()]]
-        again = self._in_one_call(rows[:, chosen]).reshape(-1, RECHECKED_POINTS)[0]
+        again = self._at(rows[:, chosen]).reshape(-1, RECHECKED_POINTS)[0]
         if not np.allclose(again, known[chosen], rtol=1e-4, atol=1e-4 * np.ptp(known[chosen]) + 1e-12):
+            advice = (
+                f", and treat each point separately (np.vectorize needs otypes=[float]). {_ADVICE}"
+                if self.vectorized
+                else ". Fix its seed, or pass its noise in as an uncertain argument"
+            )
             raise UncertaintyError(
-                f"{self.name} gave two results for one point: it must be deterministic, and treat each point "
-                f"separately (np.vectorize needs otypes=[float]). {_ADVICE}"
+                f"{self.name} gave two results for one point: it must be deterministic{advice}"
             )
 
     def _one_by_one(self, rows: Floats) -> Floats:

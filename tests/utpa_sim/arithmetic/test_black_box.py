@@ -72,6 +72,12 @@ def test_a_result_must_be_numbers(result):
         ut.apply(lambda v: result, ut.normal(), vectorized=False)
 
 
+def test_a_function_that_draws_random_numbers_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(ut.UncertaintyError, match="must be deterministic"):
+        ut.evaluate(ut.apply(lambda v: v + rng.normal(), ut.normal(), vectorized=False), 128)
+
+
 def test_a_loop_variable_that_moved_on_is_named():
     x = ut.normal(1, 0.1)
     with pytest.raises(ut.UncertaintyError, match="`k` has changed"):
