@@ -105,10 +105,7 @@ def _by_order(function: Callable[..., Any], keeps_shape: bool) -> Callable[..., 
         if a.ndim != 1 or not a.size:
             raise UnsupportedError("only an uncertain vector can be sorted, or have a median")
         scalars = tuple(map(terms.as_node, terms.entries(term_of(a))))
-        shape = a.shape if keeps_shape else ()
-        return Uncertain(
-            Node(lambda *x: function(np.broadcast_arrays(*x), 0), scalars, CURVED, shape, 20.0 * len(a))
-        )
+        return Uncertain(Node(function, scalars, CURVED, a.shape if keeps_shape else (), 20.0 * len(a)))
 
     return ordered
 
@@ -130,6 +127,6 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.var: _var,
     np.std: _std,
     np.diff: _diff,
-    np.sort: _by_order(np.sort, keeps_shape=True),
-    np.median: _by_order(np.median, keeps_shape=False),
+    np.sort: _by_order(ufuncs.in_order, keeps_shape=True),
+    np.median: _by_order(ufuncs.middle, keeps_shape=False),
 }

@@ -117,6 +117,9 @@ def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:
         return tidy(move(entries(term)))
     rank = len(term.shape)
     chosen = np.asarray(move(np.arange(math.prod(term.shape)).reshape(term.shape)))
+    if not chosen.shape:
+        index = tuple(map(int, np.unravel_index(chosen, term.shape)))
+        return Node(operator.itemgetter(index), (term,), LINEAR, cost=0.0)
     check_size(chosen.shape, MOST_ENTRIES)
     return Node(lambda x: x.reshape(-1, *x.shape[rank:])[chosen], (term,), LINEAR, chosen.shape, chosen.size)
 

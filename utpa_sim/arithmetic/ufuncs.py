@@ -163,3 +163,11 @@ def builder(ufunc: np.ufunc) -> Builder:
     if result.kind == "b":
         return _builder(lambda *args: ufunc(*args).astype(float), STEP)
     return _builder(ufunc, STEP if ufunc in _STEPS else CURVED, 3.0 if ufunc in _LIGHT else 15.0)
+
+
+def in_order(*values: Floats) -> Floats:
+    return np.sort(np.broadcast_arrays(*values), 0)
+
+
+def middle(*values: Floats) -> Floats:
+    return np.median(np.broadcast_arrays(*values), 0)

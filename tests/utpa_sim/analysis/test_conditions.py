@@ -66,6 +66,15 @@ def test_a_narrow_observation():
     assert ut.wasserstein(posterior, stats.gamma(2, scale=0.25)) < posterior.error < 0.02
 
 
+def test_several_narrow_observations():
+    level, seen = ut.normal(0, 10), np.array([1.0, 2.0, 3.0])
+    agree = np.all(abs(level + ut.normal(size=3) - seen) < 0.01)
+    evidence = 0.02**3 * stats.multivariate_normal(cov=100 + np.eye(3)).pdf(seen)
+    assert ut.probability(agree) == approx(evidence, rel=0.02)
+    posterior = ut.evaluate(level.given(agree))
+    assert (posterior.mean(), posterior.std()) == approx((6 / 3.01, 3.01**-0.5), rel=0.005)
+
+
 def test_two_rare_conditions_stay_independent():
     a, b, c, d = ut.exponential(size=4)
     total = ut.evaluate(a.given(a + b > 20) + c.given(c + d > 20))

@@ -79,6 +79,29 @@ def test_a_thin_ring():
     assert found.value == approx(2e-5 * stats.chi2(2).pdf(9), rel=0.03)
 
 
+def test_a_thin_ring_within_a_band():
+    x, y, z = ut.normal(size=3)
+    found = ut.estimate_probability((abs(x**2 + y**2 - 4) < 1e-4) & (abs(z + 1e-9 * x - 1) < 0.04))
+    assert found.value == approx(2e-4 * stats.chi2(2).pdf(4) * (sf(0.96) - sf(1.04)), rel=0.03)
+
+
+def test_an_event_around_the_origin():
+    assert ut.probability(np.std(ut.normal(size=4)) < 0.005) == approx(stats.chi2(3).cdf(1e-4), rel=0.03)
+
+
+def test_a_common_event_with_many_lobes_is_resolved_in_few_calls():
+    problem = PUBLISHED["RP53"]
+    found = ut.estimate_probability(ut.apply(problem.limit_state, *problem.sources()) < 0, max_calls=2000)
+    assert not found.is_bound and covers(found, problem.probability)
+
+
+def test_an_order_statistic_is_k_out_of_n():
+    values = ut.normal(size=9)
+    assert ut.probability(np.median(values) > 2.4) == approx(stats.binom(9, sf(2.4)).sf(4))
+    assert ut.probability(np.sort(values)[-3] > 3.5) == approx(stats.binom(9, sf(3.5)).sf(2))
+    assert ut.probability(np.sort(values)[1] <= -3) == approx(stats.binom(9, sf(3)).sf(1))
+
+
 def test_k_out_of_n():
     failures = sum(strength < 0 for strength in ut.normal(3, 1, size=6))
     assert ut.probability(failures >= 3) == approx(stats.binom(6, sf(3)).sf(2))

@@ -102,7 +102,8 @@ def covering(state: LimitState, hits: Floats, calls: int) -> tuple[list[Floats],
     if not points or not hits.size:
         return points, 0.0
     # Good and Turing: the regions that were never met are about as likely as those met once or twice.
-    met = np.bincount((np.array(points) @ hits / np.linalg.norm(points, axis=1)[:, None]).argmax(0))
+    distances = np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)  # the origin may be one
+    met = np.bincount((np.array(points) @ hits / distances).argmax(0))
     unmet = met[met <= 2].sum() + len(points) - 1 if len(points) > 1 else 0
     return points, float(unmet + is_new * waiting.shape[1]) / (hits.shape[1] + 2)
 

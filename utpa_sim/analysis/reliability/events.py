@@ -26,6 +26,7 @@ class AtLeast:
 
 
 Event: TypeAlias = Inequality | AtLeast
+Band: TypeAlias = tuple[Inequality, Inequality]
 Item = TypeVar("Item")
 ALWAYS, NEVER = AtLeast(0, ()), AtLeast(1, ())
 
@@ -106,14 +107,19 @@ def compared_values(event: Event) -> list[Node]:
     return list(dict.fromkeys(inequality.value for inequality in inequalities(event)))
 
 
-def bands(event: Event) -> Iterator[tuple[Inequality, Inequality]]:
-    """The pairs of a lower and an upper limit that one value must lie between."""
+def bands(event: Event) -> Iterator[Band]:
+    """The required bands of the event, and of all its parts."""
     if isinstance(event, AtLeast):
-        limits = [part for part in requirements(event) if isinstance(part, Inequality)]
-        upper = {limit.value: limit for limit in limits if limit.below}
-        yield from ((low, upper[low.value]) for low in limits if not low.below and low.value in upper)
+        yield from required_bands(event)
         for part in event.parts:
             yield from bands(part)
+
+
+def required_bands(event: Event) -> list[Band]:
+    """The pairs of a lower and an upper limit that one value must lie between."""
+    limits = [part for part in requirements(event) if isinstance(part, Inequality)]
+    upper = {limit.value: limit for limit in limits if limit.below}
+    return [(low, upper[low.value]) for low in limits if not low.below and low.value in upper]
 
 
 def independent_groups(items: Iterable[Item], nodes_of: Callable[[Item], list[Node]]) -> list[list[Item]]:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from utpa_sim.analysis.reliability.events import (
 )
 from utpa_sim.analysis.reliability.ranges import Ranges, has_no_point_mass
 from utpa_sim.arithmetic import terms, ufuncs
-from utpa_sim.engine.graph import LINEAR, STEP, Node
+from utpa_sim.engine.graph import LINEAR, SOURCE, STEP, Node, Source, walk
 
 Scalar = Node | float
 # Past these, the rest of an event is left as one inequality. That is still right, but guides a search less.
@@ -93,7 +94,7 @@ class _Reader:
             opened = self._open(left, right, strict, depth)
             if opened is not None:
                 return opened
-            if isinstance(right, Node) and _function(right) in _OPENED:
+            if isinstance(right, Node) and _can_be_opened(right):
                 return negation(self._below(right, left, not strict, depth))
         if isinstance(right, Node):
             left, right = Node(np.subtract, (left, right), LINEAR), 0.0
@@ -107,6 +108,9 @@ class _Reader:
         if function in (np.minimum, np.maximum):
             parts = map(below, operands(left, function))
             return any_of(parts) if function is np.minimum else all_of(parts)
+        if ranked := _order_statistic(left):
+            rank, values = ranked
+            return at_least(rank + 1, map(below, values))
         if function is np.absolute:
             return all_of([below(left.args[0]), below(_negative(right), left.args[0])])
         if function is ufuncs.choose:
@@ -116,7 +120,7 @@ class _Reader:
             return None
         if function is np.negative:
             return below(-right, left.args[0])
-        if function is np.subtract and right == 0 and any(_function(arg) in _OPENED for arg in left.args):
+        if function is np.subtract and right == 0 and any(map(_can_be_opened, left.args)):
             return below(*left.args)
         # Python's `sum` starts from 0.
         counted = [_entry_of_logic(part) for part in operands(left, np.add) if part != 0]
@@ -145,6 +149,29 @@ def _function(node: object) -> object:
     if isinstance(function, terms.Reduction) and isinstance(node, Node):
         return function.ufunc if math.prod(node.args[0].shape) <= _LARGEST_ARRAY else None
     return function
+
+
+def _can_be_opened(value: Scalar) -> bool:
+    return _function(value) in _OPENED or _order_statistic(value) is not None
+
+
+def _order_statistic(value: Scalar) -> tuple[int, tuple[Node, ...]] | None:
+    """If the value is the k-th smallest of some others, counted from 0: k, and those others."""
+    if not isinstance(value, Node) or value.kind == SOURCE:
+        return None
+    if value.function is ufuncs.middle and len(value.args) % 2:
+        return len(value.args) // 2, value.args
+    if (
+        isinstance(value.function, operator.itemgetter)
+        and _function(array := value.args[0]) is ufuncs.in_order
+    ):
+        leaves, operations = walk(array.args)
+        # Sorting puts NaN last, where a comparison with it is neither true nor false.
+        if all(step.kind == LINEAR for step in operations) and not any(
+            cast(Source, s).law.undefined for s in leaves
+        ):
+            return int(value.function(np.arange(len(array.args)))), array.args
+    return None
 
 
 def _negative(value: Scalar) -> Scalar:

@@ -79,10 +79,12 @@ class SegmentSampler(PointSampler):
 
     def _slopes(self, scores: Floats, directions: Floats) -> Floats:
         """Of the inequality whose boundary is nearest to each point, a row for each direction."""
+        is_one_value = len(self.state.function.outputs) == 1
+        nearest = None if is_one_value else np.abs(self.state.margins(scores)).argmin(0)
         # A step aside clears the kink that a margin such as |x| − ε has inside its own band.
         scores = scores + _ASIDE * np.cos(np.arange(len(scores)))[:, None] * self.state.is_continuous[:, None]
         margins = np.clip(self.state.margins(scores), -1e100, 1e100)
-        own = np.abs(margins).argmin(0), np.arange(scores.shape[1])
+        own = np.abs(margins).argmin(0) if nearest is None else nearest, np.arange(scores.shape[1])
         moved = [self.state.margins(scores + _DIFFERENCE * way[:, None])[own] for way in directions.T]
         return np.clip(moved, -1e100, 1e100) - margins[own]
 

@@ -1,13 +1,14 @@
 """The probability of an event of several sources: find where it holds, and then sample there."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
 
 from utpa_sim.analysis.reliability import design_points, importance, mixtures, particles
-from utpa_sim.analysis.reliability.events import alternatives, any_of, bands, negation
+from utpa_sim.analysis.reliability.events import Band, alternatives, any_of, bands, negation, required_bands
 from utpa_sim.analysis.reliability.integral import Integral, Sample, pooled
 from utpa_sim.analysis.reliability.limit_state import LimitState, OutOfCallsError
 from utpa_sim.analysis.reliability.mixtures import Mixture
@@ -22,6 +23,7 @@ _FEWEST_EFFECTIVE, _MISSED_FACTOR = 12, 300
 _MOST_TRIALS, _TRIAL_DRAWS = 6, 8000
 _GOOD_VARIANCE = 5.0  # of one draw, over the squared probability; each further trial settles for more
 _THIN = 0.03  # a band of less than this, in its value's spread, or a region hit less often
+_NARROW = 0.1  # two bands of less than this at once make a thread
 _BLACK_BOX_BOUND = 1e-12  # what its margin says beyond this is not trusted to rule the event out
 
 
@@ -136,6 +138,9 @@ def _explore_frugally(state: LimitState, rng: np.random.Generator) -> Regions:
     regions.design_points, unexplained = design_points.covering(state, hits.scores, calls * 2 // 5)
     if regions.design_points:
         regions.unexplained = unexplained / max(1 - unexplained, 0.01)
+        if np.linalg.norm(regions.design_points, axis=1).min() < 2:
+            # So likely an event may have lobes that one design point seems to explain. Plain points hit them.
+            regions.design_points.append(np.zeros(state.dimension))
         return regions
     calls = state.budget.left
     found = particles.tempering(state, hits, spread, max(calls // 80, 4), calls * 3 // 5, rng)
@@ -150,7 +155,12 @@ def _explore_frugally(state: LimitState, rng: np.random.Generator) -> Regions:
 
 
 def _sample(state: LimitState, regions: Regions, rng: np.random.Generator) -> Integral:
-    sampler, proposal, fresh = _adapt(state, regions, rng)
+    # A segment crosses only one band squarely, so a thread is better fitted closely and hit with points.
+    narrow_bands = sum(width < _NARROW for width in _widths(state, required_bands(state.event)))
+    is_thread = narrow_bands > 1 and bool(regions.samples)
+    sampler, proposal, fresh = _adapt(state, regions, is_thread, rng)
+    if is_thread and fresh.effective_size < 5:  # it bends too much
+        sampler, proposal, fresh = _adapt(state, regions, False, rng)
     calls = state.budget.left
     # The variance of one draw, relative to the squared probability, tells what the calls left can reach.
     is_promising = fresh.effective_size > 10 or calls < _MANY_CALLS
@@ -163,12 +173,12 @@ def _sample(state: LimitState, regions: Regions, rng: np.random.Generator) -> In
 
 
 def _adapt(
-    state: LimitState, regions: Regions, rng: np.random.Generator
+    state: LimitState, regions: Regions, is_thread: bool, rng: np.random.Generator
 ) -> tuple[PointSampler, Mixture, Sample]:
     """As in the cross-entropy method: fit proposals to the points seen so far, draw from them, and repeat."""
     # Points from Markov chains are worth far fewer independent ones.
     seen = [sample.scaled_to(len(sample.weights) / 8) for sample in regions.samples]
-    if regions.surroundings:
+    if regions.surroundings and not is_thread:
         seen = [
             sample.scaled_to(len(sample.weights) / 16)
             for sample in regions.surroundings + regions.samples[1:]
@@ -185,7 +195,8 @@ def _adapt(
     for number in range(trials):
         try:
             fresh, count = trial()
-            if number == 0 and (inside := _inside_if_thin(state, regions, fresh, count, rng)) is not None:
+            may_switch = number == 0 and not is_thread
+            if may_switch and (inside := _inside_if_thin(state, regions, fresh, count, rng)) is not None:
                 sampler = SegmentSampler(state, inside)
                 fresh, count = trial()
         except OutOfCallsError:
@@ -205,14 +216,16 @@ def _adapt(
     return sampler, proposal, fresh
 
 
+def _widths(state: LimitState, pairs: Iterable[Band]) -> list[float]:
+    """Each band's width, in its value's spread."""
+    return [(high.threshold - low.threshold) / state.scales[state.row_of[low], 0] for low, high in pairs]
+
+
 def _inside_if_thin(
     state: LimitState, regions: Regions, fresh: Sample, count: int, rng: np.random.Generator
 ) -> Floats | None:
     """A few points of the event, if it has a part that is too thin for points to hit."""
-    widths = [
-        (high.threshold - low.threshold) / state.scales[state.row_of[low], 0]
-        for low, high in bands(state.event)
-    ]
+    widths = _widths(state, bands(state.event))
     is_thin = regions.surroundings or len(fresh.weights) < _THIN * count or min(widths, default=1.0) < _THIN
     if not is_thin or not state.is_continuous.any() or state.budget.left < _MANY_CALLS // 3:
         return None
