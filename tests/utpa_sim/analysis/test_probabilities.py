@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 from pytest import approx
-from reliability_problems import PUBLISHED, RARE, seeded
+from reliability_problems import PUBLISHED, RARE, Problem, counts_and_noise, seeded, thin_shell
 from scipy import stats
 
 import utpa_sim as ut
@@ -128,6 +128,14 @@ def test_what_cannot_be_resolved_is_a_bound_and_never_zero():
         assert ut.probability(needle, max_calls=20_000) == found.value
     with pytest.warns(ut.TailWarning, match="below 1e-300"):
         assert ut.probability(x > 99) == 0  # as a float must be
+
+
+@pytest.mark.parametrize("family", [thin_shell, counts_and_noise])
+def test_a_bound_from_few_calls_holds_where_design_points_mislead(family):
+    for seed in range(4):
+        problem = Problem(*family(np.random.default_rng(seed), 18, 1e-6), 1e-6)
+        found = ut.estimate_probability(ut.apply(problem.limit_state, *problem.sources()) < 0, max_calls=2000)
+        assert covers(found, problem.probability)
 
 
 def test_what_is_impossible_or_sure_is_exactly_so():

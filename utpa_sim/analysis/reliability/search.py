@@ -60,12 +60,22 @@ def integrate(state: LimitState, either_side: bool = True) -> Integral:
     found = replace(found, error=found.error + found.value * regions.unexplained)
     if found.sample and found.sample.effective_size >= _FEWEST_EFFECTIVE and found.is_resolved:
         return found
-    # A few heavy points, or none, show that the sampling missed much, and so say little about how much.
-    estimates = [found.value, *(float(sample.weights.sum()) for sample in regions.samples)]
-    estimates.append(found.value * regions.unexplained)
-    estimates += [float(special.ndtr(-np.linalg.norm(point))) for point in regions.design_points]
     plain_bound = share + 3 * math.sqrt(share / count) + 4 / count
-    return Integral(0.0, min(_MISSED_FACTOR * max(estimates), plain_bound, 1.0), found.method)
+    return Integral(0.0, min(_bound(state, regions, found), plain_bound, 1.0), found.method)
+
+
+def _bound(state: LimitState, regions: Regions, found: Integral) -> float:
+    """A few heavy points, or none, show that the sampling missed much, and so say little about how much."""
+    distances = [float(np.linalg.norm(point)) for point in regions.design_points]
+    estimates = [found.value, *(float(sample.weights.sum()) for sample in regions.samples)]
+    estimates += [float(special.ndtr(-distance)) for distance in distances]
+    bound = _MISSED_FACTOR * max(estimates)
+    if regions.unexplained > 0.5 or not (found.value or regions.samples):  # the main region may be unknown
+        return 1.0
+    if regions.samples:
+        return bound
+    # In many dimensions first order can be out by any factor, but the event lies outside the nearest sphere.
+    return max(bound, float(special.chdtrc(state.dimension, min(distances) ** 2)))
 
 
 def nearest_points(state: LimitState) -> list[Floats]:
@@ -138,6 +148,8 @@ def _explore_frugally(state: LimitState, rng: np.random.Generator) -> Regions:
     regions.design_points, unexplained = design_points.covering(state, hits.scores, calls * 2 // 5)
     if regions.design_points:
         regions.unexplained = unexplained / max(1 - unexplained, 0.01)
+        if len(regions.design_points) > 1:  # others may hide behind these, the more so with many inputs
+            regions.unexplained += min(0.8, 60 * state.dimension / calls)
         if np.linalg.norm(regions.design_points, axis=1).min() < 2:
             # So likely an event may have lobes that one design point seems to explain. Plain points hit them.
             regions.design_points.append(np.zeros(state.dimension))
