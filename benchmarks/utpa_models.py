@@ -113,12 +113,12 @@ def against_sobol() -> None:
 
 def on_threads(model: Any, threads: int) -> Any:
     os.environ["UTPA_SIM_THREADS"] = str(threads)
-    return utpa(model, None)[0]
+    return utpa(model, 2048)[0]
 
 
 def second_core() -> None:
     print("\n| model | one thread (ms) | two (ms) | speed-up | the same bits |\n" + "| --- " * 5 + "|")
-    for name in ("ring of six", "borehole", "wing weight", "piston"):
+    for name in ("ring of six", "borehole", "wing weight", "OTL circuit", "piston"):
         calls = {threads: partial(on_threads, ALL_MODELS[name], threads) for threads in (1, 2)}
         one, two = race(calls, rounds=5).values()
         first, second = (call() for call in calls.values())

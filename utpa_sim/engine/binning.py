@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.engine.threads import in_order
+from utpa_sim.engine.threads import FEWEST_CELLS, in_order
 from utpa_sim.loops import binning as loops
 from utpa_sim.loops.compiling import accelerated
 from utpa_sim.support import Floats
@@ -42,7 +42,8 @@ def bin_intervals(
 
 
 def _summed(bin_block: Callable[[Intervals], Floats], blocks: list[Intervals]) -> Floats:
-    return reduce(np.add, in_order(bin_block, blocks, parallel=len(blocks) >= 4))
+    parallel = len(blocks) >= 4 and sum(len(lows) for lows, _, _ in blocks) >= FEWEST_CELLS
+    return reduce(np.add, in_order(bin_block, blocks, parallel))
 
 
 def _adaptive_knots(blocks: list[Intervals], least: float, greatest: float, bins: int) -> Floats:

@@ -45,7 +45,8 @@ class Lines:
             run(stage.operations, values, 2, expiry)
             return _cover(values[stage.root], cells, 1 / self.count)
 
-        parallel = self.count >= 4 * step and step * length >= _BLOCK // 4
+        is_large = self.count * (length - 2) >= threads.FEWEST_CELLS
+        parallel = is_large and self.count >= 4 * step and step * length >= _BLOCK // 4
         return [*threads.in_order(cover_block, range(0, self.count, step), parallel)]
 
     def _values(self, points: list[Floats], along: Floats) -> dict[Node, Any]:

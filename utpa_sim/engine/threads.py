@@ -15,6 +15,7 @@ from utpa_sim.errors import UncertaintyError
 Block = TypeVar("Block")
 Result = TypeVar("Result")
 
+FEWEST_CELLS = 2**19  # with fewer, threads lose more in handing blocks over than they gain
 _MOST_BY_DEFAULT = 4  # each thread holds a block's intermediate values
 
 

@@ -21,6 +21,7 @@ def test_one_source_is_exact_however_narrow_or_far():
     assert ut.evaluate(z.given(z > 8)).mean() == approx(8.12137, abs=1e-5)
     assert ut.evaluate(z.given(z < -30)).mean() == approx(-stats.truncnorm(30, np.inf).mean(), abs=1e-5)
     assert ut.evaluate(z.given(abs(z - 1) < 1e-9)).std() == approx(1e-9 / math.sqrt(3), rel=1e-4)
+    assert ut.evaluate(z.given((z > -1) & (z < 2))).pdf([-1, 2]) == approx([0.29559, 0.06596], rel=1e-3)
     both_tails = ut.evaluate(z.given(z**2 > 64))
     assert (both_tails.cdf(0), both_tails.std()) == approx((0.5, math.sqrt(1 + 8 * 8.12137)), rel=1e-5)
 

@@ -106,7 +106,7 @@ def test_any_block_of_a_design_is_that_of_the_sequence():
 @pytest.mark.parametrize(
     "compute",
     [
-        lambda: ut.evaluate(PROBLEMS["borehole"](ut), 512),
+        lambda: ut.evaluate(PROBLEMS["borehole"](ut), 1024),
         lambda: ut.evaluate((lambda x, y, z: np.where(x > y, z, x * y))(*ut.normal(size=3)), 256),
         lambda: ut.monte_carlo(PROBLEMS["piston"](ut), 150_000),
         lambda: ut.sobol(PROBLEMS["piston"](ut), 2**17),
