@@ -27,16 +27,17 @@ def mixture_laws(means: Floats, variances: Floats, cells: Cells | None, r: int) 
         weights, stencil = np.full(means.shape[1], 1 / means.shape[1]), np.zeros((3, means.shape[1]))
     else:
         weights, stencil = cells.masses, cells.stencil
-    bins = min(max(3 * r // 2, 64), 2048)
+    bins = min(max(9 * r // 8, 48), 2048)
     scores = 1.6 * special.ndtri((np.arange(_SCATTER * bins) * (math.sqrt(5) - 1) / 2 + 0.5) % 1)
     pooled, summary = np.empty((len(means), 4, len(weights))), np.empty((len(means), 5))
     scatter = np.zeros((len(means), len(scores)))
     tolerance = min(0.1, 12 / r)
     _pool(means, variances, weights, stencil, tolerance, scores.clip(-5.5, 5.5), pooled, summary, scatter)
 
-    # Knots follow a scatter of each mixture, drawn wide so that the tails get their share.
+    # Most knots follow a scatter of each mixture. Even ones from end to end serve its thin tails.
     scatter.sort(axis=1)
-    knots = np.column_stack((summary[:, 3], scatter[:, _SCATTER // 2 :: _SCATTER], summary[:, 4]))
+    even = np.linspace(summary[:, 3], summary[:, 4], bins // 3, axis=1)
+    knots = np.sort(np.hstack((scatter[:, _SCATTER // 2 :: _SCATTER], even)), axis=1)
     masses = np.zeros((len(means), knots.shape[1] - 1))
     _tabulate(pooled, summary, knots, _normal_tables(), masses)
     return [

@@ -134,6 +134,8 @@ def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 204
     # Knots follow a deterministic scatter of the mixture, drawn wide so that the tails get their share.
     index = np.arange(8 * bins)
     part = index * len(means) // len(index)
+    if len(means) > len(index):  # Every second Sobol point would cover only half of the space.
+        part = np.argsort(means, kind="stable")[part]
     scores = (1.8 * special.ndtri((index * (math.sqrt(5) - 1) / 2 + 0.5) % 1)).clip(-_TAIL_SDS, _TAIL_SDS)
     lows, highs = means - _TAIL_SDS * sds, means + _TAIL_SDS * sds
     knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))

@@ -154,3 +154,13 @@ def test_a_moment_matched_forecast_carries_the_lags_covariance(kernel):
     assert last["moment_matching"].std() == approx(last["utpa"].std(), rel=0.02)
     assert last["moment_matching"].mean() == approx(last["utpa"].mean(), abs=0.01)
     assert last["naive"].std() < last["utpa"].std() / 2
+
+
+def test_quadrature_over_two_inputs_covers_the_whole_output():
+    def plane(rows):
+        return rows[:, 0] + 0.1 * rows[:, 1], 1e-4
+
+    d = gp.propagate(plane, ut.normal(size=2), "quadrature")
+    assert d.cdf(np.linspace(-3, 3, 61)) == approx(
+        special.ndtr(np.linspace(-3, 3, 61) / 1.0101**0.5), abs=1e-3
+    )
