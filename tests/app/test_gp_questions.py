@@ -50,7 +50,7 @@ def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_
     assert "2 separate values of dose" in text
     assert sorted(map(float, re.findall(r"\| ([\d.]+) \| 50 %", text))) == approx([1, 3], abs=0.03)
     other = upload(visit(**app.query_params), "t.csv", table.to_csv(index=False))
-    assert said(other) == text
+    assert said(other.run()) == text
     assert "no value of the input" in said(
         labelled(app.text_input, "Your reading of signal").set_value("50").run()
     )

@@ -61,6 +61,8 @@ def _flush_output() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # Arrow, which pandas uses for text, would reserve 1 GB that counts against a limit such as ulimit's.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")  # Some consoles cannot show ± or Greek.
