@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import io
+import os
 import re
 import runpy
 import shlex
@@ -13,13 +14,14 @@ from pathlib import Path
 import pytest
 
 from lrd import reproduction
+from lrd.nn.pretrained import TrunkMissing, TrunkSource
 from utpa_sim import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "assets" / "CREDITS.md", *sorted((ROOT / "docs").rglob("*.md"))]
 NUMBER = r"[-−]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 # A comment quotes values up to its first word, as in `# 3e-07, with no warning`.
-QUOTE = re.compile(rf"  # ([(\[]*{NUMBER}(?:[ ,()\[\]]+{NUMBER})*)(?=$|[ ,:;)\]])")
+QUOTE = re.compile(rf"  # (True|[(\[]*{NUMBER}(?:[ ,()\[\]]+{NUMBER})*)(?=$|[ ,:;)\]])")
 
 
 def blocks_of(page, language):
@@ -33,6 +35,8 @@ def numbers_in(text):
 
 def agree(quoted, printed):
     """Whether the numbers are the same, to the last digit of each that is quoted."""
+    if quoted == "True":
+        return printed.strip() in ("True", "tensor(True)")
     wanted, found = numbers_in(quoted), numbers_in(printed)
     return len(wanted) == len(found) and all(
         abs(value - quote) <= Decimal("0.6").scaleb(quote.as_tuple().exponent)
@@ -59,8 +63,17 @@ def misquoted(script):
     ]
 
 
+def require_pretrained_network():
+    try:
+        TrunkSource().on_disk() or TrunkSource().fetch()
+    except TrunkMissing as error:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page, "python")], ids=lambda p: p.name)
 def test_a_pages_code_runs_as_one_script_and_prints_what_it_quotes(page, tmp_path, monkeypatch):
+    if page.name == "tutorial.md":
+        require_pretrained_network()
     monkeypatch.chdir(tmp_path)
     script = tmp_path / "page.py"
     script.write_text("\n".join(blocks_of(page, "python")), "utf-8")
@@ -71,6 +84,8 @@ def test_a_wrong_quote_is_noticed(tmp_path):
     script = tmp_path / "page.py"
     script.write_text("print(2 / 3, (1, 3e-7))  # 0.667, (1, 3e-07), rounded\nprint(2 / 3)  # 0.665\n")
     assert misquoted(script) == [f"quotes 0.665, but prints  {2 / 3}"]
+    script.write_text("print(1 < 2)  # True\nprint(1 > 2)  # True, as it should be\n")
+    assert misquoted(script) == ["quotes True, but prints  False"]
 
 
 def transcripts():

@@ -1,14 +1,21 @@
 """Tables 1 and 5 on MNIST, and the calibration of the same predictions."""
 
+from itertools import product
 from typing import Any
 
+from lrd.data.examples import Splits
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
 from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.scoring.evaluation import first
+from lrd.training.posteriors import fit_laplace, fit_swag
 
 NEEDS = ("mnist",)
 METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "ensemble"}
 FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
+AFTER_TRAINING = {"laplace": "last-layer Laplace", "swag": "last-layer SWAG"}
+"""Beyond the paper. Both are fitted to the network that has no weight uncertainty."""
+_NAMES = METHODS | AFTER_TRAINING
 _EXAMPLES = 2000
 _BAYESIAN = ("dropout", "svi", "ensemble")
 PAPERS_GAIN = 117 * text.LN_10
@@ -16,7 +23,21 @@ PAPERS_GAIN = 117 * text.LN_10
 
 def row_names(row: Record) -> dict[str, str]:
     form = "LR+D" if (row["method"], row["form"]) == ("none", "joint") else FORMS[row["form"]]
-    return {"Weights": METHODS[row["method"]], "Covariance": form}
+    return {"Weights": _NAMES[row["method"]], "Covariance": form}
+
+
+def after_training(lab: Lab, splits: Splits) -> dict[str, Record]:
+    """The evaluations of Laplace and SWAG."""
+    plain, reports = lab.shipped("mnist-inpainting", "none"), {}
+    for method, fit in zip(AFTER_TRAINING, (fit_laplace, fit_swag), strict=True):
+        model = fit(plain, first(splits["train"], lab.limit))
+        reports[method] = lab.evaluated(f"mnist-inpainting/{method}", model, splits, _EXAMPLES)
+    return reports
+
+
+def row_of(method: str, form: str, nll: list[float], baseline: list[float], report: Record) -> Record:
+    found = {"nll": describe(nll), "gain": gain(baseline, nll), "error": report["error"]["model"]}
+    return {"method": method, "form": form} | found
 
 
 def measure(lab: Lab) -> Record:
@@ -28,6 +49,9 @@ def measure(lab: Lab) -> Record:
     alone = lab.evaluated("diagonal", lab.trained("diagonal", varied(DIGITS, rank=0)), splits, _EXAMPLES)
     nlls = {(method, form): reports[method]["per_example"]["nll"][form] for method, form in published.DIGITS}
     nlls["dropout", "alone"] = alone["per_example"]["nll"]["diagonal"]
+    reports |= after_training(lab, splits)
+    for method, form in product(AFTER_TRAINING, ("diagonal", "joint")):
+        nlls[method, form] = reports[method]["per_example"]["nll"][form]
     baseline = min(("diagonal", "alone"), key=lambda form: sum(nlls["dropout", form]))
 
     def gains(worse: tuple[str | None, str], form: str, methods: tuple[str, ...]) -> dict[str, Any]:
@@ -39,17 +63,14 @@ def measure(lab: Lab) -> Record:
         "members": models["ensemble"].card["architecture"]["members"],
         "baseline": baseline,
         "rows": [
-            {
-                "method": method,
-                "form": form,
-                "nll": describe(values),
-                "gain": gain(nlls["dropout", baseline], values),
-                "error": (alone if form == "alone" else reports[method])["error"]["model"],
-            }
+            row_of(
+                method, form, values, nlls["dropout", baseline], alone if form == "alone" else reports[method]
+            )
             for (method, form), values in nlls.items()
         ],
         "over_diagonal": gains((None, "diagonal"), "joint", tuple(METHODS)),
         "over_one_network": gains(("none", "joint"), "joint", _BAYESIAN),
+        "after_training": gains(("none", "joint"), "joint", tuple(AFTER_TRAINING)),
         "over_expected": gains((None, "expected"), "joint", _BAYESIAN[:2]),
         "coverage": {method: report["coverage"] for method, report in reports.items()},
     }
@@ -98,7 +119,8 @@ def tables(record: Record) -> list[TextTable]:
             f"The first {record['examples']:,} test digits; lower is better. In base 10, ± is the standard "
             "deviation over images, as in the paper. A gain is over the better of the two MC dropout "
             "diagonals, ± the standard error of the paired differences. Every network had "
-            f"{record['steps']:,} steps, and the ensemble has {record['members']} members.",
+            f"{record['steps']:,} steps, and the ensemble has {record['members']} members. "
+            "Laplace and SWAG are not in the paper; both are fitted to the network of the first two rows.",
             likelihoods,
         ),
         TextTable(
@@ -110,14 +132,14 @@ def tables(record: Record) -> list[TextTable]:
         TextTable(
             "Calibration on MNIST",
             COVERAGE_NOTE,
-            [{"Weights": METHODS[m]} | coverage_cells(found) for m, found in record["coverage"].items()],
+            [{"Weights": _NAMES[m]} | coverage_cells(found) for m, found in record["coverage"].items()],
         ),
     ]
 
 
 def claims(record: Record) -> list[Claim]:
     def all_gain(claim: str, key: str) -> Claim:
-        listed = "; ".join(f"{METHODS[m]} {text.with_error(found)}" for m, found in record[key].items())
+        listed = "; ".join(f"{_NAMES[m]} {text.with_error(found)}" for m, found in record[key].items())
         return Claim(claim, all(map(text.is_clear, record[key].values())), f"Gains in nats: {listed}.")
 
     main = next(row["gain"] for row in record["rows"] if (row["method"], row["form"]) == ("dropout", "joint"))
@@ -125,6 +147,7 @@ def claims(record: Record) -> list[Claim]:
     joint, independent = (
         coverage["regions"][v][coverage["levels"].index(0.9)] for v in ("joint", "independent")
     )
+    later = "Beyond the paper: Laplace and SWAG improve on one LR+D network, with no retraining."
     return [
         all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
         Claim(
@@ -142,4 +165,5 @@ def claims(record: Record) -> list[Claim]:
             f"With MC dropout they hold {text.percent(joint)}, and without correlations "
             f"{text.percent(independent)}.",
         ),
+        *([all_gain(later, "after_training")] if "after_training" in record else []),
     ]

@@ -64,7 +64,9 @@ def test_a_part_writes_a_record_like_the_shipped_one(reproduce, part, capsys):
 
 def test_table_1_is_what_predict_gives_and_a_second_run_reuses_it(reproduce, monkeypatch):
     rows = {(row["method"], row["form"]): row for row in reproduce("methods")["rows"]}
-    assert rows.keys() == {*published.DIGITS, ("dropout", "alone")}
+    assert rows.keys() == {*published.DIGITS, ("dropout", "alone")} | {
+        (method, form) for method in ("laplace", "swag") for form in ("diagonal", "joint")
+    }
     model = lrd.load("mnist-inpainting")
     forms = {
         "joint": {},
