@@ -5,8 +5,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from lrd.reproduction import published, sources
-from lrd.reproduction.methods import METHODS, row_names
+from lrd.reproduction import mixtures, published, sources
+from lrd.reproduction.methods import METHODS, PAPERS_GAIN, row_names
 from lrd.reproduction.novelty import SCORES
 from lrd.reproduction.text import LN_10, Record
 from uncertainty_lab.shared import theme
@@ -74,15 +74,38 @@ def score_title(row: Record) -> str:
 
 
 def novelty(row: Record) -> go.Figure:
-    """The paper's Figure 4 for one score. The axis leaves out the far tails."""
-    curves = row["percentiles"]
-    span = [min(curve[1] for curve in curves.values()), max(curve[-3] for curve in curves.values())]
+    """The paper's Figure 4 for one score."""
     title = SCORES[row["score"]].capitalize() + " (nats)" * (row["score"] == "entropy")
+    return score_distributions(row["percentiles"], title)
+
+
+def score_distributions(curves: dict[str, list[float]], title: str) -> go.Figure:
+    """From each set's percentiles. The axis leaves out the far tails."""
+    span = [min(curve[1] for curve in curves.values()), max(curve[-3] for curve in curves.values())]
     figure = _figure(title, "Images with a lower score", {"range": span}, {"tickformat": ".0%"})
     for look, (name, curve) in enumerate(
         zip(("Familiar digits", "Unseen 2s", "Clothes"), curves.values(), strict=True)
     ):
         _line(figure, name, curve, [percent / 100 for percent in range(101)], look, mode="lines")
+    return figure
+
+
+def gain_by_columns(record: Record) -> go.Figure:
+    ranks, rows = record["ranks"], mixtures.rows_by_name(record)
+    figure = _figure("Columns in all", "Gain over a diagonal (nats)", {"type": "log", "tickvals": ranks})
+    figure.add_hline(PAPERS_GAIN, line={"color": theme.GREY, "width": 1}, name="Paper", showlegend=True)
+    for look, (kind, name) in enumerate({"one": "One Gaussian", "heaviest": "Mixture"}.items()):
+        found = [rows[f"{kind}-{rank}"]["gain"] for rank in ranks]
+        bars = {"array": [each["standard_error"] for each in found], "thickness": 1, "width": 0}
+        _line(figure, name, ranks, [each["mean"] for each in found], look, error_y=bars)
+    return figure
+
+
+def nll_by_steps(record: Record) -> go.Figure:
+    figure = _figure("Training steps", "Mean NLL (nats)", {"type": "category"})
+    for look, (kind, name) in enumerate({"one": "One Gaussian", "mixture": "Mixture", "diagonal": "Diagonal"}.items()):
+        means = [row[kind] and row[kind]["mean"] for row in record["curve"]]
+        _line(figure, name, [f"{row['steps']:,}" for row in record["curve"]], means, look)
     return figure
 
 

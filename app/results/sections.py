@@ -143,6 +143,20 @@ def two_kinds() -> None:
     _details(record)
 
 
+def additions() -> None:
+    mixtures, detection = reproduction.read("mixtures"), reproduction.read("detection")
+    st.caption("Nothing on this tab is the paper's method. It shows what else its digits allow.")
+    _charts(
+        columns=("What more columns buy. Bars are ± one standard error.", charts.gain_by_columns(mixtures)),
+        steps=("Training helps the diagonal too. Lower is better.", charts.nll_by_steps(mixtures)),
+        detection=(
+            "Our novelty score, from a network that never saw a 2.",
+            charts.score_distributions(detection["percentiles"], "Novelty"),
+        ),
+    )
+    _details(mixtures, detection)
+
+
 def gaussian_process() -> None:
     record = gp_reproduction.read()
     _charts(
@@ -187,4 +201,5 @@ SECTIONS = {
     "Cost": Section(cost, ("scaling",)),
     "Data and noise": Section(two_kinds, ("sources",)),
     "Gaussian process": Section(gaussian_process, ("utpa",)),
+    "Our additions": Section(additions, ("mixtures", "detection")),
 }

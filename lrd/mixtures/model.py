@@ -53,7 +53,7 @@ class MixtureModel(Model):
         uncertainty = super().predict(x, samples, rank, seed, **options)
         if not (isinstance(uncertainty, MixtureUncertainty) and self.task.is_batch(x)):
             return uncertainty
-        each = [self._mixture(one, samples, seed)[0] for one in x]
+        each = [self.predict_mixture(one, samples, seed) for one in x]
         columns = [
             (m.components.loc, m.components.cov_factor, m.components.cov_diag, m.log_weights) for m in each
         ]
@@ -81,18 +81,17 @@ class MixtureModel(Model):
         diagonal = Uncertainty(aleatoric.independent(), epistemic.independent())
         return self.task.interpret(whole), self.task.interpret(diagonal)
 
+    def predict_mixture(self, x: Tensor, samples: int = 64, seed: int = 0) -> LowRankMixture:
+        """The uncalibrated mixture alone, which takes half the time of `predict`."""
+        return self._mixture(x, samples, seed)[0]
+
     @torch.no_grad()
     def _mixture(self, x: Tensor, samples: int, seed: int) -> tuple[LowRankMixture, Tensor]:
-        """The mixture over T dropout samples, and the (T, K) weights that they give."""
         require_count("samples", samples, 1, MAX_SAMPLES)
         require_count("seed", seed)
         x, (network,) = self.task.checked(x, self.device), self.networks
         assert isinstance(network, MixtureNetwork)
-        expected = network.mixture(x)
-        drawn = network.drawn_log_weights(x, samples, torch.Generator().manual_seed(int(seed) % 2**63))
-        return LowRankMixture(
-            expected.components, logits=drawn.logsumexp(0), labels=expected.labels
-        ), drawn.exp()
+        return network.averaged_mixture(x, samples, torch.Generator().manual_seed(int(seed) % 2**63))
 
 
 def _split_covariance(mixture: LowRankMixture, drawn: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:

@@ -18,7 +18,7 @@ from lrd.posterior import Draw, Posterior
 from lrd.tasks import Task
 
 _MOST_INPUTS, _MOST_ENTRIES, _MOST_COMPONENTS = 16_384, 2048, 1024
-WIDE_RANK = 256
+WIDE_RANK, _WIDE_SAMPLES = 256, 64
 
 
 class Mixture(Posterior, method="mixture"):
@@ -31,7 +31,7 @@ class Mixture(Posterior, method="mixture"):
 
 
 class Wide(Posterior, method="wide"):
-    """One Gaussian of rank 256 from a mixture's network, whose weights are taken as certain."""
+    """One Gaussian of rank 256 from a mixture's network, with its epistemic part left inside it."""
 
     has_expected_weights = False
 
@@ -39,13 +39,11 @@ class Wide(Posterior, method="wide"):
         return 1
 
     def draws(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
-        yield self.expected(x)
-
-    def expected(self, x: Tensor) -> Draw:
         (network,) = self.networks
         assert isinstance(network, MixtureNetwork)
-        (gaussian,) = network.wide.gaussians(network.mixture(x), [WIDE_RANK])
-        return Draw(gaussian.loc[None], gaussian.cov_factor[None], gaussian.cov_diag[None])
+        mixture, _ = network.averaged_mixture(x, _WIDE_SAMPLES, generator)
+        (gaussian,) = network.wide.gaussians(mixture, [WIDE_RANK])
+        yield Draw(gaussian.loc[None], gaussian.cov_factor[None], gaussian.cov_diag[None])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +115,14 @@ class MixtureNetwork(Network):
     def drawn_log_weights(self, x: Tensor, count: int, generator: torch.Generator) -> Tensor:
         """(T, K): the components' log weights under each of `count` dropout samples."""
         return self.mixture_head.log_weights(self.body(self.visible_pixels(x).expand(count, -1), generator))
+
+    def averaged_mixture(
+        self, x: Tensor, count: int, generator: torch.Generator
+    ) -> tuple[LowRankMixture, Tensor]:
+        """The mixture over T dropout samples, and the (T, K) weights that they give."""
+        expected, drawn = self.mixture(x), self.drawn_log_weights(x, count, generator)
+        averaged = LowRankMixture(expected.components, logits=drawn.logsumexp(0), labels=expected.labels)
+        return averaged, drawn.exp()
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         components = self.mixture(x).components

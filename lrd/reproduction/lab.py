@@ -1,6 +1,6 @@
 """What the parts share: their data, the models that they train, and evaluations that are made only once."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +22,7 @@ from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
 DIGITS = PRESETS["mnist-inpainting"]
+_STEP_FORMAT, _STEP_VERSION = "lrd-reproduction-step", 1
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,18 @@ class Lab:
                 examples = self.open("mnist", recipe.task, recipe.digits)["train"]
             train_into(recipe, examples, folder, start_fabric(self.device.type), details)
         return load(folder).to(self.device)
+
+    def kept(self, name: str, settings: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
+        """What `compute` gives, unless an earlier run stored it for the same settings and seed."""
+        path, settings = self.out / "results" / f"{name}.json", {**settings, "seed": self.seed}
+        if path.is_file():
+            earlier = files.read_json(path, "stored step", _STEP_FORMAT, _STEP_VERSION)
+            if earlier.get("settings") == settings:
+                return earlier["found"]
+        step = {"format": _STEP_FORMAT, "format_version": _STEP_VERSION, "settings": settings}
+        found = compute()
+        files.write_atomically(path, files.json_lines(step | {"found": found}).encode())
+        return found
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
         """What `lrd evaluate` gives. An earlier result of the same weights, data and settings is reused."""

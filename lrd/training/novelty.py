@@ -12,7 +12,7 @@ from lrd.model import Model
 from lrd.storage import weights
 
 # Training inputs and held-out ones. A large picture costs a hundred times as much as a digit.
-_SMALL_PIXELS, _MOST_SMALL, _MOST_MEDIUM, _MOST_LARGE = 32 * 32, (4000, 1000), (600, 200), (120, 60)
+_SMALL_PIXELS, _MOST_SMALL, _MOST_MEDIUM, _MOST_LARGE = 32 * 32, (3000, 600), (400, 120), (100, 50)
 _MEDIUM_PIXELS = 128 * 128
 
 

@@ -80,7 +80,9 @@ def _twin_model(kind: type[Linearised], model: Model) -> Model:
     if type(model) is not Model or model.method == "svi" or not model.task.has_real_targets:
         raise LrdError(f"{kind.method} is for networks with plain weights and real targets, not {model!r}")
     card = {key: value for key, value in model.card.items() if key != "calibration"}
-    return Model(Parts(model.task, kind), model.networks[:1], card)
+    twin = Model(Parts(model.task, kind), model.networks[:1], card)
+    twin.familiarity = model.familiarity  # it is judged by the same network's expected weights
+    return twin
 
 
 def _with_posterior(

@@ -32,10 +32,11 @@ def show(scene: Scene) -> list[str]:
     """Returns the Python lines that compute it."""
     if scene.mixture is None:
         return []
-    likely = [_named(label) for label, weight, _ in scene.mixture.alternatives()[:3] if weight >= 0.05]
+    likely = [_named(label) for label, weight, _ in scene.mixture.alternatives()[:3] if weight >= 0.01]
     listed = " or ".join(filter(None, [", ".join(likely[:-1]), likely[-1]]))
     st.markdown(
-        f"**It could be {listed}.** The mixture keeps such readings apart, and Reveal shifts their weights. "
+        f"**It {'could be' if len(likely) > 1 else 'looks like'} {listed}.** "
+        "The mixture keeps rival readings apart, and Reveal shifts their weights. "
         "The figure below merges them into one Gaussian."
     )
     with st.container(width=900):

@@ -48,7 +48,8 @@ def show(scene: Scene) -> str:
             + (
                 "Correlations turn static into alternatives."
                 if scene.mixture is None
-                else "A mixture commits to one digit, where one Gaussian blends them."
+                else "A mixture commits to one digit, where one Gaussian blends them. The grain is the "
+                "diagonal's noise."
             )
         )
         controls.control(

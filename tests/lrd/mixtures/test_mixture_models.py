@@ -120,7 +120,7 @@ def test_revealing_a_digit_moves_the_weight_to_it(shipped):
 
 def test_the_wide_gaussian_keeps_the_variances_and_beats_the_moment_match(shipped):
     wide = lrd.load("mnist-inpainting", method="wide").predict(SEVEN, rank=None).joint
-    mixture, target = shipped.networks[0].mixture(SEVEN), shipped.task.select(SEVEN)
+    mixture, target = shipped.predict(SEVEN).mixture, shipped.task.select(SEVEN)
     assert wide.rank == 256 and wide.cov_diag.min() >= 0.999e-4
     assert_close(wide.variance, mixture.variance, rtol=0.01, atol=1e-4)
     assert wide.log_prob(target) > mixture.moment_matched().log_prob(target)
