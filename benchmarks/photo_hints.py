@@ -6,10 +6,12 @@ python benchmarks/photo_hints.py FOLDER_OR_ZIP [MODEL]
 import sys
 
 import numpy as np
+from scipy import stats
 
 import lrd
 from lrd import exploring
 from lrd.data.examples import Examples
+from lrd.revealing import Revealer
 from lrd.tasks.opening import open_data
 
 HINTS = (0, 1, 3, 10)
@@ -21,13 +23,14 @@ for number in range(len(examples)):
     grey, truth = examples[number]
     u = model.predict(grey)
     pixels, target = exploring.suggested_pixels(u.joint, u.task, max(HINTS)), u.task.select(truth)
-    told = (exploring.reveal(u.joint, u.task, {p: truth[:, *p] for p in pixels[:n]}) for n in HINTS)
-    errors.append(
-        [float((truth - grey).square().mean().sqrt()), *(exploring.rms_error(g, target) for g in told)]
-    )
+    revealer = Revealer(u.joint, u.task)
+    told = (revealer.given({p: truth[:, *p] for p in pixels[:n]}).correlated for n in HINTS)
+    errors.append([float((truth - grey).square().mean().sqrt()), *(each.rms_error(target) for each in told)])
 
-means = np.mean(errors, 0)
+greys, *columns = np.transpose(errors)
 print(f"{len(errors)} photographs\n\n| Hints | RMSE | Below the grey picture's |\n| --- | --- | --- |")
-print(f"| grey | {means[0]:.4f} | |")
-for count, error in zip(HINTS, means[1:], strict=True):
-    print(f"| {count} | {error:.4f} | {100 * (1 - error / means[0]):.1f} % |")
+print(f"| grey | {greys.mean():.4f} | |")
+for count, column in zip(HINTS, columns, strict=True):
+    ratio = column.mean() / greys.mean()
+    standard_error = stats.sem(column - ratio * greys) / greys.mean()  # of a ratio of paired means
+    print(f"| {count} | {column.mean():.4f} | {100 * (1 - ratio):.1f} ± {100 * standard_error:.1f} % |")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -68,8 +68,8 @@ def digits() -> None:
     _details(record)
 
 
-def other_tasks() -> None:
-    record = reproduction.read("tasks")
+def other_tasks(part: str) -> None:
+    record = reproduction.read(part)
     _charts(
         correlated=(
             "Intervals for a region's sum, with correlations…",
@@ -194,7 +194,8 @@ def _claims(part: str) -> Sequence[tuple[str, bool, str]]:
 
 SECTIONS = {
     "Digits": Section(digits, ("methods",)),
-    "Other tasks": Section(other_tasks, ("tasks",)),
+    "Other tasks": Section(partial(other_tasks, "tasks"), ("tasks",)),
+    "Photographs": Section(partial(other_tasks, "photos"), ("photos",)),
     "Unfamiliar images": Section(novelty, ("novelty",)),
     "Ablations": Section(ablations, ("truncation", "heads")),
     "Precision": Section(precision, ("precision",)),

@@ -16,6 +16,8 @@ _DATA = {
     "fashion": "that of Fashion-MNIST's",
     "faces": "aligned portraits, as for `lrd train`",
     "flowers": "photographs of flowers, which also texture the flow pairs",
+    "photos": "the photographs that the photo models were trained on; their test split is used",
+    "chairs": "real pairs of Flying Chairs, with their flow",
 }
 
 

@@ -6,6 +6,7 @@ import struct
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import stats
 from sklearn.metrics import roc_auc_score
 
@@ -13,8 +14,10 @@ import lrd
 from lrd import reproduction
 from lrd.cli import main
 from lrd.data.examples import Examples
+from lrd.photos.summaries import Summaries
 from lrd.reproduction import novelty, precision, published, sources, truncation
 from lrd.scoring import evaluation
+from lrd.storage.shipped import ASSETS
 
 DIGITS = [e.input for name, e in lrd.shipped_examples("mnist-inpainting").items() if name.startswith("test")][
     :6
@@ -31,7 +34,15 @@ def reproduce(tmp_path_factory):
         )
         (folder / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 6) + bytes([1, 2] * 3))
     np.savez(folder / "pictures.npz", images=np.random.default_rng(0).integers(0, 256, (20, 8, 8, 3)))
+    chairs = tmp_path_factory.mktemp("chairs")
+    for number in range(2):
+        for frame in range(2):
+            Image.fromarray(images[number + frame]).convert("RGB").save(chairs / f"{number}-img{frame}.ppm")
+        flow = b"PIEH" + struct.pack("<ii", 28, 28) + np.ones((28, 28, 2), "<f4").tobytes()
+        (chairs / f"{number}-gt.flo").write_bytes(flow)
     data = {
+        "photos": ASSETS / "samples" / "photos",
+        "chairs": chairs,
         "mnist": folder,
         "fashion": folder,
         "faces": folder / "pictures.npz",
@@ -50,7 +61,8 @@ def reproduce(tmp_path_factory):
 
 
 @pytest.mark.parametrize("part", reproduction.PARTS)
-def test_a_part_writes_a_record_like_the_shipped_one(reproduce, part, capsys):
+def test_a_part_writes_a_record_like_the_shipped_one(reproduce, part, capsys, monkeypatch):
+    monkeypatch.setattr(Summaries, "of", Summaries.blank)  # the photo models then need no download
     fresh, shipped = reproduce(part), reproduction.read(part)
     assert fresh.keys() == shipped.keys() and fresh["rows"][0].keys() == shipped["rows"][0].keys()
     printed = capsys.readouterr().out

@@ -26,8 +26,8 @@ DIGIT[0, 4:24, 12:15] = 1
 
 
 def test_every_task_and_every_digit_method_is_shipped():
-    others = {name for name in lrd.shipped_models() if not name.startswith("photo-")}
-    assert others == {*SIZES, "nuclei-segmentation"}
+    photos = {"photo-colorization", "photo-inpainting", "photo-flow"}
+    assert lrd.shipped_models().keys() == {*SIZES, *photos, "nuclei-segmentation"}
     assert lrd.shipped_models()["mnist-inpainting"] == [
         "dropout",
         "svi",
