@@ -103,7 +103,9 @@ def gain_by_columns(record: Record) -> go.Figure:
 
 def nll_by_steps(record: Record) -> go.Figure:
     figure = _figure("Training steps", "Mean NLL (nats)", {"type": "category"})
-    for look, (kind, name) in enumerate({"one": "One Gaussian", "mixture": "Mixture", "diagonal": "Diagonal"}.items()):
+    for look, (kind, name) in enumerate(
+        {"one": "One Gaussian", "mixture": "Mixture", "diagonal": "Diagonal"}.items()
+    ):
         means = [row[kind] and row[kind]["mean"] for row in record["curve"]]
         _line(figure, name, [f"{row['steps']:,}" for row in record["curve"]], means, look)
     return figure

@@ -9,7 +9,19 @@ from typing import Any
 
 from lrd.data import files
 from lrd.errors import LrdError
-from lrd.reproduction import detection, heads, methods, mixtures, novelty, photos, precision, scaling, sources, tasks, truncation
+from lrd.reproduction import (
+    detection,
+    heads,
+    methods,
+    mixtures,
+    novelty,
+    photos,
+    precision,
+    scaling,
+    sources,
+    tasks,
+    truncation,
+)
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring.evaluation import hardware
@@ -20,7 +32,19 @@ __all__ = ["PARTS", "claims", "read", "tables"]
 _FORMAT, _VERSION = "lrd-reproduction", 1
 _MODULES: dict[str, Any] = {
     module.__name__.rpartition(".")[2]: module
-    for module in (methods, tasks, photos, novelty, truncation, heads, precision, scaling, sources, mixtures, detection)
+    for module in (
+        methods,
+        tasks,
+        photos,
+        novelty,
+        truncation,
+        heads,
+        precision,
+        scaling,
+        sources,
+        mixtures,
+        detection,
+    )
 }
 PARTS = tuple(_MODULES)
 

@@ -127,7 +127,7 @@ def claims(record: Record) -> list[Claim]:
             f"Gains in nats: {gains}.",
         ),
         Claim(
-            "Beyond the paper: on photographs, 90 % intervals for a region's sum hold 85 to 95 % of the time.",
+            "Beyond the paper: on photographs, 90 % intervals for region sums hold 85 to 95 % of the time.",
             all(0.85 <= share <= 0.95 for share in held.values()),
             f"They hold: {shares}.",
         ),

@@ -69,7 +69,9 @@ def test_colour_beats_grey_and_ten_hints_halve_the_error(gallery):
 
 
 def test_a_hint_spreads_over_its_object_and_spares_the_wall():
-    u = lrd.load("photo-colorization").predict(lrd.shipped_examples("photo-colorization")["van"].input, **SMALL)
+    u = lrd.load("photo-colorization").predict(
+        lrd.shipped_examples("photo-colorization")["van"].input, **SMALL
+    )
     height, width = u.shape[1:]
     door, side, wall = ((int(y * height), int(x * width)) for y, x in ((0.6, 0.6), (0.75, 0.2), (0.1, 0.92)))
     blue = exploring.with_brightness(torch.tensor([0.0, 0.55, 0.85]), u.input[0, *door])
