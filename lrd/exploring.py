@@ -122,7 +122,9 @@ def _variance_removed(gaussian: LowRankGaussian, channels: int) -> Tensor:
         values.unflatten(0, (channels, -1)).transpose(0, 1).split(_PIXELS_PER_BLOCK)
         for values in (gaussian.cov_factor, gaussian.cov_diag, measurement_noise(gaussian))
     )
-    removed = [variance_removed_by(*block, gram) for block in zip(*by_pixel, strict=True)]
+    removed = [
+        variance_removed_by(rows, diag, noise, gram) for rows, diag, noise in zip(*by_pixel, strict=True)
+    ]
     return torch.cat(removed).to(gaussian.loc)
 
 

@@ -31,7 +31,7 @@ def calculation_of(problem: Problem) -> formula.Calculation:
 
 def answer(problem: Problem, output: str, r: int, progress: Progress) -> Answer:
     calculation = calculation_of(problem).only(output)
-    distribution, seconds = timed(lambda: ut.evaluate(calculation.uncertain(), r, warn=False))
+    distribution, seconds = timed(lambda: ut.evaluate(calculation.value_of(output), r, warn=False))
     progress(0.5)
     linear, ranking = formula.first_order(calculation), formula.sensitivity(calculation)
     progress(0.75)  # The distribution's own error is still to come.
@@ -41,8 +41,8 @@ def answer(problem: Problem, output: str, r: int, progress: Progress) -> Answer:
 def monte_carlo(
     problem: Problem, output: str, n: int, seed: int, progress: Progress
 ) -> tuple[ut.Distribution, float]:
-    calculation = calculation_of(problem).only(output)
-    return timed(lambda: ut.monte_carlo(calculation.uncertain(), n, seed, warn=False))
+    calculation = calculation_of(problem)
+    return timed(lambda: ut.monte_carlo(calculation.value_of(output), n, seed, warn=False))
 
 
 def report(problem: Problem, level: float, r: int, digits: int, progress: Progress) -> ut.Report:

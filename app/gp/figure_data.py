@@ -90,7 +90,7 @@ def curves(
     left, right = axes[0] if axes else bench.view_range()
     grid = np.linspace(left, right, steps)
     mean, sd = study.band(axis, grid)
-    paths = study.model.sample_paths(study.along(axis, grid), bench.paths) if bench.paths else []
+    paths = study.model.sample_paths(study.along(axis, grid), bench.paths) if bench.paths else np.empty(0)
     window = report.window(truth)
     heights = np.concatenate([mean - 2 * sd, mean + 2 * sd, study.data.targets, window])
     height = float(np.ptp(heights))

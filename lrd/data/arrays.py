@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO
+from typing import IO, cast
 
 import numpy as np
 
@@ -75,7 +75,9 @@ def read_npz(
 ) -> dict[str, np.ndarray]:
     """Those of the arrays `names` that an npz file holds. `max_bytes` bounds their size as float32."""
     arrays = {}
-    with reading(name, "npz file"), np.lib.npyio.NpzFile(source, allow_pickle=False) as npz:
+    # NpzFile hands a path to ZipFile, although its annotations admit only open files.
+    with reading(name, "npz file"), np.lib.npyio.NpzFile(cast(IO[bytes], source), allow_pickle=False) as npz:
+        assert npz.zip is not None
         for key in (key for key in names if key in npz.files):
             member = npz.zip.getinfo(f"{key}.npy")
             shape, dtype = _promised(npz.zip, member)

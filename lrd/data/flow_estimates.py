@@ -46,7 +46,7 @@ def _dense(first: np.ndarray, second: np.ndarray, start: np.ndarray | None = Non
     search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     search.setFinestScale(0)
     search.setPatchStride(4)
-    return search.calc(first, second, None if start is None else start.copy())  # type: ignore[call-overload]
+    return search.calc(first, second, None if start is None else start.copy())  # type: ignore[arg-type]
 
 
 def dense_flow(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -49,7 +49,7 @@ def _object_motion(centre: np.ndarray, unit: float, rng: np.random.Generator) ->
 def _furniture(rng: np.random.Generator) -> np.ndarray:
     """Shades in 1..255, and 0 outside: a seat on legs, with a slatted or solid back and perhaps arms."""
     wide, leg, seat = rng.uniform(0.25, 0.5), rng.uniform(0.012, 0.05), rng.uniform(0.03, 0.2)
-    boxes = [((0, 0.1, 0), (wide, seat, 0.3))]
+    boxes: list[tuple[tuple[float, ...], tuple[float, ...]]] = [((0, 0.1, 0), (wide, seat, 0.3))]
     boxes += [((x, 0.4, z), (leg, 0.3, leg)) for x in (-wide, wide) for z in (-0.3, 0.3)]
     slats = int(rng.choice([1, 1, 3, 5]))
     for x in (np.arange(slats) * 2 + 1 - slats) * wide / slats:
@@ -118,7 +118,7 @@ def flying_scene(
     flow = flow_of(camera)
     for _ in range(rng.integers(3, 12)):
         side = max(8, round(unit * np.clip(rng.normal(220, 180), 60, 640)))
-        sprite = _sprite(np.rot90(texture, rng.integers(4)), side, rng)
+        sprite = _sprite(np.rot90(texture, int(rng.integers(4))), side, rng)
         centre = extent * rng.uniform(-0.1, 1.1, 2)
         pose = _similarity(np.full(2, side / 2), rng.normal(0, 10), 1, centre - side / 2)
         motion = camera @ _object_motion(centre, unit, rng)

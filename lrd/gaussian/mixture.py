@@ -152,8 +152,8 @@ class LowRankMixture(Distribution):
 
     def cdf(self, value: Tensor | float) -> Tensor:
         """For each entry alone, the probability that it is at most its `value`."""
-        value = torch.atleast_1d(checks.as_real("the value", value))
-        return self._averaged(self.components.cdf(self._per_component(value)))
+        values = torch.atleast_1d(checks.as_real("the value", value))
+        return self._averaged(self.components.cdf(self._per_component(values)))
 
     @torch.no_grad()
     def icdf(self, value: Tensor | float) -> Tensor:

@@ -57,8 +57,8 @@ class MixtureModel(Model):
         columns = [
             (m.components.loc, m.components.cov_factor, m.components.cov_diag, m.log_weights) for m in each
         ]
-        *parts, logits = map(torch.stack, zip(*columns, strict=True))
-        stacked = LowRankMixture(LowRankGaussian(*parts), logits=logits, labels=each[0].labels)
+        loc, factor, diag, logits = map(torch.stack, zip(*columns, strict=True))
+        stacked = LowRankMixture(LowRankGaussian(loc, factor, diag), logits=logits, labels=each[0].labels)
         return replace(uncertainty, _mixture=stacked)
 
     def predict_both(

@@ -47,7 +47,8 @@ class WideCovariance(nn.Module):
         """Σ as a dense (S, S) matrix, with the mixture's own variances."""
         parts, roots = mixture.components, mixture.weights.sqrt()[:, None]
         stddevs = (parts.variance - VARIANCE_FLOOR).clamp_min(0).sqrt() * roots
-        places, within = self._below_diagonal(), 0.0
+        places = self._below_diagonal()
+        within = stddevs.new_zeros(len(places))
         for group, correlations in zip(stddevs.chunk(len(self.correlations)), self.correlations, strict=True):
             within = within + (group.T @ group).flatten()[places] * correlations
         lower = stddevs.new_zeros(self.size**2).index_copy(0, places, within).view(self.size, self.size)

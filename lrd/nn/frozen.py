@@ -21,7 +21,7 @@ class Frozen:
     def __init__(self, network: Callable[[Tensor], Any]) -> None:
         if not callable(network):
             raise LrdError(f"the network must be a module or a function, not a {type(network).__name__}")
-        self._network = evaluating(network)
+        self._network: Callable[[Any], Any] = evaluating(network)
         self._takes_numpy = False
 
     def _run(self, x: Tensor) -> Any:

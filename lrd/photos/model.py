@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
@@ -128,7 +128,7 @@ class PhotoModel(Model):
         require_count("seed", seed)
         generator = torch.Generator().manual_seed(int(seed) % 2**63)
         low_rank, diagonal = self._predict(self.task.opened(x, mask), max_pixels, samples, generator)
-        return low_rank.with_rank(rank, update_diagonal), diagonal
+        return cast(PhotoUncertainty, low_rank.with_rank(rank, update_diagonal)), diagonal
 
     def _describe_one(self, x: Tensor, mask: Tensor | None = None) -> Descriptions:
         """Photographs share no layout, so only what the trunk sees in them can be familiar."""

@@ -154,8 +154,10 @@ class Linearised(Posterior):
             at_centre = twin(x[None].clone())
             jacobian = Jacobian(at_centre.loc, weights)
             changes = torch.cat([jacobian.times(self.step(weights, generator)) for _ in range(count)])
-        loc, *covariance = (None if part is None else part.detach() for part in at_centre[:4])
-        shared = (None if part is None else part.expand(count, *part.shape[1:]) for part in covariance)
+        loc, covariance = at_centre.loc.detach(), at_centre[1:4]
+        shared = (
+            None if part is None else part.detach().expand(count, *part.shape[1:]) for part in covariance
+        )
         yield Draw._make([loc + changes - changes.mean(0), *shared])  # centred, so the mean is the network's
 
     def expected(self, x: Tensor) -> Draw:

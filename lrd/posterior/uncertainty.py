@@ -87,7 +87,7 @@ class Uncertainty:
         if not self._epistemic.batch_shape:
             raise LrdError("this prediction is no batch; for some of its entries, index its `joint`")
         index = (*(member if isinstance(member, tuple) else (member,)), ..., slice(None))
-        parts = {"_aleatoric": self._aleatoric[index], "_epistemic": self._epistemic[index]}
+        parts: dict[str, Any] = {"_aleatoric": self._aleatoric[index], "_epistemic": self._epistemic[index]}
         return replace(self, **parts, _joint=self._joint and self._joint[index], _shortened=None)
 
     def cast(self, kind: type[_Kind], **fields: Any) -> _Kind:

@@ -59,7 +59,8 @@ def evaluate_masks(
     examples: Iterable[tuple[dict[str, LowRankGaussian], Tensor]], seed: int
 ) -> dict[str, Any]:
     """For each picture: Gaussians over its logits by name, which share their mean, and the true mask."""
-    dices, areas = [], []
+    dices: list[float] = []
+    areas: list[int] = []
     held: dict[str, list[list[bool]]] = {}
     widths: dict[str, list[float]] = {}
     for variants, truth in examples:

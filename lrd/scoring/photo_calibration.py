@@ -30,8 +30,9 @@ def calibrate_photo_model(model: PhotoModel, examples: Iterable[Example], **opti
     """The diagonal head gets its likeliest scale, so that it stays a fair baseline."""
     plain = model.with_calibration(Calibration()).with_baseline_calibration(Calibration())
     held_out, squared_scores = HeldOut(), []
+    options.setdefault("rank", 64)
     for x, truth in examples:
-        low_rank, diagonal = plain.predict_both(x, **{"rank": 64} | options)
+        low_rank, diagonal = plain.predict_both(x, **options)
         task = low_rank.task
         target = task.select(task.truth_from(truth))
         held_out.add(*_in_its_box(low_rank.joint, target, task))

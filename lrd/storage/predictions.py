@@ -60,6 +60,7 @@ class Prediction:
     def to_bytes(self) -> bytes:
         """The content of a safetensors file that `load_prediction` reads."""
         tensors = {"loc": self.uncertainty.mean, "input": self.input, "truth": self.truth}
+        task: Task
         if isinstance(self.uncertainty, PhotoUncertainty):
             version, task = _VERSION, self.uncertainty.task
             tensors |= self.uncertainty.to_tensors()

@@ -18,7 +18,7 @@ def launched_world() -> tuple[int, int]:
         nodes = processes // int(os.environ.get("LOCAL_WORLD_SIZE", processes))
     elif SLURMEnvironment.detect():
         processes = int(os.environ["SLURM_NTASKS"])
-        nodes = int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", 1))
+        nodes = int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", "1"))
     else:
         return 1, 1
     if processes % nodes:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -90,8 +90,9 @@ class HeadTraining:
     @torch.no_grad()
     def _held_out_loss(self) -> float:
         chosen = _spread(self._folds[-1], _BATCHES_PER_CHECK * self._share * self.fabric.world_size)
-        total = sum(len(part) * self._loss(self.head, -1, part) for part in chosen.split(self._share))
-        return float(self.fabric.all_reduce(total / len(chosen)))  # so that all processes stop together
+        losses = [len(part) * self._loss(self.head, -1, part) for part in chosen.split(self._share)]
+        mean = torch.stack(losses).sum() / len(chosen)
+        return float(cast(Tensor, self.fabric.all_reduce(mean)))  # so that all processes stop together
 
     def _batch(self, step: int) -> tuple[int, Tensor]:
         fold, rng = step % (len(self._folds) - 1), np.random.default_rng(seed_for(self.seed, ORDER, step))

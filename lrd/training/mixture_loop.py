@@ -48,8 +48,8 @@ def labelled_examples(recipe: Recipe, paths: Sequence[Path], stated: Stated | No
     assert isinstance(recipe.architecture, MixtureArchitecture)
     if recipe.exclude_digit in recipe.architecture.labels:
         raise LrdError(f"the digit {recipe.exclude_digit} is left out, so it cannot be one of the labels")
-    choices = [[label] for label in recipe.architecture.labels] or [recipe.digits]
-    return [open_data(paths, recipe.task, digits, stated)["train"] for digits in choices]
+    choices: list[list[int] | None] = [[label] for label in recipe.architecture.labels]
+    return [open_data(paths, recipe.task, digits, stated)["train"] for digits in choices or [recipe.digits]]
 
 
 def _clustered(network: MixtureNetwork, groups: Sequence[Examples], components: int) -> _Data:

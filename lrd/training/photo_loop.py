@@ -5,7 +5,7 @@ import math
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from lrd.photos.network import PhotoNetwork
 from lrd.scoring.calibration import FEWEST_EXAMPLES
 from lrd.storage import checkpoints, runs
 from lrd.storage.models import write_model
+from lrd.tasks import PhotoTask
 from lrd.training.batches import INITIALISATION, ORDER, WEIGHT_NOISE, seed_for
 from lrd.training.objective import learning_rate_at
 from lrd.training.photo_objective import photo_losses, photo_optimisers
@@ -31,7 +32,8 @@ _MOST_TO_CALIBRATE_ON = 96
 def is_fast_in_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))  # older torch cannot say
+    can_say = hasattr(torch.cpu, "get_capabilities")  # older torch cannot
+    return can_say and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def _fit_head(
@@ -113,7 +115,7 @@ def train_photo_model(
     if views.missing():
         trunk = recipe.architecture.trunk.load(trunk_folder, device)
         trunk = copy.deepcopy(trunk).bfloat16() if is_fast_in_bfloat16(device) else trunk
-        views.make(recipe.view_task, splits["train"], trunk, recipe.seed)
+        views.make(cast(PhotoTask, recipe.view_task), splits["train"], trunk, recipe.seed)
     _fit_head(network, recipe, views, path, run, checkpoint_every)
 
     card = {**recipe.to_json(), **details, "data": {**details["data"], **run["data"]}}

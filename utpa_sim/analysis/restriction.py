@@ -105,7 +105,7 @@ def _restricted_sources(event: Event, budget: Budget) -> dict[Node, Node] | None
     restricted = _given(LimitState(with_value(event, alike), budget))
     # What a regression on the sum leaves of each source is independent of the sum, and so stays as it is.
     change = Uncertain(restricted) - Uncertain(values[0])
-    moved = {
+    moved: dict[Node, Node] = {
         source: cast(Node, term_of(Uncertain(source) + covariance / variance * change))
         for source, covariance in zip(sources, covariances, strict=True)
     }

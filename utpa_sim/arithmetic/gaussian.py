@@ -1,5 +1,6 @@
 """Recognises values that are jointly normal."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from utpa_sim.engine.plan import slope_of
 from utpa_sim.support import Floats
 
 
-def normal_moments(scalars: list[Term]) -> tuple[Floats, Floats] | None:
+def normal_moments(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
     """The mean and covariance, if every term is an affine function of normal sources."""
     leaves, operations = walk(term for term in scalars if isinstance(term, Node))
     if len(leaves) * (len(leaves) + len(operations)) > 10**7:

@@ -50,7 +50,7 @@ def add_to(subcommands: Any) -> None:
 
 
 def _units(texts: list[str], outputs: tuple[str, ...]) -> dict[str, str]:
-    units = {}
+    units: dict[str, str] = {}
     for text in sorted(texts, key=lambda text: "=" in text):  # A named unit overrides one for all.
         name, is_named, unit = (part.strip() for part in text.partition("="))
         if is_named and name not in outputs:
@@ -132,7 +132,7 @@ def _run(args: argparse.Namespace) -> None:
     calculation = model.calculation_of(args)
     output = args.output or calculation.formula.output
     chosen = calculation.only(output)
-    distribution = ut.evaluate(chosen.uncertain(), args.r, warn=False)
+    distribution = ut.evaluate(calculation.value_of(output), args.r, warn=False)
     linear, ranking, sd = formula.first_order(chosen), formula.sensitivity(chosen), spread(distribution)
 
     def figure() -> Any:

@@ -37,7 +37,7 @@ class _Output:
         self.notices = notices
 
     def deliver(self, args: argparse.Namespace, distribution: ut.Distribution, **makers: Any) -> None:
-        more = {"extras": self.record, "extra_rows": self.rows, "notices": self.notices}
+        more: dict[str, Any] = {"extras": self.record, "extra_rows": self.rows, "notices": self.notices}
         deliver(args, distribution, appendix="\n".join(self.sentences), **more, **makers)
 
 

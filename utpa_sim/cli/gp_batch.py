@@ -59,7 +59,7 @@ def answer(args: argparse.Namespace, study: Study, batch: Batch, model: dict[str
     figures = dict(
         zip(("mean", "sd", "median", "low", "high", "share_outside"), np.array(rows).T, strict=True)
     )
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for name, means, sds in zip(study.data.names, batch.means.T, batch.sds.T, strict=False):
         columns |= {name: means, f"{name}_sd": sds}
     text = csv_text(columns | {f"{study.data.names[-1]}_{name}": values for name, values in figures.items()})

@@ -123,7 +123,7 @@ def _index_at_pole(function: PointFunction, row: int, zero: Floats, spread: floa
     # Around the zero, the divisor's gradients span the directions that lead away from it.
     normals = _gradients(function, row, approaches[:, :, 2], np.full(directions.shape[1], 1e-8))[1]
     strengths = np.linalg.svd(np.nan_to_num(normals / np.linalg.norm(normals, axis=0)), compute_uv=False)
-    codimension = max(1, np.count_nonzero(strengths > 0.02 * strengths[0]))
+    codimension = max(1, int(np.count_nonzero(strengths > 0.02 * strengths[0])))
     index = round(codimension / exponent, 1)
     return index if np.linalg.norm(zero) < _MEAN_REACH else max(index, 2.0)
 

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping
 from itertools import count
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -185,6 +185,10 @@ class Calculation:
     def uncertain(self) -> Value:
         """The result, ready for `ut.evaluate` or `ut.monte_carlo`. Several outputs make an array."""
         return self.formula(self.inputs())
+
+    def value_of(self, output: str) -> ut.Uncertain | float:
+        """One output alone."""
+        return cast(ut.Uncertain | float, self.only(output).uncertain())
 
     def script(self, r: int | None = None, level: float = 0.95) -> str:
         """A Python program that computes the same distribution, or those of several outputs."""

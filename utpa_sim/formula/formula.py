@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Mapping
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -204,9 +204,9 @@ class Quantity(Formula):
         result = self._steps[self._outputs[self.output]]
         self.constant, self.source = result.value, result.source
 
-    def uncertain(self) -> Value:
+    def uncertain(self) -> ut.Uncertain | float:
         """A new `Uncertain`, or a float for a plain number."""
-        return self({})
+        return cast(ut.Uncertain | float, self({}))
 
     def expression(self, variables: Variables) -> tuple[list[str], str]:
         return self.python(variables, {}) if self.constant is None else ([], repr(self.constant))

@@ -57,5 +57,5 @@ def side_by_side(columns: list[Any]) -> Any:
     parts = tuple(term_of(column.to_numpy() if hasattr(column, "to_numpy") else column) for column in columns)
     shape = terms.broadcast_shape(parts)
     if all(map(terms.is_constant, parts)):
-        return np.stack([np.broadcast_to(part, shape) for part in parts], axis=-1)
+        return np.stack([np.broadcast_to(np.asarray(part), shape) for part in parts], axis=-1)
     return Uncertain(np.stack([np.broadcast_to(terms.entries(part), shape) for part in parts], axis=-1))

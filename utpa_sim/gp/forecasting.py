@@ -1,5 +1,7 @@
 """Multi-step forecasts that feed each predicted distribution back in (Girard et al., 2003)."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -104,7 +106,7 @@ def _controls(surrogate: Surrogate, controls: ArrayLike | None, steps: int) -> F
     return known
 
 
-def _recent(surrogate: Surrogate, history: object, controls: int, lags: int | None) -> Point:
+def _recent(surrogate: Surrogate, history: Any, controls: int, lags: int | None) -> Point:
     """The values that the first prediction is made from."""
     past = term_of(history)
     shape = terms.shape_of(past)

@@ -1,6 +1,7 @@
 """Points that may be uncertain, and a model's prediction at them as part of an expression."""
 
 from operator import itemgetter
+from typing import cast
 
 import numpy as np
 
@@ -90,7 +91,7 @@ def output(surrogate: Surrogate, point: Point, noisy: bool) -> Scalar:
         arguments = Node(_MEAN, (moments,), LINEAR, (), 0.0), moments, Source(laws.normal())
         return Node(_with_noise, arguments, LINEAR, (), 7.0)
     mean, variance = map(Uncertain, predict_terms(surrogate, point, noisy))
-    return term_of(mean + np.sqrt(variance) * normal(0.0, 1.0))
+    return cast(Scalar, term_of(mean + np.sqrt(variance) * normal(0.0, 1.0)))
 
 
 def _with_noise(mean: Floats, moments: Moments, noise: Floats) -> Floats:

@@ -1,6 +1,7 @@
 """A reading of a model's output, as the likelihood of each Gaussian prediction."""
 
 import math
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -20,7 +21,7 @@ _BLOCK = 512
 class Reading:
     """Its density is taken as the likelihood of the value that was read. All but 0.2 % lies within `bulk`."""
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: Any) -> None:
         term = term_of(value)
         if terms.shape_of(term):
             raise UncertaintyError("expected one reading: for repeated ones, give ut.from_readings(values)")

@@ -88,7 +88,7 @@ class SparseFit:
 
     def whitener(self) -> Floats:
         """W made lower triangular, so that the result has the form of an exact posterior."""
-        return np.asfortranarray(np.linalg.qr(self._root[:, ::-1], mode="r")[::-1, ::-1])
+        return np.asfortranarray(np.flip(np.linalg.qr(self._root[:, ::-1], mode="r")))
 
     def gradients(self) -> tuple[Floats, float, Floats]:
         """Of the bound: by the logarithm of each setting, by a noise that all rows share, and by Z."""

@@ -142,7 +142,8 @@ def _covering(point: Point, nodes: Floats) -> Floats:
     [(axis, term)] = uncertain
     law, loc, scale = marginal_of(term, None)
     grid = np.repeat(nodes[:1], _CANDIDATES, axis=0)
-    grid[:, axis] = np.linspace(*np.sort(loc + scale * law.ppf(np.array([0.001, 0.999]))), _CANDIDATES)
+    low, high = np.sort(loc + scale * law.ppf(np.array([0.001, 0.999])))
+    grid[:, axis] = np.linspace(low, high, _CANDIDATES)
     return grid
 
 

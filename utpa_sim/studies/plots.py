@@ -70,7 +70,8 @@ def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str 
 def _curve(axes: Axes, study: Study, axis: int, reach: tuple[float, float]) -> None:
     """The model along one input, over the data and `reach`, with the rows and their error bars."""
     data, shown = study.data, study.data.rows_to_draw()
-    grid = np.linspace(*np.sort([*reach, *data.inputs[:, axis]])[[0, -1]], 600)
+    places = np.append(data.inputs[:, axis], reach)
+    grid = np.linspace(places.min(), places.max(), 600)
     mean, sd = study.band(axis, grid)
     axes.fill_between(grid, mean - 2 * sd, mean + 2 * sd, color="#8A8F98", alpha=0.25, linewidth=0)
     axes.plot(grid, mean, color="#555A63")
@@ -91,7 +92,8 @@ def backwards_figure(question: Backwards, answer: ut.Distribution) -> Figure:
     model.axhspan(*reading.interval(0.95), color=colour, alpha=0.3, linewidth=0)
     model.axhline(reading.median(), color=colour, label="the reading")
     model.legend(frameon=False)
-    found.stairs(*answer.histogram(np.linspace(*model.get_xlim(), 800)), fill=True, color="#009E73")
+    left, right = model.get_xlim()
+    found.stairs(*answer.histogram(np.linspace(left, right, 800)), fill=True, color="#009E73")
     found.set_xlabel(question.study.data.names[question.axis], parse_math=False)
     found.set_ylabel("density")
     for axes in (model, found):

@@ -23,20 +23,20 @@ class Shape(NamedTuple):
     width: int
     spaced: bool
 
-    def count(self, row: Row, kind: str) -> int:
+    def cells_of(self, row: Row, kind: str) -> int:
         found = row.kinds.count(kind)
         if not found or len(row.kinds) == len(self.columns) == self.columns[-1] + 1:  # As in most rows.
             return found
         return sum(row.kinds[at] == kind for at in self.columns if at < len(row.kinds))
 
     def fits(self, row: Row) -> bool:
-        return self.count(row, VALUE) >= (max(1, self.count(row, TEXT)) if TEXT in row.kinds else 1)
+        return self.cells_of(row, VALUE) >= (max(1, self.cells_of(row, TEXT)) if TEXT in row.kinds else 1)
 
     def is_full(self, row: Row) -> bool:
-        return self.count(row, VALUE) >= min(2, len(self.columns)) and not self.count(row, TEXT)
+        return self.cells_of(row, VALUE) >= min(2, len(self.columns)) and not self.cells_of(row, TEXT)
 
     def is_heading(self, row: Row) -> bool:
-        return 2 * self.count(row, TEXT) > len(self.columns) and not self.count(row, VALUE)
+        return 2 * self.cells_of(row, TEXT) > len(self.columns) and not self.cells_of(row, VALUE)
 
 
 class Header(NamedTuple):

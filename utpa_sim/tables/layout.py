@@ -113,7 +113,7 @@ def check_widths(layout: Layout) -> None:
     shape, standard = layout.shape, "header" if layout.header_lines else "table"
     for row in layout.rows:
         extra = row.kinds[shape.width :].lstrip(MISSING)
-        if extra.startswith(VALUE) or (extra and shape.count(row, TEXT)):
+        if extra.startswith(VALUE) or (extra and shape.cells_of(row, TEXT)):
             raise TableError(
                 f"Line {row.line} has {len(row.cells)} fields, but the {standard} has {shape.width}. "
                 "Quote values that hold the separator, state it (--separator), "

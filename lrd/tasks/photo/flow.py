@@ -87,7 +87,7 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
         keys, rng = source.keys[part], np.random.default_rng([0, part, number])
 
         def photograph() -> Tensor:
-            return source.read(keys[rng.integers(len(keys))], self.detail_needed).expand(3, -1, -1)
+            return source.read(keys[int(rng.integers(len(keys)))], self.detail_needed).expand(3, -1, -1)
 
         return flying_scene(photograph, self.input_shape[1:], rng)
 

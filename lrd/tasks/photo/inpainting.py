@@ -73,7 +73,8 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
         mask = checked_mask(mask, (mask.shape[0], mask.shape[1]))
         rows, columns = (mask.any(axis).nonzero().flatten().tolist() for axis in (1, 0))
         box = rows[0], rows[-1] + 1, columns[0], columns[-1] + 1
-        return replace(self, input_shape=(3, *mask.shape), hidden=box, runs=runs_of(mask))
+        height, width = mask.shape
+        return replace(self, input_shape=(3, height, width), hidden=box, runs=runs_of(mask))
 
     def resized(self, height: int, width: int) -> Self:
         if not self.runs:

@@ -119,7 +119,7 @@ def source_values(sources: list[Source], scores: Floats) -> list[Floats]:
     rows_of: dict[Law, list[int]] = defaultdict(list)
     for k, source in enumerate(sources):
         rows_of[source.law].append(k)
-    found = {}
+    found: dict[int, Floats] = {}
     for law, rows in rows_of.items():
         found |= dict(zip(rows, _quick_quantiles(law, scores[rows]), strict=True))
     return [source.placed(found[k]) for k, source in enumerate(sources)]

@@ -55,10 +55,13 @@ class _Reader:
         if not ufuncs.is_event(node):
             return negation(self._equal(node, 0.0, depth))
         if function is ufuncs.zero_or_one or not self._may_open(depth):
-            inner = _entry_of_logic(node.args[0]) if function is ufuncs.zero_or_one else None
-            return self.truth(inner, depth) if ufuncs.is_event(inner) else Inequality(node, 0.5, False, True)
+            inner = node.args[0] if function is ufuncs.zero_or_one else None
+            if isinstance(inner, Node) and ufuncs.is_event(_entry_of_logic(inner)):
+                return self.truth(inner, depth)
+            return Inequality(node, 0.5, False, True)
         if isinstance(function, ufuncs.Comparison):
-            return self._compare(function.operator, *node.args, depth=depth)
+            value, threshold = node.args
+            return self._compare(function.operator, value, threshold, depth)
         if function is ufuncs.opposite:
             return negation(self.truth(node.args[0], depth))
         if function is ufuncs.exactly_one:
@@ -123,7 +126,8 @@ class _Reader:
         if function is np.subtract and right == 0 and any(map(_can_be_opened, left.args)):
             return below(*left.args)
         # Python's `sum` starts from 0.
-        counted = [_entry_of_logic(part) for part in operands(left, np.add) if part != 0]
+        added = (part for part in operands(left, np.add) if part != 0)
+        counted = [_entry_of_logic(part) if isinstance(part, Node) else part for part in added]
         if (
             math.isfinite(right)
             and all(map(ufuncs.is_event, counted))
@@ -207,10 +211,11 @@ def _entry(array: terms.Term, index: tuple[int, ...]) -> Scalar:
     return Node(operator.itemgetter(own), (array,), LINEAR, cost=0.0)
 
 
-def _entry_of_logic(node: Scalar) -> Scalar:
+def _entry_of_logic(node: Node) -> Node:
     """The same value, but an entry of an array of events becomes an event of its own."""
-    if isinstance(node, Node) and isinstance(_function(node), operator.itemgetter):
+    if isinstance(_function(node), operator.itemgetter):
         array = node.args[0]
         if ufuncs.is_event(array):
-            return _entry(array, tuple(node.function(np.moveaxis(np.indices(array.shape), 0, -1))))
+            index = tuple(node.function(np.moveaxis(np.indices(array.shape), 0, -1)))
+            return cast(Node, _entry(array, index))
     return node
