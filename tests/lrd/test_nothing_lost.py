@@ -144,7 +144,7 @@ def test_a_disk_that_fills_midway_leaves_the_whole_old_model(run, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fill_up)
-    with pytest.raises(lrd.LrdError, match=r"card\.json: cannot be written \(No space"):
+    with pytest.raises(lrd.LrdError, match=r"novelty\.safetensors: cannot be written \(No space"):
         model.save("m")
     assert contents() == before
 

@@ -14,7 +14,7 @@ from lrd.data.preparing import crop_square, shrink
 from lrd.training.presets import PRESETS
 
 
-@pytest.mark.parametrize("name", [name for name in PRESETS if not name.startswith("paper-")])
+@pytest.mark.parametrize("name", sorted(PRESETS.keys() & lrd.shipped_models().keys()))
 def test_each_task_ships_at_least_four_inputs_of_its_own_shape(name):
     examples, task = lrd.shipped_examples(name), PRESETS[name].task
     assert len(examples) >= 4

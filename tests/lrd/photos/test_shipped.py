@@ -28,7 +28,9 @@ def gallery():
     def predictions(name):
         if name not in made:
             model, examples = lrd.load(name), lrd.shipped_examples(name).values()
-            both = [(model.predict_both(e.input, rank=64, **SMALL), e.truth) for e in examples]
+            # Reduced further, the flow's thin objects are all edge.
+            options = SMALL | ({"max_pixels": 192 * 256} if name == "photo-flow" else {})
+            both = [(model.predict_both(e.input, rank=64, **options), e.truth) for e in examples]
             made[name] = [(u, d, u.task.select(u.task.truth_from(truth))) for (u, d), truth in both]
         return made[name]
 
