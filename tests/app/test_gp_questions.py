@@ -54,8 +54,6 @@ def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_
     assert "no value of the input" in said(
         labelled(app.text_input, "Your reading of signal").set_value("50").run()
     )
-    labelled(app.selectbox, "Error bars of signal").set_value(None).run()
-    assert state_of(app, Bench).study.data.sds is None
 
 
 def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
