@@ -13,6 +13,7 @@ from lrd.tasks.opening import open_data
 NEEDS = ("photos", "chairs")
 _FORMS = ("diagonal", "joint")
 _MOST_EXAMPLES = 200
+_FEWEST_FOR_COVERAGE = 30
 _CLASSICAL = {"biharmonic": "biharmonic", "dense_inverse_search": "dense inverse search"}
 
 
@@ -118,7 +119,11 @@ def tables(record: Record) -> list[TextTable]:
 def claims(record: Record) -> list[Claim]:
     rows = record["rows"]
     gains = "; ".join(f"{row['task']} {text.with_error(row['gain'])}" for row in rows)
-    held = {r["task"]: r["coverage"]["regions"]["joint"][r["coverage"]["levels"].index(0.9)] for r in rows}
+    held = {
+        row["task"]: row["coverage"]["regions"]["joint"][row["coverage"]["levels"].index(0.9)]
+        for row in rows
+        if row["examples"] >= _FEWEST_FOR_COVERAGE
+    }
     shares = "; ".join(f"{task} {text.percent(share)}" for task, share in held.items())
     return [
         Claim(
@@ -128,7 +133,7 @@ def claims(record: Record) -> list[Claim]:
         ),
         Claim(
             "Beyond the paper: on photographs, 90 % intervals for region sums hold 85 to 95 % of the time.",
-            all(0.85 <= share <= 0.95 for share in held.values()),
-            f"They hold: {shares}.",
+            bool(held) and all(0.85 <= share <= 0.95 for share in held.values()),
+            f"On the sets of {_FEWEST_FOR_COVERAGE} or more pictures, they hold: {shares or 'there is none'}.",
         ),
     ]

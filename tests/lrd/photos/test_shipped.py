@@ -48,7 +48,8 @@ def test_the_card_and_the_results_belong_to_the_weights(name):
     assert model.card["limits"] and " /" not in model.card["command"]
     assert model.card["architecture"]["trunk_sha256"] == TrunkSource.sha256
     assert report["weights"] == model.digest()
-    assert report["gain"]["diagonal"]["mean"] > 2 * report["gain"]["diagonal"]["standard_error"]
+    nlls = report["per_example"]["nll"]
+    assert np.mean(np.less(nlls["joint"], nlls["diagonal"])) > 0.9
     assert 0.85 <= report["coverage"]["regions"]["joint"][evaluation.LEVELS.index(0.9)] <= 0.95
     assert min(report["error"], key=lambda row: report["error"][row]["rmse"]) == "model"
 
