@@ -1,4 +1,4 @@
-"""Every verdict on one screen."""
+"""Every verdict on the papers' methods, on one screen."""
 
 from html import escape
 
@@ -23,15 +23,17 @@ _STYLE = f"""<style>
 def _item(claim: str, holds: bool, evidence: str) -> str:
     kind, mark, words = ("holds", "✓", "Holds") if holds else ("fails", "✗", "Does not hold")
     sign = f'<b role="img" aria-label="{words}:">{mark}</b>'
-    return f'<li class="{kind}" title="Measured here: {escape(evidence)}">{sign}{escape(claim)}</li>'
+    unbroken = escape(claim).replace(" %", "&nbsp;%")
+    return f'<li class="{kind}" title="Measured here: {escape(evidence)}">{sign}{unbroken}</li>'
 
 
 def overview() -> None:
-    claims = {title: section.claims() for title, section in SECTIONS.items()}
+    claims = {title: section.claims() for title, section in SECTIONS.items() if section.repeats_a_paper}
     verdicts = [holds for each in claims.values() for _, holds, _ in each]
     st.caption(
         f"✓ {sum(verdicts)} claims hold here, and ✗ {len(verdicts) - sum(verdicts)} do not. Their figures "
-        "are the papers', unless they go beyond them. Point at one for our figures, or open its tab."
+        "are the papers', unless they go beyond them. Point at one for our figures, or open its tab. "
+        "Our additions have their own."
     )
     lists = (
         f"<h6>{escape(title)}</h6><ul>{''.join(_item(*claim) for claim in each)}</ul>"

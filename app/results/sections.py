@@ -180,6 +180,7 @@ class Section:
 
     draw: Callable[[], None]
     parts: tuple[str, ...]
+    repeats_a_paper: bool = True
 
     def claims(self) -> list[tuple[str, bool, str]]:
         return [claim for part in self.parts for claim in _claims(part)]
@@ -202,5 +203,5 @@ SECTIONS = {
     "Cost": Section(cost, ("scaling",)),
     "Data and noise": Section(two_kinds, ("sources",)),
     "Gaussian process": Section(gaussian_process, ("utpa",)),
-    "Our additions": Section(additions, ("mixtures", "detection")),
+    "Our additions": Section(additions, ("mixtures", "detection"), repeats_a_paper=False),
 }

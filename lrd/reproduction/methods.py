@@ -137,6 +137,15 @@ def tables(record: Record) -> list[TextTable]:
     ]
 
 
+def _claim_after_training(gains: Record) -> Claim:
+    listed = "; ".join(f"{_NAMES[method]} {found['mean']:.2f}" for method, found in gains.items())
+    return Claim(
+        "Beyond the paper: Laplace and SWAG gain a nat or more.",
+        all(text.is_clear(found) and found["mean"] >= 1 for found in gains.values()),
+        f"Gains in nats over the same network without them: {listed}.",
+    )
+
+
 def claims(record: Record) -> list[Claim]:
     def all_gain(claim: str, key: str) -> Claim:
         listed = "; ".join(f"{_NAMES[m]} {text.with_error(found)}" for m, found in record[key].items())
@@ -147,7 +156,6 @@ def claims(record: Record) -> list[Claim]:
     joint, independent = (
         coverage["regions"][v][coverage["levels"].index(0.9)] for v in ("joint", "independent")
     )
-    later = "Beyond the paper: Laplace and SWAG improve on one LR+D network, with no retraining."
     return [
         all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
         Claim(
@@ -165,5 +173,5 @@ def claims(record: Record) -> list[Claim]:
             f"With MC dropout they hold {text.percent(joint)}, and without correlations "
             f"{text.percent(independent)}.",
         ),
-        *([all_gain(later, "after_training")] if "after_training" in record else []),
+        *([_claim_after_training(record["after_training"])] if "after_training" in record else []),
     ]

@@ -20,8 +20,8 @@ def visit(view):
     return app
 
 
-def all_claims():
-    claims = [claim for part in reproduction.PARTS for claim in reproduction.claims(reproduction.read(part))]
+def all_claims(parts=reproduction.PARTS):
+    claims = [claim for part in parts for claim in reproduction.claims(reproduction.read(part))]
     return claims + gp_reproduction.claims(gp_reproduction.read())
 
 
@@ -36,10 +36,11 @@ def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
         assert evidence in line and ("Does not hold" in line) != holds
 
 
-def test_the_page_opens_on_every_verdict():
-    overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body)
+def test_the_page_opens_on_every_verdict_but_those_on_our_additions():
+    papers = all_claims(set(reproduction.PARTS) - {"mixtures", "detection"})
+    overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body).replace("\xa0", " ")
     shown = re.findall(r'<li class="(\w+)".*?</b>(.*?)</li>', overview)
-    assert sorted(shown) == sorted(("holds" if holds else "fails", claim) for claim, holds, _ in all_claims())
+    assert sorted(shown) == sorted(("holds" if holds else "fails", claim) for claim, holds, _ in papers)
 
 
 def test_the_heads_rank_is_judged_by_the_mean_like_the_rest():

@@ -222,6 +222,7 @@ def test_flow_is_walked_on_its_wheel_on_a_phone_and_takes_two_frames(page):
     other = prediction("optical-flow", "scene-2")
     send_file(page, "a.png", png(other.input[:3]))
     expect(page.get_by_text("a.png")).to_be_visible()
+    settle(page)
     send_file(page, "b.png", png(other.input[3:, :40]), 1)
     expect(page.get_by_test_id("stAlert")).to_contain_text("64×64 and 64×40")
     send_file(page, "c.png", png(other.input[3:]), 1)
