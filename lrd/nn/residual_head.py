@@ -1,8 +1,8 @@
 """The head that `fit` trains: the covariance of a frozen network's errors, from its input and its output.
 
-P = diag(σ) · (diag(g) · (B + ΔB) + C) and D = σ² g² u e^d. Each entry's usual error σ, the principal
-components B of the errors, and the share u that they leave unexplained are measured beforehand. A small
-network predicts g, d and the columns C, which all start as no change, and ΔB is learned.
+P = diag(σ) · (diag(g) · (B + ΔB) + C) and D = σ² g² u e^d + f. Each entry's usual error σ, the principal
+components B of the errors, the share u that they leave unexplained and the floor f are measured beforehand.
+A small network predicts g, d and the columns C, which all start as no change, and ΔB is learned.
 """
 
 import math
@@ -104,6 +104,7 @@ class ResidualHead(nn.Module):
     stddev: Tensor
     templates: Tensor
     unexplained: Tensor
+    floor: Tensor
     usual_target: Tensor
     """Stands in for the mean where the network gives NaN, as it may over land in a map of the sea."""
     always_predicted: Tensor
@@ -126,6 +127,7 @@ class ResidualHead(nn.Module):
         self.register_buffer("stddev", torch.ones(size))
         self.register_buffer("templates", torch.zeros(design.rank, size))
         self.register_buffer("unexplained", torch.ones(size))
+        self.register_buffer("floor", torch.zeros(size))
         self.register_buffer("usual_target", torch.zeros(design.axes.shape))
         self.register_buffer("always_predicted", torch.ones(design.axes.shape, dtype=torch.bool))
 
@@ -143,4 +145,4 @@ class ResidualHead(nn.Module):
         gate = log_gate.clamp(-_LARGEST_LOG, _LARGEST_LOG).exp() * stddev
         factor = gate * (templates + self.template_change) + (_COLUMN_GAIN * stddev) * columns
         diag = gate.square() * unexplained * (2 * log_diag.clamp(-_LARGEST_LOG, _LARGEST_LOG)).exp()
-        return factor.mT, diag[:, 0] + _SMALLEST_SHARE * stddev.square()
+        return factor.mT, diag[:, 0] + _SMALLEST_SHARE * stddev.square() + self.floor

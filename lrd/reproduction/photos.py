@@ -134,6 +134,6 @@ def claims(record: Record) -> list[Claim]:
         Claim(
             "Beyond the paper: on photographs, 90 % intervals for region sums hold 85 to 95 % of the time.",
             bool(held) and all(0.85 <= share <= 0.95 for share in held.values()),
-            f"On the sets of {_FEWEST_FOR_COVERAGE} or more pictures, they hold: {shares or 'there is none'}.",
+            f"On sets of {_FEWEST_FOR_COVERAGE} or more pictures, they hold: {shares or 'there is none'}.",
         ),
     ]

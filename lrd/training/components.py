@@ -19,6 +19,7 @@ _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
 _LOGISTIC_STDDEV, _SMOOTH_SHARE = 1.7, 0.4  # Φ(x / 1.7) is nearly the logistic function
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
+_HEAVY_KURTOSIS = 20  # a Gaussian's is 3
 
 
 def _usual_error(errors: Tensor) -> Tensor:
@@ -28,6 +29,21 @@ def _usual_error(errors: Tensor) -> Tensor:
     by_channel = stddev.flatten(1)
     typical = by_channel.where(by_channel > 0, torch.nan).nanmedian(1, keepdim=True).values.nan_to_num(1)
     return by_channel.maximum(_SMALLEST_RELATIVE_STDDEV * typical).view_as(stddev).where(count > 1, 1)
+
+
+def variance_floor(errors: Tensor) -> Tensor:
+    """(S,): what D keeps whatever the head says, in each channel's unit.
+
+    Where a few examples make up all of an entry's error, as at a digit's edge, the next may be far larger.
+    By the rule of succession, such an entry allows for one error of the usual size in as many examples.
+    """
+    count = (~errors.isnan()).sum(0).clamp_min(1)
+    second, fourth = (
+        sum(part.double().pow(power).nansum(0) for part in errors.split(_FEWEST_ROWS)) / count
+        for power in (2, 4)
+    )
+    is_seldom_wrong = fourth >= _HEAVY_KURTOSIS * second.square()  # or never
+    return (is_seldom_wrong / (count + 2)).flatten()
 
 
 def _shifted(errors: Tensor, share: float, rows: int, generator: torch.Generator) -> Tensor:

@@ -16,7 +16,7 @@ from lrd.nn.frozen import Frozen
 from lrd.storage import cards, checkpoints, runs
 from lrd.storage.models import load
 from lrd.training.batches import INITIALISATION, seed_for
-from lrd.training.components import cross_fitted, smooth_components
+from lrd.training.components import cross_fitted, smooth_components, variance_floor
 from lrd.training.residuals import collect
 
 _MOST_TEMPLATE_ENTRIES = 1 << 27
@@ -95,6 +95,7 @@ def fit(
         by_fold = [whole] * len(data.folds)
     else:
         whole, by_fold = cross_fitted(data.errors, data.folds, rank, seed)
+        head.floor = variance_floor(data.errors)
     head.stddev, head.templates, head.unexplained = (part.clone() for part in whole)
     with torch.enable_grad():
         training = HeadTraining(head, data, by_fold, fabric, seed)

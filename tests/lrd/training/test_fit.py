@@ -180,3 +180,14 @@ def test_it_stops_early_when_held_out_examples_gain_nothing():
 def test_bad_input_is_named(network, change, message):
     with pytest.raises(lrd.LrdError, match=message):
         lrd.fit(network, *change(*problem(20)), **QUICK)
+
+
+def test_an_entry_that_is_seldom_wrong_keeps_room_for_a_usual_error_and_a_small_one_stays_small():
+    errors = torch.randn(200, 12, generator=torch.Generator().manual_seed(0))
+    errors[:, 0] *= 1e-4
+    errors[:, 1] *= 1e-6
+    errors[7, 1] = 1e-3
+    x = torch.zeros(200, 12)
+    stddev = lrd.fit(identity, x, errors, **QUICK).predict(x[0]).joint.stddev
+    assert stddev[0] < 0.01
+    assert stddev[1] > 0.5 / 200**0.5
