@@ -22,13 +22,15 @@ SWEEP_S = 2
 
 # Sets window.painted to the milliseconds from the next event of `type` until every element has been redrawn.
 WATCH = """([root, type, selectors]) => {
-    const contents = () => selectors.map(selector => root.querySelector(selector).outerHTML);
+    const contents = () => selectors.map(selector => root.querySelector(selector)?.outerHTML);
     const before = contents();
-    window.painted = new Promise(resolve => addEventListener(type, ({ timeStamp }) => {
-        const check = () => contents().every((content, index) => content !== before[index])
+    const isRedrawn = (content, index) => content && content !== before[index];  // it may be absent
+    window.painted = new Promise((resolve, reject) => addEventListener(type, ({ timeStamp }) => {
+        const check = () => contents().every(isRedrawn)
             ? scheduler.postTask(() => resolve(performance.now() - timeStamp), { priority: "user-blocking" })
             : requestAnimationFrame(check);
         requestAnimationFrame(check);
+        setTimeout(() => reject(new Error(`nothing was redrawn after a ${type}`)), 20000);
     }, { once: true, capture: true }));
 }"""
 
