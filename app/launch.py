@@ -17,7 +17,7 @@ def main() -> None:
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
     args = parser.parse_args()
 
-    options = [f"--server.address={args.host}"]
+    options = [f"--server.address={args.host}", "--server.fileWatcherType=none"]
     if args.port:
         options.append(f"--server.port={args.port}")
     if args.no_browser:

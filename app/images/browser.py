@@ -37,7 +37,10 @@ def pack(data: dict[str, Any]) -> bytes:
 
 
 def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
-    """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends."""
+    """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends.
+
+    It lives as long as the tab, so it must not hold a scene, whose distribution would outlive the store's.
+    """
 
     def received() -> None:
         # A message can arrive just after its component has left the page.

@@ -18,7 +18,6 @@ from uncertainty_lab.images.state import Strokes
 from uncertainty_lab.images.subject import Photograph, Subject
 from uncertainty_lab.shared import theme
 from uncertainty_lab.shared.caching import remembered
-from uncertainty_lab.shared.process import HEAVY_WORK
 
 Example = tuple[Tensor, Tensor | None]
 """An input and its truth."""
@@ -101,7 +100,7 @@ def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str
             bar.progress(min(1.0, done / max(total, 1)), text)
 
     try:
-        with messages, st.spinner("Loading the pretrained trunk…", show_time=True), HEAVY_WORK:
+        with messages, st.spinner("Loading the pretrained trunk…", show_time=True):
             model.fetch_trunk(progress=progress)
     except lrd.LrdError as error:
         messages.warning(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from threading import Semaphore
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -22,7 +23,7 @@ from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared.caching import remembered
 from uncertainty_lab.shared.models import model
-from uncertainty_lab.shared.process import HEAVY_WORK
+from uncertainty_lab.shared.process import HEAVY_WORK, LIGHT_WORK
 
 T = TypeVar("T")
 _GRID_BYTES = 12_000_000  # a photo model's three parts on its grid, and the weights that enlarge them
@@ -71,6 +72,11 @@ class Scene:
         """Whether it is shown as a photograph, and not pixel by pixel."""
         return self.subject.photograph is not None or self.task.mask.numel() > catalogue.MOST_SMALL_PIXELS
 
+    @property
+    def turn(self) -> Semaphore:
+        """The queue in which its computations wait."""
+        return HEAVY_WORK if self.is_large or self.subject.at_rank else LIGHT_WORK
+
     # The distributions.
 
     def _run(self, method: str | None = None) -> tuple[Hashable, ...]:
@@ -99,7 +105,7 @@ class Scene:
         state, photograph = self.state, self.subject.photograph
         network: Any = model(state.task, method)
         settings = {"samples": state.samples, "rank": None, "seed": state.seed}
-        with HEAVY_WORK:
+        with self.turn:
             if photograph:
                 network = network if photograph.with_trunk else network.without_trunk()
                 return network.predict(photograph.input, max_pixels=photograph.max_pixels, **settings)
@@ -136,7 +142,7 @@ class Scene:
 
         def truncate() -> _Distribution:
             uncertainty = self._at_rank(columns, method)
-            with HEAVY_WORK:
+            with self.turn:
                 return _Distribution(getattr(uncertainty, chosen), self.task)
 
         key = "part", self._run(method), columns, chosen

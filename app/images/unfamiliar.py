@@ -6,7 +6,6 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.shared.caching import remembered
 from uncertainty_lab.shared.models import model
-from uncertainty_lab.shared.process import HEAVY_WORK
 
 _UNUSUAL_SHARE = 0.95
 
@@ -21,9 +20,8 @@ def _share_below(scene: Scene) -> float | None:
     if (familiarity := network.familiarity) is None:
         return None
 
-    def measure() -> float:
-        with HEAVY_WORK:
-            return familiarity.share_below(network.novelty(x))
+    def measure() -> float:  # one forward pass, too brief to queue for
+        return familiarity.share_below(network.novelty(x))
 
     return remembered(("novelty", state.task, state.method, subject.key), measure, lambda _: 0)
 

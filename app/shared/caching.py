@@ -1,6 +1,7 @@
 """One store of results for all visitors, bounded in bytes: entries range from kilobytes to 100 MB."""
 
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Hashable
 from functools import partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -10,12 +11,31 @@ from cachetools.keys import hashkey
 
 DISTRIBUTION_BYTES = 1_000_000
 BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
-BUDGET_BYTES = 750_000_000
+BUDGET_BYTES = 400_000_000  # for the small results, and again for the large
+_LARGEST_SMALL_ENTRY = 8_000_000
 _SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_store: LRUCache[Hashable, tuple[Any, int]] = LRUCache(BUDGET_BYTES, getsizeof=lambda entry: entry[1])
+_Entry = tuple[Any, int]
+
+
+class _Store(ChainMap[Hashable, _Entry]):
+    """Small results have their own budget: one factor of a photograph would push out hundreds of them."""
+
+    def __init__(self) -> None:
+        super().__init__(*(LRUCache(BUDGET_BYTES, getsizeof=lambda entry: entry[1]) for _ in range(2)))
+
+    def __setitem__(self, key: Hashable, entry: _Entry) -> None:
+        small, large = self.maps
+        (small if entry[1] <= _LARGEST_SMALL_ENTRY else large)[key] = entry
+
+    def clear(self) -> None:
+        for results in self.maps:
+            results.clear()
+
+
+_store = _Store()
 _changed = threading.Condition()
 
 

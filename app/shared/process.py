@@ -15,6 +15,8 @@ _TRIM_EVERY_S = 3
 
 # Two large predictions run at a time, each on half the cores. More would only add memory.
 HEAVY_WORK = threading.Semaphore(2)
+# Small pictures have their own queue, so that a digit never waits behind someone's upload.
+LIGHT_WORK = threading.Semaphore(1)
 
 engine_is_ready = threading.Event()
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from multiprocessing.connection import Client, Listener
 from typing import Any
 
-_NICENESS = 5
+_NICENESS = 10
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -26,7 +26,9 @@ class Worker:
             stdout=subprocess.PIPE,
             text=True,
             env=os.environ | _ONE_THREAD,
-            start_new_session=True,  # Ctrl+C is for the server, whose end is this process's too.
+            # Ctrl+C is for the server, whose end is this process's too. In a session of its own, Linux would
+            # give it an equal share of the cores whatever its niceness.
+            process_group=0,
         )
         assert self._process.stdin and self._process.stdout
         print(key, file=self._process.stdin, flush=True)

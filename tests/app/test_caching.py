@@ -22,6 +22,16 @@ def test_the_oldest_results_are_let_go_once_their_bytes_pass_the_budget():
     caching.clear()
 
 
+def test_large_results_do_not_push_out_a_small_one():
+    sized = caching.shared(lambda result, size: size)(lambda size: Result())
+    small = sized(1000)
+    for number in range(4):
+        sized(caching.BUDGET_BYTES // 2 + number)
+    assert sized(1000) is small
+    caching.clear()
+    assert sized(1000) is not small
+
+
 def test_visitors_who_ask_at_once_share_one_computation_and_functions_stay_apart():
     calls, everyone = [], threading.Barrier(4)
     first = caching.shared(lambda *_: 0)(lambda key: calls.append(key) or Result())

@@ -1,5 +1,6 @@
 """Each leading direction as the two pictures at −2 and +2 standard deviations."""
 
+from functools import partial
 from typing import Any
 
 import streamlit as st
@@ -93,5 +94,5 @@ def show(scene: Scene) -> None:
         "alternatives",
         "explorer_alternatives",
         content(scene) | painting | {"scene": scene.key},
-        lambda text: brush.receive(scene.state, text),
+        partial(brush.receive, scene.state),
     )

@@ -26,7 +26,9 @@ def _areas(scene: Scene, box: exploring.Box) -> list[Tensor]:
     """Draws of the area in a box, with correlations and without."""
 
     def draw() -> list[Tensor]:
-        return [sample_areas(g, _region(scene, box)) for g in (scene.gaussian, scene.gaussian.independent())]
+        both = scene.gaussian, scene.gaussian.independent()
+        with scene.turn:
+            return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
 
     return scene.kept(f"areas in {box}", draw, _AREAS_BYTES)
 
@@ -55,7 +57,7 @@ def scores(scene: Scene) -> list[str]:
         )
         if truth is not None and target is not None:
             help = "Twice the overlap with the true mask, over the sum of both areas. 1 is perfect."
-            st.metric("Dice", f"{dice(scene.gaussian.mean > 0, target > 0):.2f}", help=help, width="content")
+            st.metric("Dice", f"{dice(scene.screen.mean > 0, target > 0):.2f}", help=help, width="content")
     known = "" if truth is None else f"The true area is {truth:,.0f} pixels. "
     st.caption(f"{known}The Gaussian is over logits, and a pixel is foreground where its logit is positive.")
     return ["print(u.area_interval(0.9))"]

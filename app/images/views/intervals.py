@@ -1,6 +1,7 @@
 """What measuring a mean and measuring an area share: the box, the intervals' figure and their record."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import plotly.graph_objects as go
@@ -36,7 +37,7 @@ def box_board(scene: Scene, panel: panels.Panel, box: exploring.Box) -> None:
         "explorer_measurer",
         [panel],
         1,
-        lambda text: scene.state.receive("box", text),
+        partial(scene.state.receive, "box"),
         action="box",
         featured=scene.is_large,
         bounds=scene.task.box,

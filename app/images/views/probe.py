@@ -1,5 +1,7 @@
 """One pixel's correlation with every other."""
 
+from functools import partial
+
 import streamlit as st
 import torch
 
@@ -50,7 +52,7 @@ def show(scene: Scene) -> str:
         "pixel": pixel,
         "help": "Probe. The arrow keys move it, and Enter keeps its pixel.",
     }
-    browser.mount("probe", "explorer_prober", data, lambda text: scene.state.receive("pixel", text))
+    browser.mount("probe", "explorer_prober", data, partial(scene.state.receive, "pixel"))
     return (
         f"entry = exploring.pixel_entries(task, {pixel})[{scene.channel}]\n"
         "print(task.to_image(g.correlation_row(entry)))"

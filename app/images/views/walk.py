@@ -1,5 +1,7 @@
 """Moving the mean along the leading directions."""
 
+from functools import partial
+
 import streamlit as st
 from torch import Tensor
 
@@ -35,5 +37,5 @@ def show(scene: Scene) -> str:
         "large": scene.is_large,
         "distances": distances,
     }
-    browser.mount("walk", "explorer_walker", data, lambda text: scene.state.receive("walk", text))
+    browser.mount("walk", "explorer_walker", data, partial(scene.state.receive, "walk"))
     return f"moved = exploring.walk(g, {distances or [0.0]})\nprint(task.to_image(moved))"
