@@ -61,7 +61,8 @@ def _content(scene: Scene) -> dict[str, Any]:
 
 
 def content(scene: Scene) -> dict[str, Any]:
-    return scene.kept("alternatives", lambda: _content(scene), _STILLS_BYTES + mixing.MOST_BYTES)
+    stills = _STILLS_BYTES if scene.is_large else 0
+    return scene.kept("alternatives", lambda: _content(scene), stills + mixing.most_bytes(scene))
 
 
 def _lead(scene: Scene) -> None:
