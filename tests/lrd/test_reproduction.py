@@ -24,15 +24,24 @@ DIGITS = [e.input for name, e in lrd.shipped_examples("mnist-inpainting").items(
 ]
 
 
-@pytest.fixture(scope="module")
-def reproduce(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("reproduction")
-    images = (torch.cat(DIGITS) * 255).round().byte().numpy()
+def write_digits(folder, images, labels):
     for split in ("train", "t10k"):
         (folder / f"{split}-images-idx3-ubyte").write_bytes(
             struct.pack(">4I", 0x803, *images.shape) + images.tobytes()
         )
-        (folder / f"{split}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, 6) + bytes([1, 2] * 3))
+        (folder / f"{split}-labels-idx1-ubyte").write_bytes(
+            struct.pack(">2I", 0x801, len(labels)) + bytes(labels)
+        )
+
+
+@pytest.fixture(scope="module")
+def reproduce(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("reproduction")
+    images = (torch.cat(DIGITS) * 255).round().byte().numpy()
+    write_digits(folder, images, [1, 2] * 3)
+    every_label = tmp_path_factory.mktemp("labels")  # the mixture has 12 components for each
+    shifted = np.stack([np.roll(images[n % 6], n // 6, 1) for n in range(160)])
+    write_digits(every_label, shifted, [*range(10)] * 16)
     np.savez(folder / "pictures.npz", images=np.random.default_rng(0).integers(0, 256, (20, 8, 8, 3)))
     chairs = tmp_path_factory.mktemp("chairs")
     for number in range(2):
@@ -48,9 +57,10 @@ def reproduce(tmp_path_factory):
         "faces": folder / "pictures.npz",
         "flowers": folder / "pictures.npz",
     }
-    flags = [f"--{name}={path}" for name, path in data.items()]
 
     def run(part):
+        paths = data | {"mnist": every_label} if part == "mixtures" else data
+        flags = [f"--{name}={path}" for name, path in paths.items()]
         assert (
             main(["reproduce", part, f"--out={folder}", "--limit=2", "--steps=1", "--largest=2048", *flags])
             == 0
