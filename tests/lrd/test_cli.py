@@ -136,7 +136,10 @@ def test_every_method_trains_with_either_head(data, tmp_path, method, count, ran
 def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path):
     options = ["--steps", "40", "--checkpoint-every", "5", "--method", "ensemble", "--members", "2"]
     arguments = train_arguments(data, tmp_path / "killed", *options)
-    with subprocess.Popen([sys.executable, "-m", "lrd", *arguments]) as run:
+    # Rounding follows the number of threads, which the app's tests lower in this process.
+    threads = str(torch.get_num_threads())
+    environment = os.environ | {"OMP_NUM_THREADS": threads, "MKL_NUM_THREADS": threads}
+    with subprocess.Popen([sys.executable, "-m", "lrd", *arguments], env=environment) as run:
         while run.poll() is None and not (tmp_path / "killed" / "checkpoint-1.safetensors").exists():
             time.sleep(0.002)
         run.kill()
