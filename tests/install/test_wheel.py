@@ -23,7 +23,7 @@ PAGES = {
     "gaussian_process": "[data-method=UTPA]",
     "calculator": ".st-key-histogram .js-line",
     "learn": ".st-key-learn_results .js-line",
-    "results?view=Digits": ".js-plotly-plot .point",
+    "results?view=Digits": ".st-key-results_gains .point",
 }
 
 

@@ -41,11 +41,14 @@ BLIND_TO_TEXTURE = ("flower-colorization", "nuclei-segmentation")
 MISSES_NOISE = pytest.mark.xfail(strict=True, reason="a limit that docs/novelty.md states")
 
 
+def familiar_inputs(name):
+    return [example.input for key, example in lrd.shipped_examples(name).items() if "fashion" not in key][:3]
+
+
 @pytest.mark.parametrize(("name", "method"), SCORED)
 def test_every_shipped_model_accepts_one_of_its_samples(name, method):
     model = lrd.load(name, method=method)
-    inputs = [example.input for key, example in lrd.shipped_examples(name).items() if "fashion" not in key]
-    scores = [model.novelty(x) for x in inputs[:3]]
+    scores = [model.novelty(x) for x in familiar_inputs(name)]
     assert type(scores[0]) is float and model.familiarity.share_below(min(scores)) < 0.99
 
 
@@ -58,8 +61,9 @@ def test_every_shipped_model_accepts_one_of_its_samples(name, method):
     ],
 )
 def test_noise_is_flagged(name, method):
-    model, example = lrd.load(name, method=method), next(iter(lrd.shipped_examples(name).values()))
-    noise = model.novelty(normal(*example.input.shape).sigmoid().round())
+    model, inputs = lrd.load(name, method=method), familiar_inputs(name)
+    noise = model.novelty(normal(*inputs[0].shape).sigmoid().round())
+    assert noise > min(model.novelty(x) for x in inputs)
     assert model.familiarity.share_below(noise) >= 0.95
 
 
