@@ -49,8 +49,8 @@ def _return_freed_memory() -> None:
 
 @cache
 def prepare() -> None:
-    # The thread count changes a sum's last bits, which a fit can magnify, and `lrd` lowers it at times. With
-    # one thread throughout, a visitor's numbers do not depend on what the others are doing.
+    # The thread count changes a sum's last bits, which a fit can magnify. With one thread throughout,
+    # a visitor's numbers do not depend on what the others are doing.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the libraries that have yet to be loaded.
     import numpy  # noqa: F401
 
