@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lrd.gaussian import cpu
+from lrd.gaussian import cpu, eigenpairs
 from lrd.gaussian.blocks import gram, row_blocks, row_squares, times, widen
 from lrd.gaussian.tracing import tracked
 
@@ -65,7 +65,7 @@ def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     if cpu.suits(factor) and 0 < rank <= len(factor) < factor.shape[1]:
         # With more columns than rows, PPᵀ is the smaller matrix, and its eigenvectors are the answer.
         product = gram(factor.T)
-        values, vectors = (t.flip(-1)[..., :rank] for t in torch.linalg.eigh(product))
+        values, vectors = eigenpairs.largest(product, rank, torch.finfo(factor.dtype).eps)
         kept = vectors * values.clamp_min(0).sqrt()
         return kept.to(factor), (product.diagonal() - kept.square().sum(-1)).clamp_min(0).to(factor)
     rotation = _rotation_to_keep(factor, rank)
