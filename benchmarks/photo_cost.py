@@ -31,7 +31,8 @@ def input_for(name, size):
 
 
 def joint(model, x):
-    return model.predict(x, samples=64, rank=64).joint
+    """Slightly darker at each call, since a model remembers the trunk's features of its last pictures."""
+    return model.predict(x.mul_(0.999), samples=64, rank=64).joint
 
 
 def peak_gigabytes(name, size):

@@ -1,9 +1,12 @@
 """What the head keeps of the trunk's features. The gallery's are stored, so its samples need no trunk."""
 
-from collections.abc import Mapping
+import hashlib
+import threading
+from collections.abc import Hashable, Mapping
 from pathlib import Path
 
 import torch
+from cachetools import LRUCache, cached
 from torch import Tensor
 from torch.nn import functional
 
@@ -13,6 +16,7 @@ from lrd.photos.network import PhotoNetwork
 from lrd.tasks.photo.base import PATCH
 
 _SAME_PICTURE = 1e-4  # allows for another machine's rounding, and for no visible change
+_RECENT_PICTURES = 4
 
 
 def trunk_input(picture: Tensor) -> Tensor:
@@ -23,6 +27,17 @@ def trunk_input(picture: Tensor) -> Tensor:
 
 def _fingerprint(picture: Tensor) -> Tensor:
     return functional.avg_pool2d(picture, PATCH)
+
+
+def _content(trunk: pretrained.PretrainedTrunk, pictures: Tensor) -> Hashable:
+    digest = hashlib.sha256(pictures.float().numpy(force=True).tobytes()).digest()
+    return trunk, pictures.shape, pictures.dtype, digest
+
+
+@cached(LRUCache(_RECENT_PICTURES), key=_content, lock=threading.Lock())
+def _features(trunk: pretrained.PretrainedTrunk, pictures: Tensor) -> Tensor:
+    """The trunk is frozen, so a picture's novelty, or another seed's prediction, needs no second pass."""
+    return trunk(pictures)
 
 
 class Summaries:
@@ -55,7 +70,7 @@ class Summaries:
             if comparable and (known - fingerprint).abs().max() < _SAME_PICTURE:
                 return self.stored[f"{name}/summary"].to(neck.weight)
         with torch.no_grad():
-            return neck(self.trunk()(trunk_input(picture).to(neck.weight)))[0]
+            return neck(_features(self.trunk(), trunk_input(picture).to(neck.weight)))[0]
 
     def record(self, name: str, picture: Tensor) -> dict[str, Tensor]:
         """The tensors to store for the picture of an `Evidence`."""

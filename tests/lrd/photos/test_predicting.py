@@ -189,6 +189,23 @@ def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, mo
         untrained["photo-colorization"].without_trunk()
 
 
+def test_the_trunk_passes_once_over_a_picture_and_again_over_any_other(untrained, picture, monkeypatch):
+    model, grey = untrained["photo-colorization"], picture(64, 80)[:1].clone()
+    passes, trunk = [], model.summaries.trunk()
+
+    def counted(pictures):
+        passes.append(1)
+        return trunk(pictures)
+
+    monkeypatch.setattr(model.summaries, "trunk", lambda: counted)
+    first = model.predict(grey, 2).mean
+    model.describe([grey])
+    assert torch.equal(model.predict(grey, 2).mean, first) and len(passes) == 1
+    grey[0, 30, 30] = 1 - grey[0, 30, 30].round()
+    model.predict(grey, 2)
+    assert len(passes) == 2
+
+
 def test_exploring_and_drawing_follow_a_mask(predict, picture):
     u = predict("photo-inpainting", 64, 80)
     task, truth = u.task, picture(64, 80)
