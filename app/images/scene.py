@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from threading import Semaphore
 from typing import Any, TypeVar
 
 import streamlit as st
+from propcache import cached_property
 from torch import Tensor
 
 import lrd

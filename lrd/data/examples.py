@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 SPLITS = ("train", "validation", "test")

@@ -7,9 +7,9 @@ and the score is a soft maximum of those: any one of them can raise it, and none
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 from torch.nn import functional
 

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.errors import require_count

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.errors import LrdError, require_count

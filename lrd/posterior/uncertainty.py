@@ -4,10 +4,10 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.errors import LrdError, require_count

@@ -1,9 +1,9 @@
 """Where the S predicted entries lie in the output image."""
 
 import math
-from functools import cached_property
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 Box = tuple[int, int, int, int]

@@ -3,10 +3,10 @@
 import math
 import warnings
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from propcache import cached_property
 
 from utpa_sim.distributions import density, scipy_laws, shape, tails, ttr, ux
 from utpa_sim.distributions.origin import Origin

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
+from propcache import cached_property
 
 from utpa_sim.support import Floats
 

@@ -1,6 +1,6 @@
 """Answers a Distribution's later questions from the expression that it came from."""
 
-from functools import cached_property
+from propcache import cached_property
 
 from utpa_sim.distributions import tails
 from utpa_sim.distributions.distance import w1_distance

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Container
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import COMPARE, GIVEN, JUMP, LINEAR, STEP, Node, is_opaque, walk

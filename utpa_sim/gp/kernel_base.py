@@ -4,11 +4,11 @@ import inspect
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from propcache import cached_property
 
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, finite_array

@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from propcache import cached_property
 from scipy.linalg import blas, lapack
 
 from utpa_sim.errors import UncertaintyError

@@ -5,9 +5,9 @@ With Z the inducing points, L Lᵀ = K(Z, Z) and Λ the rows' noise: V = L⁻¹ 
 
 import math
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 from scipy import linalg
 from scipy.linalg import blas
 

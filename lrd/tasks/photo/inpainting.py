@@ -3,12 +3,12 @@
 import math
 import zlib
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.data import fills
