@@ -49,7 +49,8 @@ class Revealer:
     def __init__(self, gaussian: LowRankGaussian, task: Task) -> None:
         self._gaussian, self._task = gaussian, task
         self._variance, self._noise = gaussian.variance, exploring.measurement_noise(gaussian)
-        self._gram = blocks.gram(gaussian.cov_factor)
+        kept_gram = gaussian._kept_gram
+        self._gram = blocks.gram(gaussian.cov_factor) if kept_gram is None else kept_gram
         self._positions = pixel_positions(task)
         self._candidates = self._spread_pixels()
 

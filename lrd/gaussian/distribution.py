@@ -99,6 +99,11 @@ class LowRankGaussian(Distribution):
             self._solvers[mode] = density(self._factor, self._diag)
         return self._solvers[mode]
 
+    @property
+    def _kept_gram(self) -> Tensor | None:
+        """PᵀP is kept only by `Settled`, since a factor may be changed in place."""
+        return None
+
     def _mahalanobis_squared(self, value: Tensor) -> Tensor:
         if (mode := self._mode_of_autograd) in self._solvers:
             return self._solver.mahalanobis_squared(value, self.loc)
@@ -232,14 +237,15 @@ class LowRankGaussian(Distribution):
     def directions(self, count: int = 10) -> spectrum.Directions:
         """The leading eigenvectors of PPᵀ as columns, and their singular values: at most R of them."""
         require_count("count", count)
-        vectors, values = spectrum.directions(self._factor, count)
+        vectors, values = spectrum.directions(self._factor, count, self._kept_gram)
         batch = self.batch_shape
         return spectrum.Directions(vectors.expand(*batch, -1, -1), values.expand(*batch, -1))
 
     def angle_bounds(self, count: int = 10) -> Tensor:
         """For each direction, the most radians by which it can miss Σ's own eigenvector (π/2: no bound)."""
         require_count("count", count)
-        return spectrum.angle_bounds(self._factor, self._diag, count).expand(*self.batch_shape, -1)
+        bounds = spectrum.angle_bounds(self._factor, self._diag, count, self._kept_gram)
+        return bounds.expand(*self.batch_shape, -1)
 
     @torch.no_grad()
     def condition_number(self) -> Tensor:

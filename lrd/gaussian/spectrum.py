@@ -30,13 +30,13 @@ def _inverse_roots(values: Tensor) -> Tensor:
     return torch.where(real, values, 1).rsqrt() * real
 
 
-def leading_rotation(factor: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The `count` largest eigenvalues of PᵀP and their eigenvectors."""
+def leading_rotation(factor: Tensor, count: int, product: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """The `count` largest eigenvalues of PᵀP and their eigenvectors. `product` is PᵀP, if it is at hand."""
     if count <= factor.shape[-2] < factor.shape[-1]:
         # With more columns than rows, the Gram matrix of the other side is the smaller.
         values, left = leading_rotation(factor.mT, count)
         return values, widen(factor).mT @ left * _inverse_roots(values).unsqueeze(-2)
-    product = gram(factor)
+    product = gram(factor) if product is None else product
     values, vectors = (t.flip(-1) for t in torch.linalg.eigh(product.detach()))
     kept_values, kept = values[..., :count], vectors[..., :count]
     if tracked(product):
@@ -81,8 +81,8 @@ def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     return kept, dropped.clamp_min(0)
 
 
-def directions(factor: Tensor, count: int) -> Directions:
-    values, rotation = leading_rotation(factor, min(count, factor.shape[-2]))
+def directions(factor: Tensor, count: int, product: Tensor | None = None) -> Directions:
+    values, rotation = leading_rotation(factor, min(count, factor.shape[-2]), product)
     inverse_lengths = _inverse_roots(values)
     vectors = times(factor, rotation * inverse_lengths.unsqueeze(-2))
     highest, lowest = vectors.detach().amax(-2, keepdim=True), vectors.detach().amin(-2, keepdim=True)
@@ -91,9 +91,9 @@ def directions(factor: Tensor, count: int) -> Directions:
     )
 
 
-def angle_bounds(factor: Tensor, diag: Tensor, count: int) -> Tensor:
+def angle_bounds(factor: Tensor, diag: Tensor, count: int, product: Tensor | None = None) -> Tensor:
     """Davis–Kahan: sin θ ≤ ‖Σv − ρv‖ / (the distance from ρ = vᵀΣv to the other eigenvalues of Σ)."""
-    found = directions(factor, count + 1)
+    found = directions(factor, count + 1, product)
     values = widen(found.singular_values).square()
     count = min(count, values.shape[-1])
     weights, diag = widen(found.vectors[..., :count]).square(), widen(diag).unsqueeze(-1)

@@ -1,0 +1,31 @@
+"""A settled distribution answers as the plain one does, with fewer passes over its factor."""
+
+import pytest
+import torch
+
+import lrd
+from lrd.gaussian import blocks, spectrum
+from lrd.gaussian.settled import Settled
+
+
+def random_gaussian(size, rank):
+    drawn = torch.randn(size, rank + 2, generator=torch.Generator().manual_seed(0))
+    return lrd.LowRankGaussian(drawn[:, 0], drawn[:, 2:], drawn[:, 1].exp())
+
+
+def answers(g):
+    return [g.variance, *g.directions(3), g.angle_bounds(3), g.independent().entropy()]
+
+
+@pytest.mark.parametrize(("size", "rank"), [(50, 6), (6, 50), (50, 0)])
+def test_its_answers_are_the_same(size, rank):
+    g = random_gaussian(size, rank)
+    assert all(map(torch.equal, answers(Settled.of(g)), answers(g)))
+
+
+def test_a_second_round_of_questions_takes_no_gram_matrix_or_variances(monkeypatch):
+    g = Settled.of(random_gaussian(50, 6))
+    first = answers(g)
+    for module, name in ((blocks, "gram"), (spectrum, "gram"), (blocks, "row_squares")):
+        monkeypatch.setattr(module, name, None)
+    assert all(map(torch.equal, answers(g), first))
