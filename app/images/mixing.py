@@ -10,7 +10,6 @@ from lrd.rendering import FLOW_WHEEL, MASK_COLOUR, MASK_TINT, to_bytes
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 
-_COMPRESSED_BYTES = 2_000_000
 _MIDDLE = 128 / 255  # a byte has no exact half
 
 
@@ -61,11 +60,5 @@ def mix(scene: Scene) -> dict[str, Any]:
     }
 
 
-def most_bytes(scene: Scene) -> int:
-    if scene.is_large:
-        return _COMPRESSED_BYTES
-    return (1 + catalogue.DIRECTIONS) * scene.screen.backdrop.nbytes
-
-
 def kept_mix(scene: Scene) -> dict[str, Any]:
-    return scene.kept("mix", lambda: mix(scene), most_bytes(scene))
+    return scene.kept("mix", lambda: mix(scene))

@@ -1,7 +1,10 @@
 """A photograph of any size as a subject: a copy for the screen, and a smaller one for the distribution."""
 
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -85,6 +88,18 @@ def subject(
 def without_trunk(made: Subject) -> Subject:
     assert made.photograph
     return replace(made, key=f"{made.key}/no trunk", photograph=replace(made.photograph, with_trunk=False))
+
+
+@cache
+def load_trunk_behind(model: lrd.PhotoModel) -> None:
+    """While the visitor looks for a file. Nothing is downloaded, and `trunk_is_ready` reports any fault."""
+
+    def load() -> None:
+        with suppress(lrd.LrdError):
+            if model.trunk_is_here():
+                model.fetch_trunk()
+
+    threading.Thread(target=load, daemon=True).start()
 
 
 def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str) -> bool:

@@ -162,6 +162,8 @@ def _whole_subject(state: State, task: PhotoTask, uploaded: Frames) -> Subject:
 def upload(state: State, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
     """The uploaders, and the input that they give. `messages` is the place above the view."""
     crop_area = None if isinstance(model, lrd.PhotoModel) else st.container()
+    if isinstance(model, lrd.PhotoModel):
+        photographs.load_trunk_behind(model)
     if (frames := uploaded_frames(state, model.task, messages)) is None:
         return None
     try:

@@ -11,7 +11,9 @@ from torch import Tensor
 
 import lrd
 from lrd import exploring
+from lrd.gaussian.settled import Settled
 from lrd.mixtures import MixtureUncertainty
+from lrd.posterior.ranks import Ranks
 from lrd.rendering import Renderer, drawn_directions
 from lrd.revealing import MixtureRevealer, Revealer
 from lrd.screen import Screen, size_of
@@ -21,11 +23,12 @@ from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
-from uncertainty_lab.shared.caching import remembered
+from uncertainty_lab.shared.caching import bytes_in, remembered
 from uncertainty_lab.shared.models import model
 from uncertainty_lab.shared.process import HEAVY_WORK, LIGHT_WORK
 
 T = TypeVar("T")
+_USUAL_RANK = 64
 _GRID_BYTES = 12_000_000  # a photo model's three parts on its grid, and the weights that enlarge them
 
 
@@ -36,14 +39,10 @@ def evaluation(name: str, result: str) -> dict[str, Any] | None:
 
 @dataclass(frozen=True, eq=False)
 class _Distribution:
-    """A Gaussian with what takes a pass over its factor, so that all of it is kept or dropped together."""
+    """A Gaussian with its revealer, which holds it, so that both are kept or dropped together."""
 
     gaussian: lrd.LowRankGaussian
     task: lrd.Task
-
-    @cached_property
-    def directions(self) -> tuple[Tensor, Tensor]:
-        return drawn_directions(self.gaussian, catalogue.DIRECTIONS)
 
     @cached_property
     def revealer(self) -> Revealer:
@@ -51,7 +50,7 @@ class _Distribution:
 
     def most_bytes(self) -> int:
         size, rank = self.gaussian.size, self.gaussian.rank
-        return self.gaussian.cov_factor.nbytes + 16 * rank**2 + (40 + 4 * catalogue.DIRECTIONS) * size
+        return self.gaussian.cov_factor.nbytes + 16 * rank**2 + 40 * size
 
 
 @dataclass(frozen=True)
@@ -89,17 +88,14 @@ class Scene:
         """Changes whenever `gaussian` does."""
         return repr((self._run(), self.state.rank, self.state.part))
 
-    def _kept(self, key: Hashable, compute: Callable[[], T], size: Callable[[T], int]) -> T:
+    def _kept(self, key: tuple[Hashable, ...], compute: Callable[[], T], size: Callable[[T], int]) -> T:
         if self.subject.at_rank is None:
             return remembered(key, compute, size)
-        found = self.subject.results.get(key)
-        if found is None:
-            found = self.subject.results[key] = compute()
-        return found
+        return self.subject.remembered(key, compute)
 
-    def kept(self, name: str, compute: Callable[[], T], most_bytes: int) -> T:
-        """A result that depends on `gaussian` alone, computed once for all visitors."""
-        return self._kept((name, self.key), compute, lambda _: most_bytes)
+    def kept(self, name: str, compute: Callable[[], T], *details: Hashable) -> T:
+        """A result that depends on `gaussian` and the `details` alone, computed once for all visitors."""
+        return self._kept((name, self.key, *details), compute, bytes_in)
 
     def _predict(self, method: str) -> lrd.Uncertainty:
         state, photograph = self.state, self.subject.photograph
@@ -141,16 +137,30 @@ class Scene:
         chosen, columns = part or self.state.part, self.columns(self.state.rank if rank is None else rank)
 
         def truncate() -> _Distribution:
-            uncertainty = self._at_rank(columns, method)
-            with self.turn:
-                return _Distribution(getattr(uncertainty, chosen), self.task)
+            return _Distribution(Settled.of(self._truncated(chosen, method, columns)), self.task)
 
-        key = "part", self._run(method), columns, chosen
-        if self.subject.at_rank:  # an upload's factors are too large to keep many
-            others = [k for k in self.subject.results if k[0] == "part" and k != key]
-            for other in others[:-1]:
-                del self.subject.results[other]
-        return self._kept(key, truncate, _Distribution.most_bytes)
+        return self._kept(("part", self._run(method), columns, chosen), truncate, _Distribution.most_bytes)
+
+    def _truncated(self, part: str, method: str | None, columns: int | None) -> lrd.LowRankGaussian:
+        is_uploaded = self.subject.at_rank is not None
+        if self.is_large and not is_uploaded:  # it has few columns, and need not queue again for so little
+            return getattr(self._at_rank(columns, method), part)
+        if not is_uploaded and columns is not None and columns <= _USUAL_RANK:
+            return self._ranks(part, method).at(columns)
+        uncertainty = self._at_rank(columns, method)
+        with self.turn:
+            return getattr(uncertainty, part)
+
+    def _ranks(self, part: str, method: str | None) -> Ranks:
+        """A small picture has thousands of columns, whose SVD costs more than its network."""
+
+        def decompose() -> Ranks:
+            uncertainty = self._at_rank(None, method)
+            with self.turn:
+                return Ranks(uncertainty, part, _USUAL_RANK)
+
+        key = "ranks", self._run(method), part
+        return remembered(key, decompose, lambda made: made.strongest.cov_factor.nbytes)
 
     def distribution(
         self, part: str | None = None, method: str | None = None, rank: int | str | None = None
@@ -166,10 +176,10 @@ class Scene:
     def gaussian(self) -> lrd.LowRankGaussian:
         return self._chosen.gaussian
 
-    @property
+    @cached_property
     def directions(self) -> tuple[Tensor, Tensor]:
         """The (k, S) leading directions and their singular values."""
-        return self._chosen.directions
+        return self.kept("directions", lambda: drawn_directions(self.gaussian, catalogue.DIRECTIONS))
 
     @cached_property
     def mixture(self) -> lrd.LowRankMixture | None:
@@ -197,7 +207,9 @@ class Scene:
 
     @cached_property
     def screen(self) -> Screen:
-        return self._kept(("screen", self._run()), self._new_screen, lambda made: 2 * made.backdrop.nbytes)
+        return self._kept(
+            ("screen", self._run()), self._new_screen, lambda made: made.backdrop.nbytes + made.mean.nbytes
+        )
 
     @property
     def renderer(self) -> Renderer:

@@ -1,15 +1,15 @@
 """What is being looked at: a picture for a shipped model, or someone's own prediction."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
-from cachetools import LRUCache
 from torch import Tensor
 
 import lrd
 
-_KEPT_RESULTS = 12
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,19 @@ class Subject:
     """Its name in the gallery."""
     photograph: Photograph | None = None
     at_rank: Callable[[int | None], lrd.Uncertainty] | None = None
-    results: LRUCache = field(default_factory=lambda: LRUCache(_KEPT_RESULTS))
-    """What was computed from an uploaded prediction, which may be too large for the shared store."""
+    _results: dict[tuple[Hashable, ...], Any] = field(default_factory=dict)
+
+    def remembered(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
+        """For an uploaded prediction, whose results may be too large for the shared store.
+
+        A key starts with its kind. The last two of each kind stay, as Compare needs.
+        """
+        if (found := self._results.pop(key, None)) is None:
+            for older in [other for other in list(self._results) if other[0] == key[0]][:-1]:
+                self._results.pop(older, None)
+            found = compute()
+        self._results[key] = found
+        return found
 
 
 def digest(*contents: bytes) -> str:

@@ -1,38 +1,70 @@
 """One store of results for all visitors, bounded in bytes: entries range from kilobytes to 100 MB."""
 
 import threading
-from collections import ChainMap
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
 from functools import partial, wraps
+from itertools import count
+from time import thread_time
 from typing import Any, ParamSpec, TypeVar
 
-from cachetools import LRUCache, cached
+from cachetools import Cache, cached
 from cachetools.keys import hashkey
+from plotly.basedatatypes import BaseFigure
 
 DISTRIBUTION_BYTES = 1_000_000
 BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
-BUDGET_BYTES = 400_000_000  # for the small results, and again for the large
-_LARGEST_SMALL_ENTRY = 8_000_000
+BUDGET_BYTES = 600_000_000
 _SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
+_LEAST_SECONDS = 0.01  # some systems' clocks tick no finer
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_Entry = tuple[Any, int]
+
+@dataclass
+class _Entry:
+    result: Any
+    size: int
+    seconds: float
+    last_use: int = 0
+
+    @classmethod
+    def of(cls, compute: Callable[[], _T], size: Callable[[_T], int]) -> "_Entry":
+        start = thread_time()
+        result = compute()
+        return cls(result, _SMALLEST_ENTRY + size(result), max(thread_time() - start, _LEAST_SECONDS))
+
+    def worth(self, now: int) -> float:
+        return self.seconds / self.size / (now - self.last_use)
 
 
-class _Store(ChainMap[Hashable, _Entry]):
-    """Small results have their own budget: one factor of a photograph would push out hundreds of them."""
+class _Store(Cache[Hashable, _Entry]):
+    """Lets go of what saves the least work for its bytes, and has lain unused the longest.
+
+    By age alone, one factor of a photograph would push out hundreds of results that each cost as much.
+    """
 
     def __init__(self) -> None:
-        super().__init__(*(LRUCache(BUDGET_BYTES, getsizeof=lambda entry: entry[1]) for _ in range(2)))
+        super().__init__(BUDGET_BYTES, getsizeof=lambda entry: entry.size)
+        self._uses = count()
+
+    def __getitem__(self, key: Hashable) -> _Entry:
+        entry = super().__getitem__(key)
+        entry.last_use = next(self._uses)
+        return entry
 
     def __setitem__(self, key: Hashable, entry: _Entry) -> None:
-        small, large = self.maps
-        (small if entry[1] <= _LARGEST_SMALL_ENTRY else large)[key] = entry
+        entry.last_use = next(self._uses)
+        if entry.size <= self.maxsize < self.currsize + entry.size:
+            self._make_room(entry.size, entry.last_use)
+        super().__setitem__(key, entry)
 
-    def clear(self) -> None:
-        for results in self.maps:
-            results.clear()
+    def _make_room(self, size: int, now: int) -> None:
+        unmarked = super().__getitem__
+        for key in sorted(self, key=lambda key: unmarked(key).worth(now)):
+            del self[key]
+            if self.currsize + size <= self.maxsize:
+                return
 
 
 _store = _Store()
@@ -46,14 +78,10 @@ def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P
     """
 
     def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
-        @cached(_store, key=partial(hashkey, function), condition=_changed)
-        def with_size(*args: Any, **options: Any) -> tuple[Any, int]:
-            result = function(*args, **options)
-            return result, _SMALLEST_ENTRY + size(result, *args, **options)
-
         @wraps(function)
         def recalled(*args: _P.args, **options: _P.kwargs) -> _T:
-            return with_size(*args, **options)[0]
+            key, compute = hashkey(function, *args, **options), partial(function, *args, **options)
+            return remembered(key, compute, lambda result: size(result, *args, **options))
 
         return recalled
 
@@ -62,13 +90,21 @@ def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P
 
 def remembered(key: Hashable, compute: Callable[[], _T], size: Callable[[_T], int]) -> _T:
     """As `shared`, for a result whose arguments are too large to keep as its key."""
-    return _by_key(key, compute, size)[0]
+    return _entry(key, compute, size).result
 
 
 @cached(_store, key=lambda key, *_: hashkey(key), condition=_changed)
-def _by_key(key: Hashable, compute: Callable[[], Any], size: Callable[[Any], int]) -> tuple[Any, int]:
-    result = compute()
-    return result, _SMALLEST_ENTRY + size(result)
+def _entry(key: Hashable, compute: Callable[[], Any], size: Callable[[Any], int]) -> _Entry:
+    return _Entry.of(compute, size)
+
+
+def bytes_in(result: Any) -> int:
+    """Those of the texts and arrays in a result that is made of containers and Plotly figures."""
+    if isinstance(result, BaseFigure):
+        return bytes_in(result.to_dict())
+    if isinstance(result, dict | list | tuple):
+        return sum(map(bytes_in, result.values() if isinstance(result, dict) else result))
+    return len(result) if isinstance(result, str) else getattr(result, "nbytes", 0)
 
 
 def clear() -> None:

@@ -3,6 +3,7 @@
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,13 +14,23 @@ class Result:
     pass
 
 
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    """An empty store, whose computations take as long as they add to `clock.seconds`."""
+    clock = SimpleNamespace(seconds=0)
+    monkeypatch.setattr(caching, "thread_time", lambda: clock.seconds)
+    caching.clear()
+    yield clock
+    caching.clear()
+
+
 def test_the_oldest_results_are_let_go_once_their_bytes_pass_the_budget():
     large = caching.shared(lambda result, number: int(0.48 * caching.BUDGET_BYTES))(lambda number: Result())
     alive = [weakref.ref(large(number)) for number in range(4)]
     assert [reference() is not None for reference in alive] == [False, False, True, True]
     assert large(3) is alive[3]()
     assert isinstance(caching.shared(lambda result: 10**12)(Result)(), Result)
-    caching.clear()
+    assert large(2) is alive[2]()  # what can never fit pushes nothing out
 
 
 def test_large_results_do_not_push_out_a_small_one():
@@ -30,6 +41,21 @@ def test_large_results_do_not_push_out_a_small_one():
     assert sized(1000) is small
     caching.clear()
     assert sized(1000) is not small
+
+
+def test_a_costly_result_outlasts_cheap_ones_of_its_size_but_not_for_ever(clock):
+    @caching.shared(lambda *_: caching.BUDGET_BYTES // 4)
+    def taking(seconds, number):
+        clock.seconds += seconds
+        return Result()
+
+    costly = weakref.ref(taking(10, 0))
+    for number in range(10):
+        taking(1, number)
+    assert costly() is not None
+    for number in range(10, 40):
+        taking(1, number)
+    assert costly() is None
 
 
 def test_visitors_who_ask_at_once_share_one_computation_and_functions_stay_apart():

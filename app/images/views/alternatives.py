@@ -13,7 +13,6 @@ from uncertainty_lab.images.scene import Scene
 
 _DISTANCE = 2
 _NARROWEST_PAIR, _NARROWEST_SMALL_PAIR = 230, 190  # in CSS pixels
-_STILLS_BYTES = 1_000_000
 _MEAN_TITLES = {
     "photo-colorization": "The model's colours",
     "photo-inpainting": "The model's repair",
@@ -61,8 +60,7 @@ def _content(scene: Scene) -> dict[str, Any]:
 
 
 def content(scene: Scene) -> dict[str, Any]:
-    stills = _STILLS_BYTES if scene.is_large else 0
-    return scene.kept("alternatives", lambda: _content(scene), stills + mixing.most_bytes(scene))
+    return scene.kept("alternatives", lambda: _content(scene))
 
 
 def _lead(scene: Scene) -> None:

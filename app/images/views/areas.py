@@ -15,7 +15,7 @@ from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import intervals
 from uncertainty_lab.shared import theme
 
-_BINS, _AREAS_BYTES = 40, 20_000
+_BINS = 40
 
 
 def _region(scene: Scene, box: exploring.Box) -> Tensor:
@@ -30,7 +30,7 @@ def _areas(scene: Scene, box: exploring.Box) -> list[Tensor]:
         with scene.turn:
             return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
 
-    return scene.kept(f"areas in {box}", draw, _AREAS_BYTES)
+    return scene.kept("areas", draw, box)
 
 
 def _true_area(scene: Scene, box: exploring.Box) -> float | None:

@@ -48,13 +48,13 @@ def show(scene: Scene) -> str:
             alternatives.show(scene)
         readings.invite(scene)
 
-    figures = scene.kept("figures", lambda: _figures(scene), 0)
+    figures = scene.kept("figures", lambda: _figures(scene))
     left, right = paper_figure.columns(scene)
     with left:
         lines = _scores(figures.nll, figures.entropy) if scene.task.has_real_targets else areas.scores(scene)
     if figures.angles:
         with right:
-            _spectrum(figures)
+            _spectrum(scene, figures)
     spectrum = ["vectors, singular_values = g.directions(10)", "print(singular_values)"]
     return "\n".join([*mixture_lines, *spectrum, *lines])
 
@@ -95,13 +95,26 @@ def _scores(nll: list[float | None], entropy: list[float | None]) -> list[str]:
     ]
 
 
-def _spectrum(figures: _Figures) -> None:
-    values, shares, leading = figures.singular_values, figures.shares, figures.angles
+def _spectrum(scene: Scene, figures: _Figures) -> None:
+    shares, leading = figures.shares, figures.angles
     st.caption(
         f"The singular value Ψ is the sd along a direction. These {len(leading)} explain "
         f"{sum(shares[: len(leading)]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )
+    paper_figure.plot(scene.kept("spectrum", lambda: _bars(figures)), "explorer_spectrum")
+    rows = {
+        "Direction": map(str, range(1, len(leading) + 1)),
+        "---": ["---:"] * len(leading),
+        "Variance": (f"{share:.1%}" for share in shares[: len(leading)]),
+        "Angle": map(angle_text, figures.angles),
+    }
+    with st.container(key="explorer_table"):
+        st.markdown("\n".join(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()))
+
+
+def _bars(figures: _Figures) -> go.Figure:
+    values, shares, leading = figures.singular_values, figures.shares, figures.angles
     bars = go.Bar(
         x=list(range(1, len(values) + 1)),
         y=values,
@@ -113,15 +126,4 @@ def _spectrum(figures: _Figures) -> None:
         "xaxis": {"title": "Direction", "fixedrange": True},
         "yaxis": {"title": "Ψ", "fixedrange": True},
     }
-    paper_figure.plot(
-        go.Figure(bars, theme.layout(margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes)),
-        "explorer_spectrum",
-    )
-    rows = {
-        "Direction": map(str, range(1, len(leading) + 1)),
-        "---": ["---:"] * len(leading),
-        "Variance": (f"{share:.1%}" for share in shares[: len(leading)]),
-        "Angle": map(angle_text, figures.angles),
-    }
-    with st.container(key="explorer_table"):
-        st.markdown("\n".join(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()))
+    return go.Figure(bars, theme.layout(margin={"l": 0, "r": 0, "t": 0, "b": 0}, **axes))

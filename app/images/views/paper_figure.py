@@ -1,5 +1,8 @@
 """The paper's Figure 3: the prediction, its diagonal, and the leading directions as maps."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -14,7 +17,7 @@ _READING = {
     "colour": "it adds the colour shown, or its opposite; grey is no change",
     "flow": "it adds the motion shown; white is none",
 }
-_MAPS_BYTES = 1_000_000
+T = TypeVar("T")
 
 
 def columns(scene: Scene) -> list[st.delta_generator.DeltaGenerator]:
@@ -32,21 +35,25 @@ def show(scene: Scene) -> None:
     left, right = columns(scene)
     with left:
         st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
-        plot(_prediction(scene), "explorer_prediction")
+        plot(_kept(scene, _prediction), "explorer_prediction")
     with right:
         if len(scene.directions[1]):
             st.caption(f"Each **direction** is a way to be wrong together: {_READING[scene.renderer.kind]}.")
-            plot(_directions(scene), "explorer_directions")
+            plot(_kept(scene, _directions), "explorer_directions")
         else:
             st.info(scores.NO_DIRECTIONS)
 
 
 def show_maps(scene: Scene) -> None:
     """For a large prediction, whose mean is shown elsewhere."""
-    maps = scene.kept(f"maps, dark: {theme.is_dark()}", lambda: _maps(scene), _MAPS_BYTES)
+    maps = _kept(scene, _maps)
     reading = f"Each **direction** as a map: {_READING[scene.renderer.kind]}."
     st.caption(f"The **diagonal** is each pixel's own noise. {reading if maps[2:] else scores.NO_DIRECTIONS}")
     panels.board("explorer_maps", maps, 6)
+
+
+def _kept(scene: Scene, draw: Callable[[Scene], T]) -> T:
+    return scene.kept(draw.__name__, lambda: draw(scene), theme.is_dark())
 
 
 def _maps(scene: Scene) -> list[panels.Panel]:

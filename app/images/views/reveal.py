@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
-from lrd.revealing import Moments, Revealed
+from lrd.revealing import Moments
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import readings, told_values
@@ -23,9 +23,8 @@ _SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
 def show(scene: Scene) -> str:
     state, task = scene.state, scene.task
     told = told_values.told(scene)
-    revealed = scene.revealer.given(told)
-    full = len(told) >= catalogue.MAX_REVEALED
-    suggested = None if full else revealed.suggested
+    shown = _board(scene, told)
+    full, suggested = len(told) >= catalogue.MAX_REVEALED, shown["suggested"]
 
     is_hint = scene.renderer.kind == "colour" and (state.choose or scene.target is None)
     st.caption(
@@ -58,7 +57,6 @@ def show(scene: Scene) -> str:
             label, help=help, disabled=not told, on_click=state.set, kwargs={"reveal": state.reveal[:kept]}
         )
 
-    shown = _shown(scene, told, revealed)
     panels.board(
         "explorer_revealer",
         shown["panels"],
@@ -86,13 +84,17 @@ def answer(settled: Scene, request: dict[str, Any]) -> dict[str, Any]:
     """For the live channel: the board once some more `pixels` are revealed."""
     scene = settled.frozen()
     told_values.add(scene, request.get("pixels"))
-    told = told_values.told(scene)
-    return _shown(scene, told, scene.revealer.given(told))
+    return _board(scene, told_values.told(scene))
 
 
-def _shown(scene: Scene, told: dict[Pixel, Sequence[float]], revealed: Revealed) -> dict[str, Any]:
-    renderer, screen = scene.renderer, scene.screen
-    limit = scene.kept("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)), 0)
+def _board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
+    """Kept, since a click is answered twice: by the live channel, and then by the page."""
+    return scene.kept("revealed", lambda: _new_board(scene, told), repr(told))
+
+
+def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
+    renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(told)
+    limit = scene.kept("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
     name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
         panels.prediction(f"{name}: mean", screen, revealed.correlated.mean),
@@ -101,22 +103,24 @@ def _shown(scene: Scene, told: dict[Pixel, Sequence[float]], revealed: Revealed)
         panels.spread("Diagonal: sd", renderer, revealed.independent.variance, limit),
     ]
     if scene.target is not None:
-        truth = scene.kept("truth", lambda: panels.truth(scene, _SIDE_PIXELS), _SIDE_PIXELS)
+        truth = scene.kept("truth", lambda: panels.truth(scene, _SIDE_PIXELS))
         shown.insert(2 if scene.is_large else 4, truth)
     if revealed.mixture is not None:  # a second row, as long as the first
         shown += readings.pictures(scene, revealed.mixture, len(shown))
     marks = [("revealed", pixel) for pixel in told]
-    if revealed.suggested and len(told) < catalogue.MAX_REVEALED:
-        marks.append(("suggested", revealed.suggested))
+    suggested = revealed.suggested if len(told) < catalogue.MAX_REVEALED else None
+    if suggested:
+        marks.append(("suggested", suggested))
     return {
         "panels": shown,
         "marks": [(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
         "note": _progress(scene, len(told), revealed[:2]),
+        "suggested": suggested,
     }
 
 
 def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
-    total = scene.kept("total variance", lambda: float(scene.gaussian.variance.sum()), 0)
+    total = scene.kept("total variance", lambda: float(scene.gaussian.variance.sum()))
     if not count or not total:
         return ""
     left = [f"{float(moments.variance.sum()) / total:.1%}" for moments in after]
