@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from uncertainty_lab.shared import heap, process
+
 
 def _port(text: str) -> int:
     if not (text.isdecimal() and 1 <= int(text) <= 65535):
@@ -15,7 +17,10 @@ def main() -> None:
     parser.add_argument("--port", type=_port, help="default: 8501, or the next free one")
     parser.add_argument("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
     parser.add_argument("--no-browser", action="store_true", help="do not open a browser tab")
+    parser.add_argument("--classroom", action="store_true", help="compute the whole gallery beforehand")
     args = parser.parse_args()
+    if args.classroom:
+        process.expects_a_class.set()
 
     options = [f"--server.address={args.host}", "--server.fileWatcherType=none"]
     if args.port:
@@ -23,6 +28,7 @@ def main() -> None:
     if args.no_browser:
         options.append("--server.headless=true")
 
+    heap.prepare()  # before Streamlit starts its threads
     from streamlit.web.cli import main as streamlit
 
     streamlit(["run", str(Path(__file__).with_name("main.py")), *options], prog_name="streamlit")

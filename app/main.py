@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 from uncertainty_lab import startup
-from uncertainty_lab.shared import device, live
+from uncertainty_lab.shared import device, live, turns
 
 _FOLDERS = {"": "images", "gaussian_process": "gp"}  # Where a page's folder is not named as its path.
 
@@ -23,7 +23,8 @@ def show_page() -> None:
     ]
     page = st.navigation(pages, position="top")
     startup.wait_for(_FOLDERS.get(page.url_path, page.url_path))
-    page.run()
+    with turns.taken():
+        page.run()
     startup.first_page_drawn.set()
 
 

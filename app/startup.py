@@ -15,6 +15,7 @@ from uncertainty_lab.shared import pool, process
 
 _FIRST_PAGE = "images"
 _OTHER_PAGES = ("gp", "calculator", "learn", "results")
+_PREPARING = "uncertainty_lab.images.preparing"
 _FIRST_VISITOR_S = 5  # How long the other pages wait for someone to ask for the first.
 _PAINTING_S = 1  # The browser still fetches scripts after the page has run.
 
@@ -46,7 +47,7 @@ def _import_page(folder: str) -> None:
 
 def _prepare_landing() -> None:
     _import_page(_FIRST_PAGE)
-    importlib.import_module("uncertainty_lab.images.landing").prepare()
+    importlib.import_module(_PREPARING).landing()
     _landing_is_ready.set()
 
 
@@ -72,6 +73,10 @@ def _prepare_all() -> None:
         _import_page(folder)
     process.warm_engine()
     pool.Job(process.warm_engine, ()).wait(pool.MOST_SECONDS)  # Leaves a worker ready.
+    if process.expects_a_class.is_set():
+        print("  Preparing the gallery for a class. This takes a minute or two…", flush=True)
+        importlib.import_module(_PREPARING).gallery()
+        print("  Ready for the class.", flush=True)
 
 
 @asynccontextmanager

@@ -1,10 +1,12 @@
 """A class at once: many visitors drag, change images and upload files against one local server.
 
-    python benchmarks/classroom.py [--visitors 30] [--seconds 300]
+    python benchmarks/classroom.py [--visitors 30] [--seconds 300] [--prepared]
 
 One more visitor keeps a long fit running throughout. It fails on any error in a page or in the server's log,
 on one visitor's text in another's page, on two results for the same settings, on one result for different
 settings or uploads, on memory past 3 GB, and if over 5 % of the actions take longer than 2 s.
+
+The class meets a server that has just started; or with --prepared, one that `--classroom` has made ready.
 """
 
 import argparse
@@ -22,13 +24,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 from PIL import Image
-from serving import served
+from serving import APP, Server, served
 from visitor import Visitor
 
 import lrd
 from uncertainty_lab.images.catalogue import TASKS
 
-MOST_BYTES, MOST_WAIT_S = 3e9, 2
+MOST_BYTES, MOST_WAIT_S, MOST_PREPARATION_S = 3e9, 2, 600
 PAUSE_S, DRAG_S = (2, 6), 1
 GALLERIES = {task: list(lrd.shipped_examples(task)) for task in TASKS if task in lrd.shipped_models()}
 SMALL_TASKS = [task for task in GALLERIES if not task.startswith("photo")]
@@ -188,17 +190,32 @@ def resident_bytes(pid: int) -> int:
     return total
 
 
+def seconds_until_ready(server: Server) -> float:
+    start = time.monotonic()
+    while "Ready for the class" not in (log := server.log.read_text()):
+        if "Traceback" in log or time.monotonic() - start > MOST_PREPARATION_S:
+            raise RuntimeError(f"the server did not get ready:\n{log}")
+        time.sleep(0.5)
+    return time.monotonic() - start
+
+
 def spread(waits: list[float]) -> str:
-    return f"{len(waits):,}, median {np.median(waits):.2f} s, 95 % within {np.quantile(waits, 0.95):.2f} s"
+    median, most = np.quantile(waits, [0.5, 0.95])
+    slow = np.mean(np.array(waits) > MOST_WAIT_S)
+    return f"{len(waits):,}, median {median:.2f} s, 95 % within {most:.2f} s, {slow:.1%} over 2 s"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--visitors", type=int, default=30)
     parser.add_argument("--seconds", type=float, default=300)
+    parser.add_argument("--prepared", action="store_true")
     args = parser.parse_args()
 
-    with served() as server, ThreadPoolExecutor(args.visitors + 1) as pool:
+    command = [*APP[:-1], "--classroom", APP[-1]] if args.prepared else APP
+    with served(command) as server, ThreadPoolExecutor(args.visitors + 1) as pool:
+        if args.prepared:
+            print(f"The server was ready after {seconds_until_ready(server):.0f} s", flush=True)
         for _, page, query, _ in VISITS:  # The teacher opens each page beforehand.
             Visitor(server.url, page, query).close()
         lesson, memory = Class(server.url, args.seconds), []
@@ -221,7 +238,7 @@ def main() -> None:
     if max(memory) > MOST_BYTES:
         lesson.faults.append("memory passed 3 GB")
     if np.quantile(waits, 0.95) > MOST_WAIT_S:
-        lesson.faults.append(f"{np.mean(np.array(waits) > MOST_WAIT_S):.0%} of the actions took over 2 s")
+        lesson.faults.append("over 5 % of the actions took over 2 s")
     print(f"Faults: {len(lesson.faults)}", *lesson.faults[:20], sep="\n")
     raise SystemExit(bool(lesson.faults))
 

@@ -21,7 +21,7 @@ from uncertainty_lab.gp.uploads import (
     selection,
     table_in,
 )
-from uncertainty_lab.shared import jobs, uploads, url
+from uncertainty_lab.shared import jobs, pool, uploads, url
 from uncertainty_lab.shared.frame import explained
 from uncertainty_lab.shared.theme import markdown_text
 from utpa_sim import UncertaintyError
@@ -36,7 +36,8 @@ def fit(bench: Bench) -> None:
     study, label = bench.study, f"Fitting the hyperparameters to {len(bench.study.data):,} observations…"
     with explained():
         try:
-            if study.data.values.size * len(study.kernel) <= _VALUES_FITTED_AT_ONCE:
+            is_brief = study.data.values.size * len(study.kernel) <= _VALUES_FITTED_AT_ONCE
+            if is_brief and not pool.has_idle_worker():
                 bench.study = study.optimized()
             else:
                 bench.study = jobs.run(Study.optimized, study, key="fit", label=label, reports=True)

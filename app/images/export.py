@@ -13,7 +13,7 @@ from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.shared import url
-from uncertainty_lab.shared.process import HEAVY_WORK
+from uncertainty_lab.shared.turns import HEAVY_WORK
 
 FILE_NAME = "prediction.safetensors"
 
@@ -74,7 +74,7 @@ def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | Non
 
     def full_size() -> bytes:
         fresh = settled.frozen()
-        return full_size_png(fresh, picture(fresh) if picture else fresh.screen.mean)
+        return full_size_png(fresh, picture(fresh) if picture else fresh.mean)
 
     downloads = [
         ("PNG", lambda: figure("png"), "overview.png", "The overview as a picture."),

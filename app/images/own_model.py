@@ -13,7 +13,7 @@ from uncertainty_lab.images.catalogue import MAX_FACTOR_ENTRIES, MAX_VALUE
 from uncertainty_lab.images.state import NEW_SHAPE, State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared import theme, uploads, url
-from uncertainty_lab.shared.process import HEAVY_WORK
+from uncertainty_lab.shared.turns import HEAVY_WORK
 from uncertainty_lab.shared.widgets import choice
 
 MAX_ENTRIES = 1024 * 1024 * 3

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,9 +15,9 @@ import lrd
 from lrd.data import preparing
 from lrd.data.pictures import fit_picture
 from lrd.rendering import to_bytes
-from lrd.storage.gallery import REPLACED, ShippedExample
+from lrd.storage.gallery import REPLACED
 from lrd.tasks import PhotoTask
-from uncertainty_lab.images import browser, catalogue, panels, photographs
+from uncertainty_lab.images import browser, catalogue, panels, photographs, samples
 from uncertainty_lab.images.picture_files import KEPT_SIDE, Frames, uploaded_frames
 from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
 from uncertainty_lab.images.subject import Subject, digest
@@ -34,14 +33,9 @@ _SOURCE_TILES = {
 
 
 @st.cache_resource(max_entries=len(catalogue.TASKS), show_spinner=False)
-def _examples(name: str) -> dict[str, ShippedExample]:
-    return lrd.shipped_examples(name)
-
-
-@st.cache_resource(max_entries=len(catalogue.TASKS), show_spinner=False)
 def _thumbnails(name: str, _task: lrd.Task) -> list[dict[str, Any]]:
     tiles = []
-    for sample, example in _examples(name).items():
+    for sample, example in samples.of(name).items():
         whole = example.truth if _task.output_is_picture else _task.input_pictures(example.input)[0]
         if max(whole.shape[1:]) > _THUMBNAIL_SIDE:
             whole = fit_picture(whole, 3, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
@@ -56,7 +50,7 @@ def _choose(state: State, task: lrd.Task, name: object) -> None:
 
 def gallery(state: State, task: lrd.Task) -> str:
     """The thumbnails, and the name of the sample last chosen from them."""
-    examples = _examples(state.task)
+    examples = samples.of(state.task)
     if state.image not in examples:
         successor = REPLACED.get(state.image, "")
         state.image = successor if successor in examples else ""
@@ -77,21 +71,16 @@ def _unusable(error: lrd.LrdError, messages: DeltaGenerator) -> None:
 
 def sample(state: State, model: lrd.Model, name: str, messages: DeltaGenerator) -> Subject:
     """A picture of the gallery, with any holes that the visitor has painted on it."""
-    task, example = model.task, _examples(state.task)[name]
-    if not isinstance(model, lrd.PhotoModel):
-        return Subject(name, task, example.input, example.truth, name)
-    photograph = partial(
-        photographs.subject, name, model.task, example=lambda: (example.input, example.truth)
-    )
-    if state.strokes and state.source == "gallery" and task.takes_hidden_box:
+    is_painted = state.strokes and state.source == "gallery" and model.task.takes_hidden_box
+    if is_painted and isinstance(model, lrd.PhotoModel):
         try:
-            painted = photograph(state.strokes)
+            painted = samples.subject(state.task, model.task, name, state.strokes)
         except lrd.LrdError as error:
             _unusable(error, messages)
         else:
             is_ready = photographs.trunk_is_ready(model, messages, "a rougher repair")
             return painted if is_ready else photographs.without_trunk(painted)
-    return replace(photograph(()), sample=name)
+    return samples.subject(state.task, model.task, name)
 
 
 def _strokes() -> LRUCache[bytes, str]:

@@ -14,7 +14,7 @@ from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
 from uncertainty_lab.images.subject import digest
 from uncertainty_lab.shared import theme, uploads
 from uncertainty_lab.shared.caching import remembered
-from uncertainty_lab.shared.process import HEAVY_WORK
+from uncertainty_lab.shared.turns import HEAVY_WORK
 
 KEPT_SIDE = 768
 _MAX_PICTURE_MB = 50

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from threading import Semaphore
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -25,7 +24,7 @@ from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared.caching import bytes_in, remembered
 from uncertainty_lab.shared.models import model
-from uncertainty_lab.shared.process import HEAVY_WORK, LIGHT_WORK
+from uncertainty_lab.shared.turns import HEAVY_WORK, LIGHT_WORK, Queue, step_aside
 
 T = TypeVar("T")
 _USUAL_RANK = 64
@@ -72,8 +71,8 @@ class Scene:
         return self.subject.photograph is not None or self.task.mask.numel() > catalogue.MOST_SMALL_PIXELS
 
     @property
-    def turn(self) -> Semaphore:
-        """The queue in which its computations wait."""
+    def _queue(self) -> Queue:
+        """Where its computations wait."""
         return HEAVY_WORK if self.is_large or self.subject.at_rank else LIGHT_WORK
 
     # The distributions.
@@ -88,20 +87,22 @@ class Scene:
         """Changes whenever `gaussian` does."""
         return repr((self._run(), self.state.rank, self.state.part))
 
-    def _kept(self, key: tuple[Hashable, ...], compute: Callable[[], T], size: Callable[[T], int]) -> T:
+    def _kept(
+        self, key: tuple[Hashable, ...], compute: Callable[[], T], size: Callable[[T], int] = bytes_in
+    ) -> T:
         if self.subject.at_rank is None:
             return remembered(key, compute, size)
         return self.subject.remembered(key, compute)
 
     def kept(self, name: str, compute: Callable[[], T], *details: Hashable) -> T:
         """A result that depends on `gaussian` and the `details` alone, computed once for all visitors."""
-        return self._kept((name, self.key, *details), compute, bytes_in)
+        return self._kept((name, self.key, *details), compute)
 
     def _predict(self, method: str) -> lrd.Uncertainty:
         state, photograph = self.state, self.subject.photograph
         network: Any = model(state.task, method)
         settings = {"samples": state.samples, "rank": None, "seed": state.seed}
-        with self.turn:
+        with self._queue:
             if photograph:
                 network = network if photograph.with_trunk else network.without_trunk()
                 return network.predict(photograph.input, max_pixels=photograph.max_pixels, **settings)
@@ -117,7 +118,8 @@ class Scene:
             return found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes
 
         method = method or self.state.method
-        return remembered(("columns", self._run(method)), lambda: self._predict(method), size).with_rank(rank)
+        whole = remembered(("columns", self._run(method)), lambda: self._predict(method), size)
+        return whole.with_rank(rank)
 
     def columns(self, rank: int | str) -> int | None:
         """The `rank` argument for a choice of rank. S columns hold all that any more could."""
@@ -136,6 +138,9 @@ class Scene:
     ) -> _Distribution:
         chosen, columns = part or self.state.part, self.columns(self.state.rank if rank is None else rank)
 
+        if self.is_large:  # work on so large a factor needs the interpreter little
+            step_aside()
+
         def truncate() -> _Distribution:
             return _Distribution(Settled.of(self._truncated(chosen, method, columns)), self.task)
 
@@ -148,7 +153,7 @@ class Scene:
         if not is_uploaded and columns is not None and columns <= _USUAL_RANK:
             return self._ranks(part, method).at(columns)
         uncertainty = self._at_rank(columns, method)
-        with self.turn:
+        with self._queue:
             return getattr(uncertainty, part)
 
     def _ranks(self, part: str, method: str | None) -> Ranks:
@@ -156,7 +161,7 @@ class Scene:
 
         def decompose() -> Ranks:
             uncertainty = self._at_rank(None, method)
-            with self.turn:
+            with self._queue:
                 return Ranks(uncertainty, part, _USUAL_RANK)
 
         key = "ranks", self._run(method), part
@@ -181,6 +186,10 @@ class Scene:
         """The (k, S) leading directions and their singular values."""
         return self.kept("directions", lambda: drawn_directions(self.gaussian, catalogue.DIRECTIONS))
 
+    @property
+    def direction_count(self) -> int:
+        return self.kept("direction count", lambda: len(self.directions[1]))
+
     @cached_property
     def mixture(self) -> lrd.LowRankMixture | None:
         """The mixture whose moments `gaussian` matches, if the method predicts one."""
@@ -195,9 +204,16 @@ class Scene:
 
     # How it is drawn.
 
+    @cached_property
+    def mean(self) -> Tensor:
+        return self._kept(("mean", self._run()), lambda: self._at_rank(0).mean)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        return Renderer.around(self.task, self.mean, self.subject.input, self.subject.truth)
+
     def _new_screen(self) -> Screen:
-        task, subject, mean = self.task, self.subject, self._at_rank(0).mean
-        renderer, sharp_mean = Renderer.around(task, mean, subject.input, subject.truth), None
+        task, subject, renderer, mean, sharp_mean = self.task, self.subject, self.renderer, self.mean, None
         if subject.photograph and size_of(subject.photograph.input) != task.mask.shape:
             assert isinstance(task, PhotoTask)
             sharp_mean = task.enlarged(renderer.whole(mean), subject.photograph.input)
@@ -207,19 +223,13 @@ class Scene:
 
     @cached_property
     def screen(self) -> Screen:
-        return self._kept(
-            ("screen", self._run()), self._new_screen, lambda made: made.backdrop.nbytes + made.mean.nbytes
-        )
-
-    @property
-    def renderer(self) -> Renderer:
-        return self.screen.renderer
+        return self._kept(("screen", self._run()), self._new_screen, lambda made: made.backdrop.nbytes)
 
     @cached_property
     def target(self) -> Tensor | None:
         """The true values of the predicted entries, with NaN for any that are unknown."""
         truth = self.subject.truth
-        target = None if truth is None else self.task.select(truth).to(self.screen.mean)
+        target = None if truth is None else self.task.select(truth).to(self.mean)
         return target if target is not None and target.isfinite().any() else None
 
     @property

@@ -10,7 +10,7 @@ from uncertainty_lab.shared.models import model
 _UNUSUAL_SHARE = 0.95
 
 
-def _share_below(scene: Scene) -> float | None:
+def share_below(scene: Scene) -> float | None:
     """The share of held-out inputs that are more familiar, if the model can tell."""
     state, subject, photograph = scene.state, scene.subject, scene.subject.photograph
     x = photograph.input if photograph else subject.input
@@ -28,7 +28,7 @@ def _share_below(scene: Scene) -> float | None:
 
 def notice(scene: Scene, badge_place: DeltaGenerator) -> None:
     """A badge in `badge_place`, which moves nothing when it comes, and the reason below the view."""
-    share = _share_below(scene)
+    share = share_below(scene)
     if share is None or share < _UNUSUAL_SHARE:
         return
     others = "any" if share == 1 else f"{int(100 * share)} %"

@@ -14,8 +14,8 @@ from plotly.basedatatypes import BaseFigure
 
 DISTRIBUTION_BYTES = 1_000_000
 BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
-BUDGET_BYTES = 600_000_000
-_SMALLEST_ENTRY = 100_000  # what a key and a result's Python objects may take
+BUDGET_BYTES = 750_000_000
+_SMALLEST_ENTRY, _FIGURE_BYTES = 20_000, 80_000  # what a key and a result's Python objects may take
 _LEAST_SECONDS = 0.01  # some systems' clocks tick no finer
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
@@ -30,6 +30,7 @@ class _Entry:
 
     @classmethod
     def of(cls, compute: Callable[[], _T], size: Callable[[_T], int]) -> "_Entry":
+        """Its seconds include those of the entries that it had to make, which may be gone before it is."""
         start = thread_time()
         result = compute()
         return cls(result, _SMALLEST_ENTRY + size(result), max(thread_time() - start, _LEAST_SECONDS))
@@ -80,7 +81,7 @@ def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P
     def decorate(function: Callable[_P, _T]) -> Callable[_P, _T]:
         @wraps(function)
         def recalled(*args: _P.args, **options: _P.kwargs) -> _T:
-            key, compute = hashkey(function, *args, **options), partial(function, *args, **options)
+            key, compute = (function, args, *options.items()), partial(function, *args, **options)
             return remembered(key, compute, lambda result: size(result, *args, **options))
 
         return recalled
@@ -101,7 +102,7 @@ def _entry(key: Hashable, compute: Callable[[], Any], size: Callable[[Any], int]
 def bytes_in(result: Any) -> int:
     """Those of the texts and arrays in a result that is made of containers and Plotly figures."""
     if isinstance(result, BaseFigure):
-        return bytes_in(result.to_dict())
+        return _FIGURE_BYTES + bytes_in(result.to_dict())
     if isinstance(result, dict | list | tuple):
         return sum(map(bytes_in, result.values() if isinstance(result, dict) else result))
     return len(result) if isinstance(result, str) else getattr(result, "nbytes", 0)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import streamlit as st
 
-from uncertainty_lab.shared import url
+from uncertainty_lab.shared import turns, url
 from uncertainty_lab.shared.pool import Job, JobStopped
 
 __all__ = ["Stopped", "forget", "run", "stoppable"]
@@ -50,6 +50,8 @@ def run(function: Callable[..., T], *arguments: Any, key: str, label: str, repor
         forget(key)
         job = _jobs()[key] = Job(function, arguments, reports)
     place = st.empty()
+    if not job.wait(0):
+        turns.give_way()
     if not job.wait(_SHOWN_AFTER_S):
         with place.container(horizontal=True, vertical_alignment="center"):
             bar = st.progress(0.0, label)

@@ -19,7 +19,7 @@ import streamlit as st
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from uncertainty_lab.shared import url
+from uncertainty_lab.shared import turns, url
 
 SCRIPT = Path(__file__).with_name("live.js").read_text("utf-8")
 LONGEST_REQUEST = 8_000
@@ -42,7 +42,8 @@ class _Offer:
     def reply(self, request: dict[str, Any]) -> str:
         start = time.thread_time()
         try:
-            return json.dumps({"answer": self.answer(request)}, separators=(",", ":"), allow_nan=False)
+            with turns.taken(is_urgent=not self.slow):
+                return json.dumps({"answer": self.answer(request)}, separators=(",", ":"), allow_nan=False)
         except ValueError as error:
             return json.dumps({"error": str(error)[:300]})
         finally:

@@ -26,6 +26,10 @@ class _Abandoned(JobStopped):
     """The visitor has left the page."""
 
 
+def has_idle_worker() -> bool:
+    return bool(_idle)
+
+
 def _take_worker() -> Worker:
     while True:
         try:

@@ -1,24 +1,15 @@
 """Settings for the whole server process, which many visitors' threads share."""
 
-import ctypes
 import os
-import platform
 import threading
-import time
 from functools import cache
 
 from threadpoolctl import threadpool_limits
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_KEPT_BLOCK = 4 << 20
-_TRIM_EVERY_S = 3
-
-# Two large predictions run at a time, each on half the cores. More would only add memory.
-HEAVY_WORK = threading.Semaphore(2)
-# Small pictures have their own queue, so that a digit never waits behind someone's upload.
-LIGHT_WORK = threading.Semaphore(1)
+from uncertainty_lab.shared import heap
 
 engine_is_ready = threading.Event()
+expects_a_class = threading.Event()
 
 
 def warm_engine() -> None:
@@ -37,16 +28,6 @@ def limit_torch_threads() -> None:
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))
 
 
-def _return_freed_memory() -> None:
-    """glibc keeps what is freed in each of many heaps, and under a class that grows to a gigabyte."""
-    libc = ctypes.CDLL(None)
-    for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-        libc.mallopt(option, _LARGEST_KEPT_BLOCK)
-    while True:
-        time.sleep(_TRIM_EVERY_S)
-        libc.malloc_trim(0)
-
-
 @cache
 def prepare() -> None:
     # The thread count changes a sum's last bits, which a fit can magnify. With one thread throughout,
@@ -55,5 +36,4 @@ def prepare() -> None:
     import numpy  # noqa: F401
 
     threadpool_limits(1, user_api="blas")
-    if platform.libc_ver()[0] == "glibc":
-        threading.Thread(target=_return_freed_memory, daemon=True).start()
+    heap.prepare()

@@ -7,6 +7,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 # Okabe and Ito's colour-blind-safe hues. Each is readable on both backgrounds.
 BLUE = "#1A85C7"
@@ -21,7 +22,8 @@ PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY)
 
 def is_dark() -> bool:
     """Streamlit can be a rerun late in telling, so nothing should become unreadable if this is wrong."""
-    return st.context.theme.type == "dark"
+    is_in_a_page = get_script_run_ctx(suppress_warning=True) is not None
+    return is_in_a_page and st.context.theme.type == "dark"
 
 
 def translucent(colour: str, opacity: float) -> str:

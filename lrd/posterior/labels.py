@@ -1,7 +1,6 @@
 """A Gaussian over logits, read as whole alternative masks."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,39 +15,69 @@ from lrd.posterior.uncertainty import Uncertainty
 
 AREA_SAMPLES = 1000
 _SURE = 5.0  # standard deviations from zero, beyond which a pixel changes in one draw of three million
-_ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 22, 1 << 31
+_ENTRIES_IN_CACHE, _ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 18, 1 << 22, 1 << 31
+_NORMAL_COUNT_VARIANCE = 100  # from which a rounded normal's CDF is within 0.007 of the count's
+_LEAST_VARIANCE = 1e-30
 
 
 def _undecided(logits: LowRankGaussian) -> Tensor:
     return logits.mean.abs() < _SURE * logits.stddev
 
 
-def _label_draws(logits: LowRankGaussian, chosen: Tensor, count: int, seed: int) -> Iterator[Tensor]:
-    """The labels of the `chosen` pixels, some draws at a time."""
+def _require_draws(logits: LowRankGaussian, count: int, seed: int) -> None:
     require_count("count", count, 1, _MOST_ENTRIES // logits.size)
     require_count("seed", seed)
-    few = logits._like(logits.loc[chosen], logits.cov_factor[chosen], logits.cov_diag[chosen])
-    generator, at_once = torch.Generator().manual_seed(seed), max(_ENTRIES_AT_ONCE // few.size, 1)
-    for done in range(0, count, at_once):
-        yield few.sample((min(at_once, count - done),), generator) > 0
 
 
 def sample_labels(logits: LowRankGaussian, count: int, seed: int = 0) -> Tensor:
     """(count, S): true where a draw of the logits is positive."""
+    _require_draws(logits, count, seed)
     chosen = _undecided(logits)
     chosen[0] = True  # a distribution has at least one entry
-    drawn = torch.cat(list(_label_draws(logits, chosen, count, seed)))
+    few, generator = logits.marginal(chosen), torch.Generator().manual_seed(seed)
     labels = (logits.mean > 0).repeat(count, 1)
-    labels[:, chosen] = drawn
+    for some in labels.split(max(_ENTRIES_AT_ONCE // few.size, 1)):
+        some[:, chosen] = few.sample((len(some),), generator) > 0
     return labels
 
 
 def sample_areas(logits: LowRankGaussian, region: Tensor, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
     """(count,): the foreground pixels of each draw within an (S,) mask."""
+    _require_draws(logits, count, seed)
     chosen = _undecided(logits) & region
-    chosen[region.byte().argmax()] = True
-    settled = ((logits.mean > 0) & region & ~chosen).sum()
-    return torch.cat([drawn.sum(1) for drawn in _label_draws(logits, chosen, count, seed)]).double() + settled
+    settled = ((logits.mean > 0) & region & ~chosen).sum().double()
+    if not chosen.any():
+        return settled.repeat(count)
+    return settled + _areas(logits.marginal(chosen), count, torch.Generator().manual_seed(seed))
+
+
+@torch.no_grad()
+def _areas(logits: LowRankGaussian, count: int, generator: torch.Generator) -> Tensor:
+    """Given the factor's weights, pixels are independent, so their count has a known mean and variance.
+
+    Where many pixels are open that count is as good as normal. Otherwise each pixel is drawn.
+    """
+    weights = torch.randn(count, logits.rank, generator=generator).to(logits.loc)
+    mean, variance = _count_moments(logits, weights if logits.rank else weights[:1])
+    areas = (mean + variance.sqrt() * torch.randn(count, generator=generator).to(mean)).round()
+    too_few = (variance < _NORMAL_COUNT_VARIANCE).expand(count).nonzero()[:, 0]
+    for draws in too_few.split(max(_ENTRIES_AT_ONCE // logits.size, 1)):
+        noise = torch.randn(len(draws), logits.size, generator=generator).to(weights) * logits.cov_diag.sqrt()
+        areas[draws] = (logits.loc + weights[draws] @ logits.cov_factor.T + noise > 0).sum(1).double()
+    return areas
+
+
+def _count_moments(logits: LowRankGaussian, weights: Tensor) -> tuple[Tensor, Tensor]:
+    """Σp and Σp(1 − p) over the pixels for each row w of `weights`, where p = Φ((μ + Pw) / √D)."""
+    scale = (2 * logits.cov_diag).clamp_min(_LEAST_VARIANCE).rsqrt()
+    loc, factor = logits.loc * scale, logits.cov_factor * scale[:, None]
+    total, squares = torch.zeros(2, len(weights), dtype=torch.float64, device=weights.device)
+    at_once = max(_ENTRIES_IN_CACHE // len(weights), 1)
+    for some_loc, some_rows in zip(loc.split(at_once), factor.split(at_once), strict=True):
+        leanings = torch.addmm(some_loc, weights, some_rows.T).erf_()  # 2p − 1
+        total += leanings.sum(1)
+        squares += leanings.square_().sum(1)
+    return (logits.size + total) / 2, (logits.size - squares).clamp_min(0) / 4
 
 
 def central_interval(samples: Tensor, level: float) -> tuple[Tensor, Tensor]:

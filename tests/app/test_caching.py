@@ -5,7 +5,10 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
+import numpy as np
+import plotly.graph_objects as go
 import pytest
+import torch
 
 from uncertainty_lab.shared import caching
 
@@ -56,6 +59,12 @@ def test_a_costly_result_outlasts_cheap_ones_of_its_size_but_not_for_ever(clock)
     for number in range(10, 40):
         taking(1, number)
     assert costly() is None
+
+
+def test_results_are_measured_by_their_texts_and_arrays():
+    assert caching.bytes_in({"a": ["xyz", (np.zeros(10), torch.zeros(5))], "b": None}) == 3 + 80 + 20
+    short, long = (go.Figure(go.Image(source="data:image/png;base64," + "A" * n)) for n in (4, 1004))
+    assert caching.bytes_in(long) - caching.bytes_in(short) == 1000
 
 
 def test_visitors_who_ask_at_once_share_one_computation_and_functions_stay_apart():

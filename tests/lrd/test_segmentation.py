@@ -40,6 +40,27 @@ def test_masks_have_each_pixels_probability_and_move_together():
     assert u.sample_areas().std().item() == pytest.approx(masks.sum((1, 2)).double().std().item(), rel=0.1)
 
 
+@pytest.mark.parametrize(("pixels", "logit"), [(3000, 0.0), (6000, -2.0), (3000, -3.5), (7, 0.5)])
+def test_the_area_of_independent_pixels_is_binomial(pixels, logit):
+    """The first two are drawn as a normal, the second at its most skewed. The others go pixel by pixel."""
+    logits = lrd.LowRankGaussian(torch.full((pixels,), logit), torch.zeros(pixels, 0), torch.ones(pixels))
+    areas = lrd.LabelUncertainty.of(logits, (1, pixels)).sample_areas(count=20_000).numpy()
+    counts = np.arange(areas.max() + 1)
+    wanted = scipy.stats.binom.cdf(counts, pixels, scipy.stats.norm.cdf(logit))
+    assert (areas == areas.round()).all()
+    assert scipy.stats.ecdf(areas).cdf.evaluate(counts) == pytest.approx(wanted, abs=0.015)
+
+
+@pytest.mark.parametrize("noise", [1.0, 0.0])
+def test_areas_are_distributed_as_those_of_whole_masks(noise):
+    """As the shared draw moves the edge out of the picture, few pixels are left open."""
+    loc, factor = torch.linspace(-3, 3, 2000), torch.tensor([3.0, 0.5]).repeat(2000, 1)
+    factor[::2, 1] *= -1
+    u = lrd.LabelUncertainty.of(lrd.LowRankGaussian(loc, factor, torch.full((2000,), noise)), (40, 50))
+    counted = u.sample_labels(5000, seed=1).sum((1, 2))
+    assert scipy.stats.ks_2samp(u.sample_areas(count=5000), counted).statistic < 0.03
+
+
 def test_an_area_within_a_region_counts_only_its_pixels():
     rows = torch.arange(16)[:, None].expand(16, 16)
     assert prediction().area_interval(0.99, rows >= 14) == (32, 32)

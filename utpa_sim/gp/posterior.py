@@ -15,6 +15,8 @@ from utpa_sim.gp.kernel_base import Kernel
 from utpa_sim.gp.surrogate import Moments, Names
 from utpa_sim.support import Floats, real_array
 
+_ROWS_FOR_PANELS, _PANEL_ROWS = 768, 128
+
 PriorMean = float | Callable[[Floats], ArrayLike]
 
 
@@ -110,7 +112,13 @@ class Posterior:
         """L⁻¹k for each column k, which it may overwrite."""
         if len(covariances) <= 64:  # skipping the zeros would save less than the call costs
             return self.whitener.dot(covariances)
-        return blas.dtrmm(1.0, self.whitener, covariances.T, 1, 1, 1, 0, 1).T
+        if len(covariances) < _ROWS_FOR_PANELS:
+            return blas.dtrmm(1.0, self.whitener, covariances.T, 1, 1, 1, 0, 1).T
+        # As quick at this size, and NumPy lets other threads run meanwhile, which SciPy's BLAS does not.
+        for start in reversed(range(0, len(covariances), _PANEL_ROWS)):
+            end = start + _PANEL_ROWS
+            covariances[start:end] = self.whitener[start:end, :end] @ covariances[:end]
+        return covariances
 
     def moments(self, points: Floats, noisy: bool) -> Moments:
         """The mean and variance at points of shape (m, d): Eq. 3 of the paper."""

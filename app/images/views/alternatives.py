@@ -51,9 +51,7 @@ def _content(scene: Scene) -> dict[str, Any]:
         return content | {"stills": [], "narrowest": _NARROWEST_SMALL_PAIR}
     height, width = scene.screen.size
     return content | {
-        "stage": panels.prediction(
-            _MEAN_TITLES.get(scene.state.task, "Mean"), scene.screen, scene.screen.mean
-        ),
+        "stage": panels.prediction(_MEAN_TITLES.get(scene.state.task, "Mean"), scene.screen, scene.mean),
         "stills": _stills(scene),
         "narrowest": round(_NARROWEST_PAIR * min(1, 0.75 * width / height)),
     }

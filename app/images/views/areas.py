@@ -14,6 +14,7 @@ from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import intervals
 from uncertainty_lab.shared import theme
+from uncertainty_lab.shared.turns import HEAVY_WORK, LIGHT_WORK
 
 _BINS = 40
 
@@ -22,12 +23,12 @@ def _region(scene: Scene, box: exploring.Box) -> Tensor:
     return exploring.region_weights(scene.task, box) > 0
 
 
-def _areas(scene: Scene, box: exploring.Box) -> list[Tensor]:
+def draws(scene: Scene, box: exploring.Box) -> list[Tensor]:
     """Draws of the area in a box, with correlations and without."""
 
     def draw() -> list[Tensor]:
         both = scene.gaussian, scene.gaussian.independent()
-        with scene.turn:
+        with HEAVY_WORK if scene.subject.at_rank else LIGHT_WORK:
             return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
 
     return scene.kept("areas", draw, box)
@@ -44,7 +45,7 @@ def _span(areas: Tensor, level: float) -> str:
 
 def scores(scene: Scene) -> list[str]:
     box, target = scene.task.box, scene.target
-    (joint, independent), truth = _areas(scene, box), _true_area(scene, box)
+    (joint, independent), truth = draws(scene, box), _true_area(scene, box)
     with st.container(horizontal=True, gap="medium"):
         st.metric(
             "Area, in pixels",
@@ -57,7 +58,7 @@ def scores(scene: Scene) -> list[str]:
         )
         if truth is not None and target is not None:
             help = "Twice the overlap with the true mask, over the sum of both areas. 1 is perfect."
-            st.metric("Dice", f"{dice(scene.screen.mean > 0, target > 0):.2f}", help=help, width="content")
+            st.metric("Dice", f"{dice(scene.mean > 0, target > 0):.2f}", help=help, width="content")
     known = "" if truth is None else f"The true area is {truth:,.0f} pixels. "
     st.caption(f"{known}The Gaussian is over logits, and a pixel is foreground where its logit is positive.")
     return ["print(u.area_interval(0.9))"]
@@ -76,7 +77,7 @@ def show(scene: Scene) -> str:
         help = "The probability that the interval holds."
         controls.choice("Interval", LEVELS, state, "level", help, "{:.0%}".format)
 
-    areas, truth = _areas(scene, box), _true_area(scene, box)
+    areas, truth = draws(scene, box), _true_area(scene, box)
     left, middle, right = st.columns([1.7, 2, 1.5], gap="medium")
     with left:
         intervals.box_board(scene, panels.prediction("Mask", scene.screen, scene.gaussian.mean), box)

@@ -25,7 +25,7 @@ class _Figures(NamedTuple):
     """Of the directions that are drawn."""
 
 
-def _figures(scene: Scene) -> _Figures:
+def _new_figures(scene: Scene) -> _Figures:
     gaussian = scene.gaussian
     both, values = (gaussian, gaussian.independent()), drawn_spectrum(gaussian, _SPECTRUM)
     return _Figures(
@@ -33,8 +33,21 @@ def _figures(scene: Scene) -> _Figures:
         [scores.entropy(g) for g in both],
         values.tolist(),
         exploring.variance_shares(gaussian, values).tolist(),
-        gaussian.angle_bounds(len(scene.directions[1])).tolist() if len(values) else [],
+        gaussian.angle_bounds(scene.direction_count).tolist() if len(values) else [],
     )
+
+
+def _figures(scene: Scene) -> _Figures:
+    return scene.kept("figures", lambda: _new_figures(scene))
+
+
+def prepare(scene: Scene) -> None:
+    """Compute what takes `show` its time."""
+    alternatives.content(scene)
+    paper_figure.prepare(scene)
+    _figures(scene)
+    if not scene.task.has_real_targets:
+        areas.draws(scene, scene.task.box)
 
 
 def show(scene: Scene) -> str:
@@ -44,11 +57,11 @@ def show(scene: Scene) -> str:
         paper_figure.show_maps(scene)
     else:
         paper_figure.show(scene)
-        if len(scene.directions[1]):
+        if scene.direction_count:
             alternatives.show(scene)
         readings.invite(scene)
 
-    figures = scene.kept("figures", lambda: _figures(scene))
+    figures = _figures(scene)
     left, right = paper_figure.columns(scene)
     with left:
         lines = _scores(figures.nll, figures.entropy) if scene.task.has_real_targets else areas.scores(scene)

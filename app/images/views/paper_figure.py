@@ -37,7 +37,7 @@ def show(scene: Scene) -> None:
         st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
         plot(_kept(scene, _prediction), "explorer_prediction")
     with right:
-        if len(scene.directions[1]):
+        if scene.direction_count:
             st.caption(f"Each **direction** is a way to be wrong together: {_READING[scene.renderer.kind]}.")
             plot(_kept(scene, _directions), "explorer_directions")
         else:
@@ -50,6 +50,11 @@ def show_maps(scene: Scene) -> None:
     reading = f"Each **direction** as a map: {_READING[scene.renderer.kind]}."
     st.caption(f"The **diagonal** is each pixel's own noise. {reading if maps[2:] else scores.NO_DIRECTIONS}")
     panels.board("explorer_maps", maps, 6)
+
+
+def prepare(scene: Scene) -> None:
+    for draw in [_maps] if scene.is_large else [_prediction, _directions]:
+        _kept(scene, draw)
 
 
 def _kept(scene: Scene, draw: Callable[[Scene], T]) -> T:

@@ -36,7 +36,7 @@ def show(scene: Scene) -> str:
     data = {
         "scene": scene.key,
         "large": scene.is_large,
-        "picture": panels.prediction("Mean", scene.screen, scene.screen.mean),
+        "picture": panels.prediction("Mean", scene.screen, scene.mean),
         "blank": blank | {"legend": panels.legend(panels.signed_colours(), -1, 1)},
         "maps": [f"Correlation with {name.lower()}" for name in scene.channels]
         if count > 1

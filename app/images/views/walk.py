@@ -28,7 +28,7 @@ def show(scene: Scene) -> str:
     limit, distances = scale_limit(vectors), list(scene.state.walk[: len(values)])
     data = {
         "scene": scene.key,
-        "picture": panels.prediction("Prediction", scene.screen, scene.screen.mean),
+        "picture": panels.prediction("Prediction", scene.screen, scene.mean),
         "directions": [
             panels.direction(scores.direction_label(index, value), renderer, vector, limit)
             for index, (vector, value) in enumerate(zip(vectors, values, strict=True))

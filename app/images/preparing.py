@@ -1,0 +1,32 @@
+"""The gallery's predictions, computed before anyone asks for them."""
+
+from collections.abc import Iterator
+
+import lrd
+from uncertainty_lab.images import catalogue, photographs, samples, unfamiliar
+from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.state import State
+from uncertainty_lab.images.views import alternatives, overview
+from uncertainty_lab.shared.models import model
+
+
+def _scenes(task: str) -> Iterator[Scene]:
+    """Each of a task's pictures, under the settings with which the page opens."""
+    state = State(task=task)
+    for name in samples.of(task):
+        yield Scene(samples.subject(task, model(task, state.method).task, name), state)
+
+
+def landing() -> None:
+    alternatives.content(next(_scenes(catalogue.LANDING)))
+
+
+def gallery() -> None:
+    """The menu's first tasks come last, so that the store keeps them the longest."""
+    network = model(catalogue.LANDING, State().method)
+    assert isinstance(network, lrd.PhotoModel)
+    photographs.load_trunk_behind(network)
+    for task in reversed([name for name in catalogue.TASKS if name in lrd.shipped_models()]):
+        for scene in _scenes(task):
+            overview.prepare(scene)
+            unfamiliar.share_below(scene)
