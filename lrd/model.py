@@ -265,6 +265,7 @@ class Model:
         def draws() -> Iterator[AnyDraw]:
             generator = torch.Generator().manual_seed(int(seed) % 2**63)
             for drawn in self.posterior.draws(x, count, generator):
-                yield (drawn[0], drawn[1][..., :0], drawn[2]) if means_only else drawn
+                # Copies, since a view would keep the whole of the head's output alive.
+                yield (drawn[0].clone(), drawn[1][..., :0].clone(), drawn[2]) if means_only else drawn
 
         return fold(draws, count, rank, update_diagonal, exact)

@@ -19,7 +19,7 @@ from lrd.tasks.photo.base import working_size
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import Strokes
 from uncertainty_lab.images.subject import Photograph, Subject
-from uncertainty_lab.shared import theme
+from uncertainty_lab.shared import process, theme, turns
 from uncertainty_lab.shared.caching import remembered
 
 Example = tuple[Tensor, Tensor | None]
@@ -95,6 +95,7 @@ def load_trunk_behind(model: lrd.PhotoModel) -> None:
     """While the visitor looks for a file. Nothing is downloaded, and `trunk_is_ready` reports any fault."""
 
     def load() -> None:
+        process.engine_is_ready.wait()  # The start's own imports are over by then.
         with suppress(lrd.LrdError):
             if model.trunk_is_here():
                 model.fetch_trunk()
@@ -104,6 +105,7 @@ def load_trunk_behind(model: lrd.PhotoModel) -> None:
 
 def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str) -> bool:
     """Fetch and load the trunk. If it cannot be had, say why, and what is shown `instead`."""
+    turns.step_aside()
     bar = None if model.trunk_is_here() else messages.progress(0.0, "Fetching the pretrained trunk, once…")
 
     page = get_script_run_ctx()

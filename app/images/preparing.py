@@ -30,3 +30,4 @@ def gallery() -> None:
         for scene in _scenes(task):
             overview.prepare(scene)
             unfamiliar.share_below(scene)
+    samples.of.cache_clear()  # 170 MB of photographs, most of which one lesson does not open

@@ -1,7 +1,7 @@
 """One store of results for all visitors, bounded in bytes: entries range from kilobytes to 100 MB."""
 
-import threading
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial, wraps
 from itertools import count
@@ -12,13 +12,18 @@ from cachetools import Cache, cached
 from cachetools.keys import hashkey
 from plotly.basedatatypes import BaseFigure
 
+from uncertainty_lab.shared import turns
+
 DISTRIBUTION_BYTES = 1_000_000
 BYTES_PER_SAMPLE = 100  # its knots and masses, with their running sums and mirror image
 BUDGET_BYTES = 750_000_000
 _SMALLEST_ENTRY, _FIGURE_BYTES = 20_000, 80_000  # what a key and a result's Python objects may take
+_LARGEST_SMALL_ENTRY = 2_000_000
 _LEAST_SECONDS = 0.01  # some systems' clocks tick no finer
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+_seconds_in_entries = ContextVar("how long this thread has spent on making entries", default=0.0)
 
 
 @dataclass
@@ -30,10 +35,16 @@ class _Entry:
 
     @classmethod
     def of(cls, compute: Callable[[], _T], size: Callable[[_T], int]) -> "_Entry":
-        """Its seconds include those of the entries that it had to make, which may be gone before it is."""
-        start = thread_time()
+        """A small entry is credited with the work of any that it had to make, as it stands in for them.
+
+        A large one is not: it would push out the very entries that it is quickly made from.
+        """
+        start, in_others = thread_time(), _seconds_in_entries.get()
         result = compute()
-        return cls(result, _SMALLEST_ENTRY + size(result), max(thread_time() - start, _LEAST_SECONDS))
+        seconds, nested = thread_time() - start, _seconds_in_entries.get() - in_others
+        _seconds_in_entries.set(in_others + seconds)
+        held = _SMALLEST_ENTRY + size(result)
+        return cls(result, held, max(seconds - nested * (held > _LARGEST_SMALL_ENTRY), _LEAST_SECONDS))
 
     def worth(self, now: int) -> float:
         return self.seconds / self.size / (now - self.last_use)
@@ -69,7 +80,7 @@ class _Store(Cache[Hashable, _Entry]):
 
 
 _store = _Store()
-_changed = threading.Condition()
+_changed = turns.Condition()
 
 
 def shared(size: Callable[..., int]) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:

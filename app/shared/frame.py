@@ -6,7 +6,7 @@ from pathlib import Path
 
 import streamlit as st
 
-from uncertainty_lab.shared import jobs, process
+from uncertainty_lab.shared import jobs, process, turns
 from uncertainty_lab.shared.theme import markdown_text
 from utpa_sim import UncertaintyError
 
@@ -34,6 +34,7 @@ def show_notices(notices: Sequence[str]) -> None:
 
 def start_engine() -> None:
     if not process.engine_is_ready.is_set():
+        turns.step_aside()
         with st.spinner("Starting the engine. After a plain pip install, this takes half a minute, once."):
             process.warm_engine()
 

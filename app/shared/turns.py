@@ -70,6 +70,14 @@ def give_way() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), of_the_server + _NICENESS)
 
 
+class Condition(threading.Condition):
+    """Whoever waits for another visitor's work steps aside, or a class that asks at once would stall."""
+
+    def wait(self, timeout: float | None = None) -> bool:
+        step_aside()
+        return super().wait(timeout)
+
+
 class Queue:
     """For computations that need the interpreter little. They run beside the pages, and give way to them."""
 

@@ -61,6 +61,22 @@ def test_a_costly_result_outlasts_cheap_ones_of_its_size_but_not_for_ever(clock)
     assert costly() is None
 
 
+@pytest.mark.parametrize(("size", "stays"), [(1_000_000, True), (3_000_000, False)])
+def test_only_a_small_result_is_credited_with_the_work_behind_it(clock, size, stays):
+    def taking(seconds, name, size, source=lambda: None):
+        def compute():
+            source()
+            clock.seconds += seconds
+            return Result()
+
+        return weakref.ref(caching.remembered(name, compute, lambda _: size))
+
+    half = caching.BUDGET_BYTES // 2
+    derived = taking(0, "derived", size, lambda: taking(100, "source", half))
+    taking(100, "another", half)
+    assert (derived() is not None) == stays
+
+
 def test_results_are_measured_by_their_texts_and_arrays():
     assert caching.bytes_in({"a": ["xyz", (np.zeros(10), torch.zeros(5))], "b": None}) == 3 + 80 + 20
     short, long = (go.Figure(go.Image(source="data:image/png;base64," + "A" * n)) for n in (4, 1004))
