@@ -10,6 +10,7 @@ from visiting import labelled, opened, state_of
 
 from uncertainty_lab.gp import dragging, figure_data, results
 from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.shared import pool
 from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
 from utpa_sim.studies.presets import STUDIES
@@ -158,6 +159,16 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     assert "Upload it again" in plain(other.info[0])
     upload(other, "Table of observations", NILE.read_text())
     assert state_of(other, Bench).study == state_of(app, Bench).study
+
+
+def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkeypatch):
+    table, means = "x,y\n" + "".join(f"{x},{np.sin(x / 3):.2f}\n" for x in range(20)), []
+    for is_idle in (False, True):
+        monkeypatch.setattr(pool, "has_idle_worker", lambda is_idle=is_idle: is_idle)
+        study = state_of(upload(visit(), "Table of observations", table), Bench).study
+        means.append(study.band(0, [4.5, 21.0]))
+    np.testing.assert_allclose(*means, rtol=1e-3)
+    assert means[0][0][0] == pytest.approx(np.sin(1.5), abs=0.01)
 
 
 def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():

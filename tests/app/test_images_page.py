@@ -1,6 +1,7 @@
 """The Images page without a browser: every view, its exported script, and its URL."""
 
 import runpy
+from functools import cache
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 from visiting import keyed, opened, state_of
 
 import lrd
-from uncertainty_lab.images import catalogue
+from uncertainty_lab.images import catalogue, preparing, samples
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
@@ -125,6 +126,28 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     assert len(runs) == 1
     choose(app, "samples", 2)
     assert len(runs) == 2
+
+
+@pytest.mark.parametrize("task", ["mnist-inpainting", "photo-flow", "nuclei-segmentation"])
+def test_a_prepared_picture_opens_without_its_network_or_its_factor(task, monkeypatch):
+    name = list(samples.of(task))[1]
+    expected = [metric.value for metric in visit(task=task, image=name).metric]
+    caching.clear()
+    with monkeypatch.context() as one_picture:
+        examples = {name: samples.of(task)[name]}
+        one_picture.setattr(lrd, "shipped_models", lambda: [task])
+        one_picture.setattr(samples, "of", cache(lambda _: examples))
+        preparing.gallery()
+    for method in ("_predict", "_distribution"):
+        monkeypatch.setattr(Scene, method, None)
+    assert [metric.value for metric in visit(task=task, image=name).metric] == expected
+
+
+def test_an_upload_keeps_the_last_two_results_of_each_kind():
+    subject, made = Subject("own", None, None, None), []
+    for key in ["screen 1", "part 1", "part 2", "part 1", "part 3", "part 1", "screen 1", "part 2"]:
+        assert subject.remembered(tuple(key.split()), lambda key=key: made.append(key) or key) == key
+    assert made == ["screen 1", "part 1", "part 2", "part 3", "part 2"]
 
 
 def test_the_link_restores_the_view_and_every_control_has_help():

@@ -47,6 +47,14 @@ def test_predictions_match_scikit_learn(d, ours, theirs, n, normalize):
     assert model.log_marginal_likelihood() == approx(peer.log_marginal_likelihood() - n * np.log(scale))
 
 
+def test_a_long_tables_variances_match_scikit_learn():
+    """From 768 rows they are multiplied in panels. Here the last is a short one."""
+    (x, y), points = data(800, 2), 1.5 * data(300, 2)[0]
+    variance = gp.GaussianProcess(gp.Matern(2.5), 0.05).fit(x, y).predict(points)[1]
+    peer = GaussianProcessRegressor(sk.Matern(nu=2.5), alpha=0.05, optimizer=None).fit(x, y)
+    assert variance == approx(peer.predict(points, return_std=True)[1] ** 2, abs=1e-8)
+
+
 @pytest.mark.parametrize(("d", "kernel"), [*(case[:2] for case in KERNELS), (2, gp.Periodic(1, 2, 3))])
 def test_the_likelihoods_gradient_matches_finite_differences(d, kernel):
     x, y = data(300, d)
