@@ -13,7 +13,7 @@ from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.shared import url
-from uncertainty_lab.shared.turns import HEAVY_WORK
+from uncertainty_lab.shared.turns import FILE_WORK
 
 FILE_NAME = "prediction.safetensors"
 
@@ -50,7 +50,7 @@ def full_size_png(scene: Scene, values: Tensor) -> bytes:
     task, photograph, renderer = scene.task, scene.subject.photograph, scene.renderer
     assert photograph and isinstance(task, PhotoTask)
     original, content = photograph.original(), io.BytesIO()
-    with HEAVY_WORK:
+    with FILE_WORK:
         whole = task.enlarged(renderer.whole(values), original)
         growth = whole.shape[2] / task.mask.shape[1]
         pixels = flow_colours(whole, growth * renderer.high) if task.style == "flow" else to_bytes(whole)

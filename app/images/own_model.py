@@ -13,7 +13,7 @@ from uncertainty_lab.images.catalogue import MAX_FACTOR_ENTRIES, MAX_VALUE
 from uncertainty_lab.images.state import NEW_SHAPE, State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared import theme, uploads, url
-from uncertainty_lab.shared.turns import HEAVY_WORK
+from uncertainty_lab.shared.turns import FILE_WORK
 from uncertainty_lab.shared.widgets import choice
 
 MAX_ENTRIES = 1024 * 1024 * 3
@@ -50,7 +50,7 @@ def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
     """The prediction, and any doubts about how it was read."""
     name = file.name
     notices: list[str] = []
-    with st.spinner("Reading the predictions…"), HEAVY_WORK, notices_to(notices.append):
+    with st.spinner("Reading the predictions…"), FILE_WORK, notices_to(notices.append):
         prediction = lrd.load_prediction(file.content, name, rank=None)
     shape = prediction.task.output_shape
     if math.prod(shape) > MAX_ENTRIES:

@@ -24,7 +24,7 @@ from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.shared.caching import bytes_in, remembered
 from uncertainty_lab.shared.models import model
-from uncertainty_lab.shared.turns import HEAVY_WORK, LIGHT_WORK, Queue, step_aside
+from uncertainty_lab.shared.turns import FILE_WORK, HEAVY_WORK, LIGHT_WORK, Queue, step_aside
 
 T = TypeVar("T")
 _USUAL_RANK = 64
@@ -73,7 +73,9 @@ class Scene:
     @property
     def _queue(self) -> Queue:
         """Where its computations wait."""
-        return HEAVY_WORK if self.is_large or self.subject.at_rank else LIGHT_WORK
+        if self.subject.at_rank:
+            return FILE_WORK
+        return HEAVY_WORK if self.is_large else LIGHT_WORK
 
     # The distributions.
 

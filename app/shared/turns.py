@@ -96,3 +96,5 @@ class Queue:
 HEAVY_WORK = Queue(2 if (os.cpu_count() or 1) > 4 else 1)
 # Small pictures have their own queue, so that a digit never waits behind someone's upload.
 LIGHT_WORK = Queue(1)
+# Files of predictions and full-size exports can take many seconds, so they wait only for each other.
+FILE_WORK = Queue(1)

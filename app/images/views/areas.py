@@ -14,7 +14,7 @@ from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import intervals
 from uncertainty_lab.shared import theme
-from uncertainty_lab.shared.turns import HEAVY_WORK, LIGHT_WORK
+from uncertainty_lab.shared.turns import FILE_WORK, LIGHT_WORK
 
 _BINS = 40
 
@@ -28,7 +28,7 @@ def draws(scene: Scene, box: exploring.Box) -> list[Tensor]:
 
     def draw() -> list[Tensor]:
         both = scene.gaussian, scene.gaussian.independent()
-        with HEAVY_WORK if scene.subject.at_rank else LIGHT_WORK:
+        with FILE_WORK if scene.subject.at_rank else LIGHT_WORK:
             return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
 
     return scene.kept("areas", draw, box)
