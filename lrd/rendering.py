@@ -87,9 +87,8 @@ def drawn_directions(gaussian: LowRankGaussian, count: int) -> tuple[Tensor, Ten
 
 def drawn_spectrum(gaussian: LowRankGaussian, count: int) -> Tensor:
     """The singular values of `drawn_directions`, without the cost of the directions."""
-    squares = spectrum.leading_rotation(gaussian.cov_factor, min(count, gaussian.size), gaussian._kept_gram)[
-        0
-    ]
+    count = min(count, gaussian.size)
+    squares, _ = spectrum.leading_rotation(gaussian.cov_factor, count, gaussian._kept_gram)
     values = squares.sqrt().to(gaussian.loc)
     return values[values > _ROUNDING * values[:1]]
 
