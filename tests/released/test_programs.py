@@ -1,0 +1,12 @@
+"""The programs that each release's manual showed still run. Never edit a frozen one."""
+
+import pytest
+
+from .programs import faults_of, frozen
+
+PROGRAMS = frozen()
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_released_program_prints_what_it_did(name):
+    assert faults_of(name, PROGRAMS[name]) == []
