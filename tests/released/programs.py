@@ -147,7 +147,12 @@ def missing_lines(transcript):
     return [line for line in shown if line.split() not in [*printed, [], ["…"]]]
 
 
-CHECKS = {"pages": misquoted, "examples": missing_results, "transcripts": missing_lines}
+CHECKS = {
+    "pages": misquoted,
+    "examples": missing_results,
+    "exported": missing_results,  # scripts that the app and `utpa-sim --script` wrote for users
+    "transcripts": missing_lines,
+}
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The programs that each release's manual showed still run. Never edit a frozen one."""
+"""The programs that each release showed in its manual or exported still run. Never edit a frozen one."""
 
 import pytest
 
