@@ -127,6 +127,8 @@ def write_lrd():
     files = [*sorted(Path("predictions").iterdir()), Path("models/residual/example.safetensors")]
     write_json("predictions.json", {path.as_posix(): values.of_prediction(path) for path in files})
     write_json("shipped.json", {name: values.of_shipped_model(name) for name in values.SHIPPED})
+    pairs = lrd.shipped_examples("photo-flow")
+    write_json("photo-flow.json", {key: values.of_shipped_model("photo-flow/dropout", key) for key in pairs})
     parts = sorted(path.stem.removeprefix("lrd-") for path in Path("reproductions").iterdir())
     write_json("claims.json", {part: {"holds": values.verdicts_of(part, Path())} for part in parts})
 

@@ -1,7 +1,8 @@
-"""Every path and URL parameter of release a4516e7 opens what it opened there. Only ever add to this file."""
+"""Every link and URL parameter that a released manual shows opens what it did. Only ever add to this file."""
 
 import re
 from importlib.resources import files
+from urllib.parse import parse_qsl
 
 import pytest
 from streamlit.testing.v1 import AppTest
@@ -120,6 +121,60 @@ LINKS = [
     ),
     ("learn", {}, {"Disagreement": 1.7, "Columns kept": 3, "Atoms r": 8, "Expression": "x − y"}, []),
 ]
+TASKS = (
+    *("mnist-inpainting-no-2", "face-inpainting", "face-colorization", "optical-flow"),
+    *("nuclei-segmentation", "photo-inpainting", "photo-flow"),
+)
+STUDIES = ("paper-text", "extrapolation", "co2", "nile", "concrete")
+MEASUREMENTS = ("sum", "sum-dominant", "mass", "gauge-block", "thermometer")
+LESSON_VIEWS = ("sample", "walk", "reveal", "measure")
+# An address, and the values of the controls by label.
+ADDRESSES = {
+    "/": {"Task": "photo-colorization", "View": "overview"},
+    **{f"/?view={view}": {"Task": "mnist-inpainting", "View": view} for view in LESSON_VIEWS},
+    "/?source=draw&view=compare": {"View": "compare", "Compare": "parts"},
+    **{f"/?task={task}&samples=1&rank=2": {"Task": task, "Rank": 2} for task in TASKS},
+    "/?method=ensemble&rank=0&part=epistemic": {"Method": "ensemble", "Rank": 0, "Uncertainty": "epistemic"},
+    "/?method=mixture&samples=128&seed=999999": {
+        "Method": "mixture",
+        "Weight samples T": 128,
+        "Seed": 999_999,
+    },
+    "/?task=photo-inpainting&samples=1&rank=2&brush=40": {"Brush": 40},
+    "/?samples=2&view=reveal&choose=1&values=0.5": {"Choose the value": True, "Value": 0.5},
+    "/?task=flower-colorization&samples=2&view=reveal&choose=1&colour=%23ff0000": {"Colour": "#ff0000"},
+    "/?samples=2&view=sample&noise=0": {"With the diagonal's noise": False},
+    "/?samples=2&view=measure&level=0.99": {"Interval": 0.99},
+    "/?samples=2&source=upload&file=0123456789&crop=0.5_0.4_0.8&white=4095": {"Your picture": None},
+    "/?task=own&alone=1&strokes=25_300_200_400_210": {"Task": "own"},
+    **{f"/gaussian_process?preset={name}&r=32&n=1000": {"Example": name} for name in STUDIES},
+    "/gaussian_process?view=Ask the model&ask=trust": {"Question for the model": "trust"},
+    "/gaussian_process?view=Ask the model&ask=spread": {"Question for the model": "spread"},
+    "/gaussian_process?view=Ask the model&ask=backwards&reading=0.5 ± 0.1&scatter=0&prior=1": {
+        "Question for the model": "backwards",
+        "Your reading of y": "0.5 ± 0.1",
+        "Add the data's scatter": False,
+        "Start from the input above": True,
+    },
+    "/gaussian_process?mode=forecast&series=sunspots&lags=1&steps=2": {
+        "Series": "sunspots",
+        "Steps ahead": 2,
+    },
+    "/calculator?preset=loss": {"Example": "loss"},
+    **{f"/calculator?preset={name}&r=16&n=1000": {"Example": name} for name in MEASUREMENTS},
+    "/calculator?formula=a*b&in.a=uniform(0,1)&in.b=uniform(1,2)&correlations=a,b,0.9&level=0.99&r=16": {
+        "b": "uniform(1,2)",
+        "Correlation of a and b": 0.9,
+        "Coverage": 0.99,
+    },
+    "/calculator?preset=impedance&r=16&view=Joint&output=X&against=Z": {"Output": "X", "Second output": "Z"},
+    "/calculator?preset=impedance&r=16&view=Budget&output=X&digits=1&title=Bridge&unit.X=ohm": {
+        "Digits of the uncertainty": 1,
+        "Title of the report": "Bridge",
+        "Unit of X": "ohm",
+    },
+    "/results": {},
+}
 TABS = {
     "gaussian_process": ["Summary", "Histogram", "CDF", "Tails", "Atoms", "Threshold", "Data", "Export"],
     "calculator": ["Histogram", "CDF", "Tails", "Atoms", "Threshold", "Export"],
@@ -130,7 +185,7 @@ TABS = {
 }
 WIDGETS = (
     *("selectbox", "multiselect", "slider", "select_slider", "button_group", "toggle", "number_input"),
-    *("text_input", "text_area", "file_uploader"),
+    *("text_input", "text_area", "file_uploader", "color_picker", "checkbox", "radio"),
 )
 
 
@@ -140,6 +195,20 @@ def visit(path, parameters):
     app.run()
     assert [each.value for each in [*app.exception, *app.error]] == []
     return app
+
+
+def controls_of(app, labels):
+    shown = {widget.label: widget.value for kind in WIDGETS for widget in app.get(kind)}
+    return {label: shown.get(label, "missing") for label in labels}
+
+
+def text_of(app):
+    return "\n".join(each.value for each in [*app.markdown, *app.code, *app.info, *app.toast])
+
+
+def ignored_by(app):
+    """The parameters that the page says it could not use."""
+    return re.findall(r"link's '(.*?)'", text_of(app).replace("\\", ""))
 
 
 def test_the_pages_keep_their_paths():
@@ -152,11 +221,23 @@ def test_the_pages_keep_their_paths():
 )
 def test_a_released_link_opens_the_same_state(path, parameters, controls, texts):
     app = visit(path, parameters)
-    shown = {widget.label: widget.value for kind in WIDGETS for widget in app.get(kind)}
-    assert {label: shown.get(label, "missing") for label in controls} == controls
-    page = "\n".join(each.value for each in [*app.markdown, *app.code, *app.info, *app.toast])
-    assert [text for text in texts if text not in page] == []
-    assert "link\\'s" not in page
+    assert controls_of(app, controls) == controls
+    assert [text for text in texts if text not in text_of(app)] == []
+    assert ignored_by(app) == []
+
+
+@pytest.mark.parametrize("address", ADDRESSES)
+def test_a_documented_address_opens_the_same_state(address):
+    path, _, query = address.removeprefix("/").partition("?")
+    app = visit(path or "images", dict(parse_qsl(query)))
+    assert controls_of(app, ADDRESSES[address]) == ADDRESSES[address]
+    assert ignored_by(app) == []
+
+
+def test_the_parameters_of_uploads_are_still_read():
+    """They show on no control until a file arrives, but a page names only what it has tried to read."""
+    names = ["alone", "crop", "strokes", "white"]
+    assert sorted(ignored_by(visit("images", {"task": "own"} | dict.fromkeys(names, "nonsense")))) == names
 
 
 @pytest.mark.parametrize(("path", "tab"), [(path, tab) for path, tabs in TABS.items() for tab in tabs])

@@ -16,7 +16,7 @@ SHIPPED = [
     *(f"mnist-inpainting/{method}" for method in ("dropout", "svi", "ensemble", "mixture", "wide")),
     *(f"{name}/dropout" for name in ("mnist-inpainting-no-2", "face-inpainting", "face-colorization")),
     *(f"{name}/dropout" for name in ("flower-colorization", "optical-flow", "nuclei-segmentation")),
-    *(f"photo-{name}/dropout" for name in ("colorization", "inpainting", "flow")),
+    *(f"photo-{name}/dropout" for name in ("colorization", "inpainting")),
 ]
 # The networks that the stored heads of `lrd.fit` belong to. Their arithmetic is exact on any machine.
 NETWORKS = {"residual": lambda x: x.flip(-1) / 2, "residual-logits": lambda x: 8 * x - 4}
@@ -84,10 +84,11 @@ def of_model(name, model, x, truth):
     return values
 
 
-def of_shipped_model(name):
+def of_shipped_model(name, key=None):
     task, method = name.split("/")
-    key = max(examples := lrd.shipped_examples(task))
-    return of_model(name, lrd.load(task, method=method), examples[key].input, examples[key].truth)
+    examples = lrd.shipped_examples(task)
+    example = examples[key or max(examples)]
+    return of_model(name, lrd.load(task, method=method), example.input, example.truth)
 
 
 def load_stored(folder, name):
