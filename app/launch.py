@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from uncertainty_lab.shared import heap, process
+from uncertainty_lab.runtime import process
 
 
 def _port(text: str) -> int:
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--classroom", action="store_true", help="compute the whole gallery beforehand")
     args = parser.parse_args()
     if args.classroom:
-        process.expects_a_class.set()
+        process.classroom_mode.set()
 
     options = [f"--server.address={args.host}", "--server.fileWatcherType=none"]
     if args.port:
@@ -28,7 +28,7 @@ def main() -> None:
     if args.no_browser:
         options.append("--server.headless=true")
 
-    heap.prepare()  # before Streamlit starts its threads
+    process.use_one_heap()  # before Streamlit starts its threads
     from streamlit.web.cli import main as streamlit
 
     streamlit(["run", str(Path(__file__).with_name("main.py")), *options], prog_name="streamlit")

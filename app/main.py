@@ -1,19 +1,17 @@
 """The app's entry point: the pages, the style that they share, and the live channel beside them."""
 
-from pathlib import Path
-
 import streamlit as st
 
 from uncertainty_lab import startup
-from uncertainty_lab.shared import device, live, turns
+from uncertainty_lab.runtime import live, scheduler
+from uncertainty_lab.ui import theme
 
 _FOLDERS = {"": "images", "gaussian_process": "gp"}  # Where a page's folder is not named as its path.
 
 
 def show_page() -> None:
     st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
-    st.html(Path(__file__).parent / "shared" / "style.css")
-    device.follow()
+    theme.apply()
     pages = [
         st.Page("images/page.py", title="Images", url_path="images", default=True),
         st.Page("gp/page.py", title="Gaussian process", url_path="gaussian_process"),
@@ -23,7 +21,7 @@ def show_page() -> None:
     ]
     page = st.navigation(pages, position="top")
     startup.wait_for(_FOLDERS.get(page.url_path, page.url_path))
-    with turns.taken():
+    with scheduler.turn():
         page.run()
     startup.first_page_drawn.set()
 

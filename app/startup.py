@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager
 import streamlit as st
 
 from uncertainty_lab.images import opening
-from uncertainty_lab.shared import pool, process
+from uncertainty_lab.runtime import process, workers
 
 _FIRST_PAGE = "images"
 _OTHER_PAGES = ("gp", "calculator", "learn", "results")
@@ -27,7 +27,7 @@ _imported: set[str] = set()
 
 
 def _import_page(folder: str) -> None:
-    """All of a page but its script. What is imported lives on, so the collector need never walk it."""
+    """Import a page's modules, except its script, and hide their objects from the garbage collector."""
     with _importing:
         if folder in _imported:
             return
@@ -52,8 +52,8 @@ def _prepare_landing() -> None:
 
 
 def wait_for(folder: str) -> None:
-    """Before a page runs. Its place is kept in every run, so that the elements after it are not rebuilt."""
-    place = st.empty()
+    """Show a placeholder until a page's modules are imported."""
+    place = st.empty()  # In every run, so that the elements after it are not rebuilt.
     if folder == _FIRST_PAGE and not st.query_params and not _landing_is_ready.is_set():
         with place:
             opening.show()
@@ -72,8 +72,8 @@ def _prepare_all() -> None:
     for folder in _OTHER_PAGES:
         _import_page(folder)
     process.warm_engine()
-    pool.Job(process.warm_engine, ()).wait(pool.MOST_SECONDS)  # Leaves a worker ready.
-    if process.expects_a_class.is_set():
+    workers.Job(process.warm_engine, "startup").wait("startup", workers.MAX_SECONDS)  # Leaves a worker ready.
+    if process.classroom_mode.is_set():
         print("  Preparing the gallery for a class. This takes a minute or two…", flush=True)
         importlib.import_module(_PREPARING).gallery()
         print("  Ready for the class.", flush=True)
@@ -84,3 +84,4 @@ async def lifespan(app: object) -> AsyncIterator[None]:
     process.prepare()
     threading.Thread(target=_prepare_all, daemon=True).start()
     yield
+    workers.shutting_down.set()

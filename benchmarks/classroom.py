@@ -159,10 +159,12 @@ class Class:
     def keep_fitting(self) -> None:
         """The concrete table's 1,030 rows, again and again. A fit that outlasts the lesson is left."""
         with suppress(TimeoutError):
-            visitor = Visitor(self.url, "gaussian_process", "preset=concrete", deadline=self.end)
             while time.monotonic() < self.end:
+                query = f"preset=concrete&noise={random.uniform(0.05, 0.1)}"  # a fit that is not in the cache
+                visitor = Visitor(self.url, "gaussian_process", query, deadline=self.end)
                 visitor.push("Fit hyperparameters")
                 self.faults += visitor.errors()
+                visitor.close()
 
     def check(self, visitor: Visitor, number: int, settings: Any) -> None:
         self.faults += visitor.errors()

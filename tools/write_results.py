@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lrd import reproduction
 from lrd.reproduction.text import TextTable
-from uncertainty_lab.shared.theme import markdown_table
+from uncertainty_lab.ui.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"

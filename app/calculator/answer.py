@@ -7,16 +7,16 @@ from functools import partial
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.calculator import work
+from uncertainty_lab.calculator import results
 from uncertainty_lab.calculator.budget import show_budget
-from uncertainty_lab.calculator.computing import Problem, calculation_of
 from uncertainty_lab.calculator.importance import show_importance
 from uncertainty_lab.calculator.joint import show_joint
+from uncertainty_lab.calculator.problem import Problem, calculation_of
 from uncertainty_lab.calculator.sheet import Sheet
-from uncertainty_lab.shared import charts, panels, theme
-from uncertainty_lab.shared.frame import show_notices
-from uncertainty_lab.shared.threshold import show_threshold
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.ui import charts, result_tabs, theme
+from uncertainty_lab.ui.result_tabs import show_threshold
+from uncertainty_lab.ui.widgets import control
+from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import report
 
 
@@ -68,9 +68,9 @@ def _chosen_output(sheet: Sheet, outputs: tuple[str, ...]) -> str:
 def show_answer(sheet: Sheet, problem: Problem) -> None:
     calculation, r, level = calculation_of(problem), sheet.r, sheet.level
     name = _chosen_output(sheet, calculation.formula.outputs)
-    answer = work.answer(sheet, problem, name)
+    answer = results.answer(problem, name, r)
     result, linear = answer.distribution, answer.linear
-    sampled, sampling_seconds = work.monte_carlo(sheet, problem, name)
+    sampled, sampling_seconds = results.monte_carlo(problem, name, sheet.n, sheet.seed)
     distributions = {"utpa": result, "monte_carlo": sampled, **linear.drawable(report.spread(result))}
 
     def histogram() -> None:
@@ -82,12 +82,14 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         else:
             value, sd = (report.number(each, report.spread(result)) for each in linear[:2])
             caption += f"First order has no curve to draw: it gives {value}, with an sd of {sd}."
-        panels.captioned(caption, charts.histogram(distributions, name, result.interval(level)), "histogram")
+        result_tabs.captioned(
+            caption, charts.histogram(distributions, name, result.interval(level)), "histogram"
+        )
         times = {"utpa": report.duration(answer.seconds), "monte_carlo": report.duration(sampling_seconds)}
         errors = {method: f"{ut.wasserstein(each, result):.2g}" for method, each in distributions.items()}
         errors["utpa"] = f"about {result.error:.1g}"
         columns = {"time": times} if math.isnan(result.mean()) else {"error (W1)": errors, "time": times}
-        panels.summary_table(distributions, level, columns)
+        result_tabs.summary_table(distributions, level, columns)
         if not math.isfinite(result.std()):
             st.caption("Any finite sample has a mean and an sd, but Monte Carlo's sd never settles here.")
 
@@ -99,18 +101,18 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         tabs["Joint"] = lambda: show_joint(sheet, problem, name)
     tabs |= {
         "Budget": lambda: show_budget(sheet, problem, name),
-        "CDF": lambda: panels.cdf(distributions, name),
-        "Tails": lambda: panels.tails(distributions, name),
-        "Atoms": lambda: panels.atoms(result, name),
+        "CDF": lambda: result_tabs.cdf(distributions, name),
+        "Tails": lambda: result_tabs.tails(distributions, name),
+        "Atoms": lambda: result_tabs.atoms(result, name),
         "Threshold": lambda: show_threshold(
             distributions,
             name,
             sheet.threshold,
             sheet.setter("threshold"),
-            partial(work.passing, problem, name),
+            partial(results.passing, problem, name),
             sheet.n,
         ),
-        "Export": lambda: panels.exports(
+        "Export": lambda: result_tabs.exports(
             csv=lambda: report.curves_csv(distributions),
             ux=result.to_ux,
             figure=lambda plots: plots.distribution_figure(distributions, name),
@@ -119,5 +121,5 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
             "A report for a calibration file is on the Budget tab.",
         ),
     }
-    panels.tabs(tabs)
+    result_tabs.tabs(tabs)
     show_importance(answer)

@@ -6,11 +6,11 @@ from functools import partial
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.calculator import work
-from uncertainty_lab.calculator.computing import Problem, calculation_of
+from uncertainty_lab.calculator import results
+from uncertainty_lab.calculator.problem import Problem, calculation_of
 from uncertainty_lab.calculator.sheet import LONGEST_TITLE, LONGEST_UNIT, Sheet
-from uncertainty_lab.shared.theme import markdown_table, markdown_text
-from uncertainty_lab.shared.widgets import bound, control
+from uncertainty_lab.ui.theme import markdown_table, markdown_text
+from uncertainty_lab.ui.widgets import bound, control
 from utpa_sim.analysis.report import budget_section, correlations_section, summary_section
 from utpa_sim.analysis.report_files import Section
 
@@ -75,8 +75,8 @@ def _downloads(sheet: Sheet, report: ut.Report, outputs: tuple[str, ...], output
 
 
 def show_budget(sheet: Sheet, problem: Problem, output: str) -> None:
-    report, unit = work.report(sheet, problem), sheet.units.get(output, "")
-    budget = report[output]
+    report = results.report(problem, sheet.level, sheet.r, sheet.digits)
+    budget, unit = report[output], sheet.units.get(output, "")
     inputs, summary = budget_section(budget), summary_section(budget, unit)
     verdict, *remarks = summary.lines
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from uncertainty_lab.calculator.computing import Answer
-from uncertainty_lab.shared import charts, theme
+from uncertainty_lab.calculator.problem import Answer
+from uncertainty_lab.ui import charts, theme
 from utpa_sim.formula import Ranking
 
 _MOST_BARS = 12

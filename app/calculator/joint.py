@@ -6,12 +6,12 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.calculator import work
+from uncertainty_lab.calculator import results
 from uncertainty_lab.calculator.budget import show_section
-from uncertainty_lab.calculator.computing import Problem
+from uncertainty_lab.calculator.problem import Problem
 from uncertainty_lab.calculator.sheet import Sheet
-from uncertainty_lab.shared import charts, theme
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.ui import charts, theme
+from uncertainty_lab.ui.widgets import control
 from utpa_sim.analysis.report import joint_sections
 from utpa_sim.studies.report import window
 
@@ -47,7 +47,7 @@ def _figure(joint: ut.Joint, names: tuple[str, str], level: float) -> go.Figure:
 
 
 def show_joint(sheet: Sheet, problem: Problem, output: str) -> None:
-    joint = work.joint(sheet, problem)
+    joint = results.joint(problem, sheet.r)
     others = [name for name in joint.names if name != output]
     against = sheet.against if sheet.against in others else others[0]
     if len(others) > 1:

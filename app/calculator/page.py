@@ -12,8 +12,8 @@ from uncertainty_lab.calculator.sheet import (
     method_boxes,
     show_missing,
 )
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.frame import explained, start_engine, tighten_page
+from uncertainty_lab.ui import url
+from uncertainty_lab.ui.workbench import errors_shown, start_engine, tighten_page
 from utpa_sim.studies.presets import MODELS
 
 with url.page("calculator"):
@@ -28,7 +28,7 @@ with url.page("calculator"):
         problem = None
         formula_is_sound = formula_box(sheet)
         if input_boxes(sheet) and formula_is_sound:
-            with explained():
+            with errors_shown():
                 problem = correlation_boxes(sheet)
         with st.expander("What you can type"):
             st.markdown(SYNTAX)
@@ -43,7 +43,7 @@ with url.page("calculator"):
             "A name used twice is the same value twice."
         )
 
-    with right, explained():
+    with right, errors_shown():
         if formula_is_sound and (missing := sheet.missing_inputs()):
             show_missing(missing)
         elif problem is None:

@@ -8,11 +8,11 @@ from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.calculator.computing import Problem, calculation_of
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.frame import explained
-from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import choice, control, stops
+from uncertainty_lab.calculator.problem import Problem, calculation_of
+from uncertainty_lab.ui import url
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import choice, control, stops
+from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim import UncertaintyError
 from utpa_sim.formula import Formula, Quantity
 from utpa_sim.studies.presets import MODELS
@@ -158,7 +158,7 @@ def formula_box(sheet: Sheet) -> bool:
         key="formula",
         help="Use any names; each gets a box below. Press Ctrl+Enter or click elsewhere to apply.",
     )
-    with explained():
+    with errors_shown():
         sheet.names = Formula(sheet.formula).names
         return True
     return False
@@ -182,7 +182,7 @@ def input_boxes(sheet: Sheet) -> bool:
             if not text.strip():
                 st.caption(":orange[:material/warning: Not given yet]")
                 continue
-            with explained():
+            with errors_shown():
                 Quantity(text)
                 sound += 1
     return sound == len(sheet.names)

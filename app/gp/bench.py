@@ -8,7 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from uncertainty_lab.gp import study_link
-from uncertainty_lab.shared import url
+from uncertainty_lab.ui import url
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
 from utpa_sim.studies.examples import STUDIES

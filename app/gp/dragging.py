@@ -7,7 +7,7 @@ from typing import Any
 from uncertainty_lab.gp import figure_data
 from uncertainty_lab.gp.bench import Bench
 from uncertainty_lab.gp.sliders import LiveSlider
-from uncertainty_lab.shared import live
+from uncertainty_lab.runtime import live
 from utpa_sim.studies.previewing import preview
 
 MOST_EDITS = 40

@@ -5,7 +5,7 @@ import pandas as pd
 import streamlit as st
 
 from uncertainty_lab.gp.bench import MAX_ROWS, Bench
-from uncertainty_lab.shared.frame import explained
+from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim.studies import Observations
 
 
@@ -37,7 +37,7 @@ def editor(bench: Bench) -> None:
     rows = edited.dropna().to_numpy(float)
     if len(rows) < len(edited):
         st.caption(f"Rows left out until they are complete: {len(edited) - len(rows)}.")
-    with explained():
+    with errors_shown():
         before = bench.study.data
         sds = np.zeros((len(rows), width))
         sds[:, with_bars] = rows[:, width:]

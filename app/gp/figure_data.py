@@ -7,7 +7,7 @@ import numpy as np
 
 from uncertainty_lab.gp import results
 from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.shared import charts
+from uncertainty_lab.ui import charts
 from utpa_sim.studies import Outcome, report
 
 Range = tuple[float, float]

@@ -11,10 +11,11 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.gp.bench import UPLOADED
 from uncertainty_lab.gp.uploads import column_box, column_choices, refusal_in, selection, upload_table
 from uncertainty_lab.gp.wording import SERIES_TITLES
-from uncertainty_lab.shared import charts, panels, theme, url
-from uncertainty_lab.shared.caching import DISTRIBUTION_BYTES, shared
-from uncertainty_lab.shared.frame import show_notices
-from uncertainty_lab.shared.widgets import bound, choice
+from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
+from uncertainty_lab.runtime.compute import Cost, compute
+from uncertainty_lab.ui import charts, result_tabs, theme, url
+from uncertainty_lab.ui.widgets import bound, choice
+from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Backtest, Fan, Observations, report
 from utpa_sim.studies.examples import SERIES
 from utpa_sim.tables import csv_text, moments_of
@@ -47,12 +48,17 @@ class _Series(NamedTuple):
     has_dates: bool = False
 
 
-_backtest = shared(lambda found, series, lags: 2 * series.values.nbytes)(Backtest.fit)
+def _backtest(series: Observations, lags: int) -> Backtest:
+    cost = Cost(size=2 * series.values.nbytes)
+    return compute(("backtest", series, lags), lambda: Backtest.fit(series, lags), cost)
 
 
-@shared(lambda fans, backtest, start, steps: DISTRIBUTION_BYTES * steps + backtest.series.values.nbytes)
 def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
-    return {method: backtest.forecast(start, steps, method, **sizes) for method, sizes in _METHODS.items()}
+    def forecast_all() -> dict[str, Fan]:
+        return {name: backtest.forecast(start, steps, name, **sizes) for name, sizes in _METHODS.items()}
+
+    cost = Cost(size=DISTRIBUTION_BYTES * steps + backtest.series.values.nbytes)
+    return compute(("fans", backtest, start, steps), forecast_all, cost)
 
 
 def _own_series(messages: DeltaGenerator) -> _Series | None:
@@ -124,7 +130,7 @@ def _scores(fans: dict[str, Fan]) -> None:
         }
         for method, fan in fans.items()
     }
-    panels.table(rows)
+    result_tabs.table(rows)
     if known < len(fans["utpa"].distributions):
         st.caption(f"The series ends first, so the scores rest on {known} true value{'s' * (known != 1)}.")
     st.caption(
@@ -144,7 +150,7 @@ def _exports(
             columns |= {f"{method}_q{q}": row for q, row in zip(levels, fan.quantiles(levels), strict=True)}
         return csv_text(columns)
 
-    panels.exports(
+    result_tabs.exports(
         csv=csv,
         ux=lambda: "\n".join(each.to_ux() for each in fans["utpa"].distributions),
         figure=lambda plots: plots.fan_figure(backtest, start, fans, dates),
@@ -186,7 +192,7 @@ def forecast(settings: Settings) -> None:
         fans = _fans(backtest, start, settings.steps)
     show_notices([*notices, *_hints(backtest, start)])
     theme.show(_fan_chart(backtest, start, fans, dates), "fan")
-    panels.tabs(
+    result_tabs.tabs(
         {
             "Scores": lambda: _scores(fans),
             "Export": lambda: _exports(backtest, start, settings.steps, fans, own, dates),

@@ -18,9 +18,9 @@ from uncertainty_lab.gp.uploads import (
     upload_table,
 )
 from uncertainty_lab.gp.wording import INPUT_FAMILIES, SHAPE_RANGES
-from uncertainty_lab.shared.frame import show_notices
-from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import choice, control
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import choice, control
+from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import InputShape
 
 _SHAPE_SLIDERS = {

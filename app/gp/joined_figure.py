@@ -8,7 +8,8 @@ import streamlit as st
 
 from uncertainty_lab.gp import dragging, figure_data
 from uncertainty_lab.gp.bench import MAX_ROWS, Bench
-from uncertainty_lab.shared import live, theme
+from uncertainty_lab.runtime import live
+from uncertainty_lab.ui import theme
 from utpa_sim.studies import Outcome, Study
 
 _KEY = "joined_figure"
@@ -55,7 +56,7 @@ def joined_figure(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         "hint": _hint(study),
         "colours": {"model": theme.GREY, "input": theme.GREEN, "paths": theme.VERMILION},
         "sliders": {name: slider.position for name, slider in sliders.items()},
-        "token": live.offer(_KEY, partial(dragging.redraw, copy(bench), sliders)),
+        "token": live.register(_KEY, partial(dragging.redraw, copy(bench), sliders)),
         "answered": bench.answered,
         "stamp": f"{hash((study, bench.axis, bench.r, bench.samples(), bench.seed, bench.paths)):x}",
     }

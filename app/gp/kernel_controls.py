@@ -7,7 +7,7 @@ import streamlit as st
 
 from uncertainty_lab.gp.bench import MAX_PATHS, Bench
 from uncertainty_lab.gp.sliders import log_slider, slider, stepped
-from uncertainty_lab.shared.widgets import choice, control
+from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim.studies import Term
 
 _TITLES = {name: family.title for name, family in Term.FAMILIES.items()}

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import streamlit as st
 
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.ui import url
+from uncertainty_lab.ui.widgets import bound
 
 _MODES = {"input": "One input", "forecast": "Forecast"}
 _HEADINGS = {

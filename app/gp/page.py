@@ -6,8 +6,8 @@ from uncertainty_lab.gp.bench import Bench
 from uncertainty_lab.gp.forecast import Settings, forecast
 from uncertainty_lab.gp.mode import choose_mode
 from uncertainty_lab.gp.propagation import propagation
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.frame import explained, start_engine, tighten_page
+from uncertainty_lab.ui import url
+from uncertainty_lab.ui.workbench import errors_shown, start_engine, tighten_page
 
 with url.page("gaussian_process"):
     tighten_page()
@@ -17,5 +17,5 @@ with url.page("gaussian_process"):
     if mode == "input":
         propagation(url.state(Bench))
     else:
-        with explained():
+        with errors_shown():
             forecast(url.state(Settings))

@@ -10,12 +10,11 @@ from uncertainty_lab.gp.editor import editor
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
-from uncertainty_lab.gp.race import race
 from uncertainty_lab.gp.uploads import forget_table
-from uncertainty_lab.shared import charts, jobs, panels
-from uncertainty_lab.shared.frame import explained, show_error, show_notices
-from uncertainty_lab.shared.threshold import show_threshold
-from uncertainty_lab.shared.widgets import choice
+from uncertainty_lab.ui import charts, result_tabs
+from uncertainty_lab.ui.result_tabs import show_threshold
+from uncertainty_lab.ui.widgets import choice
+from uncertainty_lab.ui.workbench import errors_shown, show_error, show_notices
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Outcome, report
 
@@ -88,7 +87,7 @@ def _actions(bench: Bench) -> None:
 
 def _histogram(outcomes: dict[str, Outcome], name: str) -> None:
     caption = "The output, upright and larger. Drag across it to zoom, or click a name to hide that method."
-    panels.captioned(caption, charts.histogram(results.distributions(outcomes), name), "histogram")
+    result_tabs.captioned(caption, charts.histogram(results.distributions(outcomes), name), "histogram")
 
 
 def _summary(outcomes: dict[str, Outcome]) -> None:
@@ -98,17 +97,17 @@ def _summary(outcomes: dict[str, Outcome]) -> None:
     )
     errors = {method: f"{each.error:.2g}" for method, each in outcomes.items() if method != "quadrature"}
     times = {method: report.duration(each.seconds) for method, each in outcomes.items()}
-    panels.summary_table(results.distributions(outcomes), 0.95, {"error (W1)": errors, "time": times})
+    result_tabs.summary_table(results.distributions(outcomes), 0.95, {"error (W1)": errors, "time": times})
 
 
 def _race(bench: Bench) -> None:
-    runs = jobs.run(race, bench.study, key="race", label="Timing each method on this problem…", reports=True)
+    runs = results.race(bench.study)
     caption = (
-        "Measured just now, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
+        "Measured here, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
         "with evenly spread points. The random methods show their mean error over three runs. A curve that "
         "levels off has met the truth's own error."
     )
-    panels.captioned(caption, charts.error_against_time(runs), "race")
+    result_tabs.captioned(caption, charts.error_against_time(runs), "race")
 
 
 def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
@@ -122,7 +121,7 @@ def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         on_click="ignore",
         icon=":material/save:",
     )
-    panels.exports(
+    result_tabs.exports(
         csv=lambda: report.curves_csv(distributions),
         ux=distributions["utpa"].to_ux,
         figure=lambda plots: plots.study_figure(study, distributions, axis),
@@ -148,16 +147,16 @@ def propagation(bench: Bench) -> None:
         editor(bench)
         return
     _actions(bench)
-    with st.container(), explained():
+    with st.container(), errors_shown():
         questions.cautions(bench)
     distributions, name = results.distributions(outcomes), bench.study.data.names[-1]
-    panels.tabs(
+    result_tabs.tabs(
         {
             "Summary": lambda: _summary(outcomes),
             "Histogram": lambda: _histogram(outcomes, name),
-            "CDF": lambda: panels.cdf(distributions, name),
-            "Tails": lambda: panels.tails(distributions, name),
-            "Atoms": lambda: panels.atoms(distributions["utpa"], name),
+            "CDF": lambda: result_tabs.cdf(distributions, name),
+            "Tails": lambda: result_tabs.tails(distributions, name),
+            "Atoms": lambda: result_tabs.atoms(distributions["utpa"], name),
             "Threshold": lambda: show_threshold(
                 distributions,
                 name,

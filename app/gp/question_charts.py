@@ -6,7 +6,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 import utpa_sim as ut
-from uncertainty_lab.shared import charts, theme
+from uncertainty_lab.ui import charts, theme
 from utpa_sim import gp
 from utpa_sim.studies import Backwards, Study, findings
 

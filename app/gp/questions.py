@@ -4,9 +4,9 @@ import streamlit as st
 
 from uncertainty_lab.gp import question_charts, results
 from uncertainty_lab.gp.bench import QUESTIONS, UPLOADED, Bench
-from uncertainty_lab.shared import panels, theme
-from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import bound, control
+from uncertainty_lab.ui import result_tabs, theme
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import bound, control
 from utpa_sim import gp
 from utpa_sim.studies import Study, findings, report
 
@@ -30,11 +30,11 @@ def cautions(bench: Bench) -> None:
         st.warning("  \n".join(map(markdown_text, outside)), icon=":material/warning:")
     if bench.preset == UPLOADED:
         notes = "".join(f" {markdown_text(note)}" for note in findings.of_model(bench.study))
-        _verdict(bench.study, results.check(bench.study), f"{notes} See **{TAB}**.")
+        _verdict(bench.study, results.validation(bench.study), f"{notes} See **{TAB}**.")
 
 
 def _trust(bench: Bench) -> None:
-    study, check = bench.study, results.check(bench.study)
+    study, check = bench.study, results.validation(bench.study)
     if bench.preset != UPLOADED:  # One's own verdict stands just above.
         _verdict(study, check)
     left, right = st.columns([2, 1], gap="medium")
@@ -42,9 +42,9 @@ def _trust(bench: Bench) -> None:
         caption = (
             "Each row is predicted from all the others. About 19 in 20 should lie in the band, in no pattern."
         )
-        panels.captioned(caption, question_charts.misses(study, check, bench.axis), "misses")
+        result_tabs.captioned(caption, question_charts.misses(study, check, bench.axis), "misses")
     with right:
-        panels.captioned(
+        result_tabs.captioned(
             "Below the dotted line is overconfident.", question_charts.coverage(check), "coverage"
         )
 
@@ -101,7 +101,7 @@ def _backwards(bench: Bench) -> None:
             help="On: the input's distribution in the figure is what you knew before the reading. Off: every "
             "value within the data was equally likely.",
         )
-    question, answer = results.backwards(study, axis, text, bench.prior and not is_known, bench.scatter)
+    question, answer = results.inversion(study, axis, text, bench.prior and not is_known, bench.scatter)
     peaks = findings.peak_rows(answer)
     with left:
         if len(peaks) == 1:

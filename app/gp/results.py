@@ -1,41 +1,57 @@
-"""The computations behind the Gaussian process page, cached on their plain arguments for all visitors."""
+"""The computations behind the Gaussian process page, each with its cache key and its cost."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
 import utpa_sim as ut
 from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.shared.caching import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES, shared
+from uncertainty_lab.runtime.cache import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.runtime.workers import report_progress
 from utpa_sim import gp
 from utpa_sim.formula import Quantity
-from utpa_sim.studies import Backwards, Outcome, Passing, Study, nodes_to_judge, run_method
+from utpa_sim.studies import (
+    Backwards,
+    Outcome,
+    Passing,
+    Study,
+    error_against_time,
+    nodes_to_judge,
+    run_method,
+)
+
+T = TypeVar("T")
+
+_VALUES_IN_A_SHORT_FIT = 200  # Such a fit takes less time than a worker's start.
+_RACE_RUNS = 25
 
 
 def _model_bytes(study: Study) -> int:
     return 8 * study.solved_size() ** 2 + 4 * study.data.values.nbytes
 
 
-def _bytes(outcome: Outcome, study: Study, *_: object, **options: object) -> int:
-    """A result keeps its model, for the estimate of its error."""
-    samples = outcome.options["n"] if outcome.method == "monte_carlo" else 0
-    return DISTRIBUTION_BYTES + BYTES_PER_SAMPLE * samples + _model_bytes(study)
-
-
-@shared(_bytes)
-def _truth(study: Study, nodes: int | None) -> Outcome:
-    return run_method(study, "quadrature", n=nodes)
-
-
-@shared(_bytes)
 def _outcome(study: Study, nodes: int | None, method: str, **options: int | None) -> Outcome:
-    return run_method(study, method, _truth(study, nodes).distribution, **options)
+    """A method's result, with its error against the quadrature on `nodes` nodes."""
+
+    def run() -> Outcome:
+        if method == "quadrature":
+            return run_method(study, method, n=nodes)
+        return run_method(study, method, _outcome(study, nodes, "quadrature").distribution, **options)
+
+    def size(outcome: Outcome) -> int:  # A result holds its model, for the estimate of its error.
+        samples = outcome.options["n"] if method == "monte_carlo" else 0
+        return DISTRIBUTION_BYTES + BYTES_PER_SAMPLE * samples + _model_bytes(study)
+
+    return compute(("outcome", study, nodes, method, *options.items()), run, Cost(size=size))
 
 
 def compare(bench: Bench) -> dict[str, Outcome]:
     study, nodes = bench.study, nodes_to_judge(bench.study, bench.r)
     outcomes = [
-        _truth(study, nodes),
+        _outcome(study, nodes, "quadrature"),
         _outcome(study, nodes, "utpa", r=bench.r),
         _outcome(study, nodes, "monte_carlo", n=bench.samples(), seed=bench.seed),
         _outcome(study, nodes, "moment_matching", n=nodes or 1024),
@@ -43,49 +59,72 @@ def compare(bench: Bench) -> dict[str, Outcome]:
     return {outcome.method: outcome for outcome in outcomes}
 
 
-@shared(lambda *_: DISTRIBUTION_BYTES)
+def fitted(study: Study) -> Study:
+    is_short = study.data.values.size * len(study.kernel) <= _VALUES_IN_A_SHORT_FIT
+    label = f"Fitting the hyperparameters to {len(study.data):,} observations…"
+    cost = Cost(Load.MODERATE if is_short else Load.LONG, _model_bytes(study), label)
+    return compute(("fit", study), lambda: study.optimized(progress=report_progress), cost)
+
+
+def race(study: Study) -> list[tuple[str, dict[str, int], float, float]]:
+    """Each run's method, size, seconds and error. It is timed in a worker, away from other visitors."""
+
+    def run_all() -> list[tuple[str, dict[str, int], float, float]]:
+        runs = []
+        for run in error_against_time(study, study.propagate("quadrature")):
+            runs.append((run.method, run.options, run.seconds, run.error))
+            report_progress(len(runs) / _RACE_RUNS)
+        return runs
+
+    cost = Cost(Load.LONG, study.data.values.nbytes, "Timing each method on this problem…")
+    return compute(("race", study), run_all, cost)
+
+
+def _cached(name: str, function: Callable[[], T], study: Study, *details: Hashable, size: int = 0) -> T:
+    """A brief question about `study`. `size` is the bytes of its answer."""
+    return compute((name, study, *details), function, Cost(size=size + study.data.values.nbytes))
+
+
 def passing(study: Study, threshold: float, is_above: bool) -> Passing:
-    return Passing.of(*study.prediction(), threshold, is_above)
+    def search() -> Passing:
+        return Passing.of(*study.prediction(), threshold, is_above)
+
+    return _cached("passing", search, study, threshold, is_above, size=DISTRIBUTION_BYTES)
 
 
-def _model_alone(study: Study) -> Study:
-    """So that moving the input computes nothing again."""
-    return replace(study, inputs=(), noisy=False)
+def validation(study: Study) -> gp.Validation:
+    alone = replace(study, inputs=(), noisy=False)  # So that moving the input computes nothing again.
+    return _cached("validation", lambda: alone.model.validate(), alone, size=study.data.values.nbytes)
 
 
-@shared(lambda _, study: 2 * study.data.values.nbytes)
-def _check(study: Study) -> gp.Validation:
-    return study.model.validate()
-
-
-def check(study: Study) -> gp.Validation:
-    return _check(_model_alone(study))
-
-
-@shared(lambda _, study: study.data.values.nbytes)
 def split(study: Study) -> gp.VarianceSplit:
-    return study.split()
+    return _cached("split", study.split, study)
 
 
-@shared(lambda _, study: study.data.values.nbytes)
 def next_observation(study: Study) -> gp.NextObservation:
-    return study.next_observation()
+    return _cached("next observation", study.next_observation, study)
 
 
-@shared(lambda _, study, *__: study.data.values.nbytes)
 def gains_along(study: Study, axis: int, ends: tuple[float, float]) -> gp.NextObservation:
     """On the line through the best next observation."""
-    line = np.tile(next_observation(study).point, (300, 1))
-    line[:, axis] = np.linspace(*ends, len(line))
-    return study.next_observation(line)
+
+    def gains() -> gp.NextObservation:
+        line = np.tile(next_observation(study).point, (300, 1))
+        line[:, axis] = np.linspace(*ends, len(line))
+        return study.next_observation(line)
+
+    return _cached("gains", gains, study, axis, ends)
 
 
-@shared(lambda _, study, *__: 10 * DISTRIBUTION_BYTES + study.data.values.nbytes)
-def backwards(
+def inversion(
     study: Study, axis: int, reading: str, has_prior: bool, adds_scatter: bool
 ) -> tuple[Backwards, gp.Inversion]:
-    question = Backwards(study, axis, Quantity(reading), has_prior, adds_scatter)
-    return question, question.answer()
+    def invert() -> tuple[Backwards, gp.Inversion]:
+        question = Backwards(study, axis, Quantity(reading), has_prior, adds_scatter)
+        return question, question.answer()
+
+    details = axis, reading, has_prior, adds_scatter
+    return _cached("inversion", invert, study, *details, size=10 * DISTRIBUTION_BYTES)
 
 
 def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:

@@ -9,8 +9,8 @@ from typing import Any
 import streamlit as st
 
 from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.shared import live
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.runtime import live
+from uncertainty_lab.ui.widgets import control
 
 # Given the visitor's bench on release, and a copy of it for each redraw before that.
 Change = Callable[[Bench, Any], object]

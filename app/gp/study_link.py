@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from uncertainty_lab.shared import url
+from uncertainty_lab.ui import url
 from utpa_sim.studies import InputShape, Observations, Study, format_kernel, parse_kernel
 
 Kept = MutableMapping[str, Any]

@@ -1,6 +1,5 @@
 """Bring a table to the Gaussian process page, and fit it."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from typing import NamedTuple
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from uncertainty_lab.gp import results
 from uncertainty_lab.gp.bench import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, Bench
 from uncertainty_lab.gp.study_link import table_digest
 from uncertainty_lab.gp.table_reading import without_flags
@@ -21,32 +21,28 @@ from uncertainty_lab.gp.uploads import (
     selection,
     table_in,
 )
-from uncertainty_lab.shared import jobs, pool, uploads, url
-from uncertainty_lab.shared.frame import explained
-from uncertainty_lab.shared.theme import markdown_text
+from uncertainty_lab.runtime.compute import Stopped
+from uncertainty_lab.ui import uploads
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
 from utpa_sim.tables import Table, error_bar_columns
 
 _MOST_TERMS = 8
-_VALUES_FITTED_AT_ONCE = 200  # Such a fit takes less time than a worker's start.
 
 
 def fit(bench: Bench) -> None:
-    study, label = bench.study, f"Fitting the hyperparameters to {len(bench.study.data):,} observations…"
-    with explained():
+    study = bench.study
+    with errors_shown():
         try:
-            is_brief = study.data.values.size * len(study.kernel) <= _VALUES_FITTED_AT_ONCE
-            if is_brief and not pool.has_idle_worker():
-                bench.study = study.optimized()
-            else:
-                bench.study = jobs.run(Study.optimized, study, key="fit", label=label, reports=True)
-        except jobs.Stopped as stopped:
+            bench.study = results.fitted(study)
+        except Stopped as stopped:
             st.warning(f"{stopped} The kernel's settings are as they were.", icon=":material/cancel:")
+            stopped.retry()  # The next press of the button starts afresh.
     # A link holds the kernel, so the inducing points must follow from that alone.
     if bench.study is not study and study.inducing is not None:
         bench.change(inducing=study.solved_size())
-    jobs.forget("fit")
     bench.wants_fit = False  # Not before: a rerun that interrupts the wait must take it up again.
     bench.ranges.clear()
 
@@ -57,14 +53,6 @@ class _Offer(NamedTuple):
     study: Study
     digest: str
     notices: list[str]
-
-
-def _remembered(choices: object, make: Callable[[], _Offer]) -> _Offer:
-    last, offer = url.memory().get("observations.offer", (None, None))
-    if last != choices:
-        offer = make()
-        url.memory()["observations.offer"] = choices, offer
-    return offer
 
 
 def _of_saved_model(file: uploads.File) -> _Offer:
@@ -111,7 +99,7 @@ def _offer(messages: DeltaGenerator) -> _Offer | None:
         "Table of observations", "observations.file", [*SUFFIXES, "json"], megabytes=20, help=help
     )
     if file and file.name.lower().endswith(".json"):
-        return _remembered(file, partial(_of_saved_model, file))
+        return uploads.derived("observations.file", file, partial(_of_saved_model, file))
     if (table := table_in(file, "observations", messages)) is None:
         return None
     names, output = input_and_output(table)
@@ -123,7 +111,7 @@ def _offer(messages: DeltaGenerator) -> _Offer | None:
     if not x:
         raise UncertaintyError("Choose at least one input column.")
     bars = _error_bar_boxes(table, [*x, y])
-    return _remembered((table, x, y, bars), partial(_of_table, table, [*x, y], bars))
+    return uploads.derived("observations.file", (table, x, y, bars), partial(_of_table, table, [*x, y], bars))
 
 
 def own_table(bench: Bench, messages: DeltaGenerator) -> None:

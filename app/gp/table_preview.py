@@ -7,9 +7,9 @@ import pandas as pd
 import streamlit as st
 
 from uncertainty_lab.gp.table_reading import CORRECTIONS, MOST_LINES, Reading, Upload, without_flags
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import control
 from utpa_sim.tables import Table, TableError
 from utpa_sim.tables.table import Reading as Column
 

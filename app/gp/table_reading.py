@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from uncertainty_lab.shared import uploads, url
+from uncertainty_lab.ui import uploads, url
 from utpa_sim import UncertaintyError
 from utpa_sim.tables import Table, TableError, raw_lines, read_table
 

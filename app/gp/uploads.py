@@ -9,9 +9,9 @@ from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.table_preview import offer_to_drop, preview
 from uncertainty_lab.gp.table_reading import Reading, read_upload, without_flags
-from uncertainty_lab.shared import uploads, url
-from uncertainty_lab.shared.theme import markdown_text
-from uncertainty_lab.shared.widgets import choice, control
+from uncertainty_lab.ui import uploads, url
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim import UncertaintyError
 from utpa_sim.tables import Selection, Table, TableError, error_bar_columns
 

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import streamlit as st
 
-from uncertainty_lab.shared import live, url
+from uncertainty_lab.runtime import live
+from uncertainty_lab.ui import url
 
 _WEB = Path(__file__).with_name("web")
 _PARTS = {"walk": ["mixer"], "alternatives": ["mixer", "brush"]}

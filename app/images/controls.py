@@ -1,6 +1,7 @@
 """The controls that every view shares."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import streamlit as st
@@ -9,10 +10,10 @@ import lrd
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import NEW_TASK, State
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.ui.widgets import bound
 
 
-@st.cache_resource(max_entries=1, show_spinner=False)
+@cache
 def offered_methods() -> dict[str, list[str]]:
     """The installed tasks, in the page's order, with their methods."""
     shipped = {

@@ -12,8 +12,8 @@ from lrd.rendering import flow_colours, to_bytes
 from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.turns import FILE_WORK
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.ui import url
 
 FILE_NAME = "prediction.safetensors"
 
@@ -49,31 +49,34 @@ def full_size_png(scene: Scene, values: Tensor) -> bytes:
     """Predicted values as a picture of the photograph's own size."""
     task, photograph, renderer = scene.task, scene.subject.photograph, scene.renderer
     assert photograph and isinstance(task, PhotoTask)
-    original, content = photograph.original(), io.BytesIO()
-    with FILE_WORK:
-        whole = task.enlarged(renderer.whole(values), original)
+    original, values = photograph.original(), renderer.whole(values)
+
+    def encode() -> bytes:
+        whole, content = task.enlarged(values, original), io.BytesIO()
         growth = whole.shape[2] / task.mask.shape[1]
         pixels = flow_colours(whole, growth * renderer.high) if task.style == "flow" else to_bytes(whole)
         Image.fromarray(pixels).save(content, "PNG", compress_level=1)
-    return content.getvalue()
+        return content.getvalue()
+
+    return compute(None, encode, Cost(Load.FILE))
 
 
 def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | None) -> None:
     """`picture` gives the values that the view shows, unless they are the mean."""
     # The files are made only on a click, and in another thread, so they must not read the session.
-    settled = scene.frozen()
+    snapshot = scene.snapshot()
 
     def prediction() -> lrd.Prediction:
-        subject = settled.subject
-        return lrd.Prediction(settled.frozen().uncertainty(), subject.task, subject.input, subject.truth)
+        subject = snapshot.subject
+        return lrd.Prediction(snapshot.snapshot().uncertainty(), subject.task, subject.input, subject.truth)
 
     def figure(format: str) -> bytes:
         from lrd.figure import overview_bytes  # Matplotlib is slow to import
 
-        return overview_bytes(prediction(), format, settled.state.part)
+        return overview_bytes(prediction(), format, snapshot.state.part)
 
     def full_size() -> bytes:
-        fresh = settled.frozen()
+        fresh = snapshot.snapshot()
         return full_size_png(fresh, picture(fresh) if picture else fresh.mean)
 
     downloads = [

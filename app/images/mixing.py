@@ -60,5 +60,5 @@ def mix(scene: Scene) -> dict[str, Any]:
     }
 
 
-def kept_mix(scene: Scene) -> dict[str, Any]:
-    return scene.kept("mix", lambda: mix(scene))
+def cached_mix(scene: Scene) -> dict[str, Any]:
+    return scene.cached("mix", lambda: mix(scene))

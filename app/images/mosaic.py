@@ -8,7 +8,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from uncertainty_lab.images.panels import data_url, rgba
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 
 class Tile(NamedTuple):

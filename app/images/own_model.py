@@ -1,6 +1,7 @@
 """Exploring a file of predictions from anyone's model."""
 
 import math
+from functools import partial
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
@@ -12,9 +13,9 @@ from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images.catalogue import MAX_FACTOR_ENTRIES, MAX_VALUE
 from uncertainty_lab.images.state import NEW_SHAPE, State
 from uncertainty_lab.images.subject import Subject
-from uncertainty_lab.shared import theme, uploads, url
-from uncertainty_lab.shared.turns import FILE_WORK
-from uncertainty_lab.shared.widgets import choice
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.ui import theme, uploads
+from uncertainty_lab.ui.widgets import choice
 
 MAX_ENTRIES = 1024 * 1024 * 3
 _TOGETHER = {2: "As flow", 3: "As colour"}
@@ -50,8 +51,10 @@ def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
     """The prediction, and any doubts about how it was read."""
     name = file.name
     notices: list[str] = []
-    with st.spinner("Reading the predictions…"), FILE_WORK, notices_to(notices.append):
-        prediction = lrd.load_prediction(file.content, name, rank=None)
+    with st.spinner("Reading the predictions…"), notices_to(notices.append):
+        prediction = compute(
+            None, lambda: lrd.load_prediction(file.content, name, rank=None), Cost(Load.FILE)
+        )
     shape = prediction.task.output_shape
     if math.prod(shape) > MAX_ENTRIES:
         size = "×".join(map(str, (*shape[1:], shape[0])))
@@ -63,11 +66,6 @@ def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
     if any((values.abs() > MAX_VALUE).any() for values in known):
         raise lrd.LrdError(f"{name}: it holds values beyond ±{MAX_VALUE:g}; rescale them")
     return prediction, notices
-
-
-def _subject(key: str, prediction: lrd.Prediction) -> Subject:
-    at_rank = prediction.uncertainty.with_rank
-    return Subject(key, prediction.task, prediction.input, prediction.truth, at_rank=at_rank)
 
 
 def _channel(state: State, prediction: lrd.Prediction) -> int | None:
@@ -94,15 +92,13 @@ def upload(state: State, messages: DeltaGenerator) -> Subject | None:
     uploads.uploaded("Predictions", "explorer_predictions", ("npz", "safetensors"), help=FORMAT_HELP)
     found = uploads.last_readable("explorer_predictions", _read, lrd.LrdError, messages)
     if found is None:
-        url.memory().pop("own subject", None)
         return None
     file, (prediction, notices) = found
     if notices:
         messages.warning("  \n".join(map(theme.markdown_text, notices)), icon=":material/warning:")
     state.use_file(file.digest, NEW_SHAPE | {"alone": -1})
     channel = _channel(state, prediction)
-    key, subject = f"{file.sha256}/{channel}", url.memory().get("own subject")
-    if subject is None or subject.key != key:
-        shown = prediction if channel is None else one_channel(prediction, channel)
-        subject = url.memory()["own subject"] = _subject(key, shown)
-    return subject
+    key = f"{file.sha256}/{channel}"
+    if channel is not None:
+        prediction = uploads.derived("explorer_predictions", key, partial(one_channel, prediction, channel))
+    return Subject(key, prediction.task, prediction.input, prediction.truth, uploaded=prediction.uncertainty)

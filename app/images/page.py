@@ -9,8 +9,8 @@ from uncertainty_lab.images import catalogue, controls, export, own_model, picke
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.models import model
+from uncertainty_lab.runtime.models import model
+from uncertainty_lab.ui import theme, url
 
 
 def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:

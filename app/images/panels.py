@@ -15,7 +15,7 @@ from lrd.rendering import Renderer, flow_key, to_bytes
 from lrd.screen import Screen, reduced
 from uncertainty_lab.images import browser, catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 Panel = dict[str, Any]
 SPREAD_COLOURS: list[str] = sequential.Viridis

@@ -19,8 +19,9 @@ from lrd.tasks.photo.base import working_size
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import Strokes
 from uncertainty_lab.images.subject import Photograph, Subject
-from uncertainty_lab.shared import process, theme, turns
-from uncertainty_lab.shared.caching import remembered
+from uncertainty_lab.runtime import process
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.ui import theme
 
 Example = tuple[Tensor, Tensor | None]
 """An input and its truth."""
@@ -80,8 +81,10 @@ def subject(
         held = (made.input, made.truth, made.photograph.input, made.photograph.truth)
         return sum(tensor.nbytes for tensor in held if tensor is not None)
 
-    return remembered(
-        ("photograph", key), lambda: _subject(key, task, example(), strokes, original or example), size
+    return compute(
+        ("photograph", key),
+        lambda: _subject(key, task, example(), strokes, original or example),
+        Cost(size=size),
     )
 
 
@@ -105,7 +108,6 @@ def load_trunk_behind(model: lrd.PhotoModel) -> None:
 
 def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str) -> bool:
     """Fetch and load the trunk. If it cannot be had, say why, and what is shown `instead`."""
-    turns.step_aside()
     bar = None if model.trunk_is_here() else messages.progress(0.0, "Fetching the pretrained trunk, once…")
 
     page = get_script_run_ctx()
@@ -118,7 +120,7 @@ def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str
 
     try:
         with messages, st.spinner("Loading the pretrained trunk…", show_time=True):
-            model.fetch_trunk(progress=progress)
+            compute(None, lambda: model.fetch_trunk(progress=progress), Cost(Load.LARGE_ARRAYS))
     except lrd.LrdError as error:
         messages.warning(
             f"Showing {instead}, because {theme.markdown_text(error)}.", icon=":material/cloud_off:"

@@ -15,13 +15,13 @@ import lrd
 from lrd.data import preparing
 from lrd.data.pictures import fit_picture
 from lrd.rendering import to_bytes
-from lrd.storage.gallery import REPLACED
 from lrd.tasks import PhotoTask
 from uncertainty_lab.images import browser, catalogue, panels, photographs, samples
 from uncertainty_lab.images.picture_files import KEPT_SIDE, Frames, uploaded_frames
 from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
 from uncertainty_lab.images.subject import Subject, digest
-from uncertainty_lab.shared import theme, url
+from uncertainty_lab.runtime.compute import compute
+from uncertainty_lab.ui import theme, url
 
 _PREVIEW_SIDE, _THUMBNAIL_SIDE = 240, 84
 _KEPT_DRAWINGS, _LONGEST_STROKES = 50, 100_000
@@ -32,11 +32,10 @@ _SOURCE_TILES = {
 }
 
 
-@st.cache_resource(max_entries=len(catalogue.TASKS), show_spinner=False)
-def _thumbnails(name: str, _task: lrd.Task) -> list[dict[str, Any]]:
+def _thumbnails(name: str, task: lrd.Task) -> list[dict[str, Any]]:
     tiles = []
     for sample, example in samples.of(name).items():
-        whole = example.truth if _task.output_is_picture else _task.input_pictures(example.input)[0]
+        whole = example.truth if task.output_is_picture else task.input_pictures(example.input)[0]
         if max(whole.shape[1:]) > _THUMBNAIL_SIDE:
             whole = fit_picture(whole, 3, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
         tiles.append({"name": sample, "title": example.title, "picture": panels.picture("", to_bytes(whole))})
@@ -52,13 +51,13 @@ def gallery(state: State, task: lrd.Task) -> str:
     """The thumbnails, and the name of the sample last chosen from them."""
     examples = samples.of(state.task)
     if state.image not in examples:
-        successor = REPLACED.get(state.image, "")
-        state.image = successor if successor in examples else ""
+        state.image = ""
     if state.source == "draw" and state.task not in catalogue.DIGIT_TASKS:
         state.source = "gallery"
     sample = state.image or next(iter(examples))
     sources = _SOURCE_TILES if state.task in catalogue.DIGIT_TASKS else ["upload"]
-    tiles = _thumbnails(state.task, task) + [{"name": name, **_SOURCE_TILES[name]} for name in sources]
+    thumbnails = compute(("thumbnails", state.task), lambda: _thumbnails(state.task, task))
+    tiles = thumbnails + [{"name": name, **_SOURCE_TILES[name]} for name in sources]
     chosen = sample if state.source == "gallery" else state.source
     shown = {"tiles": tiles, "chosen": chosen}
     browser.mount("gallery", "explorer_gallery", shown, partial(_choose, state, task))

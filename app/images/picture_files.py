@@ -12,9 +12,8 @@ from lrd.data.notices import notices_to
 from uncertainty_lab.images import controls
 from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
 from uncertainty_lab.images.subject import digest
-from uncertainty_lab.shared import theme, uploads
-from uncertainty_lab.shared.caching import remembered
-from uncertainty_lab.shared.turns import HEAVY_WORK
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.ui import theme, uploads
 
 KEPT_SIDE = 768
 _MAX_PICTURE_MB = 50
@@ -39,16 +38,16 @@ class Frames(NamedTuple):
 
 
 def _read(file: uploads.File, white: int = 0, longest: int | None = KEPT_SIDE) -> _Read:
-    notices: list[str] = []
-    with HEAVY_WORK, notices_to(notices.append):
-        picture = lrd.read_picture(
-            file.content, file.name, longest, value_range=(0, white) if white else None
-        )
-        return _Read(preparing.shrink(picture, longest) if longest else picture, notices)
+    def read() -> _Read:
+        notices: list[str] = []
+        with notices_to(notices.append):
+            value_range = (0, white) if white else None
+            picture = lrd.read_picture(file.content, file.name, longest, value_range=value_range)
+            return _Read(preparing.shrink(picture, longest) if longest else picture, notices)
 
-
-def _read_with_white(file: uploads.File, white: int) -> Tensor:
-    return remembered(("picture", file.sha256, white), lambda: _read(file, white).picture, lambda p: p.nbytes)
+    # The uploader holds the plain reading, and one at full size is too large to cache.
+    key = ("picture", file.sha256, white) if white and longest else None
+    return compute(key, read, Cost(Load.LARGE_PICTURE))
 
 
 def uploaded_frames(state: State, task: lrd.Task, messages: DeltaGenerator) -> Frames | None:
@@ -76,6 +75,6 @@ def uploaded_frames(state: State, task: lrd.Task, messages: DeltaGenerator) -> F
         limits = {"min_value": 0, "max_value": 2**32, "also": NEW_IMAGE}
         controls.control(st.number_input, "White level", state, "white", help=help, **limits)
     if notices and state.white:
-        reduced = [_read_with_white(file, state.white) for file in files]
+        reduced = [_read(file, state.white).picture for file in files]
         return Frames(f"{key}/{state.white}", reduced, files, state.white)
     return Frames(key, [each.picture for each in found], files, 0)

@@ -7,7 +7,7 @@ from uncertainty_lab.images import catalogue, photographs, samples, unfamiliar
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.views import alternatives, overview
-from uncertainty_lab.shared.models import model
+from uncertainty_lab.runtime.models import model
 
 
 def _scenes(task: str) -> Iterator[Scene]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import catalogue
-from uncertainty_lab.shared import url
+from uncertainty_lab.ui import url
 
 _DRAWING_BYTES = 28 * 28
 Numbers = tuple[float, ...]

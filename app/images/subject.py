@@ -1,15 +1,13 @@
 """What is being looked at: a picture for a shipped model, or someone's own prediction."""
 
 import hashlib
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from torch import Tensor
 
 import lrd
-
-T = TypeVar("T")
+from uncertainty_lab.images import catalogue
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +24,7 @@ class Photograph:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """An input for a shipped model, or an uploaded prediction with `at_rank` to truncate it."""
+    """An input for a shipped model, or an `uploaded` prediction."""
 
     key: str
     """Stands for the whole content, since visitors share what is computed from it."""
@@ -36,20 +34,12 @@ class Subject:
     sample: str | None = None
     """Its name in the gallery."""
     photograph: Photograph | None = None
-    at_rank: Callable[[int | None], lrd.Uncertainty] | None = None
-    _results: dict[tuple[Hashable, ...], Any] = field(default_factory=dict)
+    uploaded: lrd.Uncertainty | None = None
 
-    def remembered(self, key: tuple[Hashable, ...], compute: Callable[[], T]) -> T:
-        """For an uploaded prediction, whose results may be too large for the shared store.
-
-        A key starts with its kind. The last two of each kind stay, as Compare needs.
-        """
-        if (found := self._results.pop(key, None)) is None:
-            for older in [other for other in list(self._results) if other[0] == key[0]][:-1]:
-                self._results.pop(older, None)
-            found = compute()
-        self._results[key] = found
-        return found
+    @property
+    def is_large(self) -> bool:
+        """Whether it is shown as a photograph, and not pixel by pixel."""
+        return self.photograph is not None or self.task.mask.numel() > catalogue.MOST_SMALL_PIXELS
 
 
 def digest(*contents: bytes) -> str:

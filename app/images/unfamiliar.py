@@ -4,8 +4,8 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared.caching import remembered
-from uncertainty_lab.shared.models import model
+from uncertainty_lab.runtime.compute import compute
+from uncertainty_lab.runtime.models import model
 
 _UNUSUAL_SHARE = 0.95
 
@@ -14,7 +14,7 @@ def share_below(scene: Scene) -> float | None:
     """The share of held-out inputs that are more familiar, if the model can tell."""
     state, subject, photograph = scene.state, scene.subject, scene.subject.photograph
     x = photograph.input if photograph else subject.input
-    if subject.at_rank or x is None or (photograph and not photograph.with_trunk):
+    if subject.uploaded or x is None or (photograph and not photograph.with_trunk):
         return None
     network = model(state.task, state.method)
     if (familiarity := network.familiarity) is None:
@@ -23,7 +23,7 @@ def share_below(scene: Scene) -> float | None:
     def measure() -> float:  # one forward pass, too brief to queue for
         return familiarity.share_below(network.novelty(x))
 
-    return remembered(("novelty", state.task, state.method, subject.key), measure, lambda _: 0)
+    return compute(("novelty", state.task, state.method, subject.key), measure)
 
 
 def notice(scene: Scene, badge_place: DeltaGenerator) -> None:

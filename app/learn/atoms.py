@@ -8,8 +8,10 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
+from uncertainty_lab.runtime.compute import Cost, compute
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import bound
 
 _SOURCES = {
     "Normal": lambda: ut.normal(0, 1),
@@ -26,9 +28,10 @@ class Atoms(url.State):
     r: int = url.choice(8, _COUNTS)
 
 
-@st.cache_resource(max_entries=len(_SOURCES), show_spinner="Preparing the distribution engine…")
 def _whole(name: str) -> ut.Distribution:
-    return ut.evaluate(_SOURCES[name](), r=_FINE)
+    with st.spinner("Preparing the distribution engine…"):
+        cost = Cost(size=DISTRIBUTION_BYTES)
+        return compute(("lesson's source", name), lambda: ut.evaluate(_SOURCES[name](), r=_FINE), cost)
 
 
 @url.fragment

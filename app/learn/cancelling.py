@@ -9,8 +9,8 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import bound
 
 _OPERATIONS = {"x − y": operator.sub, "x + y": operator.add, "x × y": operator.mul}
 _EDGES = np.linspace(-5, 5, 82)  # an odd number of bins, so that 0 lies in the middle of one

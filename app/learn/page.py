@@ -3,7 +3,7 @@
 import streamlit as st
 
 from uncertainty_lab.learn import atoms, cancelling, stacking, two_pixels
-from uncertainty_lab.shared import url
+from uncertainty_lab.ui import url
 
 with url.page("learn"):
     st.markdown("Four ideas behind the other pages. Each ends in a question: guess first, then try it.")

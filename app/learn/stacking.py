@@ -11,9 +11,10 @@ import lrd
 from lrd import exploring
 from lrd.rendering import scale_limit
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.models import model
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.runtime.models import model
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import bound
 
 _TASK = "flower-colorization"  # its head has the paper's eight columns
 _PIXELS = [(32, column) for column in range(2, 64, 4)]
@@ -26,7 +27,6 @@ class Stacking(url.State):
     rank: int = url.integer(3, 0, _MOST_COLUMNS)
 
 
-@st.cache_resource(max_entries=_MOST_SAMPLES, show_spinner="Running the network…")
 def _row_of_pixels(samples: int) -> lrd.LowRankGaussian:
     network, flower = model(_TASK, "dropout"), next(iter(lrd.shipped_examples(_TASK).values()))
     entries = [exploring.pixel_entries(network.task, pixel)[0] for pixel in _PIXELS]
@@ -55,7 +55,10 @@ def show() -> None:
         bound(st.slider, "Columns kept", state, "rank", min_value=0, max_value=_MOST_COLUMNS, help=help)
     samples, rank = state.samples, state.rank
 
-    stacked = _row_of_pixels(samples)
+    with st.spinner("Running the network…"):
+        stacked = compute(
+            ("lesson's pixels", samples), lambda: _row_of_pixels(samples), Cost(Load.SMALL_PICTURE)
+        )
     both = {"Stacked": stacked, "Truncated": stacked.truncate(rank)}
     with figure:
         theme.show(_matrices(both, samples), "learn_stacking")

@@ -9,8 +9,8 @@ import torch
 import lrd
 from lrd import exploring
 from uncertainty_lab.learn.lesson import lesson
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.widgets import bound
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import bound
 
 _OFFSETS = torch.tensor([[-1.0, -0.6], [0.15, -0.3], [0.85, 0.9]])
 _OWN_VARIANCE = 0.12

@@ -9,7 +9,7 @@ from lrd.reproduction import mixtures, published, sources
 from lrd.reproduction.methods import METHODS, PAPERS_GAIN, row_names
 from lrd.reproduction.novelty import SCORES
 from lrd.reproduction.text import LN_10, Record
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 from utpa_sim.studies.report import TITLES
 
 _LOG = {"type": "log", "dtick": 1, "exponentformat": "power"}

@@ -5,7 +5,7 @@ from html import escape
 import streamlit as st
 
 from uncertainty_lab.results.sections import SECTIONS
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 _STYLE = f"""<style>
 .verdicts {{ columns: 17rem; column-gap: 1.4rem; font-size: 0.875rem; line-height: 1.22; }}

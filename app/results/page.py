@@ -4,7 +4,7 @@ import streamlit as st
 
 from uncertainty_lab.results.overview import overview
 from uncertainty_lab.results.sections import SECTIONS
-from uncertainty_lab.shared import url, widgets
+from uncertainty_lab.ui import url, widgets
 
 INTRODUCTION = (
     "Each tab repeats a paper's experiment. Our networks are small, so compare gaps and orders rather than "

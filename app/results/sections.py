@@ -10,8 +10,8 @@ import streamlit as st
 from lrd import reproduction
 from lrd.reproduction.text import Record, TextTable
 from uncertainty_lab.results import charts
-from uncertainty_lab.shared import theme, url
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import control
 from utpa_sim import reproduction as gp_reproduction
 
 

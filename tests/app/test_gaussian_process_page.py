@@ -10,7 +10,7 @@ from visiting import labelled, opened, state_of
 
 from uncertainty_lab.gp import dragging, figure_data, results
 from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.shared import pool
+from uncertainty_lab.runtime import cache, workers
 from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
 from utpa_sim.studies.presets import STUDIES
@@ -164,7 +164,8 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
 def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkeypatch):
     table, means = "x,y\n" + "".join(f"{x},{np.sin(x / 3):.2f}\n" for x in range(20)), []
     for is_idle in (False, True):
-        monkeypatch.setattr(pool, "has_idle_worker", lambda is_idle=is_idle: is_idle)
+        cache.clear()
+        monkeypatch.setattr(workers, "has_idle_worker", lambda is_idle=is_idle: is_idle)
         study = state_of(upload(visit(), "Table of observations", table), Bench).study
         means.append(study.band(0, [4.5, 21.0]))
     np.testing.assert_allclose(*means, rtol=1e-3)

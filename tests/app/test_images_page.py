@@ -1,20 +1,23 @@
 """The Images page without a browser: every view, its exported script, and its URL."""
 
+import functools
 import runpy
-from functools import cache
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import pytest
+import torch
 from visiting import keyed, opened, state_of
 
 import lrd
 from uncertainty_lab.images import catalogue, preparing, samples
+from uncertainty_lab.images.predicting import Inference
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import State
 from uncertainty_lab.images.subject import Subject
 from uncertainty_lab.images.views import reveal
-from uncertainty_lab.shared import caching, url
+from uncertainty_lab.runtime import cache
+from uncertainty_lab.ui import url
 
 
 def visit(**parameters):
@@ -80,7 +83,7 @@ def test_measure_gives_the_area_of_nuclei_and_every_views_script_runs(tmp_path):
 
 def test_without_the_trunk_the_gallery_works_and_painting_says_what_is_missing(monkeypatch, tmp_path):
     monkeypatch.setenv("LRD_TRUNK", str(tmp_path))
-    caching.clear()
+    cache.clear()
     app = opened("images", task="photo-inpainting", samples=2, rank=2, strokes="25_100_100_200_200")
     assert "dinov2" in app.warning[0].value and "a rougher repair" in app.warning[0].value
     assert app.metric[0].value.endswith("nats")
@@ -118,7 +121,7 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     monkeypatch.setattr(
         lrd.Model, "predict", lambda *given, **more: runs.append(1) or predict(*given, **more)
     )
-    caching.clear()
+    cache.clear()
     app = visit(samples=4)
     for name, values in (("part", catalogue.PARTS), ("view", catalogue.VIEWS), ("rank", (2, "all"))):
         for value in values:
@@ -132,22 +135,25 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
 def test_a_prepared_picture_opens_without_its_network_or_its_factor(task, monkeypatch):
     name = list(samples.of(task))[1]
     expected = [metric.value for metric in visit(task=task, image=name).metric]
-    caching.clear()
+    cache.clear()
     with monkeypatch.context() as one_picture:
         examples = {name: samples.of(task)[name]}
         one_picture.setattr(lrd, "shipped_models", lambda: [task])
-        one_picture.setattr(samples, "of", cache(lambda _: examples))
+        one_picture.setattr(samples, "of", functools.cache(lambda _: examples))
         preparing.gallery()
-    for method in ("_predict", "_distribution"):
-        monkeypatch.setattr(Scene, method, None)
+    for method in ("_predict", "truncated"):
+        monkeypatch.setattr(Inference, method, None)
     assert [metric.value for metric in visit(task=task, image=name).metric] == expected
 
 
-def test_an_upload_keeps_the_last_two_results_of_each_kind():
-    subject, made = Subject("own", None, None, None), []
-    for key in ["screen 1", "part 1", "part 2", "part 1", "part 3", "part 1", "screen 1", "part 2"]:
-        assert subject.remembered(tuple(key.split()), lambda key=key: made.append(key) or key) == key
-    assert made == ["screen 1", "part 1", "part 2", "part 3", "part 2"]
+def test_an_uploads_truncations_are_cached_by_its_content():
+    g = lrd.load("mnist-inpainting").predict(torch.zeros(1, 28, 28), samples=2, rank=None)
+    task = lrd.load("mnist-inpainting").task
+    first, again, other = (
+        Scene(Subject(key, task, None, None, uploaded=g), State(task="own", rank=2)).gaussian for key in "aab"
+    )
+    assert first is again and first is not other
+    np.testing.assert_allclose(first.variance, g.joint.variance, rtol=1e-4)
 
 
 def test_the_link_restores_the_view_and_every_control_has_help():

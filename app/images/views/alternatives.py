@@ -45,7 +45,7 @@ def _content(scene: Scene) -> dict[str, Any]:
     content = {
         "labels": [f"Direction {index + 1}: {share:.0%}{unit}" for index, share in enumerate(shares)],
         "distance": _DISTANCE,
-        "mix": mixing.kept_mix(scene),
+        "mix": mixing.cached_mix(scene),
     }
     if not scene.is_large:
         return content | {"stills": [], "narrowest": _NARROWEST_SMALL_PAIR}
@@ -58,7 +58,7 @@ def _content(scene: Scene) -> dict[str, Any]:
 
 
 def content(scene: Scene) -> dict[str, Any]:
-    return scene.kept("alternatives", lambda: _content(scene))
+    return scene.cached("alternatives", lambda: _content(scene))
 
 
 def _lead(scene: Scene) -> None:

@@ -13,8 +13,8 @@ from lrd.scoring.masks import dice
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import intervals
-from uncertainty_lab.shared import theme
-from uncertainty_lab.shared.turns import FILE_WORK, LIGHT_WORK
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.ui import theme
 
 _BINS = 40
 
@@ -28,10 +28,10 @@ def draws(scene: Scene, box: exploring.Box) -> list[Tensor]:
 
     def draw() -> list[Tensor]:
         both = scene.gaussian, scene.gaussian.independent()
-        with FILE_WORK if scene.subject.at_rank else LIGHT_WORK:
-            return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
+        return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
 
-    return scene.kept("areas", draw, box)
+    load = Load.FILE if scene.subject.uploaded else Load.SMALL_PICTURE
+    return compute(("areas", scene.key, box), draw, Cost(load))
 
 
 def _true_area(scene: Scene, box: exploring.Box) -> float | None:

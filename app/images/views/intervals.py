@@ -10,7 +10,7 @@ import streamlit as st
 from lrd import exploring
 from uncertainty_lab.images import panels
 from uncertainty_lab.images.scene import Scene, evaluation
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 STYLES: dict[str, dict[str, Any]] = {
     "With correlations": {"color": theme.BLUE},
@@ -92,7 +92,7 @@ def figure(
 def coverage(scene: Scene, kind: str, subject: str) -> None:
     """How often the intervals of a `kind` held. `subject` says of what, before "so many images"."""
     state = scene.state
-    report = None if scene.subject.at_rank else evaluation(state.task, state.method)
+    report = None if scene.subject.uploaded else evaluation(state.task, state.method)
     if report is None:
         st.caption("How often such intervals hold the truth is known only for a model with held-out results.")
         return

@@ -11,7 +11,7 @@ from lrd.scoring.evaluation import LEVELS
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import areas, intervals
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 
 def show(scene: Scene) -> str:
@@ -86,9 +86,9 @@ def _line(name: str, ends: tuple[float, float], truth: float | None) -> str:
 
 def _calibrated(scene: Scene, weights: Tensor, mean: Normal, truth: float | None) -> bool:
     """The conformal interval of an upload that carries a calibration. Returns whether there is one."""
-    if not scene.subject.at_rank or scene.state.part != "joint":
+    if not scene.subject.uploaded or scene.state.part != "joint":
         return False
-    calibration = scene.subject.at_rank(0).calibration
+    calibration = scene.subject.uploaded.with_rank(0).calibration
     if not calibration.region_sizes:
         return False
     half = calibration.half_width(scene.state.level, int(weights.count_nonzero())) * float(mean.stddev)

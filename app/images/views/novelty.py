@@ -9,7 +9,7 @@ import streamlit as st
 from lrd.scoring.evaluation import Settings
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene, evaluation
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 _SETS = {
     "": ("Familiar digits", theme.BLUE, "solid"),

@@ -10,7 +10,7 @@ from lrd.rendering import angle_text, drawn_spectrum
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import alternatives, areas, paper_figure, readings
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 _SPECTRUM = 64
 
@@ -38,7 +38,7 @@ def _new_figures(scene: Scene) -> _Figures:
 
 
 def _figures(scene: Scene) -> _Figures:
-    return scene.kept("figures", lambda: _new_figures(scene))
+    return scene.cached("figures", lambda: _new_figures(scene))
 
 
 def prepare(scene: Scene) -> None:
@@ -115,7 +115,7 @@ def _spectrum(scene: Scene, figures: _Figures) -> None:
         f"{sum(shares[: len(leading)]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )
-    paper_figure.plot(scene.kept("spectrum", lambda: _bars(figures)), "explorer_spectrum")
+    paper_figure.plot(scene.cached("spectrum", lambda: _bars(figures)), "explorer_spectrum")
     rows = {
         "Direction": map(str, range(1, len(leading) + 1)),
         "---": ["---:"] * len(leading),

@@ -10,7 +10,7 @@ from lrd.rendering import drawn_noise, flow_key, scale_limit
 from uncertainty_lab.images import catalogue, panels, scores
 from uncertainty_lab.images.mosaic import Scale, Tile, mosaic
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 
 _READING = {
     "grey": "red pixels rise as blue ones fall",
@@ -35,18 +35,18 @@ def show(scene: Scene) -> None:
     left, right = columns(scene)
     with left:
         st.caption("The **mean** is the guess; the **diagonal**, each pixel's own noise.")
-        plot(_kept(scene, _prediction), "explorer_prediction")
+        plot(_cached(scene, _prediction), "explorer_prediction")
     with right:
         if scene.direction_count:
             st.caption(f"Each **direction** is a way to be wrong together: {_READING[scene.renderer.kind]}.")
-            plot(_kept(scene, _directions), "explorer_directions")
+            plot(_cached(scene, _directions), "explorer_directions")
         else:
             st.info(scores.NO_DIRECTIONS)
 
 
 def show_maps(scene: Scene) -> None:
     """For a large prediction, whose mean is shown elsewhere."""
-    maps = _kept(scene, _maps)
+    maps = _cached(scene, _maps)
     reading = f"Each **direction** as a map: {_READING[scene.renderer.kind]}."
     st.caption(f"The **diagonal** is each pixel's own noise. {reading if maps[2:] else scores.NO_DIRECTIONS}")
     panels.board("explorer_maps", maps, 6)
@@ -54,11 +54,11 @@ def show_maps(scene: Scene) -> None:
 
 def prepare(scene: Scene) -> None:
     for draw in [_maps] if scene.is_large else [_prediction, _directions]:
-        _kept(scene, draw)
+        _cached(scene, draw)
 
 
-def _kept(scene: Scene, draw: Callable[[Scene], T]) -> T:
-    return scene.kept(draw.__name__, lambda: draw(scene), theme.is_dark())
+def _cached(scene: Scene, draw: Callable[[Scene], T]) -> T:
+    return scene.cached(draw.__name__, lambda: draw(scene), theme.is_dark())
 
 
 def _maps(scene: Scene) -> list[panels.Panel]:

@@ -14,7 +14,7 @@ from lrd.revealing import Moments
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import readings, told_values
-from uncertainty_lab.shared import live
+from uncertainty_lab.runtime import live
 
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
 _SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
@@ -39,7 +39,7 @@ def show(scene: Scene) -> str:
         told_values.controls(scene)
 
     # Neither may hold this run's scene, or its distribution would outlive its place in the shared store.
-    subject, settled = scene.subject, scene.frozen()
+    subject, snapshot = scene.subject, scene.snapshot()
 
     def add(pixels: Any) -> None:
         with suppress(ValueError):  # not what board.js sends
@@ -63,7 +63,7 @@ def show(scene: Scene) -> str:
         len(shown["panels"]) // (1 if scene.mixture is None else 2),
         add,
         action="pick",
-        token=live.offer("reveal", partial(answer, settled)),
+        token=live.register("reveal", partial(answer, snapshot)),
         featured=scene.is_large,
         scene=scene.key,
         bounds=task.box,
@@ -80,21 +80,21 @@ def picture(scene: Scene) -> Tensor:
     return scene.revealer.given(told_values.told(scene)).correlated.mean
 
 
-def answer(settled: Scene, request: dict[str, Any]) -> dict[str, Any]:
+def answer(snapshot: Scene, request: dict[str, Any]) -> dict[str, Any]:
     """For the live channel: the board once some more `pixels` are revealed."""
-    scene = settled.frozen()
+    scene = snapshot.snapshot()
     told_values.add(scene, request.get("pixels"))
     return _board(scene, told_values.told(scene))
 
 
 def _board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
     """Kept, since a click is answered twice: by the live channel, and then by the page."""
-    return scene.kept("revealed", lambda: _new_board(scene, told), repr(told))
+    return scene.cached("revealed", lambda: _new_board(scene, told), repr(told))
 
 
 def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
     renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(told)
-    limit = scene.kept("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
+    limit = scene.cached("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
     name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
         panels.prediction(f"{name}: mean", screen, revealed.correlated.mean),
@@ -103,7 +103,7 @@ def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, An
         panels.spread("Diagonal: sd", renderer, revealed.independent.variance, limit),
     ]
     if scene.target is not None:
-        truth = scene.kept("truth", lambda: panels.truth(scene, _SIDE_PIXELS))
+        truth = scene.cached("truth", lambda: panels.truth(scene, _SIDE_PIXELS))
         shown.insert(2 if scene.is_large else 4, truth)
     if revealed.mixture is not None:  # a second row, as long as the first
         shown += readings.pictures(scene, revealed.mixture, len(shown))
@@ -120,7 +120,7 @@ def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, An
 
 
 def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
-    total = scene.kept("total variance", lambda: float(scene.gaussian.variance.sum()))
+    total = scene.cached("total variance", lambda: float(scene.gaussian.variance.sum()))
     if not count or not total:
         return ""
     left = [f"{float(moments.variance.sum()) / total:.1%}" for moments in after]

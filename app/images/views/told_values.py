@@ -14,7 +14,7 @@ from lrd.exploring import Pixel
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.controls import control as bound_control
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.shared.widgets import control
+from uncertainty_lab.ui.widgets import control
 
 _SWATCHES = {
     "#d7261e": ":red[Red]",

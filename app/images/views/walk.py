@@ -33,7 +33,7 @@ def show(scene: Scene) -> str:
             panels.direction(scores.direction_label(index, value), renderer, vector, limit)
             for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
         ],
-        "mix": mixing.kept_mix(scene),
+        "mix": mixing.cached_mix(scene),
         "large": scene.is_large,
         "distances": distances,
     }

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.shared import url
-from uncertainty_lab.shared.theme import markdown_text
+from uncertainty_lab.ui import url
+from uncertainty_lab.ui.theme import markdown_text
 
 T = TypeVar("T")
 _REPLACING_S = 30
@@ -33,6 +33,7 @@ class _Slot:
     file: File | None = None
     readable: tuple[File, Any] | None = None  # The last file that could be read, and what it gave.
     refused: tuple[File, str] | None = None
+    derived: tuple[object, Any] | None = None
     emptied: float = 0  # When the uploader last lost its file, as it also does just before it takes another.
     generation: int = 0  # Only a new key empties Streamlit's uploader.
 
@@ -74,7 +75,9 @@ def uploaded(
     shown = st.file_uploader(
         label, suffixes, key=widget_key, help=help, max_upload_size=megabytes, on_change=receive
     )
-    if slot.file and shown is None:
+    if slot.file is None:
+        slot.derived = None
+    elif shown is None:
         st.button(
             markdown_text(slot.file.name),
             key=f"{key}.remove",
@@ -84,6 +87,14 @@ def uploaded(
             help="This file is in use. Click to remove it.",
         )
     return slot.file
+
+
+def derived(key: str, source: object, make: Callable[[], T]) -> T:
+    """`make()`, which stays with uploader `key` until `source` changes or the file is removed."""
+    slot = _slot(key)
+    if slot.derived is None or slot.derived[0] != source:
+        slot.derived = source, make()
+    return slot.derived[1]
 
 
 def last_readable(

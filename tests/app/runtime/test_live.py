@@ -8,7 +8,7 @@ from starlette.applications import Starlette
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
 
-from uncertainty_lab.shared import live, url
+from uncertainty_lab.runtime import live
 
 
 @pytest.fixture
@@ -17,9 +17,9 @@ def socket():
         yield connected
 
 
-def offered(monkeypatch, memory, answer):
-    monkeypatch.setattr(url, "memory", lambda: memory)
-    return live.offer("figure", answer)
+def registered(monkeypatch, memory, answer):
+    monkeypatch.setattr(live.st, "session_state", memory)
+    return live.register("figure", answer)
 
 
 def ask(socket, token, **request):
@@ -29,16 +29,16 @@ def ask(socket, token, **request):
 
 def test_each_visitor_reaches_their_own_latest_function(socket, monkeypatch):
     first, second = {}, {}
-    mine = offered(monkeypatch, first, lambda request: "old")
-    theirs = offered(monkeypatch, second, lambda request: "theirs")
-    assert offered(monkeypatch, first, lambda request: 2 * live.number(request.get("x"))) == mine
+    mine = registered(monkeypatch, first, lambda request: "old")
+    theirs = registered(monkeypatch, second, lambda request: "theirs")
+    assert registered(monkeypatch, first, lambda request: 2 * live.number(request.get("x"))) == mine
     assert ask(socket, mine, x=2) == {"answer": 4}
     assert ask(socket, theirs) == {"answer": "theirs"}
 
 
 @pytest.mark.parametrize("x", [None, "1", True, [1], float("nan"), float("inf"), 10**400, 2])
 def test_a_refusal_is_a_message_and_the_channel_stays_open(socket, monkeypatch, x):
-    token = offered(monkeypatch, {}, lambda request: live.number(request.get("x"), 0, 1))
+    token = registered(monkeypatch, {}, lambda request: live.number(request.get("x"), 0, 1))
     assert ask(socket, token, x=x) == {"error": "A number from 0 to 1 was expected."}
     assert ask(socket, token, x=0.5) == {"answer": 0.5}
 
@@ -58,14 +58,14 @@ def test_a_refusal_is_a_message_and_the_channel_stays_open(socket, monkeypatch, 
     ids=lambda message: message[:36],
 )
 def test_a_malformed_request_closes_the_connection(socket, monkeypatch, message):
-    socket.send_text(message.replace("TOKEN", json.dumps(offered(monkeypatch, {}, dict))))
+    socket.send_text(message.replace("TOKEN", json.dumps(registered(monkeypatch, {}, dict))))
     with pytest.raises(WebSocketDisconnect):
         socket.receive_text()
 
 
 def test_a_token_ends_with_its_visitors_session(socket, monkeypatch):
     memory = {}
-    token = offered(monkeypatch, memory, dict)
+    token = registered(monkeypatch, memory, dict)
     memory.clear()
     gc.collect()
     with pytest.raises(WebSocketDisconnect):

@@ -7,7 +7,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 import utpa_sim as ut
-from uncertainty_lab.shared import theme
+from uncertainty_lab.ui import theme
 from utpa_sim.studies.report import TITLES, bin_edges, window
 
 Distributions = Mapping[str, ut.Distribution]

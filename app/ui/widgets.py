@@ -12,7 +12,7 @@ from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.shared import url
+from uncertainty_lab.ui import url
 
 Change = Callable[[Any], object]
 

@@ -1,13 +1,13 @@
-"""What surrounds both workbench pages: their style, the engine's start, and messages."""
+"""What the Gaussian process and Calculator pages share: their style, the engine's start, and messages."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import streamlit as st
 
-from uncertainty_lab.shared import jobs, process, turns
-from uncertainty_lab.shared.theme import markdown_text
+from uncertainty_lab.runtime import process, scheduler
+from uncertainty_lab.runtime.compute import Stopped
+from uncertainty_lab.ui.theme import WEB, markdown_text
 from utpa_sim import UncertaintyError
 
 
@@ -18,11 +18,13 @@ def show_error(error: UncertaintyError) -> None:
 
 
 @contextmanager
-def explained() -> Iterator[None]:
-    """Show the libraries' refusals, or a stopped job, as a message, and carry on with the page."""
+def errors_shown() -> Iterator[None]:
+    """Show a library's error, or a stopped job, as a message, and carry on with the page."""
     try:
-        with jobs.stoppable():
-            yield
+        yield
+    except Stopped as stopped:
+        st.warning(str(stopped), icon=":material/cancel:")
+        st.button("Try again", key=f"again.{stopped.name}", on_click=stopped.retry, help="Start it afresh.")
     except UncertaintyError as error:
         show_error(error)
 
@@ -34,10 +36,10 @@ def show_notices(notices: Sequence[str]) -> None:
 
 def start_engine() -> None:
     if not process.engine_is_ready.is_set():
-        turns.step_aside()
+        scheduler.end_turn()
         with st.spinner("Starting the engine. After a plain pip install, this takes half a minute, once."):
             process.warm_engine()
 
 
 def tighten_page() -> None:
-    st.html(Path(__file__).with_name("workbench.css"))
+    st.html(WEB / "workbench.css")

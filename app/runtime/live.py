@@ -1,6 +1,6 @@
 """The live channel: a browser component asks Python for a redraw without Streamlit running the page again.
 
-A page offers a function from a JSON request to a JSON answer, and hands the token to its component, which
+A page registers a function from a JSON request to a JSON answer, and hands the token to its component, which
 reaches the function through `Channel` in live.js. The token is the only way to that function.
 """
 
@@ -19,7 +19,7 @@ import streamlit as st
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from uncertainty_lab.shared import turns, url
+from uncertainty_lab.runtime import scheduler
 
 SCRIPT = Path(__file__).with_name("live.js").read_text("utf-8")
 LONGEST_REQUEST = 8_000
@@ -33,16 +33,16 @@ _QUICK, _SLOW = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
 
 @dataclass(eq=False)
-class _Offer:
+class _Handler:
     answer: Answer
     token: str = field(default_factory=secrets.token_urlsafe)
     slow: bool = False
-    turn: anyio.Lock = field(default_factory=anyio.Lock)
+    lock: anyio.Lock = field(default_factory=anyio.Lock)
 
     def reply(self, request: dict[str, Any]) -> str:
         start = time.thread_time()
         try:
-            with turns.taken(is_urgent=not self.slow):
+            with scheduler.turn(is_urgent=not self.slow):
                 return json.dumps({"answer": self.answer(request)}, separators=(",", ":"), allow_nan=False)
         except ValueError as error:
             return json.dumps({"error": str(error)[:300]})
@@ -50,18 +50,18 @@ class _Offer:
             self.slow = time.thread_time() - start > _SLOW_S
 
 
-# The visitor's session holds an offer, which therefore ends with it.
-_offers: WeakValueDictionary[str, _Offer] = WeakValueDictionary()
+# By token. Only the visitor's session holds a handler, so its token expires with the session.
+_handlers: WeakValueDictionary[str, _Handler] = WeakValueDictionary()
 
 
-def offer(key: str, answer: Answer) -> str:
+def register(key: str, answer: Answer) -> str:
     """Returns the token. `answer` runs outside the page, so it cannot use Streamlit or `url`.
 
     It must check its request, bound its own cost, and refuse by raising a ValueError.
     """
-    made = url.memory().setdefault(("live", key), _Offer(answer))
-    made.answer, _offers[made.token] = answer, made
-    return made.token
+    handler = st.session_state.setdefault(f"live.{key}", _Handler(answer))
+    handler.answer, _handlers[handler.token] = answer, handler
+    return handler.token
 
 
 def number(value: object, low: float = -1e50, high: float = 1e50) -> float:
@@ -71,27 +71,27 @@ def number(value: object, low: float = -1e50, high: float = 1e50) -> float:
     return float(value)
 
 
-def _addressed(text: str | None) -> tuple[_Offer, dict[str, Any]] | None:
+def _parse(text: str | None) -> tuple[_Handler, dict[str, Any]] | None:
     if text is None or len(text) > LONGEST_REQUEST:
         return None
     try:
         message = json.loads(text)
-        return _offers[message["token"]], dict(message["request"])
+        return _handlers[message["token"]], dict(message["request"])
     except (ValueError, KeyError, TypeError, RecursionError):
         return None
 
 
 async def _serve(socket: WebSocket) -> None:
-    """Answers requests in turn. One that is malformed, too long or for no offer closes the connection."""
+    """Answer requests in order. A malformed or overlong one, or an unknown token, closes the connection."""
     await socket.accept()
     with suppress(WebSocketDisconnect):
         while (received := await socket.receive())["type"] == "websocket.receive":
-            if (addressed := _addressed(received.get("text"))) is None:
+            if (parsed := _parse(received.get("text"))) is None:
                 return await socket.close(_POLICY_VIOLATION)
-            made, request = addressed
-            async with made.turn:
-                lane = _SLOW if made.slow else _QUICK
-                reply = await anyio.to_thread.run_sync(made.reply, request, limiter=lane)
+            handler, request = parsed
+            async with handler.lock:
+                limiter = _SLOW if handler.slow else _QUICK
+                reply = await anyio.to_thread.run_sync(handler.reply, request, limiter=limiter)
             await socket.send_text(reply)
 
 

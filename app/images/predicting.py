@@ -1,0 +1,92 @@
+"""The steps from a subject to its truncated Gaussian, each with its cache key and its cost."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from propcache import cached_property
+
+import lrd
+from lrd.gaussian.settled import Settled
+from lrd.posterior.ranks import Ranks
+from lrd.revealing import Revealer
+from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.runtime.compute import Cost, Key, Load, compute
+from uncertainty_lab.runtime.models import model
+
+_USUAL_RANK = 64
+_GRID_BYTES = 12_000_000  # a photo model's three parts on its grid, and the weights that enlarge them
+
+
+@dataclass(frozen=True, eq=False)
+class Truncated:
+    """A Gaussian with its revealer, which holds it, so that both are cached and evicted together."""
+
+    gaussian: lrd.LowRankGaussian
+    task: lrd.Task
+
+    @cached_property
+    def revealer(self) -> Revealer:
+        return Revealer(self.gaussian, self.task)
+
+    def max_bytes(self) -> int:
+        size, rank = self.gaussian.size, self.gaussian.rank
+        return self.gaussian.cov_factor.nbytes + 16 * rank**2 + 40 * size
+
+
+@dataclass(frozen=True)
+class Inference:
+    """A subject with all the settings that decide a network's output for it."""
+
+    subject: Subject
+    model_name: str
+    method: str
+    samples: int
+    seed: int
+
+    @property
+    def key(self) -> Key:
+        return self.model_name, self.method, self.samples, self.seed, self.subject.key
+
+    def _predict(self) -> lrd.Uncertainty:
+        network: Any = model(self.model_name, self.method)
+        settings = {"samples": self.samples, "rank": None, "seed": self.seed}
+        if photograph := self.subject.photograph:
+            network = network if photograph.with_trunk else network.without_trunk()
+            return network.predict(photograph.input, max_pixels=photograph.max_pixels, **settings)
+        return network.predict(self.subject.input, **settings)
+
+    def uncertainty(self, rank: int | None) -> lrd.Uncertainty:
+        if self.subject.uploaded:
+            return self.subject.uploaded.with_rank(rank)
+
+        def size(found: lrd.Uncertainty) -> int:
+            if self.subject.photograph:
+                return _GRID_BYTES
+            return found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes
+
+        load = Load.LARGE_PICTURE if self.subject.is_large else Load.SMALL_PICTURE
+        return compute(("prediction", self.key), self._predict, Cost(load, size)).with_rank(rank)
+
+    def _ranks(self, part: str) -> Ranks:
+        """One SVD for all the usual ranks. With a small picture's many columns it outlasts the network."""
+        cost = Cost(Load.SMALL_PICTURE, lambda ranks: ranks.strongest.cov_factor.nbytes)
+        return compute(
+            ("ranks", self.key, part), lambda: Ranks(self.uncertainty(None), part, _USUAL_RANK), cost
+        )
+
+    def truncated(self, part: str, rank: int | None) -> Truncated:
+        if self.subject.uploaded:
+            load = Load.FILE
+        elif self.subject.is_large:  # It has few columns, so the SVD is quick.
+            load = Load.LARGE_ARRAYS
+        else:
+            load = Load.BRIEF if rank is not None and rank <= _USUAL_RANK else Load.SMALL_PICTURE
+
+        def truncate() -> Truncated:
+            if load is Load.BRIEF and rank is not None:
+                gaussian = self._ranks(part).at(rank)
+            else:
+                gaussian = getattr(self.uncertainty(rank), part)
+            return Truncated(Settled.of(gaussian), self.subject.task)
+
+        return compute(("truncated", self.key, rank, part), truncate, Cost(load, Truncated.max_bytes))

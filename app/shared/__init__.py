@@ -1,1 +1,0 @@
-"""What the pages share: the theme, caching, state in the URL, widgets and charts."""

@@ -1,0 +1,274 @@
+"""State in the URL: what a visitor has chosen survives reload, Back, Forward and a shared link.
+
+    @dataclass
+    class ForecastState(url.State):       # in any module but page.py, which Streamlit runs again each time
+        lags: int = url.integer(3, 1, 10)
+
+    with url.page("forecast"):            # once, in page.py
+        state = url.state(ForecastState)  # anywhere below it; a page can have any number of such classes
+        widgets.bound(st.slider, "Lags", state, "lags")
+
+A field's name, meaning and default are public, since links hold only what differs from the defaults.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import Field, dataclass, field, fields
+from functools import wraps
+from typing import Any, NamedTuple, ParamSpec, TypeVar
+from urllib.parse import urlencode
+
+import streamlit as st
+from streamlit.runtime.scriptrunner import get_script_run_ctx
+
+from uncertainty_lab.ui import theme
+
+VERSION = "1"
+_LONGEST = 8_000
+T = TypeVar("T")
+_S = TypeVar("_S", bound="State")
+_P = ParamSpec("_P")
+
+_HISTORY_SCRIPT = f"<script>{(theme.WEB / 'history.js').read_text('utf-8')}</script>"
+
+
+class Link:
+    """The parameters that a visitor arrived with, and what to tell them about those."""
+
+    def __init__(self, parameters: Mapping[str, str]) -> None:
+        self.parameters = dict(parameters)
+        self.notices: list[str] = []
+        if self.parameters.pop("v", VERSION) != VERSION:
+            self.parameters = {}
+            self.notices.append(
+                "This link was made by a newer version of the app, so its settings were ignored."
+            )
+        self.unread = dict(self.parameters)
+
+    def read(self, name: str, parse: Callable[[str], T], default: T) -> T:
+        """`parse` refuses a text by raising a ValueError that says why."""
+        if name not in self.parameters:
+            return default
+        self.unread.pop(name, None)
+        try:
+            if len(self.parameters[name]) > _LONGEST:
+                raise ValueError("it is too long")
+            return parse(self.parameters[name])
+        except ValueError as error:
+            reason = str(error)[:200].removesuffix(".")
+            self.notices.append(f"The link's {name[:40]!r} was ignored: {reason}.")
+            return default
+
+
+def parse_choice(text: str, options: Collection[T]) -> T:
+    by_text = {text_of(option): option for option in options}
+    if text not in by_text:
+        listed = list(by_text) if len(by_text) < 13 else [*list(by_text)[:2], "…", list(by_text)[-1]]
+        raise ValueError(f"it must be one of {', '.join(listed)}")
+    return by_text[text]
+
+
+def parse_number(text: str, low: float = -1e50, high: float = 1e50) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not low <= value <= high:
+        raise ValueError(f"{text[:20]!r} is not a number from {low:g} to {high:g}")
+    return value
+
+
+def text_of(value: Any) -> str:
+    return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def digest(content: bytes) -> str:
+    """Stands in a link for content that the link cannot hold, so that it is known when it is seen again."""
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+class _Codec(NamedTuple):
+    parse: Callable[[str], Any]
+    write: Callable[[Any], str]
+
+
+@dataclass
+class State:
+    """Fields made by this module's functions are in the URL. Plain fields last only as long as the tab.
+
+    Override `default` where a field's default depends on an earlier field, such as a preset. Extend `read`
+    and `parameters` for what is not one field to one parameter.
+    """
+
+    def _linked(self) -> dict[str, Field[Any]]:
+        return {each.name: each for each in fields(self) if "url" in each.metadata}
+
+    def default(self, name: str) -> Any:
+        return self._linked()[name].default
+
+    def read(self, link: Link) -> None:
+        """Become the state that `link` describes."""
+        for name, each in self._linked().items():
+            setattr(self, name, link.read(name, each.metadata["url"].parse, self.default(name)))
+
+    def parameters(self) -> dict[str, str]:
+        """What differs from the defaults."""
+        return {
+            name: each.metadata["url"].write(getattr(self, name))
+            for name, each in self._linked().items()
+            if getattr(self, name) != self.default(name)
+        }
+
+    def set(self, **changes: Any) -> None:
+        for name, value in changes.items():
+            setattr(self, name, value)
+
+    def setter(self, name: str) -> Callable[[Any], None]:
+        return lambda value: setattr(self, name, value)
+
+    def receive(self, name: str, text: object) -> None:
+        """Set a field to what a browser component sent, which is trusted no more than a URL."""
+        link = Link({name: str(text)} if text else {})
+        value = link.read(name, self._linked()[name].metadata["url"].parse, self.default(name))
+        if not link.notices:
+            setattr(self, name, value)
+
+
+def custom(default: T, parse: Callable[[str], T], write: Callable[[Any], str] = text_of) -> T:
+    """A field of any immutable type. `parse` refuses a text by raising a ValueError that says why."""
+    return field(default=default, metadata={"url": _Codec(parse, write)})
+
+
+def choice(default: T, options: Collection[T]) -> T:
+    return custom(default, lambda text: parse_choice(text, options))
+
+
+def number(default: float | None, low: float = -1e50, high: float = 1e50) -> Any:
+    return custom(default, lambda text: parse_number(text, low, high))
+
+
+def integer(default: int, low: int, high: int) -> int:
+    def parse(text: str) -> int:
+        if not (value := parse_number(text, low, high)).is_integer():
+            raise ValueError("it must be a whole number")
+        return int(value)
+
+    return custom(default, parse)
+
+
+def flag(default: bool) -> bool:
+    spellings = {"0": False, "1": True, "False": False, "True": True}
+    return custom(default, lambda text: spellings[parse_choice(text, spellings)], lambda on: str(int(on)))
+
+
+def text(default: str = "") -> str:
+    return custom(default, str)
+
+
+@dataclass
+class _Page:
+    landing: dict[str, str]
+    link: Link = field(default_factory=lambda: Link({}))
+    states: dict[type[State], State] = field(default_factory=dict)
+    # What each state gave when the address bar was last read or written.
+    published: dict[type[State], dict[str, str]] = field(default_factory=dict)
+    arrivals: int = 0
+    memory: dict[Any, Any] = field(default_factory=dict)
+
+    def arrive(self, parameters: Mapping[str, str]) -> None:
+        self.link = Link(parameters or self.landing)
+        self.arrivals += 1
+        for each in self.states.values():
+            self.read(each)
+
+    def read(self, state: State) -> None:
+        state.read(self.link)
+        self.published[type(state)] = state.parameters()
+
+    def parameters(self) -> dict[str, str]:
+        # Unread parameters may belong to a part of the page that has not been opened yet.
+        found = dict(self.link.unread)
+        for each in self.states.values():
+            found |= each.parameters()
+        return {} if found == self.landing else found | {"v": VERSION}
+
+    def publish(self, always: bool = False) -> None:
+        """The address that a visitor arrived with stays as they gave it, until something changes."""
+        current = {kind: each.parameters() for kind, each in self.states.items()}
+        if current != self.published:
+            self.link.notices.clear()
+        elif not always:
+            return
+        st.query_params.from_dict(self.parameters())
+        self.published = current
+
+
+def _current() -> _Page:
+    return st.session_state["pages"][st.session_state["page"]]
+
+
+@contextmanager
+def page(name: str, landing: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Surrounds a page's script. `landing` holds the parameters that an address without any stands for."""
+    session, parameters = st.session_state, st.query_params.to_dict()
+    pages: dict[str, _Page] = session.setdefault("pages", {})
+    entered = session.get("page") != name
+    went_back = getattr(get_script_run_ctx(), "is_history_navigation", False)
+    # Any other run may carry an outdated URL: one that the browser sent before our last change reached it.
+    arrived = name not in pages or went_back or (entered and bool(parameters))
+    shown = pages.setdefault(name, _Page(dict(landing or {})))
+    if arrived:
+        shown.arrive(parameters)
+    # The menu's links have no parameters, so the state that the page was left in is written again.
+    by_menu = entered and "page" in session and not went_back and not parameters
+    session["page"] = name
+    shown.publish(always=by_menu)
+
+    st.html(_HISTORY_SCRIPT, unsafe_allow_javascript=True)
+    notices = st.empty()
+    yield
+    if shown.link.notices:
+        notices.info("  \n".join(map(theme.markdown_text, shown.link.notices)), icon=":material/link:")
+    shown.publish()
+
+
+def state(kind: type[_S]) -> _S:
+    """This visitor's `kind` on this page: the same object from run to run."""
+    shown = _current()
+    if kind not in shown.states:
+        fresh = kind()
+        shown.read(fresh)
+        shown.states[kind] = fresh
+    found = shown.states[kind]
+    assert isinstance(found, kind)
+    return found
+
+
+def fragment(draw: Callable[_P, None]) -> Callable[_P, None]:
+    """`st.fragment`, for a part of a page that changes state."""
+
+    @wraps(draw)
+    def publishing(*args: _P.args, **options: _P.kwargs) -> None:
+        _current().publish()
+        draw(*args, **options)
+        _current().publish()
+
+    return st.fragment(publishing)
+
+
+def address() -> str:
+    """The link to this view."""
+    query = urlencode(_current().parameters())
+    return (st.context.url or "") + (f"?{query}" if query else "")
+
+
+def arrivals() -> int:
+    """Grows whenever the state is read from the URL, so that a browser component can drop its own."""
+    return _current().arrivals
+
+
+def memory() -> dict[Any, Any]:
+    """A place for what this page keeps for this visitor outside the URL."""
+    return _current().memory
