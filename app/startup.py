@@ -15,7 +15,7 @@ from uncertainty_lab.runtime import process, workers
 
 _FIRST_PAGE = "images"
 _OTHER_PAGES = ("gp", "calculator", "learn", "results")
-_PREPARING = "uncertainty_lab.images.preparing"
+_PRECOMPUTE = "uncertainty_lab.images.precompute"
 _FIRST_VISITOR_S = 5  # How long the other pages wait for someone to ask for the first.
 _PAINTING_S = 1  # The browser still fetches scripts after the page has run.
 
@@ -47,7 +47,7 @@ def _import_page(folder: str) -> None:
 
 def _prepare_landing() -> None:
     _import_page(_FIRST_PAGE)
-    importlib.import_module(_PREPARING).landing()
+    importlib.import_module(_PRECOMPUTE).landing()
     _landing_is_ready.set()
 
 
@@ -75,7 +75,7 @@ def _prepare_all() -> None:
     workers.Job(process.warm_engine, "startup").wait("startup", workers.MAX_SECONDS)  # Leaves a worker ready.
     if process.classroom_mode.is_set():
         print("  Preparing the gallery for a class. This takes a minute or two…", flush=True)
-        importlib.import_module(_PREPARING).gallery()
+        importlib.import_module(_PRECOMPUTE).gallery()
         print("  Ready for the class.", flush=True)
 
 

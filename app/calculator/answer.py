@@ -1,23 +1,95 @@
-"""The calculator's result: its headline, and the tabs below it."""
+"""The calculator's result: its headline, the tabs below it, and which input matters most."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.calculator import results
-from uncertainty_lab.calculator.budget import show_budget
-from uncertainty_lab.calculator.importance import show_importance
-from uncertainty_lab.calculator.joint import show_joint
-from uncertainty_lab.calculator.problem import Problem, calculation_of
-from uncertainty_lab.calculator.sheet import Sheet
+from uncertainty_lab.calculator.controls import choose_output
+from uncertainty_lab.calculator.problem import FormulaResult, Problem, calculation_of
+from uncertainty_lab.calculator.report_tabs import show_budget, show_joint
+from uncertainty_lab.calculator.state import CalculatorState
 from uncertainty_lab.ui import charts, result_tabs, theme
 from uncertainty_lab.ui.result_tabs import show_threshold
-from uncertainty_lab.ui.widgets import control
 from uncertainty_lab.ui.workbench import show_notices
+from utpa_sim.formula import Ranking
 from utpa_sim.studies import report
+
+_MAX_BARS = 12
+_MAX_NAMED = 4
+_SOBOL_HELP = (
+    "Sobol's indices. The first-order one is the share of the variance that knowing an input would remove, "
+    "on average. The total one is the share that would be left if all the other inputs were known; it is "
+    "larger where inputs act together. Paired readings count as one input."
+)
+
+
+def _name(group: Sequence[str]) -> str:
+    return " & ".join(group)[:40]
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.0f}\u00a0%"
+
+
+def _sentence(ranking: Ranking) -> str:
+    names = [theme.markdown_text(_name(group)) for group in ranking.groups]
+    removed, leaders = _percent(ranking.first[0]), ranking.leaders
+    if not leaders:
+        return (
+            f"**No input matters much on its own:** knowing any one exactly would remove about {removed} of "
+            f"the variance. With all the others known, {names[int(ranking.total.argmax())]} would still "
+            f"leave {_percent(ranking.total.max())}."
+        )
+    if leaders > 1:
+        listed = f"{', '.join(names[: leaders - 1])} and {names[leaders - 1]}"
+        return (
+            f"**{listed if leaders <= _MAX_NAMED else f'{leaders} inputs'} matter about equally:** "
+            f"knowing one of them exactly would remove {removed} of the variance."
+        )
+    return (
+        f"**{names[0]} matters most:** knowing it exactly would remove {removed} of the variance. "
+        f"Next is {names[1]}, with {_percent(ranking.first[1])}."
+    )
+
+
+def _unresolved(answer: FormulaResult) -> str:
+    text = f"The inputs' shares of the variance are {theme.markdown_text(answer.ranking.method)}."
+    group, share = max(answer.linear.shares.items(), key=lambda item: item[1])
+    if share > 0 and math.isfinite(answer.linear.sd):
+        text += f" In the first-order budget, {theme.markdown_text(_name(group))} contributes most."
+    return text
+
+
+def show_importance(answer: FormulaResult) -> None:
+    ranking = answer.ranking
+    if len(ranking.groups) < 2 or not answer.distribution.std():
+        return
+    if not ranking.is_resolved:
+        st.markdown(_unresolved(answer), help=_SOBOL_HELP)
+        return
+    st.markdown(_sentence(ranking), help=_SOBOL_HELP)
+    names = [theme.plotly_text(_name(group)) for group in ranking.groups[:_MAX_BARS]]
+    traces = [
+        {
+            "type": "bar",
+            "name": title,
+            "x": list(range(len(names))),
+            "y": shares[:_MAX_BARS],
+            "marker": {"color": colour},
+            "hovertemplate": "%{y:.1%}<extra></extra>",
+        }
+        for title, shares, colour in (
+            ("Removed by knowing it (first-order index)", ranking.first, theme.BLUE),
+            ("Left by knowing all others (total index)", ranking.total, theme.GREY),
+        )
+    ]
+    ticks = {"tickvals": list(range(len(names))), "ticktext": names}
+    figure = charts.figure(traces, "", "share of the variance", 240, xaxis=ticks, yaxis={"tickformat": ".0%"})
+    theme.show(figure, "importance")
 
 
 def _headline(distribution: ut.Distribution, level: float) -> None:
@@ -48,29 +120,13 @@ def _headline(distribution: ut.Distribution, level: float) -> None:
     )
 
 
-def _chosen_output(sheet: Sheet, outputs: tuple[str, ...]) -> str:
-    output = sheet.output if sheet.output in outputs else outputs[0]
-    if len(outputs) > 1:
-        control(
-            st.radio,
-            "Output",
-            output,
-            sheet.setter("output"),
-            options=outputs,
-            format_func=theme.markdown_text,
-            horizontal=True,
-            key="output",
-            help="The output that the figures describe. The Joint tab shows them together.",
-        )
-    return output
-
-
-def show_answer(sheet: Sheet, problem: Problem) -> None:
-    calculation, r, level = calculation_of(problem), sheet.r, sheet.level
-    name = _chosen_output(sheet, calculation.formula.outputs)
+def show_answer(state: CalculatorState, problem: Problem) -> None:
+    calculation, r, level = calculation_of(problem), state.r, state.level
+    help = "The output that the figures describe. The Joint tab shows them together."
+    name = choose_output("Output", state, "output", calculation.formula.outputs, help)
     answer = results.answer(problem, name, r)
     result, linear = answer.distribution, answer.linear
-    sampled, sampling_seconds = results.monte_carlo(problem, name, sheet.n, sheet.seed)
+    sampled, sampling_seconds = results.monte_carlo(problem, name, state.n, state.seed)
     distributions = {"utpa": result, "monte_carlo": sampled, **linear.drawable(report.spread(result))}
 
     def histogram() -> None:
@@ -98,19 +154,19 @@ def show_answer(sheet: Sheet, problem: Problem) -> None:
         show_notices([*calculation.notices, *report.cautions(result)])
     tabs: dict[str, Callable[[], object]] = {"Histogram": histogram}
     if len(calculation.formula.outputs) > 1:
-        tabs["Joint"] = lambda: show_joint(sheet, problem, name)
+        tabs["Joint"] = lambda: show_joint(state, problem, name)
     tabs |= {
-        "Budget": lambda: show_budget(sheet, problem, name),
+        "Budget": lambda: show_budget(state, problem, name),
         "CDF": lambda: result_tabs.cdf(distributions, name),
         "Tails": lambda: result_tabs.tails(distributions, name),
         "Atoms": lambda: result_tabs.atoms(result, name),
         "Threshold": lambda: show_threshold(
             distributions,
             name,
-            sheet.threshold,
-            sheet.setter("threshold"),
+            state.threshold,
+            state.setter("threshold"),
             partial(results.passing, problem, name),
-            sheet.n,
+            state.n,
         ),
         "Export": lambda: result_tabs.exports(
             csv=lambda: report.curves_csv(distributions),

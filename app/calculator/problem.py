@@ -13,7 +13,7 @@ class Problem(NamedTuple):
     correlations: tuple[tuple[tuple[str, str], float], ...] = ()
 
 
-class Answer(NamedTuple):
+class FormulaResult(NamedTuple):
     distribution: ut.Distribution
     seconds: float
     linear: formula.FirstOrder

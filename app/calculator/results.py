@@ -1,7 +1,7 @@
 """The calculator's computations, each with its cache key and its cost."""
 
 import utpa_sim as ut
-from uncertainty_lab.calculator.problem import Answer, Problem, calculation_of
+from uncertainty_lab.calculator.problem import FormulaResult, Problem, calculation_of
 from uncertainty_lab.runtime.cache import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
@@ -23,14 +23,14 @@ def _passes(r: int) -> float:
     return max(1, (r / _USUAL_R) ** 2)
 
 
-def answer(problem: Problem, output: str, r: int) -> Answer:
-    def evaluate() -> Answer:
+def answer(problem: Problem, output: str, r: int) -> FormulaResult:
+    def evaluate() -> FormulaResult:
         calculation = calculation_of(problem).only(output)
         distribution, seconds = timed(lambda: ut.evaluate(calculation.value_of(output), r, warn=False))
         report_progress(0.5)
         linear, ranking = formula.first_order(calculation), formula.sensitivity(calculation)
         report_progress(0.75)  # The distribution's own error is still to come.
-        return Answer(distribution, seconds, linear, ranking)
+        return FormulaResult(distribution, seconds, linear, ranking)
 
     cost = _cost(problem, _passes(r), _BYTES_PER_OUTPUT, "Computing the result…")
     return compute(("answer", problem, output, r), evaluate, cost)

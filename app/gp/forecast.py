@@ -8,13 +8,18 @@ import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.bench import UPLOADED
-from uncertainty_lab.gp.uploads import column_box, column_choices, refusal_in, selection, upload_table
-from uncertainty_lab.gp.wording import SERIES_TITLES
+from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
+from uncertainty_lab.gp.table_upload import (
+    column_box,
+    column_choices,
+    file_errors_in,
+    selection,
+    upload_table,
+)
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
 from uncertainty_lab.ui import charts, result_tabs, theme, url
-from uncertainty_lab.ui.widgets import bound, choice
+from uncertainty_lab.ui.widgets import bound
 from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Backtest, Fan, Observations, report
 from utpa_sim.studies.examples import SERIES
@@ -26,8 +31,7 @@ _METHODS: dict[str, dict[str, int]] = {
     "moment_matching": {},
     "monte_carlo": {"n": 2_000},
 }
-_RANGES = {"lags": (1, 10), "steps": (2, 50), "start": (0, 100)}
-_HELP = {
+_SLIDERS = {
     "lags": ("Past values used", "The model predicts each value from this many before it."),
     "steps": ("Steps ahead", "Each step's prediction becomes an uncertain input of the next."),
     "start": ("Start, % into the held-out part", "The model has seen only the first 70 % of the series."),
@@ -35,11 +39,11 @@ _HELP = {
 
 
 @dataclass
-class Settings(url.State):
+class ForecastState(url.State):
     series: str = url.choice("sunspots", [*SERIES, UPLOADED])
-    lags: int = url.integer(3, *_RANGES["lags"])
-    steps: int = url.integer(25, *_RANGES["steps"])
-    start: int = url.integer(0, *_RANGES["start"])
+    lags: int = url.integer(3, 1, 10)
+    steps: int = url.integer(25, 2, 50)
+    start: int = url.integer(0, 0, 100)
 
 
 class _Series(NamedTuple):
@@ -159,7 +163,7 @@ def _exports(
     )
 
 
-def forecast(settings: Settings) -> None:
+def forecast(settings: ForecastState) -> None:
     st.markdown(
         "Each prediction becomes the next step's input, so its uncertainty must be fed back too. "
         "Ignore that (green) and the band stays too narrow. The lines are 95 % intervals."
@@ -167,21 +171,14 @@ def forecast(settings: Settings) -> None:
     messages = st.container()
     with st.sidebar:
         titles = SERIES_TITLES | {UPLOADED: "Your own series"}
-        choice(
-            "Series",
-            settings.series,
-            titles,
-            lambda name: setattr(settings, "series", name),
-            key="series",
-            help="Sunspots are real and noisy. Mackey–Glass is simulated and chaotic.",
-        )
+        help = "Sunspots are real and noisy. Mackey–Glass is simulated and chaotic."
+        bound(st.selectbox, "Series", settings, "series", format_func=titles.get, help=help)
         own = settings.series == UPLOADED
         chosen = None
-        with refusal_in(messages, "series", lambda: None):
+        with file_errors_in(messages, "series", lambda: None):
             chosen = _own_series(messages) if own else _Series(SERIES[settings.series]())
-        for name, (low, high) in _RANGES.items():
-            label, help = _HELP[name]
-            bound(st.slider, label, settings, name, min_value=low, max_value=high, help=help)
+        for name, (label, help) in _SLIDERS.items():
+            bound(st.slider, label, settings, name, help=help)
     if chosen is None:
         st.info("Upload a series of at least 30 values in the sidebar.", icon=":material/upload:")
         return

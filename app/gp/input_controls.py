@@ -6,18 +6,17 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.bench import ATOMS, Bench
-from uncertainty_lab.gp.sliders import slider, stepped, stops
+from uncertainty_lab.gp.sliders import select_slider, slider, stepped
+from uncertainty_lab.gp.state import ATOMS, INPUT_FAMILIES, SHAPE_RANGES, GpState
 from uncertainty_lab.gp.study_link import samples_digest
-from uncertainty_lab.gp.uploads import (
+from uncertainty_lab.gp.table_upload import (
     column_box,
     column_choices,
+    file_errors_in,
     file_of,
-    refusal_in,
     selection,
     upload_table,
 )
-from uncertainty_lab.gp.wording import INPUT_FAMILIES, SHAPE_RANGES
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from uncertainty_lab.ui.workbench import show_notices
@@ -35,21 +34,21 @@ _SHAPE_SLIDERS = {
 }
 
 
-def _set_shape(name: str, bench: Bench, value: float) -> None:
-    bench.change_input(**{name: round(value, 6)})
+def _set_shape(name: str, state: GpState, value: float) -> None:
+    state.change_input(**{name: round(value, 6)})
 
 
-def _several_inputs(bench: Bench) -> None:
-    names, inputs = bench.study.data.names[:-1], bench.study.inputs
+def _several_inputs(state: GpState) -> None:
+    names, inputs = state.study.data.names[:-1], state.study.inputs
 
     def set_uncertain(chosen: list[str]) -> None:
-        for axis, (name, each) in enumerate(zip(names, bench.study.inputs, strict=True)):
+        for axis, (name, each) in enumerate(zip(names, state.study.inputs, strict=True)):
             if (name in chosen) != (each.family != "fixed"):
-                bench.set_input(
+                state.set_input(
                     axis, replace(each, family="normal" if name in chosen else "fixed", samples=())
                 )
-                bench.awaited_samples.pop(axis, None)
-                bench.axis = axis if name in chosen else bench.axis
+                state.pending_samples.pop(axis, None)
+                state.axis = axis if name in chosen else state.axis
 
     control(
         st.multiselect,
@@ -62,15 +61,15 @@ def _several_inputs(bench: Bench) -> None:
     )
     choice(
         "Input to show and set",
-        bench.axis,
+        state.axis,
         dict(enumerate(names)),
-        bench.setter("axis"),
+        state.setter("axis"),
         key="axis",
         help="The figure runs along this input, with the others at their means.",
     )
 
 
-def _samples(bench: Bench, messages: DeltaGenerator) -> None:
+def _samples(state: GpState, messages: DeltaGenerator) -> None:
     table = upload_table("Your samples", "samples", messages)
     if table is None:
         return
@@ -78,30 +77,30 @@ def _samples(bench: Bench, messages: DeltaGenerator) -> None:
     name = column_box("Column of samples", "samples", names, names[0], help="Each value is equally likely.")
     _, values, notices = selection(table, name)
     show_notices(notices)
-    shape, current = InputShape.of_samples(values[:, 0]), bench.study.inputs[bench.axis]
-    if bench.awaited_samples.pop(bench.axis, None) == samples_digest(shape.samples):
+    shape, current = InputShape.of_samples(values[:, 0]), state.study.inputs[state.axis]
+    if state.pending_samples.pop(state.axis, None) == samples_digest(shape.samples):
         shape = replace(shape, mean=current.mean, sd=current.sd)  # As the link had moved them.
     if current.samples != shape.samples:
-        bench.set_input(bench.axis, shape)
+        state.set_input(state.axis, shape)
 
 
-def _do_without_samples(bench: Bench) -> None:
+def _drop_samples(state: GpState) -> None:
     """The file has been removed or refused, so its samples must not stay in use."""
-    for axis, each in enumerate(bench.study.inputs):
+    for axis, each in enumerate(state.study.inputs):
         if each.family == "samples":
-            bench.awaited_samples[axis] = samples_digest(each.samples)
-            bench.set_input(axis, replace(each, family="normal", samples=()))
+            state.pending_samples[axis] = samples_digest(each.samples)
+            state.set_input(axis, replace(each, family="normal", samples=()))
 
 
-def _family(bench: Bench, messages: DeltaGenerator) -> None:
+def _family(state: GpState, messages: DeltaGenerator) -> None:
     def set_family(family: str) -> None:
         if family == "samples":  # Until there are any, the input keeps its old family.
-            bench.awaited_samples[bench.axis] = ""
+            state.pending_samples[state.axis] = ""
         else:
-            bench.awaited_samples.pop(bench.axis, None)
-            bench.change_input(family=family, samples=())
+            state.pending_samples.pop(state.axis, None)
+            state.change_input(family=family, samples=())
 
-    family = "samples" if bench.axis in bench.awaited_samples else bench.study.inputs[bench.axis].family
+    family = "samples" if state.axis in state.pending_samples else state.study.inputs[state.axis].family
     choice(
         "Input distribution",
         family,
@@ -112,68 +111,68 @@ def _family(bench: Bench, messages: DeltaGenerator) -> None:
         "changes.",
     )
     if family == "samples":
-        with refusal_in(messages, "samples", lambda: _do_without_samples(bench)):
-            _samples(bench, messages)
+        with file_errors_in(messages, "samples", lambda: _drop_samples(state)):
+            _samples(state, messages)
     if not file_of("samples"):
-        _do_without_samples(bench)
-    for axis in bench.awaited_samples:
-        stand_in = INPUT_FAMILIES[bench.study.inputs[axis].family].lower()
+        _drop_samples(state)
+    for axis in state.pending_samples:
+        stand_in = INPUT_FAMILIES[state.study.inputs[axis].family].lower()
         messages.info(
-            f"The input {markdown_text(bench.study.data.names[axis])} is **{stand_in}** until you upload a "
+            f"The input {markdown_text(state.study.data.names[axis])} is **{stand_in}** until you upload a "
             "column of readings under 'Your samples'. A link does not carry them.",
             icon=":material/upload:",
         )
 
 
-def input_controls(bench: Bench, messages: DeltaGenerator) -> None:
+def input_controls(state: GpState, messages: DeltaGenerator) -> None:
     """`messages` is the place above the figure."""
-    if len(bench.study.inputs) > 1:
-        _several_inputs(bench)
-    _family(bench, messages)
+    if len(state.study.inputs) > 1:
+        _several_inputs(state)
+    _family(state, messages)
 
-    shape, (low, high) = bench.study.inputs[bench.axis], bench.data_range()
+    shape, (low, high) = state.study.inputs[state.axis], state.data_range()
     slider(
-        bench,
+        state,
         "Input mean",
         shape.mean,
         (low - (high - low) / 4, high + (high - low) / 4),
         lambda target, mean: target.change_input(mean=mean),
-        key=f"mean.{bench.axis}",
+        key=f"mean.{state.axis}",
         help="Where the input lies. You can also drag it in the figure.",
     )
     if shape.family != "fixed":
         slider(
-            bench,
+            state,
             "Input sd",
             shape.sd,
             (0, (high - low) / 3),
             lambda target, sd: target.change_input(sd=sd),
             positive=True,
-            key=f"sd.{bench.axis}",
+            key=f"sd.{state.axis}",
             help="How uncertain the input is. The wider it is, the more of the curve's bends reach the "
             "output.",
         )
     for name, (label, help, step) in _SHAPE_SLIDERS.get(shape.family, {}).items():
         value, change = getattr(shape, name), partial(_set_shape, name)
-        stepped(bench, label, value, SHAPE_RANGES[name], step, change, key=name, help=help)
+        stepped(state, label, value, SHAPE_RANGES[name], step, change, key=name, help=help)
 
 
-def method_controls(bench: Bench) -> None:
-    stops(
-        bench,
+def method_controls(state: GpState) -> None:
+    select_slider(
+        state,
         "UTPA atoms, r",
-        bench.r,
+        state.r,
         ATOMS,
         lambda target, r: target.set(r=r),
         key="r",
         help="The uncertainty-tracking processor architecture (UTPA) holds each distribution as r weighted "
         "points and does arithmetic on them. More are slower and more exact.",
     )
-    stops(
-        bench,
+    select_slider(
+        state,
         "Monte Carlo samples, n",
-        bench.samples(),
-        bench.sample_counts(),
+        state.samples(),
+        state.sample_counts(),
         lambda target, n: target.set(n=n),
         key="n",
         help="Halving Monte Carlo's error takes four times the samples. Large tables allow fewer.",

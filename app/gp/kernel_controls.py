@@ -5,8 +5,8 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp.bench import MAX_PATHS, Bench
 from uncertainty_lab.gp.sliders import log_slider, slider, stepped
+from uncertainty_lab.gp.state import MAX_PATHS, GpState
 from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim.studies import Term
 
@@ -28,87 +28,87 @@ _LABELS = {
 _RELATIVE = " It is relative to the variance of the observed outputs."
 
 
-def _set(index: int, name: str, bench: Bench, value: float) -> None:
-    term = bench.study.kernel[index]
+def _set(index: int, name: str, state: GpState, value: float) -> None:
+    term = state.study.kernel[index]
     old = term[name]
-    new = (*old[: bench.axis], value, *old[bench.axis + 1 :]) if isinstance(old, tuple) else value
-    bench.set_terms(index, term.with_settings(**{name: new}))
+    new = (*old[: state.axis], value, *old[state.axis + 1 :]) if isinstance(old, tuple) else value
+    state.set_terms(index, term.with_settings(**{name: new}))
 
 
-def _set_family(bench: Bench, index: int, family: str) -> None:
-    old = bench.study.kernel[index]
-    new = bench.new_term(family, old.multiplies)
+def _set_family(state: GpState, index: int, family: str) -> None:
+    old = state.study.kernel[index]
+    new = state.new_term(family, old.multiplies)
     if not {"periodic", "linear"} & {old.family, family}:  # Elsewhere the settings mean the same.
         new = new.with_settings(variance=old["variance"], lengthscale=old["lengthscale"])
-    bench.set_terms(index, new)
-    bench.ranges.clear()
+    state.set_terms(index, new)
+    state.ranges.clear()
 
 
-def _setting(bench: Bench, index: int, name: str) -> None:
-    term, (low, high) = bench.study.kernel[index], bench.data_range()
+def _setting(state: GpState, index: int, name: str) -> None:
+    term, (low, high) = state.study.kernel[index], state.data_range()
     value, (label, help) = term[name], _LABELS[name]
     if isinstance(value, tuple):
-        value, help = value[bench.axis], help + " Each input has its own; this is the shown input's."
-    if name == "variance" and bench.study.normalize:
+        value, help = value[state.axis], help + " Each input has its own; this is the shown input's."
+    if name == "variance" and state.study.normalize:
         help += _RELATIVE
     label += f" {index + 1}" * (index > 0)
-    key, change = f"{name}.{index}.{bench.axis}", partial(_set, index, name)
+    key, change = f"{name}.{index}.{state.axis}", partial(_set, index, name)
     if name == "offset":
-        slider(bench, label, value, (low, high), change, key=key, help=help)
+        slider(state, label, value, (low, high), change, key=key, help=help)
     elif (term.family, name) == ("periodic", "lengthscale"):
         help = "The detail within one period. Short allows sharp features, long gives a sine wave."
-        slider(bench, label, value, (0, 4), change, positive=True, key=key, help=help)
+        slider(state, label, value, (0, 4), change, positive=True, key=key, help=help)
     elif name in ("lengthscale", "period"):
-        slider(bench, label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
+        slider(state, label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
     else:
-        log_slider(bench, label, value, (0.01, 100), change, key=key, help=help)
+        log_slider(state, label, value, (0.01, 100), change, key=key, help=help)
 
 
-def _family(bench: Bench, index: int) -> None:
+def _family(state: GpState, index: int) -> None:
     choice(
         "Kernel" + f" {index + 1}" * (index > 0),
-        bench.study.kernel[index].family,
+        state.study.kernel[index].family,
         _TITLES,
-        partial(_set_family, bench, index),
+        partial(_set_family, state, index),
         key=f"kernel.{index}",
         help="The kind of curve to expect: smooth (squared exponential), rougher (Matérn; 1/2 is the "
         "roughest), of several scales (rational quadratic), repeating, or straight.",
     )
 
 
-def _further_term(bench: Bench, index: int) -> None:
+def _further_term(state: GpState, index: int) -> None:
     def set_join(join: str) -> None:
-        bench.set_terms(index, replace(bench.study.kernel[index], multiplies=join == "Times"))
+        state.set_terms(index, replace(state.study.kernel[index], multiplies=join == "Times"))
 
     control(
         st.segmented_control,
         f"Join kernel {index + 1} by",
-        "Times" if bench.study.kernel[index].multiplies else "Plus",
+        "Times" if state.study.kernel[index].multiplies else "Plus",
         set_join,
         options=["Plus", "Times"],
         required=True,
         key=f"join.{index}",
         help="A sum adds independent curves. A product lets one kernel modulate the one before it.",
     )
-    _family(bench, index)
-    for name, _ in bench.study.kernel[index].settings:
-        _setting(bench, index, name)
+    _family(state, index)
+    for name, _ in state.study.kernel[index].settings:
+        _setting(state, index, name)
     st.button(
         f"Remove kernel {index + 1}",
         type="tertiary",
         icon=":material/close:",
-        on_click=partial(bench.set_terms, index),
+        on_click=partial(state.set_terms, index),
         help="Take this kernel out of the sum or product.",
     )
 
 
-def kernel_controls(bench: Bench) -> None:
+def kernel_controls(state: GpState) -> None:
     """The first kernel's family and its most telling setting, with everything else one click away."""
-    study = bench.study
+    study = state.study
     names = [name for name, _ in study.kernel[0].settings]
     leading = "lengthscale" if "lengthscale" in names else "variance"
-    _family(bench, 0)
-    _setting(bench, 0, leading)
+    _family(state, 0)
+    _setting(state, 0, leading)
     whole = st.empty()  # Keeps its place, so that the expander below is not rebuilt.
     if len(study.kernel) > 1:
         joined = "".join(
@@ -118,9 +118,9 @@ def kernel_controls(bench: Bench) -> None:
     with st.expander("More model settings", key="more_settings"):
         for name in names:
             if name != leading:
-                _setting(bench, 0, name)
+                _setting(state, 0, name)
         log_slider(
-            bench,
+            state,
             "Noise variance",
             study.noise_variance,
             (1e-6, 10),
@@ -132,15 +132,15 @@ def kernel_controls(bench: Bench) -> None:
             st.toggle,
             "Add the noise to the output",
             study.noisy,
-            lambda value: bench.change(noisy=value),
+            lambda value: state.change(noisy=value),
             key="noisy",
             help="On: the distribution of a new observation. Off: that of the underlying curve, as in the "
             "paper.",
         )
         stepped(
-            bench,
+            state,
             "Sample paths",
-            bench.paths,
+            state.paths,
             (0, MAX_PATHS),
             1,
             lambda target, count: target.set(paths=count),
@@ -149,11 +149,11 @@ def kernel_controls(bench: Bench) -> None:
         )
         for index in range(1, len(study.kernel)):
             with st.container(border=True):
-                _further_term(bench, index)
+                _further_term(state, index)
         st.button(
             "Add a kernel",
             icon=":material/add:",
             disabled=len(study.kernel) >= Term.MAX_COUNT,
-            on_click=lambda: bench.set_terms(len(bench.study.kernel), bench.new_term("periodic")),
+            on_click=lambda: state.set_terms(len(state.study.kernel), state.new_term("periodic")),
             help=f"Build sums and products of up to {Term.MAX_COUNT} kernels.",
         )

@@ -2,20 +2,29 @@
 
 import streamlit as st
 
-from uncertainty_lab.gp.bench import Bench
-from uncertainty_lab.gp.forecast import Settings, forecast
-from uncertainty_lab.gp.mode import choose_mode
+from uncertainty_lab.gp.forecast import ForecastState, forecast
 from uncertainty_lab.gp.propagation import propagation
+from uncertainty_lab.gp.state import MODES, GpState, ModeState
 from uncertainty_lab.ui import url
+from uncertainty_lab.ui.widgets import segmented
 from uncertainty_lab.ui.workbench import errors_shown, start_engine, tighten_page
+
+HEADINGS = {
+    "input": "An uncertain input, through a Gaussian process",
+    "forecast": "A forecast that feeds on itself",
+}
 
 with url.page("gaussian_process"):
     tighten_page()
-    mode = choose_mode()
+    chosen = url.state(ModeState)
+    with st.container(horizontal=True, vertical_alignment="center", horizontal_alignment="distribute"):
+        st.subheader(HEADINGS[chosen.mode], anchor=False, width="content")
+        help = "Pass one uncertain input through the model, or feed the output back to forecast a series."
+        segmented("Question", chosen, "mode", format_func=MODES.get, label_visibility="collapsed", help=help)
     with st.container():
         start_engine()
-    if mode == "input":
-        propagation(url.state(Bench))
+    if chosen.mode == "input":
+        propagation(url.state(GpState))
     else:
         with errors_shown():
-            forecast(url.state(Settings))
+            forecast(url.state(ForecastState))

@@ -4,17 +4,17 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp import questions, results, table_controls, wording
-from uncertainty_lab.gp.bench import MAX_ROWS, UPLOADED, Bench
-from uncertainty_lab.gp.editor import editor
+from uncertainty_lab.gp import observations, questions, results
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
-from uncertainty_lab.gp.uploads import forget_table
+from uncertainty_lab.gp.observations import editor
+from uncertainty_lab.gp.state import LESSONS, MAX_ROWS, STUDY_TITLES, UPLOADED, GpState
+from uncertainty_lab.gp.table_upload import forget_table
 from uncertainty_lab.ui import charts, result_tabs
 from uncertainty_lab.ui.result_tabs import show_threshold
 from uncertainty_lab.ui.widgets import choice
-from uncertainty_lab.ui.workbench import errors_shown, show_error, show_notices
+from uncertainty_lab.ui.workbench import errors_shown, resample_button, show_error, show_notices
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Outcome, report
 
@@ -27,13 +27,13 @@ _SPIKES = (
 _UNRELATED = 0.05
 
 
-def _lesson(bench: Bench) -> str:
-    if 2 < len(bench.study.data) <= MAX_ROWS and bench.study.neighbour_correlation() < _UNRELATED:
+def _lesson(state: GpState) -> str:
+    if 2 < len(state.study.data) <= MAX_ROWS and state.study.neighbour_correlation() < _UNRELATED:
         return _SPIKES
-    return _OWN_LESSON if bench.preset == UPLOADED else wording.LESSONS[bench.preset]
+    return _OWN_LESSON if state.preset == UPLOADED else LESSONS[state.preset]
 
 
-def _sidebar(bench: Bench) -> None:
+def _sidebar(state: GpState) -> None:
     """A new table must be loaded and fitted before the sliders are drawn, so they get their places first."""
     messages = st.container()
     example, sliders, own = (
@@ -42,45 +42,40 @@ def _sidebar(bench: Bench) -> None:
         st.sidebar.expander("Your own table"),
     )
     with own:
-        table_controls.own_table(bench, messages)
-    if bench.wants_fit:
+        observations.own_table(state, messages)
+    if state.wants_fit:
         with messages:
-            table_controls.fit(bench)
+            observations.fit(state)
 
     with example:
-        titles = wording.STUDY_TITLES | ({UPLOADED: "Your own table"} if bench.preset == UPLOADED else {})
-        choice("Example", bench.preset, titles, bench.load, key="preset", help="Each teaches one thing.")
+        titles = STUDY_TITLES | ({UPLOADED: "Your own table"} if state.preset == UPLOADED else {})
+        choice("Example", state.preset, titles, state.load, key="preset", help="Each teaches one thing.")
     with sliders:
-        bench.sliders.clear()
-        input_controls(bench, messages)
-        kernel_controls(bench)
+        state.sliders.clear()
+        input_controls(state, messages)
+        kernel_controls(state)
         with st.expander("Accuracy of the methods"):
-            method_controls(bench)
+            method_controls(state)
 
 
-def _reset(bench: Bench) -> None:
-    bench.reset()
+def _reset(state: GpState) -> None:
+    state.reset()
     forget_table("samples")
 
 
-def _actions(bench: Bench) -> None:
+def _actions(state: GpState) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
-        st.button(
-            "Resample",
-            icon=":material/casino:",
-            on_click=lambda: setattr(bench, "seed", bench.seed + 1),
-            help="Draw new random numbers. Monte Carlo jitters; the UTPA uses none and stays still.",
-        )
+        resample_button(state)
         st.button(
             "Fit hyperparameters",
             icon=":material/auto_fix_high:",
-            on_click=lambda: setattr(bench, "wants_fit", True),
+            on_click=lambda: setattr(state, "wants_fit", True),
             help="Choose the kernel's settings and the noise that make the observations most likely.",
         )
         st.button(
             "Reset",
             icon=":material/restart_alt:",
-            on_click=partial(_reset, bench),
+            on_click=partial(_reset, state),
             help="Go back to the example, or your table, as it opened.",
         )
 
@@ -100,8 +95,8 @@ def _summary(outcomes: dict[str, Outcome]) -> None:
     result_tabs.summary_table(results.distributions(outcomes), 0.95, {"error (W1)": errors, "time": times})
 
 
-def _race(bench: Bench) -> None:
-    runs = results.race(bench.study)
+def _race(state: GpState) -> None:
+    runs = results.race(state.study)
     caption = (
         "Measured here, on this problem, at growing r and n: lower left is better. Sobol is Monte Carlo "
         "with evenly spread points. The random methods show their mean error over three runs. A curve that "
@@ -110,8 +105,8 @@ def _race(bench: Bench) -> None:
     result_tabs.captioned(caption, charts.error_against_time(runs), "race")
 
 
-def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
-    study, axis, r, distributions = bench.study, bench.axis, bench.r, results.distributions(outcomes)
+def _exports(state: GpState, outcomes: dict[str, Outcome]) -> None:
+    study, axis, r, distributions = state.study, state.axis, state.r, results.distributions(outcomes)
     st.download_button(
         "Save the model",
         lambda: study.model.to_json(),
@@ -127,29 +122,29 @@ def _exports(bench: Bench, outcomes: dict[str, Outcome]) -> None:
         figure=lambda plots: plots.study_figure(study, distributions, axis),
         script=lambda: study.script(r),
         link="The address bar holds this whole problem: copy it to share it."
-        if bench.is_shareable()
+        if state.is_shareable()
         else "Your own data are not in the address bar. To share this problem, send the script.",
     )
 
 
-def propagation(bench: Bench) -> None:
+def propagation(state: GpState) -> None:
     lesson = st.empty()
-    _sidebar(bench)
+    _sidebar(state)
     with st.container():
-        show_notices(bench.notices)
+        show_notices(state.notices)
     try:
-        lesson.markdown(_lesson(bench))
-        outcomes = results.compare(bench)
-        joined_figure(bench, outcomes)
+        lesson.markdown(_lesson(state))
+        outcomes = results.compare(state)
+        joined_figure(state, outcomes)
     except UncertaintyError as error:
         show_error(error)
-        _actions(bench)
-        editor(bench)
+        _actions(state)
+        editor(state)
         return
-    _actions(bench)
+    _actions(state)
     with st.container(), errors_shown():
-        questions.cautions(bench)
-    distributions, name = results.distributions(outcomes), bench.study.data.names[-1]
+        questions.show_warnings(state)
+    distributions, name = results.distributions(outcomes), state.study.data.names[-1]
     result_tabs.tabs(
         {
             "Summary": lambda: _summary(outcomes),
@@ -160,14 +155,14 @@ def propagation(bench: Bench) -> None:
             "Threshold": lambda: show_threshold(
                 distributions,
                 name,
-                bench.threshold,
-                bench.setter("threshold"),
-                lambda threshold, is_above: results.passing(bench.study, threshold, is_above),
+                state.threshold,
+                state.setter("threshold"),
+                lambda threshold, is_above: results.passing(state.study, threshold, is_above),
                 outcomes["monte_carlo"].options["n"],
             ),
-            questions.TAB: lambda: questions.questions(bench),
-            "Error against time": lambda: _race(bench),
-            "Data": lambda: editor(bench),
-            "Export": lambda: _exports(bench, outcomes),
+            questions.TAB: lambda: questions.questions(state),
+            "Error against time": lambda: _race(state),
+            "Data": lambda: editor(state),
+            "Export": lambda: _exports(state, outcomes),
         }
     )

@@ -1,17 +1,151 @@
 """The Ask the model tab: whether to trust the fit, what would narrow the output, and the curve backwards."""
 
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
 import streamlit as st
 
-from uncertainty_lab.gp import question_charts, results
-from uncertainty_lab.gp.bench import QUESTIONS, UPLOADED, Bench
-from uncertainty_lab.ui import result_tabs, theme
-from uncertainty_lab.ui.theme import markdown_text
-from uncertainty_lab.ui.widgets import bound, control
+import utpa_sim as ut
+from uncertainty_lab.gp import results
+from uncertainty_lab.gp.state import QUESTIONS, UPLOADED, GpState
+from uncertainty_lab.ui import charts, result_tabs, theme
+from uncertainty_lab.ui.charts import scatter
+from uncertainty_lab.ui.theme import markdown_lines, markdown_text
+from uncertainty_lab.ui.widgets import bound, control, download, segmented
 from utpa_sim import gp
-from utpa_sim.studies import Study, findings, report
+from utpa_sim.studies import Backwards, Study, findings, report
 
+_UPPER, _LOWER = [0.4, 1.0], [0.0, 0.33]
+_BAND = theme.translucent(theme.GREY, 0.22)
 TAB = "Ask the model"
-_MOST_PEAKS = 12
+_MAX_PEAKS = 12
+
+
+def _area(x: Any, y: Any, colour: str) -> dict[str, Any]:
+    """In the lower panel."""
+    fill = {"fill": "tozeroy", "fillcolor": theme.translucent(colour, 0.35)}
+    return scatter(x, y, yaxis="y2", line={"color": colour, "width": 1.5}, hoverinfo="x", **fill)
+
+
+def _level_band(low: float, high: float, colour: str) -> dict[str, Any]:
+    place = {"xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high}
+    return {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below", **place}
+
+
+def _dots(count: int, colour: str) -> dict[str, Any]:
+    return {"color": colour, "size": 7 if count < 100 else 3}
+
+
+def _curve(study: Study, axis: int, grid: np.ndarray) -> list[dict[str, Any]]:
+    mean, sd = study.band(axis, grid)
+    shown = study.data.values[study.data.rows_to_draw()]
+    outline = np.r_[grid, grid[::-1]], np.r_[mean + 2 * sd, (mean - 2 * sd)[::-1]]
+    dots = {"marker": _dots(len(shown), charts.ink()), "opacity": 0.8 if len(study.inputs) == 1 else 0.2}
+    return [
+        scatter(*outline, fill="toself", fillcolor=_BAND, line={"width": 0}, hoverinfo="skip"),
+        scatter(shown[:, axis], shown[:, -1], "markers", hoverinfo="x+y", **dots),
+        scatter(grid, mean, line={"color": theme.GREY}, hoverinfo="x+y"),
+    ]
+
+
+def _stacked(study: Study, axis: int, traces: list[dict[str, Any]], lower: str, **layout: Any) -> go.Figure:
+    """The curve above, and something else along the same input below."""
+    below = {"domain": _LOWER, "title": {"text": lower}, "showticklabels": False, "showgrid": False}
+    axes = {"xaxis": {"anchor": "y2"}, "yaxis": {"domain": _UPPER}, "yaxis2": below}
+    return charts.figure(traces, study.data.names[axis], study.data.names[-1], 380, **axes, **layout)
+
+
+def _misses_chart(study: Study, check: gp.Validation, axis: int) -> go.Figure:
+    shown = study.data.rows_to_draw(check.outliers)
+    x, z = study.data.inputs[shown, axis], check.residuals[shown]
+    hover = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
+    values, is_inside = np.column_stack([check.targets[shown], check.mean[shown]]), np.abs(z) <= 1.96
+    traces = [
+        scatter(
+            x[rows],
+            z[rows],
+            "markers",
+            name=name,
+            marker=_dots(len(x), colour),
+            customdata=values[rows],
+            hovertemplate=hover,
+        )
+        for name, rows, colour in (
+            ("inside its 95 % interval", is_inside, theme.BLUE),
+            ("outside", ~is_inside, theme.VERMILION),
+        )
+    ]
+    band, reach = [_level_band(-1.96, 1.96, _BAND)], max(3.0, 1.1 * np.abs(z).max())
+    return charts.figure(
+        traces,
+        study.data.names[axis],
+        "miss when left out (sd)",
+        shapes=band,
+        yaxis={"range": [-reach, reach]},
+    )
+
+
+def _coverage_chart(check: gp.Validation) -> go.Figure:
+    levels = np.arange(1, 100)
+    held = [100 * check.coverage(level / 100) for level in levels]
+    traces = [
+        scatter([0, 100], [0, 100], name="honest", line={"color": theme.GREY, "dash": "dot"}),
+        scatter(levels, held, name="this fit", line={"color": theme.BLUE}),
+    ]
+    return charts.figure(traces, "the interval's probability (%)", "rows inside it (%)")
+
+
+def _parts_chart(study: Study, split: gp.VarianceSplit) -> go.Figure:
+    axes, bars = study.uncertain_axes(), [("the input", split.input, theme.GREEN)]
+    if len(axes) > 1 and np.isfinite(split.by_input).all():
+        bars = [("all inputs", split.input, theme.GREEN)]
+        for k in sorted(axes, key=lambda k: -split.by_input[k]):
+            label = f"{theme.plotly_text(study.data.names[k][:24])} alone"
+            bars.append((label, split.by_input[k], theme.translucent(theme.GREEN, 0.45)))
+    bars += [("the model's ignorance", split.model, theme.VERMILION), ("noise", split.noise, theme.GREY)]
+    labels, variances, colours = zip(*bars, strict=True)
+    shares, places = np.array(variances) / (split.total or 1.0), list(range(len(bars)))
+    text = {"text": list(map(findings.percent, shares)), "textposition": "auto", "hoverinfo": "skip"}
+    bar = {"type": "bar", "orientation": "h", "x": 100 * shares, "y": places, "marker": {"color": colours}}
+    rows = {"autorange": "reversed", "tickvals": places, "ticktext": labels}
+    title, height = "share of the variance (%)", 110 + 42 * len(bars)
+    return charts.figure([bar | text], title, "", height, xaxis={"range": [0, 100]}, yaxis=rows)
+
+
+def _gains_chart(study: Study, axis: int, best: gp.NextObservation, line: gp.NextObservation) -> go.Figure:
+    """`line` holds the gains along `axis`."""
+    grid, x = line.candidates[:, axis], best.point[axis]
+    star = {"symbol": "star", "size": 17, "color": theme.VERMILION}
+    traces = [
+        *_curve(study, axis, grid),
+        _area(grid, line.gains, theme.VERMILION),
+        scatter([x], study.band(axis, [x])[0], "markers", name="observe here next", marker=star),
+    ]
+    return _stacked(study, axis, traces, "gain")
+
+
+def _backwards_chart(question: Backwards, answer: gp.Inversion) -> go.Figure:
+    study, axis = question.study, question.axis
+    column = study.data.inputs[:, axis]
+    low, high = answer.interval(0.998)
+    grid = np.linspace(min(low, column.min()), max(high, column.max()), 400)
+    # A peak may be far narrower than the grid's steps, so its own quantiles are added.
+    edges = np.union1d(grid, answer.ppf(np.linspace(0.001, 0.999, 400), warn=False))
+    edges = edges[np.append(True, np.diff(edges) > 1e-9 * np.ptp(edges))]
+    density = answer.histogram(edges)[0]
+    reading = ut.evaluate(question.reading.uncertain(), r=64)
+    level, peaks = float(reading.median()), [peak.position for peak in answer.peaks]
+    traces = [
+        *_curve(study, axis, grid),
+        _area((edges[1:] + edges[:-1]) / 2, density, theme.GREEN),
+        scatter(grid[[0, -1]], [level, level], name="your reading", line={"color": theme.BLUE}),
+        scatter(
+            peaks, [level] * len(peaks), "markers", name="answers", marker={"color": theme.GREEN, "size": 11}
+        ),
+    ]
+    band = _level_band(*reading.interval(0.95), theme.translucent(theme.BLUE, 0.18))
+    return _stacked(study, axis, traces, "density", shapes=[band])
 
 
 def _verdict(study: Study, check: gp.Validation, more: str = "") -> None:
@@ -24,44 +158,42 @@ def _verdict(study: Study, check: gp.Validation, more: str = "") -> None:
         st.info(text, icon=":material/info:")
 
 
-def cautions(bench: Bench) -> None:
+def show_warnings(state: GpState) -> None:
     """What is said unasked, below the figure: extrapolation, and the verdict on a visitor's own data."""
-    if outside := findings.extrapolation(bench.study):
-        st.warning("  \n".join(map(markdown_text, outside)), icon=":material/warning:")
-    if bench.preset == UPLOADED:
-        notes = "".join(f" {markdown_text(note)}" for note in findings.of_model(bench.study))
-        _verdict(bench.study, results.validation(bench.study), f"{notes} See **{TAB}**.")
+    if outside := findings.extrapolation(state.study):
+        st.warning(markdown_lines(outside), icon=":material/warning:")
+    if state.preset == UPLOADED:
+        notes = "".join(f" {markdown_text(note)}" for note in findings.of_model(state.study))
+        _verdict(state.study, results.validation(state.study), f"{notes} See **{TAB}**.")
 
 
-def _trust(bench: Bench) -> None:
-    study, check = bench.study, results.validation(bench.study)
-    if bench.preset != UPLOADED:  # One's own verdict stands just above.
+def _trust(state: GpState) -> None:
+    study, check = state.study, results.validation(state.study)
+    if state.preset != UPLOADED:  # One's own verdict stands just above.
         _verdict(study, check)
     left, right = st.columns([2, 1], gap="medium")
     with left:
         caption = (
             "Each row is predicted from all the others. About 19 in 20 should lie in the band, in no pattern."
         )
-        result_tabs.captioned(caption, question_charts.misses(study, check, bench.axis), "misses")
+        result_tabs.captioned(caption, _misses_chart(study, check, state.axis), "misses")
     with right:
-        result_tabs.captioned(
-            "Below the dotted line is overconfident.", question_charts.coverage(check), "coverage"
-        )
+        result_tabs.captioned("Below the dotted line is overconfident.", _coverage_chart(check), "coverage")
 
 
-def _spread(bench: Bench) -> None:
-    study, axis = bench.study, bench.axis
+def _spread(state: GpState) -> None:
+    study, axis = state.study, state.axis
     split, best = results.split(study), results.next_observation(study)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         st.markdown(markdown_text(findings.remedy(study, split)))
-        theme.show(question_charts.parts(study, split), "parts")
+        theme.show(_parts_chart(study, split), "parts")
         if not study.noisy:
             st.caption("This is a new observation's variance. The figure above leaves its noise out.")
     with right:
         st.markdown(markdown_text(findings.next_step(study, best)))
-        line = results.gains_along(study, axis, bench.view_range())
-        theme.show(question_charts.gains(study, axis, best, line), "gains")
+        line = results.gains_along(study, axis, state.view_range())
+        theme.show(_gains_chart(study, axis, best, line), "gains")
 
 
 def _usual_reading(study: Study) -> str:
@@ -70,8 +202,8 @@ def _usual_reading(study: Study) -> str:
     return f"{report.number(study.data.targets.mean(), scale, 2)} ± {scale / 50:.1g}"
 
 
-def _backwards(bench: Bench) -> None:
-    study, axis, text = bench.study, bench.axis, bench.reading or _usual_reading(bench.study)
+def _backwards(state: GpState) -> None:
+    study, axis, text = state.study, state.axis, state.reading or _usual_reading(state.study)
     name, is_known = markdown_text(study.data.names[axis]), study.inputs[axis].family == "fixed"
     left, right = st.columns([2, 3], gap="medium")
     with left:
@@ -79,7 +211,7 @@ def _backwards(bench: Bench) -> None:
             st.text_input,
             f"Your reading of {markdown_text(study.data.names[-1])}",
             text,
-            bench.setter("reading"),
+            state.setter("reading"),
             key="reading",
             help="A number, 10 ± 0.5, uniform(9, 11), readings(9.8, 10.1, 10.3), or anything else that the "
             "calculator takes.",
@@ -87,7 +219,7 @@ def _backwards(bench: Bench) -> None:
         bound(
             st.toggle,
             "Add the data's scatter",
-            bench,
+            state,
             "scatter",
             help="A reading scatters about the curve as the observations do. Turn this off if your ± "
             "includes that.",
@@ -95,13 +227,13 @@ def _backwards(bench: Bench) -> None:
         bound(
             st.toggle,
             "Start from the input above",
-            bench,
+            state,
             "prior",
             disabled=is_known,
             help="On: the input's distribution in the figure is what you knew before the reading. Off: every "
             "value within the data was equally likely.",
         )
-    question, answer = results.inversion(study, axis, text, bench.prior and not is_known, bench.scatter)
+    question, answer = results.inversion(study, axis, text, state.prior and not is_known, state.scatter)
     peaks = findings.peak_rows(answer)
     with left:
         if len(peaks) == 1:
@@ -110,36 +242,21 @@ def _backwards(bench: Bench) -> None:
             st.markdown(f"**The reading fits {len(peaks)} separate values of {name}.**")
             titles = ("near", "probability", "95 % of that within")
             st.markdown(
-                theme.markdown_table([dict(zip(titles, row, strict=True)) for row in peaks[:_MOST_PEAKS]])
+                theme.markdown_table([dict(zip(titles, row, strict=True)) for row in peaks[:_MAX_PEAKS]])
             )
-        if len(peaks) > _MOST_PEAKS:
-            st.caption(f"These are the likeliest {_MOST_PEAKS}.")
+        if len(peaks) > _MAX_PEAKS:
+            st.caption(f"These are the likeliest {_MAX_PEAKS}.")
         if len(study.inputs) > 1:
             st.caption("The other inputs are held at their means.")
-        for doubt in findings.doubts(answer):
-            st.warning(markdown_text(doubt), icon=":material/warning:")
+        for warning in findings.doubts(answer):
+            st.warning(markdown_text(warning), icon=":material/warning:")
     with right:
-        theme.show(question_charts.backwards(question, answer), "backwards")
-        files = {
-            "CSV": ("input.csv", lambda: report.curves_csv({"utpa": answer})),
-            "Python script": ("backwards.py", question.script),
-        }
+        theme.show(_backwards_chart(question, answer), "backwards")
         with st.container(horizontal=True):
-            for label, (file_name, make) in files.items():
-                st.download_button(
-                    label, make, file_name, help="This answer.", on_click="ignore", icon=":material/download:"
-                )
+            download("CSV", lambda: report.curves_csv({"utpa": answer}), "input.csv", "This answer.")
+            download("Python script", question.script, "backwards.py", "This answer.")
 
 
-def questions(bench: Bench) -> None:
-    bound(
-        st.segmented_control,
-        "Question for the model",
-        bench,
-        "ask",
-        options=list(QUESTIONS),
-        format_func=QUESTIONS.__getitem__,
-        required=True,
-        label_visibility="collapsed",
-    )
-    {"trust": _trust, "spread": _spread, "backwards": _backwards}[bench.ask](bench)
+def questions(state: GpState) -> None:
+    segmented("Question for the model", state, "ask", format_func=QUESTIONS.get, label_visibility="collapsed")
+    {"trust": _trust, "spread": _spread, "backwards": _backwards}[state.ask](state)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 import utpa_sim as ut
-from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime.cache import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
@@ -48,12 +48,12 @@ def _outcome(study: Study, nodes: int | None, method: str, **options: int | None
     return compute(("outcome", study, nodes, method, *options.items()), run, Cost(size=size))
 
 
-def compare(bench: Bench) -> dict[str, Outcome]:
-    study, nodes = bench.study, nodes_to_judge(bench.study, bench.r)
+def compare(state: GpState) -> dict[str, Outcome]:
+    study, nodes = state.study, nodes_to_judge(state.study, state.r)
     outcomes = [
         _outcome(study, nodes, "quadrature"),
-        _outcome(study, nodes, "utpa", r=bench.r),
-        _outcome(study, nodes, "monte_carlo", n=bench.samples(), seed=bench.seed),
+        _outcome(study, nodes, "utpa", r=state.r),
+        _outcome(study, nodes, "monte_carlo", n=state.samples(), seed=state.seed),
         _outcome(study, nodes, "moment_matching", n=nodes or 1024),
     ]
     return {outcome.method: outcome for outcome in outcomes}
@@ -62,7 +62,7 @@ def compare(bench: Bench) -> dict[str, Outcome]:
 def fitted(study: Study) -> Study:
     is_short = study.data.values.size * len(study.kernel) <= _VALUES_IN_A_SHORT_FIT
     label = f"Fitting the hyperparameters to {len(study.data):,} observations…"
-    cost = Cost(Load.MODERATE if is_short else Load.LONG, _model_bytes(study), label)
+    cost = Cost(Load.MODERATE if is_short else Load.LONG, 2 * study.data.values.nbytes, label)
     return compute(("fit", study), lambda: study.optimized(progress=report_progress), cost)
 
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import streamlit as st
 
-from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui.widgets import control
 
-# Given the visitor's bench on release, and a copy of it for each redraw before that.
-Change = Callable[[Bench, Any], object]
+# Given the visitor's state on release, and a copy of it for each redraw before that.
+Change = Callable[[GpState, Any], object]
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class LiveSlider:
     change: Change
     options: Sequence[Any] = ()
 
-    def move(self, bench: Bench, position: object) -> None:
+    def move(self, state: GpState, position: object) -> None:
         value = live.number(position, self.low, self.high)
-        self.change(bench, self.options[round(value)] if self.options else value)
+        self.change(state, self.options[round(value)] if self.options else value)
 
 
 def _css_class(key: str) -> str:
@@ -37,7 +37,7 @@ def _css_class(key: str) -> str:
 
 
 def stepped(
-    bench: Bench,
+    state: GpState,
     label: str,
     value: float,
     ends: tuple[float, float],
@@ -47,7 +47,7 @@ def stepped(
 ) -> None:
     """A linear slider between `ends`. Other arguments are those of `st.slider`."""
 
-    def rounded(target: Bench, new: float) -> None:
+    def rounded(target: GpState, new: float) -> None:
         change(target, type(step)(float(f"{new:.14g}")))
 
     low, high = ends
@@ -55,17 +55,17 @@ def stepped(
         st.slider,
         label,
         value,
-        lambda new: rounded(bench, new),
+        lambda new: rounded(state, new),
         min_value=low,
         max_value=high,
         step=step,
         **more,
     )
-    bench.sliders[_css_class(key)] = LiveSlider(value, low, high, rounded)
+    state.sliders[_css_class(key)] = LiveSlider(value, low, high, rounded)
 
 
-def stops(
-    bench: Bench,
+def select_slider(
+    state: GpState,
     label: str,
     value: Any,
     options: Sequence[Any],
@@ -78,12 +78,12 @@ def stops(
         st.select_slider,
         label,
         value,
-        lambda new: change(bench, new),
+        lambda new: change(state, new),
         options=options,
         format_func=form.format,
         **more,
     )
-    bench.sliders[_css_class(key)] = LiveSlider(options.index(value), 0, len(options) - 1, change, options)
+    state.sliders[_css_class(key)] = LiveSlider(options.index(value), 0, len(options) - 1, change, options)
 
 
 def _round_step(size: float) -> float:
@@ -92,7 +92,7 @@ def _round_step(size: float) -> float:
 
 
 def slider(
-    bench: Bench,
+    state: GpState,
     label: str,
     value: float,
     span: tuple[float, float],
@@ -103,7 +103,7 @@ def slider(
     positive: bool = False,
 ) -> None:
     """A linear slider over `span`, widened to hold `value`, in about 200 round steps."""
-    low, high, step = bench.ranges.get(key, (1, 0, 0))
+    low, high, step = state.ranges.get(key, (1, 0, 0))
     if not low <= value <= high:
         low, high = min(span[0], value), max(span[1], 1.5 * value if positive else value)
         step = _round_step(max(high - low, 1e-9 * abs(high), 1e-100) / 150)
@@ -112,23 +112,30 @@ def slider(
             high = min(high, 1000 * step)
         low = step if positive else min(value, float(f"{math.floor(low / step) * step:.14g}"))
         high = max(value, low + step, float(f"{math.ceil(high / step) * step:.14g}"))
-        bench.ranges[key] = low, high, step
+        state.ranges[key] = low, high, step
     places = -math.floor(math.log10(step) + 1e-9)
     form = f"%.{max(places, 0)}f" if -7 < places < 7 else "%.4g"
     ends = float(low), float(high)
-    stepped(bench, label, float(value), ends, float(step), change, format=form, key=key, help=help)
+    stepped(state, label, float(value), ends, float(step), change, format=form, key=key, help=help)
 
 
 def log_slider(
-    bench: Bench, label: str, value: float, span: tuple[float, float], change: Change, *, key: str, help: str
+    state: GpState,
+    label: str,
+    value: float,
+    span: tuple[float, float],
+    change: Change,
+    *,
+    key: str,
+    help: str,
 ) -> None:
     """A slider over several decades, with a stop at `value` too."""
-    options = bench.ranges.get(key, [])
+    options = state.ranges.get(key, [])
     if value not in options:
         low, high = (math.log10(end) for end in (min(span[0], value or 1), max(span[1], value)))
         decades = range(math.floor(low), math.ceil(high) + 1)
         grid = [float(f"{digits}e{decade}") for decade in decades for digits in (1, 1.5, 2, 3, 5, 7)][:-5]
-        options = bench.ranges[key] = sorted(
+        options = state.ranges[key] = sorted(
             [stop for stop in grid if f"{stop:.3g}" != f"{value:.3g}"] + [value]
         )
-    stops(bench, label, value, options, change, "{:.3g}", key=key, help=help)
+    select_slider(state, label, value, options, change, "{:.3g}", key=key, help=help)

@@ -1,6 +1,6 @@
 """A Gaussian process problem as URL parameters, which hold only what differs from the example's.
 
-A visitor's own data stay out of a link. A digest stands for them, which is looked up in `kept`.
+A visitor's own data stay out of a link. A digest stands for them, which is looked up in `by_digest`.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ import numpy as np
 from uncertainty_lab.ui import url
 from utpa_sim.studies import InputShape, Observations, Study, format_kernel, parse_kernel
 
-Kept = MutableMapping[str, Any]
+ByDigest = MutableMapping[str, Any]
 NAMES = ("kernel", "noise", "noisy", "input", "drop", "add", "edits")
 _LONGEST_EDITS = 3_000
 _SHAPE_SETTINGS = ("skew", "df", "gap", "weight")
@@ -27,22 +27,24 @@ def samples_digest(samples: tuple[float, ...]) -> str:
     return url.digest(np.array(samples).tobytes())
 
 
-def _format_input(shape: InputShape, awaited: str | None, kept: Kept) -> str:
-    """For example `mixture,0,2,gap:0.9`. `awaited` is the digest of samples that have yet to be uploaded."""
+def _format_input(shape: InputShape, pending: str | None, by_digest: ByDigest) -> str:
+    """For example `mixture,0,2,gap:0.9`. `pending` is the digest of samples that have yet to be uploaded."""
     plain = InputShape("normal", shape.mean, shape.sd)
     extras = {name: getattr(shape, name) for name in _SHAPE_SETTINGS}
     extras = {name: value for name, value in extras.items() if value != getattr(plain, name)}
     if shape.family == "samples":
         extras["samples"] = samples_digest(shape.samples)
-        kept[extras["samples"]] = shape.samples
-    elif awaited is not None:
-        extras["samples"] = awaited
+        by_digest[extras["samples"]] = shape.samples
+    elif pending is not None:
+        extras["samples"] = pending
     fields = [shape.family, shape.mean, shape.sd, *(f"{name}:{value}" for name, value in extras.items())]
     return ",".join(map(url.text_of, fields))
 
 
-def _parse_inputs(text: str, count: int, kept: Kept) -> tuple[tuple[InputShape, ...], dict[int, str]]:
-    shapes, awaited = [], {}
+def _parse_inputs(
+    text: str, count: int, by_digest: ByDigest
+) -> tuple[tuple[InputShape, ...], dict[int, str]]:
+    shapes, pending = [], {}
     for axis, part in enumerate(text.split(";")):
         family, *fields = part.split(",")
         extras = dict(field.partition(":")[::2] for field in fields[2:])
@@ -50,18 +52,18 @@ def _parse_inputs(text: str, count: int, kept: Kept) -> tuple[tuple[InputShape, 
         if len(fields) < 2 or extras.keys() - set(_SHAPE_SETTINGS):
             raise ValueError("write family,mean,sd")
         settings: dict[str, Any] = {name: url.parse_number(value) for name, value in extras.items()}
-        if family == "samples" and isinstance(kept.get(digest or ""), tuple):
-            settings["samples"] = kept[digest or ""]
+        if family == "samples" and isinstance(by_digest.get(digest or ""), tuple):
+            settings["samples"] = by_digest[digest or ""]
         elif digest is not None:
-            family, awaited[axis] = "normal" if family == "samples" else family, digest
+            family, pending[axis] = "normal" if family == "samples" else family, digest
         mean, sd = url.parse_number(fields[0]), url.parse_number(fields[1], 1e-50)
         shapes.append(InputShape(family, mean, sd, **settings))
     if len(shapes) != count:
         raise ValueError(f"this table has {count} inputs")
-    return tuple(shapes), awaited
+    return tuple(shapes), pending
 
 
-def _edits(data: Observations, original: Observations, kept: Kept) -> dict[str, str]:
+def _edits(data: Observations, original: Observations, by_digest: ByDigest) -> dict[str, str]:
     """The numbers of the rows that were dropped from the table, and the rows that were added."""
     if data == original:
         return {}
@@ -75,11 +77,11 @@ def _edits(data: Observations, original: Observations, kept: Kept) -> dict[str, 
     edits = {"drop": ",".join(dropped), "add": ";".join(added)}
     if len(str(edits)) < _LONGEST_EDITS and data.sds is None and original.sds is None:
         return {name: text for name, text in edits.items() if text}
-    kept[table_digest(data)] = data
+    by_digest[table_digest(data)] = data
     return {"edits": table_digest(data)}
 
 
-def _edited(link: url.Link, data: Observations, kept: Kept) -> Observations:
+def _edited(link: url.Link, data: Observations, by_digest: ByDigest) -> Observations:
     def parse_rows(text: str) -> np.ndarray:
         rows = [[url.parse_number(cell) for cell in row.split(",")] for row in text.split(";")]
         if any(len(row) != len(data.names) for row in rows):
@@ -93,15 +95,15 @@ def _edited(link: url.Link, data: Observations, kept: Kept) -> Observations:
         return data.with_rows(np.delete(rows, dropped, axis=0))
 
     def look_up(digest: str) -> Observations:
-        if getattr(kept.get(digest), "names", None) != data.names:
+        if getattr(by_digest.get(digest), "names", None) != data.names:
             raise ValueError("the table had more edits than a link can hold")
-        return kept[digest]
+        return by_digest[digest]
 
     return link.read("edits", look_up, link.read("drop", without, data.with_rows(rows)))
 
 
-def _settings(study: Study, awaited: dict[int, str], kept: Kept) -> dict[str, str]:
-    inputs = (_format_input(shape, awaited.get(axis), kept) for axis, shape in enumerate(study.inputs))
+def _settings(study: Study, pending: dict[int, str], by_digest: ByDigest) -> dict[str, str]:
+    inputs = (_format_input(shape, pending.get(axis), by_digest) for axis, shape in enumerate(study.inputs))
     return {
         "kernel": format_kernel(study.kernel),
         "noise": url.text_of(study.noise_variance),
@@ -110,21 +112,23 @@ def _settings(study: Study, awaited: dict[int, str], kept: Kept) -> dict[str, st
     }
 
 
-def parameters(study: Study, opened: Study, awaited: dict[int, str], kept: Kept) -> dict[str, str]:
+def parameters(study: Study, opened: Study, pending: dict[int, str], by_digest: ByDigest) -> dict[str, str]:
     """How `study` differs from the one that was `opened`."""
-    before = _settings(opened, {}, kept)
-    changed = {name: text for name, text in _settings(study, awaited, kept).items() if text != before[name]}
-    return changed | _edits(study.data, opened.data, kept)
+    before = _settings(opened, {}, by_digest)
+    changed = {
+        name: text for name, text in _settings(study, pending, by_digest).items() if text != before[name]
+    }
+    return changed | _edits(study.data, opened.data, by_digest)
 
 
-def read(link: url.Link, opened: Study, kept: Kept) -> tuple[Study, dict[int, str]]:
+def read(link: url.Link, opened: Study, by_digest: ByDigest) -> tuple[Study, dict[int, str]]:
     """The study that a link makes of the one that was `opened`, and the inputs that await their samples."""
     count, columns = len(opened.inputs), opened.data.inputs
     unchanged: tuple[tuple[InputShape, ...], dict[int, str]] = opened.inputs, {}
-    inputs, awaited = link.read("input", lambda text: _parse_inputs(text, count, kept), unchanged)
+    inputs, pending = link.read("input", lambda text: _parse_inputs(text, count, by_digest), unchanged)
     study = replace(
         opened,
-        data=_edited(link, opened.data, kept),
+        data=_edited(link, opened.data, by_digest),
         kernel=link.read("kernel", lambda text: parse_kernel(text, columns), opened.kernel),
         noise_variance=link.read(
             "noise", lambda text: url.parse_number(text, 0, 1e12), opened.noise_variance
@@ -132,4 +136,4 @@ def read(link: url.Link, opened: Study, kept: Kept) -> tuple[Study, dict[int, st
         noisy=link.read("noisy", lambda text: bool(url.parse_choice(text, (0, 1))), opened.noisy),
         inputs=inputs,
     )
-    return study, awaited
+    return study, pending

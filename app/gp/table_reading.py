@@ -1,14 +1,22 @@
-"""What a visitor has said about how to read an uploaded table, and the table that results."""
+"""Reading an uploaded table: the visitor's corrections, and a preview beside the file's own lines."""
 
 import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from uncertainty_lab.ui import uploads, url
+import numpy as np
+import pandas as pd
+import streamlit as st
+
+from uncertainty_lab.ui import theme, uploads, url
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import control
 from utpa_sim import UncertaintyError
 from utpa_sim.tables import Table, TableError, raw_lines, read_table
+from utpa_sim.tables.table import Reading as Column
 
 CORRECTIONS = {
     "header": "Header line",
@@ -20,13 +28,42 @@ CORRECTIONS = {
     "encoding": "Encoding",
     "sheet": "Sheet",
 }
-MOST_LINES = 2000
+MAX_LINES = 2000
 _UPLOADERS = ("observations", "samples", "series")
 _FLAG = re.compile(rf"\((?:see )?--({'|'.join(CORRECTIONS).replace('_', '-')})[^()]*\)")
+_HELP = {
+    "header": "The number of the line with the columns' names, or 0 if there is none.",
+    "skip": "Lines to leave out, as in 1-3, 17.",
+    "missing": "Values or words that mark a gap, with semicolons between them: -99.99; n.d.",
+    "separator": "What lies between two values. Choose one, or type any character.",
+    "decimal": "Decides whether 1,234 is about one or about a thousand.",
+    "date_order": "Decides whether 01/02/2024 is in February or January, and that Jan-15 is in 2015.",
+    "encoding": "How bytes stand for letters. Choose one, or type its name.",
+    "sheet": "The workbook's sheets with numbers.",
+}
+_OPTIONS = {
+    "separator": ["comma", "semicolon", "tab", "space", "bar", "none"],
+    "decimal": [".", ","],
+    "date_order": ["day-first", "month-first"],
+    "encoding": ["utf-8", "cp1252", "cp1250", "cp1251", "shift_jis", "gb18030", "utf-16-le"],
+}
+_TITLES = {
+    ".": "Point: 1,234.5",
+    ",": "Comma: 1.234,5",
+    "day-first": "Day first: 31/01",
+    "month-first": "Month first: 01/31",
+}
+_MAX_COLUMNS = 30
+_HEADER, _DATA, _LEFT_OUT = "header", "data", "left out"
+_ROW_STYLES = {
+    _HEADER: f"background-color: {theme.translucent(theme.BLUE, 0.2)}; font-weight: bold",
+    _LEFT_OUT: f"background-color: {theme.translucent(theme.GREY, 0.15)}; color: {theme.GREY}",
+}
+_SUSPECT_STYLE = f"background-color: {theme.translucent(theme.ORANGE, 0.35)}"
 
 
 @dataclass
-class Reading(url.State):
+class UploadChoices(url.State):
     """How each uploader's file is read, as parameters such as `series.decimal` and `observations.y`.
 
     A column that the file at hand lacks gives way to the default.
@@ -63,9 +100,9 @@ class Upload:
     key: str
     file: uploads.File
     corrections: dict[str, str]
-    needed_help: bool = False  # It has been refused, under these corrections or earlier ones.
+    has_failed: bool = False  # It has been refused, under these corrections or earlier ones.
     table: Table | None = None
-    refusal: str = ""
+    error: str = ""
     lines: Sequence[str] = ()
     sheets: Sequence[str] = ()
 
@@ -90,23 +127,170 @@ def _read(upload: Upload) -> None:
         upload.table = read_table(content, **_options(corrections))
         upload.sheets = upload.table.sheets
     except UncertaintyError as error:
-        upload.refusal, upload.needed_help = without_flags(str(error)), True
+        upload.error, upload.has_failed = without_flags(str(error)), True
         with suppress(TableError):
             upload.lines, upload.sheets = raw_lines(
-                content, MOST_LINES, sheet=corrections.get("sheet"), encoding=corrections.get("encoding")
+                content, MAX_LINES, sheet=corrections.get("sheet"), encoding=corrections.get("encoding")
             )
 
 
 def read_upload(key: str, file: uploads.File | None) -> Upload | None:
     """The same object from run to run, until the file or a correction changes."""
-    reading, memory = url.state(Reading), url.memory()
+    reading, memory = url.state(UploadChoices), url.memory()
     last: Upload | None = memory.get(f"{key}.upload")
     if last and last.file != file:  # One file's corrections would misread another.
         for name in CORRECTIONS:
             reading.correct(key, name, None)
         last = memory[f"{key}.upload"] = None
     if file and not (last and last.corrections == reading.corrections(key)):
-        last = Upload(key, file, reading.corrections(key), needed_help=bool(last and last.needed_help))
+        last = Upload(key, file, reading.corrections(key), has_failed=bool(last and last.has_failed))
         _read(last)
         memory[f"{key}.upload"] = last
     return last
+
+
+def _readable_columns(table: Table) -> dict[str, Column]:
+    columns = {}
+    for name in table.numeric_names[:_MAX_COLUMNS]:
+        try:
+            columns[name] = table.read(name)
+        except TableError:
+            continue
+    return columns
+
+
+def _control(upload: Upload, name: str) -> None:
+    value, change = upload.corrections.get(name), partial(url.state(UploadChoices).correct, upload.key, name)
+    common = {"key": f"{upload.key}.{name}", "help": _HELP[name]}
+    if name in ("header", "skip", "missing"):
+        hint = "Detect" if name == "header" else "None"
+        control(st.text_input, CORRECTIONS[name], value or "", change, placeholder=hint, **common)
+        return
+    known = upload.sheets if name == "sheet" else _OPTIONS[name]
+    titles = {"": "Detect"} | (_TITLES if name in ("decimal", "date_order") else {})
+    control(
+        st.selectbox,
+        CORRECTIONS[name],
+        value or "",
+        change,
+        options=list(dict.fromkeys(["", *known, value or ""])),
+        format_func=lambda option: titles.get(option, option),
+        accept_new_options=name in ("separator", "encoding"),
+        **common,
+    )
+
+
+def _controls(upload: Upload) -> None:
+    unused = {"separator", "encoding"} if upload.sheets else {"sheet"}
+    names = [name for name in CORRECTIONS if name not in unused or name in upload.corrections]
+    for row in (names[:4], names[4:]):
+        for name, column in zip(row, st.columns(4), strict=False):
+            with column:
+                _control(upload, name)
+
+
+def _representative_lines(table: Table, columns: dict[str, Column]) -> list[int]:
+    """The header, both ends of the data, and some of what was left out or is doubtful."""
+    above = [line for line in table.left_out if line < table.lines[0]]
+    lines = {*table.header_lines, *table.lines[:5], *table.lines[-2:], *above[:1], *above[-2:]}
+    lines.update(table.left_out[len(above) :][:5])
+    for column in columns.values():
+        for odd in (np.isnan(column.values), np.isin(column.values, column.suspects)):
+            lines.update(table.lines[row] for row in np.flatnonzero(odd)[:1])
+    return sorted(lines)
+
+
+def _lines_beside_values(table: Table, columns: dict[str, Column], lines: list[int]) -> None:
+    cells, styles = [], []
+    for line in lines:
+        row = int(np.searchsorted(table.lines, line))
+        use = (
+            _DATA
+            if table.lines[row : row + 1] == [line]
+            else _HEADER
+            if line in table.header_lines
+            else _LEFT_OUT
+        )
+        shown = [str(line), use, table.raw_line(line).expandtabs(4)[:300]]
+        style = [_ROW_STYLES.get(use, "")] * (len(shown) + len(columns))
+        for name, column in columns.items():
+            if use == _DATA:
+                value = column.values[row]
+                if np.isnan(value) or value in column.suspects:
+                    style[len(shown)] = _SUSPECT_STYLE
+                shown.append("missing" if np.isnan(value) else f"{value:.10g}")
+            else:
+                shown.append(name if use == _HEADER else "")
+        cells.append(shown)
+        styles.append(style)
+    cells.insert(0, ["", "range", "", *map(table.range_of, columns)])
+    styles.insert(0, ["font-weight: bold"] * len(cells[0]))
+    # A column's name is the user's text, so it serves only as a label.
+    frame = pd.DataFrame(cells, columns=[f"c{index}" for index in range(len(cells[0]))])
+    labels = dict(zip(frame.columns, ["line", "read as", "in the file", *columns], strict=True))
+    styled = frame.style.apply(lambda _: np.array(styles), axis=None)
+    st.dataframe(
+        styled, column_config=labels, hide_index=True, row_height=26, height=min(26 * len(cells) + 38, 400)
+    )
+
+
+def _as_read(key: str, table: Table) -> None:
+    st.caption(markdown_text(table.summary().partition("\n")[0]))
+    columns, place = _readable_columns(table), st.container()
+    help = f"Up to the first {MAX_LINES:,}. Otherwise only the ends and the odd lines are shown."
+    whole = st.toggle("Show every line", key=f"{key}.every_line", help=help)
+    lines = (
+        list(range(1, min(table.last_line, MAX_LINES) + 1))
+        if whole
+        else _representative_lines(table, columns)
+    )
+    with place:
+        _lines_beside_values(table, columns, lines)
+    for name in table.names[:_MAX_COLUMNS]:
+        if name not in columns:
+            st.caption(markdown_text(f"Not read: {name!r}. {without_flags(table.range_of(name))}"))
+
+
+def preview(upload: Upload) -> None:
+    """Closed, unless the file or one of its columns of numbers could not be read."""
+    table = upload.table
+    if table is not None and len(_readable_columns(table)) < min(len(table.numeric_names), _MAX_COLUMNS):
+        upload.has_failed = True
+    panel = st.expander(
+        f"Check or correct how **{markdown_text(upload.file.name)}** is read",
+        upload.has_failed,
+        key=f"{upload.key}.preview.{upload.file.digest}",
+        icon=":material/table_view:",
+        on_change="rerun",
+    )
+    if not panel.open:
+        return
+    with panel:
+        _controls(upload)
+        if table is not None:
+            _as_read(upload.key, table)
+        elif upload.lines:
+            lines = "\n".join(line[:300] for line in upload.lines)
+            st.code(lines, language=None, line_numbers=True, height=min(22 * len(upload.lines) + 40, 240))
+
+
+def offer_to_drop(key: str, table: Table) -> None:
+    """A button for each value that may stand for a gap."""
+    reading = url.state(UploadChoices)
+    holders = {
+        f"{value:.15g}": name
+        for name, column in _readable_columns(table).items()
+        for value in column.suspects
+    }
+    if not holders:
+        return
+    with st.container(horizontal=True):
+        for value, name in list(holders.items())[:4]:
+            missing = "; ".join(filter(None, [reading.corrections(key).get("missing"), value]))
+            st.button(
+                f"Treat {markdown_text(value)} as missing",
+                key=f"{key}.drop.{value}",
+                icon=":material/filter_alt_off:",
+                on_click=partial(reading.correct, key, "missing", missing),
+                help=f"It lies far outside the other values of {markdown_text(repr(name))}.",
+            )

@@ -61,7 +61,7 @@ MAX_VALUE = 1e15  # sums of such values' squares still fit in float32
 MAX_STROKE_POINTS = 600
 BRUSHES = (5, 10, 15, 25, 40, 60)
 
-MOST_SMALL_PIXELS = 128 * 128
+MAX_SMALL_PIXELS = 128 * 128
 """Up to this area a prediction is shown pixel by pixel, and past it as a photograph."""
 SCREEN_PIXELS = 640 * 480
 PHOTO_PIXELS = 256 * 192

@@ -1,6 +1,5 @@
 """The controls that every view shares."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -9,8 +8,8 @@ import streamlit as st
 import lrd
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import NEW_TASK, State
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.images.state import NEW_TASK, ImagesState
+from uncertainty_lab.ui.widgets import bound, segmented
 
 
 @cache
@@ -25,14 +24,10 @@ def offered_methods() -> dict[str, list[str]]:
     }
 
 
-def control(widget: Callable[..., Any], label: str, state: State, name: str, **more: Any) -> None:
-    bound(widget, label, state, name, key=f"explorer_{name}", **more)
-
-
-def task(state: State) -> None:
+def task(state: ImagesState) -> None:
     if state.task not in offered_methods():
         state.task = next(iter(offered_methods()))
-    control(
+    bound(
         st.selectbox,
         "Task",
         state,
@@ -45,13 +40,13 @@ def task(state: State) -> None:
     )
 
 
-def method(state: State) -> None:
+def method(state: ImagesState) -> None:
     methods = offered_methods()[state.task]
     if state.method not in methods:
         state.method = methods[0]
     if len(methods) == 1:
         return
-    control(
+    bound(
         st.selectbox,
         "Method",
         state,
@@ -66,73 +61,40 @@ def method(state: State) -> None:
     )
 
 
-def settings(state: State) -> None:
-    control(
-        st.select_slider,
-        "Rank",
-        state,
-        "rank",
-        options=catalogue.RANKS,
-        help="The columns of P that are kept. The others' variance moves to the diagonal, so at rank 0 no "
-        "correlation is left.",
+def settings(state: ImagesState) -> None:
+    help = (
+        "The columns of P that are kept. The others' variance moves to the diagonal, so at rank 0 no "
+        "correlation is left."
     )
+    bound(st.select_slider, "Rank", state, "rank", help=help)
     if state.task == catalogue.OWN:
         return
-    control(
-        st.select_slider,
-        "Weight samples T",
-        state,
-        "samples",
-        options=catalogue.SAMPLE_COUNTS,
-        help="How many times the network runs, each time with other weights. An ensemble gives at most one "
-        "sample for each member.",
+    help = (
+        "How many times the network runs, each time with other weights. An ensemble gives at most one "
+        "sample for each member."
     )
-    control(
-        st.number_input,
-        "Seed",
-        state,
-        "seed",
-        min_value=0,
-        max_value=catalogue.MAX_SEED,
-        help="Chooses the weight samples. The same seed gives everyone the same numbers.",
-    )
+    bound(st.select_slider, "Weight samples T", state, "samples", help=help)
+    help = "Chooses the weight samples. The same seed gives everyone the same numbers."
+    bound(st.number_input, "Seed", state, "seed", help=help)
 
 
 def choice(
-    label: str,
-    options: Any,
-    state: State,
-    field: str,
-    help: str,
-    name: Any = str.capitalize,
-    disabled: bool = False,
+    label: str, state: ImagesState, field: str, help: str, title: Any = str.capitalize, **more: Any
 ) -> None:
-    control(
-        st.segmented_control,
-        label,
-        state,
-        field,
-        options=list(options),
-        required=True,
-        format_func=name,
-        help=help,
-        disabled=disabled,
-        wrap=True,
-    )
+    segmented(label, state, field, format_func=title, help=help, wrap=True, **more)
 
 
-def view(state: State, task: lrd.Task) -> None:
+def view(state: ImagesState, task: lrd.Task) -> None:
     # A mask's truth gives only the sign of a logit, and a Gaussian cannot be conditioned on that.
     offered = [view for view in catalogue.VIEWS if task.has_real_targets or view != "reveal"]
     if state.view not in offered:
         state.view = offered[0]
-    choice("View", offered, state, "view", "Ways to look at one prediction. None reruns the network.")
+    choice("View", state, "view", "Ways to look at one prediction. None reruns the network.", options=offered)
 
 
-def part(state: State) -> None:
+def part(state: ImagesState) -> None:
     choice(
         "Uncertainty",
-        catalogue.PARTS,
         state,
         "part",
         "**Aleatoric** is what the network itself says cannot be known from this input. **Epistemic** is "
@@ -145,6 +107,5 @@ def part(state: State) -> None:
 def channel(scene: Scene, help: str) -> None:
     scene.state.channel = scene.channel
     if len(scene.channels) > 1:
-        choice(
-            "Channel", range(len(scene.channels)), scene.state, "channel", help, scene.channels.__getitem__
-        )
+        options = list(range(len(scene.channels)))
+        choice("Channel", scene.state, "channel", help, scene.channels.__getitem__, options=options)

@@ -14,6 +14,7 @@ from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.ui import url
+from uncertainty_lab.ui.widgets import download
 
 FILE_NAME = "prediction.safetensors"
 
@@ -79,17 +80,13 @@ def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | Non
         fresh = snapshot.snapshot()
         return full_size_png(fresh, picture(fresh) if picture else fresh.mean)
 
-    downloads = [
-        ("PNG", lambda: figure("png"), "overview.png", "The overview as a picture."),
-        ("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper."),
-        ("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`."),
-    ]
-    if scene.subject.photograph:
-        help = "The mean; or as moved in Walk, as told in Reveal, or the first draw in Sample."
-        downloads.insert(0, ("Full-size picture", full_size, "picture.png", help))
     with st.container(horizontal=True):
-        for label, content, name, help in downloads:
-            st.download_button(label, content, name, help=help, on_click="ignore", icon=":material/download:")
+        if scene.subject.photograph:
+            help = "The mean; or as moved in Walk, as told in Reveal, or the first draw in Sample."
+            download("Full-size picture", full_size, "picture.png", help)
+        download("PNG", lambda: figure("png"), "overview.png", "The overview as a picture.")
+        download("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper.")
+        download("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`.")
     is_file = scene.state.task == catalogue.OWN or scene.state.source == "upload"
     st.caption("A link to this view" + (". It holds the settings, but not your file." if is_file else ""))
     st.code(url.address(), None)

@@ -11,8 +11,8 @@ from lrd.data.notices import notices_to
 from lrd.rendering import one_channel
 from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images.catalogue import MAX_FACTOR_ENTRIES, MAX_VALUE
-from uncertainty_lab.images.state import NEW_SHAPE, State
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.state import NEW_SHAPE, ImagesState
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.ui import theme, uploads
 from uncertainty_lab.ui.widgets import choice
@@ -68,7 +68,7 @@ def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
     return prediction, notices
 
 
-def _channel(state: State, prediction: lrd.Prediction) -> int | None:
+def _channel(state: ImagesState, prediction: lrd.Prediction) -> int | None:
     """The one channel to explore, unless they are drawn together."""
     count = prediction.task.output_channels
     if count == 1 or (prediction.task.input_is_picture and count in _TOGETHER):
@@ -87,7 +87,7 @@ def _channel(state: State, prediction: lrd.Prediction) -> int | None:
     return None if channel < 0 else channel
 
 
-def upload(state: State, messages: DeltaGenerator) -> Subject | None:
+def upload(state: ImagesState, messages: DeltaGenerator) -> Subject | None:
     """The uploader, and the last prediction that could be read. `messages` is the place above the view."""
     uploads.uploaded("Predictions", "explorer_predictions", ("npz", "safetensors"), help=FORMAT_HELP)
     found = uploads.last_readable("explorer_predictions", _read, lrd.LrdError, messages)
@@ -95,7 +95,7 @@ def upload(state: State, messages: DeltaGenerator) -> Subject | None:
         return None
     file, (prediction, notices) = found
     if notices:
-        messages.warning("  \n".join(map(theme.markdown_text, notices)), icon=":material/warning:")
+        messages.warning(theme.markdown_lines(notices), icon=":material/warning:")
     state.use_file(file.digest, NEW_SHAPE | {"alone": -1})
     channel = _channel(state, prediction)
     key = f"{file.sha256}/{channel}"

@@ -5,15 +5,15 @@ from pathlib import Path
 import streamlit as st
 
 import lrd
-from uncertainty_lab.images import catalogue, controls, export, own_model, picker, unfamiliar, views
+from uncertainty_lab.images import catalogue, controls, export, own_model, picker, scores, views
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import State
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.state import ImagesState
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.models import model
 from uncertainty_lab.ui import theme, url
 
 
-def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:
+def choose_subject(state: ImagesState) -> tuple[Subject | None, st.delta_generator.DeltaGenerator]:
     """The row of pickers and any side panel. Returns what was picked, and the space for the view."""
     with st.container(horizontal=True, vertical_alignment="bottom"):
         with st.container(width=205):
@@ -40,7 +40,7 @@ def choose_subject(state: State) -> tuple[Subject | None, st.delta_generator.Del
     return own or picker.sample(state, network, sample, messages), main
 
 
-def show(state: State) -> None:
+def show(state: ImagesState) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         with st.container(gap=None, key="explorer_title"):
             st.subheader(catalogue.QUESTION, anchor=False)
@@ -66,7 +66,7 @@ def show(state: State) -> None:
             controls.part(state)
         with st.container(key=f"explorer_view_{state.view}"), st.spinner("Predicting…", show_time=True):
             lines = views.SHOW[state.view](scene)
-        unfamiliar.notice(scene, badge_place)
+        scores.warn_if_novel(scene, badge_place)
     if state.task != catalogue.OWN and (limits := model(state.task, state.method).card.get("limits")):
         st.caption(f"**This model's limits.** {theme.markdown_text(limits)}")
     with take_away:
@@ -76,6 +76,6 @@ def show(state: State) -> None:
 with url.page("images", landing={"task": catalogue.LANDING}):
     st.html(Path(__file__).with_name("web") / "page.css")
     try:
-        show(url.state(State))
+        show(url.state(ImagesState))
     except lrd.LrdError as error:
         st.error(theme.markdown_text(error))

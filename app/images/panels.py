@@ -1,26 +1,70 @@
-"""Pictures with their titles and colour keys, for the browser's canvases."""
+"""The page's browser components, and the pictures with titles and colour keys that they are sent."""
 
 import base64
 import io
+import json
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import streamlit as st
 from PIL import Image
 from plotly.colors import hex_to_rgb, sequential
 from torch import Tensor
 
 from lrd.rendering import Renderer, flow_key, to_bytes
 from lrd.screen import Screen, reduced
-from uncertainty_lab.images import browser, catalogue
+from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.ui import theme
+from uncertainty_lab.runtime import live
+from uncertainty_lab.ui import theme, url
 
+_WEB = Path(__file__).with_name("web")
+_PARTS = {"walk": ["mixer"], "alternatives": ["mixer", "brush"]}
 Panel = dict[str, Any]
 SPREAD_COLOURS: list[str] = sequential.Viridis
 _CONTEXT_OPACITY = 70
 _MAP_PIXELS = 320 * 240
+
+
+@cache
+def _component(name: str) -> Callable[..., Any]:
+    files = ["common", *_PARTS.get(name, ()), name]
+    script = "".join((_WEB / f"{file}.js").read_text("utf-8") for file in files)
+    style = (_WEB / "style.css").read_text("utf-8")
+    return st.components.v2.component(f"explorer_{name}", js=live.SCRIPT + script, css=style)
+
+
+def pack(data: dict[str, Any]) -> bytes:
+    """A length, JSON, then the raw bytes of each array in it; `unpack` in common.js reads this."""
+    blobs: list[bytes] = []
+
+    def refer(array: np.ndarray) -> dict[str, Any]:
+        reference = {"$array": array.dtype.name, "offset": sum(map(len, blobs)), "bytes": array.nbytes}
+        blobs.append(array.tobytes())
+        return reference
+
+    header = json.dumps(data, default=refer).encode()
+    return b"".join([len(header).to_bytes(4, "little"), header, *blobs])
+
+
+def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
+    """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends.
+
+    It lives as long as the tab, so it must not hold a scene, whose distribution would outlive the store's.
+    """
+
+    def received() -> None:
+        # A message can arrive just after its component has left the page.
+        if on_send and (message := st.session_state.get(key, {}).get("message")) is not None:
+            on_send(message)
+
+    _component(name)(
+        key=key, data=pack(data | {"navigations": url.navigation_count()}), on_message_change=received
+    )
 
 
 def signed_colours() -> list[str]:
@@ -43,7 +87,7 @@ def rgba(picture: np.ndarray) -> np.ndarray:
 def data_url(pixels: np.ndarray, lossless: bool = False) -> str:
     """RGB or RGBA bytes as a compressed picture. Only a large one loses anything."""
     options: dict[str, Any]
-    if lossless or pixels.shape[0] * pixels.shape[1] <= catalogue.MOST_SMALL_PIXELS:
+    if lossless or pixels.shape[0] * pixels.shape[1] <= catalogue.MAX_SMALL_PIXELS:
         options = {"format": "png", "compress_level": 1}
     elif pixels.shape[2] == 4:
         options = {"format": "webp", "quality": 90, "method": 0}
@@ -160,4 +204,4 @@ def board(
     **interaction: Any,
 ) -> None:
     """A grid of panels. web/board.js lists what `interaction` can hold."""
-    browser.mount("board", key, {"panels": list(panels), "columns": columns, **interaction}, on_send)
+    mount("board", key, {"panels": list(panels), "columns": columns, **interaction}, on_send)

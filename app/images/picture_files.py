@@ -9,13 +9,13 @@ from torch import Tensor
 import lrd
 from lrd.data import pictures, preparing
 from lrd.data.notices import notices_to
-from uncertainty_lab.images import controls
-from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, State
-from uncertainty_lab.images.subject import digest
+from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, ImagesState
+from uncertainty_lab.images.subjects import digest
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.ui import theme, uploads
+from uncertainty_lab.ui.widgets import bound
 
-KEPT_SIDE = 768
+MAX_SIDE = 768
 _MAX_PICTURE_MB = 50
 _HELP = "JPEG, HEIC, PNG, TIFF and more. It stays in this server's memory, and no other visitor sees it."
 
@@ -37,7 +37,7 @@ class Frames(NamedTuple):
         return [_read(file, self.white, None).picture for file in self.files]
 
 
-def _read(file: uploads.File, white: int = 0, longest: int | None = KEPT_SIDE) -> _Read:
+def _read(file: uploads.File, white: int = 0, longest: int | None = MAX_SIDE) -> _Read:
     def read() -> _Read:
         notices: list[str] = []
         with notices_to(notices.append):
@@ -50,7 +50,7 @@ def _read(file: uploads.File, white: int = 0, longest: int | None = KEPT_SIDE) -
     return compute(key, read, Cost(Load.LARGE_PICTURE))
 
 
-def uploaded_frames(state: State, task: lrd.Task, messages: DeltaGenerator) -> Frames | None:
+def uploaded_frames(state: ImagesState, task: lrd.Task, messages: DeltaGenerator) -> Frames | None:
     """The uploaders, and their pictures once all are there. `messages` is the place above the view."""
     labels = [frame.capitalize() for frame in task.frames] if len(task.frames) > 1 else ["Your picture"]
     files, found = [], []
@@ -69,11 +69,10 @@ def uploaded_frames(state: State, task: lrd.Task, messages: DeltaGenerator) -> F
 
     notices = [notice for each in found for notice in each.notices]
     if notices and not state.white:
-        messages.warning("  \n".join(map(theme.markdown_text, notices)), icon=":material/warning:")
+        messages.warning(theme.markdown_lines(notices), icon=":material/warning:")
     if notices:
         help = "The stored value to show as white, such as 4095 for a 12-bit camera. With 0 the file decides."
-        limits = {"min_value": 0, "max_value": 2**32, "also": NEW_IMAGE}
-        controls.control(st.number_input, "White level", state, "white", help=help, **limits)
+        bound(st.number_input, "White level", state, "white", help=help, also=NEW_IMAGE)
     if notices and state.white:
         reduced = [_read(file, state.white).picture for file in files]
         return Frames(f"{key}/{state.white}", reduced, files, state.white)

@@ -9,7 +9,7 @@ import lrd
 from lrd.gaussian.settled import Settled
 from lrd.posterior.ranks import Ranks
 from lrd.revealing import Revealer
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, Key, Load, compute
 from uncertainty_lab.runtime.models import model
 

@@ -19,8 +19,8 @@ from lrd.storage.weight_samples import MAX_COLUMNS
 from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.predicting import Inference, Truncated
-from uncertainty_lab.images.state import State
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.state import ImagesState
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, compute
 
 T = TypeVar("T")
@@ -31,7 +31,7 @@ evaluation = cache(shipped_evaluation)
 @dataclass(frozen=True)
 class Scene:
     subject: Subject
-    state: State
+    state: ImagesState
 
     def snapshot(self) -> "Scene":
         """A copy of the settings, for another thread. It holds no distribution until it is asked for one."""

@@ -79,7 +79,9 @@ def _parse_colour(text: str) -> str:
 
 
 @dataclass
-class State(url.State):
+class ImagesState(url.State):
+    KEY_PREFIX = "explorer_"
+
     task: str = url.choice("mnist-inpainting", catalogue.TASKS)
     method: str = url.choice("dropout", catalogue.METHODS)
     source: str = url.choice("gallery", catalogue.SOURCES)

@@ -7,11 +7,11 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.learn import lesson
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
 from uncertainty_lab.ui import theme, url
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.ui.widgets import bound, segmented
 
 _SOURCES = {
     "Normal": lambda: ut.normal(0, 1),
@@ -48,17 +48,8 @@ def show() -> None:
     )
     state = url.state(Atoms)
     with controls:
-        help = "The distribution to stand for."
-        bound(
-            st.segmented_control,
-            "Distribution",
-            state,
-            "distribution",
-            options=list(_SOURCES),
-            required=True,
-            help=help,
-        )
-        bound(st.select_slider, "Atoms r", state, "r", options=_COUNTS, help="Each step splits every cell.")
+        segmented("Distribution", state, "distribution", help="The distribution to stand for.")
+        bound(st.select_slider, "Atoms r", state, "r", help="Each step splits every cell.")
     name, r = state.distribution, state.r
 
     whole, coarse = _whole(name), ut.evaluate(_SOURCES[name](), r=r)

@@ -8,9 +8,9 @@ import plotly.graph_objects as go
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.learn import lesson
 from uncertainty_lab.ui import theme, url
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.ui.widgets import bound, segmented
 
 _OPERATIONS = {"x − y": operator.sub, "x + y": operator.add, "x × y": operator.mul}
 _EDGES = np.linspace(-5, 5, 82)  # an odd number of bins, so that 0 lies in the middle of one
@@ -37,27 +37,9 @@ def show() -> None:
     )
     state = url.state(Cancelling)
     with controls:
-        help = "What to compute from x and y."
-        bound(
-            st.segmented_control,
-            "Expression",
-            state,
-            "expression",
-            options=list(_OPERATIONS),
-            required=True,
-            help=help,
-        )
+        segmented("Expression", state, "expression", help="What to compute from x and y.")
         help = "At 1, y is the same as x."
-        bound(
-            st.slider,
-            "Correlation of x and y",
-            state,
-            "correlation",
-            min_value=-1.0,
-            max_value=1.0,
-            step=0.05,
-            help=help,
-        )
+        bound(st.slider, "Correlation of x and y", state, "correlation", step=0.05, help=help)
     name, rho = state.expression, state.correlation
 
     x, y = (ut.normal(0, 1),) * 2 if rho == 1 else ut.multivariate_normal([0, 0], [[1, rho], [rho, 1]])

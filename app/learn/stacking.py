@@ -10,7 +10,7 @@ from torch import Tensor
 import lrd
 from lrd import exploring
 from lrd.rendering import scale_limit
-from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.learn import lesson
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.models import model
 from uncertainty_lab.ui import theme, url
@@ -18,13 +18,12 @@ from uncertainty_lab.ui.widgets import bound
 
 _TASK = "flower-colorization"  # its head has the paper's eight columns
 _PIXELS = [(32, column) for column in range(2, 64, 4)]
-_MOST_SAMPLES, _MOST_COLUMNS = 6, 12
 
 
 @dataclass
 class Stacking(url.State):
-    samples: int = url.integer(3, 2, _MOST_SAMPLES)
-    rank: int = url.integer(3, 0, _MOST_COLUMNS)
+    samples: int = url.integer(3, 2, 6)
+    rank: int = url.integer(3, 0, 12)
 
 
 def _row_of_pixels(samples: int) -> lrd.LowRankGaussian:
@@ -47,12 +46,8 @@ def show() -> None:
     )
     state = url.state(Stacking)
     with controls:
-        help = "How many dropout passes are stacked."
-        bound(
-            st.slider, "Weight samples T", state, "samples", min_value=2, max_value=_MOST_SAMPLES, help=help
-        )
-        help = "The rank of P after truncation."
-        bound(st.slider, "Columns kept", state, "rank", min_value=0, max_value=_MOST_COLUMNS, help=help)
+        bound(st.slider, "Weight samples T", state, "samples", help="How many dropout passes are stacked.")
+        bound(st.slider, "Columns kept", state, "rank", help="The rank of P after truncation.")
     samples, rank = state.samples, state.rank
 
     with st.spinner("Running the network…"):

@@ -8,7 +8,7 @@ import torch
 
 import lrd
 from lrd import exploring
-from uncertainty_lab.learn.lesson import lesson
+from uncertainty_lab.learn import lesson
 from uncertainty_lab.ui import theme, url
 from uncertainty_lab.ui.widgets import bound
 
@@ -40,28 +40,12 @@ def show() -> None:
     )
     state = url.state(TwoPixels)
     with controls:
-        bound(
-            st.slider,
-            "Pixel 2's share of the common error",
-            state,
-            "share",
-            min_value=-1.0,
-            max_value=1.0,
-            step=0.05,
-            help="Each network's factor P is the column (1, share). Below zero, the pixels err in "
-            "opposite ways.",
+        help = (
+            "Each network's factor P is the column (1, share). Below zero, the pixels err in opposite ways."
         )
+        bound(st.slider, "Pixel 2's share of the common error", state, "share", step=0.05, help=help)
         help = "How far apart the three means lie."
-        bound(
-            st.slider,
-            "Disagreement",
-            state,
-            "disagreement",
-            min_value=0.0,
-            max_value=2.0,
-            step=0.05,
-            help=help,
-        )
+        bound(st.slider, "Disagreement", state, "disagreement", step=0.05, help=help)
     share, spread = state.share, state.disagreement
 
     means, factors = spread * _OFFSETS, torch.tensor([[1.0], [share]]).expand(3, 2, 1)

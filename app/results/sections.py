@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 
 import plotly.graph_objects as go
 import streamlit as st
@@ -44,16 +44,7 @@ def _rerun(command: str, record: Record) -> None:
     st.code(command, "sh", wrap_lines=True)
 
 
-def _details(*records: Record) -> None:
-    _verdicts(claim for record in records for claim in reproduction.claims(record))
-    for record in records:
-        for table in reproduction.tables(record):
-            _table(table)
-        _rerun(record["command"], record)
-
-
-def digits() -> None:
-    record = reproduction.read("methods")
+def digits(record: Record) -> None:
     _charts(
         gains=(
             "How much likelier the true digits become with correlations. Bars are ± one standard error.",
@@ -65,11 +56,9 @@ def digits() -> None:
             charts.digit_calibration(record),
         ),
     )
-    _details(record)
 
 
-def other_tasks(part: str) -> None:
-    record = reproduction.read(part)
+def other_tasks(record: Record) -> None:
     _charts(
         correlated=(
             "Intervals for a region's sum, with correlations…",
@@ -80,7 +69,6 @@ def other_tasks(part: str) -> None:
             charts.task_calibration(record, "independent"),
         ),
     )
-    _details(record)
 
 
 @dataclass
@@ -88,8 +76,7 @@ class Novelty(url.State):
     score: str = url.text("MC dropout, LR+D, SVD: entropy")
 
 
-def novelty() -> None:
-    record = reproduction.read("novelty")
+def novelty(record: Record) -> None:
     rows = {charts.score_title(row): row for row in record["rows"]}
     left, right = st.columns([1, 2], gap="large")
     help = "The weight uncertainty, the covariance, and the figure that an image is judged by."
@@ -101,11 +88,9 @@ def novelty() -> None:
             "Figure 4. The further right of the blue curve another lies, the better those images stand out."
         )
         _charts(novelty=(caption, charts.novelty(rows[chosen])))
-    _details(record)
 
 
-def ablations() -> None:
-    truncation, heads = reproduction.read("truncation"), reproduction.read("heads")
+def ablations(truncation: Record, heads: Record) -> None:
     _charts(
         truncation=(
             "What each doubling of the columns kept buys. Lower is better.",
@@ -113,38 +98,30 @@ def ablations() -> None:
         ),
         heads=("What a wider head buys, for the same training.", charts.heads(heads)),
     )
-    _details(truncation, heads)
 
 
-def precision() -> None:
-    record = reproduction.read("precision")
+def precision(record: Record) -> None:
     caption = (
         "Each point is one row of the table. PyTorch's class loses digits as the condition number grows."
     )
     _charts(precision=(caption, charts.precision(record)))
-    _details(record)
 
 
-def cost() -> None:
-    record = reproduction.read("scaling")
+def cost(record: Record) -> None:
     _charts(
         time=("Figure 5: the time of one log-likelihood…", charts.scaling(record, "seconds")),
         memory=("…and its memory. A full covariance stops early.", charts.scaling(record, "bytes")),
     )
-    _details(record)
 
 
-def two_kinds() -> None:
-    record = reproduction.read("sources")
+def two_kinds(record: Record) -> None:
     _charts(
         data=("Epistemic uncertainty is what more data should remove…", charts.less_data(record)),
         noise=("…and aleatoric uncertainty is the data's own noise.", charts.more_noise(record)),
     )
-    _details(record)
 
 
-def additions() -> None:
-    mixtures, detection = reproduction.read("mixtures"), reproduction.read("detection")
+def additions(mixtures: Record, detection: Record) -> None:
     st.caption("Nothing on this tab is the paper's method. It shows what else its digits allow.")
     _charts(
         columns=("What more columns buy. Bars are ± one standard error.", charts.gain_by_columns(mixtures)),
@@ -154,7 +131,6 @@ def additions() -> None:
             charts.score_distributions(detection["percentiles"], "Novelty"),
         ),
     )
-    _details(mixtures, detection)
 
 
 def gaussian_process() -> None:
@@ -175,12 +151,23 @@ def gaussian_process() -> None:
 
 
 @dataclass(frozen=True)
-class Section:
+class ExperimentTab:
     """A tab, and the records whose verdicts it shows: parts of `lrd reproduce`, or "utpa"."""
 
-    draw: Callable[[], None]
+    draw_charts: Callable[..., None]
     parts: tuple[str, ...]
     repeats_a_paper: bool = True
+
+    def draw(self) -> None:
+        if self.parts == ("utpa",):
+            return self.draw_charts()
+        records = [reproduction.read(part) for part in self.parts]
+        self.draw_charts(*records)
+        _verdicts(self.claims())
+        for record in records:
+            for table in reproduction.tables(record):
+                _table(table)
+            _rerun(record["command"], record)
 
     def claims(self) -> list[tuple[str, bool, str]]:
         return [claim for part in self.parts for claim in _claims(part)]
@@ -194,14 +181,14 @@ def _claims(part: str) -> Sequence[tuple[str, bool, str]]:
 
 
 SECTIONS = {
-    "Digits": Section(digits, ("methods",)),
-    "Other tasks": Section(partial(other_tasks, "tasks"), ("tasks",)),
-    "Photographs": Section(partial(other_tasks, "photos"), ("photos",)),
-    "Unfamiliar images": Section(novelty, ("novelty",)),
-    "Ablations": Section(ablations, ("truncation", "heads")),
-    "Precision": Section(precision, ("precision",)),
-    "Cost": Section(cost, ("scaling",)),
-    "Data and noise": Section(two_kinds, ("sources",)),
-    "Gaussian process": Section(gaussian_process, ("utpa",)),
-    "Our additions": Section(additions, ("mixtures", "detection"), repeats_a_paper=False),
+    "Digits": ExperimentTab(digits, ("methods",)),
+    "Other tasks": ExperimentTab(other_tasks, ("tasks",)),
+    "Photographs": ExperimentTab(other_tasks, ("photos",)),
+    "Unfamiliar images": ExperimentTab(novelty, ("novelty",)),
+    "Ablations": ExperimentTab(ablations, ("truncation", "heads")),
+    "Precision": ExperimentTab(precision, ("precision",)),
+    "Cost": ExperimentTab(cost, ("scaling",)),
+    "Data and noise": ExperimentTab(two_kinds, ("sources",)),
+    "Gaussian process": ExperimentTab(gaussian_process, ("utpa",)),
+    "Our additions": ExperimentTab(additions, ("mixtures", "detection"), repeats_a_paper=False),
 }

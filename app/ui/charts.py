@@ -13,19 +13,19 @@ from utpa_sim.studies.report import TITLES, bin_edges, window
 Distributions = Mapping[str, ut.Distribution]
 
 
-class Look(NamedTuple):
+class MethodStyle(NamedTuple):
     colour: str
     style: str  # "bars", "steps", "line" or "dashed"
 
 
-LOOKS = {
-    "quadrature": Look("currentColor", "line"),
-    "utpa": Look(theme.BLUE, "bars"),
-    "monte_carlo": Look(theme.ORANGE, "steps"),
-    "sobol": Look(theme.GREEN, "steps"),
-    "moment_matching": Look(theme.PURPLE, "dashed"),
-    "first_order": Look(theme.PURPLE, "dashed"),
-    "naive": Look(theme.GREEN, "dashed"),
+STYLES = {
+    "quadrature": MethodStyle("currentColor", "line"),
+    "utpa": MethodStyle(theme.BLUE, "bars"),
+    "monte_carlo": MethodStyle(theme.ORANGE, "steps"),
+    "sobol": MethodStyle(theme.GREEN, "steps"),
+    "moment_matching": MethodStyle(theme.PURPLE, "dashed"),
+    "first_order": MethodStyle(theme.PURPLE, "dashed"),
+    "naive": MethodStyle(theme.GREEN, "dashed"),
 }
 
 
@@ -33,22 +33,20 @@ def ink() -> str:
     return "#D0D4DB" if theme.is_dark() else "#4A4F59"
 
 
+def scatter(x: Any, y: Any, mode: str = "lines", **more: Any) -> dict[str, Any]:
+    """A trace, which is in the legend if it has a `name`."""
+    return {"type": "scatter", "x": x, "y": y, "mode": mode, "showlegend": "name" in more, **more}
+
+
 def line(method: str, x: Any, y: Any, **more: Any) -> dict[str, Any]:
-    colour, style = LOOKS[method]
+    """A trace with a method's name and style."""
+    colour, style = STYLES[method]
     stroke = {
         "color": ink() if colour == "currentColor" else colour,
         "width": 2.5 if style == "bars" else 1.7,
     }
     stroke |= {"dash": "dash"} if style == "dashed" else {}
-    return {
-        "type": "scatter",
-        "mode": "lines",
-        "name": TITLES[method],
-        "x": x,
-        "y": y,
-        "line": stroke,
-        **more,
-    }
+    return scatter(x, y, name=TITLES[method], line=stroke) | more
 
 
 def figure(traces: Sequence[dict[str, Any]], x: str, y: str, height: int = 330, **layout: Any) -> go.Figure:
@@ -65,10 +63,10 @@ def binned(distributions: Distributions, bins: int) -> dict[str, tuple[np.ndarra
     low, high, reach = edges[0], edges[-1], (edges[-1] - edges[0]) / 2
 
     def edges_for(method: str) -> np.ndarray:
-        if LOOKS[method].style == "dashed":  # A fitted normal may reach well past the truth.
+        if STYLES[method].style == "dashed":  # A fitted normal may reach well past the truth.
             own = np.clip(distributions[method].ppf([0.002, 0.998]), low - reach, high + reach)
             return np.linspace(min(low, own[0]), max(high, own[1]), 2 * bins + 1)
-        return np.linspace(low, high, 3 * bins + 1) if LOOKS[method].style == "line" else edges
+        return np.linspace(low, high, 3 * bins + 1) if STYLES[method].style == "line" else edges
 
     return {method: each.histogram(edges_for(method)) for method, each in distributions.items()}
 
@@ -76,7 +74,7 @@ def binned(distributions: Distributions, bins: int) -> dict[str, tuple[np.ndarra
 def histogram(distributions: Distributions, name: str, interval: Sequence[float] = ()) -> go.Figure:
     traces, peaks = [], []
     for method, (density, edges) in binned(distributions, 80).items():
-        colour, style = LOOKS[method]
+        colour, style = STYLES[method]
         if style in ("line", "dashed"):
             traces.append(line(method, (edges[1:] + edges[:-1]) / 2, density))
         else:

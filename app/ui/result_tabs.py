@@ -8,11 +8,12 @@ import streamlit as st
 import utpa_sim as ut
 from uncertainty_lab.ui import charts, theme, widgets
 from uncertainty_lab.ui.charts import Distributions
+from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim.studies import Passing, report
 from utpa_sim.studies.threshold import chance, is_upper_tail, stated, tail_of
 
-_MOST_INPUTS, _MOST_WAYS = 8, 3
+_MAX_INPUTS, _MAX_WAYS = 8, 3
 
 
 def tabs(panels: Mapping[str, Callable[[], object]]) -> None:
@@ -73,7 +74,7 @@ def exports(
     script: Callable[[], str],
     link: str,
 ) -> None:
-    """Each file is made when its button is pressed. `figure` is given the module of Matplotlib plots."""
+    """`figure` is given the module of Matplotlib plots."""
 
     def picture(file_format: str) -> Callable[[], bytes]:
         def draw() -> bytes:
@@ -83,24 +84,15 @@ def exports(
 
         return draw
 
-    files: list[tuple[str, Callable[[], Any], str, str, str]] = [
-        ("CSV", csv, "result.csv", "text/csv", "Every method's result, for a spreadsheet."),
-        ("Ux string", ux, "result.ux.txt", "text/plain", "The UTPA's atoms in Signaloid's exchange format."),
-        ("PNG", picture("png"), "result.png", "image/png", "The figure, for a slide."),
-        ("PDF", picture("pdf"), "result.pdf", "application/pdf", "The figure as vectors, for a paper."),
-        (
-            "Python script",
-            script,
-            "reproduce.py",
-            "text/x-python",
-            "Computes the same result without the app.",
-        ),
-    ]
     with st.container(horizontal=True):
-        for label, make, file_name, mime, help in files:
-            st.download_button(
-                label, make, file_name, mime, help=help, on_click="ignore", icon=":material/download:"
-            )
+        download("CSV", csv, "result.csv", "Every method's result, for a spreadsheet.", "text/csv")
+        download("Ux string", ux, "result.ux.txt", "The UTPA's atoms in Signaloid's exchange format.")
+        download("PNG", picture("png"), "result.png", "The figure, for a slide.", "image/png")
+        download(
+            "PDF", picture("pdf"), "result.pdf", "The figure as vectors, for a paper.", "application/pdf"
+        )
+        help = "Computes the same result without the app."
+        download("Python script", script, "reproduce.py", help, "text/x-python")
     st.caption(link)
     lines = [line if len(line) < 300 else line[:300] + " …" for line in script().splitlines()]
     if len(lines) > 70:
@@ -140,7 +132,7 @@ def show_threshold(
         passing = passing_at(value, is_upper_tail(first, value))
         _probabilities(distributions, passing, samples)
     if passing.ways:
-        _ways(passing, name)
+        _design_points(passing, name)
 
 
 def _probabilities(distributions: Distributions, passing: Passing, samples: int) -> None:
@@ -153,10 +145,10 @@ def _probabilities(distributions: Distributions, passing: Passing, samples: int)
         sides = [stated(tail), stated(tail, opposite=True)][:: 1 if passing.is_above else -1]
         rows[method] = dict(zip(("probability above it", "at or below it"), sides, strict=True))
     table(rows)
-    st.caption(_trust(found), help=f"Method: {theme.markdown_text(found.method)}.")
+    st.caption(_accuracy_text(found), help=f"Method: {theme.markdown_text(found.method)}.")
 
 
-def _trust(found: ut.Probability) -> str:
+def _accuracy_text(found: ut.Probability) -> str:
     if found.is_bound:
         return "The UTPA's search could not measure so rare a case, so it gives only an upper limit."
     if found.error <= 1e-6 * found.value:
@@ -165,8 +157,8 @@ def _trust(found: ut.Probability) -> str:
     return f"The UTPA's figure is good to ± {error}. It seeks out the rare cases that sampling waits for."
 
 
-def _ways(passing: Passing, name: str) -> None:
-    side, ways = "above" if passing.is_above else "at or below", passing.ways[:_MOST_WAYS]
+def _design_points(passing: Passing, name: str) -> None:
+    side, ways = "above" if passing.is_above else "at or below", passing.ways[:_MAX_WAYS]
     outcome = f"{theme.markdown_text(name)} to end up {side} {passing.threshold:g}"
     st.markdown(f"**The most likely way for {outcome}**")
     lines = [
@@ -175,7 +167,7 @@ def _ways(passing: Passing, name: str) -> None:
             passing.median_text(label),
             *(passing.value_text(w, label) for w in ways),
         ]
-        for label in passing.by_importance()[:_MOST_INPUTS]
+        for label in passing.by_importance()[:_MAX_INPUTS]
     ]
     if ways[0].unnamed:
         lines.append(["the model's own uncertainty", "0 sd", *(f"{way.unnamed:.1f} sd" for way in ways)])

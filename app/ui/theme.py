@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,7 @@ _DEVICE_SCRIPT = (WEB / "device.js").read_text("utf-8")
 
 
 def is_dark() -> bool:
-    """Streamlit can be a rerun late in telling, so nothing should become unreadable if this is wrong."""
+    """This can lag one run behind the browser, so nothing should become unreadable if it is wrong."""
     is_in_a_page = get_script_run_ctx(suppress_warning=True) is not None
     return is_in_a_page and st.context.theme.type == "dark"
 
@@ -65,6 +65,10 @@ def markdown_text(text: object) -> str:
     escaped = re.sub(r"([!-/:-@\[-`{-~])", r"\\\1", " ".join(str(text).split()))
     # Links, emoji and icons are recognised after unescaping; a word joiner hides them.
     return re.sub(r"(?<=:)(?=\S)|(?<=@)|(?<=www)(?=\\\.)", "\u2060", escaped, flags=re.IGNORECASE)
+
+
+def markdown_lines(texts: Iterable[object]) -> str:
+    return "  \n".join(map(markdown_text, texts))
 
 
 def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:

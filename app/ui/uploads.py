@@ -13,7 +13,7 @@ from uncertainty_lab.ui import url
 from uncertainty_lab.ui.theme import markdown_text
 
 T = TypeVar("T")
-_REPLACING_S = 30
+_REPLACING_S = 30  # A file that comes this soon after a removal counts as a replacement.
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class File:
 
     @property
     def digest(self) -> str:
-        """For links."""
+        """A short form of the hash, for links."""
         return self.sha256[:10]
 
 
@@ -32,9 +32,9 @@ class File:
 class _Slot:
     file: File | None = None
     readable: tuple[File, Any] | None = None  # The last file that could be read, and what it gave.
-    refused: tuple[File, str] | None = None
+    failed: tuple[File, str] | None = None
     derived: tuple[object, Any] | None = None
-    emptied: float = 0  # When the uploader last lost its file, as it also does just before it takes another.
+    emptied: float = 0  # When the uploader was last emptied. Replacing its file empties it first.
     generation: int = 0  # Only a new key empties Streamlit's uploader.
 
 
@@ -42,7 +42,7 @@ def _slot(key: str) -> _Slot:
     return url.memory().setdefault(("upload", key), _Slot())
 
 
-def held(key: str) -> File | None:
+def current(key: str) -> File | None:
     return _slot(key).file
 
 
@@ -98,22 +98,22 @@ def derived(key: str, source: object, make: Callable[[], T]) -> T:
 
 
 def last_readable(
-    key: str, read: Callable[[File], T], refusal: type[Exception], messages: DeltaGenerator
+    key: str, read: Callable[[File], T], error_type: type[Exception], messages: DeltaGenerator
 ) -> tuple[File, T] | None:
     """Uploader `key`'s file and what `read` makes of it, which is done once for each file.
 
-    If it is refused, `messages` gets the reason and names the earlier file, which is returned in its place.
+    If `read` raises `error_type`, the error is shown in `messages`, and the last readable file is returned.
     """
     slot = _slot(key)
     if slot.file is None:
-        slot.refused = None
+        slot.failed = None
         return None
-    if slot.file not in [tried[0] for tried in (slot.readable, slot.refused) if tried]:
+    if slot.file not in [tried[0] for tried in (slot.readable, slot.failed) if tried]:
         try:
             slot.readable = slot.file, read(slot.file)
-        except refusal as error:
-            slot.refused = slot.file, str(error)
-    if slot.refused and slot.refused[0] == slot.file:
+        except error_type as error:
+            slot.failed = slot.file, str(error)
+    if slot.failed and slot.failed[0] == slot.file:
         instead = f"  \nStill showing **{markdown_text(slot.readable[0].name)}**." if slot.readable else ""
-        messages.error(markdown_text(slot.refused[1]) + instead, icon=":material/error:")
+        messages.error(markdown_text(slot.failed[1]) + instead, icon=":material/error:")
     return slot.readable

@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import Field, dataclass, field, fields
 from functools import wraps
-from typing import Any, NamedTuple, ParamSpec, TypeVar
+from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
 from urllib.parse import urlencode
 
 import streamlit as st
@@ -35,7 +35,7 @@ _HISTORY_SCRIPT = f"<script>{(theme.WEB / 'history.js').read_text('utf-8')}</scr
 
 
 class Link:
-    """The parameters that a visitor arrived with, and what to tell them about those."""
+    """The parameters that a visitor arrived with. An invalid one is ignored, with a line in `notices`."""
 
     def __init__(self, parameters: Mapping[str, str]) -> None:
         self.parameters = dict(parameters)
@@ -48,7 +48,7 @@ class Link:
         self.unread = dict(self.parameters)
 
     def read(self, name: str, parse: Callable[[str], T], default: T) -> T:
-        """`parse` refuses a text by raising a ValueError that says why."""
+        """`parse` rejects a text by raising a ValueError that says why."""
         if name not in self.parameters:
             return default
         self.unread.pop(name, None)
@@ -80,18 +80,25 @@ def parse_number(text: str, low: float = -1e50, high: float = 1e50) -> float:
     return value
 
 
+def parse_integer(text: str, low: int, high: int) -> int:
+    if not (value := parse_number(text, low, high)).is_integer():
+        raise ValueError("it must be a whole number")
+    return int(value)
+
+
 def text_of(value: Any) -> str:
     return repr(float(value)).removesuffix(".0") if isinstance(value, float) else str(value)
 
 
 def digest(content: bytes) -> str:
-    """Stands in a link for content that the link cannot hold, so that it is known when it is seen again."""
+    """A short hash, by which a link names content that is too large for it."""
     return hashlib.sha256(content).hexdigest()[:10]
 
 
 class _Codec(NamedTuple):
     parse: Callable[[str], Any]
     write: Callable[[Any], str]
+    limits: dict[str, Any]
 
 
 @dataclass
@@ -102,22 +109,28 @@ class State:
     and `parameters` for what is not one field to one parameter.
     """
 
-    def _linked(self) -> dict[str, Field[Any]]:
+    KEY_PREFIX: ClassVar[str] = ""  # of the keys of its widgets
+
+    def _url_fields(self) -> dict[str, Field[Any]]:
         return {each.name: each for each in fields(self) if "url" in each.metadata}
 
     def default(self, name: str) -> Any:
-        return self._linked()[name].default
+        return self._url_fields()[name].default
+
+    def limits(self, name: str) -> dict[str, Any]:
+        """A field's options or range, as arguments for a Streamlit widget."""
+        return self._url_fields()[name].metadata["url"].limits
 
     def read(self, link: Link) -> None:
-        """Become the state that `link` describes."""
-        for name, each in self._linked().items():
+        """Set every field from `link`, or to its default."""
+        for name, each in self._url_fields().items():
             setattr(self, name, link.read(name, each.metadata["url"].parse, self.default(name)))
 
     def parameters(self) -> dict[str, str]:
-        """What differs from the defaults."""
+        """The URL parameters of the fields that differ from their defaults."""
         return {
             name: each.metadata["url"].write(getattr(self, name))
-            for name, each in self._linked().items()
+            for name, each in self._url_fields().items()
             if getattr(self, name) != self.default(name)
         }
 
@@ -131,31 +144,28 @@ class State:
     def receive(self, name: str, text: object) -> None:
         """Set a field to what a browser component sent, which is trusted no more than a URL."""
         link = Link({name: str(text)} if text else {})
-        value = link.read(name, self._linked()[name].metadata["url"].parse, self.default(name))
+        value = link.read(name, self._url_fields()[name].metadata["url"].parse, self.default(name))
         if not link.notices:
             setattr(self, name, value)
 
 
-def custom(default: T, parse: Callable[[str], T], write: Callable[[Any], str] = text_of) -> T:
-    """A field of any immutable type. `parse` refuses a text by raising a ValueError that says why."""
-    return field(default=default, metadata={"url": _Codec(parse, write)})
+def custom(default: T, parse: Callable[[str], T], write: Callable[[Any], str] = text_of, **limits: Any) -> T:
+    """A field of any immutable type. `parse` rejects a text by raising a ValueError that says why."""
+    return field(default=default, metadata={"url": _Codec(parse, write, limits)})
 
 
 def choice(default: T, options: Collection[T]) -> T:
-    return custom(default, lambda text: parse_choice(text, options))
+    return custom(default, lambda text: parse_choice(text, options), options=list(options))
 
 
 def number(default: float | None, low: float = -1e50, high: float = 1e50) -> Any:
-    return custom(default, lambda text: parse_number(text, low, high))
+    return custom(
+        default, lambda text: parse_number(text, low, high), min_value=float(low), max_value=float(high)
+    )
 
 
 def integer(default: int, low: int, high: int) -> int:
-    def parse(text: str) -> int:
-        if not (value := parse_number(text, low, high)).is_integer():
-            raise ValueError("it must be a whole number")
-        return int(value)
-
-    return custom(default, parse)
+    return custom(default, lambda text: parse_integer(text, low, high), min_value=low, max_value=high)
 
 
 def flag(default: bool) -> bool:
@@ -172,14 +182,14 @@ class _Page:
     landing: dict[str, str]
     link: Link = field(default_factory=lambda: Link({}))
     states: dict[type[State], State] = field(default_factory=dict)
-    # What each state gave when the address bar was last read or written.
+    # Each state's parameters when the address bar was last read or written.
     published: dict[type[State], dict[str, str]] = field(default_factory=dict)
-    arrivals: int = 0
+    navigations: int = 0
     memory: dict[Any, Any] = field(default_factory=dict)
 
     def arrive(self, parameters: Mapping[str, str]) -> None:
         self.link = Link(parameters or self.landing)
-        self.arrivals += 1
+        self.navigations += 1
         for each in self.states.values():
             self.read(each)
 
@@ -195,7 +205,7 @@ class _Page:
         return {} if found == self.landing else found | {"v": VERSION}
 
     def publish(self, always: bool = False) -> None:
-        """The address that a visitor arrived with stays as they gave it, until something changes."""
+        """Write the address bar if a state has changed. Until then it stays as the visitor typed it."""
         current = {kind: each.parameters() for kind, each in self.states.items()}
         if current != self.published:
             self.link.notices.clear()
@@ -230,7 +240,7 @@ def page(name: str, landing: Mapping[str, str] | None = None) -> Iterator[None]:
     notices = st.empty()
     yield
     if shown.link.notices:
-        notices.info("  \n".join(map(theme.markdown_text, shown.link.notices)), icon=":material/link:")
+        notices.info(theme.markdown_lines(shown.link.notices), icon=":material/link:")
     shown.publish()
 
 
@@ -264,11 +274,11 @@ def address() -> str:
     return (st.context.url or "") + (f"?{query}" if query else "")
 
 
-def arrivals() -> int:
-    """Grows whenever the state is read from the URL, so that a browser component can drop its own."""
-    return _current().arrivals
+def navigation_count() -> int:
+    """How often the state has been read from the URL. When it changes, a browser component must reset."""
+    return _current().navigations
 
 
 def memory() -> dict[Any, Any]:
-    """A place for what this page keeps for this visitor outside the URL."""
+    """This visitor's session storage for this page, for what is not in the URL."""
     return _current().memory

@@ -35,7 +35,7 @@ def _same(shown: Any, value: Any) -> bool:
 
 
 def _mount(key: str, value: Any, shape: str) -> _Mounted:
-    """A value that changed elsewhere gets a new widget, with the key `key~N`.
+    """If the value changed elsewhere, replace the widget by a new one with the key `key~N`.
 
     Setting the old one would not reach it inside a closed popover, and it would send its old value back.
     """
@@ -92,17 +92,22 @@ def bound(
     also: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> None:
-    """A widget for the field `name`. A change sets the fields in `also` too."""
-    more.setdefault("key", name)
+    """A widget for the field `name`, with its options or range. A change sets the fields in `also` too."""
+    more = {"key": state.KEY_PREFIX + name, **({} if "options" in more else state.limits(name)), **more}
     control(widget, label, getattr(state, name), lambda new: state.set(**{name: new}, **also or {}), **more)
+
+
+def segmented(label: str, state: url.State, name: str, **more: Any) -> None:
+    bound(st.segmented_control, label, state, name, required=True, **more)
 
 
 def choice(label: str, value: Any, titles: Mapping[Any, str], change: Change, **more: Any) -> None:
     control(st.selectbox, label, value, change, options=list(titles), format_func=titles.__getitem__, **more)
 
 
-def stops(label: str, value: int, options: Sequence[int], change: Change, **more: Any) -> None:
-    control(st.select_slider, label, value, change, options=options, format_func="{:,}".format, **more)
+def download(label: str, make: Callable[[], Any], file_name: str, help: str, mime: str | None = None) -> None:
+    """The file is made at the click, in another thread, so `make` cannot use Streamlit or `url`."""
+    st.download_button(label, make, file_name, mime, help=help, on_click="ignore", icon=":material/download:")
 
 
 @dataclass

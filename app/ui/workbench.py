@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import streamlit as st
 
 from uncertainty_lab.runtime import process, scheduler
 from uncertainty_lab.runtime.compute import Stopped
-from uncertainty_lab.ui.theme import WEB, markdown_text
+from uncertainty_lab.ui.theme import WEB, markdown_lines, markdown_text
 from utpa_sim import UncertaintyError
 
 
@@ -31,7 +32,14 @@ def errors_shown() -> Iterator[None]:
 
 def show_notices(notices: Sequence[str]) -> None:
     if notices:
-        st.info("  \n".join(map(markdown_text, notices)), icon=":material/info:")
+        st.info(markdown_lines(notices), icon=":material/info:")
+
+
+def resample_button(state: Any) -> None:
+    help = "Draw new random numbers. Monte Carlo jitters; the UTPA uses none and stays still."
+    st.button(
+        "Resample", icon=":material/casino:", on_click=lambda: state.set(seed=state.seed + 1), help=help
+    )
 
 
 def start_engine() -> None:

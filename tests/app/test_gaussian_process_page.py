@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from visiting import labelled, opened, state_of
 
-from uncertainty_lab.gp import dragging, figure_data, results
-from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp import joined_figure, results
+from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime import cache, workers
 from utpa_sim.cli import main
 from utpa_sim.studies import InputShape, Term, format_kernel
@@ -82,14 +82,14 @@ def test_sliders_at_their_ends_give_a_result(end):
 
 def test_a_link_restores_everything():
     app = visit(preset="straight", add="1,2;3,-1", drop="0,4")
-    assert len(state_of(app, Bench).study.data) == 11
+    assert len(state_of(app, GpState).study.data) == 11
     labelled(app.slider, "Length scale").set_value(2.5).run()
     labelled(app.button, "Add a kernel").click().run()
     labelled(app.selectbox, "Input distribution").set_value("mixture").run()
     labelled(app.slider, "Separation").set_value(0.8).run()
     labelled(app.button, "Resample").click().run()
     other = visit(**app.query_params)
-    assert state_of(other, Bench).study == state_of(app, Bench).study
+    assert state_of(other, GpState).study == state_of(app, GpState).study
     assert figures(other).drop(columns="time").equals(figures(app).drop(columns="time"))
 
 
@@ -148,7 +148,7 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     app = upload(visit(), "Table of observations", NILE.read_text().replace(",", ";") + "1971;\n")
     main(["gp", str(NILE), "--x", "year", "--y", "volume", "--input", "normal(1900, 10)", "--json"])
     command = json.loads(capsys.readouterr().out)
-    assert format_kernel(state_of(app, Bench).study.kernel) == command["kernel"]
+    assert format_kernel(state_of(app, GpState).study.kernel) == command["kernel"]
     assert "1 row of 101" in plain(app.info[0])
     mean = labelled(app.slider, "Input mean")
     assert mean.min < 1871 < 1970 < mean.max < 2100
@@ -158,7 +158,7 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     other = visit(**app.query_params)
     assert "Upload it again" in plain(other.info[0])
     upload(other, "Table of observations", NILE.read_text())
-    assert state_of(other, Bench).study == state_of(app, Bench).study
+    assert state_of(other, GpState).study == state_of(app, GpState).study
 
 
 def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkeypatch):
@@ -166,7 +166,7 @@ def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkey
     for is_idle in (False, True):
         cache.clear()
         monkeypatch.setattr(workers, "has_idle_worker", lambda is_idle=is_idle: is_idle)
-        study = state_of(upload(visit(), "Table of observations", table), Bench).study
+        study = state_of(upload(visit(), "Table of observations", table), GpState).study
         means.append(study.band(0, [4.5, 21.0]))
     np.testing.assert_allclose(*means, rtol=1e-3)
     assert means[0][0][0] == pytest.approx(np.sin(1.5), abs=0.01)
@@ -176,9 +176,9 @@ def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
     app = upload(visit(), "Table of observations", "x;*y*\n1;1.125\n2;2.250\n3;3.375\n")
     assert "column '*y*': '1.125' could be 1.125 or 1125" in plain(app.error[0])
     assert "*y*" not in app.error[0].value
-    assert state_of(app, Bench).preset == "paper"
+    assert state_of(app, GpState).preset == "paper"
     figures(labelled(app.selectbox, "Decimal mark").set_value(",").run())
-    assert state_of(app, Bench).study.data.targets.tolist() == [1125, 2250, 3375]
+    assert state_of(app, GpState).study.data.targets.tolist() == [1125, 2250, 3375]
 
 
 def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone():
@@ -187,7 +187,7 @@ def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone()
     assert app.code[0].value.splitlines()[3] == "3,4,5"
     labelled(app.text_input, "Lines to skip").set_value("4").run()
     figures(labelled(app.text_input, "Missing values").set_value("n.d.; 7").run())
-    assert state_of(app, Bench).study.data.targets.tolist() == [2, 9]
+    assert state_of(app, GpState).study.data.targets.tolist() == [2, 9]
     shown = app.dataframe[0].value.to_numpy().tolist()
     assert shown[0][3:] == ["1 to 9, 1 missing", "2 to 9, 2 missing"]
     assert [row[1] for row in shown[1:5]] == ["left out", "header", "data", "left out"]
@@ -196,7 +196,7 @@ def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone()
         labelled(app.text_input, "Header line").set_value("x").run().error[0]
     )
     upload(app, "Table of observations", "a,b\n1,7\n2,3\n3,4\n")
-    assert state_of(app, Bench).study.data.targets.tolist() == [7, 3, 4]
+    assert state_of(app, GpState).study.data.targets.tolist() == [7, 3, 4]
 
 
 def test_a_value_that_stands_for_a_gap_is_named_and_one_click_drops_it():
@@ -204,12 +204,12 @@ def test_a_value_that_stands_for_a_gap_is_named_and_one_click_drops_it():
     app = upload(visit(), "Table of observations", "day,level\n" + rows)
     assert "holds -200 in 2 rows" in plain(app.info[0])
     figures(next(button for button in app.button if button.label.endswith("as missing")).click().run())
-    assert state_of(app, Bench).study.data.targets.tolist() == [1, 2, 3, 4, 6, 7, 8, 9, 11]
+    assert state_of(app, GpState).study.data.targets.tolist() == [1, 2, 3, 4, 6, 7, 8, 9, 11]
 
 
 def test_months_with_short_years_are_read_or_the_doubt_is_named():
     app = upload(visit(), "Table of observations", "month,v\nJan-15,1\nFeb-15,3\nMar-15,2\n")
-    assert state_of(app, Bench).study.data.inputs[0, 0] == pytest.approx(2015.04, abs=0.001)
+    assert state_of(app, GpState).study.data.inputs[0, 0] == pytest.approx(2015.04, abs=0.001)
     upload(app, "Table of observations", "month,v\nJan-15,1\nJan-16,3\nJan-17,2\n")
     assert "column 'month': 'Jan-15' has no four-digit year" in plain(app.error[0])
     upload(app, "Table of observations", "month,v\nQ1,1\nQ2,3\nQ3,2\n")
@@ -248,17 +248,17 @@ def test_forecasts_of_a_preset_and_of_an_upload():
 @pytest.mark.parametrize("preset", ["paper", "step"])
 def test_a_preview_is_the_figure_that_the_release_will_give(preset):
     app = visit(preset=preset)
-    bench = state_of(app, Bench)
-    name = next(name for name in bench.sliders if "lengthscale" in name)
-    edits = [{"input": [1, 0.5]}, {"remove": bench.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
-    before = bench.study
-    preview = dragging.redraw(bench, bench.sliders, {"sliders": {name: 1.2}, "edits": edits})
-    assert bench.study == before
+    state = state_of(app, GpState)
+    name = next(name for name in state.sliders if "lengthscale" in name)
+    edits = [{"input": [1, 0.5]}, {"remove": state.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
+    before = state.study
+    preview = joined_figure.redraw(state, state.sliders, {"sliders": {name: 1.2}, "edits": edits})
+    assert state.study == before
 
     labelled(app.slider, "Length scale").set_value(1.2).run()
-    dragging.apply_edits(bench, 2 * edits)
-    final = figure_data.curves(bench, results.compare(bench))
-    assert preview["points"] == figure_data.points(bench) and len(preview["points"]) == len(before.data)
+    joined_figure.apply_edits(state, 2 * edits)
+    final = joined_figure.curves(state, results.compare(state))
+    assert preview["points"] == joined_figure.points(state) and len(preview["points"]) == len(before.data)
     assert preview["mean"] == pytest.approx(final["mean"], abs=1e-3)
     for coarse, fine in zip(preview["outputs"], final["outputs"], strict=True):
         assert coarse["size"] == fine["size"]
@@ -269,21 +269,21 @@ def test_a_preview_is_the_figure_that_the_release_will_give(preset):
 
 
 def test_any_request_gets_a_preview_or_a_refusal():
-    bench, rng = state_of(visit(), Bench), random.Random(0)
+    state, rng = state_of(visit(), GpState), random.Random(0)
     values = [None, "1", True, -1, 0, 0.5, 2, 1e-300, 1e49, float("nan"), [], {}]
     refused = 0
     for _ in range(150):
         pair = rng.choice([rng.choices(values, k=2), rng.choices(values[3:9], k=2), rng.choice(values)])
         request = rng.choice(
             [
-                {"sliders": {rng.choice([*bench.sliders, "other"]): rng.choice(values)}},
+                {"sliders": {rng.choice([*state.sliders, "other"]): rng.choice(values)}},
                 {"edits": [{rng.choice(["input", "add", "remove"]): pair}] * rng.choice([1, 1, 41])},
                 {"axes": {"x": pair, "y": [0, 1]}},
                 {rng.choice(["sliders", "edits", "axes"]): pair},
             ]
         )
         try:
-            json.dumps(dragging.redraw(bench, bench.sliders, request), allow_nan=False)
+            json.dumps(joined_figure.redraw(state, state.sliders, request), allow_nan=False)
         except ValueError:
             refused += 1
     assert 50 < refused < 140

@@ -7,8 +7,8 @@ import pytest
 from pytest import approx
 from visiting import labelled, opened, state_of
 
-from uncertainty_lab.gp import dragging, figure_data
-from uncertainty_lab.gp.bench import Bench
+from uncertainty_lab.gp import joined_figure
+from uncertainty_lab.gp.state import GpState
 from utpa_sim import gp
 
 visit = partial(opened, "gp")
@@ -44,7 +44,7 @@ def test_the_first_screen_has_no_message_and_extrapolation_gets_one():
 def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_question():
     table = arch()
     app = upload(visit(view=TAB, ask="backwards"), "t.csv", table.to_csv(index=False))
-    assert state_of(app, Bench).study.data.sds[:, 1] == approx(table.signal_sd)
+    assert state_of(app, GpState).study.data.sds[:, 1] == approx(table.signal_sd)
     assert "The fit passes its check" in said(app)
     text = said(labelled(app.text_input, "Your reading of signal").set_value("3 +- 0.05").run())
     assert "2 separate values of dose" in text
@@ -58,9 +58,9 @@ def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_
 
 def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
     table = arch()
-    bench = state_of(upload(visit(view="Data"), "t.csv", table.to_csv(index=False)), Bench)
-    edits = [{"remove": bench.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
-    bars = np.array(dragging.redraw(bench, {}, {"edits": edits})["bars"])
+    state = state_of(upload(visit(view="Data"), "t.csv", table.to_csv(index=False)), GpState)
+    edits = [{"remove": state.study.data.values[3].tolist(), "add": [0.3, 0.9]}]
+    bars = np.array(joined_figure.redraw(state, {}, {"edits": edits})["bars"])
     assert bars[:, 1] == approx(table.signal_sd[[0, 1, 2, *range(4, 30), 3]])
 
 
@@ -86,14 +86,14 @@ def test_a_saved_model_opens_as_it_was_and_a_damaged_one_is_refused():
     model = gp.GaussianProcess(2 * gp.Matern(2.5, 1, 3) + 1, 0.01, mean=1).fit(table.dose, table.signal)
     app = upload(visit(), "m.json", model.to_json())
     for _ in range(2):
-        assert state_of(app, Bench).study.model.predict(1.3) == approx(model.predict(1.3))
+        assert state_of(app, GpState).study.model.predict(1.3) == approx(model.predict(1.3))
         assert not labelled(app.button, "Reset").click().run().exception
     assert "cut short" in said(upload(app, "m.json", model.to_json()[:200]))
 
 
 def test_a_long_table_is_approximated_and_not_thinned():
     app = upload(visit(view="Data"), "t.csv", arch(3500).to_csv(index=False))
-    bench = state_of(app, Bench)
+    state = state_of(app, GpState)
     assert "All 3,500 rows are used" in said(app)
-    assert bench.study.model.predict(2.0)[0] == approx(4, abs=0.005)
-    assert len(figure_data.points(bench)) == len(figure_data.bars(bench)) == 3000
+    assert state.study.model.predict(2.0)[0] == approx(4, abs=0.005)
+    assert len(joined_figure.points(state)) == len(joined_figure.bars(state)) == 3000

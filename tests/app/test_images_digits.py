@@ -5,8 +5,8 @@ from test_images_page import choose, exported, visit
 
 import lrd
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import State
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.state import ImagesState
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.images.views import reveal
 
 DIGITS = lrd.shipped_examples("mnist-inpainting")
@@ -25,7 +25,7 @@ def test_every_view_of_the_mixture_draws_and_its_script_runs(tmp_path):
 
 def test_reveal_shifts_the_weights_that_it_shows():
     task, four = lrd.load("mnist-inpainting").task, DIGITS["test-4"]
-    scene = Scene(Subject("four", task, four.input, four.truth), State(method="mixture"))
+    scene = Scene(Subject("four", task, four.input, four.truth), ImagesState(method="mixture"))
 
     def readings(pixels):
         return [panel["title"] for panel in reveal.answer(scene, {"pixels": pixels})["panels"][5:]]

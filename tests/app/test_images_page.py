@@ -10,11 +10,11 @@ import torch
 from visiting import keyed, opened, state_of
 
 import lrd
-from uncertainty_lab.images import catalogue, preparing, samples
+from uncertainty_lab.images import catalogue, precompute, subjects
 from uncertainty_lab.images.predicting import Inference
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import State
-from uncertainty_lab.images.subject import Subject
+from uncertainty_lab.images.state import ImagesState
+from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.images.views import reveal
 from uncertainty_lab.runtime import cache
 from uncertainty_lab.ui import url
@@ -92,7 +92,7 @@ def test_without_the_trunk_the_gallery_works_and_painting_says_what_is_missing(m
 @pytest.mark.parametrize("pixels", [None, "1_2", [[1]], [[1.5, 2]], [["1", "2"]], [[1, 2, 3]]])
 def test_reveals_live_answer_refuses_what_is_not_a_list_of_pixels(pixels):
     model, example = lrd.load("mnist-inpainting"), lrd.shipped_examples("mnist-inpainting")["test-4"]
-    scene = Scene(Subject("test-4", model.task, example.input, example.truth), State(samples=2))
+    scene = Scene(Subject("test-4", model.task, example.input, example.truth), ImagesState(samples=2))
     with pytest.raises(ValueError, match="rows and columns"):
         reveal.answer(scene, {"pixels": pixels})
     many = [[row, column] for row in range(-1, 28) for column in range(28)]
@@ -133,14 +133,14 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
 
 @pytest.mark.parametrize("task", ["mnist-inpainting", "photo-flow", "nuclei-segmentation"])
 def test_a_prepared_picture_opens_without_its_network_or_its_factor(task, monkeypatch):
-    name = list(samples.of(task))[1]
+    name = list(subjects.gallery(task))[1]
     expected = [metric.value for metric in visit(task=task, image=name).metric]
     cache.clear()
     with monkeypatch.context() as one_picture:
-        examples = {name: samples.of(task)[name]}
+        examples = {name: subjects.gallery(task)[name]}
         one_picture.setattr(lrd, "shipped_models", lambda: [task])
-        one_picture.setattr(samples, "of", functools.cache(lambda _: examples))
-        preparing.gallery()
+        one_picture.setattr(subjects, "gallery", functools.cache(lambda _: examples))
+        precompute.gallery()
     for method in ("_predict", "truncated"):
         monkeypatch.setattr(Inference, method, None)
     assert [metric.value for metric in visit(task=task, image=name).metric] == expected
@@ -150,7 +150,8 @@ def test_an_uploads_truncations_are_cached_by_its_content():
     g = lrd.load("mnist-inpainting").predict(torch.zeros(1, 28, 28), samples=2, rank=None)
     task = lrd.load("mnist-inpainting").task
     first, again, other = (
-        Scene(Subject(key, task, None, None, uploaded=g), State(task="own", rank=2)).gaussian for key in "aab"
+        Scene(Subject(key, task, None, None, uploaded=g), ImagesState(task="own", rank=2)).gaussian
+        for key in "aab"
     )
     assert first is again and first is not other
     np.testing.assert_allclose(first.variance, g.joint.variance, rtol=1e-4)
@@ -160,7 +161,7 @@ def test_the_link_restores_the_view_and_every_control_has_help():
     app = visit(samples=4, view="reveal")
     checked(next(button for button in app.button if "best pixel" in button.label).click().run())
     restored = visit(**dict(parse_qsl(urlsplit(app.code[0].value).query)))
-    assert len(state_of(restored, State).reveal) == 1
+    assert len(state_of(restored, ImagesState).reveal) == 1
     assert restored.code[1].value == app.code[1].value
     restored.query_params.clear()  # as in a message sent just before the address bar changed
     assert restored.run().code[1].value == app.code[1].value
@@ -171,7 +172,7 @@ def test_the_link_restores_the_view_and_every_control_has_help():
 
 
 def test_a_state_survives_the_url():
-    state = State(
+    state = ImagesState(
         drawing=bytes(range(196)) * 4,
         rank="all",
         strokes=((25, 0, 1000), (5, 1, 2, 3, 4)),
@@ -179,17 +180,17 @@ def test_a_state_survives_the_url():
         reveal=((1, 2), (3, 4, 0.25)),
         noise=False,
     )
-    restored, link = State(), url.Link(state.parameters())
+    restored, link = ImagesState(), url.Link(state.parameters())
     restored.read(link)
     assert (restored, link.notices) == (state, [])
-    assert State().parameters() == {}
+    assert ImagesState().parameters() == {}
 
 
 def test_a_url_edited_by_hand_falls_back_and_says_which_parameter():
     bad = {"task": "../x", "samples": "99999", "seed": "-1", "walk": "nan", "box": "1_2", "drawing": "é"}
     bad["strokes"] = "25_1_2_3"
-    state = State()
+    state = ImagesState()
     state.read(url.Link(bad))
-    assert state == State()
+    assert state == ImagesState()
     app = visit(**bad, image="nothing", view="probe", pixel="27_900", channel=2)
     assert all(name in app.info[0].value for name in bad)

@@ -1,4 +1,4 @@
-"""Each leading direction as the two pictures at −2 and +2 standard deviations."""
+"""Each leading direction as the two pictures at −2 and +2 sd, and the brush that paints holes on the mean."""
 
 from functools import partial
 from typing import Any
@@ -8,8 +8,11 @@ import streamlit as st
 from lrd import exploring
 from lrd.rendering import to_bytes
 from lrd.screen import reduced
-from uncertainty_lab.images import browser, brush, catalogue, mixing, panels
+from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.state import NEW_SHAPE, ImagesState, write_strokes
+from uncertainty_lab.images.views import walk
+from uncertainty_lab.ui.widgets import bound
 
 _DISTANCE = 2
 _NARROWEST_PAIR, _NARROWEST_SMALL_PAIR = 230, 190  # in CSS pixels
@@ -19,6 +22,33 @@ _MEAN_TITLES = {
     "photo-flow": "The model's motion",
     "nuclei-segmentation": "The model's outlines",
 }
+
+
+def _can_paint(scene: Scene) -> bool:
+    return scene.subject.photograph is not None and scene.task.takes_hidden_box
+
+
+def _receive_strokes(state: ImagesState, text: object) -> None:
+    before = state.strokes
+    state.receive("strokes", text)
+    if state.strokes != before:
+        state.set(**NEW_SHAPE)
+    else:
+        st.toast(
+            f"That stroke is past the limit of {catalogue.MAX_STROKE_POINTS} points. Undo some, or clear."
+        )
+
+
+def _brush_controls(state: ImagesState) -> None:
+    with st.container(width=150):
+        help = "The brush's radius, in thousandths of the picture's longer side."
+        bound(st.select_slider, "Brush", state, "brush", help=help)
+    for label, end, help in (
+        ("Undo", -1, "Take back the last stroke."),
+        ("Clear", 0, "Go back to the holes that the picture came with."),
+    ):
+        changes = NEW_SHAPE | {"strokes": state.strokes[:end]}
+        st.button(label, help=help, disabled=not state.strokes, on_click=state.set, kwargs=changes)
 
 
 def _stills(scene: Scene) -> list[panels.Panel]:
@@ -45,7 +75,7 @@ def _content(scene: Scene) -> dict[str, Any]:
     content = {
         "labels": [f"Direction {index + 1}: {share:.0%}{unit}" for index, share in enumerate(shares)],
         "distance": _DISTANCE,
-        "mix": mixing.cached_mix(scene),
+        "mix": walk.mixer_data(scene),
     }
     if not scene.is_large:
         return content | {"stills": [], "narrowest": _NARROWEST_SMALL_PAIR}
@@ -66,9 +96,9 @@ def _lead(scene: Scene) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         lead = st.container(key="explorer_lead")
         pairs = "Each pair is one way to be wrong together, from −2 to +2 sd."
-        if brush.is_offered(scene):
+        if _can_paint(scene):
             lead.caption(f"**Paint over the picture** to hide a part of your choice. {pairs}")
-            brush.controls(state)
+            _brush_controls(state)
             return
         lead.caption(f"{pairs} **Point at a picture** to see it large.")
         if scene.subject.photograph and scene.task.style == "colour":
@@ -86,10 +116,11 @@ def show(scene: Scene) -> None:
         _lead(scene)
     else:
         st.caption("The same directions as pictures: each pair is the mean at −2 and at +2 sd.")
-    painting = {"brush": brush.settings(scene.state)} if brush.is_offered(scene) else {}
-    browser.mount(
+    brush = {"radius": scene.state.brush, "strokes": write_strokes(scene.state.strokes)}
+    painting = {"brush": brush} if _can_paint(scene) else {}
+    panels.mount(
         "alternatives",
         "explorer_alternatives",
         content(scene) | painting | {"scene": scene.key},
-        partial(brush.receive, scene.state),
+        partial(_receive_strokes, scene.state),
     )

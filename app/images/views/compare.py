@@ -1,20 +1,30 @@
 """Two distributions for one image, on shared scales."""
 
+import math
 from typing import Any
 
+import numpy as np
+import plotly.graph_objects as go
 import streamlit as st
 import torch
 
 import lrd
 from lrd.rendering import drawn_directions, scale_limit
+from lrd.scoring.evaluation import Settings
 from uncertainty_lab.images import catalogue, controls, export, panels, scores
-from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import novelty
+from uncertainty_lab.images.scene import Scene, evaluation
+from uncertainty_lab.ui import theme
+from uncertainty_lab.ui.widgets import bound
 
 _ADVICE = {
     "parts": "Aleatoric is what the input leaves open; epistemic is where the weight samples disagree.",
     "methods": "Do two ways of sampling weights agree on how the image could differ?",
     "ranks": "Truncation keeps every pixel's variance and gives up the weakest correlations.",
+}
+_SETS = {
+    "": ("Familiar digits", theme.BLUE, "solid"),
+    "-digit-2": ("Unseen 2s", theme.ORANGE, "dash"),
+    "-fashion": ("Clothes", theme.PURPLE, "dot"),
 }
 
 
@@ -29,7 +39,7 @@ def show(scene: Scene) -> str:
     with areas[0]:
         with st.container(horizontal=True, vertical_alignment="bottom"):
             help = " ".join(_ADVICE[kind] for kind in kinds)
-            controls.choice("Compare", kinds, state, "compare", help, catalogue.COMPARISONS.__getitem__)
+            controls.choice("Compare", state, "compare", help, catalogue.COMPARISONS.get, options=kinds)
             variants, pair = _variants(scene, others)
         with st.spinner("Running the other network…"):
             gaussians = {name: scene.distribution(**variant) for name, variant in variants.items()}
@@ -37,7 +47,7 @@ def show(scene: Scene) -> str:
         st.caption(f"{_ADVICE[state.compare]} The directions share a scale, and each sd has its own key.")
     if is_digit:
         with areas[1]:
-            novelty.show(scene)
+            _entropy_histograms(scene)
     return f"for d in ({pair}):\n    print(d.variance.sum(), d.directions(10).singular_values)"
 
 
@@ -51,7 +61,7 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
             state.other_method = others[0]
         name = catalogue.METHODS.__getitem__
         help = "The second row's method. Choosing one runs its network."
-        controls.control(
+        bound(
             st.selectbox,
             "Against",
             state,
@@ -67,9 +77,7 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
         }, f"g, {other}.{state.part}"
     with st.container(width=240):
         help = "The second row's rank. The first's is under Settings."
-        controls.control(
-            st.select_slider, "Against rank", state, "other_rank", options=catalogue.RANKS, help=help
-        )
+        bound(st.select_slider, "Against rank", state, "other_rank", help=help)
     variants = {f"Rank {state.rank}": {}, f"Against rank {state.other_rank}": {"rank": state.other_rank}}
     call = f"u.with_rank({scene.columns(state.other_rank)})"
     return variants, f"g, {call}.{state.part}"
@@ -93,3 +101,42 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
         for index, (vector, value) in enumerate(zip(*found, strict=True)):
             shown.append(panels.direction(scores.direction_label(index, value), renderer, vector, limit))
         panels.board(f"explorer_row_{row}", shown, count + 1)
+
+
+def _entropy_histograms(scene: Scene) -> None:
+    """Where a digit's entropy lies among those of familiar and unfamiliar images."""
+    state, measured = scene.state, Settings()
+    reports = {ending: evaluation(state.task, state.method + ending) for ending in _SETS}
+    entropies = {ending: np.array(report["entropies"]) for ending, report in reports.items() if report}
+    entropy = scores.entropy(scene.distribution("joint", rank=64))
+    if "" not in entropies or entropy is None:
+        st.caption("This model has no held-out entropies to compare the image with.")
+        return
+
+    pooled = np.concatenate(list(entropies.values()))
+    edges = np.histogram_bin_edges(pooled, min(40, math.isqrt(len(pooled))))
+    axes = {"xaxis": {"title": "Joint entropy (nats)"}, "yaxis": {"visible": False}}
+    figure = go.Figure(layout=theme.layout(320, **axes))
+    for ending, values in entropies.items():
+        name, colour, dash = _SETS[ending]
+        figure.add_scatter(
+            x=[edges[0], *edges],
+            y=[0, *np.histogram(values, edges)[0] / len(values), 0],
+            name=name,
+            mode="lines",
+            line={"color": colour, "dash": dash, "shape": "hv"},
+            fill="tozeroy",
+            fillcolor=theme.translucent(colour, 0.18),
+            hovertemplate="%{y:.1%} of the images",
+        )
+    figure.add_vline(entropy, line={"color": theme.GREEN, "width": 3}, name="This image", showlegend=True)
+    theme.show(figure, "explorer_novelty")
+
+    notes = [f"Its entropy is above that of **{np.mean(entropies[''] < entropy):.0%}** of familiar digits."]
+    if "-digit-2" in entropies:
+        notes.append("Try a 2, a shoe or a scribble.")
+    else:
+        notes.append("Try a shoe or a scribble, or a 2 on the model that was never shown one.")
+    if state.samples != measured.samples:
+        notes.append(f"The histograms were measured at T = {measured.samples}, and entropy grows with T.")
+    st.caption(" ".join(notes))

@@ -9,7 +9,7 @@ from lrd import exploring
 from lrd.rendering import angle_text, drawn_spectrum
 from uncertainty_lab.images import scores
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import alternatives, areas, paper_figure, readings
+from uncertainty_lab.images.views import alternatives, measure, paper_figure, rivals
 from uncertainty_lab.ui import theme
 
 _SPECTRUM = 64
@@ -47,11 +47,11 @@ def prepare(scene: Scene) -> None:
     paper_figure.prepare(scene)
     _figures(scene)
     if not scene.task.has_real_targets:
-        areas.draws(scene, scene.task.box)
+        measure.area_draws(scene, scene.task.box)
 
 
 def show(scene: Scene) -> str:
-    mixture_lines = readings.show(scene)
+    mixture_lines = rivals.show(scene)
     if scene.is_large:
         alternatives.show(scene)
         paper_figure.show_maps(scene)
@@ -59,12 +59,16 @@ def show(scene: Scene) -> str:
         paper_figure.show(scene)
         if scene.direction_count:
             alternatives.show(scene)
-        readings.invite(scene)
+        rivals.invite(scene)
 
     figures = _figures(scene)
     left, right = paper_figure.columns(scene)
     with left:
-        lines = _scores(figures.nll, figures.entropy) if scene.task.has_real_targets else areas.scores(scene)
+        lines = (
+            _scores(figures.nll, figures.entropy)
+            if scene.task.has_real_targets
+            else measure.area_scores(scene)
+        )
     if figures.angles:
         with right:
             _spectrum(scene, figures)

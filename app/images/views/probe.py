@@ -7,7 +7,7 @@ import torch
 
 from lrd import exploring
 from lrd.screen import thinned
-from uncertainty_lab.images import browser, catalogue, controls, panels
+from uncertainty_lab.images import catalogue, controls, panels
 from uncertainty_lab.images.scene import Scene
 
 _MAX_FACTOR_ENTRIES = 1 << 22  # what a browser multiplies well within one frame
@@ -15,7 +15,7 @@ _MAX_FACTOR_ENTRIES = 1 << 22  # what a browser multiplies well within one frame
 
 def show(scene: Scene) -> str:
     renderer, task, count = scene.renderer, scene.task, len(scene.channels)
-    lattice = thinned(scene.gaussian, task, catalogue.MOST_SMALL_PIXELS, panels.map_stride(renderer))
+    lattice = thinned(scene.gaussian, task, catalogue.MAX_SMALL_PIXELS, panels.map_stride(renderer))
     gaussian = lattice.gaussian.truncate(_MAX_FACTOR_ENTRIES // lattice.gaussian.size)
     pixel = lattice.nearest(scene.pixel_in(scene.state.pixel) or scene.revealer.given({}).suggested or (0, 0))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -52,7 +52,7 @@ def show(scene: Scene) -> str:
         "pixel": pixel,
         "help": "Probe. The arrow keys move it, and Enter keeps its pixel.",
     }
-    browser.mount("probe", "explorer_prober", data, partial(scene.state.receive, "pixel"))
+    panels.mount("probe", "explorer_prober", data, partial(scene.state.receive, "pixel"))
     return (
         f"entry = exploring.pixel_entries(task, {pixel})[{scene.channel}]\n"
         "print(task.to_image(g.correlation_row(entry)))"

@@ -1,30 +1,43 @@
-"""Telling the model some pixels, and conditioning on them."""
+"""Conditioning on some pixels: at their true values, or at a value or colour of the visitor's choice."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import streamlit as st
+import torch
+from plotly.colors import hex_to_rgb
 from torch import Tensor
 
+from lrd import exploring
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
 from lrd.revealing import Moments
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.views import readings, told_values
+from uncertainty_lab.images.views import rivals
 from uncertainty_lab.runtime import live
+from uncertainty_lab.ui.widgets import bound, control
 
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
 _SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
+_SWATCHES = {
+    "#d7261e": ":red[Red]",
+    "#f08a1c": ":orange[Orange]",
+    "#f2cf2b": ":yellow[Yellow]",
+    "#3f9b3a": ":green[Green]",
+    "#3b6fe0": ":blue[Blue]",
+    "#9a4fc8": ":violet[Violet]",
+}
 
 
 def show(scene: Scene) -> str:
     state, task = scene.state, scene.task
-    told = told_values.told(scene)
-    shown = _board(scene, told)
-    full, suggested = len(told) >= catalogue.MAX_REVEALED, shown["suggested"]
+    values = _revealed_values(scene)
+    shown = _board(scene, values)
+    full, suggested = len(values) >= catalogue.MAX_REVEALED, shown["suggested"]
 
     is_hint = scene.renderer.kind == "colour" and (state.choose or scene.target is None)
     st.caption(
@@ -36,14 +49,14 @@ def show(scene: Scene) -> str:
     )
     with st.container(horizontal=True, vertical_alignment="center"):
         buttons = st.container(horizontal=True, width="content")
-        told_values.controls(scene)
+        _value_controls(scene)
 
     # Neither may hold this run's scene, or its distribution would outlive its place in the shared store.
     subject, snapshot = scene.subject, scene.snapshot()
 
     def add(pixels: Any) -> None:
         with suppress(ValueError):  # not what board.js sends
-            told_values.add(Scene(subject, state), pixels)
+            _add_pixels(Scene(subject, state), pixels)
 
     buttons.button(
         "Reveal the best pixel",
@@ -52,9 +65,9 @@ def show(scene: Scene) -> str:
         disabled=suggested is None,
         on_click=lambda: add([suggested]),
     )
-    for label, kept, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
+    for label, end, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
         buttons.button(
-            label, help=help, disabled=not told, on_click=state.set, kwargs={"reveal": state.reveal[:kept]}
+            label, help=help, disabled=not values, on_click=state.set, kwargs={"reveal": state.reveal[:end]}
         )
 
     panels.board(
@@ -73,27 +86,27 @@ def show(scene: Scene) -> str:
         refused=state.refused,
         help=_HELP,
     )
-    return _script(told, scene.mixture is not None)
+    return _script(values, scene.mixture is not None)
 
 
 def picture(scene: Scene) -> Tensor:
-    return scene.revealer.given(told_values.told(scene)).correlated.mean
+    return scene.revealer.given(_revealed_values(scene)).correlated.mean
 
 
 def answer(snapshot: Scene, request: dict[str, Any]) -> dict[str, Any]:
     """For the live channel: the board once some more `pixels` are revealed."""
     scene = snapshot.snapshot()
-    told_values.add(scene, request.get("pixels"))
-    return _board(scene, told_values.told(scene))
+    _add_pixels(scene, request.get("pixels"))
+    return _board(scene, _revealed_values(scene))
 
 
-def _board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
+def _board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
     """Kept, since a click is answered twice: by the live channel, and then by the page."""
-    return scene.cached("revealed", lambda: _new_board(scene, told), repr(told))
+    return scene.cached("revealed", lambda: _new_board(scene, values), repr(values))
 
 
-def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
-    renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(told)
+def _new_board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
+    renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(values)
     limit = scene.cached("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
     name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
@@ -106,15 +119,15 @@ def _new_board(scene: Scene, told: dict[Pixel, Sequence[float]]) -> dict[str, An
         truth = scene.cached("truth", lambda: panels.truth(scene, _SIDE_PIXELS))
         shown.insert(2 if scene.is_large else 4, truth)
     if revealed.mixture is not None:  # a second row, as long as the first
-        shown += readings.pictures(scene, revealed.mixture, len(shown))
-    marks = [("revealed", pixel) for pixel in told]
-    suggested = revealed.suggested if len(told) < catalogue.MAX_REVEALED else None
+        shown += rivals.pictures(scene, revealed.mixture, len(shown))
+    marks = [("revealed", pixel) for pixel in values]
+    suggested = revealed.suggested if len(values) < catalogue.MAX_REVEALED else None
     if suggested:
         marks.append(("suggested", suggested))
     return {
         "panels": shown,
         "marks": [(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
-        "note": _progress(scene, len(told), revealed[:2]),
+        "note": _progress(scene, len(values), revealed[:2]),
         "suggested": suggested,
     }
 
@@ -131,9 +144,9 @@ def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
     return text
 
 
-def _script(told: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
-    values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in told[p])}]," for p in told)
-    lines = [f"told = {{{values}{chr(10) if told else ''}}}"]
+def _script(known: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
+    values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in known[p])}]," for p in known)
+    lines = [f"told = {{{values}{chr(10) if known else ''}}}"]
     if is_mixture:
         lines += [
             "seen = [entry for pixel in told for entry in exploring.pixel_entries(task, pixel)]",
@@ -146,3 +159,113 @@ def _script(told: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
             "print(task.to_image(after.mean), exploring.most_informative_pixel(after, task, list(told)))",
         ]
     return "\n".join(lines)
+
+
+def _truth_at(scene: Scene, pixel: Pixel) -> tuple[float, ...]:
+    """Nothing, if the truth is unknown there."""
+    if scene.target is None:
+        return ()
+    values = scene.target[exploring.pixel_entries(scene.task, pixel)].tolist()
+    return tuple(values) if all(map(math.isfinite, values)) else ()
+
+
+def _revealed_values(scene: Scene) -> dict[Pixel, Sequence[float]]:
+    """The revealed pixels' values. Those of a link that do not fit this image are dropped."""
+    found: dict[Pixel, Sequence[float]] = {}
+    usable = []
+    for entry in scene.state.reveal:
+        pixel = scene.pixel_in(entry)
+        values = entry[2:] or (_truth_at(scene, pixel) if pixel else ())
+        if pixel and pixel not in found and len(values) == len(scene.channels):
+            found[pixel] = values
+            usable.append(entry)
+    scene.state.reveal = tuple(usable)
+    return found
+
+
+def _chosen_values(scene: Scene) -> tuple[float, ...]:
+    count = len(scene.channels)
+    if len(scene.state.values) == count:
+        return scene.state.values
+    return (float(min(scene.renderer.high, catalogue.MAX_VALUE)),) * count
+
+
+def _chosen_at(scene: Scene, pixel: Pixel) -> Sequence[float]:
+    renderer, seen = scene.renderer, scene.subject.input
+    if renderer.kind != "colour":
+        return _chosen_values(scene)
+    colour = torch.tensor(hex_to_rgb(scene.state.colour)) / 255
+    value = renderer.low + colour * (renderer.high - renderer.low)
+    return (value if seen is None else scene.task.plausible_value(value, seen[:, *pixel])).tolist()
+
+
+def _pixels_in(message: Any) -> list[Pixel]:
+    def is_pixel(entry: Any) -> bool:
+        return isinstance(entry, list | tuple) and len(entry) == 2 and all(type(at) is int for at in entry)
+
+    if not isinstance(message, list) or not all(map(is_pixel, message)):
+        raise ValueError("wanted a list of rows and columns")
+    return [(row, column) for row, column in message[: 2 * catalogue.MAX_REVEALED]]
+
+
+def _add_pixels(scene: Scene, message: Any) -> None:
+    """Reveal the pixels that a browser sent. Those that cannot be are left in `state.refused`."""
+    state = scene.state
+    tells_truth = scene.target is not None and not state.choose
+    known, refused = {scene.pixel_in(entry) for entry in state.reveal}, []
+    for pixel in dict.fromkeys(_pixels_in(message)):
+        if pixel in known:
+            continue
+        is_open = scene.pixel_in(pixel) and len(state.reveal) < catalogue.MAX_REVEALED
+        if not is_open or (tells_truth and not _truth_at(scene, pixel)):
+            refused.append(pixel)
+        else:  # a link names no values where they are the truth
+            state.reveal = (*state.reveal, (*pixel, *(() if tells_truth else _chosen_at(scene, pixel))))
+    state.refused = tuple(refused)
+
+
+def _value_controls(scene: Scene) -> None:
+    state, is_colour = scene.state, scene.renderer.kind == "colour"
+    if scene.target is not None:
+        help = "Tell the model something of your choice instead of the truth."
+        bound(st.toggle, f"Choose the {'colour' if is_colour else 'value'}", state, "choose", help=help)
+        if not state.choose:
+            return
+    if is_colour:
+        _colour_controls(scene)
+        return
+    values = _chosen_values(scene)
+
+    def set_value(index: int, value: float) -> None:
+        state.values = (*values[:index], value, *values[index + 1 :])
+
+    for index, name in enumerate(scene.channels):
+        control(
+            st.number_input,
+            name,
+            values[index],
+            partial(set_value, index),
+            min_value=-catalogue.MAX_VALUE,
+            max_value=catalogue.MAX_VALUE,
+            step=0.1,
+            key=f"explorer_value_{name}",
+            help="What the next click tells the model.",
+            width=150,
+        )
+
+
+def _colour_controls(scene: Scene) -> None:
+    state = scene.state
+    help = "What the next click tells the model. Where it has seen the grey, that brightness is kept."
+    control(
+        st.pills,
+        "Common colours",
+        state.colour if state.colour in _SWATCHES else None,
+        lambda colour: state.set(colour=colour or state.colour),
+        options=list(_SWATCHES),
+        format_func=_SWATCHES.__getitem__,
+        key="explorer_swatch",
+        help=help,
+        label_visibility="collapsed",
+    )
+    bound(st.color_picker, "Colour", state, "colour", help=help, label_visibility="collapsed")

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor
 
 import lrd
-from uncertainty_lab.images import catalogue, controls, panels
+from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.ui.widgets import bound
 
 _LARGE_DRAW_PIXELS = 400 * 300
 
@@ -52,14 +53,11 @@ def show(scene: Scene) -> str:
                 "diagonal's noise."
             )
         )
-        controls.control(
-            st.toggle,
-            "With the diagonal's noise",
-            state,
-            "noise",
-            help="A draw from LR+D is a mix of directions plus independent noise. Turn the noise off to see "
-            "the mix alone.",
+        help = (
+            "A draw from LR+D is a mix of directions plus independent noise. Turn the noise off to see "
+            "the mix alone."
         )
+        bound(st.toggle, "With the diagonal's noise", state, "noise", help=help)
         st.button(
             "Draw again",
             type="primary",

@@ -1,14 +1,71 @@
-"""Moving the mean along the leading directions."""
+"""Moving the mean along the leading directions, which the browser mixes by itself."""
 
 from functools import partial
+from typing import Any
 
+import numpy as np
 import streamlit as st
+import torch
 from torch import Tensor
 
 from lrd import exploring
-from lrd.rendering import scale_limit
-from uncertainty_lab.images import browser, mixing, panels, scores
+from lrd.rendering import FLOW_WHEEL, MASK_COLOUR, MASK_TINT, scale_limit, to_bytes
+from uncertainty_lab.images import catalogue, panels, scores
 from uncertainty_lab.images.scene import Scene
+
+_MIDDLE = 128 / 255  # a byte has no exact half
+
+
+def _exact(image: Tensor) -> dict[str, Any]:
+    channels, height, width = image.shape
+    values = np.ascontiguousarray(image.numpy(), np.float32)
+    return {"channels": channels, "height": height, "width": width, "values": values}
+
+
+def _compressed(image: Tensor, low: float, high: float, lossless: bool = False) -> dict[str, Any]:
+    channels, height, width = image.shape
+    levels = (image - low) / (high - low)
+    pixels = to_bytes(torch.cat([levels, levels[:1]]) if channels == 2 else levels)
+    url = panels.data_url(pixels, lossless)
+    return {"channels": channels, "height": height, "width": width, "url": url, "low": low, "high": high}
+
+
+def _signed(image: Tensor) -> dict[str, Any]:
+    """Zero stays exactly zero."""
+    span = (float(image.abs().max()) or 1) / (1 - _MIDDLE)
+    return _compressed(image, -_MIDDLE * span, (1 - _MIDDLE) * span)
+
+
+def _mix(scene: Scene) -> dict[str, Any]:
+    """A large prediction goes as compressed pictures, since its numbers would take ten megabytes."""
+    screen, renderer = scene.screen, scene.renderer
+    vectors, values = scene.directions
+    steps, is_flow = vectors * values[:, None], renderer.kind == "flow"
+    colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
+    if not scene.task.has_real_targets:  # bytes would not place the logits' zero well enough
+        return {
+            "mean": _exact(screen.backdrop),
+            "steps": [_signed(screen.coarse(step, catalogue.SCREEN_PIXELS)) for step in steps],
+            "under": _compressed(renderer.under_mask(screen.size), 0, 1),
+            "mask": {"colour": MASK_COLOUR, "tint": MASK_TINT},
+        }
+    if not scene.is_large:
+        return colours | {
+            "mean": _exact(screen.backdrop),
+            "steps": [*map(_exact, scene.task.to_image(steps))],
+        }
+    mean = _signed(screen.backdrop) if is_flow else _compressed(screen.backdrop, renderer.low, renderer.high)
+    share = screen.predicted_share(screen.size)[None]
+    return colours | {
+        "mean": mean,
+        "steps": [_signed(screen.coarse(step, catalogue.PHOTO_PIXELS)) for step in steps],
+        "predicted": _compressed(share, 0, 1, lossless=True) if scene.task.hidden else None,
+    }
+
+
+def mixer_data(scene: Scene) -> dict[str, Any]:
+    """What web/mixer.js needs to draw the mean plus any mix of the leading directions."""
+    return scene.cached("mix", lambda: _mix(scene))
 
 
 def picture(scene: Scene) -> Tensor:
@@ -33,9 +90,9 @@ def show(scene: Scene) -> str:
             panels.direction(scores.direction_label(index, value), renderer, vector, limit)
             for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
         ],
-        "mix": mixing.cached_mix(scene),
+        "mix": mixer_data(scene),
         "large": scene.is_large,
         "distances": distances,
     }
-    browser.mount("walk", "explorer_walker", data, partial(scene.state.receive, "walk"))
+    panels.mount("walk", "explorer_walker", data, partial(scene.state.receive, "walk"))
     return f"moved = exploring.walk(g, {distances or [0.0]})\nprint(task.to_image(moved))"

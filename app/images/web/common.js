@@ -19,7 +19,7 @@ function unpack(bytes) {
 function component(View, identity) {
   return ({ data: bytes, parentElement: host, setTriggerValue }) => {
     const data = unpack(bytes);
-    const id = JSON.stringify([data.arrivals, identity(data)]);
+    const id = JSON.stringify([data.navigations, identity(data)]);
     if (host.view?.id !== id) {
       host.view?.close?.();
       host.view?.root.remove();

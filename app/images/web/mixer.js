@@ -1,5 +1,5 @@
 
-// The mean plus a mix of directions: lrd.exploring.walk, drawn as by lrd.screen.Screen. Python's mixing.py
+// The mean plus a mix of directions: lrd.exploring.walk, drawn as by lrd.screen.Screen. views/walk.py
 // sends what it needs.
 
 const signed = (value, digits) => `${value > 0 ? "+" : "−"}${Math.abs(value).toFixed(digits)}`;

@@ -7,8 +7,7 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.table_preview import offer_to_drop, preview
-from uncertainty_lab.gp.table_reading import Reading, read_upload, without_flags
+from uncertainty_lab.gp.table_reading import UploadChoices, offer_to_drop, preview, read_upload, without_flags
 from uncertainty_lab.ui import uploads, url
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
@@ -19,7 +18,7 @@ SUFFIXES = ["csv", "tsv", "txt", "dat", "data", "asc", "prn", "xlsx", "xlsm", "x
 
 
 def _box(label: str, name: str, titles: dict[Any, str], default: Any, help: str) -> Any:
-    reading = url.state(Reading)
+    reading = url.state(UploadChoices)
     value = reading.chosen(name, list(titles), default)
     choice(label, value, titles, lambda new: reading.choose(name, new), key=name, help=help)
     return value
@@ -41,7 +40,7 @@ def column_box(
 
 def columns_box(label: str, key: str, names: Sequence[str], help: str) -> list[str]:
     """Any of the columns of uploader `key`; at first, the first."""
-    reading, name = url.state(Reading), f"{key}.columns"
+    reading, name = url.state(UploadChoices), f"{key}.columns"
     text = reading.choices.get(name, names[0])
     chosen = [column for column in dict.fromkeys(text.split("\t")) if column in names]
     chosen = chosen if chosen or not text else [names[0]]
@@ -58,17 +57,17 @@ def columns_box(label: str, key: str, names: Sequence[str], help: str) -> list[s
 
 
 def file_of(key: str) -> uploads.File | None:
-    return uploads.held(f"{key}.file")
+    return uploads.current(f"{key}.file")
 
 
 def forget_table(key: str) -> None:
     uploads.forget(f"{key}.file")
-    reading = url.state(Reading)
+    reading = url.state(UploadChoices)
     reading.choices = {name: text for name, text in reading.choices.items() if not name.startswith(f"{key}.")}
 
 
 @contextmanager
-def refusal_in(messages: DeltaGenerator, key: str, refused: Callable[[], object]) -> Iterator[None]:
+def file_errors_in(messages: DeltaGenerator, key: str, on_error: Callable[[], object]) -> Iterator[None]:
     """Say above the figure why a file cannot be used, since its uploader may be out of sight."""
     first = messages.container()  # Above the preview, which is tall.
     try:
@@ -77,7 +76,7 @@ def refusal_in(messages: DeltaGenerator, key: str, refused: Callable[[], object]
         file = file_of(key)
         name = markdown_text(file.name) if file else "The file"
         first.error(f"**{name}** is not in use. {markdown_text(error)}", icon=":material/error:")
-        refused()
+        on_error()
 
 
 def upload_table(label: str, key: str, place: DeltaGenerator) -> Table | None:
@@ -93,7 +92,7 @@ def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Tabl
     with place:
         preview(upload)
         if upload.table is None:
-            raise TableError(upload.refusal)
+            raise TableError(upload.error)
         offer_to_drop(upload.key, upload.table)
     if not upload.table.numeric_names:
         raise TableError("No column holds numbers or dates.")

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 import lrd
-from uncertainty_lab.images import catalogue, photographs, samples, unfamiliar
+from uncertainty_lab.images import catalogue, picker, scores, subjects
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.images.state import State
+from uncertainty_lab.images.state import ImagesState
 from uncertainty_lab.images.views import alternatives, overview
 from uncertainty_lab.runtime.models import model
 
 
 def _scenes(task: str) -> Iterator[Scene]:
     """Each of a task's pictures, under the settings with which the page opens."""
-    state = State(task=task)
-    for name in samples.of(task):
-        yield Scene(samples.subject(task, model(task, state.method).task, name), state)
+    state = ImagesState(task=task)
+    for name in subjects.gallery(task):
+        yield Scene(subjects.of_gallery(task, model(task, state.method).task, name), state)
 
 
 def landing() -> None:
@@ -23,11 +23,11 @@ def landing() -> None:
 
 def gallery() -> None:
     """The menu's first tasks come last, so that the store keeps them the longest."""
-    network = model(catalogue.LANDING, State().method)
+    network = model(catalogue.LANDING, ImagesState().method)
     assert isinstance(network, lrd.PhotoModel)
-    photographs.load_trunk_behind(network)
+    picker.preload_trunk(network)
     for task in reversed([name for name in catalogue.TASKS if name in lrd.shipped_models()]):
         for scene in _scenes(task):
             overview.prepare(scene)
-            unfamiliar.share_below(scene)
-    samples.of.cache_clear()  # 170 MB of photographs, most of which one lesson does not open
+            scores.novelty_percentile(scene)
+    subjects.gallery.cache_clear()  # 170 MB of photographs, most of which one lesson does not open

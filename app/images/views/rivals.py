@@ -1,4 +1,4 @@
-"""A mixture's components, as the rival readings of a digit that they are."""
+"""The rival digits that a mixture's components stand for."""
 
 import streamlit as st
 

@@ -1,30 +1,63 @@
-"""A photograph of any size as a subject: a copy for the screen, and a smaller one for the distribution."""
+"""What is being looked at: a picture for a shipped model, or someone's own prediction.
 
-import threading
+A photograph of any size is held as one copy for the screen, and a smaller one for the distribution.
+"""
+
+import hashlib
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 
-import streamlit as st
-from streamlit.delta_generator import DeltaGenerator
-from streamlit.runtime.scriptrunner import add_script_run_ctx, get_script_run_ctx
 from torch import Tensor
 
 import lrd
 from lrd.data.strokes import Stroke, painted
 from lrd.screen import reduced, size_of, size_within
+from lrd.storage.gallery import ShippedExample
 from lrd.tasks import PhotoTask
 from lrd.tasks.photo.base import working_size
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import Strokes
-from uncertainty_lab.images.subject import Photograph, Subject
-from uncertainty_lab.runtime import process
-from uncertainty_lab.runtime.compute import Cost, Load, compute
-from uncertainty_lab.ui import theme
+from uncertainty_lab.runtime.compute import Cost, compute
 
 Example = tuple[Tensor, Tensor | None]
 """An input and its truth."""
+
+
+@dataclass(frozen=True, eq=False)
+class Photograph:
+    """A photo model's input, at up to the screen's size. Its distribution covers a smaller copy."""
+
+    input: Tensor
+    truth: Tensor | None
+    max_pixels: int
+    original: Callable[[], Tensor]
+    """Reads the input again at its own size, which is too large to keep."""
+    with_trunk: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """An input for a shipped model, or an `uploaded` prediction."""
+
+    key: str
+    """Stands for the whole content, since visitors share what is computed from it."""
+    task: lrd.Task
+    input: Tensor | None
+    truth: Tensor | None
+    sample: str | None = None
+    """Its name in the gallery."""
+    photograph: Photograph | None = None
+    uploaded: lrd.Uncertainty | None = None
+
+    @property
+    def is_large(self) -> bool:
+        """Whether it is shown as a photograph, and not pixel by pixel."""
+        return self.photograph is not None or self.task.mask.numel() > catalogue.MAX_SMALL_PIXELS
+
+
+def digest(*contents: bytes) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
 def _mask(strokes: Strokes, height: int, width: int) -> Tensor:
@@ -40,7 +73,7 @@ def _mask(strokes: Strokes, height: int, width: int) -> Tensor:
     return painted(drawn or [first], height, width)
 
 
-def _opened(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
+def _with_holes(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
     """The input, with the visitor's holes in place of those that it came with."""
     x, truth = example
     if not task.takes_hidden_box or (x.isnan().any() and not strokes):
@@ -49,10 +82,10 @@ def _opened(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
     return task.opened(truth, _mask(strokes, *size_of(truth)))
 
 
-def _subject(
+def _new_photograph(
     key: str, task: PhotoTask, example: Example, strokes: Strokes, original: Callable[[], Example]
 ) -> Subject:
-    whole, truth = _opened(task, example, strokes), example[1]
+    whole, truth = _with_holes(task, example, strokes), example[1]
     x = task.rescaled(whole, size_within(size_of(whole), catalogue.SCREEN_PIXELS))
     # Only holes are predicted, so a picture with small ones can be worked on at a larger size.
     predicted_share = float(task.for_input(x).mask.float().mean())
@@ -60,12 +93,12 @@ def _subject(
     working = task.rescaled(x, working_size(*size_of(x), max_pixels))
     own_task = task.for_input(working)
     sharp_truth = None if truth is None else reduced(truth, catalogue.SCREEN_PIXELS)
-    photograph = Photograph(x, sharp_truth, max_pixels, lambda: _opened(task, original(), strokes))
+    photograph = Photograph(x, sharp_truth, max_pixels, lambda: _with_holes(task, original(), strokes))
     working_truth = None if truth is None else own_task.truth_from(truth)
     return Subject(key, own_task, working.nan_to_num(), working_truth, photograph=photograph)
 
 
-def subject(
+def of_photograph(
     name: str,
     task: PhotoTask,
     strokes: Strokes,
@@ -83,7 +116,7 @@ def subject(
 
     return compute(
         ("photograph", key),
-        lambda: _subject(key, task, example(), strokes, original or example),
+        lambda: _new_photograph(key, task, example(), strokes, original or example),
         Cost(size=size),
     )
 
@@ -94,39 +127,14 @@ def without_trunk(made: Subject) -> Subject:
 
 
 @cache
-def load_trunk_behind(model: lrd.PhotoModel) -> None:
-    """While the visitor looks for a file. Nothing is downloaded, and `trunk_is_ready` reports any fault."""
-
-    def load() -> None:
-        process.engine_is_ready.wait()  # The start's own imports are over by then.
-        with suppress(lrd.LrdError):
-            if model.trunk_is_here():
-                model.fetch_trunk()
-
-    threading.Thread(target=load, daemon=True).start()
+def gallery(model_name: str) -> dict[str, ShippedExample]:
+    return lrd.shipped_examples(model_name)
 
 
-def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str) -> bool:
-    """Fetch and load the trunk. If it cannot be had, say why, and what is shown `instead`."""
-    bar = None if model.trunk_is_here() else messages.progress(0.0, "Fetching the pretrained trunk, once…")
-
-    page = get_script_run_ctx()
-
-    def progress(done: int, total: int) -> None:
-        add_script_run_ctx(ctx=page)  # the download may report from a thread of its own
-        if bar:
-            text = f"Fetching the pretrained trunk, once: {done / 1e6:.0f} of {total / 1e6:.0f} MB"
-            bar.progress(min(1.0, done / max(total, 1)), text)
-
-    try:
-        with messages, st.spinner("Loading the pretrained trunk…", show_time=True):
-            compute(None, lambda: model.fetch_trunk(progress=progress), Cost(Load.LARGE_ARRAYS))
-    except lrd.LrdError as error:
-        messages.warning(
-            f"Showing {instead}, because {theme.markdown_text(error)}.", icon=":material/cloud_off:"
-        )
-        return False
-    finally:
-        if bar:
-            bar.empty()
-    return True
+def of_gallery(model_name: str, task: lrd.Task, name: str, strokes: Strokes = ()) -> Subject:
+    """Only a photograph can have `strokes`, and it is then the gallery's no more."""
+    example = gallery(model_name)[name]
+    if not isinstance(task, PhotoTask):
+        return Subject(name, task, example.input, example.truth, name)
+    photograph = of_photograph(name, task, strokes, lambda: (example.input, example.truth))
+    return photograph if strokes else replace(photograph, sample=name)

@@ -1,7 +1,9 @@
 """One visitor's settings on the Gaussian process page, and the ways in which they change."""
 
+import tomllib
 from dataclasses import dataclass, field, replace
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,13 @@ from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
 from utpa_sim.studies.examples import STUDIES
 
+_WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
+
+STUDY_TITLES: dict[str, str] = {name: words["title"] for name, words in _WORDING["studies"].items()}
+LESSONS: dict[str, str] = {name: words["lesson"] for name, words in _WORDING["studies"].items()}
+SERIES_TITLES: dict[str, str] = {name: words["title"] for name, words in _WORDING["series"].items()}
+INPUT_FAMILIES: dict[str, str] = _WORDING["input_families"]
+SHAPE_RANGES: dict[str, tuple[float, float]] = _WORDING["shape_ranges"]
 # Every visitor's model is solved again at each change, so a longer table is approximated, and is not edited.
 MAX_ROWS = 3_000
 INDUCING = 256
@@ -22,12 +31,13 @@ SAMPLES = [100, 300, 1_000, 3_000, 10_000, 32_000, 128_000, 512_000]
 DEFAULT_PRESET = "paper"
 UPLOADED = "upload"
 SAVED = "model-"  # begins the digest of a saved model, which is not fitted again
+MODES = {"input": "One input", "forecast": "Forecast"}
 QUESTIONS = {
     "trust": "Can I trust this fit?",
     "spread": "A better sensor, or more data?",
     "backwards": "Read the curve backwards",
 }
-_KEPT = 12
+_MAX_DIGESTS = 12
 
 Point = tuple[float, float]
 
@@ -47,7 +57,12 @@ def _first_n(study: Study) -> int:
 
 
 @dataclass
-class Bench(url.State):
+class ModeState(url.State):
+    mode: str = url.choice("input", MODES)
+
+
+@dataclass
+class GpState(url.State):
     r: int = url.choice(128, ATOMS)
     n: int = url.choice(10_000, SAMPLES)
     seed: int = url.integer(0, 0, 10**9)
@@ -64,11 +79,13 @@ class Bench(url.State):
     opened: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))  # Before any edit or fit.
     study: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))
     axis: int = 0  # The input that the figure runs along.
-    awaited_samples: dict[int, str] = field(default_factory=dict)  # By axis, with the link's digest of them.
+    pending_samples: dict[int, str] = field(default_factory=dict)  # By axis, with the link's digest of them.
 
-    awaited_link: url.Link | None = None  # A link to a table that has yet to be uploaded.
-    offered: str | None = None  # The digest of the table in the uploader; None just after reading the URL.
-    kept: study_link.Kept = field(default_factory=lambda: LRUCache(_KEPT))
+    pending_link: url.Link | None = None  # A link to a table that has yet to be uploaded.
+    uploader_digest: str | None = (
+        None  # The digest of the table in the uploader; None just after reading the URL.
+    )
+    by_digest: study_link.ByDigest = field(default_factory=lambda: LRUCache(_MAX_DIGESTS))
     notices: list[str] = field(default_factory=list)
     wants_fit: bool = False
     answered: float | None = None  # The last message from the figure that has been acted on.
@@ -88,16 +105,16 @@ class Bench(url.State):
             "preset", lambda text: url.parse_choice(text, [*STUDIES, UPLOADED]), DEFAULT_PRESET
         )
         table = link.read("table", str, "")
-        self.offered = None
+        self.uploader_digest = None
         if preset != UPLOADED:
             self._restore(link, preset, _example(preset))
-        elif isinstance(self.kept.get(f"table {table}"), Study):
+        elif isinstance(self.by_digest.get(f"table {table}"), Study):
             self.table = table
-            self._restore(link, UPLOADED, self.kept[f"table {table}"])
+            self._restore(link, UPLOADED, self.by_digest[f"table {table}"])
         else:
             self.load(DEFAULT_PRESET)
             super().read(link)
-            self.awaited_link = url.Link(link.parameters)
+            self.pending_link = url.Link(link.parameters)
             for name in ("axis", *study_link.NAMES):  # They would not suit the example.
                 link.unread.pop(name, None)
             link.notices.append(
@@ -107,7 +124,7 @@ class Bench(url.State):
     def _restore(self, link: url.Link, preset: str, opened: Study) -> None:
         self.load(preset, opened)
         super().read(link)
-        self.study, self.awaited_samples = study_link.read(link, opened, self.kept)
+        self.study, self.pending_samples = study_link.read(link, opened, self.by_digest)
         self.axis = link.read(
             "axis", lambda text: url.parse_choice(text, range(len(opened.inputs))), self.axis
         )
@@ -118,7 +135,7 @@ class Bench(url.State):
             found["table"] = self.table
         if self.axis != _first_axis(self.opened):
             found["axis"] = str(self.axis)
-        found |= study_link.parameters(self.study, self.opened, self.awaited_samples, self.kept)
+        found |= study_link.parameters(self.study, self.opened, self.pending_samples, self.by_digest)
         return found | super().parameters()
 
     def is_shareable(self) -> bool:
@@ -131,13 +148,13 @@ class Bench(url.State):
         self.preset, self.opened = name, study or _example(name)
         self.study, self.axis, self.n = self.opened, _first_axis(self.opened), _first_n(self.opened)
         self.threshold, self.reading, self.notices, self.wants_fit = None, "", [], False
-        self.awaited_samples, self.awaited_link = {}, None
+        self.pending_samples, self.pending_link = {}, None
         self.ranges.clear()
 
     def load_table(self, study: Study, digest: str) -> None:
         """Open an upload: with the settings of a link that was made for it, or else fitted."""
-        self.table, link = digest, self.awaited_link
-        self.kept[f"table {digest}"] = study
+        self.table, link = digest, self.pending_link
+        self.by_digest[f"table {digest}"] = study
         if link and link.parameters.get("table") == digest:
             self._restore(link, UPLOADED, study)
         else:

@@ -1,0 +1,128 @@
+"""The Budget tab, with the report to keep, and the Joint tab, with two outputs' coverage regions."""
+
+from dataclasses import replace
+from functools import partial
+
+import plotly.graph_objects as go
+import streamlit as st
+
+import utpa_sim as ut
+from uncertainty_lab.calculator import results
+from uncertainty_lab.calculator.controls import choose_output
+from uncertainty_lab.calculator.problem import Problem, calculation_of
+from uncertainty_lab.calculator.state import LONGEST_TITLE, LONGEST_UNIT, CalculatorState
+from uncertainty_lab.ui import charts, theme
+from uncertainty_lab.ui.theme import markdown_table, markdown_text
+from uncertainty_lab.ui.widgets import bound, control, download
+from utpa_sim.analysis.report import budget_section, correlations_section, joint_sections, summary_section
+from utpa_sim.analysis.report_files import Section
+from utpa_sim.studies.report import window
+
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.state"
+# The column is too narrow for the report's headings.
+_SHORT_HEADER = ("Input", "Value", "u", "ν", "c", "|c|·u", "S first", "S total")
+_LEGEND = (
+    "u is the standard uncertainty, ν its degrees of freedom, c the sensitivity coefficient, |c|·u the "
+    "contribution, and S stands for Sobol."
+)
+_POINTS_SHOWN = 2048
+
+
+def show_section(section: Section) -> None:
+    if section.rows:
+        header = [markdown_text(name) for name in section.header]
+        rows = [[markdown_text(cell.text) for cell in row] for row in section.rows]
+        st.markdown(markdown_table([dict(zip(header, row, strict=True)) for row in rows]))
+    if section.lines:
+        st.caption(" ".join(map(markdown_text, section.lines)))
+
+
+def _downloads(state: CalculatorState, report: ut.Report, outputs: tuple[str, ...], output: str) -> None:
+    def labelled() -> ut.Report:
+        # Read at the click, which may come before the page has been redrawn with a new title.
+        units = {name: state.units.get(name, "") for name in outputs}
+        return replace(report, title=state.title.strip() or report.title, unit=units)
+
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        control(
+            st.text_input,
+            f"Unit of {markdown_text(output)}",
+            state.units.get(output, ""),
+            partial(state.set_unit, output),
+            key=f"unit.{output}",
+            max_chars=LONGEST_UNIT,
+            width=130,
+            help="Printed beside the result. It takes no part in the calculation.",
+        )
+        help = "Say what was measured, when and by whom."
+        bound(
+            st.text_input,
+            "Title of the report",
+            state,
+            "title",
+            max_chars=LONGEST_TITLE,
+            placeholder=report.title,
+            help=help,
+        )
+        help = "A web page to print or file."
+        download("HTML report", lambda: labelled().html(), "report.html", help, "text/html")
+        download("Spreadsheet", lambda: labelled().xlsx(), "report.xlsx", "The same, with all digits.", _XLSX)
+
+
+def show_budget(state: CalculatorState, problem: Problem, output: str) -> None:
+    report = results.report(problem, state.level, state.r, state.digits)
+    budget, unit = report[output], state.units.get(output, "")
+    inputs, summary = budget_section(budget), summary_section(budget, unit)
+    verdict, *remarks = summary.lines
+
+    st.markdown(f"**{markdown_text(budget.statement(unit))}**")
+    st.markdown(
+        markdown_text(verdict),
+        help="JCGM 101's test: both ends of first order's interval must be right to half a unit in the last "
+        "stated digit of the standard uncertainty. Set the digits under Coverage and accuracy.",
+    )
+    _downloads(state, report, calculation_of(problem).formula.outputs, output)
+    if inputs.rows:
+        show_section(inputs._replace(header=_SHORT_HEADER, lines=[_LEGEND, *inputs.lines]))
+    show_section(summary._replace(lines=remarks))
+    show_section(correlations_section(budget))
+
+
+def _joint_figure(joint: ut.Joint, names: tuple[str, str], level: float) -> go.Figure:
+    region, percent = joint.region(level, names), f"{100 * level:g} %"
+    x, y = (joint.points[joint.names.index(name), :_POINTS_SHOWN] for name in names)
+    (left, right), (bottom, top) = region.box
+    corners = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
+
+    marker = {"size": 3.5, "color": theme.translucent(theme.BLUE, 0.5)}
+    traces = [
+        charts.scatter(x, y, "markers", name="Possible results", marker=marker),
+        charts.scatter(
+            *region.outline(), name=f"{percent} ellipse", line={"color": theme.VERMILION, "width": 2.5}
+        ),
+        charts.scatter(
+            *corners, name=f"{percent} box", line={"color": theme.GREY, "width": 1.5, "dash": "dash"}
+        ),
+    ]
+    x_axis, y_axis = (
+        {"range": window(joint.distributions[name], min(0.001, (1 - level) / 20))} for name in names
+    )
+    return charts.figure(traces, *names, 380, xaxis=x_axis, yaxis=y_axis)
+
+
+def show_joint(state: CalculatorState, problem: Problem, output: str) -> None:
+    joint = results.joint(problem, state.r)
+    others = [name for name in joint.names if name != output]
+    against = choose_output("Second output", state, "against", others, "The output on the vertical axis.")
+    st.caption("Outputs that share inputs err together. Each region holds both with the chosen probability.")
+    theme.show(_joint_figure(joint, (output, against), state.level), "joint")
+    for section in joint_sections(joint, state.level):
+        st.markdown(f"**{section.heading}**")
+        show_section(section)
+    st.button(
+        "Compute on with these outputs",
+        icon=":material/arrow_forward:",
+        on_click=state.compute_on,
+        args=(output, against),
+        help="Add a line that uses them, for you to edit. They keep their correlations.",
+    )

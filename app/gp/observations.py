@@ -1,0 +1,189 @@
+"""The visitor's own observations: opening a table or a saved model, fitting it, and editing its rows."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
+
+from uncertainty_lab.gp import results
+from uncertainty_lab.gp.state import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, GpState
+from uncertainty_lab.gp.study_link import table_digest
+from uncertainty_lab.gp.table_reading import without_flags
+from uncertainty_lab.gp.table_upload import (
+    SUFFIXES,
+    column_box,
+    column_choices,
+    columns_box,
+    file_errors_in,
+    input_and_output,
+    selection,
+    table_in,
+)
+from uncertainty_lab.runtime.compute import Stopped
+from uncertainty_lab.ui import uploads
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.workbench import errors_shown
+from utpa_sim import UncertaintyError
+from utpa_sim.studies import Observations, Study
+from utpa_sim.tables import Table, error_bar_columns
+
+_MAX_TERMS = 8
+
+
+def fit(state: GpState) -> None:
+    study = state.study
+    with errors_shown():
+        try:
+            state.study = results.fitted(study)
+        except Stopped as stopped:
+            st.warning(f"{stopped} The kernel's settings are as they were.", icon=":material/cancel:")
+            stopped.retry()  # The next press of the button starts afresh.
+    # A link holds the kernel, so the inducing points must follow from that alone.
+    if state.study is not study and study.inducing is not None:
+        state.change(inducing=study.solved_size())
+    state.wants_fit = False  # Not before: a rerun that interrupts the wait must take it up again.
+    state.ranges.clear()
+
+
+class _UploadedStudy(NamedTuple):
+    """What an upload would open."""
+
+    study: Study
+    digest: str
+    notices: list[str]
+
+
+def _of_saved_model(file: uploads.File) -> _UploadedStudy:
+    study, notices = Study.from_json(file.content), []
+    if len(study.data) > MAX_ROWS and study.solved_size() > 2 * INDUCING:
+        study = replace(study, inducing=INDUCING)
+        notices.append(
+            "This page approximates so large a model. The utpa-sim command uses it as it was saved."
+        )
+    if len(study.kernel) > _MAX_TERMS:
+        raise UncertaintyError(f"This page takes a kernel of at most {_MAX_TERMS} terms.")
+    return _UploadedStudy(study, SAVED + file.digest, notices)
+
+
+def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _UploadedStudy:
+    selection(table, *names, *bars.values())  # Its refusals name the page's controls.
+    data, notices = Observations.of_table(table, names, bars)
+    study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
+    used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
+    return _UploadedStudy(study, table_digest(data), [*map(without_flags, notices), *used])
+
+
+def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
+    """For the output, then each input. They appear only if the table has a column to spare."""
+    spare, likely = [name for name in column_choices(table) if name not in names], error_bar_columns(table)
+    chosen = {}
+    for name in [names[-1], *names[:-1]] if spare else []:
+        chosen[name] = column_box(
+            f"Error bars of {markdown_text(name)}",
+            "observations",
+            [None, *spare],
+            likely[name] if likely.get(name) in spare else None,
+            "A column with each row's standard deviation, in the same units.",
+            f"sd.{name}",
+            none="None",
+        )
+    return {name: column for name, column in chosen.items() if column is not None}
+
+
+def _uploaded_study(messages: DeltaGenerator) -> _UploadedStudy | None:
+    """The uploader and the choice of columns."""
+    help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
+    file = uploads.uploaded(
+        "Table of observations", "observations.file", [*SUFFIXES, "json"], megabytes=20, help=help
+    )
+    if file and file.name.lower().endswith(".json"):
+        return uploads.derived("observations.file", file, partial(_of_saved_model, file))
+    if (table := table_in(file, "observations", messages)) is None:
+        return None
+    names, output = input_and_output(table)
+    y = column_box("Output column", "observations", names, output, "The quantity to predict.", "y")
+    others = [name for name in names if name != y]
+    x = columns_box(
+        "Input columns", "observations", others, "What the output depends on. Dates are read as years."
+    )
+    if not x:
+        raise UncertaintyError("Choose at least one input column.")
+    bars = _error_bar_boxes(table, [*x, y])
+    return uploads.derived("observations.file", (table, x, y, bars), partial(_of_table, table, [*x, y], bars))
+
+
+def own_table(state: GpState, messages: DeltaGenerator) -> None:
+    """Open a table when it is uploaded or its columns change, and close it when it is removed."""
+
+    def on_error() -> None:
+        state.uploader_digest = state.uploader_digest or ""
+        messages.caption(
+            f"The figure shows {'your earlier table' if state.preset == UPLOADED else 'the example'}."
+        )
+
+    with file_errors_in(messages, "observations", on_error):
+        if (uploaded := _uploaded_study(messages)) is None:
+            state.uploader_digest = ""
+            if state.preset == UPLOADED:
+                state.load(DEFAULT_PRESET)
+            return
+        before, state.uploader_digest = state.uploader_digest, uploaded.digest
+        if before not in (None, state.uploader_digest) or (
+            state.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
+        ):
+            state.load_table(uploaded.study, uploaded.digest)
+        if state.preset == UPLOADED:
+            state.notices = (
+                uploaded.notices
+                if state.table == uploaded.digest
+                else ["This is a table that you uploaded earlier."]
+            )
+
+
+def _columns_with_bars(data: Observations) -> list[int]:
+    return [] if data.sds is None else np.flatnonzero(data.sds.any(axis=0)).tolist()
+
+
+def editor(state: GpState) -> None:
+    if len(state.study.data) > MAX_ROWS:
+        st.caption(f"A table of more than {MAX_ROWS:,} rows cannot be edited here. Edit the file instead.")
+        return
+    st.caption("Double-click a cell to change it, add a row at the bottom, or tick rows and delete them.")
+    # The editor holds changes against the table that it was opened with, so that table must stay put.
+    opened, result, number = st.session_state.get("editor", (None, None, 0))
+    if result != state.study.data or f"editor.{number}" not in st.session_state:
+        opened, number = state.study.data, number + 1
+    key = f"editor.{number}"
+    st.session_state["editor"] = opened, state.study.data, number
+    with_bars, width = _columns_with_bars(opened), len(opened.names)
+    names = [*opened.names, *(f"sd of {opened.names[k]}" for k in with_bars)]
+    cells = opened.values if opened.sds is None else np.hstack([opened.values, opened.sds[:, with_bars]])
+    frame = pd.DataFrame(cells, columns=[f"c{index}" for index in range(len(names))])
+    labels = {
+        f"c{index}": st.column_config.NumberColumn(name, format="%.9g") for index, name in enumerate(names)
+    }
+    edited = st.data_editor(
+        frame, key=key, num_rows="dynamic", column_config=labels, hide_index=True, height=300
+    )
+    rows = edited.dropna().to_numpy(float)
+    if len(rows) < len(edited):
+        st.caption(f"Rows left out until they are complete: {len(edited) - len(rows)}.")
+    with errors_shown():
+        before = state.study.data
+        sds = np.zeros((len(rows), width))
+        sds[:, with_bars] = rows[:, width:]
+        state.set_rows(rows[:, :width], sds)
+        if state.study.data != before:
+            st.session_state["editor"] = opened, state.study.data, number
+            st.rerun()
+    st.button(
+        "Undo all edits",
+        icon=":material/undo:",
+        disabled=state.study.data == state.original,
+        on_click=lambda: state.change(data=state.original),
+        help="Go back to the table as it was loaded.",
+    )
