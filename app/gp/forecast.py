@@ -8,14 +8,8 @@ import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from uncertainty_lab.gp import table_upload
 from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
-from uncertainty_lab.gp.table_upload import (
-    column_box,
-    column_choices,
-    file_errors_in,
-    selection,
-    upload_table,
-)
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
 from uncertainty_lab.ui import charts, result_tabs, theme, url
@@ -66,14 +60,18 @@ def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
 
 
 def _own_series(messages: DeltaGenerator) -> _Series | None:
-    table = upload_table("Your series", "series", messages)
+    table = table_upload.upload_table("Your series", "series", messages)
     if table is None:
         return None
-    names = column_choices(table)
-    value = column_box("Value column", "series", names, names[-1], "What to forecast.")
+    names = table_upload.column_choices(table)
+    value = table_upload.column_box("Value column", "series", names, names[-1], "What to forecast.")
     times = [*(name for name in names if name != value), None]
-    time = column_box("Time column", "series", times, times[0], "Numbers or dates, evenly spaced.", "time")
-    columns, values, notices = selection(table, value) if time is None else selection(table, time, value)
+    time = table_upload.column_box(
+        "Time column", "series", times, times[0], "Numbers or dates, evenly spaced.", "time"
+    )
+    columns, values, notices = (
+        table_upload.selection(table, value) if time is None else table_upload.selection(table, time, value)
+    )
     if time is None:
         columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
     return _Series(Observations(columns, values), notices, time is not None and table.holds_dates(time))
@@ -175,7 +173,7 @@ def forecast(settings: ForecastState) -> None:
         bound(st.selectbox, "Series", settings, "series", format_func=titles.get, help=help)
         own = settings.series == UPLOADED
         chosen = None
-        with file_errors_in(messages, "series", lambda: None):
+        with table_upload.file_errors_in(messages, "series", lambda: None):
             chosen = _own_series(messages) if own else _Series(SERIES[settings.series]())
         for name, (label, help) in _SLIDERS.items():
             bound(st.slider, label, settings, name, help=help)

@@ -6,17 +6,10 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
+from uncertainty_lab.gp import table_upload
 from uncertainty_lab.gp.sliders import select_slider, slider, stepped
 from uncertainty_lab.gp.state import ATOMS, INPUT_FAMILIES, SHAPE_RANGES, GpState
 from uncertainty_lab.gp.study_link import samples_digest
-from uncertainty_lab.gp.table_upload import (
-    column_box,
-    column_choices,
-    file_errors_in,
-    file_of,
-    selection,
-    upload_table,
-)
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from uncertainty_lab.ui.workbench import show_notices
@@ -70,12 +63,14 @@ def _several_inputs(state: GpState) -> None:
 
 
 def _samples(state: GpState, messages: DeltaGenerator) -> None:
-    table = upload_table("Your samples", "samples", messages)
+    table = table_upload.upload_table("Your samples", "samples", messages)
     if table is None:
         return
-    names = column_choices(table)
-    name = column_box("Column of samples", "samples", names, names[0], help="Each value is equally likely.")
-    _, values, notices = selection(table, name)
+    names = table_upload.column_choices(table)
+    name = table_upload.column_box(
+        "Column of samples", "samples", names, names[0], help="Each value is equally likely."
+    )
+    _, values, notices = table_upload.selection(table, name)
     show_notices(notices)
     shape, current = InputShape.of_samples(values[:, 0]), state.study.inputs[state.axis]
     if state.pending_samples.pop(state.axis, None) == samples_digest(shape.samples):
@@ -85,7 +80,7 @@ def _samples(state: GpState, messages: DeltaGenerator) -> None:
 
 
 def _drop_samples(state: GpState) -> None:
-    """The file has been removed or refused, so its samples must not stay in use."""
+    """Fall back to a normal input, because the file of samples was removed or cannot be read."""
     for axis, each in enumerate(state.study.inputs):
         if each.family == "samples":
             state.pending_samples[axis] = samples_digest(each.samples)
@@ -111,9 +106,9 @@ def _family(state: GpState, messages: DeltaGenerator) -> None:
         "changes.",
     )
     if family == "samples":
-        with file_errors_in(messages, "samples", lambda: _drop_samples(state)):
+        with table_upload.file_errors_in(messages, "samples", lambda: _drop_samples(state)):
             _samples(state, messages)
-    if not file_of("samples"):
+    if not table_upload.file_of("samples"):
         _drop_samples(state)
     for axis in state.pending_samples:
         stand_in = INPUT_FAMILIES[state.study.inputs[axis].family].lower()

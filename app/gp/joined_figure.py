@@ -33,13 +33,13 @@ _JS = live.SCRIPT + "\n".join((_WEB / name).read_text("utf-8") for name in _SCRI
 _CSS = (_WEB / "joined_figure.css").read_text("utf-8")
 
 
-def _short(values: Any, extent: float) -> list[Any]:
-    """Digits finer than a pixel would only slow the message down."""
+def _rounded(values: Any, extent: float) -> list[Any]:
+    """Round to about a pixel's precision, which keeps the message short."""
     return np.round(values, 5 - int(np.log10(extent or 1.0))).tolist()
 
 
 def _histogram(density: Any, edges: Any, peak: float) -> dict[str, Any]:
-    """Equal bins between two ends. Whole numbers are the quickest to write."""
+    """Equal bins between two ends. Heights are integers, which are the quickest to serialise."""
     return {"ends": [edges[0], edges[-1]], "density": np.rint(_LEVELS * density / peak).astype(int).tolist()}
 
 
@@ -113,9 +113,9 @@ def curves(
     heights = np.concatenate([mean - 2 * sd, mean + 2 * sd, study.data.targets, window])
     height = float(np.ptp(heights))
     return {
-        "mean": _short(mean, height),
-        "sd": _short(sd, height),
-        "paths": _short(paths, height),
+        "mean": _rounded(mean, height),
+        "sd": _rounded(sd, height),
+        "paths": _rounded(paths, height),
         "xRange": [left, right],
         "yRange": axes[1] if axes else [heights.min() - 0.04 * height, heights.max() + 0.04 * height],
         "description": f"The input passes through the Gaussian process and gives an output with mean "

@@ -103,7 +103,7 @@ def _further_term(state: GpState, index: int) -> None:
 
 
 def kernel_controls(state: GpState) -> None:
-    """The first kernel's family and its most telling setting, with everything else one click away."""
+    """The first kernel's family and its main setting, with everything else in an expander."""
     study = state.study
     names = [name for name, _ in study.kernel[0].settings]
     leading = "lengthscale" if "lengthscale" in names else "variance"

@@ -9,20 +9,10 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp import results
+from uncertainty_lab.gp import results, table_upload
 from uncertainty_lab.gp.state import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, GpState
 from uncertainty_lab.gp.study_link import table_digest
 from uncertainty_lab.gp.table_reading import without_flags
-from uncertainty_lab.gp.table_upload import (
-    SUFFIXES,
-    column_box,
-    column_choices,
-    columns_box,
-    file_errors_in,
-    input_and_output,
-    selection,
-    table_in,
-)
 from uncertainty_lab.runtime.compute import Stopped
 from uncertainty_lab.ui import uploads
 from uncertainty_lab.ui.theme import markdown_text
@@ -45,7 +35,7 @@ def fit(state: GpState) -> None:
     # A link holds the kernel, so the inducing points must follow from that alone.
     if state.study is not study and study.inducing is not None:
         state.change(inducing=study.solved_size())
-    state.wants_fit = False  # Not before: a rerun that interrupts the wait must take it up again.
+    state.wants_fit = False  # Only now, so that a rerun that interrupts the wait resumes it.
     state.ranges.clear()
 
 
@@ -70,7 +60,7 @@ def _of_saved_model(file: uploads.File) -> _UploadedStudy:
 
 
 def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _UploadedStudy:
-    selection(table, *names, *bars.values())  # Its refusals name the page's controls.
+    table_upload.selection(table, *names, *bars.values())  # Raises errors that name the controls.
     data, notices = Observations.of_table(table, names, bars)
     study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
     used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
@@ -79,10 +69,13 @@ def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _Uploaded
 
 def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
     """For the output, then each input. They appear only if the table has a column to spare."""
-    spare, likely = [name for name in column_choices(table) if name not in names], error_bar_columns(table)
+    spare, likely = (
+        [name for name in table_upload.column_choices(table) if name not in names],
+        error_bar_columns(table),
+    )
     chosen = {}
     for name in [names[-1], *names[:-1]] if spare else []:
-        chosen[name] = column_box(
+        chosen[name] = table_upload.column_box(
             f"Error bars of {markdown_text(name)}",
             "observations",
             [None, *spare],
@@ -98,16 +91,22 @@ def _uploaded_study(messages: DeltaGenerator) -> _UploadedStudy | None:
     """The uploader and the choice of columns."""
     help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
     file = uploads.uploaded(
-        "Table of observations", "observations.file", [*SUFFIXES, "json"], megabytes=20, help=help
+        "Table of observations",
+        "observations.file",
+        [*table_upload.SUFFIXES, "json"],
+        megabytes=20,
+        help=help,
     )
     if file and file.name.lower().endswith(".json"):
         return uploads.derived("observations.file", file, partial(_of_saved_model, file))
-    if (table := table_in(file, "observations", messages)) is None:
+    if (table := table_upload.table_in(file, "observations", messages)) is None:
         return None
-    names, output = input_and_output(table)
-    y = column_box("Output column", "observations", names, output, "The quantity to predict.", "y")
+    names, output = table_upload.input_and_output(table)
+    y = table_upload.column_box(
+        "Output column", "observations", names, output, "The quantity to predict.", "y"
+    )
     others = [name for name in names if name != y]
-    x = columns_box(
+    x = table_upload.columns_box(
         "Input columns", "observations", others, "What the output depends on. Dates are read as years."
     )
     if not x:
@@ -125,7 +124,7 @@ def own_table(state: GpState, messages: DeltaGenerator) -> None:
             f"The figure shows {'your earlier table' if state.preset == UPLOADED else 'the example'}."
         )
 
-    with file_errors_in(messages, "observations", on_error):
+    with table_upload.file_errors_in(messages, "observations", on_error):
         if (uploaded := _uploaded_study(messages)) is None:
             state.uploader_digest = ""
             if state.preset == UPLOADED:
@@ -153,7 +152,7 @@ def editor(state: GpState) -> None:
         st.caption(f"A table of more than {MAX_ROWS:,} rows cannot be edited here. Edit the file instead.")
         return
     st.caption("Double-click a cell to change it, add a row at the bottom, or tick rows and delete them.")
-    # The editor holds changes against the table that it was opened with, so that table must stay put.
+    # The editor holds changes against the table that it was opened with, so that table must not change.
     opened, result, number = st.session_state.get("editor", (None, None, 0))
     if result != state.study.data or f"editor.{number}" not in st.session_state:
         opened, number = state.study.data, number + 1

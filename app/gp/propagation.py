@@ -34,7 +34,7 @@ def _lesson(state: GpState) -> str:
 
 
 def _sidebar(state: GpState) -> None:
-    """A new table must be loaded and fitted before the sliders are drawn, so they get their places first."""
+    """The containers are made first, because a new table must be loaded and fitted before the sliders."""
     messages = st.container()
     example, sliders, own = (
         st.sidebar.container(),

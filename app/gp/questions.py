@@ -159,7 +159,7 @@ def _verdict(study: Study, check: gp.Validation, more: str = "") -> None:
 
 
 def show_warnings(state: GpState) -> None:
-    """What is said unasked, below the figure: extrapolation, and the verdict on a visitor's own data."""
+    """Below the figure: any extrapolation, and how well the model fits a visitor's own data."""
     if outside := findings.extrapolation(state.study):
         st.warning(markdown_lines(outside), icon=":material/warning:")
     if state.preset == UPLOADED:
@@ -169,7 +169,7 @@ def show_warnings(state: GpState) -> None:
 
 def _trust(state: GpState) -> None:
     study, check = state.study, results.validation(state.study)
-    if state.preset != UPLOADED:  # One's own verdict stands just above.
+    if state.preset != UPLOADED:  # For an upload, `show_warnings` has shown it.
         _verdict(study, check)
     left, right = st.columns([2, 1], gap="medium")
     with left:

@@ -12,7 +12,7 @@ from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui.widgets import control
 
-# Given the visitor's state on release, and a copy of it for each redraw before that.
+# Called with the visitor's state when the slider is released, and with a copy of it during the drag.
 Change = Callable[[GpState, Any], object]
 
 

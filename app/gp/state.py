@@ -22,6 +22,7 @@ LESSONS: dict[str, str] = {name: words["lesson"] for name, words in _WORDING["st
 SERIES_TITLES: dict[str, str] = {name: words["title"] for name, words in _WORDING["series"].items()}
 INPUT_FAMILIES: dict[str, str] = _WORDING["input_families"]
 SHAPE_RANGES: dict[str, tuple[float, float]] = _WORDING["shape_ranges"]
+
 # Every visitor's model is solved again at each change, so a longer table is approximated, and is not edited.
 MAX_ROWS = 3_000
 INDUCING = 256
@@ -47,12 +48,12 @@ def _example(name: str) -> Study:
     return STUDIES[name]()
 
 
-def _first_axis(study: Study) -> int:
+def _default_axis(study: Study) -> int:
     return next(index for index, each in enumerate(study.inputs) if each.family != "fixed")
 
 
-def _first_n(study: Study) -> int:
-    """Few enough samples that a slider answers at once."""
+def _default_n(study: Study) -> int:
+    """The default n: few enough samples that a slider answers at once."""
     return 10_000 if affordable_samples(study) > 300_000 else 1_000
 
 
@@ -85,11 +86,12 @@ class GpState(url.State):
     uploader_digest: str | None = (
         None  # The digest of the table in the uploader; None just after reading the URL.
     )
+    # The tables and samples that a link names by their digest.
     by_digest: study_link.ByDigest = field(default_factory=lambda: LRUCache(_MAX_DIGESTS))
     notices: list[str] = field(default_factory=list)
     wants_fit: bool = False
-    answered: float | None = None  # The last message from the figure that has been acted on.
-    # A slider's range stays put while it holds the value, so that a track never rescales under the pointer.
+    answered: float | None = None  # The id of the figure's last message that was applied.
+    # A slider's range is fixed while it holds the value, so that a track never rescales under the pointer.
     ranges: dict[str, Any] = field(default_factory=dict)
     sliders: dict[str, Any] = field(default_factory=dict)  # Those that the figure follows, by CSS class.
 
@@ -98,7 +100,7 @@ class GpState(url.State):
         return self.opened.data
 
     def default(self, name: str) -> Any:
-        return _first_n(self.opened) if name == "n" else super().default(name)
+        return _default_n(self.opened) if name == "n" else super().default(name)
 
     def read(self, link: url.Link) -> None:
         preset = link.read(
@@ -133,7 +135,7 @@ class GpState(url.State):
         found = {} if self.preset == DEFAULT_PRESET else {"preset": self.preset}
         if self.preset == UPLOADED:
             found["table"] = self.table
-        if self.axis != _first_axis(self.opened):
+        if self.axis != _default_axis(self.opened):
             found["axis"] = str(self.axis)
         found |= study_link.parameters(self.study, self.opened, self.pending_samples, self.by_digest)
         return found | super().parameters()
@@ -146,7 +148,7 @@ class GpState(url.State):
     def load(self, name: str, study: Study | None = None) -> None:
         """Open a preset, or an uploaded table's study."""
         self.preset, self.opened = name, study or _example(name)
-        self.study, self.axis, self.n = self.opened, _first_axis(self.opened), _first_n(self.opened)
+        self.study, self.axis, self.n = self.opened, _default_axis(self.opened), _default_n(self.opened)
         self.threshold, self.reading, self.notices, self.wants_fit = None, "", [], False
         self.pending_samples, self.pending_link = {}, None
         self.ranges.clear()
@@ -194,7 +196,7 @@ class GpState(url.State):
         self.change(data=data.with_rows(rows) if sds is None else Observations(data.names, rows, sds))
 
     def edit_points(self, remove: Point | None = None, add: Point | None = None) -> None:
-        """A point that is there already is not added again."""
+        """Remove one row, add one, or both. A point that is there already is not added again."""
         rows = self.study.data.values
         if remove:
             rows = np.delete(rows, np.flatnonzero((rows == remove).all(axis=1))[:1], axis=0)

@@ -1,6 +1,6 @@
 """A Gaussian process problem as URL parameters, which hold only what differs from the example's.
 
-A visitor's own data stay out of a link. A digest stands for them, which is looked up in `by_digest`.
+A link names a visitor's own data only by their digest, which is looked up in the session's `by_digest`.
 """
 
 from collections import Counter
@@ -122,7 +122,7 @@ def parameters(study: Study, opened: Study, pending: dict[int, str], by_digest: 
 
 
 def read(link: url.Link, opened: Study, by_digest: ByDigest) -> tuple[Study, dict[int, str]]:
-    """The study that a link makes of the one that was `opened`, and the inputs that await their samples."""
+    """The study that a link makes of the one that was `opened`, and the inputs whose samples are pending."""
     count, columns = len(opened.inputs), opened.data.inputs
     unchanged: tuple[tuple[InputShape, ...], dict[int, str]] = opened.inputs, {}
     inputs, pending = link.read("input", lambda text: _parse_inputs(text, count, by_digest), unchanged)

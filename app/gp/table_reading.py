@@ -66,7 +66,7 @@ _SUSPECT_STYLE = f"background-color: {theme.translucent(theme.ORANGE, 0.35)}"
 class UploadChoices(url.State):
     """How each uploader's file is read, as parameters such as `series.decimal` and `observations.y`.
 
-    A column that the file at hand lacks gives way to the default.
+    If the file lacks a chosen column, the default is used.
     """
 
     choices: dict[str, str] = field(default_factory=dict)
@@ -100,7 +100,7 @@ class Upload:
     key: str
     file: uploads.File
     corrections: dict[str, str]
-    has_failed: bool = False  # It has been refused, under these corrections or earlier ones.
+    has_failed: bool = False  # Reading it has failed, under these corrections or earlier ones.
     table: Table | None = None
     error: str = ""
     lines: Sequence[str] = ()
@@ -108,7 +108,7 @@ class Upload:
 
 
 def without_flags(message: str) -> str:
-    """The library's messages name the command's flags, and a visitor needs the controls."""
+    """Replace the command's flags in a library's message by the names of the page's controls."""
     return _FLAG.sub(lambda flag: f"(see '{CORRECTIONS[flag[1].replace('-', '_')]}')", message)
 
 
@@ -135,7 +135,7 @@ def _read(upload: Upload) -> None:
 
 
 def read_upload(key: str, file: uploads.File | None) -> Upload | None:
-    """The same object from run to run, until the file or a correction changes."""
+    """Read the file. It is read again only when it or a correction changes."""
     reading, memory = url.state(UploadChoices), url.memory()
     last: Upload | None = memory.get(f"{key}.upload")
     if last and last.file != file:  # One file's corrections would misread another.
@@ -190,7 +190,7 @@ def _controls(upload: Upload) -> None:
 
 
 def _representative_lines(table: Table, columns: dict[str, Column]) -> list[int]:
-    """The header, both ends of the data, and some of what was left out or is doubtful."""
+    """The header, both ends of the data, and some of what was left out or is suspect."""
     above = [line for line in table.left_out if line < table.lines[0]]
     lines = {*table.header_lines, *table.lines[:5], *table.lines[-2:], *above[:1], *above[-2:]}
     lines.update(table.left_out[len(above) :][:5])
@@ -252,7 +252,7 @@ def _as_read(key: str, table: Table) -> None:
 
 
 def preview(upload: Upload) -> None:
-    """Closed, unless the file or one of its columns of numbers could not be read."""
+    """An expander, which starts open only if the file or a numeric column could not be read."""
     table = upload.table
     if table is not None and len(_readable_columns(table)) < min(len(table.numeric_names), _MAX_COLUMNS):
         upload.has_failed = True
@@ -274,7 +274,7 @@ def preview(upload: Upload) -> None:
             st.code(lines, language=None, line_numbers=True, height=min(22 * len(upload.lines) + 40, 240))
 
 
-def offer_to_drop(key: str, table: Table) -> None:
+def missing_value_buttons(key: str, table: Table) -> None:
     """A button for each value that may stand for a gap."""
     reading = url.state(UploadChoices)
     holders = {

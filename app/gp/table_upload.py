@@ -1,4 +1,4 @@
-"""Ask for a table, and for whatever its content leaves open."""
+"""The uploader for a table, and the boxes that choose its columns."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,13 @@ from typing import Any
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.table_reading import UploadChoices, offer_to_drop, preview, read_upload, without_flags
+from uncertainty_lab.gp.table_reading import (
+    UploadChoices,
+    missing_value_buttons,
+    preview,
+    read_upload,
+    without_flags,
+)
 from uncertainty_lab.ui import uploads, url
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
@@ -93,7 +99,7 @@ def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Tabl
         preview(upload)
         if upload.table is None:
             raise TableError(upload.error)
-        offer_to_drop(upload.key, upload.table)
+        missing_value_buttons(upload.key, upload.table)
     if not upload.table.numeric_names:
         raise TableError("No column holds numbers or dates.")
     return upload.table

@@ -1,4 +1,4 @@
-"""Taking a view away: as a figure, a file, a script or a link."""
+"""Exporting a view: as a figure, a file, a script or a link."""
 
 import io
 from collections.abc import Callable

@@ -48,7 +48,7 @@ lrd.Prediction.of(model, x, y).save("mine.safetensors")
 
 
 def _read(file: uploads.File) -> tuple[lrd.Prediction, list[str]]:
-    """The prediction, and any doubts about how it was read."""
+    """The prediction, and any warnings about how it was read."""
     name = file.name
     notices: list[str] = []
     with st.spinner("Reading the predictions…"), notices_to(notices.append):

@@ -23,7 +23,6 @@ from uncertainty_lab.runtime import live
 from uncertainty_lab.ui import theme, url
 
 _WEB = Path(__file__).with_name("web")
-_PARTS = {"walk": ["mixer"], "alternatives": ["mixer", "brush"]}
 Panel = dict[str, Any]
 SPREAD_COLOURS: list[str] = sequential.Viridis
 _CONTEXT_OPACITY = 70
@@ -32,7 +31,7 @@ _MAP_PIXELS = 320 * 240
 
 @cache
 def _component(name: str) -> Callable[..., Any]:
-    files = ["common", *_PARTS.get(name, ()), name]
+    files = ["common", "mixer", name] if name in ("walk", "alternatives") else ["common", name]
     script = "".join((_WEB / f"{file}.js").read_text("utf-8") for file in files)
     style = (_WEB / "style.css").read_text("utf-8")
     return st.components.v2.component(f"explorer_{name}", js=live.SCRIPT + script, css=style)
@@ -54,7 +53,7 @@ def pack(data: dict[str, Any]) -> bytes:
 def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
     """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends.
 
-    It lives as long as the tab, so it must not hold a scene, whose distribution would outlive the store's.
+    `on_send` lives as long as the tab. It must not hold a scene, or evicting its factor would free nothing.
     """
 
     def received() -> None:
@@ -85,7 +84,7 @@ def rgba(picture: np.ndarray) -> np.ndarray:
 
 
 def data_url(pixels: np.ndarray, lossless: bool = False) -> str:
-    """RGB or RGBA bytes as a compressed picture. Only a large one loses anything."""
+    """RGB or RGBA bytes as a compressed picture. Only large ones are compressed lossily."""
     options: dict[str, Any]
     if lossless or pixels.shape[0] * pixels.shape[1] <= catalogue.MAX_SMALL_PIXELS:
         options = {"format": "png", "compress_level": 1}
@@ -106,14 +105,14 @@ def context(renderer: Renderer, stride: int = 1) -> np.ndarray:
     seen = to_bytes(renderer.input[:, ::stride, ::stride])
     faint = rgba(seen)
     faint[..., 3] = _CONTEXT_OPACITY
-    if renderer.kind == "grey":  # ink alone, since a black ground would be a grey slab
+    if renderer.kind == "grey":  # Only the ink is drawn, since a faint black background looks grey.
         faint[..., :3], faint[..., 3] = hex_to_rgb(theme.GREY), seen[..., 0] * 0.7
     faint[mask, 3] = 0
     return faint
 
 
 def in_context(renderer: Renderer, picture: np.ndarray, stride: int = 1) -> np.ndarray:
-    """For a picture of every `stride`-th row and column."""
+    """Put `context` around the predicted pixels of a picture of every `stride`-th row and column."""
     if not renderer.task.hidden:
         return picture
     mask = renderer.task.mask.numpy()[::stride, ::stride, None]
@@ -139,7 +138,7 @@ def picture(title: str, pixels: np.ndarray, key: dict[str, Any] | None = None) -
 
 
 def _on_grid(renderer: Renderer, panel: Panel) -> Panel:
-    """Pointing at the panel then names the prediction's own pixels, whatever the picture's size."""
+    """Make the panel report pointer positions in the prediction's pixels, whatever the picture's size."""
     return panel | {"grid": tuple(renderer.task.mask.shape)}
 
 
@@ -155,7 +154,7 @@ def _mapped(
 
 
 def _output_key(renderer: Renderer) -> dict[str, Any] | None:
-    """None for an ordinary picture."""
+    """The colour key for the output, or None for an ordinary picture."""
     if renderer.kind == "flow":
         return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(renderer.high)} px"}
     if renderer.task.output_is_picture or not renderer.task.has_real_targets:

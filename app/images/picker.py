@@ -38,10 +38,10 @@ _SOURCE_TILES = {
 
 @cache
 def preload_trunk(model: lrd.PhotoModel) -> None:
-    """While the visitor looks for a file. Nothing is downloaded, and `trunk_is_ready` reports any fault."""
+    """Load the trunk in the background, if it is on the disk. `trunk_is_ready` reports any error later."""
 
     def load() -> None:
-        process.engine_is_ready.wait()  # The start's own imports are over by then.
+        process.engine_is_ready.wait()  # The server's start-up imports are done by then.
         with suppress(lrd.LrdError):
             if model.trunk_is_here():
                 model.fetch_trunk()

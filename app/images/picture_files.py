@@ -1,4 +1,4 @@
-"""A visitor's own picture files, read with any doubts about them shown."""
+"""Reading a visitor's own picture files, and showing the reader's warnings."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ _MAX_PICTURE_MB = 50
 _HELP = "JPEG, HEIC, PNG, TIFF and more. It stays in this server's memory, and no other visitor sees it."
 
 
-class _Read(NamedTuple):
+class _ReadPicture(NamedTuple):
     picture: Tensor
     notices: list[str]
 
@@ -37,13 +37,13 @@ class Frames(NamedTuple):
         return [_read(file, self.white, None).picture for file in self.files]
 
 
-def _read(file: uploads.File, white: int = 0, longest: int | None = MAX_SIDE) -> _Read:
-    def read() -> _Read:
+def _read(file: uploads.File, white: int = 0, longest: int | None = MAX_SIDE) -> _ReadPicture:
+    def read() -> _ReadPicture:
         notices: list[str] = []
         with notices_to(notices.append):
             value_range = (0, white) if white else None
             picture = lrd.read_picture(file.content, file.name, longest, value_range=value_range)
-            return _Read(preparing.shrink(picture, longest) if longest else picture, notices)
+            return _ReadPicture(preparing.shrink(picture, longest) if longest else picture, notices)
 
     # The uploader holds the plain reading, and one at full size is too large to cache.
     key = ("picture", file.sha256, white) if white and longest else None

@@ -22,7 +22,7 @@ def landing() -> None:
 
 
 def gallery() -> None:
-    """The menu's first tasks come last, so that the store keeps them the longest."""
+    """Fill the cache. The menu's first tasks come last, so that they are evicted last."""
     network = model(catalogue.LANDING, ImagesState().method)
     assert isinstance(network, lrd.PhotoModel)
     picker.preload_trunk(network)

@@ -61,7 +61,7 @@ class Scene:
         return compute((name, self.key, *details), function)
 
     def columns(self, rank: int | str) -> int | None:
-        """The `rank` argument for a choice of rank. S columns hold all that any more could."""
+        """The rank to truncate to, for the visitor's choice. A factor never needs more than S columns."""
         affordable = catalogue.MAX_FACTOR_ENTRIES // self.task.size
         if rank != catalogue.ALL_COLUMNS:
             return min(int(rank), affordable)
@@ -123,7 +123,7 @@ class Scene:
         if subject.photograph and size_of(subject.photograph.input) != task.mask.shape:
             assert isinstance(task, PhotoTask)
             sharp_mean = task.enlarged(renderer.whole(mean), subject.photograph.input)
-            if task.style == "flow":  # the key counts the distribution's own pixels
+            if task.style == "flow":  # The colour key is in the distribution's pixels.
                 sharp_mean *= task.mask.shape[1] / sharp_mean.shape[2]
         return Screen.of(renderer, mean, catalogue.SCREEN_PIXELS, sharp_mean)
 

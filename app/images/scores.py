@@ -23,7 +23,7 @@ def direction_label(index: int, value: float | Tensor) -> str:
 
 
 def nll(gaussian: lrd.LowRankGaussian, target: Tensor | None) -> float | None:
-    """Of the entries whose truth is known. None without a truth or a density."""
+    """The NLL of the entries whose truth is known. None without a truth or a density."""
     try:
         return None if target is None else -float(gaussian.log_prob(target, missing="marginalize"))
     except lrd.SingularCovarianceError:
@@ -58,7 +58,7 @@ def novelty_percentile(scene: Scene) -> float | None:
 
 
 def warn_if_novel(scene: Scene, badge_place: DeltaGenerator) -> None:
-    """A badge in `badge_place`, which moves nothing when it comes, and the reason below the view."""
+    """If the input is unusual, show a badge in `badge_place` and the reason below the view."""
     share = novelty_percentile(scene)
     if share is None or share < _UNUSUAL_SHARE:
         return

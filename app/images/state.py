@@ -121,7 +121,7 @@ class ImagesState(url.State):
     other_rank: int | str = url.choice(2, catalogue.RANKS)
 
     def use_file(self, digest: str, fresh: dict[str, Any]) -> None:
-        """Start afresh on another file. A link's settings stay if it names this file, or none."""
+        """Reset the fields in `fresh` if the settings were chosen for another file."""
         if self.file not in ("", digest):
             self.set(**fresh)
         self.file = digest

@@ -41,7 +41,7 @@ class Subject:
     """An input for a shipped model, or an `uploaded` prediction."""
 
     key: str
-    """Stands for the whole content, since visitors share what is computed from it."""
+    """Identifies the whole content. It is part of the cache key of every result computed from it."""
     task: lrd.Task
     input: Tensor | None
     truth: Tensor | None
@@ -61,7 +61,7 @@ def digest(*contents: bytes) -> str:
 
 
 def _mask(strokes: Strokes, height: int, width: int) -> Tensor:
-    """With no strokes, one across the middle, so that there is something to see."""
+    """The painted pixels. With no strokes, a default one crosses the middle."""
     drawn = [
         Stroke(radius / 1000, tuple((x / 1000, y / 1000) for x, y in zip(path[::2], path[1::2], strict=True)))
         for radius, *path in strokes
@@ -105,7 +105,7 @@ def of_photograph(
     example: Callable[[], Example],
     original: Callable[[], Example] | None = None,
 ) -> Subject:
-    """`name` stands for the content of `example`, which may be a reduced copy of the `original`."""
+    """`name` identifies the content of `example`, which may be a reduced copy of the `original`."""
     strokes = strokes if task.takes_hidden_box else ()
     key = f"{task.kind}/{name}/{strokes}"
 
@@ -132,7 +132,7 @@ def gallery(model_name: str) -> dict[str, ShippedExample]:
 
 
 def of_gallery(model_name: str, task: lrd.Task, name: str, strokes: Strokes = ()) -> Subject:
-    """Only a photograph can have `strokes`, and it is then the gallery's no more."""
+    """Only a photograph can have `strokes`. A painted one has no `sample` name, as scripts cannot load it."""
     example = gallery(model_name)[name]
     if not isinstance(task, PhotoTask):
         return Subject(name, task, example.input, example.truth, name)

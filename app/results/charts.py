@@ -25,9 +25,9 @@ def _figure(
     return go.Figure(layout=theme.layout(360, showlegend=True, **axes))
 
 
-def _line(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], look: int, **more: Any) -> None:
-    """`look` chooses both a colour and a dash, so that neither has to be told apart alone."""
-    stroke = {"color": theme.PALETTE[look], "dash": _DASHES[look]}
+def _line(figure: go.Figure, name: str, x: Sequence[Any], y: Sequence[Any], style: int, **more: Any) -> None:
+    """`style` numbers a colour and a dash, so that lines differ in more than colour."""
+    stroke = {"color": theme.PALETTE[style], "dash": _DASHES[style]}
     figure.add_scatter(x=list(x), y=list(y), name=name, **{"mode": "lines+markers", "line": stroke, **more})
 
 
@@ -49,8 +49,8 @@ def _calibration(curves: dict[str, tuple[list[float], int]], levels: list[float]
     percent = {"tickformat": ".0%"}
     figure = _figure("The interval promised", "It held the truth", percent, percent | {"range": [0, 1.02]})
     _line(figure, "As promised", levels, levels, 0, mode="lines", line={"color": theme.GREY, "width": 1})
-    for name, (shares, look) in curves.items():
-        _line(figure, name, levels, shares, look)
+    for name, (shares, style) in curves.items():
+        _line(figure, name, levels, shares, style)
     return figure
 
 
@@ -83,10 +83,10 @@ def score_distributions(curves: dict[str, list[float]], title: str) -> go.Figure
     """From each set's percentiles. The axis leaves out the far tails."""
     span = [min(curve[1] for curve in curves.values()), max(curve[-3] for curve in curves.values())]
     figure = _figure(title, "Images with a lower score", {"range": span}, {"tickformat": ".0%"})
-    for look, (name, curve) in enumerate(
+    for style, (name, curve) in enumerate(
         zip(("Familiar digits", "Unseen 2s", "Clothes"), curves.values(), strict=True)
     ):
-        _line(figure, name, curve, [percent / 100 for percent in range(101)], look, mode="lines")
+        _line(figure, name, curve, [percent / 100 for percent in range(101)], style, mode="lines")
     return figure
 
 
@@ -94,37 +94,37 @@ def gain_by_columns(record: Record) -> go.Figure:
     ranks, rows = record["ranks"], mixtures.rows_by_name(record)
     figure = _figure("Columns in all", "Gain over a diagonal (nats)", {"type": "log", "tickvals": ranks})
     figure.add_hline(PAPERS_GAIN, line={"color": theme.GREY, "width": 1}, name="Paper", showlegend=True)
-    for look, (kind, name) in enumerate({"one": "One Gaussian", "heaviest": "Mixture"}.items()):
+    for style, (kind, name) in enumerate({"one": "One Gaussian", "heaviest": "Mixture"}.items()):
         found = [rows[f"{kind}-{rank}"]["gain"] for rank in ranks]
         bars = {"array": [each["standard_error"] for each in found], "thickness": 1, "width": 0}
-        _line(figure, name, ranks, [each["mean"] for each in found], look, error_y=bars)
+        _line(figure, name, ranks, [each["mean"] for each in found], style, error_y=bars)
     return figure
 
 
 def nll_by_steps(record: Record) -> go.Figure:
     figure = _figure("Training steps", "Mean NLL (nats)", {"type": "category"})
-    for look, (kind, name) in enumerate(
+    for style, (kind, name) in enumerate(
         {"one": "One Gaussian", "mixture": "Mixture", "diagonal": "Diagonal"}.items()
     ):
         means = [row[kind] and row[kind]["mean"] for row in record["curve"]]
-        _line(figure, name, [f"{row['steps']:,}" for row in record["curve"]], means, look)
+        _line(figure, name, [f"{row['steps']:,}" for row in record["curve"]], means, style)
     return figure
 
 
 def truncation(record: Record) -> go.Figure:
     figure = _figure("Columns kept by one SVD", "Mean NLL (nats)", _DOUBLING)
     rows = [row for row in record["rows"] if isinstance(row["rank"], int) and row["update_diagonal"]]
-    for look, (key, name) in enumerate({"shipped": "Shipped head", "paper": "The paper's head"}.items()):
-        _line(figure, name, [row["rank"] for row in rows], [row[key]["nll"]["mean"] for row in rows], look)
+    for style, (key, name) in enumerate({"shipped": "Shipped head", "paper": "The paper's head"}.items()):
+        _line(figure, name, [row["rank"] for row in rows], [row[key]["nll"]["mean"] for row in rows], style)
     return figure
 
 
 def heads(record: Record) -> go.Figure:
     figure = _figure("The head's rank", "Mean NLL (nats), 64 columns kept", _DOUBLING)
-    for look, head in enumerate(("templates", "convolution")):
+    for style, head in enumerate(("templates", "convolution")):
         rows = [row for row in record["rows"] if (row["head"], row["kept"]) == (head, 64)]
         means = [row["nll"]["mean"] for row in rows]
-        _line(figure, head.capitalize(), [row["rank"] for row in rows], means, look, marker_size=9)
+        _line(figure, head.capitalize(), [row["rank"] for row in rows], means, style, marker_size=9)
     return figure
 
 
@@ -147,18 +147,18 @@ def scaling(record: Record, key: str) -> go.Figure:
     figure = _figure(
         "S, the number of outputs", {"seconds": "Time (s)", "bytes": "Memory (bytes)"}[key], _LOG, _LOG
     )
-    for look, form in enumerate(dict.fromkeys(row["form"] for row in record["rows"])):
+    for style, form in enumerate(dict.fromkeys(row["form"] for row in record["rows"])):
         rows = [row for row in record["rows"] if row["form"] == form]
-        _line(figure, form, [row["size"] for row in rows], [row[key] for row in rows], look)
+        _line(figure, form, [row["size"] for row in rows], [row[key] for row in rows], style)
     return figure
 
 
 def less_data(record: Record) -> go.Figure:
     figure = _figure("Training digits", "Epistemic variance of a pixel", _LOG, {"rangemode": "tozero"})
-    for look, method in enumerate(("dropout", "ensemble")):
+    for style, method in enumerate(("dropout", "ensemble")):
         rows = sources.series(record)[method]
         sizes = [row["training_examples"] for row in rows]
-        _line(figure, METHODS[method], sizes, [row["epistemic"] for row in rows], look)
+        _line(figure, METHODS[method], sizes, [row["epistemic"] for row in rows], style)
     return figure
 
 
@@ -167,15 +167,15 @@ def more_noise(record: Record) -> go.Figure:
         "sd of the noise in the training targets", "Variance of a pixel", up={"rangemode": "tozero"}
     )
     rows = sources.series(record)["noise"]
-    for look, part in enumerate(("aleatoric", "epistemic")):
-        _line(figure, part.capitalize(), [row["noise"] for row in rows], [row[part] for row in rows], look)
+    for style, part in enumerate(("aleatoric", "epistemic")):
+        _line(figure, part.capitalize(), [row["noise"] for row in rows], [row[part] for row in rows], style)
     return figure
 
 
 def pareto(record: Record, key: str) -> go.Figure:
     """The GP paper's Figure 1a. The published curves belong only beside its own protocol, "w1"."""
     figure = _figure("Run time (ms)", "W1 distance", _LOG, _LOG)
-    for look, method in enumerate(dict.fromkeys(row["method"] for row in record["rows"])):
+    for style, method in enumerate(dict.fromkeys(row["method"] for row in record["rows"])):
         rows = [row for row in record["rows"] if row["method"] == method]
         curves = {TITLES[method]: rows}
         if key == "w1" and rows[0]["published"]:
@@ -186,7 +186,7 @@ def pareto(record: Record, key: str) -> go.Figure:
                 name,
                 [point["milliseconds"]["mean"] for point in points],
                 [point[key]["mean"] for point in points],
-                look,
+                style,
                 error_y={"array": [point[key]["sd"] for point in points], "thickness": 1, "width": 0},
                 text=[f"r or n = {row['size']:,}" if row["size"] else "" for row in rows],
                 opacity=1 if points is rows else 0.4,

@@ -39,7 +39,7 @@ class Channel {
     this.flush();
   }
 
-  // Nothing asked so far is wanted any more.
+  // Ignore the replies to all requests so far.
   drop() {
     this.waiting = undefined;
     if (this.asked) this.asked.stale = true;

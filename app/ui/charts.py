@@ -84,7 +84,7 @@ def histogram(distributions: Distributions, name: str, interval: Sequence[float]
             traces[-1]["line"]["width"] = 0
         peaks.append(density.max())
     marks = [_mark(end) for end in interval]
-    top = 1.05 * min(max(peaks), 2 * peaks[0])  # A method that is far too sure must not flatten the rest.
+    top = 1.05 * min(max(peaks), 2 * peaks[0])  # One very narrow peak must not flatten the rest.
     return figure(traces, name, "density", shapes=marks, yaxis={"range": [0, top]})
 
 

@@ -1,16 +1,16 @@
 // What the visitor has changed and the page has yet to confirm: moved sliders, and edits made in the figure.
 
-const PATIENCE_MS = 15000; // After this long without a confirmation, the page's own state is shown again.
-const MOST_EDITS = 30;
+const TIMEOUT_MS = 15000; // After this long without a confirmation, the page's own state is shown again.
+const MAX_EDITS = 30;
 
 class Unconfirmed {
-  // `slid` is called when one of the page's sliders moves, and `expired` when the page has not answered.
-  constructor(slid, expired) {
+  // `onSlide` is called when one of the page's sliders moves, and `expired` when the page has not answered.
+  constructor(onSlide, expired) {
     Object.assign(this, { expired, sliders: {}, sent: [], queue: [] });
     // Streamlit's sliders report only on release, but their elements hold the position all along.
     this.observer = new MutationObserver((records) => {
-      const moved = records.filter(({ target, oldValue }) => oldValue !== target.value && this.note(target));
-      if (moved.length) slid();
+      const moved = records.filter(({ target, oldValue }) => oldValue !== target.value && this.recordSlider(target));
+      if (moved.length) onSlide();
     });
   }
 
@@ -22,16 +22,16 @@ class Unconfirmed {
     return !this.edits.length && !Object.keys(this.sliders).length;
   }
 
-  note(input) {
+  recordSlider(input) {
     const name = Object.keys(this.page.sliders).find((name) => input.closest(`.${name}`));
     if (!name) return false;
     this.sliders[name] = Number(input.value);
-    this.forgetSlidersAtRest();
+    this.dropConfirmedSliders();
     this.wait();
     return true;
   }
 
-  forgetSlidersAtRest() {
+  dropConfirmedSliders() {
     for (const [name, position] of Object.entries(this.sliders)) {
       const confirmed = this.page.sliders[name];
       const isThere = Math.abs(position - confirmed) <= 1e-12 * Math.abs(position);
@@ -43,8 +43,8 @@ class Unconfirmed {
   confirm(page, setTriggerValue) {
     Object.assign(this, { page, setTriggerValue });
     this.observer.observe(document.body, { subtree: true, attributeFilter: ["value"], attributeOldValue: true });
-    this.forgetSlidersAtRest();
-    if (page.answered === this.awaited) this.sent = [];
+    this.dropConfirmedSliders();
+    if (page.answered === this.sentId) this.sent = [];
     this.flush();
   }
 
@@ -57,8 +57,8 @@ class Unconfirmed {
   // One message is in flight at a time, because Streamlit drops a trigger that another overtakes.
   flush() {
     if (this.sent.length || !this.queue.length) return;
-    [this.awaited, this.sent] = [Math.random(), this.queue.splice(0, MOST_EDITS)];
-    this.setTriggerValue("edits", { id: this.awaited, edits: this.sent });
+    [this.sentId, this.sent] = [Math.random(), this.queue.splice(0, MAX_EDITS)];
+    this.setTriggerValue("edits", { id: this.sentId, edits: this.sent });
     this.wait();
   }
 
@@ -69,7 +69,7 @@ class Unconfirmed {
       [this.sliders, this.sent] = [{}, []];
       this.flush();
       this.expired();
-    }, PATIENCE_MS);
+    }, TIMEOUT_MS);
   }
 
   close() {

@@ -275,7 +275,7 @@ def _intervals_figure(
 
 
 def _coverage(scene: Scene, kind: str, subject: str) -> None:
-    """How often the intervals of a `kind` held. `subject` says of what, before "so many images"."""
+    """Plot how often intervals of a `kind` held on held-out images. `subject` names them in the caption."""
     state = scene.state
     report = None if scene.subject.uploaded else evaluation(state.task, state.method)
     if report is None:

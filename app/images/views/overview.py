@@ -15,7 +15,7 @@ from uncertainty_lab.ui import theme
 _SPECTRUM = 64
 
 
-class _Figures(NamedTuple):
+class _Statistics(NamedTuple):
     nll: list[float | None]
     """With correlations and without, as is `entropy`."""
     entropy: list[float | None]
@@ -25,10 +25,10 @@ class _Figures(NamedTuple):
     """Of the directions that are drawn."""
 
 
-def _new_figures(scene: Scene) -> _Figures:
+def _new_statistics(scene: Scene) -> _Statistics:
     gaussian = scene.gaussian
     both, values = (gaussian, gaussian.independent()), drawn_spectrum(gaussian, _SPECTRUM)
-    return _Figures(
+    return _Statistics(
         [scores.nll(g, scene.target) for g in both],
         [scores.entropy(g) for g in both],
         values.tolist(),
@@ -37,15 +37,15 @@ def _new_figures(scene: Scene) -> _Figures:
     )
 
 
-def _figures(scene: Scene) -> _Figures:
-    return scene.cached("figures", lambda: _new_figures(scene))
+def _statistics(scene: Scene) -> _Statistics:
+    return scene.cached("statistics", lambda: _new_statistics(scene))
 
 
 def prepare(scene: Scene) -> None:
-    """Compute what takes `show` its time."""
+    """Put the slow parts of `show` in the cache."""
     alternatives.content(scene)
     paper_figure.prepare(scene)
-    _figures(scene)
+    _statistics(scene)
     if not scene.task.has_real_targets:
         measure.area_draws(scene, scene.task.box)
 
@@ -61,17 +61,15 @@ def show(scene: Scene) -> str:
             alternatives.show(scene)
         rivals.invite(scene)
 
-    figures = _figures(scene)
+    stats = _statistics(scene)
     left, right = paper_figure.columns(scene)
     with left:
         lines = (
-            _scores(figures.nll, figures.entropy)
-            if scene.task.has_real_targets
-            else measure.area_scores(scene)
+            _scores(stats.nll, stats.entropy) if scene.task.has_real_targets else measure.area_scores(scene)
         )
-    if figures.angles:
+    if stats.angles:
         with right:
-            _spectrum(scene, figures)
+            _spectrum(scene, stats)
     spectrum = ["vectors, singular_values = g.directions(10)", "print(singular_values)"]
     return "\n".join([*mixture_lines, *spectrum, *lines])
 
@@ -112,26 +110,26 @@ def _scores(nll: list[float | None], entropy: list[float | None]) -> list[str]:
     ]
 
 
-def _spectrum(scene: Scene, figures: _Figures) -> None:
-    shares, leading = figures.shares, figures.angles
+def _spectrum(scene: Scene, stats: _Statistics) -> None:
+    shares, leading = stats.shares, stats.angles
     st.caption(
         f"The singular value Ψ is the sd along a direction. These {len(leading)} explain "
         f"{sum(shares[: len(leading)]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )
-    paper_figure.plot(scene.cached("spectrum", lambda: _bars(figures)), "explorer_spectrum")
+    paper_figure.plot(scene.cached("spectrum", lambda: _bars(stats)), "explorer_spectrum")
     rows = {
         "Direction": map(str, range(1, len(leading) + 1)),
         "---": ["---:"] * len(leading),
         "Variance": (f"{share:.1%}" for share in shares[: len(leading)]),
-        "Angle": map(angle_text, figures.angles),
+        "Angle": map(angle_text, stats.angles),
     }
     with st.container(key="explorer_table"):
         st.markdown("\n".join(f"| {name} | {' | '.join(cells)} |" for name, cells in rows.items()))
 
 
-def _bars(figures: _Figures) -> go.Figure:
-    values, shares, leading = figures.singular_values, figures.shares, figures.angles
+def _bars(stats: _Statistics) -> go.Figure:
+    values, shares, leading = stats.singular_values, stats.shares, stats.angles
     bars = go.Bar(
         x=list(range(1, len(values) + 1)),
         y=values,

@@ -51,7 +51,7 @@ def show(scene: Scene) -> str:
         buttons = st.container(horizontal=True, width="content")
         _value_controls(scene)
 
-    # Neither may hold this run's scene, or its distribution would outlive its place in the shared store.
+    # The callbacks must not hold this run's scene, or evicting its factor from the cache would free nothing.
     subject, snapshot = scene.subject, scene.snapshot()
 
     def add(pixels: Any) -> None:
@@ -101,13 +101,13 @@ def answer(snapshot: Scene, request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
-    """Kept, since a click is answered twice: by the live channel, and then by the page."""
+    """Cached, since a click is answered twice: by the live channel, and then by the page."""
     return scene.cached("revealed", lambda: _new_board(scene, values), repr(values))
 
 
 def _new_board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
     renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(values)
-    limit = scene.cached("sd's limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
+    limit = scene.cached("sd limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
     name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
         panels.prediction(f"{name}: mean", screen, revealed.correlated.mean),
@@ -162,7 +162,7 @@ def _script(known: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
 
 
 def _truth_at(scene: Scene, pixel: Pixel) -> tuple[float, ...]:
-    """Nothing, if the truth is unknown there."""
+    """The pixel's true values, or () if they are unknown."""
     if scene.target is None:
         return ()
     values = scene.target[exploring.pixel_entries(scene.task, pixel)].tolist()

@@ -4,7 +4,7 @@
 // `note` and `help` are written below. A `featured` first picture is drawn large. With a `token`, clicks are
 // answered over the live channel, with new `panels`, `marks` and `note`, before Streamlit hears of them.
 
-const REFUSAL = "The model has already seen that pixel, or its truth is unknown. Choose another.";
+const CANNOT_REVEAL = "The model has already seen that pixel, or its truth is unknown. Choose another.";
 
 class Board {
   constructor(root, { panels, columns, action, help, featured }) {
@@ -18,7 +18,7 @@ class Board {
       panel.frame.onpointermove = (event) => this.moveTo(panel.pixelAt(event));
       panel.frame.onpointerleave = () => this.anchor || this.moveTo(null);
       if (action === "pick") panel.frame.onclick = (event) => this.pick(panel.pixelAt(event));
-      else this.takeDrags(panel);
+      else panel.takeDrags((pixel) => this.startBox(pixel), (pixel) => this.moveTo(pixel), () => this.anchor && this.corner());
     }
     if (action) {
       const step = (move) => this.moveTo((this.cursor ?? this.data.start).map((at, axis) => at + move[axis]));
@@ -30,14 +30,10 @@ class Board {
     }
   }
 
-  takeDrags(panel) {
-    panel.frame.onpointerdown = (event) => {
-      panel.frame.setPointerCapture(event.pointerId);
-      this.anchor = null;
-      this.moveTo(panel.pixelAt(event));
-      this.corner();
-    };
-    panel.frame.onpointerup = () => this.anchor && this.corner();
+  startBox(pixel) {
+    this.anchor = null;
+    this.moveTo(pixel);
+    this.corner();
   }
 
   update(data) {
@@ -85,7 +81,7 @@ class Board {
   // Streamlit keeps only the last message of a busy moment, so each one repeats the unanswered clicks.
   pick(pixel) {
     if (`${within(pixel, this.data.bounds)}` !== `${pixel}`) {
-      this.status.textContent = REFUSAL;
+      this.status.textContent = CANNOT_REVEAL;
     } else if (!this.isRevealed(pixel)) {
       this.pending.push(pixel);
       if (this.channel.isOpen) this.channel.ask({ pixels: this.pending }, [...this.pending]);
@@ -113,7 +109,7 @@ class Board {
     for (const panel of this.panels) panel.mark(marks);
     this.note.textContent = this.shown.note ? `${this.shown.note} ` : "";
     const place = this.cursor ? `Row ${this.cursor[0]}, column ${this.cursor[1]}` : this.data.help;
-    this.status.textContent = this.wasRefused ? REFUSAL : place;
+    this.status.textContent = this.wasRefused ? CANNOT_REVEAL : place;
   }
 }
 

@@ -2,7 +2,7 @@
 
 const ARRAYS = { uint8: Uint8ClampedArray, int16: Int16Array, int32: Int32Array, float32: Float32Array };
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-const ECHO_MS = 3000; // Within this time of a change here, Python's value may be an older one of our own.
+const ECHO_MS = 3000; // For this long after a local change, the value that Python sends may be out of date.
 const BLOCKY_SIDE = 96; // Up to this size, a picture's pixels are meant to be seen.
 
 function unpack(bytes) {
@@ -27,7 +27,7 @@ function component(View, identity) {
       host.view = Object.assign(new View(root, data), { id, root });
     }
     host.view.send = (message) => setTriggerValue("message", message);
-    host.view.update(data);
+    host.view.update?.(data);
   };
 }
 
@@ -109,6 +109,18 @@ class Panel {
     const { left, top, width, height } = this.canvas.getBoundingClientRect();
     const [rows, columns] = this.grid;
     return [Math.floor(((clientY - top) / height) * rows), Math.floor(((clientX - left) / width) * columns)];
+  }
+
+  // `press` and `move` get the pixel under the pointer, and `move` also whether the pointer is down.
+  takeDrags(press, move, release) {
+    const { frame } = this;
+    frame.classList.add("box");
+    frame.onpointerdown = (event) => {
+      frame.setPointerCapture(event.pointerId);
+      press(this.pixelAt(event));
+    };
+    frame.onpointermove = (event) => move(this.pixelAt(event), frame.hasPointerCapture(event.pointerId));
+    frame.onpointerup = release;
   }
 
   // The arrow keys call `step` with a move in pixels, and Enter or the space bar calls `press`.

@@ -6,24 +6,16 @@ class Crop {
     const panel = (this.panel = new Panel(grid(root, 1), picture));
     [this.x, this.y, this.size] = crop ?? [0.5, 0.5, 1];
     this.guides = guides;
-    const { frame, canvas } = panel;
-    const pointer = (event) => {
-      const [row, column] = panel.pixelAt(event);
-      return [column / canvas.width, row / canvas.height];
+    const { width, height } = panel.canvas;
+    const follow = ([row, column]) => this.moveTo(column / width - this.grip[0], row / height - this.grip[1]);
+    // The square is held where it was grabbed. A press outside brings its centre there.
+    const grab = ([row, column]) => {
+      const [across, down] = [column - this.x * width, row - this.y * height];
+      const inside = Math.max(Math.abs(across), Math.abs(down)) <= (this.size * Math.min(width, height)) / 2;
+      this.grip = inside ? [across / width, down / height] : [0, 0];
+      follow([row, column]);
     };
-    const follow = (event) => this.moveTo(...pointer(event).map((at, axis) => at - this.grip[axis]));
-    frame.classList.add("box");
-    frame.onpointerdown = (event) => {
-      frame.setPointerCapture(event.pointerId);
-      // The square is held where it was grabbed. A press outside brings its centre there.
-      const [x, y] = pointer(event);
-      const side = this.size * Math.min(canvas.width, canvas.height);
-      const inside = Math.max(Math.abs(x - this.x) * canvas.width, Math.abs(y - this.y) * canvas.height) <= side / 2;
-      this.grip = inside ? [x - this.x, y - this.y] : [0, 0];
-      follow(event);
-    };
-    frame.onpointermove = (event) => frame.hasPointerCapture(event.pointerId) && follow(event);
-    frame.onpointerup = () => this.commit();
+    panel.takeDrags(grab, (pixel, isDown) => isDown && follow(pixel), () => this.commit());
     const step = ([down, right]) => {
       this.moveTo(this.x + right / 50, this.y + down / 50);
       this.commit();
@@ -41,8 +33,6 @@ class Crop {
     if (crop) this.moveTo(this.x, this.y);
   }
 
-  update() {}
-
   commit() {
     this.send([this.x, this.y, this.size]);
   }
@@ -54,7 +44,7 @@ class Crop {
     const top = clamp(y * height - side / 2, 0, height - side);
     [this.x, this.y] = [(left + side / 2) / width, (top + side / 2) / height];
     const guides = this.guides.map(([across, down]) => ["cursor", boxOf([top + down * side, left + across * side])]);
-    this.panel.mark([["region kept", [top, top + side, left, left + side]], ...guides]);
+    this.panel.mark([["region crop", [top, top + side, left, left + side]], ...guides]);
   }
 }
 

@@ -17,14 +17,7 @@ class Pad {
     const earlier = strokes ? `data:image/png;base64,${strokes}` : picture?.url;
     if (earlier) decoded(earlier).then((image) => this.pen.drawImage(image, 0, 0, SIDE, SIDE));
     this.at = [SIDE / 4, SIDE / 2];
-    frame.classList.add("box");
-    frame.onpointerdown = (event) => {
-      frame.setPointerCapture(event.pointerId);
-      this.at = panel.pixelAt(event);
-      this.lower();
-    };
-    frame.onpointermove = (event) => this.down && this.moveTo(panel.pixelAt(event));
-    frame.onpointerup = () => this.down && this.lift();
+    panel.takeDrags((pixel) => this.lower(pixel), (pixel) => this.down && this.moveTo(pixel), () => this.down && this.lift());
     const step = (move) => {
       this.moveTo(within(this.at.map((at, axis) => at + KEY_STEP * move[axis]), [0, SIDE, 0, SIDE]));
       panel.mark([["cursor", boxOf(this.at)]]);
@@ -38,15 +31,14 @@ class Pad {
     };
   }
 
-  update() {}
-
   wipe() {
     this.pen.fillRect(0, 0, SIDE, SIDE);
   }
 
-  lower() {
+  lower(pixel = this.at) {
+    this.at = pixel;
     this.down = true;
-    this.moveTo(this.at);
+    this.moveTo(pixel);
   }
 
   lift() {

@@ -1,4 +1,4 @@
-// Mends how Streamlit writes to the browser's history.
+// Corrects how Streamlit writes to the browser's history.
 // - It adds an entry for each change of the address, so Back would stop at a page's bare address, and at
 //   every step of a held arrow key. Here one gesture makes at most one entry.
 // - After a click on another page, it can write that page's parameters before its path, which gives them to
