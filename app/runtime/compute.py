@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from concurrent.futures import Future
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum, auto
 from os import cpu_count
 from typing import Any, TypeVar
@@ -106,12 +105,13 @@ class _Request:
     """One visitor's wait for a job. It lasts from one run of the page to the next."""
 
     key: Key
-    job: workers.Job = field(init=False)
+    job: workers.Job
+    visitor: Hashable
     is_cancelled: bool = False
 
     def cancel(self) -> None:
         self.is_cancelled = True
-        self.job.leave(id(self))
+        self.job.leave(self.visitor)
 
     def forget(self) -> None:
         self.cancel()
@@ -132,18 +132,15 @@ def _requests() -> dict[Hashable, _Request]:
 
 def _request(key: Key, function: Callable[[], Any], cost: Cost) -> _Request:
     """Join the job that is computing `key`, or start it."""
-    request = _requests()[key[0]] = _Request(key)
+    visitor = object()
 
-    def cache_result(done: Future[Any]) -> None:
-        if not done.exception():
-            cache.put(key, done.result(), cost.size_of(done.result()), request.job.seconds or 0)
+    def cache_result(result: Any, seconds: float) -> None:
+        cache.put(key, result, cost.size_of(result), seconds)
 
     with _registering:
         if (job := _jobs.get(key)) is None or job.is_stopped:
-            job = _jobs[key] = workers.Job(function, id(request))
-    request.job = job
-    job.future.add_done_callback(cache_result)
-    return request
+            job = _jobs[key] = workers.Job(function, visitor, cache_result)
+    return _Request(key, job, visitor)
 
 
 def _in_worker(key: Key, function: Callable[[], T], cost: Cost) -> T:
@@ -151,17 +148,17 @@ def _in_worker(key: Key, function: Callable[[], T], cost: Cost) -> T:
     if request and request.is_cancelled:
         raise Stopped(cost.label, "cancelled.", request)
     if request is None or request.job.is_abandoned:
-        request = _request(key, function, cost)
+        request = _requests()[key[0]] = _request(key, function, cost)
     job, place = request.job, st.empty()
     scheduler.end_turn()
     scheduler.lower_priority()
-    if not job.wait(id(request), _PROGRESS_AFTER_S):
+    if not job.wait(request.visitor, _PROGRESS_AFTER_S):
         with place.container(horizontal=True, vertical_alignment="center"):
             bar = st.progress(0.0, cost.label)
             st.button(
                 "Cancel", key=f"cancel.{key[0]}", on_click=request.cancel, help="Stop this computation."
             )
-        while not job.wait(id(request), _REFRESH_S):  # Each update lets Streamlit interrupt this run.
+        while not job.wait(request.visitor, _REFRESH_S):  # Each update lets Streamlit interrupt this run.
             status = "Waiting for a turn." if job.seconds is None else f"{job.seconds:.0f} s"
             bar.progress(min(job.progress, 1.0), f"{cost.label} {status}")
         place.empty()

@@ -73,7 +73,14 @@ def _submit(function: Callable[[], Any]) -> tuple[ProcessPoolExecutor, Connectio
 class Job:
     """`function()` in a worker, for any number of visitors. It is killed once none of them is waiting."""
 
-    def __init__(self, function: Callable[[], Any], visitor: Hashable) -> None:
+    def __init__(
+        self,
+        function: Callable[[], Any],
+        visitor: Hashable,
+        on_result: Callable[[Any, float], None] | None = None,
+    ) -> None:
+        """`on_result` is called with the result and the seconds that it took."""
+        self._on_result = on_result
         self.progress = 0.0
         self.seconds: float | None = None  # since it started
         self.is_stopped = self.is_abandoned = False
@@ -111,6 +118,8 @@ class Job:
                 while pipe.poll():
                     self.progress = pipe.recv()
                 if is_done:
+                    if self._on_result:
+                        self._on_result(running.result(), self.seconds)
                     return running.result()
                 self._check_still_wanted()
         except (futures.BrokenExecutor, EOFError):

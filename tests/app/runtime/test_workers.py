@@ -117,3 +117,18 @@ def test_two_visitors_who_ask_for_one_long_job_get_one_result():
 
     first, second = (AppTest.from_function(page, default_timeout=120).run().text[0].value for _ in range(2))
     assert first == second
+
+
+def test_a_formula_and_a_fit_do_not_import_streamlit_in_the_worker():
+    def page():
+        from uncertainty_lab.calculator import results as calculator
+        from uncertainty_lab.calculator.problem import Problem
+        from uncertainty_lab.gp import results as gp
+        from utpa_sim.studies import examples
+
+        calculator.answer(Problem("+".join(["sin(x)"] * 20), (("x", "1 +- 0.1"),)), "result", 2048)
+        gp.fitted(examples.STUDIES["straight"]())
+
+    assert not AppTest.from_function(page, default_timeout=120).run().exception
+    imported = finished(lambda: set(sys.modules)).future.result()
+    assert "uncertainty_lab.calculator.problem" in imported and "streamlit" not in imported
