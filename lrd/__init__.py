@@ -4,11 +4,11 @@ from lrd.architecture import Architecture, UNetArchitecture
 from lrd.data.notices import DataWarning
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
+from lrd.distributions import kl as _kl  # noqa: F401  (registers the divergences with torch)
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
+from lrd.distributions.spectrum import Directions
 from lrd.errors import LrdError, SingularCovarianceError
-from lrd.gaussian import kl as _kl  # noqa: F401  (registers the divergences with torch)
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
-from lrd.gaussian.spectrum import Directions
 from lrd.mixtures import MixtureArchitecture
 from lrd.model import Model
 from lrd.network import Network

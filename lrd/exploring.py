@@ -12,10 +12,10 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from lrd.data.colour import with_brightness
+from lrd.distributions import blocks, checks
+from lrd.distributions.calibration import gaussian_half_width
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import blocks, checks
-from lrd.gaussian.calibration import gaussian_half_width
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.tasks import Task
 from lrd.tasks.layout import Box
 

@@ -8,9 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.rendering import (
     Renderer,
     angle_text,

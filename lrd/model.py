@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from lrd.data.rows import examples_in, rows_of
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.familiarity import Descriptions, Familiarity
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.familiarity import Descriptions, Familiarity
 from lrd.network import Network
 from lrd.posterior import Dropout, Posterior
 from lrd.posterior.base import AnyDraw

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.distributions import spectrum
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian import spectrum
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage.predictions import Prediction
 from lrd.tasks import Task

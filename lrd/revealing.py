@@ -11,11 +11,11 @@ import torch
 from torch import Tensor
 
 from lrd import exploring
+from lrd.distributions import blocks, checks
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import LrdError
 from lrd.exploring import Pixel
-from lrd.gaussian import blocks, checks
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
 from lrd.screen import pixel_positions
 from lrd.tasks import Task
 

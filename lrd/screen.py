@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.rendering import Renderer
 from lrd.tasks import Task
 

@@ -8,7 +8,7 @@ import torch
 from lrd.data import files
 from lrd.data.examples import SPLITS, Examples, Splits
 from lrd.data.masks import read_mask
-from lrd.data.stated import Stated
+from lrd.data.options import ReadOptions
 from lrd.errors import LrdError
 from lrd.model import Model
 from lrd.posterior.base import methods
@@ -124,8 +124,8 @@ def add_reading_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def stated_in(args: argparse.Namespace) -> Stated:
-    return Stated(args.layout, args.value_range)
+def stated_in(args: argparse.Namespace) -> ReadOptions:
+    return ReadOptions(args.layout, args.value_range)
 
 
 def chosen_split(splits: Splits, args: argparse.Namespace) -> Examples:

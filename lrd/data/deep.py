@@ -5,7 +5,7 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from lrd.data.notices import tell
+from lrd.data.notices import warn
 from lrd.errors import LrdError
 
 MAX_PIXELS = 64_000_000
@@ -63,7 +63,7 @@ def _tiff(file: IO[bytes], name: object) -> Samples | None:
         colours = 3 if page.photometric == kinds.RGB else 1
         has_alpha = page.extrasamples[:1] == (tifffile.EXTRASAMPLE.UNASSALPHA,)
         if values.shape[2] > colours + has_alpha:
-            tell(f"{name}: has {values.shape[2]} channels, of which the first {colours} were read")
+            warn(f"{name}: has {values.shape[2]} channels, of which the first {colours} were read")
         return Samples(
             values[..., : colours + has_alpha],
             page.bitspersample,
@@ -73,4 +73,4 @@ def _tiff(file: IO[bytes], name: object) -> Samples | None:
 
 
 def tell_first_of(name: object, pages: int) -> None:
-    tell(f"{name}: holds {pages:,} pages or frames, of which the first was read")
+    warn(f"{name}: holds {pages:,} pages or frames, of which the first was read")

@@ -16,8 +16,8 @@ from lrd.data.deep import deep_samples
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
+from lrd.data.options import ReadOptions
 from lrd.data.sources import FlowPairs
-from lrd.data.stated import Stated
 from lrd.errors import LrdError
 
 _FLO_MAGIC = b"PIEH"
@@ -74,7 +74,7 @@ def holds_flow(folder: Folder) -> bool:
     return any(map(_FLOW_FILE.fullmatch, folder.names))
 
 
-def flow_pairs(folder: Folder, stated: Stated) -> FlowPairs:
+def flow_pairs(folder: Folder, stated: ReadOptions) -> FlowPairs:
     by_stem = {posixpath.splitext(name)[0].lower(): name for name in pictures.among(folder.names)}
     flows = [name for name in folder.names if _FLOW_FILE.fullmatch(name)]
     # KITTI has each flow twice; flow_occ is the one with the occluded pixels.
@@ -125,7 +125,7 @@ def _frame_stems(flow: str) -> tuple[list[tuple[str, str]], str]:
 
 
 def _read_pair(
-    folder: Folder, pairs: dict[str, _Pair], stated: Stated, key: str
+    folder: Folder, pairs: dict[str, _Pair], stated: ReadOptions, key: str
 ) -> tuple[list[Tensor], Tensor]:
     name, path = pairs[key].flow, folder.path / pairs[key].flow
     frames = [folder.picture(stated, frame) for frame in pairs[key].frames]

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from lrd.data.arrays import require_plausible
 from lrd.data.files import reading
-from lrd.data.notices import listed, notices_to, tell
+from lrd.data.notices import listed, notices_to, warn
+from lrd.data.options import ReadOptions
 from lrd.data.pictures import read_picture
-from lrd.data.stated import Stated
 
 
 class Folder:
@@ -54,7 +54,7 @@ class Folder:
             with self._archive().open(member) as stream:
                 return stream.read(member.file_size)
 
-    def picture(self, stated: Stated, name: str, longest: int | None = None) -> Tensor:
+    def picture(self, stated: ReadOptions, name: str, longest: int | None = None) -> Tensor:
         """A folder's pictures are mostly alike, so only the first notice about them is passed on."""
         notices: list[str] = []
         with notices_to(notices.append):
@@ -63,13 +63,13 @@ class Folder:
             )
         if notices and not self._told:
             self._told = True
-            tell(f"{'; '.join(notices)}. Others in {self.path} may be the same")
+            warn(f"{'; '.join(notices)}. Others in {self.path} may be the same")
         return picture
 
     def using(self, names: Sequence[str]) -> Callable[[], Iterator[bytes]]:
         """Tell which files are skipped if only `names` are used, and give a reader of what those hold."""
         if skipped := sorted(set(self.names) - {*names, *self._consulted}):
-            tell(f"{self.path}: skipped {len(skipped):,} of {len(self.names):,} files: {listed(skipped)}")
+            warn(f"{self.path}: skipped {len(skipped):,} of {len(self.names):,} files: {listed(skipped)}")
         return partial(self._contents, names)
 
     def _contents(self, names: Sequence[str]) -> Iterator[bytes]:

@@ -12,8 +12,8 @@ from lrd.data import pictures
 from lrd.data.examples import divide
 from lrd.data.folder import Folder
 from lrd.data.notices import listed
+from lrd.data.options import ReadOptions
 from lrd.data.sources import MaskedPictures
-from lrd.data.stated import Stated
 from lrd.errors import LrdError
 
 _HELD_OUT_SHARE = 0.15  # more than usual, since an area's interval is judged by one number a picture
@@ -26,7 +26,7 @@ def _inside(kind: str, names: list[str]) -> dict[str, tuple[str, str]]:
     return {name: (match[1], match[2]) for name in names if (match := pattern.fullmatch(name))}
 
 
-def masked_pictures(folder: Folder, stated: Stated) -> MaskedPictures | None:
+def masked_pictures(folder: Folder, stated: ReadOptions) -> MaskedPictures | None:
     names = pictures.among(folder.names)
     masks = _inside("mask", names)
     images = {name: place for name, place in _inside("image", names).items() if name not in masks}
@@ -57,7 +57,7 @@ def masked_pictures(folder: Folder, stated: Stated) -> MaskedPictures | None:
 
 
 def _read_labelled(
-    folder: Folder, stated: Stated, masks_of: dict[str, list[str]], key: str
+    folder: Folder, stated: ReadOptions, masks_of: dict[str, list[str]], key: str
 ) -> tuple[Tensor, Tensor]:
     picture = folder.picture(stated, key)
     union = torch.zeros(1, *picture.shape[1:], dtype=torch.bool)

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from lrd.data.crops import resize
 from lrd.data.pictures import read_picture
+from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.gaussian import checks
 
 _SHARE_THAT_HIDES = 0.1
 

@@ -13,7 +13,7 @@ class DataWarning(UserWarning):
 _listener: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
 
 
-def tell(notice: str) -> None:
+def warn(notice: str) -> None:
     if listener := _listener.get():
         listener(notice)
     else:

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from lrd.data.examples import Example
 from lrd.data.files import reading
-from lrd.data.notices import tell
+from lrd.data.notices import warn
+from lrd.data.options import ValueRange, require_unit_range, usual_range
 from lrd.data.sources import ArrayPairs
-from lrd.data.stated import ValueRange, require_unit_range, usual_range
 from lrd.errors import LrdError
 
 
@@ -43,7 +43,7 @@ def pair_reader(source: ArrayPairs, task: Wanted) -> Callable[[int], Example]:
             f"{source.path}: has inputs and targets of (C, H, W) {shapes}, but the model takes {wanted}"
         )
     if source.value_range and not (task.input_is_picture or task.output_is_picture):
-        tell(f"{source.path}: the value range was not used, as this task keeps the arrays' own units")
+        warn(f"{source.path}: the value range was not used, as this task keeps the arrays' own units")
     ranges = (
         _range_of(source, source.inputs, task.input_is_picture),
         _range_of(source, source.targets, task.output_is_picture),

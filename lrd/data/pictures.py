@@ -16,8 +16,8 @@ from lrd.data import deep
 from lrd.data.colour import to_grey
 from lrd.data.deep import MAX_PIXELS
 from lrd.data.files import reading
-from lrd.data.notices import tell
-from lrd.data.stated import Stated, ValueRange, tell_if_dark, to_unit_range, usual_range
+from lrd.data.notices import warn
+from lrd.data.options import ReadOptions, ValueRange, tell_if_dark, to_unit_range, usual_range
 from lrd.errors import LrdError
 
 _SUFFIXES_OF = {
@@ -54,7 +54,7 @@ def read_picture(
     `value_range` gives the stored values of black and white, such as (0, 4095) for a 12-bit camera.
     """
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
-    stated = Stated(value_range=value_range).value_range
+    stated = ReadOptions(value_range=value_range).value_range
     with _opened(source, name) as image:
         side = max(image.size if isinstance(image, Image.Image) else image.values.shape[:2])
         reduction = max(1, side // (longest or side))
@@ -136,7 +136,7 @@ def _own_range(values: np.ndarray, bits: int, name: str) -> ValueRange:
         if white == 65535:
             tell_if_dark(name, int(high), 65535)
         return 0, white
-    tell(f"{name}: its extremes, {low:g} and {high:g}, were taken as black and white (--range states others)")
+    warn(f"{name}: its extremes, {low:g} and {high:g}, were taken as black and white (--range states others)")
     return low, high if high > low else low + abs(low)
 
 

@@ -14,18 +14,25 @@ from lrd.data.files import reading
 from lrd.data.folder import Folder
 from lrd.data.labelled import masked_pictures
 from lrd.data.notices import listed
+from lrd.data.options import (
+    STATED_ARRAYS,
+    ReadOptions,
+    ValueRange,
+    channels_first,
+    to_unit_range,
+    usual_range,
+)
 from lrd.data.sources import ArrayPairs, Pictures, Source
-from lrd.data.stated import STATED_ARRAYS, Stated, ValueRange, channels_first, to_unit_range, usual_range
 from lrd.errors import LrdError
 
 _IDX_IMAGES = re.compile(r"(train|t10k)-images[-.]idx3-ubyte(\.gz)?")
 
 
 def sources_at(
-    path: Path, digits: Collection[int] | None = None, stated: Stated | None = None
+    path: Path, digits: Collection[int] | None = None, stated: ReadOptions | None = None
 ) -> list[Source]:
     """The data under `path`; docs/your-files.md lists the layouts. `digits` keeps only those idx labels."""
-    stated = stated or Stated()
+    stated = stated or ReadOptions()
     if not path.exists():
         raise LrdError(f"{path}: no such file or folder")
     if "idx3" in path.name and path.is_file():
@@ -57,7 +64,7 @@ def sources_at(
     )
 
 
-def _idx(path: Path, digits: Collection[int] | None, stated: Stated) -> Pictures:
+def _idx(path: Path, digits: Collection[int] | None, stated: ReadOptions) -> Pictures:
     images = arrays.read_idx(path)
     if images.ndim != 3 or not images.size:
         raise LrdError(f"{path}: holds an array of shape {images.shape}, not images")
@@ -76,7 +83,7 @@ def _idx(path: Path, digits: Collection[int] | None, stated: Stated) -> Pictures
     return _stacked_pictures(path, [chosen.tolist() for chosen in keys], images[:, None], stated)
 
 
-def _npz(path: Path, stated: Stated) -> Pictures | ArrayPairs:
+def _npz(path: Path, stated: ReadOptions) -> Pictures | ArrayPairs:
     held = arrays.read_npz(path, path, ("images", "inputs", "targets", "id", *STATED_ARRAYS))
     with reading(path, "npz file of images, or of inputs and targets"):
         stated = stated.or_in(held)
@@ -96,7 +103,7 @@ def _npz(path: Path, stated: Stated) -> Pictures | ArrayPairs:
 
 
 def _stacked_pictures(
-    path: Path, keys: Sequence[Sequence[int]], images: np.ndarray, stated: Stated
+    path: Path, keys: Sequence[Sequence[int]], images: np.ndarray, stated: ReadOptions
 ) -> Pictures:
     ends = stated.value_range or usual_range(images, path)
     read = partial(_read_image, path, images, ends, bool(stated.value_range))
@@ -110,7 +117,7 @@ def _read_image(
         return to_unit_range(images[index], ends, clip)
 
 
-def _values_of(stacks: Sequence[np.ndarray], stated: Stated) -> Iterator[bytes]:
+def _values_of(stacks: Sequence[np.ndarray], stated: ReadOptions) -> Iterator[bytes]:
     for stack in stacks:
         yield f"{stack.dtype} {stack.shape} {stated.value_range}".encode()
         yield from (example.tobytes() for example in stack)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, IterableDataset, RandomSampler
 
+from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.gaussian import checks
 
 _BATCH_ENTRIES, _LARGEST_BATCH = 1 << 20, 64
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 from torch import Tensor
 
-from lrd.data.stated import ValueRange
+from lrd.data.options import ValueRange
 
 
 @dataclass(frozen=True)

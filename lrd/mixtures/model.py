@@ -8,9 +8,9 @@ import torch
 from propcache import cached_property
 from torch import Tensor
 
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import require_count
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
 from lrd.mixtures.network import MixtureNetwork
 from lrd.model import MAX_SAMPLES, Model
 from lrd.posterior.uncertainty import Rank, Uncertainty

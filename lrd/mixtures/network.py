@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from lrd.architecture import Architecture
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import LrdError, require_count
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
 from lrd.mixtures.wide import WideCovariance
 from lrd.network import Network
 from lrd.nn.dense import DenseTrunk

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.nn.head import VARIANCE_FLOOR
 
 _POOLED_SHARE = 0.2  # of the correlations over all labels, which are less noisy than a label's own

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lrd.gaussian import spectrum
+from lrd.distributions import spectrum
 from lrd.nn.head import VARIANCE_FLOOR
 
 EMBEDDING, SHARED_COLUMNS = 24, 2

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.gaussian import checks
 from lrd.posterior.switching import evaluating
 
 _FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)

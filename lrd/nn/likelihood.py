@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from lrd.gaussian.woodbury import LOG_2PI, Woodbury
+from lrd.distributions.woodbury import LOG_2PI, Woodbury
 
 
 class _LowRankNll(torch.autograd.Function):

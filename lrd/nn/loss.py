@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.tracing import anywhere
 from lrd.errors import LrdError
-from lrd.gaussian import checks
-from lrd.gaussian.tracing import anywhere
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
 _MARGINAL_WEIGHT = 0.15

@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from lrd.data.rows import examples_in
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.familiarity import Descriptions
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.familiarity import Descriptions
 from lrd.model import HEADS, MAX_SAMPLES, HasParts, Model
 from lrd.network import Network
 from lrd.nn.describing import channel_statistics

@@ -7,10 +7,10 @@ import torch
 from propcache import cached_property
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.photos.canvas import Canvas, Grid
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.photo import PhotoTask

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lrd.distributions import checks
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.base import Draw
 from lrd.posterior.folding import fold
 from lrd.posterior.stochastic import SeededDropout

@@ -5,9 +5,9 @@ import math
 import torch
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian import checks
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.uncertainty import Rank, Uncertainty
 
 

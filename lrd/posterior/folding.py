@@ -9,9 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian import checks
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.base import AnyDraw, Draw
 from lrd.posterior.combining import combine
 from lrd.posterior.sketch import Sketch

@@ -7,10 +7,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.calibration import require_level
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
-from lrd.gaussian.calibration import require_level
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.uncertainty import Uncertainty
 
 AREA_SAMPLES = 1000

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor, nn
 
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.posterior.linearised import Held, Linearised, normal_like
 
 _FEWEST_GRADIENTS, _MOST_GRADIENTS = 256, 2048

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from lrd.distributions.blocks import row_squares
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import require_count
-from lrd.gaussian.blocks import row_squares
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.uncertainty import Uncertainty
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions import checks
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lrd.gaussian.spectrum import truncate
+from lrd.distributions.spectrum import truncate
 
 _SPARE_COLUMNS = 6
 

@@ -10,9 +10,9 @@ import torch
 from propcache import cached_property
 from torch import Tensor
 
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.shaped import Shaped
 
 Rank = int | tuple[int, int] | None

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from lrd.data.examples import Example
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.mixture import LowRankMixture
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.mixtures import MixtureModel, MixtureNetwork
 from lrd.mixtures.network import WIDE_RANK
 from lrd.mixtures.wide import low_rank_forms

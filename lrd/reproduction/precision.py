@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.distributions import LowRankMultivariateNormal
 from torch.nn import functional
 
-from lrd.gaussian import blocks
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions import blocks
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.distributions import MultivariateNormal, Normal
 
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.reproduction.timing import best_times, peak_bytes

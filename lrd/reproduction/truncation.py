@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from torch import Tensor
 
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.reproduction import published, text

@@ -14,10 +14,10 @@ import scipy.optimize
 import torch
 from torch import Tensor
 
+from lrd.distributions import blocks
+from lrd.distributions.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian import blocks
-from lrd.gaussian.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.scoring.conformal import conformal_widths
 from lrd.scoring.regions import box_shapes, random_regions
 

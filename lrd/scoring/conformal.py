@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lrd.gaussian.calibration import gaussian_half_width
+from lrd.distributions.calibration import gaussian_half_width
 
 _SMALLEST_WIDTH = 1e-12
 

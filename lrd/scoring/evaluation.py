@@ -14,8 +14,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.examples import Example, Examples, Splits
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
 from lrd.posterior.uncertainty import Rank, Uncertainty
 from lrd.scoring.masks import evaluate_masks

@@ -8,9 +8,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import SingularCovarianceError
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 
 _SAMPLED_ENTRIES = 1 << 20
 _FEWEST_SAMPLES, _MOST_SAMPLES = 64, 1024

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.labels import central_interval, sample_areas
 from lrd.scoring.calibration import FEWEST_EXAMPLES, SCALED_LEVEL
 from lrd.scoring.conformal import conformal_widths

@@ -16,10 +16,10 @@ from torch.distributions import (
     Normal,
 )
 
+from lrd.distributions import checks
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian import checks
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.posterior.labels import LabelUncertainty
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, sample_count

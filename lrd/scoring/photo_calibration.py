@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from lrd.data.examples import Example
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.photos import PhotoModel
 from lrd.scoring.calibration import HeldOut
 from lrd.tasks import Task

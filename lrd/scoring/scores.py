@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions.calibration import require_level
 from lrd.errors import LrdError, require_count
-from lrd.gaussian.calibration import require_level
 from lrd.scoring import rules
 from lrd.scoring.forecasts import Forecast
 from lrd.scoring.pairing import Pairing

@@ -8,7 +8,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from lrd.data import files
-from lrd.data.notices import tell
+from lrd.data.notices import warn
 from lrd.errors import LrdError
 
 _FORMAT, _VERSION = "lrd-checkpoint", 1
@@ -65,7 +65,7 @@ def require_same_run(stored: Mapping[str, Any], asked: Mapping[str, Any], path: 
                     "or train into another folder"
                 )
     if DIGEST not in stored["data"]:
-        tell(f"{path} does not record its data's content. If this is other data, train into another folder")
+        warn(f"{path} does not record its data's content. If this is other data, train into another folder")
     elif stored["data"][DIGEST] != asked["data"].get(DIGEST):
         raise LrdError(
             "belongs to a run on other data, or on the same read in another way; give that data to resume, "

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from lrd.data import files
+from lrd.distributions.familiarity import Familiarity
 from lrd.errors import LrdError
 from lrd.fitted import FittedNetwork
-from lrd.gaussian.familiarity import Familiarity
 from lrd.mixtures import MixtureModel
 from lrd.model import Model, Parts
 from lrd.photos import PhotoArchitecture, PhotoModel

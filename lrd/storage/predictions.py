@@ -12,9 +12,9 @@ from torch import Tensor
 from lrd.data import files
 from lrd.data.arrays import read_npz, require_plausible
 from lrd.data.rows import as_tensor
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.distribution import LowRankGaussian
 from lrd.model import Model
 from lrd.nn.axes import Axes
 from lrd.photos import PhotoUncertainty

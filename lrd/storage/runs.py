@@ -6,7 +6,7 @@ from typing import Any
 
 from lrd.data import files
 from lrd.data.examples import Examples
-from lrd.data.notices import tell
+from lrd.data.notices import warn
 from lrd.errors import LrdError
 from lrd.storage import cards, checkpoints, weights
 
@@ -27,7 +27,7 @@ def is_finished(folder: Path, run: Mapping[str, Any], network_count: int = 1) ->
         paths += [weights.posterior_path(folder)] * bool(card.get("posterior_state"))
         if not (absent := [path for path in paths if not path.exists()]):
             return True
-        tell(f"{absent[0]} is missing, so the model is trained again")
+        warn(f"{absent[0]} is missing, so the model is trained again")
     elif paths[0].exists() and not checkpoints.checkpoint_path(folder, 0).exists():
         raise LrdError(
             f"{paths[0]}: has no {cards.CARD} beside it to say which run made it; move it, or train into "

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.stated import Stated, channels_first, layout_of
+from lrd.data.options import ReadOptions, channels_first, layout_of
+from lrd.distributions.checks import require_finite
 from lrd.errors import LrdError
-from lrd.gaussian.checks import require_finite
 from lrd.posterior.combining import combine
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks import Task
@@ -22,7 +22,7 @@ def combine_arrays(
     if "means" not in arrays:
         raise LrdError(f"has no array named means; it holds {', '.join(list(arrays)[:8]) or 'nothing'}")
     given = arrays["means"]
-    axes = layout_of(given, "means", Stated(layout).or_in(arrays).layout)
+    axes = layout_of(given, "means", ReadOptions(layout).or_in(arrays).layout)
     count, channels, height, width = channels_first(given, "means", axes).shape
     x = _input(arrays["input"], axes, height, width) if "input" in arrays else None
     task = Task("regression", (channels if x is None else len(x), height, width), channels)

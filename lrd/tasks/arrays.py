@@ -7,9 +7,9 @@ from torch import Tensor
 from lrd.data import arrays
 from lrd.data.examples import Splits
 from lrd.data.files import reading
+from lrd.data.options import STATED_ARRAYS, ReadOptions, channels_first
 from lrd.data.pictures import fit_picture
 from lrd.data.sources import Pictures, Source
-from lrd.data.stated import STATED_ARRAYS, Stated, channels_first
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 
@@ -26,7 +26,7 @@ class Regression(Task, kind="regression"):
         """The task of an npz file of `inputs` and `targets`."""
         held = arrays.read_npz(path, path, ("inputs", "targets", *STATED_ARRAYS))
         with reading(path, "npz file"):
-            layout = Stated(layout).or_in(held).layout
+            layout = ReadOptions(layout).or_in(held).layout
             inputs, targets = (channels_first(held[key], key, layout) for key in ("inputs", "targets"))
             return Task("regression", (inputs.shape[1], inputs.shape[2], inputs.shape[3]), targets.shape[1])
 

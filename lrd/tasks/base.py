@@ -14,8 +14,8 @@ from lrd.data.examples import Example, Splits, splits_of
 from lrd.data.pairs import pair_reader
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.sources import ArrayPairs, Pictures, Source
+from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
 from lrd.posterior.base import Draw
 from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.layout import Box, Layout

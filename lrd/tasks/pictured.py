@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from lrd.data.rows import as_tensor
+from lrd.distributions.calibration import Calibration
+from lrd.distributions.checks import same_layout
 from lrd.errors import LrdError
-from lrd.gaussian.calibration import Calibration
-from lrd.gaussian.checks import same_layout
 from lrd.nn.axes import Axes
 from lrd.nn.pyramid import resize
 from lrd.posterior.uncertainty import Uncertainty

@@ -13,8 +13,8 @@ from lrd.data.mask_crops import random_crops
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.rows import as_tensor
 from lrd.data.sources import MaskedPictures, Pictures, Source
+from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.gaussian import checks
 from lrd.nn.label_loss import covariance_label_loss, label_loss
 from lrd.posterior.base import Draw
 from lrd.posterior.labels import LabelUncertainty

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lrd.gaussian.woodbury import Woodbury
+from lrd.distributions.woodbury import Woodbury
 from lrd.nn.residual_head import Components
 
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrd.data.stated import Stated, ValueRange
+from lrd.data.options import ReadOptions, ValueRange
 from lrd.errors import LrdError, require_count
 from lrd.mixtures import MixtureArchitecture
 from lrd.model import Model
@@ -52,7 +52,7 @@ def train(
     if trunk is not None and not isinstance(recipe, PhotoRecipe):
         raise LrdError(f"{recipe.task.kind} has no pretrained trunk; only the photo models do")
     paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]
-    stated = Stated(layout, value_range)
+    stated = ReadOptions(layout, value_range)
     splits = open_data(paths, recipe.task, recipe.digits, stated)
     about_data: dict[str, Any] = {"sources": [path.name for path in paths], "credit": credit}
     about_data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}

@@ -14,7 +14,7 @@ from torch.nn import functional
 from tqdm import tqdm
 
 from lrd.data.examples import Examples
-from lrd.data.stated import Stated
+from lrd.data.options import ReadOptions
 from lrd.errors import LrdError
 from lrd.mixtures import MixtureArchitecture, MixtureNetwork
 from lrd.model import Model
@@ -43,7 +43,9 @@ class _Data(NamedTuple):
     """(N, 3): the components that each example may be assigned to."""
 
 
-def labelled_examples(recipe: Recipe, paths: Sequence[Path], stated: Stated | None = None) -> list[Examples]:
+def labelled_examples(
+    recipe: Recipe, paths: Sequence[Path], stated: ReadOptions | None = None
+) -> list[Examples]:
     """The training examples of each of the architecture's labels, or all as one group if it has none."""
     assert isinstance(recipe.architecture, MixtureArchitecture)
     if recipe.exclude_digit in recipe.architecture.labels:

@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from lrd.data.examples import Examples, Splits
-from lrd.gaussian.familiarity import FEWEST_INPUTS
+from lrd.distributions.familiarity import FEWEST_INPUTS
 from lrd.model import Model
 from lrd.storage import weights
 

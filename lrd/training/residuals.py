@@ -10,7 +10,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.files import stored_bytes
-from lrd.data.notices import tell
+from lrd.data.notices import warn
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes, ChannelAxis
@@ -140,7 +140,7 @@ def collect(
             f"are not all NaN, but there are {count}. NaN in an input spreads through most networks"
         )
     if not logits and _look_like_masks_and_logits(y, mean):
-        tell("the targets look like masks and the outputs like logits; if they are, pass logits=True")
+        warn("the targets look like masks and the outputs like logits; if they are, pass logits=True")
     unit = torch.ones(1, 1, 1).double() if logits else _units(errors)
     usual = torch.zeros_like(target_sum) if logits else target_sum / target_count
     usual, scaled = usual.nan_to_num(float(usual.nanmean())), torch.cat(errors).div_(unit)

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.distance import mahalanobis
 
 import lrd
-from lrd.gaussian.familiarity import Familiarity
+from lrd.distributions.familiarity import Familiarity
 
 SHIPPED = [(name, method) for name, methods in lrd.shipped_models().items() for method in methods]
 DIGITS = lrd.shipped_examples("mnist-inpainting")

@@ -11,8 +11,8 @@ from torch import Tensor
 from lrd.data.crops import random_crop, resize
 from lrd.data.examples import Example
 from lrd.data.pictures import MAX_PIXELS, fit_picture
+from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
 from lrd.tasks.base import Task
 from lrd.tasks.photo.evidence import CELL, Evidence
 

@@ -8,7 +8,7 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.gaussian.calibration import Calibration
+from lrd.distributions.calibration import Calibration
 from lrd.mixtures.wide import low_rank_forms
 from lrd.revealing import MixtureRevealer
 

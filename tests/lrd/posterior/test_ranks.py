@@ -7,7 +7,7 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.gaussian.calibration import Calibration
+from lrd.distributions.calibration import Calibration
 from lrd.posterior.ranks import Ranks
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.notices import tell
+from lrd.data.notices import warn
 from lrd.errors import LrdError
 
 ValueRange = tuple[float, float]
@@ -20,7 +20,7 @@ _MOST_USUAL_CHANNELS = 4
 
 
 @dataclass(frozen=True)
-class Stated:
+class ReadOptions:
     layout: str | None = None
     """The order of an array's axes, such as "NHWC"."""
     value_range: ValueRange | None = None
@@ -34,7 +34,7 @@ class Stated:
         if ends is not None and not (np.shape(ends) == (2,) and -math.inf < ends[0] < ends[1] < math.inf):
             raise LrdError(f"the value range is black and then a larger white, as in 0,4095; not {ends}")
 
-    def or_in(self, arrays: Mapping[str, np.ndarray]) -> "Stated":
+    def or_in(self, arrays: Mapping[str, np.ndarray]) -> "ReadOptions":
         """An npz file can state either for itself, in an array of the same name."""
         stated = self
         if self.layout is None and "layout" in arrays:
@@ -69,7 +69,7 @@ def layout_of(array: np.ndarray, name: str, stated: str | None = None) -> str:
         layout = (
             "NCHW" if middle == last else "NHWC" if middle == first else layout
         )  # pictures are often square
-        tell(
+        warn(
             f"{name} of shape {array.shape} was read as {layout}. If that is wrong, state its layout "
             '(--layout, or layout="NHWC" or the like in np.savez)'
         )
@@ -99,7 +99,7 @@ def tell_if_dark(name: object, brightest: int, white: int) -> None:
     """Cameras store their 10, 12 or 14 bits in 16, and do not say so."""
     if 0 < brightest <= white // 4:
         likely = 4 ** math.ceil(brightest.bit_length() / 2) - 1
-        tell(
+        warn(
             f"{name}: its values reach only {brightest:,} of {white:,}, so it is dark. If white is lower, "
             f"state the value range (--range 0,{likely})"
         )

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor
 
-from lrd.gaussian.blocks import apply, gram, row_blocks, widen
-from lrd.gaussian.tracing import anywhere
+from lrd.distributions.blocks import apply, gram, row_blocks, widen
+from lrd.distributions.tracing import anywhere
 
 LOG_2PI = math.log(2 * math.pi)
 # Past these, rounding in AᵀA is not small beside the identity that is added to it.

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from lrd.gaussian import blocks
-from lrd.gaussian.blocks import apply, widen
-from lrd.gaussian.solvers import factorise
+from lrd.distributions import blocks
+from lrd.distributions.blocks import apply, widen
+from lrd.distributions.solvers import factorise
 
 Parameters = tuple[Tensor, Tensor, Tensor]
 """loc, cov_factor and cov_diag."""

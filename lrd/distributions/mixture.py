@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Categorical, Distribution, MixtureSameFamily, Normal, constraints
 
+from lrd.distributions import checks
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.indexing import Index, positions_of
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import checks
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.indexing import Index, positions_of
 
 _BISECTIONS = 60
 

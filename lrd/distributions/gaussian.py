@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Normal, constraints
 
+from lrd.distributions import blocks, checks, spectrum
+from lrd.distributions.blocks import apply, widen
+from lrd.distributions.conditioning import conditioned
+from lrd.distributions.indexing import Index, positions_of, split_index
+from lrd.distributions.solvers import Density, density, density_and_distance
+from lrd.distributions.tracing import anywhere, tracked
+from lrd.distributions.woodbury import LOG_2PI
 from lrd.errors import LrdError, require_count
-from lrd.gaussian import blocks, checks, spectrum
-from lrd.gaussian.blocks import apply, widen
-from lrd.gaussian.conditioning import conditioned
-from lrd.gaussian.indexing import Index, positions_of, split_index
-from lrd.gaussian.solvers import Density, density, density_and_distance
-from lrd.gaussian.tracing import anywhere, tracked
-from lrd.gaussian.woodbury import LOG_2PI
 
 
 class LowRankGaussian(Distribution):

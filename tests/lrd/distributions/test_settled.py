@@ -4,8 +4,8 @@ import pytest
 import torch
 
 import lrd
-from lrd.gaussian import blocks, spectrum
-from lrd.gaussian.settled import Settled
+from lrd.distributions import blocks, spectrum
+from lrd.distributions.settled import Settled
 
 
 def random_gaussian(size, rank):

@@ -10,7 +10,7 @@ from torch.distributions import LowRankMultivariateNormal, MultivariateNormal, k
 from torch.testing import assert_close
 
 from lrd import LowRankGaussian, LrdError
-from lrd.gaussian import cpu
+from lrd.distributions import cpu
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions.tracing import anywhere, unwrapped
 from lrd.errors import LrdError
-from lrd.gaussian.tracing import anywhere, unwrapped
 
 
 def is_masked(value: Any) -> bool:

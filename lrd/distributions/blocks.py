@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from lrd.gaussian import cpu
-from lrd.gaussian.tracing import tracked
+from lrd.distributions import cpu
+from lrd.distributions.tracing import tracked
 
 _CPU_BLOCK_ENTRIES = 1 << 17
 _ACCELERATOR_BLOCK_ENTRIES = 1 << 24

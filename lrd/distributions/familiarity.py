@@ -13,8 +13,8 @@ from propcache import cached_property
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.gaussian.distribution import LowRankGaussian
 
 Descriptions = Mapping[str, Tensor]
 """For N inputs: (N,) numbers and (N, D) vectors, by name."""

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, LowRankMultivariateNormal, MultivariateNormal, register_kl
 
+from lrd.distributions.blocks import row_blocks, widen
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.solvers import factorise
+from lrd.distributions.tracing import anywhere
+from lrd.distributions.woodbury import identity_like, log_det_from
 from lrd.errors import LrdError
-from lrd.gaussian.blocks import row_blocks, widen
-from lrd.gaussian.distribution import LowRankGaussian
-from lrd.gaussian.solvers import factorise
-from lrd.gaussian.tracing import anywhere
-from lrd.gaussian.woodbury import identity_like, log_det_from
 
 
 def _require_same_size(p: Distribution, q: Distribution) -> None:

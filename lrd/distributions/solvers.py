@@ -9,11 +9,11 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from lrd.distributions import cpu
+from lrd.distributions.blocks import apply, gram, widen
+from lrd.distributions.tracing import anywhere
+from lrd.distributions.woodbury import Woodbury, identity_like, log_det_from
 from lrd.errors import SingularCovarianceError
-from lrd.gaussian import cpu
-from lrd.gaussian.blocks import apply, gram, widen
-from lrd.gaussian.tracing import anywhere
-from lrd.gaussian.woodbury import Woodbury, identity_like, log_det_from
 
 _LARGEST_SAFE_DENSE_ENTRY = 1e7  # lower than for Woodbury, because rounding here also enters the distance
 _SMALLEST_RELATIVE_PIVOT = 1e-6

@@ -3,8 +3,8 @@
 from propcache import cached_property
 from torch import Tensor
 
-from lrd.gaussian import blocks
-from lrd.gaussian.distribution import LowRankGaussian
+from lrd.distributions import blocks
+from lrd.distributions.gaussian import LowRankGaussian
 
 
 class Settled(LowRankGaussian):

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.gaussian.tracing import tracked
+from lrd.distributions.tracing import tracked
 
 _BLOCK_ENTRIES = 1 << 16
 _FEWEST_BLOCK_ROWS = 192

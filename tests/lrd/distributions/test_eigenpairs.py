@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.gaussian import eigenpairs
+from lrd.distributions import eigenpairs
 
 SIZE = 1024
 STEPS = torch.arange(SIZE, dtype=torch.float64)
