@@ -14,25 +14,26 @@ from torch import Tensor
 from lrd.distributions.tracing import tracked
 
 _BLOCK_ENTRIES = 1 << 16
-_FEWEST_BLOCK_ROWS = 192
-_MOST_BLOCKS = 16
+_MIN_BLOCK_ROWS = 192
+_MAX_BLOCKS = 16
 _FLOAT32_ROWS = 8192
 _CACHE_LINE_ENTRIES = 8
-_FEWEST_ENTRIES = 1 << 17
+_MIN_ENTRIES = 1 << 17
 _NARROW_PANEL, _WIDE_PANEL = 32, 64
 
 
 def suits(factor: Tensor, *vectors: Tensor) -> bool:
+    """Whether this module applies: the tensors are unbatched, large, on a CPU and need no gradient."""
     single = factor.ndim == 2 and all(vector.ndim == 1 for vector in vectors)
-    large = factor.device.type == "cpu" and factor.numel() >= _FEWEST_ENTRIES
+    large = factor.device.type == "cpu" and factor.numel() >= _MIN_ENTRIES
     return single and large and not tracked(factor, *vectors)
 
 
 def _stacks(factor: Tensor, spare_columns: int = 0) -> Iterator[tuple[slice, Tensor, Tensor]]:
     """Each run of rows, its copy in float64, and that copy as a stack of blocks padded with zeros."""
     size, rank = factor.shape
-    count = min(torch.get_num_threads(), _MOST_BLOCKS)
-    block_rows = min(max(_FEWEST_BLOCK_ROWS, _BLOCK_ENTRIES // rank), -(-size // count))
+    count = min(torch.get_num_threads(), _MAX_BLOCKS)
+    block_rows = min(max(_MIN_BLOCK_ROWS, _BLOCK_ENTRIES // rank), -(-size // count))
     columns = rank + spare_columns
     stride = columns + -columns % _CACHE_LINE_ENTRIES  # products slow down on rows that straddle cache lines
     stack = factor.new_empty(count, block_rows, stride, dtype=torch.float64)[..., :columns]
@@ -101,6 +102,6 @@ def rotate(factor: Tensor, rotation: Tensor) -> tuple[Tensor, Tensor]:
     kept, lost = factor.new_empty(len(factor), rotation.shape[1]), factor.new_empty(len(factor))
     rotation = rotation.contiguous()
     for run, rows, _ in _stacks(factor):
-        kept[run] = turned = rows @ rotation
-        lost[run] = torch.linalg.vector_norm(rows, dim=1) ** 2 - torch.linalg.vector_norm(turned, dim=1) ** 2
+        kept[run] = rotated = rows @ rotation
+        lost[run] = torch.linalg.vector_norm(rows, dim=1) ** 2 - torch.linalg.vector_norm(rotated, dim=1) ** 2
     return kept, lost

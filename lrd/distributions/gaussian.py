@@ -1,6 +1,6 @@
 """N(μ, D + PPᵀ) as a torch distribution."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
 import torch
@@ -9,9 +9,8 @@ from torch.distributions import Distribution, Normal, constraints
 
 from lrd.distributions import blocks, checks, spectrum
 from lrd.distributions.blocks import apply, widen
-from lrd.distributions.conditioning import conditioned
-from lrd.distributions.indexing import Index, positions_of, split_index
-from lrd.distributions.solvers import Density, density, density_and_distance
+from lrd.distributions.checks import Index, positions_of, split_index
+from lrd.distributions.solvers import Density, conditioned, density, density_and_distance
 from lrd.distributions.tracing import anywhere, tracked
 from lrd.distributions.woodbury import LOG_2PI
 from lrd.errors import LrdError, require_count
@@ -48,6 +47,7 @@ class LowRankGaussian(Distribution):
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
         self._factor, self._diag = factor, diag
         self._solvers: dict[tuple[bool, bool], Density] = {}
+        self._cache: dict[str, Tensor] | None = None
         self.loc = loc.expand(*batch_shape, -1)
         self.cov_factor = factor.expand(*batch_shape, -1, -1)
         self.cov_diag = diag.expand(*batch_shape, -1)
@@ -89,23 +89,38 @@ class LowRankGaussian(Distribution):
         return self._like(self.loc.detach(), self._factor.detach(), self._diag.detach())
 
     @property
-    def _mode_of_autograd(self) -> tuple[bool, bool]:
+    def _autograd_mode(self) -> tuple[bool, bool]:
         # A solver made under no_grad would give later calls no gradient, and under inference_mode, an error.
         return tracked(self._factor, self._diag), torch.is_inference_mode_enabled()
 
     @property
     def _solver(self) -> Density:
-        if (mode := self._mode_of_autograd) not in self._solvers:
+        if (mode := self._autograd_mode) not in self._solvers:
             self._solvers[mode] = density(self._factor, self._diag)
         return self._solvers[mode]
 
+    def cached(self) -> "LowRankGaussian":
+        """The same distribution, computing its variances and PᵀP only once. Its tensors must not change."""
+        same = self._like(self.loc, self._factor, self._diag)
+        same._cache = {} if self._cache is None else self._cache
+        return same
+
+    def _from_cache(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
+        if self._cache is None:
+            return compute()
+        if name not in self._cache:
+            self._cache[name] = compute()
+        return self._cache[name]
+
     @property
     def _kept_gram(self) -> Tensor | None:
-        """PᵀP is kept only by `Settled`, since a factor may be changed in place."""
-        return None
+        """PᵀP, if this distribution caches it and it is no larger than P."""
+        if self._cache is None or self.rank > self.size:
+            return None
+        return self._from_cache("gram", lambda: blocks.gram(self._factor))
 
     def _mahalanobis_squared(self, value: Tensor) -> Tensor:
-        if (mode := self._mode_of_autograd) in self._solvers:
+        if (mode := self._autograd_mode) in self._solvers:
             return self._solver.mahalanobis_squared(value, self.loc)
         self._solvers[mode], distance = density_and_distance(self._factor, self._diag, value, self.loc)
         return distance
@@ -130,7 +145,10 @@ class LowRankGaussian(Distribution):
 
     @property
     def variance(self) -> Tensor:
-        return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
+        def compute() -> Tensor:
+            return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
+
+        return self._from_cache("variance", compute)
 
     def cdf(self, value: Tensor | float) -> Tensor:
         """For each entry alone, the probability that it is at most its `value`."""

@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.distributions import Categorical, Distribution, MixtureSameFamily, Normal, constraints
 
 from lrd.distributions import checks
+from lrd.distributions.checks import Index, positions_of
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.distributions.indexing import Index, positions_of
 from lrd.errors import LrdError, require_count
 
 _BISECTIONS = 60

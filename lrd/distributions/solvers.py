@@ -1,4 +1,4 @@
-"""Determinants and solves with Σ = D + PPᵀ (the paper's Appendix D.1).
+"""Determinants, solves and conditioning with Σ = D + PPᵀ (the paper's Appendix D.1).
 
 Write y = μ + Pw + ε with w ~ N(0, I) and ε ~ N(0, D). Everything here follows from the posterior of the
 R latent values w given y: the Mahalanobis term, and conditioning too.
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from lrd.distributions import cpu
-from lrd.distributions.blocks import apply, gram, widen
+from lrd.distributions.blocks import apply, gram, row_blocks, times, widen
 from lrd.distributions.tracing import anywhere
 from lrd.distributions.woodbury import Woodbury, identity_like, log_det_from
 from lrd.errors import SingularCovarianceError
@@ -19,6 +19,9 @@ _LARGEST_SAFE_DENSE_ENTRY = 1e7  # lower than for Woodbury, because rounding her
 _SMALLEST_RELATIVE_PIVOT = 1e-6
 _GRAM_ROUNDING = 1e-15
 _ONE_PASS_TOLERANCE = 1e-8
+
+Parameters = tuple[Tensor, Tensor, Tensor]
+"""loc, cov_factor and cov_diag."""
 
 
 class Density(Protocol):
@@ -31,7 +34,7 @@ class Density(Protocol):
 
 
 class Solver(Density, Protocol):
-    """One that also gives the latent values' posterior."""
+    """A factorised covariance that also gives the latent values' posterior."""
 
     latent_root: Tensor
     """W with WWᵀ = Cov[w | y]."""
@@ -70,7 +73,7 @@ def density_and_distance(factor: Tensor, diag: Tensor, value: Tensor, loc: Tenso
         return solver, solver.mahalanobis_squared(value, loc)
     explained = product[-1, :-1] @ solver.latent_root
     latent, lengths = solver.latent_root @ explained, product.diagonal().sqrt()
-    # The textbook difference stands only if the rounding of its terms cannot matter.
+    # This difference cancels, so it is replaced by a second pass if rounding could matter.
     distance = product[-1, -1] - explained.square().sum()
     if _GRAM_ROUNDING * (latent.abs() @ lengths[:-1] + lengths[-1]) ** 2 > _ONE_PASS_TOLERANCE * distance:
         distance = cpu.squared_misfit(factor, whiten, residual, latent) + latent.square().sum()
@@ -135,3 +138,26 @@ class PartlyNoiseless:
         whitened, latent, others = self._observe_dense(value, loc)
         given_dense = self._others.mahalanobis_squared(others, apply(self._other_rows, latent))
         return whitened.square().sum(-1) + given_dense
+
+
+def conditioned(
+    prior: Parameters, seen: Tensor, values: Tensor, noise: Tensor, keep_observed: bool
+) -> Parameters:
+    """The parameters given `values` at the positions `seen`, measured with noise of variance `noise`."""
+    prior_loc, prior_factor, diag = prior
+    size = prior_loc.shape[-1]
+    total = widen(diag[..., seen]) + widen(noise)
+    solver = factorise(prior_factor[..., seen, :], total)
+    latent = solver.latent_mean(values, prior_loc[..., seen])
+    shift = [apply(block, latent) for (block,) in row_blocks(prior_factor)]
+    loc = (widen(prior_loc) + torch.cat(shift, -1)).to(prior_loc)
+    factor = times(prior_factor, solver.latent_root)
+    if not keep_observed:
+        others = torch.ones(size, dtype=torch.bool, device=loc.device).index_fill(0, seen, False)
+        return loc[..., others], factor[..., others, :], diag[..., others]
+
+    # An observed entry is a precision-weighted average of its measurement and of μ + Pw.
+    shrinkage = (widen(noise) / torch.where(total > 0, total, 1)).to(loc)
+    scale = loc.new_ones(*shrinkage.shape[:-1], size).index_copy(-1, seen, shrinkage)
+    loc = loc.index_copy(-1, seen, shrinkage * loc[..., seen] + (1 - shrinkage) * values.to(loc))
+    return loc, factor * scale.unsqueeze(-1), diag * scale

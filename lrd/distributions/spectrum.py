@@ -6,13 +6,18 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lrd.distributions import cpu, eigenpairs
+from lrd.distributions import cpu
 from lrd.distributions.blocks import gram, row_blocks, row_squares, times, widen
 from lrd.distributions.tracing import tracked
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
 _ROWS_FOR_FLOAT32 = 1 << 15  # enough blocks for their rounding errors to average out
 _BISECTION_TOLERANCE = 1e-7
+_MIN_ROWS_TO_ITERATE = 1024  # below which the whole decomposition is quick
+_SPARE_VECTORS = 64
+_MAX_STEPS, _STEPS_TO_JUDGE = 30, 3
+_SLOWEST_RATE = 0.4
+_RESIDUAL_ROUNDING = 1e-14  # relative to the largest eigenvalue
 
 
 class Directions(NamedTuple):
@@ -50,7 +55,7 @@ def leading_rotation(factor: Tensor, count: int, product: Tensor | None = None) 
 
 
 def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
-    """Any orthonormal columns keep the variances exact, so float32 may choose those that it resolves."""
+    """The leading eigenvectors of PᵀP, from float32 if it resolves them. The variances stay exact anyway."""
     if count and factor.dtype == torch.float32 and len(factor) >= _ROWS_FOR_FLOAT32 and cpu.suits(factor):
         product = cpu.float32_gram(factor)
         if product.isfinite().all():
@@ -65,7 +70,7 @@ def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     if cpu.suits(factor) and 0 < rank <= len(factor) < factor.shape[1]:
         # With more columns than rows, PPᵀ is the smaller matrix, and its eigenvectors are the answer.
         product = gram(factor.T)
-        values, vectors = eigenpairs.largest(product, rank, torch.finfo(factor.dtype).eps)
+        values, vectors = largest_eigenpairs(product, rank, torch.finfo(factor.dtype).eps)
         kept = vectors * values.clamp_min(0).sqrt()
         return kept.to(factor), (product.diagonal() - kept.square().sum(-1)).clamp_min(0).to(factor)
     rotation = _rotation_to_keep(factor, rank)
@@ -74,9 +79,9 @@ def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     else:
         columns, losses = [], []
         for (block,) in row_blocks(factor):
-            turned = block @ rotation
-            columns.append(turned.to(factor))
-            losses.append((block.square().sum(-1) - turned.square().sum(-1)).to(factor))
+            rotated = block @ rotation
+            columns.append(rotated.to(factor))
+            losses.append((block.square().sum(-1) - rotated.square().sum(-1)).to(factor))
         kept, dropped = torch.cat(columns, -2), torch.cat(losses, -1)
     return kept, dropped.clamp_min(0)
 
@@ -133,3 +138,37 @@ def _eigenvalue(factor: Tensor, diag: Tensor, position: int, low: float, high: f
         below = int((diag < trial).sum()) - int((torch.linalg.eigvalsh(small) < -1).sum())
         low, high = (low, trial) if below > position else (trial, high)
     return (low + high) / 2
+
+
+def largest_eigenpairs(matrix: Tensor, count: int, tolerance: float) -> tuple[Tensor, Tensor]:
+    """`count` descending eigenvalues and their vectors as columns, with ‖Av − λv‖ ≤ `tolerance` · λ."""
+    width = count + max(count, _SPARE_VECTORS)
+    is_large = len(matrix) >= max(_MIN_ROWS_TO_ITERATE, 8 * width)
+    if is_large and (found := _subspace_iteration(matrix, count, width, tolerance)):
+        return found
+    values, vectors = torch.linalg.eigh(matrix)
+    return values.flip(0)[:count], vectors.flip(1)[:, :count]
+
+
+def _subspace_iteration(
+    matrix: Tensor, count: int, width: int, tolerance: float
+) -> tuple[Tensor, Tensor] | None:
+    """None if the eigenvalues fall too slowly for it to beat a full decomposition.
+
+    Unlike Lanczos's method, it finds every copy of a repeated eigenvalue.
+    """
+    if not matrix.isfinite().all():
+        return None
+    images = matrix @ torch.randn(len(matrix), width, generator=torch.Generator().manual_seed(0)).to(matrix)
+    for step in range(_MAX_STEPS):
+        basis = torch.linalg.qr(images).Q
+        images = matrix @ basis
+        values, rotation = (t.flip(-1) for t in torch.linalg.eigh(basis.T @ images))
+        wanted, vectors = values[:count], basis @ rotation[:, :count]
+        residuals = torch.linalg.vector_norm(images @ rotation[:, :count] - vectors * wanted, dim=0)
+        if (residuals <= tolerance * wanted + _RESIDUAL_ROUNDING * values[0]).all():
+            # The largest entry is made positive, so that a vector's sign does not depend on `count`.
+            return wanted, vectors * vectors.gather(0, vectors.abs().argmax(0, keepdim=True)).sign()
+        if step >= _STEPS_TO_JUDGE and values[-1] > _SLOWEST_RATE * wanted[-1]:
+            break
+    return None

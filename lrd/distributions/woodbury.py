@@ -32,7 +32,7 @@ class Woodbury:
     """A factorised covariance.
 
     `product` is AᵀA, if it is already known. Passes over the factor run in float64, unless `may_stay_narrow`
-    and C is tame enough for the factor's own type, which serves for a gradient.
+    and C is well enough conditioned for the factor's own type, which is accurate enough for a gradient.
     """
 
     def __init__(

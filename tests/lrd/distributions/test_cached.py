@@ -1,11 +1,10 @@
-"""A settled distribution answers as the plain one does, with fewer passes over its factor."""
+"""A cached distribution answers as the plain one does, with fewer passes over its factor."""
 
 import pytest
 import torch
 
 import lrd
 from lrd.distributions import blocks, spectrum
-from lrd.distributions.settled import Settled
 
 
 def random_gaussian(size, rank):
@@ -20,12 +19,19 @@ def answers(g):
 @pytest.mark.parametrize(("size", "rank"), [(50, 6), (6, 50), (50, 0)])
 def test_its_answers_are_the_same(size, rank):
     g = random_gaussian(size, rank)
-    assert all(map(torch.equal, answers(Settled.of(g)), answers(g)))
+    assert all(map(torch.equal, answers(g.cached()), answers(g)))
 
 
 def test_a_second_round_of_questions_takes_no_gram_matrix_or_variances(monkeypatch):
-    g = Settled.of(random_gaussian(50, 6))
+    g = random_gaussian(50, 6).cached()
     first = answers(g)
     for module, name in ((blocks, "gram"), (spectrum, "gram"), (blocks, "row_squares")):
         monkeypatch.setattr(module, name, None)
     assert all(map(torch.equal, answers(g), first))
+
+
+def test_the_original_still_follows_its_tensors():
+    g = random_gaussian(50, 6)
+    before = g.cached().variance
+    g.cov_diag.add_(1)
+    torch.testing.assert_close(g.variance, before + 1)

@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.distributions import eigenpairs
+from lrd.distributions.spectrum import largest_eigenpairs
 
 SIZE = 1024
 STEPS = torch.arange(SIZE, dtype=torch.float64)
@@ -23,7 +23,7 @@ def axes():
 
 
 def assert_are_the_largest(spectrum, axes):
-    values, vectors = eigenpairs.largest(axes * spectrum @ axes.T, 20, 1e-12)
+    values, vectors = largest_eigenpairs(axes * spectrum @ axes.T, 20, 1e-12)
     assert_close(values, spectrum[:20], rtol=1e-9, atol=1e-14)
     assert_close(vectors.T @ vectors, torch.eye(20, dtype=torch.float64))
     assert_close(vectors * values @ vectors.T, axes[:, :20] * spectrum[:20] @ axes[:, :20].T)
