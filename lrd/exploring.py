@@ -4,7 +4,7 @@ A pixel is (row, column) in the whole image, and a box is (top, bottom, left, ri
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -15,33 +15,30 @@ from lrd.data.colour import with_brightness
 from lrd.distributions import blocks, checks
 from lrd.distributions.calibration import gaussian_half_width
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.solvers import factorise
 from lrd.errors import LrdError, require_count
 from lrd.tasks import Task
 from lrd.tasks.layout import Box
 
 __all__ = [
     "correlation_factor",
-    "direction_steps",
     "interval",
-    "measurement_noise",
     "most_informative_pixel",
     "pixel_entries",
     "region_mean",
-    "region_weights",
     "reveal",
     "suggested_pixels",
-    "variance_removed",
-    "variance_removed_by",
     "variance_shares",
     "walk",
     "with_brightness",
 ]
 
 Pixel = tuple[int, int]
+PixelValues = Mapping[Pixel, Tensor | Sequence[float]]
 
-# The epistemic part has no diagonal, so it could not be told more values than it has columns.
-_SMALLEST_RELATIVE_NOISE = 1e-4
-_PIXELS_PER_BLOCK = _CANDIDATES = 4096
+_MIN_RELATIVE_NOISE = 1e-4
+_MAX_CANDIDATES = 4096
+_PIXELS_PER_BLOCK = 512  # whose rows stay in the CPU's cache
 
 
 def is_predicted(task: Task, pixel: Pixel) -> bool:
@@ -60,8 +57,9 @@ def pixel_entries(task: Task, pixel: Pixel) -> list[int]:
     return [first + channel * height * width for channel in range(channels)]
 
 
-def _pixel_at(task: Task, position: int) -> Pixel:
-    return divmod(int(task.mask.flatten().nonzero()[position]), task.mask.shape[1])
+def entries_of(task: Task, pixels: Iterable[Pixel]) -> list[int]:
+    """The `pixel_entries` of one pixel after another."""
+    return [entry for pixel in pixels for entry in pixel_entries(task, pixel)]
 
 
 def variance_shares(gaussian: LowRankGaussian, singular_values: Tensor) -> Tensor:
@@ -90,64 +88,88 @@ def correlation_factor(gaussian: LowRankGaussian) -> Tensor:
     return gaussian.cov_factor / torch.where(stddev > 0, stddev, 1)
 
 
-def measurement_noise(gaussian: LowRankGaussian) -> Tensor:
-    """What each entry's diagonal lacks for a measurement of it to be well posed."""
-    floor = _SMALLEST_RELATIVE_NOISE * (float(gaussian.variance.mean()) or 1)
-    return (floor - gaussian.cov_diag).clamp_min(0)
+def noise_floor(gaussian: LowRankGaussian) -> float:
+    """The least variance of a revealed value about μ + Pw.
+
+    The epistemic part has no diagonal, so without a floor it could take no more values than it has columns.
+    """
+    return _MIN_RELATIVE_NOISE * (float(gaussian.variance.mean()) or 1)
 
 
-def reveal(
-    gaussian: LowRankGaussian, task: Task, values: Mapping[Pixel, Tensor | Sequence[float]]
-) -> LowRankGaussian:
+def observations(task: Task, values: PixelValues) -> tuple[list[int], Tensor]:
+    """The entries of some pixels, and their values in float64."""
+    each = [checks.as_real("a pixel's value", value).flatten().tolist() for value in values.values()]
+    if any(len(value) != task.output_channels for value in each):
+        raise LrdError(f"each pixel needs {task.output_channels} values, one for each channel")
+    return entries_of(task, values), torch.tensor(each, dtype=torch.float64).flatten()
+
+
+def reveal(gaussian: LowRankGaussian, task: Task, values: PixelValues) -> LowRankGaussian:
     """The distribution of all S entries, given a value for each channel of some pixels."""
     if not values:
         return gaussian
-    entries = [entry for pixel in values for entry in pixel_entries(task, pixel)]
-    told = [checks.as_real("a pixel's value", value).flatten().to(gaussian.loc) for value in values.values()]
-    if any(len(value) != task.output_channels for value in told):
-        raise LrdError(f"each pixel needs {task.output_channels} values, one for each channel")
-    return gaussian.condition(
-        entries, torch.cat(told), measurement_noise(gaussian)[entries], keep_observed=True
-    )
+    entries, observed = observations(task, values)
+    noise = (noise_floor(gaussian) - gaussian.cov_diag[entries]).clamp_min(0)
+    return gaussian.condition(entries, observed, noise, keep_observed=True)
+
+
+class PixelChooser:
+    """Finds the pixel whose value would remove the most variance, given those that are revealed already.
+
+    Revealing changes only the covariance of the R latent values w in y = μ + Pw + √D ε, whatever is seen.
+    In a picture of more than `max_candidates` pixels, an even scatter of that many stands for the whole.
+    """
+
+    def __init__(self, gaussian: LowRankGaussian, task: Task, max_candidates: int = _MAX_CANDIDATES) -> None:
+        count = task.size // task.output_channels
+        positions = torch.arange(count) if count <= max_candidates else _scatter(count, max_candidates)
+        self._gaussian, self._pixels = gaussian, task.mask.nonzero()[positions]
+        self._entries = positions[:, None] + count * torch.arange(task.output_channels)
+        candidates = gaussian if count <= max_candidates else gaussian.marginal(self._entries)
+        self._gram, self._floor = blocks.gram(candidates.cov_factor), noise_floor(candidates)
+
+    def best(self, revealed: Sequence[int] = (), skip: Sequence[int] = ()) -> Pixel | None:
+        """The best pixel whose entries are neither `revealed` nor in `skip`. None if none is left."""
+        removed = self.variance_removed(revealed)
+        removed[torch.isin(self._entries[:, 0], torch.tensor([*revealed, *skip]).long())] = -math.inf
+        row, column = self._pixels[int(removed.argmax())].tolist()
+        return (row, column) if removed.max() > -math.inf else None
+
+    def variance_removed(self, revealed: Sequence[int] = ()) -> Tensor:
+        """For each candidate B, the fall in total variance if it were revealed too: tr(Σ_BB⁻¹ Σ_B· Σ_·B)."""
+        factor, diag, gram = self._gaussian.cov_factor, self._gaussian.cov_diag, self._gram
+        if revealed:
+            seen = torch.tensor(revealed)
+            # The factor becomes P · root, and the revealed rows have no variance left to lose.
+            root = factorise(factor[seen], diag[seen].clamp_min(self._floor)).latent_root
+            known = factor[seen[torch.isin(seen, self._entries)]]
+            gram = root.T @ (gram - blocks.gram(known)) @ root
+        removed = []
+        for entries in self._entries.split(_PIXELS_PER_BLOCK):
+            rows, variances = blocks.widen(factor[entries]), blocks.widen(diag[entries])
+            rows = rows @ root if revealed else rows
+            shared = rows @ rows.mT
+            squared = rows @ gram @ rows.mT + torch.diag_embed(variances.square())
+            squared = squared + shared * (variances[:, :, None] + variances[:, None])
+            covariance = shared + torch.diag_embed(variances.clamp_min(self._floor))
+            removed.append(torch.linalg.solve(covariance, squared).diagonal(dim1=-2, dim2=-1).sum(-1))
+        return torch.cat(removed)
+
+
+def _scatter(total: int, count: int) -> Tensor:
+    """Positions below `total`, in steps of the golden ratio, which spread evenly for rows of any length."""
+    return (torch.arange(count, dtype=torch.float64) * (math.sqrt(5) - 1) / 2 % 1 * total).long().unique()
 
 
 def variance_removed(gaussian: LowRankGaussian, task: Task) -> Tensor:
-    """For each predicted pixel B, the fall in total variance if it were revealed: tr(Σ_BB⁻¹ Σ_B· Σ_·B)."""
-    return _variance_removed(gaussian, task.output_channels).view(task.predicted_shape[1:])
-
-
-def _variance_removed(gaussian: LowRankGaussian, channels: int) -> Tensor:
-    gram = blocks.gram(gaussian.cov_factor)
-    by_pixel = (
-        values.unflatten(0, (channels, -1)).transpose(0, 1).split(_PIXELS_PER_BLOCK)
-        for values in (gaussian.cov_factor, gaussian.cov_diag, measurement_noise(gaussian))
-    )
-    removed = [
-        variance_removed_by(rows, diag, noise, gram) for rows, diag, noise in zip(*by_pixel, strict=True)
-    ]
-    return torch.cat(removed).to(gaussian.loc)
-
-
-def variance_removed_by(rows: Tensor, diag: Tensor, noise: Tensor, gram: Tensor) -> Tensor:
-    """`variance_removed` for K pixels of C channels.
-
-    Args:
-        rows: their (K, C, R) rows of the factor P.
-        diag, noise: their (K, C) entries of the diagonal, and of `measurement_noise`.
-        gram: PᵀP, over all entries.
-    """
-    rows, diag, noise, gram = map(blocks.widen, (rows, diag, noise, gram))
-    shared, own = rows @ rows.mT, torch.diag_embed(diag)
-    squared_rows = rows @ gram @ rows.mT + shared @ own + own @ shared + own @ own
-    explained = torch.linalg.solve(shared + own + torch.diag_embed(noise), squared_rows)
-    return explained.diagonal(dim1=-2, dim2=-1).sum(-1)
+    """For each predicted pixel, the fall in total variance if it were revealed."""
+    removed = PixelChooser(gaussian, task, task.size).variance_removed()
+    return removed.view(task.predicted_shape[1:])
 
 
 def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence[Pixel] = ()) -> Pixel | None:
     """The pixel, not in `skip`, whose true value would remove the most variance. None if none is left."""
-    removed = variance_removed(gaussian, task).flatten()
-    removed[[pixel_entries(task, pixel)[0] for pixel in skip]] = -math.inf
-    return _pixel_at(task, int(removed.argmax())) if removed.max() > -math.inf else None
+    return PixelChooser(gaussian, task, task.size).best(skip=entries_of(task, skip))
 
 
 def suggested_pixels(
@@ -159,27 +181,11 @@ def suggested_pixels(
     picture they are chosen among an even scatter of 4,096, which takes the same time at any size.
     """
     require_count("count", count)
-    channels, pixels = task.output_channels, task.size // task.output_channels
-    # Steps of the golden ratio scatter evenly, whatever the length of a row.
-    scatter = torch.arange(_CANDIDATES, dtype=torch.float64) * (math.sqrt(5) - 1) / 2 % 1 * pixels
-    candidates = torch.arange(pixels) if pixels <= _CANDIDATES else scatter.long().unique()
-    candidates = candidates[~torch.isin(candidates, torch.tensor([pixel_entries(task, p)[0] for p in skip]))]
-    if not len(candidates):
-        return []
-    few = gaussian.marginal((torch.arange(channels)[:, None] * pixels + candidates).flatten())
-    chosen: list[int] = []
-    for _ in range(min(count, len(candidates))):
-        removed = _variance_removed(few, channels)
-        removed[chosen] = -math.inf
-        chosen.append(int(removed.argmax()))
-        entries = [chosen[-1] + channel * len(candidates) for channel in range(channels)]
-        few = few.condition(entries, few.mean[entries], measurement_noise(few)[entries], keep_observed=True)
-    return [_pixel_at(task, int(candidates[number])) for number in chosen]
-
-
-def rms_error(gaussian: LowRankGaussian, target: Tensor) -> float:
-    """The root mean square of the mean's error."""
-    return float((gaussian.mean - target).square().mean().sqrt())
+    chooser, skipped = PixelChooser(gaussian, task), entries_of(task, skip)
+    chosen: list[Pixel] = []
+    while len(chosen) < count and (pixel := chooser.best(entries_of(task, chosen), skipped)):
+        chosen.append(pixel)
+    return chosen
 
 
 def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:

@@ -82,7 +82,7 @@ def test_a_singular_covariance_can_be_told_more_values_than_it_has_columns(rank)
     g, _ = random_gaussian(rank=rank, diagonal=0)
     truth = g.sample(generator=torch.Generator().manual_seed(0))
     after = exploring.reveal(g, TASK, {p: truth[exploring.pixel_entries(TASK, p)] for p in PIXELS[:3]})
-    assert exploring.rms_error(after, truth) < 1e-3
+    assert (after.mean - truth).square().mean().sqrt() < 1e-3
     assert exploring.most_informative_pixel(after, TASK, PIXELS[:3]) in PIXELS[3:]
 
 
@@ -112,3 +112,17 @@ def test_an_ellipse_lies_one_standard_deviation_out():
     offsets = (exploring.ellipse(g, (3, 8)) - g.mean[[3, 8], None]).numpy()
     distances = (offsets * np.linalg.solve(covariance[np.ix_([3, 8], [3, 8])], offsets)).sum(0)
     np.testing.assert_allclose(distances, 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_suggested_pixel_is_the_best_given_those_before_it(seed):
+    g, covariance = random_gaussian(seed)
+
+    def variance_left(pixels):
+        return np.trace(conditioned(np.zeros(36), covariance, exploring.entries_of(TASK, pixels), 0)[1])
+
+    chosen = []
+    for _ in range(4):
+        chosen.append(min(set(PIXELS[1:]) - set(chosen), key=lambda pixel: variance_left([*chosen, pixel])))
+    assert exploring.suggested_pixels(g, TASK, 4, skip=PIXELS[:1]) == chosen
+    assert sorted(exploring.suggested_pixels(g, TASK, 100)) == PIXELS
