@@ -71,6 +71,27 @@ def plate_fill(filled: Tensor, hidden: Tensor) -> Tensor:
     return plate
 
 
+def biharmonic_fill(picture: Tensor, hidden: Tensor) -> Tensor:
+    """(C, N) values for the hidden pixels that solve Δ²u = 0 exactly, clipped to each channel's range."""
+    from scipy import sparse  # slow to import, and only evaluation needs it
+
+    def second_difference(size: int) -> sparse.sparray:
+        """With mirrored ends."""
+        step = sparse.eye_array(size - 1, size, k=1) - sparse.eye_array(size - 1, size)
+        return step.T @ step
+
+    height, width = hidden.shape
+    laplacian = sparse.kronsum(second_difference(width), second_difference(height), format="csr")
+    unknown = hidden.flatten().numpy()
+    equations, known = laplacian[unknown] @ laplacian, picture[:, ~hidden].double().numpy().T
+    # The matrix is positive definite, so it needs no pivoting, and a symmetric ordering fills it in least.
+    solver = sparse.linalg.splu(
+        equations[:, unknown].tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
+    )
+    values = solver.solve(-(equations[:, ~unknown] @ known))
+    return torch.from_numpy(values.clip(known.min(0), known.max(0)).T).to(picture)
+
+
 def _steps_to_visible(hidden: Tensor, step: tuple[int, int]) -> Tensor:
     """(2, N): from each hidden pixel, the steps back and forth to one that is visible or off the picture."""
     # In the flattened picture a step is a fixed stride, so each line is a column of a matrix that wide.

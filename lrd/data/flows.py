@@ -16,6 +16,7 @@ from lrd.data.deep import deep_samples
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
+from lrd.data.masks import read_mask
 from lrd.data.options import ReadOptions
 from lrd.data.sources import FlowPairs
 from lrd.errors import LrdError
@@ -134,8 +135,8 @@ def _read_pair(
     if any(frame.shape[1:] != flow.shape[1:] for frame in frames):
         raise LrdError(f"{path}: its size, {flow.shape[2]}×{flow.shape[1]}, is not its frames'")
     if invalid := pairs[key].invalid:
-        unknown = pictures.read_mask(folder.read(invalid), str(folder.path / invalid))
-        if unknown.shape[1:] != flow.shape[1:]:
+        unknown = read_mask(folder.read(invalid), str(folder.path / invalid))
+        if unknown.shape != flow.shape[1:]:
             raise LrdError(f"{folder.path / invalid}: its size is not its flow's")
         flow = flow.masked_fill(unknown, torch.nan)
     if flow.isnan().all():

@@ -11,6 +11,7 @@ from torch import Tensor
 from lrd.data import pictures
 from lrd.data.examples import divide
 from lrd.data.folder import Folder
+from lrd.data.masks import read_mask
 from lrd.data.notices import listed
 from lrd.data.options import ReadOptions
 from lrd.data.sources import MaskedPictures
@@ -60,12 +61,12 @@ def _read_labelled(
     folder: Folder, stated: ReadOptions, masks_of: dict[str, list[str]], key: str
 ) -> tuple[Tensor, Tensor]:
     picture = folder.picture(stated, key)
-    union = torch.zeros(1, *picture.shape[1:], dtype=torch.bool)
+    union = torch.zeros(picture.shape[1:], dtype=torch.bool)
     for name in masks_of[key]:
-        mask = pictures.read_mask(folder.read(name), str(folder.path / name))
+        mask = read_mask(folder.read(name), str(folder.path / name))
         if mask.shape != union.shape:
             raise LrdError(
-                f"{folder.path / name}: its size, {mask.shape[2]}×{mask.shape[1]}, is not its picture's"
+                f"{folder.path / name}: its size, {mask.shape[1]}×{mask.shape[0]}, is not its picture's"
             )
         union |= mask
-    return picture, union.float()
+    return picture, union[None].float()

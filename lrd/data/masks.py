@@ -1,23 +1,75 @@
-"""Masks of hidden pixels: (H, W), and true where a picture is unknown."""
+"""(H, W) boolean masks, of a picture's hidden pixels or of its foreground."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import ExifTags, Image
 from torch import Tensor
 
 from lrd.data.crops import resize
-from lrd.data.pictures import read_picture
+from lrd.data.deep import Samples
+from lrd.data.files import reading
+from lrd.data.pictures import open_picture, upright
 from lrd.distributions import checks
 from lrd.errors import LrdError
 
 _SHARE_THAT_HIDES = 0.1
+_COMPRESSION_NOISE = 16
+_MAX_PAINTED_SHADES = 32  # more make a photograph
 
 
 def read_mask(source: Path | str | bytes, name: str | None = None) -> Tensor:
-    """A picture of a mask, white where pixels are hidden and black elsewhere."""
-    return read_picture(source, name).mean(0) > 0.5
+    """True where a picture is not zero; docs/your-files.md gives the rules for blur and transparency."""
+    name = name or ("the mask" if isinstance(source, bytes) else str(source))
+    with reading(name, "picture"):
+        content = source if isinstance(source, bytes) else Path(source).read_bytes()
+    with open_picture(content, name) as image:
+        samples = image if isinstance(image, Samples) else _stored_labels(image)
+        is_lossy = not isinstance(image, Samples) and _is_lossy(image, content)
+    colours, alpha = np.split(samples.values, [3 if samples.values.shape[2] >= 3 else 1], -1)
+    brightness = colours.max(-1)
+    if is_lossy:
+        mask = brightness > max(brightness.max() / 2, _COMPRESSION_NOISE)
+    elif brightness.min() > 0:  # the background is not quite black
+        mask = brightness > brightness.max() / 2
+    else:
+        mask = colours.any(-1)
+    if alpha.size and (transparent := alpha[..., 0] < alpha.max() / 2).any():
+        mask = _mask_in_layer(mask, colours, transparent)
+    return upright(torch.from_numpy(mask)[None], samples.orientation)[0]
+
+
+def _stored_labels(image: Image.Image) -> Samples:
+    """Grey or RGB values that are zero in the background, and then any alpha."""
+    palette = np.reshape(image.getpalette() or [], (-1, 3))
+    # A palette's indices are labels, unless the encoder gave black another index than 0.
+    is_reordered = palette[:1].any() and not np.asarray(image.convert("RGB")).any(-1).all()
+    if image.mode in ("P", "PA") and not is_reordered:
+        values = np.atleast_3d(np.asarray(image))[..., :1]
+    else:
+        values = np.atleast_3d(np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")))
+    if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:
+        values = 255 - values  # Pillow inverts a WhiteIsZero TIFF, which is how booleans are often saved
+    if image.has_transparency_data:
+        values = np.dstack([values, np.asarray(image.convert("RGBA").getchannel("A"))])
+    return Samples(values, 8)
+
+
+def _is_lossy(image: Image.Image, content: bytes) -> bool:
+    if image.format == "WEBP":
+        return b"VP8 " in content  # the chunk of lossy data
+    return image.format in ("JPEG", "MPO", "HEIF", "AVIF") or "jpeg" in str(image.info.get("compression"))
+
+
+def _mask_in_layer(nonzero: np.ndarray, colours: np.ndarray, transparent: np.ndarray) -> np.ndarray:
+    """What is painted on a transparent layer, or the hole that was erased from a picture."""
+    if transparent.mean() > 0.5:
+        return ~transparent
+    painted = nonzero & ~transparent
+    is_photograph = len(np.unique(colours[painted].sum(-1))) > _MAX_PAINTED_SHADES
+    return transparent if is_photograph or not painted.any() else painted
 
 
 def checked_mask(mask: Tensor, size: tuple[int, int]) -> Tensor:

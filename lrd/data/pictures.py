@@ -55,7 +55,7 @@ def read_picture(
     """
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
     stated = ReadOptions(value_range=value_range).value_range
-    with _opened(source, name) as image:
+    with open_picture(source, name) as image:
         side = max(image.size if isinstance(image, Image.Image) else image.values.shape[:2])
         reduction = max(1, side // (longest or side))
         if isinstance(image, Image.Image):
@@ -63,18 +63,8 @@ def read_picture(
         return _flattened(_deep_pixels(image, name, reduction, stated))
 
 
-def read_mask(source: Path | str | bytes, name: str) -> Tensor:
-    """(1, H, W): true where a picture of labels is not zero. A JPEG's blurred edges are cut at half."""
-    with _opened(source, name) as image:
-        if isinstance(image, deep.Samples):
-            return _upright(torch.from_numpy(image.values[..., :3].any(-1))[None], image.orientation)
-        labels = np.atleast_3d(np.asarray(image))[..., : 1 if image.mode in ("LA", "PA") else 3]
-        least = max(labels.max() / 2, 16) if image.format == "JPEG" else 0
-        return torch.from_numpy((labels > least).any(-1))[None]
-
-
 @contextmanager
-def _opened(source: Path | str | bytes, name: str) -> Iterator[Image.Image | deep.Samples]:
+def open_picture(source: Path | str | bytes, name: str) -> Iterator[Image.Image | deep.Samples]:
     """An upright picture of bytes, or a deeper one's samples."""
     with (
         reading(name, "picture"),
@@ -120,7 +110,7 @@ def _deep_pixels(samples: deep.Samples, name: str, reduction: int, stated: Value
     reduced = np.stack([np.asarray(Image.fromarray(p.astype(np.float32)).reduce(reduction)) for p in planes])
     colour = to_unit_range(reduced[:colours], ends, clip=bool(stated))
     alpha = torch.from_numpy(reduced[colours:]) / (2**samples.bits - 1 if is_whole else 1)
-    return _upright(torch.cat([1 - colour if samples.white_is_zero else colour, alpha]), samples.orientation)
+    return upright(torch.cat([1 - colour if samples.white_is_zero else colour, alpha]), samples.orientation)
 
 
 def _own_range(values: np.ndarray, bits: int, name: str) -> ValueRange:
@@ -140,7 +130,7 @@ def _own_range(values: np.ndarray, bits: int, name: str) -> ValueRange:
     return low, high if high > low else low + abs(low)
 
 
-def _upright(pixels: Tensor, orientation: int) -> Tensor:
+def upright(pixels: Tensor, orientation: int) -> Tensor:
     pixels = pixels.transpose(1, 2) if orientation in (5, 6, 7, 8) else pixels
     return pixels.flip({2: [2], 3: [1, 2], 4: [1], 6: [2], 7: [1, 2], 8: [1]}.get(orientation, []))
 
