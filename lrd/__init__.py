@@ -1,40 +1,42 @@
 """Joint aleatoric and epistemic uncertainty of image-sized outputs as one low-rank plus diagonal Gaussian."""
 
-from lrd.architecture import Architecture, UNetArchitecture
+from lrd.architecture import Architecture
 from lrd.data.notices import DataWarning
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
 from lrd.distributions import kl as _kl  # noqa: F401  (registers the divergences with torch)
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.labels import LabelUncertainty
 from lrd.distributions.mixture import LowRankMixture
 from lrd.distributions.spectrum import Directions
 from lrd.errors import LrdError, SingularCovarianceError
-from lrd.mixtures import MixtureArchitecture
-from lrd.model import Model
+from lrd.families.mixture.network import MixtureArchitecture
+from lrd.families.residual.training import fit
+from lrd.families.unet import UNetArchitecture
+from lrd.families.wrapped import (
+    fit_laplace,
+    fit_swag,
+    from_dropout,
+    from_ensemble,
+    predict_dropout,
+    predict_ensemble,
+)
+from lrd.model import Model, load
 from lrd.network import Network
 from lrd.nn.head import LowRankHead
 from lrd.nn.loss import LossWeights, scheduled_loss
 from lrd.nn.pretrained import TrunkMissing
-from lrd.nn.trunk import Trunk
-from lrd.photos import PhotoModel, PhotoUncertainty
+from lrd.nn.trunk import Trunk, VariationalConv2d
 from lrd.plotting import plot
-from lrd.posterior import Posterior
-from lrd.posterior.adapters import predict_dropout, predict_ensemble
-from lrd.posterior.combining import combine
-from lrd.posterior.labels import LabelUncertainty
-from lrd.posterior.stochastic import VariationalConv2d
-from lrd.posterior.uncertainty import Uncertainty
+from lrd.posterior.methods import Posterior
 from lrd.scoring.scores import Scores, score
-from lrd.storage.gallery import shipped_examples
-from lrd.storage.models import load
 from lrd.storage.predictions import Prediction, load_prediction
-from lrd.storage.shipped import shipped_models
+from lrd.storage.shipped import shipped_examples, shipped_models
 from lrd.tasks import Task
 from lrd.tasks.opening import example_from
-from lrd.training.fitting import fit
-from lrd.training.from_paths import train
-from lrd.training.posteriors import fit_laplace, fit_swag
 from lrd.training.recipes import Recipe
+from lrd.training.runs import train
+from lrd.uncertainty import Uncertainty, combine
 
 __version__ = "0.2.0"
 
@@ -51,8 +53,6 @@ __all__ = [
     "MixtureArchitecture",
     "Model",
     "Network",
-    "PhotoModel",
-    "PhotoUncertainty",
     "Posterior",
     "Prediction",
     "Recipe",
@@ -69,6 +69,8 @@ __all__ = [
     "fit",
     "fit_laplace",
     "fit_swag",
+    "from_dropout",
+    "from_ensemble",
     "load",
     "load_prediction",
     "plot",

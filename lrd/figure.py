@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
+from lrd.posterior.combining import PARTS
 from lrd.rendering import (
     Renderer,
     angle_text,
@@ -23,9 +24,9 @@ from lrd.rendering import (
     scale_limit,
 )
 from lrd.scoring.reliability import NotebookFigure
-from lrd.storage.predictions import PARTS, Prediction
+from lrd.storage.predictions import Prediction
 
-__all__ = ["overview", "overview_bytes"]
+__all__ = ["overview"]
 
 FORMATS = ("png", "pdf")
 _DIRECTIONS, _SPECTRUM = 10, 64

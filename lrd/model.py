@@ -1,57 +1,46 @@
-"""A trained model: a task, a trunk, a head and a way to draw weights."""
+"""A trained model of any family: its networks, a way to draw their weights, and what was fitted after."""
 
 import copy
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, Self
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
+from lrd.data import files
 from lrd.data.rows import examples_in, rows_of
-from lrd.distributions.calibration import Calibration
-from lrd.distributions.familiarity import Descriptions, Familiarity
+from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.errors import LrdError, require_count
-from lrd.network import Network
-from lrd.posterior import Dropout, Posterior
-from lrd.posterior.base import AnyDraw
-from lrd.posterior.folding import Folded, fold
-from lrd.posterior.uncertainty import Rank, Uncertainty, stack
+from lrd.distributions.mixture import LowRankMixture
+from lrd.errors import LrdError
+from lrd.network import BaseNetwork, Network
+from lrd.posterior.combining import Heads, Parts, Rank
+from lrd.posterior.methods import Dropout, Posterior, PredictOptions
+from lrd.scoring.calibration import calibrate
+from lrd.scoring.novelty import NoveltyDetector, NoveltyFeatures
+from lrd.storage.cards import CARD
+from lrd.storage.models import StoredModel, folder_of, read_model, write_model
+from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
+from lrd.uncertainty import Uncertainty
 
 HEADS = ("low-rank", "diagonal")
-MAX_SAMPLES = 1024
-
-
-class HasParts(Protocol):
-    """What a model is made of beside its networks. A training recipe names both."""
-
-    @property
-    def task(self) -> Task: ...
-
-    @property
-    def posterior(self) -> type[Posterior]: ...
-
-
-class Parts(NamedTuple):
-    task: Task
-    posterior: type[Posterior]
 
 
 class Model:
     """Trained networks for one task. Predicting changes nothing, so threads can share a model."""
 
-    def __init__(self, recipe: HasParts, networks: Sequence[Network], card: Mapping[str, Any]) -> None:
-        self.task, self.card = recipe.task, card
-        self.networks = list(networks)
-        self.posterior = recipe.posterior(self.networks)
-        self.calibration = (
-            Calibration.from_json(card["calibration"]) if "calibration" in card else Calibration()
-        )
-        self.familiarity: Familiarity | None = None
+    def __init__(self, posterior: Posterior, card: Mapping[str, Any] | None = None) -> None:
+        """`posterior` holds the networks, which are each a `BaseNetwork`."""
+        self.posterior, self.card = posterior, card or {}
+        self.task: Task = self.networks[0].task
+        self.calibration = Calibration.from_json(self.card.get("calibration"))
+        self.baseline_calibration = Calibration.from_json(self.card.get("baseline_calibration"))
+        """That of the diagonal head."""
+        self.familiarity: NoveltyDetector | None = None
         """What its training inputs were like, if that has been fitted."""
 
     @classmethod
@@ -59,10 +48,14 @@ class Model:
         cls, task: Task, trunk: nn.Module, head: nn.Module, posterior: type[Posterior] = Dropout
     ) -> "Model":
         """A model of your own trained modules, which it shares and puts in eval mode."""
-        return cls(Parts(task, posterior), [Network(task, trunk, head).eval()], {})
+        return cls(posterior([Network(task, trunk, head).eval()]))
 
     def __repr__(self) -> str:
         return f"Model({self.task.kind}, input_shape={self.task.input_shape}, method={self.method!r})"
+
+    @property
+    def networks(self) -> list[BaseNetwork]:
+        return cast(list[BaseNetwork], list(self.posterior.networks))
 
     @property
     def method(self) -> str:
@@ -71,7 +64,7 @@ class Model:
 
     @property
     def device(self) -> torch.device:
-        return next(self.networks[0].parameters()).device
+        return self.networks[0].device
 
     def digest(self) -> str:
         """A short hash of the weights, which ties a measurement to the model that it was made on."""
@@ -80,94 +73,24 @@ class Model:
         return hashlib.sha256(b"".join(t.numpy(force=True).tobytes() for t in tensors)).hexdigest()[:16]
 
     def to(self, device: torch.device | str) -> "Model":
-        """Move the networks to a device. Predictions are then made and returned there."""
+        """Move the networks to a device. Predictions are then made there."""
         for network in self.networks:
             network.to(device)
         self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
         return self
 
-    def sized_for(self, x: Any) -> Self:
-        """Itself; or, if its task takes pictures of any size, a twin for the size of `x`."""
-        task = self.task.for_input(x)
-        if task is self.task:
-            return self
-        twin = copy.copy(self)
-        twin.task, twin.networks = task, [copy.copy(network) for network in self.networks]
-        for network in twin.networks:
-            network.task = task
-        twin.posterior = copy.copy(self.posterior)
-        twin.posterior.networks = twin.networks
-        return twin
-
-    def with_calibration(self, calibration: Calibration) -> Self:
-        """A model that shares these weights."""
-        twin = copy.copy(self)
-        twin.calibration, twin.card = calibration, {**self.card, "calibration": calibration.to_json()}
-        return twin
-
-    def calibrated(self, inputs: Any, targets: Any = None, **options: Any) -> Self:
-        """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
-
-        They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `options` go to
-        `predict`, and should be those that you will predict with.
-        """
-        # Scoring builds on models.
-        from lrd.scoring.calibration import calibrate
-        from lrd.scoring.masks import calibrate_areas
-
-        plain = self.with_calibration(Calibration())
-        pairs = (
-            (plain.predict(x, **options).joint, self.task.for_input(x).checked_target(y))
-            for x, y in examples_in(inputs, targets)
-        )
-        return self.with_calibration(
-            calibrate(pairs) if self.task.has_real_targets else calibrate_areas(pairs)
-        )
-
-    def novelty(self, x: Tensor, **options: Any) -> float:
-        """How unlike the training inputs one input's visible pixels are. Larger is less familiar.
-
-        `familiarity.share_below` places the score among held-out inputs'. A photo model takes a `mask`.
-        """
-        if self.familiarity is None:
-            raise LrdError(
-                "this model has not seen what its inputs are like; call with_novelty(inputs) first"
-            )
-        return float(self.familiarity.scores(self.describe([x], **options)))
-
-    def with_novelty(self, inputs: Iterable[Tensor], held_out: Iterable[Tensor] | None = None) -> Self:
-        """A model that shares these weights, and whose `novelty` takes `inputs` as the familiar ones.
-
-        `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
-        """
-        described, twin = self.describe(inputs), copy.copy(self)
-        if held_out is not None:
-            twin.familiarity = Familiarity.fit(described, self.describe(held_out))
-        else:
-            twin.familiarity = Familiarity.fit_holding_out(described)
-        return twin
-
-    @torch.no_grad()
-    def describe(self, inputs: Iterable[Tensor], **options: Any) -> Descriptions:
-        """The numbers and vectors that `novelty` judges by, with a row for each input."""
-        each = [self._describe_one(x, **options) for x in inputs]
-        if not each:
-            raise LrdError("there are no inputs")
-        return {name: torch.cat([one[name] for one in each]).cpu() for name in each[0]}
-
-    def _describe_one(self, x: Tensor) -> Descriptions:
-        sized = self.sized_for(x)
-        return sized.networks[0].describe(sized.task.checked(x, self.device)[None], self.task)
-
     def save(self, folder: Path | str) -> None:
         """Write a folder that `lrd.load` reads."""
-        from lrd.storage.models import save  # storage builds on models
+        novelty = {} if self.familiarity is None else self.familiarity.tensors
+        example = self.networks[0].example
+        prediction = None if example is None else Prediction.of(self, *example).to_bytes()
+        write_model(Path(folder), StoredModel(self.card, self.networks, self.posterior, novelty), prediction)
 
-        save(self, Path(folder))
+    # Predicting.
 
     def predict(
         self,
-        x: Tensor,
+        x: Any,
         samples: int = 64,
         rank: Rank = 64,
         seed: int = 0,
@@ -176,6 +99,8 @@ class Model:
         update_diagonal: bool = True,
         expected_weights: bool = False,
         exact: bool | None = None,
+        mask: Tensor | None = None,
+        max_pixels: int | None = None,
     ) -> Uncertainty:
         """The distribution of the predicted entries, in row-major order, for one (C, H, W) input in 0..1.
 
@@ -187,85 +112,180 @@ class Model:
             expected_weights: take the aleatoric part from one pass with the expected weights.
             exact: True holds all T factors for one joint SVD, and False folds each in as it comes, so that
                 memory follows the rank. By default they are held if they take at most 128 MB.
+            mask: for photo-inpainting, (H, W) and true where the picture is unknown. NaN pixels say the same.
+            max_pixels: a photo model's distribution covers a copy of at most this area; see `full_size`.
         """
         if head not in HEADS:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
         rank = 0 if head == "diagonal" else rank
-        if self.task.is_batch(x):
-            options: dict[str, Any] = {"head": head, "expected_weights": expected_weights, "exact": exact}
-
-            def each(rank: Rank, update: bool) -> Iterator[Uncertainty]:
-                return (
-                    self.predict(one, samples, rank, seed, update_diagonal=update, **options)
-                    for one in rows_of(x)
-                )
-
-            return stack(each, rank, update_diagonal)
-        low_rank, diagonal = self.predict_both(
-            x, samples, seed, expected_weights, rank=rank, update_diagonal=update_diagonal, exact=exact
-        )
-        return diagonal if head == "diagonal" else low_rank
+        options = PredictOptions(samples, rank, seed, update_diagonal, expected_weights, exact)
+        return self._predict(x, options, mask, max_pixels)[HEADS.index(head)]
 
     def predict_both(
-        self,
-        x: Tensor,
-        samples: int = 64,
-        seed: int = 0,
-        expected_weights: bool = False,
-        *,
-        rank: Rank = None,
-        update_diagonal: bool = True,
-        exact: bool | None = None,
+        self, x: Any, *, rank: Rank = None, mask: Any = None, max_pixels: Any = None, **options: Any
     ) -> tuple[Uncertainty, Uncertainty]:
         """The LR+D head's prediction and the diagonal head's, from the same passes."""
-        if (sized := self.sized_for(x)) is not self:
-            options: dict[str, Any] = {"rank": rank, "update_diagonal": update_diagonal, "exact": exact}
-            return sized.predict_both(x, samples, seed, expected_weights, **options)
-        # Over logits the expected weights' covariance serves, as in Zepf et al. (2023), and is far smaller.
-        over_logits = not self.task.has_real_targets and self.posterior.has_expected_weights
-        means_only = expected_weights or self.posterior.shares_covariance or over_logits
-        expected = self.predict_expected(x) if means_only else None
-        low_rank, diagonal = self._fold_weight_samples(
-            x, samples, seed, rank, update_diagonal, exact, means_only
-        )
-        if expected is not None:
-            low_rank, diagonal = low_rank.with_aleatoric(expected[0]), diagonal.with_aleatoric(expected[1])
-        return self.task.interpret(replace(low_rank, calibration=self.calibration)), self.task.interpret(
-            diagonal
-        )
+        return self._predict(x, PredictOptions(rank=rank, **options), mask, max_pixels)
 
     @torch.no_grad()
-    def predict_expected(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
-        """The LR+D head's and the diagonal head's Gaussian from one pass with the expected weights."""
-        sized = self.sized_for(x)
-        drawn = sized.posterior.expected(sized.task.checked(x, self.device))
-        low_rank = LowRankGaussian(drawn.loc[0], drawn.cov_factor[0], drawn.cov_diag[0])
-        if drawn.baseline_diag is None:
-            return low_rank, low_rank.independent()
-        return low_rank, LowRankGaussian(low_rank.loc, low_rank.cov_factor[:, :0], drawn.baseline_diag[0])
+    def predict_expected(self, x: Any) -> tuple[LowRankGaussian, LowRankGaussian]:
+        """Both heads' uncalibrated Gaussians, from one pass with the expected weights."""
+        x, task = self._checked(x)
+        return self._posterior_for(task).expected_gaussians(x)
 
-    def _fold_weight_samples(
-        self,
-        x: Tensor,
-        samples: int,
-        seed: int,
-        rank: Rank,
-        update_diagonal: bool,
-        exact: bool | None,
-        means_only: bool,
-    ) -> Folded:
-        x = self.task.checked(x, self.device)
-        require_count("samples", samples, 1)
-        require_count("seed", seed)
-        count = self.posterior.count(samples)
-        if count > MAX_SAMPLES:
-            raise LrdError(f"{samples} samples are too many: the limit is {MAX_SAMPLES}")
+    def predict_mixture(self, x: Any, samples: int = 64, seed: int = 0) -> LowRankMixture:
+        """The uncalibrated mixture alone, if the model predicts one."""
+        if (mixture := self.predict(x, samples, None, seed).parts.mixture) is None:
+            raise LrdError(f"the method {self.method} predicts one Gaussian, and no mixture")
+        return mixture
+
+    def _checked(
+        self, x: Any, mask: Tensor | None = None, max_pixels: int | None = None
+    ) -> tuple[Tensor, Task]:
+        """One input as the networks take it, and the task of its prediction."""
+        x = self.task.checked(x if mask is None else self.task.masked(x, mask), self.device)
+        return x, self.task.at_working_size(x, max_pixels)
+
+    def _posterior_for(self, task: Task) -> Posterior:
+        if task is self.task:
+            return self.posterior
+        return self.posterior.with_networks([network.for_task(task) for network in self.networks])
+
+    def _predict(
+        self, x: Any, options: PredictOptions, mask: Tensor | None, max_pixels: int | None
+    ) -> tuple[Uncertainty, Uncertainty]:
+        limit = self.posterior.max_samples
+        if limit is not None and self.posterior.count(options.samples) > limit:
+            raise LrdError(f"{options.samples} samples are too many: the limit is {limit}")
+        # Over logits the expected weights' covariance serves, as in Zepf et al. (2023), and is far smaller.
+        if self.task.likelihood.has_labels and self.posterior.has_expected_weights:
+            options = replace(options, expected_weights=True)
+
+        is_batch = self.task.is_batch(x)
+        inputs = [self._checked(one, mask, max_pixels) for one in (rows_of(x) if is_batch else [x])]
+        if not inputs:
+            raise LrdError("the batch holds no input")
+        x, task = inputs[0]
+        if any(own.shape != x.shape or own_task != task for own, own_task in inputs):
+            raise LrdError("the inputs of a batch must share one size and one mask; predict these one by one")
+        x = torch.stack([own for own, _ in inputs]) if is_batch else x
+        posterior = self._posterior_for(task)
 
         @torch.no_grad()
-        def draws() -> Iterator[AnyDraw]:
-            generator = torch.Generator().manual_seed(int(seed) % 2**63)
-            for drawn in self.posterior.draws(x, count, generator):
-                # Copies, since a view would keep the whole of the head's output alive.
-                yield (drawn[0].clone(), drawn[1][..., :0].clone(), drawn[2]) if means_only else drawn
+        def heads(rank: Rank, update_diagonal: bool) -> Heads:
+            chosen = replace(options, rank=rank, update_diagonal=update_diagonal)
+            return _predict_batch(posterior, x, chosen) if is_batch else posterior.predict(x, chosen)
 
-        return fold(draws, count, rank, update_diagonal, exact)
+        low_rank, diagonal = heads(options.rank, options.update_diagonal)
+        return (
+            Uncertainty(
+                low_rank,
+                options.rank,
+                options.update_diagonal,
+                self.calibration,
+                task,
+                x,
+                predict_again=lambda *settings: heads(*settings).low_rank,
+            ),
+            Uncertainty(diagonal, 0, True, self.baseline_calibration, task, x),
+        )
+
+    # Variants, which share its weights.
+
+    def with_calibration(self, calibration: Calibration, baseline: Calibration = UNCALIBRATED) -> "Model":
+        variant = copy.copy(self)
+        variant.calibration, variant.baseline_calibration = calibration, baseline
+        stored = {"calibration": calibration.to_json(), "baseline_calibration": baseline.to_json()}
+        variant.card = {**self.card, **stored}
+        return variant
+
+    def calibrated(self, inputs: Any, targets: Any = None, *, rank: Rank = 64, **options: Any) -> "Model":
+        """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
+
+        They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
+        `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
+        """
+        plain = self.with_calibration(UNCALIBRATED)
+        options.pop("head", None)
+        examples = (
+            (*plain.predict_both(x, rank=rank, **options), y) for x, y in examples_in(inputs, targets)
+        )
+        return self.with_calibration(*calibrate(examples))
+
+    def without_trunk(self) -> "Model":
+        """The same head with its pretrained trunk's features hidden. It needs no download, but does worse."""
+        if not self.card.get("training", {}).get("trunk_dropout"):
+            raise LrdError(f"this {self.task.kind} model was not trained to do without its trunk")
+        variant = copy.copy(self)
+        variant.posterior = self.posterior.with_networks([own.without_trunk() for own in self.networks])
+        variant.card = {**self.card, "without_trunk": True}
+        return variant
+
+    def with_novelty(self, inputs: Iterable[Tensor], held_out: Iterable[Tensor] | None = None) -> "Model":
+        """A model whose `novelty` takes `inputs` as the familiar ones.
+
+        `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
+        """
+        features, variant = self.novelty_features(inputs), copy.copy(self)
+        if held_out is None:
+            variant.familiarity = NoveltyDetector.fit_holding_out(features)
+        else:
+            variant.familiarity = NoveltyDetector.fit(features, self.novelty_features(held_out))
+        return variant
+
+    # Novelty.
+
+    def novelty(self, x: Any, *, mask: Tensor | None = None) -> float:
+        """How unlike the training inputs one input's visible pixels are. Larger is less familiar.
+
+        `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
+        """
+        if self.familiarity is None:
+            raise LrdError(
+                "this model has not seen what its inputs are like; call with_novelty(inputs) first"
+            )
+        return float(self.familiarity.scores(self.novelty_features([x], mask)))
+
+    @torch.no_grad()
+    def novelty_features(self, inputs: Iterable[Any], mask: Tensor | None = None) -> NoveltyFeatures:
+        """The numbers and vectors that `novelty` judges by, with a row for each input."""
+        checked = (self._checked(x, mask) for x in inputs)
+        each = [self.networks[0].for_task(task).novelty_features(x[None]) for x, task in checked]
+        if not each:
+            raise LrdError("there are no inputs")
+        return {name: torch.cat([one[name] for one in each]).cpu() for name in each[0]}
+
+
+def _predict_batch(posterior: Posterior, inputs: Tensor, options: PredictOptions) -> Heads:
+    """One input at a time, holding only the columns that the rank keeps."""
+    low_ranks, diagonals = [], []
+    for x in inputs:
+        low_rank, diagonal = posterior.predict(x, options)
+        low_ranks.append(low_rank.truncated(options.rank, options.update_diagonal))
+        diagonals.append(diagonal.truncated(0, True))
+    return Heads(Parts.stack(low_ranks), Parts.stack(diagonals))
+
+
+def load(
+    name: str | Path,
+    method: str | None = None,
+    *,
+    network: Callable[..., Any] | None = None,
+    trunk: Path | str | None = None,
+) -> Model:
+    """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
+
+    `method` is "dropout" (a shipped name's default), "svi", "ensemble", "none" (an ensemble's first member
+    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model from `fit` needs its
+    `network` again.
+    `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
+    Face when it is first needed.
+    """
+    folder = folder_of(name, method)
+    stored = read_model(folder, method)
+    for own in stored.networks:
+        own.attach(network, trunk)
+    with files.reading(folder / CARD, "model card"):
+        model = Model(stored.posterior, stored.card)
+    model.familiarity = NoveltyDetector(stored.novelty) if stored.novelty else None
+    return model.without_trunk() if stored.card.get("without_trunk") else model

@@ -1,33 +1,118 @@
-"""A task, a trunk and a head, joined into one module."""
+"""What a model asks of any family's network, and the usual one: a task, a trunk and a head."""
 
-from collections.abc import Iterator
+import copy
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from lrd.nn.describing import thumbnails
-from lrd.nn.head import Head, ModuleHead
-from lrd.nn.trunk import ModuleTrunk, Trunk
+from lrd.errors import LrdError
+from lrd.nn.head import Head, ModuleHead, Window
+from lrd.nn.pretrained import Progress
+from lrd.nn.trunk import ModuleTrunk, Trunk, VariationalConv2d
 from lrd.nn.units import Units
-from lrd.nn.window import Window
-from lrd.posterior.base import Draw
-from lrd.posterior.stochastic import VariationalConv2d
+from lrd.posterior.combining import Draw
 from lrd.tasks import Task
 
 _PIXELS_PER_PASS = 1 << 17  # more is no faster on a CPU, and memory grows
+_THUMBNAIL_VALUES = 28 * 28
 
 
-class Network(nn.Module):
+class BaseNetwork(nn.Module):
+    """Maps a batch of inputs to a mean, a factor and a diagonal. A family need only write `forward`."""
+
+    can_be_linearised: ClassVar[bool] = False
+    """Whether Laplace and SWAG can vary the weights behind its mean."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__()
+        self.task = self.trained_task = task
+        self.gallery_features: Mapping[str, Tensor] = {}
+        """What it stores of a pretrained trunk's features, so that the sample pictures need no download."""
+
+    def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
+        """One weight sample for a batch, or the expected weights without a `generator`."""
+        raise NotImplementedError
+
+    def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
+        """`count` weight samples for one input."""
+        return (self(x[None], generator) for _ in range(count))
+
+    @property
+    def device(self) -> torch.device:
+        return next((weight.device for weight in self.parameters()), torch.device("cpu"))
+
+    def for_task(self, task: Task) -> Self:
+        """A view of the same weights for an input's own task, which may have another size or mask."""
+        view = copy.copy(self)
+        view.task = task
+        return view
+
+    def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
+        """What novelty is judged by, with a row for each input of a batch."""
+        drawn = self(x)
+        variance = drawn.cov_diag + torch.linalg.vector_norm(drawn.cov_factor, dim=-1).square()
+        log_variance = variance.clamp_min(1e-30).log().float().unflatten(1, self.task.predicted_shape)
+        return {
+            "spread": log_variance.flatten(1).mean(1),
+            "pixels": thumbnails(x.float().nan_to_num(), self.trained_task.input_shape),
+            "variances": thumbnails(log_variance, self.trained_task.predicted_shape),
+        }
+
+    # Storage, and the frozen networks that are not stored with the weights.
+
+    def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
+        """Add any optional modules that stored `weights` have."""
+
+    @property
+    def example(self) -> tuple[Tensor, Tensor] | None:
+        """An input and its target, if it holds one. Their prediction is saved for the app to open."""
+        return None
+
+    def attach(self, network: Callable[..., Any] | None = None, trunk: Path | str | None = None) -> None:
+        """Take the user's frozen `network`, or the folder of a pretrained `trunk`, as `load` does."""
+        if network is not None:
+            raise LrdError("this model has its own network; only a model from `lrd.fit` takes one")
+        if trunk is not None:
+            raise LrdError(f"{self.task.kind} has no pretrained trunk; only the photo models do")
+
+    def needs_download(self) -> bool:
+        """Whether a new input cannot be predicted until a pretrained trunk is fetched."""
+        return False
+
+    def load_trunk(self, progress: Progress | None = None) -> None:
+        """Fetch and load any pretrained trunk now, so that the first prediction need not."""
+
+    def without_trunk(self) -> Self:
+        """A view of the same weights to which the pretrained trunk's features are hidden."""
+        raise LrdError(f"{self.task.kind} has no pretrained trunk to do without")
+
+
+def thumbnails(batch: Tensor, shape: Sequence[int]) -> Tensor:
+    """(B, D): each member averaged down to at most 784 values. `shape` is that of those it was trained on."""
+    if len(shape) == 3 and batch.ndim == 4 and shape[0] <= _THUMBNAIL_VALUES:
+        side = math.isqrt(_THUMBNAIL_VALUES // shape[0])
+        return functional.adaptive_avg_pool2d(batch, (min(shape[1], side), min(shape[2], side))).flatten(1)
+    rows = batch.reshape(len(batch), -1)
+    return functional.adaptive_avg_pool1d(rows, min(rows.shape[1], _THUMBNAIL_VALUES))
+
+
+class Network(BaseNetwork):
     """input → the task's features → trunk → head → the task's mean.
 
     `diagonal_head` is the baseline that the head is measured against. It shares the trunk and the mean.
     """
 
+    can_be_linearised = True
+
     def __init__(
         self, task: Task, trunk: nn.Module, head: nn.Module, diagonal_head: Head | None = None
     ) -> None:
-        super().__init__()
-        self.task = task
+        super().__init__(task)
         self.trunk = trunk if isinstance(trunk, Trunk) else ModuleTrunk(trunk)
         self.head = head if isinstance(head, Head) else ModuleHead(head)
         self.diagonal_head = diagonal_head
@@ -39,12 +124,11 @@ class Network(nn.Module):
         return self.task.features(x if self.units is None else self.units.standard_input(x))
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
-        """One weight sample for a batch, or the expected weights without a `generator`."""
         features = self.features(x)
         return self._decode(self.trunk.encode(features, generator), features, generator)
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
-        """`count` dropout samples for one (C, H, W) input, in batches that share one encoding."""
+        """Dropout samples, in batches that share one pass through the encoder."""
         features = self.features(x[None])
         levels = self.trunk.encode(features)
         per_pass = max(1, _PIXELS_PER_PASS // x[0].numel())
@@ -63,16 +147,9 @@ class Network(nn.Module):
         draw = Draw(task.mean_from(raw_mean, features), factor, diag, baseline_diag)
         return draw if self.units is None else self.units.restored(draw)
 
-    def describe(self, x: Tensor, trained_on: Task) -> dict[str, Tensor]:
-        """What novelty is judged by, for a batch. `trained_on` is its task at the training size."""
-        drawn = self(x)
-        variance = drawn.cov_diag + torch.linalg.vector_norm(drawn.cov_factor, dim=-1).square()
-        log_variance = variance.clamp_min(1e-30).log().float().unflatten(1, self.task.predicted_shape)
-        return {
-            "spread": log_variance.flatten(1).mean(1),
-            "pixels": thumbnails(x.float().nan_to_num(), trained_on.input_shape),
-            "variances": thumbnails(log_variance, trained_on.predicted_shape),
-        }
+    def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
+        if "units.inputs" in weights:
+            self.units = Units(self.task.input_shape[0], self.task.output_channels)
 
     def kl(self) -> Tensor | float:
         """KL(posterior ‖ prior) of all variational layers."""

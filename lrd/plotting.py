@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Any
 
 from lrd.model import Model
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage.predictions import Prediction
+from lrd.uncertainty import Uncertainty
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,7 +1,7 @@
 """Predictions as pictures: grey, colour, and optical flow on its colour wheel."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torch.nn import functional
 from lrd.distributions import spectrum
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
 
@@ -113,11 +112,9 @@ def one_channel(prediction: Prediction, channel: int) -> Prediction:
     if channel not in range(channels):
         raise LrdError(f"there is no channel {channel!r} among the {channels}, which count from 0")
     kept = slice(channel * height * width, (channel + 1) * height * width)
-    aleatoric, epistemic, joint = (g.marginal(kept) for g in (whole.aleatoric, whole.epistemic, whole.joint))
-    widths = replace(whole.calibration, factor_scale=1.0, diagonal_scale=1.0)  # the parts are already scaled
-    parts = Uncertainty(aleatoric, epistemic, _joint=joint, _shape=(1, height, width), calibration=widths)
+    alone = Task("regression", (1, height, width), 1)
     truth = None if prediction.truth is None else task.select(prediction.truth)[kept].view(1, height, width)
-    return Prediction(parts, Task("regression", (1, height, width), 1), truth=truth)
+    return Prediction(whole.marginal(kept, alone), alone, truth=truth)
 
 
 @dataclass(frozen=True)
@@ -156,7 +153,7 @@ class Renderer:
 
     def picture(self, image: Tensor) -> np.ndarray:
         """A whole (C, H, W) output."""
-        if not self.task.has_real_targets:
+        if self.task.likelihood.has_labels:
             return mask_over(self.under_mask((image.shape[1], image.shape[2])), image > 0)
         if self.kind == "flow":
             return flow_colours(image.nan_to_num(), self.high)

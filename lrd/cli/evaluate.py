@@ -9,7 +9,7 @@ from lrd.cli import options, outputs
 from lrd.data import files
 from lrd.errors import LrdError
 from lrd.scoring import evaluation
-from lrd.tasks import PhotoTask, Task
+from lrd.tasks import Task
 from lrd.tasks.opening import open_data
 
 _ROW_NAMES = {"joint": "LR+D", "independent": "correlations dropped", "diagonal": "diagonal head"}
@@ -72,8 +72,8 @@ def _task_of_examples(task: Task, args: argparse.Namespace) -> Task:
     task = options.with_mask(task, args)
     if args.size is None:
         return task
-    if not isinstance(task, PhotoTask) or len(args.size) > 2:
-        raise LrdError("--size is for the photo models, and takes one number or a height and a width")
+    if len(args.size) > 2:
+        raise LrdError("--size takes one number, or a height and a width")
     return task.cropping_to(args.size[0], args.size[-1])
 
 

@@ -10,10 +10,8 @@ from lrd.data.examples import SPLITS, Examples, Splits
 from lrd.data.masks import read_mask
 from lrd.data.options import ReadOptions
 from lrd.errors import LrdError
-from lrd.model import Model
-from lrd.posterior.base import methods
-from lrd.scoring.evaluation import Settings
-from lrd.storage.models import load
+from lrd.model import Model, load
+from lrd.posterior.methods import PredictOptions, method_names
 from lrd.tasks import Task
 
 
@@ -41,7 +39,7 @@ def _rank(text: str) -> int | tuple[int, ...] | None:
 def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a shipped model's name, or a folder from `lrd train`")
     add = parser.add_argument_group("how to predict").add_argument
-    add("--method", choices=methods(), help="the kind of weight uncertainty")
+    add("--method", choices=method_names(), help="the kind of weight uncertainty")
     add("--samples", type=positive, default=64, metavar="T", help="weight samples (default: 64)")
     add("--rank", type=_rank, default=64, help="columns kept: R (default: 64), A,E for separate SVDs, or all")
     add(
@@ -88,8 +86,8 @@ def model_from(args: argparse.Namespace) -> Model:
     return load(args.model, args.method, trunk=args.trunk).to(device_from(args))
 
 
-def settings_from(args: argparse.Namespace) -> Settings:
-    return Settings(args.samples, args.rank, args.seed, args.update_diagonal, args.expected_weights)
+def settings_from(args: argparse.Namespace) -> PredictOptions:
+    return PredictOptions(args.samples, args.rank, args.seed, args.update_diagonal, args.expected_weights)
 
 
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool, split: str = "test") -> None:

@@ -1,24 +1,28 @@
 """Predict one input's distribution, and write it as a file, a figure or both."""
 
 import argparse
+import io
+import struct
 from dataclasses import asdict
 from pathlib import Path
 
+from PIL import Image
 from torch import Tensor
 
-from lrd.cli import options, outputs, photo
+from lrd.cli import options, outputs
 from lrd.data import files
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
 from lrd.errors import LrdError
-from lrd.model import HEADS, Model
-from lrd.photos import PhotoModel
+from lrd.model import HEADS
+from lrd.rendering import to_bytes
 from lrd.storage.predictions import Prediction, load_prediction
 from lrd.tasks import Task
 from lrd.tasks.opening import example_from, open_data
-from lrd.tasks.photo.base import WORKING_PIXELS
 
 _DIGIT_MODELS = ("mnist-inpainting", "mnist-inpainting-no-2")
+_PICTURES, _FLOW = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"), (".flo",)
+_QUALITY = 95
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,21 +39,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--head", choices=HEADS, default=HEADS[0])
     add("--out", type=Path, metavar="FILE.safetensors", help="the distribution")
     add("--figure", type=Path, metavar="FILE.png|pdf", help="the mean, the diagonal and ten directions")
-    photo.add_full_size_arguments(parser)
+    add("--mean", type=Path, metavar="FILE", help="the mean at the input's full size: a picture, or .flo")
+    add("--sample", type=Path, metavar="FILE", help="the same for one sample, which follows from --seed")
+    add(
+        "--max-pixels",
+        type=int,
+        metavar="N",
+        help="a photo model's working area (default: 786432, as 1024×768)",
+    )
 
 
 def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | None]:
     if bool(args.pictures) == bool(args.data):
         raise LrdError("give either a picture or --data")
     if args.pictures:
+        longest = None if task.takes_any_size else task.detail_needed
         pictures = [
-            read_picture(path, longest=task.detail_needed, value_range=args.value_range)
-            for path in args.pictures
+            read_picture(path, longest=longest, value_range=args.value_range) for path in args.pictures
         ]
-        if not task.has_real_targets and len(pictures) == 1:  # its objects must keep their size in pixels
-            return pictures[0], None
-        is_digit = args.model in _DIGIT_MODELS if args.digit is None else args.digit
-        return example_from(task, *(map(prepare_digit, pictures) if is_digit else pictures))
+        if args.model in _DIGIT_MODELS if args.digit is None else args.digit:
+            pictures = [prepare_digit(picture) for picture in pictures]
+        truth, x = example_from(task, *pictures)[1], task.input_of(*pictures)
+        return x if args.mask is None else task.masked(x, options.with_mask(task, args).mask), truth
     splits = open_data(args.data, options.with_mask(task, args), stated=options.stated_in(args))
     examples = options.chosen_split(splits, args)
     if args.index >= len(examples):
@@ -57,48 +68,47 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
     return examples[args.index]
 
 
-def _photo_prediction(args: argparse.Namespace, model: PhotoModel) -> Prediction:
-    """Pictures keep their size, whatever it is."""
-    photo.check_full_size_names(args, model.task)
-    mask = None
-    if args.pictures and not args.data:
-        pictures = [read_picture(path, value_range=args.value_range) for path in args.pictures]
-        truth = example_from(model.task, *pictures)[1]
-        x = model.task.input_of(*pictures)
-        if args.mask:
-            mask = options.with_mask(model.task, args).mask
+def _require_picture_names(args: argparse.Namespace, task: Task) -> None:
+    for path in filter(None, (args.mean, args.sample)):
+        if not (task.output_is_picture or task.style == "flow"):
+            raise LrdError(f"--mean and --sample write a picture or flow, which {task.kind} does not predict")
+        wanted = _PICTURES if task.output_is_picture else _FLOW
+        if path.suffix.lower() not in wanted:
+            raise LrdError(f"{path}: the file name must end in {' or '.join(wanted)}")
+
+
+def _write_picture(path: Path, image: Tensor) -> None:
+    content = io.BytesIO()
+    if path.suffix.lower() in _FLOW:
+        content.write(b"PIEH" + struct.pack("<ii", image.shape[2], image.shape[1]))
+        content.write(image.permute(1, 2, 0).numpy().astype("<f4").tobytes())
     else:
-        x, truth = _example(args, model.task)
-    settings = asdict(options.settings_from(args))
-    max_pixels = WORKING_PIXELS if args.max_pixels is None else args.max_pixels
-    uncertainty = model.predict(x, mask=mask, max_pixels=max_pixels, head=args.head, **settings)
-    photo.write_full_size(args, uncertainty)
-    return Prediction.of(uncertainty, truth=truth)
-
-
-def _prediction(args: argparse.Namespace, model: Model) -> Prediction:
-    if isinstance(model, PhotoModel):
-        return _photo_prediction(args, model)
-    if args.mask or args.mean or args.sample or args.max_pixels:
-        raise LrdError("--mask, --mean, --sample and --max-pixels are for the photo models")
-    x, truth = _example(args, model.task)
-    settings = {"head": args.head, **asdict(options.settings_from(args))}
-    if not model.task.has_real_targets:
-        return Prediction.of(model, x, truth, **settings)
-    return Prediction(model.predict(x, **settings), model.task, x, truth)
+        form = Image.registered_extensions()[path.suffix.lower()]
+        Image.fromarray(to_bytes(image)).save(
+            content, form, **({"quality": _QUALITY} if form != "TIFF" else {})
+        )
+    files.write_atomically(path, content.getvalue())
 
 
 def run(args: argparse.Namespace) -> None:
     paths = {"--out": args.out, "--figure": args.figure, "--mean": args.mean, "--sample": args.sample}
     if not any(paths.values()):
-        raise LrdError("give --out, --figure or both; or for a photo model, --mean or --sample")
+        raise LrdError("give one or more of --out, --figure, --mean and --sample")
     if args.out and args.out.suffix != ".safetensors":
         raise LrdError(f"{args.out}: the distribution's file name must end in .safetensors")
     if args.figure and args.figure.suffix.lower() not in (".png", ".pdf"):
         raise LrdError(f"{args.figure}: the figure's file name must end in .png or .pdf")
     outputs.require_safe(paths, args)
+    model, settings = options.model_from(args), options.settings_from(args)
+    _require_picture_names(args, model.task)
+    x, truth = _example(args, model.task)
+    u = model.predict(x, head=args.head, max_pixels=args.max_pixels, **asdict(settings))
+    if args.mean:
+        _write_picture(args.mean, u.full_size())
+    if args.sample:
+        _write_picture(args.sample, u.full_size(u.distribution.sample(generator=settings.generator())))
     # Through the file's own bytes, the figure shows exactly what was saved, and from the CPU.
-    content = _prediction(args, options.model_from(args)).to_bytes()
+    content = Prediction.of(u, x, truth).to_bytes()
     if args.out:
         files.write_atomically(args.out, content)
     if args.figure:

@@ -9,22 +9,20 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from lrd.architecture import UNetArchitecture
 from lrd.cli.options import add_photo_arguments, add_reading_arguments, positive, whole, wholes, with_mask
 from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError
+from lrd.families.presets import PRESETS
+from lrd.families.unet import UNetArchitecture
 from lrd.nn.loss import SCHEDULES
-from lrd.posterior.base import methods
-from lrd.storage.cards import unstandardised_run
-from lrd.tasks import PhotoTask, Regression
-from lrd.training.from_paths import train
-from lrd.training.photo_recipes import PHOTO_PRESETS
-from lrd.training.presets import PRESETS
+from lrd.posterior.methods import method_names
+from lrd.tasks.arrays import Regression
 from lrd.training.recipes import Recipe
+from lrd.training.runs import train
+from lrd.training.supervised import unstandardised_run
 
 _ARRAYS = "arrays"
 _SHARE_OF_VARIANCE = 0.25
-_PRESETS = PRESETS | PHOTO_PRESETS
 _OF_SOME_PRESETS = ("templates", "views", "crop", "favour")
 
 
@@ -32,9 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "preset",
-        choices=[*_PRESETS, _ARRAYS],
+        choices=[*PRESETS, _ARRAYS],
         metavar="PRESET",
-        help=f"{', '.join(_PRESETS)}; or {_ARRAYS}, for an npz file of inputs and targets",
+        help=f"{', '.join(PRESETS)}; or {_ARRAYS}, for an npz file of inputs and targets",
     )
     add("--data", type=Path, nargs="+", required=True, metavar="PATH", help="folders, zips, npz or idx files")
     add("--out", type=Path, required=True, metavar="FOLDER", help="where checkpoints and the model go")
@@ -45,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_reading_arguments(parser)
 
     add = parser.add_argument_group("changes to the preset").add_argument
-    add("--method", choices=methods(), help="the kind of weight uncertainty")
+    add("--method", choices=method_names(), help="the kind of weight uncertainty")
     add("--rank", type=whole, help="columns of the head's factor; 0 trains a diagonal head alone")
     add("--templates", type=whole, help="learned factors that the head mixes; 0 predicts it by convolution")
     add("--members", type=positive, help="networks in an ensemble")
@@ -85,9 +83,7 @@ def _array_recipe(path: Path, out: Path, layout: str | None) -> Recipe:
 
 def _recipe(args: argparse.Namespace) -> Recipe:
     recipe = (
-        _array_recipe(args.data[0], args.out, args.layout)
-        if args.preset == _ARRAYS
-        else _PRESETS[args.preset]
+        _array_recipe(args.data[0], args.out, args.layout) if args.preset == _ARRAYS else PRESETS[args.preset]
     )
     task = recipe.task
     if args.size:
@@ -97,9 +93,7 @@ def _recipe(args: argparse.Namespace) -> Recipe:
     if args.hide:
         if len(args.hide) != 4:
             raise LrdError("--hide takes four numbers: top, bottom, left and right")
-        task = replace(task, hidden=args.hide)
-        if isinstance(task, PhotoTask):
-            task = task.with_mask(task.mask)
+        task = task.with_box(args.hide)
     task = with_mask(task, args).resized(*task.input_shape[1:]) if args.mask else task
     for name in _OF_SOME_PRESETS:
         if getattr(args, name) is not None and not (

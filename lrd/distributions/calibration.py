@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from statistics import NormalDist
 from typing import Any
 
@@ -51,7 +51,9 @@ class Calibration:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, fields: Mapping[str, Any]) -> "Calibration":
+    def from_json(cls, fields: Mapping[str, Any] | None) -> "Calibration":
+        if fields is None:
+            return cls()
         table = {
             "region_sizes": tuple(fields["region_sizes"]),
             "half_widths": tuple(map(tuple, fields["half_widths"])),
@@ -64,6 +66,10 @@ class Calibration:
         factor, diag = gaussian._factor * self.factor_scale, gaussian._diag * self.diagonal_scale**2
         return gaussian._like(gaussian.loc, factor, diag)
 
+    def without_scales(self) -> "Calibration":
+        """The conformal widths alone, for Gaussians that are already scaled."""
+        return replace(self, factor_scale=1.0, diagonal_scale=1.0)
+
     def half_width(self, level: float, region_size: float = 1) -> float:
         """The scaled standard deviations on each side of the interval for a region of so many entries."""
         gaussian = gaussian_half_width(level)
@@ -73,3 +79,6 @@ class Calibration:
         table = np.array([gaussian_half_width(tabled) for tabled in TABLE_LEVELS])
         ratios = [np.interp(gaussian, table, row / table) for row in self.half_widths]
         return gaussian * float(np.interp(math.log(max(region_size, 1)), np.log(self.region_sizes), ratios))
+
+
+UNCALIBRATED = Calibration()

@@ -1,1 +1,1 @@
-"""Trunks, heads, their losses and their optimiser."""
+"""The trunks, heads and losses that families share."""

@@ -1,10 +1,11 @@
-"""What a network asks of its trunk."""
+"""What a network asks of its trunk, and the layers with which a trunk draws its weights."""
+
+import math
 
 import torch
 from torch import Tensor, nn
 
-from lrd.posterior.stochastic import SeededDropout
-from lrd.posterior.switching import SeededRandomness, with_dropout_on
+from lrd.posterior.dropout_mode import SeededDropout, SeededRandomness, with_dropout_on
 
 
 class Trunk(nn.Module):
@@ -41,3 +42,40 @@ class ModuleTrunk(Trunk):
         module = self.module if self.training else with_dropout_on(self.module)
         with SeededDropout(generator), SeededRandomness(generator):
             return module(maps)
+
+
+class VariationalConv2d(nn.Conv2d):
+    """A convolution with an independent Gaussian posterior on each weight (Blundell et al., 2015).
+
+    The prior is N(0, prior_std²). The bias is a point estimate. Other keywords go to `nn.Conv2d`.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        *,
+        prior_std: float = 0.1,
+        initial_std: float = 0.01,
+        stride: int = 1,
+        padding: int = 0,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, kernel_size, stride, padding, bias=bias)
+        self.prior_std = prior_std
+        self.log_std = nn.Parameter(torch.full_like(self.weight, math.log(initial_std)))
+
+    def forward(self, input: Tensor, generator: torch.Generator | None = None, sample: bool = True) -> Tensor:
+        """Convolve with one draw of the weights, or with their means if `sample` is false."""
+        weight: Tensor = self.weight
+        if sample:
+            device = weight.device if generator is None else generator.device
+            noise = torch.randn(weight.shape, generator=generator, device=device).to(weight)
+            weight = weight + self.log_std.exp() * noise
+        return self._conv_forward(input, weight, self.bias)
+
+    def kl(self) -> Tensor:
+        """KL(posterior ‖ prior), summed over the weights."""
+        log_ratio = self.log_std - math.log(self.prior_std)
+        return 0.5 * ((2 * log_ratio).exp() + (self.weight / self.prior_std) ** 2 - 1 - 2 * log_ratio).sum()

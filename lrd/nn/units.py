@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lrd.errors import LrdError
-from lrd.posterior.base import Draw
+from lrd.posterior.combining import Draw
 
 _SCALES = (1e-15, 1e15)  # beyond these, a variance would leave float32's range
 

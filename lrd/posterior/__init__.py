@@ -1,11 +1,3 @@
-"""Ways to draw weights, and folding the draws into one joint Gaussian."""
+"""Ways to draw weights, and combining the draws into one Gaussian."""
 
-from lrd.posterior.base import Draw, Posterior
-from lrd.posterior.sampling import Dropout, Ensemble, PointEstimate, Variational
-
-# isort: split
-# The methods are listed in the order of their definition, with the paper's first.
-from lrd.posterior.laplace import Laplace
-from lrd.posterior.swag import Swag
-
-__all__ = ["Draw", "Dropout", "Ensemble", "Laplace", "PointEstimate", "Posterior", "Swag", "Variational"]
+from lrd.posterior import laplace, swag  # noqa: F401  (declaring a method makes its name known)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.posterior.linearised import Held, Linearised, normal_like
+from lrd.posterior.linearised import Linearised, Subset, normal_like
 
 _FEWEST_GRADIENTS, _MOST_GRADIENTS = 256, 2048
 _LARGEST_BASIS = 2048  # a longer side keeps its own axes
@@ -25,14 +25,14 @@ def _as_matrix(weights: Sequence[Tensor]) -> Tensor:
 
 
 def _sampled_gradients(
-    network: nn.Module, weights: list[Tensor], held: Held, generator: torch.Generator
+    network: nn.Module, weights: list[Tensor], subset: Subset, generator: torch.Generator
 ) -> Iterator[Tensor]:
     """Matrices whose outer products sum to an estimate of F for all the data.
 
     The examples' gradients are independent with mean zero, so one pass can add up a whole batch's.
     """
     rows, columns = _as_matrix(weights).shape
-    batches = held.batches()
+    batches = subset.batches()
     wanted = min(max(4 * columns // rows, _FEWEST_GRADIENTS), _MOST_GRADIENTS)
     repeats = math.ceil(wanted / len(batches))
     for x, target in batches:
@@ -42,7 +42,7 @@ def _sampled_gradients(
             sampled = gaussian.sample(generator=generator).masked_fill(target.isnan(), torch.nan)
             log_prob = gaussian.log_prob(sampled, missing="marginalize").sum()
             gradient = _as_matrix(torch.autograd.grad(log_prob, weights, retain_graph=True))
-            yield gradient.cpu().double() * math.sqrt(held.total / len(held.inputs) / repeats)
+            yield gradient.cpu().double() * math.sqrt(subset.total / len(subset.inputs) / repeats)
 
 
 def _rotated(rows: Tensor, matrix: Tensor, columns: Tensor) -> Tensor:
@@ -62,19 +62,19 @@ def _prior_precision(curvature: Tensor, weights: Tensor) -> Tensor:
 
 class Laplace(Linearised, method="laplace"):
     def estimate(
-        self, network: nn.Module, weights: list[Tensor], held: Held, generator: torch.Generator
+        self, network: nn.Module, weights: list[Tensor], subset: Subset, generator: torch.Generator
     ) -> dict[str, Tensor]:
         matrix = _as_matrix(weights).cpu().double()
         sides = (side if side <= _LARGEST_BASIS else 0 for side in matrix.shape)
         by_rows, by_columns = (matrix.new_zeros(side, side) for side in sides)
-        for gradient in _sampled_gradients(network, weights, held, generator):
+        for gradient in _sampled_gradients(network, weights, subset, generator):
             by_rows += gradient[: len(by_rows)] @ gradient[: len(by_rows)].T
             by_columns += gradient[:, : len(by_columns)].T @ gradient[:, : len(by_columns)]
         rows, columns = (torch.linalg.eigh(moments).eigenvectors for moments in (by_rows, by_columns))
 
         # Fresh gradients, since the bases make those that they came from look sparser than they are.
         curvature = torch.zeros_like(matrix)
-        for gradient in _sampled_gradients(network, weights, held, generator):
+        for gradient in _sampled_gradients(network, weights, subset, generator):
             curvature += _rotated(rows.T, gradient, columns).square()
         precision = curvature + _prior_precision(curvature, _rotated(rows.T, matrix, columns))
         state = {"rows": rows, "columns": columns, "stddev": precision.rsqrt()}

@@ -11,16 +11,17 @@ import torch
 from torch import Tensor, nn
 
 from lrd.errors import LrdError
-from lrd.posterior.base import Draw, Posterior
-from lrd.posterior.switching import evaluating
+from lrd.posterior.combining import Draw
+from lrd.posterior.dropout_mode import eval_copy
+from lrd.posterior.methods import Posterior
 
 Batch = tuple[Tensor, Tensor]
 _MOST_EXAMPLES, _MOST_ENTRIES, _BATCH_SIZE, _BATCH_ENTRIES = 2048, 1 << 27, 32, 1 << 18
 _CENTRE = "centre/"
 
 
-class Held(NamedTuple):
-    """Examples spread evenly over the data."""
+class Subset(NamedTuple):
+    """At most 2,048 examples, spread evenly over the data, which are held in memory."""
 
     inputs: Tensor
     targets: Tensor
@@ -28,7 +29,7 @@ class Held(NamedTuple):
     """How many the data has."""
 
     @classmethod
-    def of(cls, batches: Iterable[Batch]) -> "Held":
+    def of(cls, batches: Iterable[Batch]) -> "Subset":
         kept: list[Batch] = []
         total, stride = 0, 1
         for inputs, targets in batches:
@@ -55,14 +56,14 @@ class Held(NamedTuple):
 
 
 def with_weights(network: nn.Module, weights: Mapping[str, Tensor]) -> tuple[nn.Module, list[Tensor]]:
-    """A twin in which only copies of `weights` take gradients, and those copies."""
+    """A copy of the network in which only copies of `weights` take gradients, and those copies."""
     named = dict(network.named_parameters())
     if unknown := weights.keys() - named.keys():
         raise LrdError(f"the network has no weight named {min(unknown)}")
     own = {name: nn.Parameter(weights[name].detach().to(named[name], copy=True)) for name in weights}
     frozen = {name: nn.Parameter(weight.detach(), requires_grad=False) for name, weight in named.items()}
     replacements = {id(named[name]): weight for name, weight in (frozen | own).items()}
-    return evaluating(network, replacements), list(own.values())
+    return eval_copy(network, replacements), list(own.values())
 
 
 def last_layer(network: nn.Module, x: Tensor) -> dict[str, Tensor]:
@@ -105,7 +106,7 @@ class Linearised(Posterior):
     """A subclass fills `state` by `estimate`, and draws steps away from the centre by `step`."""
 
     shares_covariance = True
-    _kept: tuple[dict[str, Tensor], tuple[nn.Module, list[Tensor]]] | None = None
+    _cached: tuple[dict[str, Tensor], tuple[nn.Module, list[Tensor]]] | None = None
 
     @property
     def network(self) -> nn.Module:
@@ -120,26 +121,26 @@ class Linearised(Posterior):
         return {key.removeprefix(_CENTRE): self.state[key] for key in sorted(self.state) if _CENTRE in key}
 
     def _at_centre(self) -> tuple[nn.Module, list[Tensor]]:
-        """The twin is kept until `state` is replaced, as it is by a move to another device."""
-        if self._kept is None or self._kept[0] is not self.state:
+        """The copy is cached until `state` is replaced, as it is by a move to another device."""
+        if self._cached is None or self._cached[0] is not self.state:
             with torch.inference_mode(False):
-                self._kept = self.state, with_weights(self.network, self.centre)
-        return self._kept[1]
+                self._cached = self.state, with_weights(self.network, self.centre)
+        return self._cached[1]
 
     def fit(self, batches: Iterable[Batch], every_layer: bool = False) -> None:
         with torch.inference_mode(False), torch.enable_grad():
-            held, named = Held.of(batches), dict(self.network.named_parameters())
-            chosen = named if every_layer else last_layer(self.network, held.inputs)
+            subset, named = Subset.of(batches), dict(self.network.named_parameters())
+            chosen = named if every_layer else last_layer(self.network, subset.inputs)
             chosen = {name: chosen[name] for name in sorted(chosen)}
             twin, weights = with_weights(self.network, chosen)
-            state = self.estimate(twin, weights, held, torch.Generator().manual_seed(0))
+            state = self.estimate(twin, weights, subset, torch.Generator().manual_seed(0))
         state |= {_CENTRE + name: weight.detach() for name, weight in zip(chosen, weights, strict=True)}
         if not all(tensor.isfinite().all() for tensor in state.values()):
             raise LrdError(f"the {self.method} posterior is not finite; do the inputs have NaN?")
         self.state = state
 
     def estimate(
-        self, network: nn.Module, weights: list[Tensor], held: Held, generator: torch.Generator
+        self, network: nn.Module, weights: list[Tensor], subset: Subset, generator: torch.Generator
     ) -> dict[str, Tensor]:
         """What `step` needs. `weights` are left at the centre."""
         raise NotImplementedError

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parameters_to_vector
 
 from lrd.errors import LrdError
-from lrd.posterior.linearised import Held, Jacobian, Linearised, normal_like
+from lrd.posterior.linearised import Jacobian, Linearised, Subset, normal_like
 
 SNAPSHOTS, _STEPS_PER_SNAPSHOT, _SKIPPED_SNAPSHOTS = 20, 10, 2
 _SHARE_OF_STABLE_RATE = 0.25  # SGD diverges above 2 / curvature
@@ -41,14 +41,14 @@ def _largest_curvature(mean: Tensor, weights: Sequence[Tensor], generator: torch
 
 class Swag(Linearised, method="swag"):
     def estimate(
-        self, network: nn.Module, weights: list[Tensor], held: Held, generator: torch.Generator
+        self, network: nn.Module, weights: list[Tensor], subset: Subset, generator: torch.Generator
     ) -> dict[str, Tensor]:
         if SNAPSHOTS * (size := sum(weight.numel() for weight in weights)) > _MOST_ENTRIES:
             raise LrdError(f"SWAG can hold {_MOST_ENTRIES // SNAPSHOTS:,} weights, not {size:,}")
 
         def random_batch() -> tuple[Tensor, Tensor]:
-            chosen = torch.randint(len(held.inputs), (held.batch_size,), generator=generator)
-            return network(held.inputs[chosen]).loc, held.targets[chosen]
+            chosen = torch.randint(len(subset.inputs), (subset.batch_size,), generator=generator)
+            return network(subset.inputs[chosen]).loc, subset.targets[chosen]
 
         curvatures = [
             _largest_curvature(random_batch()[0], weights, generator) for _ in range(_BATCHES_FOR_CURVATURE)

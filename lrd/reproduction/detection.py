@@ -27,7 +27,7 @@ def measure(lab: Lab) -> Record:
     scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for name, (data, digits, count, ending) in novelty.SETS.items():
         splits = lab.open(data, digits=digits)
-        described = model.describe(x for x, _ in evaluation.first(splits["test"], lab.count(count)))
+        described = model.novelty_features(x for x, _ in evaluation.first(splits["test"], lab.count(count)))
         found: dict[str, torch.Tensor] = {"novelty": model.familiarity.scores(described)}
         for score, values in (found | model.familiarity.standardised(described)).items():
             scores[score][name] = values.tolist()

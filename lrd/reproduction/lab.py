@@ -17,7 +17,10 @@ from lrd.scoring import evaluation
 from lrd.storage.models import load
 from lrd.tasks import Task
 from lrd.tasks.opening import open_data
-from lrd.training.mixture_loop import labelled_examples, train_mixture
+from lrd.training.devices import start_fabric
+from lrd.training.loop import Trainer
+from lrd.training.objective import TrainingData, objective_for
+from lrd.posterior.methods import PredictOptions
 from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
@@ -55,20 +58,12 @@ class Lab:
 
     def trained(self, name: str, recipe: Recipe, examples: Examples | None = None) -> Model:
         """A model of the recipe, on MNIST unless `examples` are given. An earlier run is resumed."""
-        # Fabric takes seconds to import.
-        from lrd.training.devices import start_fabric
-        from lrd.training.loop import train_into
-
         recipe = replace(recipe, steps=min(recipe.steps, self.steps or recipe.steps), seed=self.seed)
-        folder, details = self.out / "runs" / name, {"command": self.command}
-        if isinstance(recipe.architecture, MixtureArchitecture):
-            train_mixture(
-                recipe, labelled_examples(recipe, [self.data["mnist"]]), folder, self.device, details
-            )
-        else:
-            if examples is None:
-                examples = self.open("mnist", recipe.task, recipe.digits)["train"]
-            train_into(recipe, examples, folder, start_fabric(self.device.type), details)
+        folder, fabric = self.out / "runs" / name, start_fabric(self.device.type)
+        data = TrainingData.at([self.data["mnist"]], recipe)
+        if examples is not None:
+            data.splits["train"] = examples
+        Trainer(fabric, folder).train(objective_for(recipe, data, folder, fabric), {"command": self.command})
         return load(folder).to(self.device)
 
     def kept(self, name: str, settings: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
@@ -85,9 +80,9 @@ class Lab:
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
         """What `lrd evaluate` gives. An earlier result of the same weights, data and settings is reused."""
-        path, settings = self.out / "results" / f"{name}.json", evaluation.Settings(seed=self.seed)
+        path, settings = self.out / "results" / f"{name}.json", PredictOptions(seed=self.seed)
         count = min(self.count(wanted), len(splits["test"]))
-        same = asdict(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
+        same = evaluation.recorded(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
         same["data"] = splits["test"].digest
         if path.is_file():
             earlier = files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION)

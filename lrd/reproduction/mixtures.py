@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from torch.distributions import Distribution
 from lrd.data.examples import Example
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
-from lrd.mixtures import MixtureModel, MixtureNetwork
+from lrd.mixtures import MixtureNetwork
 from lrd.mixtures.network import WIDE_RANK
 from lrd.mixtures.wide import low_rank_forms
 from lrd.model import Model
@@ -44,19 +45,13 @@ def _trained(lab: Lab, kind: str, steps: int) -> Model:
     return lab.trained(f"mixtures/{kind}-{steps}", replace(_RECIPES[kind], steps=steps))
 
 
-def _mixture_for(model: Model, x: Tensor, seed: int) -> LowRankMixture:
-    assert isinstance(model, MixtureModel)
-    return model.predict_mixture(x, seed=seed)
-
-
 def _independent(mixture: LowRankMixture) -> LowRankGaussian:
     return LowRankGaussian(mixture.mean, mixture.mean.new_zeros(mixture.size, 0), mixture.variance)
 
 
 def _forms(model: Model, mixture: LowRankMixture, ranks: Sequence[int]) -> dict[str, Distribution]:
     """What else a mixture gives, by name: a diagonal, and two ways to spend each number of columns."""
-    (network,) = model.networks
-    assert isinstance(network, MixtureNetwork)
+    network = cast(MixtureNetwork, model.networks[0])
     forms: dict[str, Distribution] = {"variances": _independent(mixture)}
     for rank, gaussian in zip(ranks, network.wide.gaussians(mixture, ranks), strict=True):
         forms[f"one-{rank}"] = gaussian
@@ -71,7 +66,7 @@ def _nlls(lab: Lab, kind: str, model: Model, count: int, ranks: Sequence[int] = 
     def compute() -> Nlls:
         nlls = defaultdict(list)
         for number, (x, truth) in enumerate(lab.test_digits(count)):
-            mixture = _mixture_for(model, x, lab.seed + number)
+            mixture = model.predict_mixture(x, seed=lab.seed + number)
             for name, form in {kind: mixture, **(_forms(model, mixture, ranks) if ranks else {})}.items():
                 nlls[name].append(-float(form.log_prob(model.task.select(truth).to(model.device))))
         return dict(nlls)
@@ -118,7 +113,7 @@ def _samples(lab: Lab, examples: Sequence[Example], training: Tensor) -> list[Re
     dropout, mixture = lab.shipped(_NAME), lab.shipped(_NAME, "mixture")
     drawn = {
         "MC dropout, LR+D": [dropout.predict(x).joint.sample((4,), generator) for x, _ in examples],
-        "mixture": [_mixture_for(mixture, x, lab.seed).sample((4,), generator) for x, _ in examples],
+        "mixture": [mixture.predict_mixture(x, seed=lab.seed).sample((4,), generator) for x, _ in examples],
         "the true digits": [mixture.task.select(truth)[None] for _, truth in examples],
     }
     return [{"source": name} | _likeness(torch.cat(each).cpu(), training) for name, each in drawn.items()]

@@ -7,7 +7,7 @@ from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, describe, gain
 from lrd.reproduction.methods import COVERAGE_NOTE, FORMS, coverage_cells
 from lrd.reproduction.text import Claim, Record, TextTable
-from lrd.tasks import PhotoTask
+from lrd.tasks import Task
 from lrd.tasks.opening import open_data
 
 NEEDS = ("photos", "chairs")
@@ -32,7 +32,7 @@ _ROWS = {
 }
 
 
-def _examples(lab: Lab, data: str, task: PhotoTask) -> Splits:
+def _examples(lab: Lab, data: str, task: Task) -> Splits:
     task = task.cropping_to(*task.input_shape[1:])
     if data == "photos":
         return lab.open(data, task)
@@ -44,7 +44,6 @@ def measure(lab: Lab) -> Record:
     rows = []
     for title, (name, data, _) in _ROWS.items():
         model = lab.shipped(name)
-        assert isinstance(model.task, PhotoTask)
         result = f"{name}/dropout" if data == "photos" else f"{name}/dropout-{data}"
         report = lab.evaluated(result, model, _examples(lab, data, model.task), _MOST_EXAMPLES)
         nlls = report["per_example"]["nll"]

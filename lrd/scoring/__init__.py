@@ -1,1 +1,1 @@
-"""How good a prediction is: its scores and the coverage of its intervals."""
+"""How good a prediction is, and what held-out examples teach: scores, calibration and novelty."""

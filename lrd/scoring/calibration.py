@@ -1,13 +1,14 @@
 """Calibrating on held-out examples: two scales for the Gaussian, then conformal widths about it.
 
 The likelihood settles the diagonal's scale, but hardly minds a factor that is twice too long. The factor's
-scale is therefore the one at which 90 % intervals for region means hold 90 % of the time.
+scale is therefore the one at which 90 % intervals for region means hold 90 % of the time. For masks it
+is the one at which 90 % intervals for their areas hold.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.optimize
@@ -17,17 +18,50 @@ from torch import Tensor
 from lrd.distributions import blocks
 from lrd.distributions.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.labels import central_interval
 from lrd.errors import LrdError
-from lrd.scoring.conformal import conformal_widths
 from lrd.scoring.regions import box_shapes, random_regions
+from lrd.tasks import Task
+from lrd.uncertainty import Uncertainty
 
 FEWEST_EXAMPLES = 2
 SCALED_LEVEL = 0.9
 _ENTRIES_PER_EXAMPLE, _REGIONS_OF_EACH_SIZE = 1024, 32
-_LOG_RATIOS = (-math.log(30), math.log(30))  # how far the two scales may part
+_LOG_RATIOS = (-math.log(30), math.log(30))  # bounds on the factor's scale over the diagonal's
+_AREA_DRAWS, _BISECTIONS, _LOG_AREA_SCALES = 400, 7, (math.log(1 / 16), math.log(16))
+_MOST_PIXELS_DRAWN = 1 << 16
+_SMALLEST_WIDTH = 1e-12
 
 
-class Errors(NamedTuple):
+def conformal_widths(scores: Sequence[np.ndarray], levels: Sequence[float]) -> list[float]:
+    """For each level, the bound that holds that share of a new example's `scores`, |error| / sd.
+
+    With one score an example this is the ⌈(n + 1) · level⌉-th smallest, as in Lei et al. (2018). With
+    several, n is the number of independent scores that would make the coverage as steady as it is. A level
+    too high for n takes the largest score, widened as a Gaussian's interval would be.
+    """
+    counts = np.array([len(own) for own in scores])
+    pooled, owner = np.concatenate(scores), np.repeat(np.arange(len(scores)), counts)
+    order = np.argsort(pooled)
+    pooled, owner = pooled[order], owner[order]
+    shares = np.cumsum(1 / counts[owner]) / len(scores)  # every example weighs the same
+
+    def place_of(share: float) -> int:
+        return min(int(np.searchsorted(shares, share - 1e-9)), len(pooled) - 1)
+
+    widths = []
+    for level in levels:
+        held = np.bincount(owner[: place_of(level) + 1], minlength=len(scores)) / counts
+        bernoulli, between_examples = held.mean() * (1 - held.mean()), held.var()
+        per_example = bernoulli / between_examples if between_examples > 1e-12 else counts.mean()
+        effective = len(scores) * float(np.clip(per_example, 1, counts.mean()))
+        supported = effective / (effective + 1)
+        beyond = gaussian_half_width(level) / gaussian_half_width(min(level, supported))
+        widths.append(max(float(pooled[place_of(level / supported)]) * beyond, _SMALLEST_WIDTH))
+    return np.maximum.accumulate(widths).tolist()
+
+
+class _RegionErrors(NamedTuple):
     """One example's errors in regions of one size, and the two parts of their predicted variances."""
 
     errors: np.ndarray
@@ -40,7 +74,7 @@ class Errors(NamedTuple):
         return np.abs(self.errors) / np.sqrt(np.maximum(variance, 1e-200))
 
 
-class Whitened(NamedTuple):
+class _Whitened(NamedTuple):
     """What one example's likelihood needs at any scales. With A = D^-½ P and z = D^-½ r:"""
 
     size: int
@@ -52,7 +86,7 @@ class Whitened(NamedTuple):
     """Aᵀz along its eigenvectors."""
 
     @classmethod
-    def of(cls, gaussian: LowRankGaussian, residual: Tensor) -> "Whitened":
+    def of(cls, gaussian: LowRankGaussian, residual: Tensor) -> "_Whitened":
         """`residual` is NaN where the truth is missing."""
         whiten = blocks.widen(gaussian.cov_diag).rsqrt().where(~residual.isnan(), 0)
         z = residual.nan_to_num() * whiten
@@ -68,14 +102,14 @@ class Whitened(NamedTuple):
         return max(self.squared_length - float(explained.sum()), 0.0)
 
 
-class HeldOut:
+class _HeldOutValues:
     """Collects what calibration needs of each example. That is a few thousand numbers, whatever its size."""
 
     def __init__(self, seed: int = 0) -> None:
         self._rng = np.random.default_rng(seed)
-        self._by_box: dict[int, list[Errors]] = defaultdict(list)
+        self._by_box: dict[int, list[_RegionErrors]] = defaultdict(list)
         self._sizes: dict[int, list[float]] = defaultdict(list)
-        self._whitened: list[Whitened] = []
+        self._whitened: list[_Whitened] = []
 
     def add(self, gaussian: LowRankGaussian, truth: Tensor) -> None:
         """`truth` has the output's shape, and NaN where it is missing."""
@@ -83,11 +117,9 @@ class HeldOut:
         if truth.isinf().any():
             raise LrdError("a target has infinite entries; mark missing ones with NaN")
         known, residual = ~truth.isnan(), truth.flatten() - gaussian.mean
-        if not known.any():
-            return
         factor, diag = gaussian.cov_factor, gaussian.cov_diag.double()
         if (diag > 0).all():
-            self._whitened.append(Whitened.of(gaussian, residual))
+            self._whitened.append(_Whitened.of(gaussian, residual))
         positions = known.flatten().nonzero()[:, 0]
         chosen = positions[self._rng.permutation(len(positions))[:_ENTRIES_PER_EXAMPLE]]
         self._keep(0, 1, residual[chosen], blocks.row_squares(factor[chosen]), diag[chosen])
@@ -100,15 +132,11 @@ class HeldOut:
                 )
 
     def _keep(self, box: int, size: float, *columns: Tensor) -> None:
-        self._by_box[box].append(Errors(*(column.numpy() for column in columns)))
+        self._by_box[box].append(_RegionErrors(*(column.numpy() for column in columns)))
         self._sizes[box].append(size)
 
     def calibration(self) -> Calibration:
         examples = len(self._by_box[0])
-        if examples < FEWEST_EXAMPLES:
-            raise LrdError(
-                f"calibrating needs {FEWEST_EXAMPLES} or more examples with a known target, not {examples}"
-            )
         if not any(own.errors.any() for own in self._by_box[0]):
             raise LrdError("the predictions equal the targets, so there is no error to calibrate on")
         scales = self._scales()
@@ -140,7 +168,7 @@ class HeldOut:
         def log_shortfall(log_ratio: float) -> float:
             return math.log(self._shortfall(*likeliest(log_ratio)))
 
-        if len(self._whitened) < len(self._by_box[0]):  # without a density, only the regions can speak
+        if len(self._whitened) < len(self._by_box[0]):  # without a density, the regions decide both
             return (self._shortfall(1, 1),) * 2
         if not any(example.eigenvalues.any() for example in self._whitened):
             return likeliest(0)
@@ -152,9 +180,73 @@ class HeldOut:
         return likeliest(scipy.optimize.brentq(log_shortfall, lowest, highest, xtol=1e-4))
 
 
-def calibrate(examples: Iterable[tuple[LowRankGaussian, Tensor]], seed: int = 0) -> Calibration:
-    """From held-out pairs of a prediction and its truth, which has the output's shape."""
-    held_out = HeldOut(seed)
-    for gaussian, truth in examples:
-        held_out.add(gaussian, truth)
-    return held_out.calibration()
+class _HeldOutMasks:
+    """Collects, for each mask, the least multiple of the factor at which the area's interval holds."""
+
+    def __init__(self, seed: int = 0) -> None:
+        self._generator = torch.Generator().manual_seed(seed)
+        self._scales: list[np.ndarray] = []
+
+    def add(self, logits: LowRankGaussian, truth: Tensor) -> None:
+        mask = truth.flatten().cpu()
+        known = (~mask.isnan()).nonzero()[:, 0]
+        known = known[:: math.ceil(len(known) / _MOST_PIXELS_DRAWN)]
+        few, area = logits.to("cpu").marginal(known), float(mask[known].sum())
+        shared = torch.randn(_AREA_DRAWS, few.rank, generator=self._generator).to(few.loc) @ few.cov_factor.T
+        own = few.loc + few.cov_diag.sqrt() * torch.randn(shared.shape, generator=self._generator)
+        too_small, enough = _LOG_AREA_SCALES
+        for _ in range(_BISECTIONS):
+            middle = (too_small + enough) / 2
+            areas = torch.add(own, shared, alpha=math.exp(middle)).gt_(0).sum(1)
+            low, high = central_interval(areas, SCALED_LEVEL)
+            too_small, enough = (too_small, middle) if low <= area <= high else (middle, enough)
+        self._scales.append(np.array([math.exp(enough)]))
+
+    def calibration(self) -> Calibration:
+        (scale,) = conformal_widths(self._scales, [SCALED_LEVEL])
+        return Calibration(factor_scale=scale, examples=len(self._scales))
+
+
+def _over_a_rectangle(gaussian: LowRankGaussian, truth: Tensor, task: Task) -> tuple[LowRankGaussian, Tensor]:
+    """Holes of any shape within the box around them, so that regions are boxes. Other pixels are unknown."""
+    if not task.hidden:
+        return gaussian, truth
+    top, bottom, left, right = task.box
+    predicted = task.mask[top:bottom, left:right].expand(task.output_channels, -1, -1)
+    if predicted.all():
+        return gaussian, truth.reshape(predicted.shape)
+    entries = (predicted.flatten().cumsum(0) - 1).clamp_min(0)
+    spread = LowRankGaussian(gaussian.loc[entries], gaussian.cov_factor[entries], gaussian.cov_diag[entries])
+    return spread, truth.flatten()[entries].view(predicted.shape).where(predicted, math.nan)
+
+
+def calibrate(
+    examples: Iterable[tuple[Uncertainty, Uncertainty, Any]], seed: int = 0
+) -> tuple[Calibration, Calibration]:
+    """The LR+D head's calibration and the diagonal head's, from their uncalibrated predictions and the truth.
+
+    For real values the diagonal head gets its likeliest scale, so that it stays a fair baseline.
+    """
+    values, masks = _HeldOutValues(seed), _HeldOutMasks(seed)
+    count, squared_scores = 0, []
+    for low_rank, diagonal, truth in examples:
+        assert low_rank.task is not None
+        target = low_rank.task.checked_target(truth)
+        if target.isnan().all():
+            continue
+        count += 1
+        if low_rank.has_labels:
+            masks.add(low_rank.joint, target)
+            continue
+        values.add(*_over_a_rectangle(low_rank.joint, target, low_rank.task))
+        errors = target.flatten().to(diagonal.mean.device) - diagonal.mean
+        squared_scores.append(float((errors.square() / diagonal.joint.variance).nanmean()))
+    if count < FEWEST_EXAMPLES:
+        raise LrdError(
+            f"calibrating needs {FEWEST_EXAMPLES} or more examples with a known target, not {count}"
+        )
+    if not squared_scores:
+        return masks.calibration(), Calibration()
+    scale = math.sqrt(np.mean(squared_scores))
+    # An entry with no variance, as a few dropout samples can leave, has no likeliest scale.
+    return values.calibration(), Calibration(scale, scale) if 0 < scale < math.inf else Calibration()

@@ -1,12 +1,13 @@
-"""Measuring a model on held-out examples."""
+"""Measuring a model on held-out examples: the scores of each, summed up for both heads."""
 
 import math
 import os
 import platform
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -15,75 +16,72 @@ from tqdm import tqdm
 
 from lrd.data.examples import Example, Examples, Splits
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.errors import LrdError
-from lrd.model import Model
-from lrd.posterior.uncertainty import Rank, Uncertainty
-from lrd.scoring.masks import evaluate_masks
+from lrd.distributions.labels import central_interval, dice
+from lrd.errors import LrdError, SingularCovarianceError
+from lrd.posterior.combining import Parts
+from lrd.posterior.methods import Posterior, PredictOptions
+from lrd.scoring.forecasts import LEVELS, coverage, forecast_of
+from lrd.scoring.regions import mixed_boxes
 from lrd.tasks import Task
+from lrd.uncertainty import Uncertainty
 
 FORMAT, VERSION = "lrd-evaluation", 1
-LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 VARIANTS = ("joint", "independent", "diagonal")
-"""LR+D; the same with its correlations dropped; and the diagonal head."""
-_REGIONS_PER_EXAMPLE, _MOST_TRIES = 8, 1000
+"""The model's prediction; the same with its correlations dropped; and the diagonal head's."""
+_REGIONS_PER_EXAMPLE, _AREA_DRAWS = 8, 400
 _EXAMPLES_FOR_MEAN_FILL = 1000
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How each prediction is made; see `Model.predict`."""
+class Predictor(Protocol):
+    """What scoring and storage need of a `Model`, which is built on them."""
 
-    samples: int = 64
-    rank: Rank = 64
-    seed: int = 0
-    update_diagonal: bool = True
-    expected_weights: bool = False
+    task: Task
+    posterior: Posterior
 
+    @property
+    def device(self) -> torch.device: ...
 
-def mean_fill(task: Task, examples: Examples) -> Tensor:
-    """The average of the predicted entries over (some of) `examples`."""
-    chosen = np.linspace(0, len(examples) - 1, min(len(examples), _EXAMPLES_FOR_MEAN_FILL), dtype=int)
-    total, count = torch.zeros(task.size), torch.zeros(task.size)
-    for number in chosen:
-        values = task.select(examples[int(number)][1])
-        total, count = total + values.nan_to_num(), count + ~values.isnan()
-    return (total / count).nan_to_num(float(total.sum() / count.sum()))
+    def digest(self) -> str: ...
+
+    def predict(self, x: Any) -> Uncertainty: ...
+
+    def predict_both(self, x: Any, **options: Any) -> tuple[Uncertainty, Uncertainty]: ...
+
+    def predict_expected(self, x: Any) -> tuple[LowRankGaussian, LowRankGaussian]: ...
 
 
-def _random_boxes(task: Task, rng: np.random.Generator) -> Tensor:
-    """(K, S) masks, each of one channel in a box whose sides are 1/8 to 1/2 of the predicted area's."""
-    first_row, last_row, first_column, last_column = task.box
-    sides, masks = (last_row - first_row, last_column - first_column), []
-    for _ in range(_MOST_TRIES):  # a box can miss all the holes of a mask
-        height, width = (int(rng.integers(math.ceil(side / 8), math.ceil(side / 2) + 1)) for side in sides)
-        top = first_row + rng.integers(sides[0] - height + 1)
-        left = first_column + rng.integers(sides[1] - width + 1)
-        channel = rng.integers(task.output_channels)
-        if task.mask[top : top + height, left : left + width].any():
-            image = torch.zeros(task.output_shape)
-            image[channel, top : top + height, left : left + width] = 1
-            masks.append(task.select(image))
-        if len(masks) == _REGIONS_PER_EXAMPLE:
-            break
-    return torch.stack(masks) if masks else torch.ones(1, task.size)
+class _Case(NamedTuple):
+    """One example, with its prediction in each of `VARIANTS`."""
+
+    x: Tensor
+    task: Task
+    target: Tensor
+    """(S,)"""
+    variants: dict[str, Uncertainty]
 
 
-def _covered(errors: Tensor, stddev: Tensor) -> list[float]:
-    """The share of errors inside the central interval, at each of `LEVELS`."""
-    needed = torch.erf(errors.abs() / stddev / math.sqrt(2))
-    return [float((needed <= level).float().mean()) for level in LEVELS]
+def _cases(model: Predictor, examples: Iterable[Example], options: PredictOptions) -> Iterator[_Case]:
+    for number, (x, truth) in enumerate(examples):
+        low_rank, diagonal = model.predict_both(x, **asdict(replace(options, seed=options.seed + number)))
+        task = low_rank.task
+        assert task is not None
+        target = task.checked_target(truth).flatten()
+        if target.isnan().all():
+            raise LrdError(f"example {number} has no known value among those that are predicted")
+        independent = Uncertainty(Parts.of(low_rank.joint.independent()), task=task)
+        yield _Case(x, task, target, dict(zip(VARIANTS, (low_rank, independent, diagonal), strict=True)))
 
 
-def _scores(gaussian: LowRankGaussian, target: Tensor, boxes: Tensor) -> dict[str, Any]:
-    if not (known := ~target.isnan()).all():
-        gaussian, target, boxes = gaussian.marginal(known), target[known], boxes[:, known.cpu()]
-        boxes = boxes[boxes.any(1)] if boxes.any() else torch.ones_like(boxes[:1])
-    sums = gaussian.linear(boxes)
+def _scores(prediction: Uncertainty, target: Tensor, boxes: Tensor) -> dict[str, Any]:
+    forecast, known = forecast_of(prediction), ~target.isnan()
+    if (nll := forecast.nll(target)) is None:
+        raise SingularCovarianceError("the prediction's covariance is singular, so it has no NLL to evaluate")
+    joint = prediction.joint if known.all() else prediction.joint.marginal(known)
     return {
-        "nll": float(-gaussian.log_prob(target)),
-        "entropy": float(gaussian.entropy()),
-        "pixels": _covered(target - gaussian.mean, gaussian.stddev),
-        "regions": _covered(boxes.to(target) @ target - sums.mean, sums.stddev),
+        "nll": nll,
+        "entropy": float(joint.entropy()),
+        "pixels": coverage(forecast, target, LEVELS),
+        "regions": coverage(forecast, target, LEVELS, boxes),
     }
 
 
@@ -92,54 +90,26 @@ def summary(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
     return {"mean": float(np.mean(values)), "median": float(np.median(values)), "standard_error": error}
 
 
-def _predict_both(
-    model: Model, x: Tensor, settings: Settings, number: int
-) -> tuple[Uncertainty, Uncertainty]:
-    options: dict[str, Any] = {"rank": settings.rank, "update_diagonal": settings.update_diagonal}
-    return model.predict_both(
-        x, settings.samples, settings.seed + number, settings.expected_weights, **options
-    )
-
-
-def _over_logits(
-    model: Model, examples: Iterable[Example], settings: Settings
-) -> Iterator[tuple[dict[str, LowRankGaussian], Tensor]]:
-    for number, (x, truth) in enumerate(examples):
-        low_rank, diagonal = (both.joint for both in _predict_both(model, x, settings, number))
-        yield dict(zip(VARIANTS, (low_rank, low_rank.independent(), diagonal), strict=True)), truth > 0
-
-
-def evaluate(
-    model: Model, examples: Iterable[Example], settings: Settings, fill: Tensor | None = None
+def _evaluate_values(
+    model: Predictor, cases: Iterable[_Case], seed: int, fill: Tensor | None
 ) -> dict[str, Any]:
-    """NLL, entropy, error and interval coverage; docs/formats.md lists the result's keys.
-
-    Example i is predicted with the seed `settings.seed + i`. `fill` is the trivial prediction of a
-    task that has none of its own. True values that are NaN are left out.
-    """
-    if not model.task.has_real_targets:
-        return evaluate_masks(_over_logits(model, examples, settings), settings.seed)
-    rng = np.random.default_rng(settings.seed)
-    scores: dict[str, list[dict[str, Any]]] = {variant: [] for variant in VARIANTS}
-    errors: dict[str, list[dict[str, float]]] = {}
+    rng = np.random.default_rng(seed)
+    scores: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    errors: dict[str, list[dict[str, float]]] = defaultdict(list)
     variances, unknown = [], []
-    for number, (x, truth) in enumerate(examples):
-        low_rank, diagonal = _predict_both(model, x, settings, number)
-        task, joint = model.task.for_input(x), low_rank.joint
-        target, boxes = task.select(truth), _random_boxes(task, rng)
-        if target.isnan().all():
-            raise LrdError(f"example {number} has no known value among those that are predicted")
-        unknown.append(float(target.isnan().float().mean()))
-        for variant, gaussian in zip(VARIANTS, (joint, joint.independent(), diagonal.joint), strict=True):
-            scores[variant].append(_scores(gaussian, target.to(joint.loc), boxes))
+    for x, task, target, variants in cases:
+        low_rank, known = variants["joint"], ~target.isnan()
         if model.posterior.has_expected_weights and not model.posterior.shares_covariance:
-            expected = low_rank.with_aleatoric(model.predict_expected(x)[0]).with_rank(None).joint
-            scores.setdefault("expected", []).append(_scores(expected, target.to(joint.loc), boxes))
-        variances.append([float(joint.variance.sum()), float(diagonal.epistemic.variance.sum())])
-        guesses = {"model": joint.mean.cpu(), "trivial": fill} | task.baselines(x)
-        for name, guess in guesses.items():
+            variants["expected"] = low_rank.with_aleatoric(model.predict_expected(x)[0]).with_rank(None)
+        boxes = mixed_boxes(task, _REGIONS_PER_EXAMPLE, rng).double() * known
+        boxes = boxes[boxes.any(1)] if boxes.any() else known.double()[None]
+        for name, prediction in variants.items():
+            scores[name].append(_scores(prediction, target.double(), boxes))
+        unknown.append(float((~known).float().mean()))
+        variances.append([float(g.variance.sum()) for g in (low_rank.joint, variants["diagonal"].epistemic)])
+        for name, guess in ({"model": low_rank.mean.cpu(), "trivial": fill} | task.baselines(x)).items():
             if guess is not None:
-                errors.setdefault(name, []).append(task.errors((target - guess)[~target.isnan()]))
+                errors[name].append(task.errors((target - guess)[known]))
 
     def column(variant: str, key: str) -> list[Any]:
         return [row[key] for row in scores[variant]]
@@ -168,6 +138,60 @@ def evaluate(
     }
 
 
+def _evaluate_masks(cases: Iterable[_Case], seed: int) -> dict[str, Any]:
+    dices, areas = [], []
+    held: dict[str, list[list[bool]]] = defaultdict(list)
+    widths: dict[str, list[float]] = defaultdict(list)
+    for number, (_, task, target, variants) in enumerate(cases):
+        mask, known = target > 0, ~target.isnan()
+        areas.append(int(mask.sum()))
+        dices.append(dice(variants["joint"].labels.flatten().cpu() & known, mask))
+        for name, prediction in variants.items():
+            drawn = prediction.sample_areas(known.view(task.result_shape), _AREA_DRAWS, seed + number)
+            ends = {level: central_interval(drawn, level) for level in LEVELS}
+            held[name].append([bool(low <= areas[-1] <= high) for low, high in ends.values()])
+            widths[name].append(float(ends[0.9][1] - ends[0.9][0]) / max(areas[-1], 1))
+    return {
+        "examples": len(dices),
+        "dice": {"mean": float(np.mean(dices)), "median": float(np.median(dices))},
+        "coverage": {
+            "levels": list(LEVELS),
+            "areas": {name: np.mean(rows, 0).round(4).tolist() for name, rows in held.items()},
+        },
+        "relative_width": {name: round(float(np.median(own)), 4) for name, own in widths.items()},
+        "per_example": {"dice": np.round(dices, 3).tolist(), "area": areas},
+    }
+
+
+def evaluate(
+    model: Predictor, examples: Iterable[Example], options: PredictOptions, fill: Tensor | None = None
+) -> dict[str, Any]:
+    """NLL, entropy, error and coverage, as `score` finds them; docs/formats.md lists the result's keys.
+
+    Example i is predicted with the seed `options.seed + i`. `fill` is the trivial prediction of a
+    task that has none of its own. True values that are NaN are left out.
+    """
+    cases = _cases(model, examples, options)
+    if model.task.likelihood.has_labels:
+        return _evaluate_masks(cases, options.seed)
+    return _evaluate_values(model, cases, options.seed, fill)
+
+
+def spread(examples: Examples, most: int) -> Iterator[Example]:
+    """At most so many of the examples, evenly spaced."""
+    numbers = np.linspace(0, len(examples) - 1, min(len(examples), most), dtype=int)
+    return (examples[int(number)] for number in numbers)
+
+
+def mean_fill(task: Task, examples: Examples) -> Tensor:
+    """The average of the predicted entries over (some of) `examples`."""
+    total, count = torch.zeros(task.size), torch.zeros(task.size)
+    for _, truth in spread(examples, _EXAMPLES_FOR_MEAN_FILL):
+        values = task.select(truth)
+        total, count = total + values.nan_to_num(), count + ~values.isnan()
+    return (total / count).nan_to_num(float(total.sum() / count.sum()))
+
+
 def hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
@@ -187,14 +211,19 @@ def first(examples: Examples, count: int | None, label: str | None = None) -> It
     )
 
 
+def recorded(options: PredictOptions) -> dict[str, Any]:
+    """The options as an evaluation's file states them."""
+    return {name: value for name, value in asdict(options).items() if name != "exact"}
+
+
 def report(
-    model: Model, splits: Splits, split: str, limit: int | None, settings: Settings, command: str
+    model: Predictor, splits: Splits, split: str, limit: int | None, options: PredictOptions, command: str
 ) -> dict[str, Any]:
     """`evaluate` on the first examples of a split, with how it was done."""
     x = splits["train"][0][0] if len(splits["train"]) else None
     needs_fill = (
         x is not None
-        and model.task.has_real_targets
+        and not model.task.likelihood.has_labels
         and "trivial" not in model.task.for_input(x).baselines(x)
     )
     fill = mean_fill(model.task, splits["train"]) if needs_fill else None
@@ -203,9 +232,9 @@ def report(
         "format_version": VERSION,
         "command": command,
         "hardware": hardware(model.device),
-        "method": model.method,
+        "method": model.posterior.method,
         "weights": model.digest(),
         "split": split,
-        **asdict(settings),
-        **evaluate(model, first(splits[split], limit), settings, fill),
+        **recorded(options),
+        **evaluate(model, first(splits[split], limit), options, fill),
     }

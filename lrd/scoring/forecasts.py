@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.distributions.calibration import Calibration
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import SingularCovarianceError
+from lrd.uncertainty import Uncertainty
 
+LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _SAMPLED_ENTRIES = 1 << 20
 _FEWEST_SAMPLES, _MOST_SAMPLES = 64, 1024
 
@@ -26,10 +30,12 @@ class Forecast(Protocol):
 
     mean: Tensor
     stddev: Tensor
-    samples: Tensor
-    """(n, S)"""
     fair: bool
     """Whether to score the distribution that the samples come from, and not the samples themselves."""
+
+    @property
+    def samples(self) -> Tensor:
+        """(n, S)"""
 
     def nll(self, truth: Tensor) -> float | None:
         """None where there is no density."""
@@ -45,12 +51,17 @@ class GaussianForecast:
     fair = True
 
     def __init__(
-        self, gaussian: LowRankGaussian, calibration: Calibration, generator: torch.Generator
+        self, gaussian: LowRankGaussian, calibration: Calibration, generator: torch.Generator | None = None
     ) -> None:
-        self._gaussian, self._calibration = gaussian, calibration
+        self._gaussian, self._calibration, self._generator = gaussian, calibration, generator
         self.mean, self.stddev = gaussian.mean.double(), gaussian.stddev.double()
+
+    @cached_property
+    def samples(self) -> Tensor:
+        # Drawn about zero, since float32 would round a small spread about a large mean.
+        gaussian = self._gaussian
         centred = gaussian._like(torch.zeros_like(gaussian.loc), gaussian.cov_factor, gaussian.cov_diag)
-        self.samples = self.mean + centred.sample((sample_count(gaussian.size),), generator)
+        return self.mean + centred.sample((sample_count(gaussian.size),), self._generator)
 
     def nll(self, truth: Tensor) -> float | None:
         try:
@@ -74,6 +85,49 @@ class GaussianForecast:
             [[self._calibration.half_width(p, size) for size in sizes] for p in levels]
         )
         return centre - widths * stddev, centre + widths * stddev
+
+
+class MixtureForecast(GaussianForecast):
+    """A mixture's density and samples. Its intervals are those that its prediction gives."""
+
+    def __init__(
+        self,
+        mixture: LowRankMixture,
+        matched: LowRankGaussian,
+        calibration: Calibration,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__(matched, calibration, generator)
+        self._mixture = mixture
+
+    @cached_property
+    def samples(self) -> Tensor:
+        return self._mixture.sample((sample_count(self._mixture.size),), self._generator).double()
+
+    def nll(self, truth: Tensor) -> float | None:
+        return -float(self._mixture.log_prob(truth, missing="marginalize"))
+
+    def crps(self, truth: Tensor) -> Tensor:
+        return SampleForecast(self.samples, self.fair).crps(truth)
+
+
+def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = None) -> Forecast:
+    """For one prediction of real values, on the CPU."""
+    joint = prediction.joint.detach().to("cpu")
+    if prediction.mixture is None:
+        return GaussianForecast(joint, prediction.calibration, generator)
+    return MixtureForecast(prediction.mixture.to("cpu"), joint, prediction.calibration, generator)
+
+
+def coverage(
+    forecast: Forecast, truth: Tensor, levels: Sequence[float], regions: Tensor | None = None
+) -> list[float]:
+    """At each level, the share of known entries, or of (K, S) weighted sums of them, in their interval."""
+    known = ~truth.isnan()
+    values = truth if regions is None else regions @ truth.nan_to_num()
+    low, high = forecast.intervals(levels, regions)
+    inside = (low <= values) & (values <= high)
+    return (inside[:, known] if regions is None else inside).double().mean(1).tolist()
 
 
 @dataclass

@@ -4,8 +4,10 @@ import inspect
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import (
@@ -17,13 +19,13 @@ from torch.distributions import (
 )
 
 from lrd.distributions import checks
-from lrd.distributions.calibration import Calibration
+from lrd.distributions.calibration import UNCALIBRATED
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.labels import LabelUncertainty
 from lrd.errors import LrdError
-from lrd.posterior.labels import LabelUncertainty
-from lrd.posterior.uncertainty import Uncertainty
-from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, sample_count
+from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, forecast_of, sample_count
 from lrd.tasks.segmentation import as_labels
+from lrd.uncertainty import Uncertainty
 
 Pair = tuple[Forecast, Tensor]
 """A forecast, and its float64 truth in the output's shape."""
@@ -31,35 +33,44 @@ Pair = tuple[Forecast, Tensor]
 
 @dataclass
 class Pairing:
+    """Holds the options of `score`."""
+
     shape: Sequence[int] | None
     fair: bool
     generator: torch.Generator
 
     def pairs(self, prediction: Any, target: Any) -> Iterator[Pair]:
         if isinstance(prediction, list | tuple) and any(
-            isinstance(p, Distribution | Uncertainty) for p in prediction
+            isinstance(p, Distribution | Uncertainty | LabelUncertainty) for p in prediction
         ):
             if len(prediction) != len(target):
                 raise LrdError(f"there are {len(prediction)} predictions, but {len(target)} targets")
             for one, truth in zip(prediction, target, strict=True):
                 yield from self.pairs(one, truth)
             return
+        if isinstance(prediction, Uncertainty):
+            target = _predicted_part(target, prediction)
+            prediction = prediction.masks if prediction.has_labels else prediction
         target = checks.as_real("the target", target).detach().cpu().double()
         if target.isinf().any():
             raise LrdError("the target has infinite entries; mark missing ones with NaN")
         if isinstance(prediction, LabelUncertainty):  # its logits cannot be compared with a mask
             masks = prediction.sample_labels(
-                sample_count(prediction.joint.size), self.generator.initial_seed()
+                sample_count(prediction.logits.size), self.generator.initial_seed()
             )
             yield from replace(self, shape=prediction.shape, fair=True)._samples(
                 masks.float(), as_labels(target)
             )
         elif isinstance(prediction, Uncertainty):
-            yield from self._gaussians(prediction.joint, target, prediction.calibration, prediction.shape)
+            batch_shape = prediction.mean.shape[:-1]
+            members = [prediction[at] for at in np.ndindex(batch_shape)] if batch_shape else [prediction]
+            truths = self._examples(target, prediction.mean.shape[-1], len(members), prediction.shape)
+            for member, truth in zip(cycle(members), truths, strict=False):
+                yield forecast_of(member, self.generator), truth
         elif not isinstance(prediction, Distribution):
             yield from self._samples(checks.as_real("the samples", prediction), target)
         elif (gaussian := self._as_gaussian(prediction)) is not None:
-            yield from self._gaussians(gaussian, target, Calibration())
+            yield from self._gaussians(gaussian, target)
         else:
             yield from self._other(prediction, target)
 
@@ -96,14 +107,13 @@ class Pairing:
             raise LrdError(f"an output of shape {tuple(shape)} does not match a target of shape {tuple(own)}")
         return target.reshape(-1, *(shape or (1,)))
 
-    def _gaussians(
-        self, batch: LowRankGaussian, target: Tensor, calibration: Calibration, shape: Sequence[int] = ()
-    ) -> Iterator[Pair]:
+    def _gaussians(self, batch: LowRankGaussian, target: Tensor) -> Iterator[Pair]:
         members = [batch.detach().to("cpu")]
         while members[0].batch_shape:
             members = [member for group in members for member in group]
-        for number, truth in enumerate(self._examples(target, batch.size, len(members), shape)):
-            yield GaussianForecast(members[number % len(members)], calibration, self.generator), truth
+        truths = self._examples(target, batch.size, len(members))
+        for member, truth in zip(cycle(members), truths, strict=False):
+            yield GaussianForecast(member, UNCALIBRATED, self.generator), truth
 
     def _samples(self, samples: Tensor, target: Tensor) -> Iterator[Pair]:
         if not (samples.ndim and len(samples) and _can_be_read_as(samples.shape[1:], target.shape)):
@@ -143,3 +153,15 @@ def _can_be_read_as(first: Sequence[int], second: Sequence[int]) -> bool:
     """A flat vector fits any shape of its size, but channels last do not fit channels first."""
     flat = min(len(first), len(second)) <= 1
     return math.prod(first) == math.prod(second) and (flat or checks.same_layout(first, second))
+
+
+def _predicted_part(target: Any, prediction: Uncertainty) -> Any:
+    """Of whole true pictures, what a prediction covers: the hidden pixels, or a copy at its working size."""
+    task, x, shape = prediction.task, prediction.input, tuple(np.shape(target))
+    if task is None or x is None or not (task.hidden or task.has_working_size):
+        return target
+    if shape[-3:] != (task.output_channels, *x.shape[-2:]):
+        return target
+    return (
+        task.checked_target(target) if len(shape) == 3 else torch.stack([*map(task.checked_target, target)])
+    )

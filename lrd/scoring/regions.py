@@ -7,8 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.tasks import Task
+
 SIDE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
 _MOST_CHANNELS = 4
+_MOST_TRIES = 1000
 
 
 def box_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
@@ -35,3 +38,21 @@ def random_regions(known: Tensor, box: Sequence[int], count: int, rng: np.random
     masks = (masks * known).flatten(1)
     masks = masks[masks.any(1)].double()
     return masks / masks.sum(1, keepdim=True)
+
+
+def mixed_boxes(task: Task, count: int, rng: np.random.Generator) -> Tensor:
+    """(K, S) masks, each of one channel in a box whose sides are 1/8 to 1/2 of the predicted area's."""
+    first_row, last_row, first_column, last_column = task.box
+    sides, masks = (last_row - first_row, last_column - first_column), []
+    for _ in range(_MOST_TRIES):  # a box can miss all the holes of a mask
+        height, width = (int(rng.integers(math.ceil(side / 8), math.ceil(side / 2) + 1)) for side in sides)
+        top = first_row + rng.integers(sides[0] - height + 1)
+        left = first_column + rng.integers(sides[1] - width + 1)
+        channel = rng.integers(task.output_channels)
+        if task.mask[top : top + height, left : left + width].any():
+            image = torch.zeros(task.output_shape)
+            image[channel, top : top + height, left : left + width] = 1
+            masks.append(task.select(image))
+        if len(masks) == count:
+            break
+    return torch.stack(masks) if masks else torch.ones(1, task.size)

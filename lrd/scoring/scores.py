@@ -12,19 +12,18 @@ from torch import Tensor
 from lrd.distributions.calibration import require_level
 from lrd.errors import LrdError, require_count
 from lrd.scoring import rules
-from lrd.scoring.forecasts import Forecast
+from lrd.scoring.forecasts import LEVELS, Forecast, coverage
 from lrd.scoring.pairing import Pairing
 from lrd.scoring.regions import box_shapes, random_regions
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _REGIONS_OF_EACH_SIZE = 16
 
 
 class Scores(dict[str, Any]):
-    """What `score` found, by name."""
+    """The dictionary that `score` returns."""
 
     def __missing__(self, name: str) -> Any:
         if name == "nll":
@@ -55,6 +54,7 @@ def score(
 
     Args:
         prediction: a torch distribution, an `Uncertainty`, a batch or list of either, or (n, ...) samples.
+            Of an `Uncertainty`, its `distribution` and its own intervals are rated.
         target: one output, or one for each example. NaN and masked entries are left out.
         shape: one output's shape, if the target is flat, or if samples are of several examples.
         levels: those of the central intervals whose coverage is counted.
@@ -82,10 +82,8 @@ def score(
     names = [name for name in rows[0] if all(row[name] is not None for row in rows)]
     scores = Scores({name: float(np.mean([row[name] for row in rows])) for name in names})
     scores["rmse"] = math.sqrt(scores.pop("mse"))
-    coverage = {
-        size: dict(zip(levels, np.mean(held[size], 0).tolist(), strict=True)) for size in sorted(held)
-    }
-    scores.update(coverage=coverage.pop(1), region_coverage=coverage, examples=len(rows))
+    by_size = {size: dict(zip(levels, np.mean(held[size], 0).tolist(), strict=True)) for size in sorted(held)}
+    scores.update(coverage=by_size.pop(1), region_coverage=by_size, examples=len(rows))
     return scores
 
 
@@ -106,14 +104,8 @@ def _coverage_of(
     forecast: Forecast, truth: Tensor, levels: Sequence[float], rng: np.random.Generator
 ) -> dict[int, list[float]]:
     """For single entries and for each size of box, the share inside its interval at each level."""
-
-    def inside(values: Tensor, regions: Tensor | None = None) -> Tensor:
-        low, high = forecast.intervals(levels, regions)
-        return ((low <= values) & (values <= high)).double()
-
-    known, values = ~truth.isnan(), truth.flatten().nan_to_num()
-    shares = {1: inside(values)[:, known.flatten()].mean(1).tolist()}
+    shares = {1: coverage(forecast, truth.flatten(), levels)}
     for box in box_shapes(truth.shape):
-        if len(regions := random_regions(known, box, _REGIONS_OF_EACH_SIZE, rng)):
-            shares[math.prod(box)] = inside(regions @ values, regions).mean(1).tolist()
+        if len(regions := random_regions(~truth.isnan(), box, _REGIONS_OF_EACH_SIZE, rng)):
+            shares[math.prod(box)] = coverage(forecast, truth.flatten(), levels, regions)
     return shares

@@ -7,7 +7,6 @@ from typing import Any
 
 from lrd.architecture import Architecture
 from lrd.data import files
-from lrd.storage.checkpoints import checkpoint_path, run_in
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
@@ -21,15 +20,6 @@ def read_card(folder: Path) -> dict[str, Any]:
 def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:
     """Sections of a card as they read back from JSON, where tuples are lists."""
     return json.loads(json.dumps(sections))
-
-
-def unstandardised_run(folder: Path) -> dict[str, Any] | None:
-    """The run in `folder`, if it was begun on arrays as they were. It must go on in that way."""
-    checkpoint = checkpoint_path(folder, 0)
-    run = (
-        read_card(folder) if (folder / CARD).exists() else run_in(checkpoint) if checkpoint.exists() else None
-    )
-    return None if run is None or run.get("data", {}).get("standardised") else run
 
 
 def design_in(folder: Path, card: Mapping[str, Any]) -> tuple[Task, Architecture]:

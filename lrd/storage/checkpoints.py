@@ -1,4 +1,7 @@
-"""A run's state between two steps. Batches and noise follow from the step, so no random state is kept."""
+"""A run's state between two steps, and the checks that keep one run from taking another's folder.
+
+Batches and noise follow from the step, so no random state is stored.
+"""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,8 +11,10 @@ from torch import nn
 from torch.optim import Optimizer
 
 from lrd.data import files
+from lrd.data.examples import Examples
 from lrd.data.notices import warn
 from lrd.errors import LrdError
+from lrd.storage import cards, weights
 
 _FORMAT, _VERSION = "lrd-checkpoint", 1
 DIGEST = "digest"
@@ -31,7 +36,12 @@ def save(
     files.write_atomically(path, files.pack(tensors, header))
 
 
-def run_in(path: Path) -> dict[str, Any]:
+def run_in(folder: Path) -> dict[str, Any] | None:
+    """The settings of the finished or interrupted run in a folder, if there is one."""
+    if (folder / cards.CARD).exists():
+        return cards.read_card(folder)
+    if not (path := checkpoint_path(folder, 0)).exists():
+        return None
     with files.reading(path, "checkpoint"):
         header = files.unpack(path.read_bytes())[1]
         files.require_format(header, _FORMAT, _VERSION)
@@ -71,3 +81,29 @@ def require_same_run(stored: Mapping[str, Any], asked: Mapping[str, Any], path: 
             "belongs to a run on other data, or on the same read in another way; give that data to resume, "
             "or train into another folder"
         )
+
+
+def data_record(examples: Examples) -> dict[str, Any]:
+    """What ties a run to its training examples."""
+    return {"training_examples": len(examples), DIGEST: examples.digest}
+
+
+def is_finished(folder: Path, run: Mapping[str, Any], network_count: int = 1) -> bool:
+    """Whether `folder` already holds the whole model of this run. One of another run is refused."""
+    card_path = folder / cards.CARD
+    paths = [weights.weights_path(folder, member) for member in range(network_count)]
+    if card_path.exists():
+        with files.reading(card_path, "model card"):
+            card = cards.read_card(folder)
+            require_same_run(card, run, card_path)
+        paths += [folder / weights.POSTERIOR] * bool(card.get("posterior_state"))
+        if not (absent := [path for path in paths if not path.exists()]):
+            return True
+        warn(f"{absent[0]} is missing, so the model is trained again")
+    elif paths[0].exists() and not checkpoint_path(folder, 0).exists():
+        raise LrdError(
+            f"{paths[0]}: has no {cards.CARD} beside it to say which run made it; move it, or train into "
+            "another folder"
+        )
+    files.require_writable(folder)
+    return False

@@ -1,6 +1,7 @@
 """A prediction as a file: what `lrd predict` writes, or anyone's weight samples."""
 
 import io
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,21 +13,26 @@ from torch import Tensor
 from lrd.data import files
 from lrd.data.arrays import read_npz, require_plausible
 from lrd.data.rows import as_tensor
+from lrd.distributions import checks
 from lrd.distributions.calibration import Calibration
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.errors import LrdError
-from lrd.model import Model
+from lrd.distributions.mixture import LowRankMixture
+from lrd.distributions.upsampling import Grid, Upsampled
+from lrd.errors import LrdError, require_count
 from lrd.nn.axes import Axes
-from lrd.photos import PhotoUncertainty
-from lrd.posterior.uncertainty import Uncertainty
+from lrd.posterior.combining import PARTS, Parts
+from lrd.scoring.evaluation import Predictor
 from lrd.storage import weight_samples
-from lrd.tasks import PhotoTask, Task
-from lrd.tasks.pictured import as_picture
+from lrd.tasks import Task
+from lrd.tasks.fitted import as_picture
+from lrd.uncertainty import Uncertainty
 
-_FORMAT, _VERSION, _VERSION_WITHOUT_GRID = "lrd-prediction", 2, 1
-PARTS = ("joint", "aleatoric", "epistemic")
+_FORMAT = "lrd-prediction"
+# A file takes the lowest version that holds it, so that an older release opens what it can open whole.
+_PLAIN, _WITH_GRID, _WITH_MIXTURE = 1, 2, 3
 MAX_UNPACKED_BYTES = 1 << 30
 _HARMLESS_BYTES = 1 << 26
+_LONGEST_GRID_SIDE = 2048
 
 
 @dataclass(frozen=True)
@@ -42,45 +48,36 @@ class Prediction:
 
     @classmethod
     def of(
-        cls, source: Model | Uncertainty, x: Any = None, truth: Any = None, **options: Any
+        cls, source: Predictor | Uncertainty, x: Any = None, truth: Any = None, **options: Any
     ) -> "Prediction":
         """A model's prediction for one input, with `options` for its `predict`; or any `Uncertainty`."""
-        uncertainty = source.predict(x, **options) if isinstance(source, Model) else source
+        uncertainty = source if isinstance(source, Uncertainty) else source.predict(x, **options)
         if uncertainty.mean.ndim > 1:
             raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")
-        if isinstance(uncertainty, PhotoUncertainty):
-            task = uncertainty.task
-            return cls(
-                uncertainty, task, uncertainty.input, None if truth is None else task.truth_from(truth)
-            )
-        if isinstance(source, Model):
-            return cls(*source.task.for_input(x).pictured(uncertainty, x, truth))
-        return cls(*as_picture(uncertainty, Axes.of(uncertainty.shape), x, truth))
+        if (task := uncertainty.task) is None:
+            task, x, truth, order = as_picture(Axes.of(uncertainty.shape), x, truth)
+        else:
+            # Only the input says how a reduced distribution is enlarged.
+            task, x, truth, order = task.pictured(uncertainty.input if task.has_working_size else x, truth)
+        if order is not None:
+            return cls(uncertainty.marginal(order, task), task, x, truth)
+        return cls(replace(uncertainty, task=task, output_shape=uncertainty.shape), task, x, truth)
 
     def to_bytes(self) -> bytes:
         """The content of a safetensors file that `load_prediction` reads."""
-        tensors = {"loc": self.uncertainty.mean, "input": self.input, "truth": self.truth}
-        task: Task
-        if isinstance(self.uncertainty, PhotoUncertainty):
-            version, task = _VERSION, self.uncertainty.task
-            tensors |= self.uncertainty.to_tensors()
-        else:
-            version, task = _VERSION_WITHOUT_GRID, self.task
-            for name in PARTS:
-                part = getattr(self.uncertainty, name)
-                tensors |= {f"{name}.cov_factor": part.cov_factor, f"{name}.cov_diag": part.cov_diag}
-        header: dict[str, Any] = {"format": _FORMAT, "format_version": version, "task": asdict(task)}
-        if isinstance(self.uncertainty, PhotoUncertainty):
-            header["calibration"] = self.uncertainty.calibration.to_json()
-        elif self.uncertainty.calibration.region_sizes:  # the parts are stored with its scales applied
-            widths = replace(self.uncertainty.calibration, factor_scale=1.0, diagonal_scale=1.0)
-            header["calibration"] = widths.to_json()
-        stored = {name: as_tensor(name, tensor) for name, tensor in tensors.items() if tensor is not None}
+        version, tensors, fields = _stored_form(self.uncertainty)
+        header = {"format": _FORMAT, "format_version": version, "task": asdict(self.task), **fields}
+        if self.uncertainty.output_shape not in (None, self.task.result_shape):
+            header["shape"] = self.uncertainty.shape
+        pictures = {"input": self.input, "truth": self.truth}
+        tensors |= {
+            name: as_tensor(name, picture) for name, picture in pictures.items() if picture is not None
+        }
         try:
-            _from_parts(stored, header)
+            _from_stored(tensors, header)
         except LrdError as error:
             raise LrdError(f"this prediction cannot be saved, as it would not load: {error}") from None
-        return files.pack(stored, header)
+        return files.pack(tensors, header)
 
     def save(self, path: Path | str) -> None:
         files.write_atomically(Path(path), self.to_bytes())
@@ -113,33 +110,83 @@ def load_prediction(
             raise LrdError(
                 "holds a model's weights; for a prediction, use lrd.Prediction.of(model, x).save(path)"
             )
-        files.require_format(header, _FORMAT, _VERSION)
-        return _from_parts(tensors, header)
+        files.require_format(header, _FORMAT, _WITH_MIXTURE)
+        return _from_stored(tensors, header)
 
 
-def _from_parts(tensors: dict[str, Tensor], header: dict[str, Any]) -> Prediction:
+def _from_samples(arrays: dict[str, np.ndarray], rank: int | None, layout: str | None) -> Prediction:
+    uncertainty, task, x, truth = weight_samples.combine_arrays(arrays, rank, layout)
+    return Prediction(replace(uncertainty, task=task), task, x, truth)
+
+
+def _tensors_of(name: str, gaussian: LowRankGaussian) -> dict[str, Tensor]:
+    return {f"{name}.cov_factor": gaussian.cov_factor, f"{name}.cov_diag": gaussian.cov_diag}
+
+
+def _gaussian_in(tensors: Mapping[str, Tensor], name: str, loc: Tensor) -> LowRankGaussian:
+    gaussian = LowRankGaussian(loc, tensors[f"{name}.cov_factor"], tensors[f"{name}.cov_diag"])
+    if gaussian.batch_shape != loc.shape[:-1]:
+        raise LrdError(f"{name} is a batch of shape {tuple(gaussian.batch_shape)}; wanted one distribution")
+    return gaussian
+
+
+def _stored_form(u: Uncertainty) -> tuple[int, dict[str, Tensor], dict[str, Any]]:
+    """The format's version, the tensors, and the header's fields."""
+    tensors = {"loc": u.mean}
+    if u.parts.upsampled is not None:  # in the pixels, the three factors could take 1.8 GB
+        (grid,) = u.parts.upsampled.grids
+        tensors |= {"grid.shape": torch.tensor(grid.shape), "grid.gain": grid.gain}
+        tensors |= {} if grid.guide is None else {"grid.guide": grid.guide}
+        for name in PARTS:
+            tensors |= _tensors_of(f"grid.{name}", u.parts.gaussian(name, u.rank, u.update_diagonal))
+        return _WITH_GRID, tensors, {"calibration": u.calibration.to_json()}
+
+    for name in PARTS:
+        tensors |= _tensors_of(name, getattr(u, name))
+    fields = {"calibration": u.calibration.without_scales().to_json()} if u.calibration.region_sizes else {}
+    if u.mixture is None:
+        return _PLAIN, tensors, fields
+    tensors |= {"mixture.loc": u.mixture.components.loc, "mixture.log_weights": u.mixture.log_weights}
+    tensors |= _tensors_of("mixture", u.mixture.components)
+    return _WITH_MIXTURE, tensors, {**fields, "labels": u.mixture.labels}
+
+
+def _from_stored(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> Prediction:
     task = Task.from_json(header["task"])
     wanted = {"loc": (task.size,), "input": task.input_shape, "truth": task.output_shape}
     for key in wanted.keys() & tensors.keys():
         if tensors[key].shape != wanted[key]:
             raise LrdError(f"{key} has shape {tuple(tensors[key].shape)}; wanted {wanted[key]}")
-    calibration = Calibration.from_json(header["calibration"]) if "calibration" in header else Calibration()
-    if isinstance(task, PhotoTask) and "grid.shape" in tensors:
-        compact = PhotoUncertainty.from_tensors(tensors, task, calibration)
-        return Prediction(compact, task, tensors.get("input"), tensors.get("truth"))
-    parts = {
-        n: LowRankGaussian(tensors["loc"], tensors[f"{n}.cov_factor"], tensors[f"{n}.cov_diag"])
-        for n in PARTS
-    }
-    for name, part in parts.items():
-        if part.batch_shape:
-            raise LrdError(f"{name} is a batch of shape {tuple(part.batch_shape)}; wanted one distribution")
-    uncertainty = Uncertainty(
-        parts["aleatoric"], parts["epistemic"], _joint=parts["joint"], calibration=calibration
-    )
-    return Prediction(task.interpret(uncertainty), task, tensors.get("input"), tensors.get("truth"))
+    shape = tuple(header["shape"]) if "shape" in header else None
+    if shape is not None and torch.Size(shape).numel() != task.size:
+        raise LrdError(f"its shape {shape} does not hold {task.size} entries")
+
+    parts = _parts_on_grid(tensors, task) if "grid.shape" in tensors else _parts(tensors, "", tensors["loc"])
+    if "mixture.loc" in tensors:
+        if (means := tensors["mixture.loc"]).shape[1:] != (task.size,):
+            raise LrdError(f"mixture.loc has shape {tuple(means.shape)}; wanted (K, {task.size})")
+        components = _gaussian_in(tensors, "mixture", means)
+        logits = tensors["mixture.log_weights"].reshape(len(means))
+        parts = replace(parts, mixture=LowRankMixture(components, logits=logits, labels=header["labels"]))
+    x, calibration = tensors.get("input"), Calibration.from_json(header.get("calibration"))
+    uncertainty = Uncertainty(parts, calibration=calibration, task=task, input=x, output_shape=shape)
+    return Prediction(uncertainty, task, x, tensors.get("truth"))
 
 
-def _from_samples(arrays: dict[str, np.ndarray], rank: int | None, layout: str | None) -> Prediction:
-    uncertainty, task, x, truth = weight_samples.combine_arrays(arrays, rank, layout)
-    return Prediction(task.interpret(uncertainty), task, x, truth)
+def _parts(tensors: Mapping[str, Tensor], prefix: str, loc: Tensor) -> Parts:
+    joint, aleatoric, epistemic = (_gaussian_in(tensors, prefix + name, loc) for name in PARTS)
+    return Parts(aleatoric, epistemic, joint)
+
+
+def _parts_on_grid(tensors: Mapping[str, Tensor], task: Task) -> Parts:
+    rows, columns = tensors["grid.shape"].tolist()
+    for side in (rows, columns):
+        require_count("a side of the grid", side, 1, _LONGEST_GRID_SIDE)
+    for name in tensors.keys() & {"loc", "grid.gain", "grid.guide"}:
+        checks.require_finite(name, tensors[name])
+    guide = tensors.get("grid.guide")
+    if guide is not None and guide.shape[1:] != task.input_shape[1:]:
+        raise LrdError(f"grid.guide has shape {tuple(guide.shape)}; wanted the input's height and width")
+    grid = Grid(task.mask, task.output_channels, (rows, columns), guide, tensors["grid.gain"])
+    on_grid = _parts(tensors, "grid.", torch.zeros(task.output_channels * len(grid.cells)))
+    return replace(on_grid, upsampled=Upsampled(tensors["loc"], (grid,)))

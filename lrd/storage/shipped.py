@@ -1,31 +1,34 @@
-"""Where the shipped models and their measured results are."""
+"""The models that ship, with their sample inputs and their measured results."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torch import Tensor
+
 from lrd.data import files
-from lrd.posterior.base import methods
+from lrd.errors import LrdError
+from lrd.posterior.methods import method_names, posterior_named
 from lrd.scoring import evaluation
-from lrd.storage.cards import CARD
+from lrd.storage import cards
+from lrd.tasks import Task
 
 _INSTALLED_ASSETS = Path(__file__).parents[1].with_name("uncertainty_lab_assets")
 ASSETS = _INSTALLED_ASSETS if _INSTALLED_ASSETS.is_dir() else _INSTALLED_ASSETS.with_name("assets")
-SHARED_WEIGHTS = {"none": "ensemble", "wide": "mixture"}
-"""The methods that need no training of their own, and the method whose weights each reads."""
+SAMPLES_FORMAT, SAMPLES_VERSION = "lrd-samples", 1
+
+
+def shipped_folder(name: str, method: str = "dropout") -> Path:
+    return ASSETS / "models" / name / (posterior_named(method).reads_weights_of or method)
 
 
 def shipped_models() -> dict[str, list[str]]:
     """The name of each shipped model, with the methods that it offers."""
-    offered = {}
-    for folder in sorted((ASSETS / "models").glob("*/")):
-        trained = {card.parent.name for card in folder.glob(f"*/{CARD}")}
-        trained |= {method for method, source in SHARED_WEIGHTS.items() if source in trained}
-        offered[folder.name] = [method for method in methods() if method in trained]
-    return offered
-
-
-def shipped_folder(name: str, method: str = "dropout") -> Path:
-    return ASSETS / "models" / name / SHARED_WEIGHTS.get(method, method)
+    names = sorted(folder.name for folder in (ASSETS / "models").glob("*/"))
+    return {
+        name: [method for method in method_names() if (shipped_folder(name, method) / cards.CARD).exists()]
+        for name in names
+    }
 
 
 def shipped_evaluation(name: str, result: str = "dropout") -> dict[str, Any] | None:
@@ -34,3 +37,38 @@ def shipped_evaluation(name: str, result: str = "dropout") -> dict[str, Any] | N
     return (
         files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION) if path.is_file() else None
     )
+
+
+@dataclass(frozen=True)
+class ShippedExample:
+    """An input that no shipped model was trained on, with its whole true output."""
+
+    title: str
+    input: Tensor
+    truth: Tensor
+
+
+def _index(folder: Path, model: str) -> dict[str, Any]:
+    index = files.read_json(folder / "index.json", "list of samples", SAMPLES_FORMAT, SAMPLES_VERSION)
+    if model not in index["models"]:
+        raise LrdError(f"no samples ship for {model!r}; they do for {', '.join(index['models'])}")
+    return index
+
+
+def examples_in(folder: Path, model: str, task: Task) -> dict[str, ShippedExample]:
+    """A model's samples in a folder that tools/make_samples.py wrote."""
+    index = _index(folder, model)
+    group = index["models"][model]
+    suffix = index.get("suffixes", {}).get(group, ".png")
+    return {
+        name: ShippedExample(title, *task.read_sample(folder / group / f"{name}{suffix}"))
+        for name, title in index["titles"][group].items()
+    }
+
+
+def shipped_examples(model: str) -> dict[str, ShippedExample]:
+    """The sample inputs of a shipped model, by name."""
+    _index(ASSETS / "samples", model)
+    model_folder = shipped_folder(model)
+    task, _ = cards.design_in(model_folder, cards.read_card(model_folder))
+    return examples_in(ASSETS / "samples", model, task)

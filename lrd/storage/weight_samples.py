@@ -7,9 +7,8 @@ from torch import Tensor
 from lrd.data.options import ReadOptions, channels_first, layout_of
 from lrd.distributions.checks import require_finite
 from lrd.errors import LrdError
-from lrd.posterior.combining import combine
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks import Task
+from lrd.uncertainty import Uncertainty, combine
 
 ARRAYS = ("means", "variances", "factors", "truth", "input", "layout")
 MAX_COLUMNS = 2048

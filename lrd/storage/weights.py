@@ -1,4 +1,4 @@
-"""The tensors of a model's folder: a file for each network, and one for what its posterior fitted."""
+"""The tensors of a model's folder: a file for each network, and some for what was fitted beside them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,35 +9,19 @@ from torch import Tensor
 from lrd.architecture import Architecture
 from lrd.data import files
 from lrd.errors import LrdError
-from lrd.network import Network
-from lrd.nn.units import Units
+from lrd.network import BaseNetwork
 from lrd.storage.cards import CARD, FORMAT, VERSION
 from lrd.tasks import Task
+
+POSTERIOR, NOVELTY, GALLERY = "posterior.safetensors", "novelty.safetensors", "gallery.safetensors"
 
 
 def weights_path(folder: Path, member: int) -> Path:
     return folder / f"weights-{member}.safetensors"
 
 
-def posterior_path(folder: Path) -> Path:
-    return folder / "posterior.safetensors"
-
-
-def novelty_path(folder: Path) -> Path:
-    return folder / "novelty.safetensors"
-
-
-def summaries_path(folder: Path) -> Path:
-    """What a shipped photo model keeps of the trunk's features for the gallery's pictures."""
-    return folder / "gallery.safetensors"
-
-
 def tensor_bytes(tensors: Mapping[str, Tensor]) -> bytes:
     return files.pack(tensors, {"format": FORMAT, "format_version": VERSION})
-
-
-def write_tensors(path: Path, tensors: Mapping[str, Tensor]) -> None:
-    files.write_atomically(path, tensor_bytes(tensors))
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:
@@ -52,14 +36,13 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     }
 
 
-def read_network(path: Path, task: Task, architecture: Architecture) -> Network:
+def read_network(path: Path, task: Task, architecture: Architecture) -> BaseNetwork:
     weights = read_tensors(path)
     with files.reading(path, "weights file"):
         # On the meta device nothing is initialised, so loading draws nothing from the global seed.
         with torch.device("meta"):
             network = architecture.build(task)
-            if "units.inputs" in weights:
-                network.units = Units(task.input_shape[0], task.output_channels)
+            network.make_room_for(weights)
         if _shapes(weights) != _shapes(network.state_dict()):
             raise LrdError(f"does not match the architecture in {CARD}")
         network.load_state_dict(weights, assign=True)

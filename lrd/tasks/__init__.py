@@ -1,11 +1,4 @@
-"""What a model sees and what it predicts: one file for each task."""
+"""What a model sees and what it predicts: one file for each task. Declaring a task makes its kind known."""
 
-from lrd.tasks.arrays import Regression
-from lrd.tasks.base import Task
-from lrd.tasks.colorization import Colorization
-from lrd.tasks.flow import Flow
-from lrd.tasks.inpainting import Inpainting
-from lrd.tasks.photo import PhotoTask
-from lrd.tasks.segmentation import Segmentation
-
-__all__ = ["Colorization", "Flow", "Inpainting", "PhotoTask", "Regression", "Segmentation", "Task"]
+from lrd.tasks import arrays, colorization, fitted, flow, inpainting, photo, segmentation  # noqa: F401
+from lrd.tasks.base import Task as Task

@@ -20,6 +20,7 @@ class Regression(Task, kind="regression"):
     shortest_side = 1  # a series is drawn as one row
     input_is_picture = False
     output_is_picture = False
+    standardises = True
 
     @staticmethod
     def posed_by(path: Path, layout: str | None = None) -> Task:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor
@@ -16,9 +16,8 @@ from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.sources import ArrayPairs, Pictures, Source
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
-from lrd.posterior.base import Draw
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.layout import Box, Layout
+from lrd.tasks.likelihoods import GaussianLikelihood, Likelihood
 
 _LONGEST_SIDE, _MOST_CHANNELS = 8192, 4096
 _HIDDEN_GREY = 0.5
@@ -47,8 +46,13 @@ class Task(Layout):
     input_is_picture: ClassVar[bool] = True
     output_is_picture: ClassVar[bool] = True
     """A picture lies in 0..1. If the output is one, `input_from` makes the input, so it can be augmented."""
-    has_real_targets: ClassVar[bool] = True
-    """If not, they are masks, and the Gaussian is over their logits."""
+    likelihood: ClassVar[Likelihood] = GaussianLikelihood()
+    takes_any_size: ClassVar[bool] = False
+    """Whether an input keeps its own size, instead of being cropped and scaled to `input_shape`."""
+    has_working_size: ClassVar[bool] = False
+    """Whether the distribution of a large input covers only a reduced copy of it."""
+    standardises: ClassVar[bool] = False
+    """Whether its arrays may be in any units, so that training centres and scales them."""
     frames: ClassVar[tuple[str, ...]] = ("picture",)
     """The pictures that make one input."""
     augmentations: ClassVar[tuple[str, ...] | None] = None
@@ -107,8 +111,26 @@ class Task(Layout):
         """The task of one input. It differs only if inputs can differ in their size or their mask."""
         return self
 
+    def at_working_size(self, x: Tensor, max_pixels: int | None = None) -> Self:
+        """The task that the prediction for a checked input covers."""
+        if max_pixels is not None:
+            raise LrdError(f"max_pixels is for the photo models; {self.kind} never reduces its input")
+        return self.for_input(x)
+
+    def cropping_to(self, height: int, width: int) -> Self:
+        """The task whose examples are all cropped and scaled to one size."""
+        raise LrdError(f"the size of examples can be chosen for the photo models, but not for {self.kind}")
+
+    def with_box(self, box: Box) -> Self:
+        """The same task with another hidden box."""
+        return replace(self, hidden=box)
+
     def with_mask(self, mask: Tensor) -> Self:
         """The same task with other hidden pixels."""
+        raise LrdError(f"{self.kind} takes no mask; photo-inpainting does")
+
+    def masked(self, x: Any, mask: Tensor) -> Tensor:
+        """A caller's input, with the pixels of an (H, W) mask marked as hidden."""
         raise LrdError(f"{self.kind} takes no mask; photo-inpainting does")
 
     # What the network reads, and what its output means.
@@ -118,35 +140,26 @@ class Task(Layout):
         first = x[0] if isinstance(x, list | tuple) and x else None
         return getattr(x, "ndim", 1 + getattr(first, "ndim", 0)) == len(self.input_shape) + 1
 
-    def checked(self, x: Tensor, device: torch.device) -> Tensor:
+    def checked(self, x: Any, device: torch.device) -> Tensor:
         """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
-        is_bytes = str(getattr(x, "dtype", "")).endswith("uint8")
-        x = checks.as_real("x", x).detach().to(device, torch.float32) / (255 if is_bytes else 1)
-        channels, height, width = self.input_shape
-        if x.shape != self.input_shape and x.shape == (height, width, channels):
-            x = x.movedim(-1, 0)
+        x = as_image("x", x, self.input_shape).to(device, torch.float32, copy=True)
         if x.shape != self.input_shape:
             raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.input_shape}")
         x = self.visible(x)
         checks.require_finite("x", x)
-        if self.input_is_picture and not (x.min() >= -1e-3 and x.max() <= 1 + 1e-3):
-            span = f"{float(x.min()):g} to {float(x.max()):g}"
-            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
+        if self.input_is_picture:
+            require_pixels("x", x)
         return x
 
     def checked_target(self, y: Any) -> Tensor:
         """A caller's whole true output, or its predicted part, in `result_shape` with NaN where unknown."""
-        is_bytes = str(getattr(y, "dtype", "")).endswith("uint8")
-        y = checks.as_real("the target", y).detach() / (255 if is_bytes else 1)
-        channels, height, width = self.output_shape
-        if y.shape != self.output_shape and y.shape == (height, width, channels):
-            y = y.movedim(-1, 0)
-        y = y[None] if y.ndim == 2 else y
-        if y.shape not in (self.output_shape, self.predicted_shape, (self.size,)):
+        y = as_image("the target", y, self.output_shape)
+        y = y[None] if y.ndim == 2 and y.shape != self.result_shape else y
+        if y.shape not in (self.output_shape, self.predicted_shape, self.result_shape, (self.size,)):
             raise LrdError(f"the target has shape {tuple(y.shape)}; wanted (C, H, W) = {self.output_shape}")
         y = self.select(y) if y.shape == self.output_shape else y
-        if self.output_is_picture and ((y < -1e-3) | (y > 1 + 1e-3)).any():
-            raise LrdError("the target is a picture, so wanted pixels in 0..1, or uint8 for 0..255")
+        if self.output_is_picture:
+            require_pixels("the target", y)
         return y.reshape(self.result_shape)
 
     @property
@@ -154,9 +167,10 @@ class Task(Layout):
         """The shape in which a caller gets the predicted entries."""
         return self.predicted_shape
 
-    def interpret(self, uncertainty: Uncertainty) -> Uncertainty:
-        """A distribution over the predicted entries, with what the task knows of their meaning."""
-        return replace(uncertainty, _shape=self.result_shape)
+    def full_size(self, values: Tensor, x: Tensor | None) -> Tensor:
+        """The whole output for (S,) predicted values and their checked input, at the input's own size."""
+        image = self.to_image(values, x.cpu() if self.hidden and x is not None else 0.0)
+        return image.clamp_(0, 1) if self.output_is_picture else image
 
     @property
     def feature_channels(self) -> int:
@@ -190,6 +204,10 @@ class Task(Layout):
         whole = fit_picture(pictures[0], *self.output_shape)
         return self.input_from(whole), whole
 
+    def input_of(self, *pictures: Tensor) -> Tensor:
+        """The input alone. A task that takes any size keeps the pictures' own."""
+        return self.example_from(*pictures)[0]
+
     def examples(self, source: Source) -> Splits:
         """The training, validation and test examples in a source."""
         if isinstance(source, ArrayPairs):
@@ -216,10 +234,6 @@ class Task(Layout):
             x = self.input_from(y)
         return x, self.select(y)
 
-    def own_loss(self, output: Draw, target: Tensor, progress: float) -> Tensor | None:
-        """The training loss, if the targets are not values that the Gaussian's density can score."""
-        return None
-
     # What it is measured against.
 
     def baselines(self, x: Tensor) -> dict[str, Tensor]:
@@ -232,12 +246,13 @@ class Task(Layout):
 
     # How it is drawn.
 
-    def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> "Pictured":
-        """A prediction for a caller's input and true output, if any, as files and figures hold them."""
-        x = self.checked(x, torch.device("cpu"))
+    def pictured(self, x: Any, truth: Any) -> "Pictured":
+        """A caller's input and true output, either of which may be None, as files and figures hold them."""
+        x = None if x is None else self.checked(x, torch.device("cpu"))
         if truth is not None:
-            truth = self.to_image(self.checked_target(truth).flatten().to(x), x if self.hidden else 0.0)
-        return uncertainty, self, x, truth
+            background = x if self.hidden and x is not None else 0.0
+            truth = self.to_image(self.checked_target(truth).flatten().cpu().float(), background)
+        return Pictured(self, x, truth)
 
     @property
     def style(self) -> str | None:
@@ -254,8 +269,32 @@ class Task(Layout):
         return list(seen.split(3 if len(seen) % 3 == 0 else len(seen)))
 
 
-Pictured = tuple[Uncertainty, Task, Tensor | None, Tensor | None]
-"""A prediction, its task, the (C, H, W) input and the whole true output."""
+class Pictured(NamedTuple):
+    """An example as (C, H, W) pictures."""
+
+    task: Task
+    input: Tensor | None
+    truth: Tensor | None
+    """The whole true output."""
+    order: Tensor | None = None
+    """The predicted entries in the picture's order, if that is not their own."""
+
+
+def as_image(name: str, image: Any, shape: tuple[int, int, int] | None = None) -> Tensor:
+    """A caller's array as floats, with bytes brought to 0..1. One of `shape` may have its channels last."""
+    values = checks.as_real(name, image).detach()
+    if str(getattr(image, "dtype", "")).endswith("uint8"):
+        values = values / 255
+    channels_last = shape is not None and values.shape != shape and values.shape == (*shape[1:], shape[0])
+    return values.movedim(-1, 0) if channels_last else values
+
+
+def require_pixels(name: str, values: Tensor) -> None:
+    """Refuse values outside 0..1, give or take rounding. NaN passes."""
+    if ((values < -1e-3) | (values > 1 + 1e-3)).any():
+        known = values[~values.isnan()]
+        span = f"{float(known.min()):g} to {float(known.max()):g}"
+        raise LrdError(f"{name} runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
 
 
 @cache

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from lrd.data.rows import as_tensor
+from lrd.distributions.checks import common_dtype, same_layout
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes
-from lrd.posterior.labels import LabelUncertainty
-from lrd.posterior.uncertainty import Uncertainty
+from lrd.nn.pyramid import resize
 from lrd.tasks.arrays import Regression
 from lrd.tasks.base import Pictured, Task
-from lrd.tasks.pictured import as_picture
+from lrd.tasks.likelihoods import CategoricalLikelihood
 from lrd.tasks.segmentation import as_labels
 
 
@@ -60,7 +60,7 @@ class Fitted(Regression, kind="fitted"):
     def is_batch(self, x: Any) -> bool:
         return as_tensor("x", x).ndim == len(self.own_input_shape) + 1
 
-    def checked(self, x: Tensor, device: torch.device) -> Tensor:
+    def checked(self, x: Any, device: torch.device) -> Tensor:
         """The input as the network had its inputs when the head was fitted. It may have NaN."""
         x, dtype = as_tensor("x", x), getattr(torch, self.input_dtype)
         if x.shape != self.own_input_shape:
@@ -79,15 +79,18 @@ class Fitted(Regression, kind="fitted"):
             raise LrdError(f"the target has shape {tuple(y.shape)}; wanted {self.own_output_shape}")
         return y.reshape(self.own_output_shape or (1,))
 
-    def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> Pictured:
-        return as_picture(uncertainty, self.axes, x, truth)
+    def full_size(self, values: Tensor, x: Tensor | None) -> Tensor:
+        return values.view(self.own_output_shape)
+
+    def pictured(self, x: Any, truth: Any) -> Pictured:
+        return as_picture(self.axes, x, truth)
 
 
 class FittedMasks(Fitted, kind="fitted-masks"):
     """The same for a network that gives one logit for each pixel."""
 
     own_kind = "fitted-masks"
-    has_real_targets = False
+    likelihood = CategoricalLikelihood()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,11 +100,34 @@ class FittedMasks(Fitted, kind="fitted-masks"):
     def checked_target(self, y: Any) -> Tensor:
         return as_labels(super().checked_target(y))
 
-    def interpret(self, uncertainty: Uncertainty) -> LabelUncertainty:
-        return uncertainty.cast(LabelUncertainty, _shape=self.result_shape)
-
-    def pictured(self, uncertainty: Uncertainty, x: Any, truth: Any) -> Pictured:
-        uncertainty, drawn, x, truth = super().pictured(uncertainty, x, truth)
-        task = replace(drawn, kind="segmentation")
+    def pictured(self, x: Any, truth: Any) -> Pictured:
+        drawn, x, truth, _ = super().pictured(x, truth)
         shown = None if x is None else drawn.input_pictures(x)[0].clamp(0, 1)
-        return task.interpret(uncertainty), task, shown, None if truth is None else as_labels(truth)
+        return Pictured(
+            replace(drawn, kind="segmentation"), shown, None if truth is None else as_labels(truth)
+        )
+
+
+def as_picture(axes: Axes, x: Any, truth: Any) -> Pictured:
+    """An example whose output has any shape, as pictures. The input is shown if it is a picture too."""
+    channels, height, width = axes.drawn
+    size = channels * height * width
+    if truth is not None:
+        truth = as_tensor("the truth", truth).cpu()
+        if not same_layout(truth.shape, axes.shape) and truth.shape != (size,):
+            raise LrdError(f"the truth has shape {tuple(truth.shape)}; wanted {axes.shape}")
+        truth = axes.to_grid(truth[None]).reshape(axes.drawn).to(common_dtype(truth))
+    shown = None if x is None else _input_picture(as_tensor("x", x).cpu().float(), height, width)
+    task = Task("regression", (1 if shown is None else len(shown), height, width), channels)
+    order = axes.to_grid(torch.arange(size)[None]).flatten() if axes.channel_axis == -1 else None
+    return Pictured(task, shown, truth, order)
+
+
+def _input_picture(x: Tensor, height: int, width: int) -> Tensor | None:
+    axes = Axes.of(tuple(x.shape))
+    if (axes.drawn[1] == 1) != (height == 1) or (height == 1 and axes.drawn[2] != width):
+        return None
+    picture = axes.to_grid(x[None]).reshape(1, *axes.drawn)
+    picture = picture if picture.shape[1] == 3 else picture[:, -1:]  # of a history, the latest
+    picture = picture.where(picture.isfinite(), torch.nan)
+    return resize(picture.nan_to_num(float(picture.nanmean().nan_to_num())), (height, width))[0]

@@ -15,11 +15,8 @@ from lrd.data.rows import as_tensor
 from lrd.data.sources import MaskedPictures, Pictures, Source
 from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.nn.label_loss import covariance_label_loss, label_loss
-from lrd.posterior.base import Draw
-from lrd.posterior.labels import LabelUncertainty
-from lrd.posterior.uncertainty import Uncertainty
 from lrd.tasks.base import Task
+from lrd.tasks.likelihoods import CategoricalLikelihood
 
 MOST_PIXELS = 1024 * 1024
 _LEAST_CONTRAST = 0.03
@@ -37,7 +34,8 @@ class Segmentation(Task, kind="segmentation"):
     """Predicts a logit for each pixel of a picture."""
 
     output_is_picture = False
-    has_real_targets = False
+    likelihood = CategoricalLikelihood()
+    takes_any_size = True
     augmentations = ("none", "crops")
 
     def __post_init__(self) -> None:
@@ -62,11 +60,11 @@ class Segmentation(Task, kind="segmentation"):
             )
         return self if (height, width) == self.input_shape[1:] else self.resized(height, width)
 
-    def checked(self, x: Tensor, device: torch.device) -> Tensor:
-        x = as_tensor("x", x)
-        if x.numel() == self.size and self._size_of(x) == self.input_shape[1:]:
-            x = x.reshape(self.input_shape[1:]).expand(self.input_shape)
-        return super().checked(x, device)
+    def checked(self, x: Any, device: torch.device) -> Tensor:
+        x, sized = as_tensor("x", x), self.for_input(x)
+        if x.numel() == sized.size:  # grey
+            x = x.reshape(sized.input_shape[1:]).expand(sized.input_shape)
+        return Task.checked(sized, x, device)
 
     def checked_target(self, y: Any) -> Tensor:
         return super().checked_target(as_labels(y))
@@ -74,9 +72,6 @@ class Segmentation(Task, kind="segmentation"):
     @property
     def result_shape(self) -> tuple[int, ...]:
         return self.input_shape[1:]
-
-    def interpret(self, uncertainty: Uncertainty) -> LabelUncertainty:
-        return uncertainty.cast(LabelUncertainty, _shape=self.result_shape)
 
     def input_pictures(self, x: Tensor) -> list[Tensor]:
         """Brightened, as fluorescence is often nearly black."""
@@ -95,6 +90,9 @@ class Segmentation(Task, kind="segmentation"):
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
         return fit_picture(pictures[0], *self.input_shape), None
+
+    def input_of(self, *pictures: Tensor) -> Tensor:
+        return pictures[0]  # its objects must keep their size in pixels
 
     def read_sample(self, path: Path) -> Example:
         picture, mask = read_picture(path), read_picture(path.with_stem(f"{path.stem}-mask"))
@@ -115,10 +113,3 @@ class Segmentation(Task, kind="segmentation"):
         if augmentation != "none":
             x, y = random_crops(x, y, generator)
         return x, as_labels(y[:, 0])
-
-    def own_loss(self, output: Draw, target: Tensor, progress: float) -> Tensor:
-        loc, factor, diag, baseline_diag = output
-        loss = label_loss((loc, factor, diag), target, progress)
-        if baseline_diag is None:
-            return loss
-        return loss + 0.1 * covariance_label_loss(loc.detach(), factor[..., :0], baseline_diag, target)

@@ -1,1 +1,1 @@
-"""Recipes, and the loop that trains them."""
+"""One training loop, and what it asks of a family."""

@@ -1,18 +1,21 @@
-"""Starting Lightning Fabric on one device or on many."""
+"""Starting Lightning Fabric on one device or on many. It is slow to import, so that happens late."""
 
 import logging
 import os
+from typing import TYPE_CHECKING
 
 import torch
-from lightning_fabric import Fabric
-from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
-from lightning_fabric.utilities.exceptions import MisconfigurationException
 
 from lrd.errors import LrdError, require_count
+
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
 
 
 def launched_world() -> tuple[int, int]:
     """The processes on each node, and the nodes, that `torchrun` or SLURM started: (1, 1) without either."""
+    from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+
     if TorchElasticEnvironment.detect():
         processes = int(os.environ["WORLD_SIZE"])
         nodes = processes // int(os.environ.get("LOCAL_WORLD_SIZE", processes))
@@ -26,8 +29,11 @@ def launched_world() -> tuple[int, int]:
     return processes // nodes, nodes
 
 
-def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) -> Fabric:
+def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) -> "Fabric":
     """Under a launcher its world is taken, and `devices` and `nodes` may only repeat it."""
+    from lightning_fabric import Fabric
+    from lightning_fabric.utilities.exceptions import MisconfigurationException
+
     require_count("devices", devices, 1)
     require_count("nodes", nodes, 1)
     logging.getLogger("lightning_fabric").setLevel(logging.WARNING)

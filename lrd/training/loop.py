@@ -1,146 +1,129 @@
-"""The training loop: the same on one CPU and, through Lightning Fabric, on many devices."""
+"""The training loop of every family: the same on one CPU and, through Lightning Fabric, on many devices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
-from lightning_fabric import Fabric
-from torch.utils.data import DataLoader
+from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from lrd.data.examples import Example, Examples
 from lrd.errors import LrdError
-from lrd.model import Model
-from lrd.network import Network
-from lrd.nn.units import Units
-from lrd.storage import cards, checkpoints, runs
-from lrd.storage.models import write_model
-from lrd.tasks import Regression
-from lrd.training.batches import INITIALISATION, WEIGHT_NOISE, Batches, seed_for
-from lrd.training.objective import learning_rate_at, optimisers_for, training_loss
-from lrd.training.recipes import Recipe
+from lrd.model import Model, load
+from lrd.network import BaseNetwork
+from lrd.storage import checkpoints
+from lrd.training.objective import INITIALISATION, Objective, seed_for
 
-_EXAMPLES_FOR_UNITS = 256
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
 
 
-def _train_network(
-    recipe: Recipe,
-    examples: Examples,
-    folder: Path,
-    member: int,
-    fabric: Fabric,
-    checkpoint_every: int,
-    workers: int,
-    units: Units | None,
-) -> Network:
-    with torch.random.fork_rng([]):
-        torch.manual_seed(seed_for(recipe.seed, member, INITIALISATION))
-        network = recipe.architecture.build(recipe.task).to(fabric.device)
-    optimisers = optimisers_for(network, recipe.learning_rate)
-    path, run = checkpoints.checkpoint_path(folder, member), _run(recipe, examples, units)
-    saved = checkpoints.restore(path, run, network, optimisers)
-    distributed = fabric.setup_module(network)
+class _Batches(Dataset):
+    """An objective's batches by step, so that a `DataLoader` can read ahead."""
 
-    steps = range(saved, recipe.steps)
-    batches = Batches(recipe, examples, member, fabric.global_rank, fabric.world_size)
-    loader = DataLoader(
-        batches, batch_size=None, sampler=steps, num_workers=workers, generator=torch.Generator()
-    )
-    label = f"network {member + 1} of {recipe.architecture.network_count}"
-    quiet = not fabric.is_global_zero
-    with tqdm(loader, label, recipe.steps, initial=saved, unit="step", mininterval=2, disable=quiet) as bar:
-        for step, batch in zip(steps, bar, strict=True):
-            if isinstance(batch, str):
-                raise LrdError(batch)
-            x, target = fabric.to_device(batch)
-            if units is not None:
-                x, target = units.standard_input(x), units.standard_target(target)
-            progress = step / recipe.steps
-            noise = torch.Generator().manual_seed(
-                seed_for(recipe.seed, member, WEIGHT_NOISE, step, fabric.global_rank)
-            )
-            loss = training_loss(distributed(x, noise), target, progress, recipe)
-            loss = loss + network.kl() / (len(examples) * target[0].numel())
+    def __init__(self, objective: Objective) -> None:
+        self.objective = objective
 
-            network.zero_grad()
-            fabric.backward(loss)
-            gradient_norm = torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            if not torch.as_tensor(fabric.all_reduce(loss.detach() + gradient_norm)).isfinite():
-                kept = f"{path} keeps step {saved}" if saved else "no checkpoint had been written"
-                raise LrdError(
-                    f"the loss is not finite at step {step + 1}; {kept}. Try a lower learning rate"
-                )
-            # Only weights that have just given a finite loss are worth keeping.
-            if step > saved and step % checkpoint_every == 0:
-                saved = step
-                if fabric.is_global_zero:
-                    checkpoints.save(path, run, step, network, optimisers)
-
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = learning_rate_at(step, recipe)
-                optimiser.step()
-            bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
-    if not all(weight.isfinite().all() for weight in network.parameters()):
-        raise LrdError("the last step left weights that are not finite. Try a lower learning rate")
-    if fabric.is_global_zero and member + 1 < recipe.architecture.network_count:
-        checkpoints.save(path, run, recipe.steps, network, optimisers)
-    network.units = units
-    return network
+    def __getitem__(self, step: int) -> Any:
+        try:
+            return self.objective.batch(step)
+        except LrdError as error:
+            return str(error)  # a worker process would wrap the message in a traceback
 
 
-def _units(recipe: Recipe, examples: Examples, folder: Path) -> Units | None:
-    """Only plain arrays are standardised: a task of the user's own may rely on its units."""
-    if type(recipe.task) is not Regression or cards.unstandardised_run(folder):
-        return None
-    chosen = np.linspace(0, len(examples) - 1, min(len(examples), _EXAMPLES_FOR_UNITS), dtype=int).tolist()
-    return Units.measured((examples[i][0] for i in chosen), (examples[i][1] for i in chosen))
+class _Loss(nn.Module):
+    """An objective's loss as a module, which is what torch needs to average gradients over processes."""
+
+    def __init__(self, objective: Objective) -> None:
+        super().__init__()
+        self.objective, self.network = objective, objective.network
+
+    def forward(self, batch: Any, step: int) -> Tensor:
+        return self.objective.loss(batch, step)
 
 
-def _in_order(recipe: Recipe, examples: Examples, fabric: Fabric) -> Iterator[Example]:
-    """One pass over the examples as (inputs, targets) batches, each read only when it is asked for."""
-    for start in range(0, len(examples), recipe.batch_size):
-        x, y = examples.batch(range(start, min(start + recipe.batch_size, len(examples))))
-        yield fabric.to_device((x, recipe.task.select(y)))
+@dataclass(frozen=True)
+class Trainer:
+    """Trains into `folder`, and resumes from its checkpoints. Without a folder, nothing is written."""
 
+    fabric: "Fabric"
+    folder: Path | None
+    checkpoint_every: int = 100
+    workers: int = 0
+    progress: bool = True
 
-def _run(recipe: Recipe, examples: Examples, units: Units | None) -> dict[str, Any]:
-    """What must not change between a run and its resumption."""
-    data = runs.about(examples) | ({} if units is None else {"standardised": True})
-    return recipe.to_json() | {"data": data}
+    def train(self, objective: Objective, details: Mapping[str, Any] | None = None) -> Model:
+        """The model that the objective gives. `details` go into its card."""
+        members, details = range(objective.architecture.network_count), details or {}
+        if self.folder is not None and checkpoints.is_finished(self.folder, objective.run, len(members)):
+            return load(self.folder, **objective.attachments)
+        networks = [self._train_network(objective, member).eval() for member in members]
+        data = {**details.get("data", {}), **objective.run["data"]}
+        model = objective.model(networks, {**objective.run, **details, "data": data})
+        if self.folder is not None and self.fabric.is_global_zero:
+            model.save(self.folder)
+            for member in members:
+                checkpoints.checkpoint_path(self.folder, member).unlink(missing_ok=True)
+            objective.clean_up()
+        self.fabric.barrier()
+        return model
 
-
-def train_into(
-    recipe: Recipe,
-    examples: Examples,
-    folder: Path,
-    fabric: Fabric,
-    details: Mapping[str, Any],
-    checkpoint_every: int = 100,
-    workers: int = 0,
-) -> None:
-    """Train into `folder`, from its checkpoints if it has any. `details` go into the model's card."""
-    if not len(examples):
-        raise LrdError("the data holds no training examples")
-    if recipe.batch_size % fabric.world_size:
-        raise LrdError(
-            f"a batch of {recipe.batch_size} cannot be shared evenly by {fabric.world_size} processes"
+    def _train_network(self, objective: Objective, member: int) -> BaseNetwork:
+        fabric = self.fabric
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed_for(objective.seed, member, INITIALISATION))
+            state = objective.start(member, fabric)
+        network, optimisers = objective.network, objective.optimisers()
+        path = None if self.folder is None else checkpoints.checkpoint_path(self.folder, member)
+        first = saved = done = (
+            0 if path is None else checkpoints.restore(path, objective.run, state, optimisers)
         )
-    units = _units(recipe, examples, folder)
-    run = _run(recipe, examples, units)
-    if runs.is_finished(folder, run, recipe.architecture.network_count):
-        return
-    units = None if units is None else units.to(fabric.device)
-    members = range(recipe.architecture.network_count)
-    networks = [
-        _train_network(recipe, examples, folder, m, fabric, checkpoint_every, workers, units) for m in members
-    ]
-    if fabric.is_global_zero:
-        model = Model(recipe, [network.eval() for network in networks], {})
-        model.posterior.fit(_in_order(recipe, examples, fabric))
-        data = {**details.get("data", {}), **run["data"]}
-        write_model(folder, model, {**recipe.to_json(), **details, "data": data})
-        for member in members:
-            checkpoints.checkpoint_path(folder, member).unlink(missing_ok=True)
-    fabric.barrier()
+        schedules = [LambdaLR(own, lambda count: objective.rate_share(first + count)) for own in optimisers]
+        loss_of = fabric.setup_module(_Loss(objective))
+
+        def save_checkpoint() -> None:
+            nonlocal saved
+            if path is not None and done > saved:
+                saved = done
+                if fabric.is_global_zero:
+                    checkpoints.save(path, objective.run, done, state, optimisers)
+
+        steps = range(first, objective.steps)
+        batches = DataLoader(
+            _Batches(objective), None, sampler=steps, num_workers=self.workers, generator=torch.Generator()
+        )
+        label = f"network {member + 1} of {objective.architecture.network_count}"
+        quiet = not (self.progress and fabric.is_global_zero)
+        with tqdm(
+            batches, label, objective.steps, initial=first, unit="step", mininterval=2, disable=quiet
+        ) as bar:
+            for batch in bar:
+                if objective.stops_early():
+                    break
+                if isinstance(batch, str):
+                    raise LrdError(batch)
+                loss = loss_of(fabric.to_device(batch), done)
+                network.zero_grad()
+                fabric.backward(loss)
+                gradient_norm = torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+                if not torch.as_tensor(fabric.all_reduce(loss.detach() + gradient_norm)).isfinite():
+                    kept = f"{path} keeps step {saved}" if saved else "no checkpoint had been written"
+                    raise LrdError(f"the loss is not finite at step {done + 1}; {kept}. {objective.advice}")
+                # Only weights that have just given a finite loss are worth keeping.
+                if done % self.checkpoint_every == 0:
+                    save_checkpoint()
+
+                for optimiser in optimisers:
+                    optimiser.step()
+                done += 1
+                objective.after_step(done, fabric)
+                for schedule in schedules:
+                    schedule.step()
+                bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
+        if not all(weight.isfinite().all() for weight in network.parameters()):
+            raise LrdError(f"the last step left weights that are not finite. {objective.advice}")
+        save_checkpoint()
+        return objective.trained(done)

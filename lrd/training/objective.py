@@ -1,50 +1,137 @@
-"""What a training step minimises, and with which optimisers."""
+"""What the training loop asks of a family: a network, batches, a loss and optimisers."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from lrd.network import Network
-from lrd.nn.likelihood import diagonal_nll
-from lrd.nn.loss import loss_weights, marginal_loss, scheduled_loss
-from lrd.nn.muon import Muon
-from lrd.posterior import Draw
+from lrd.architecture import Architecture
+from lrd.data.examples import Splits
+from lrd.data.options import ReadOptions
+from lrd.errors import LrdError
+from lrd.model import Model
+from lrd.network import BaseNetwork
+from lrd.storage import checkpoints
+from lrd.tasks.opening import open_data
 from lrd.training.recipes import Recipe
 
-_DIAGONAL_HEAD_WEIGHT = 0.3
-_WEIGHT_DECAY = 0.05
+if TYPE_CHECKING:
+    from lightning_fabric import Fabric
+
+INITIALISATION, ORDER, AUGMENTATION, WEIGHT_NOISE = range(4)
+"""What a seed is for. Each use gets a stream of its own."""
 _WARM_UP_STEPS = 20
+_OBJECTIVES: dict[type, type["RecipeObjective"]] = {}
 
 
-def optimisers_for(network: Network, learning_rate: float) -> list[Optimizer]:
-    """Muon for the trunk's convolutions, and AdamW for the rest. Frozen weights are left out."""
-    kernels = [
-        weight
-        for name, weight in network.trunk.named_parameters()
-        if weight.requires_grad and weight.ndim == 4 and name.endswith("weight")
-    ]
-    others = [
-        w for w in network.parameters() if w.requires_grad and not any(w is kernel for kernel in kernels)
-    ]
-    adam = torch.optim.AdamW(others, learning_rate, betas=(0.9, 0.95), weight_decay=0)
-    return [Muon(kernels, learning_rate, _WEIGHT_DECAY), adam] if kernels else [adam]
+def seed_for(*keys: int) -> int:
+    return int(np.random.SeedSequence(keys).generate_state(1)[0])
 
 
-def learning_rate_at(step: int, recipe: Recipe) -> float:
-    """It warms up, holds, and falls to zero over the second half."""
-    return recipe.learning_rate * min((step + 1) / _WARM_UP_STEPS, 1, 2 - 2 * (step / recipe.steps))
+def generator_for(*keys: int) -> torch.Generator:
+    return torch.Generator().manual_seed(seed_for(*keys))
 
 
-def training_loss(output: Draw, target: Tensor, progress: float, recipe: Recipe) -> Tensor:
-    if (own := recipe.task.own_loss(output, target, progress)) is not None:
-        return own
-    weights = loss_weights(progress, recipe.schedule)
-    loc, factor, diag, baseline_diag = output
-    residual = target - loc.detach()
-    loss = scheduled_loss((loc, factor, diag), target, weights, recipe.architecture.reference_variance)
-    if not factor.shape[-1]:
-        return loss
-    known = ~target.isnan() if target.isnan().any() else None
-    marginal = marginal_loss(residual, factor, diag, known)
-    baseline = 0.0 if baseline_diag is None else diagonal_nll(residual, baseline_diag, known)
-    return loss + weights.joint * (marginal + _DIAGONAL_HEAD_WEIGHT * baseline) + weights.diagonal * baseline
+class Objective:
+    """One run's training. Its batches and noise follow from the step alone, so it can resume anywhere."""
+
+    advice: ClassVar[str] = "Try a lower learning rate"
+    """For a loss that is not finite."""
+
+    run: dict[str, Any]
+    """The sections of the model's card that must not change between a run and its resumption."""
+    network: BaseNetwork
+    """The one being trained."""
+
+    def __init__(self, architecture: Architecture, steps: int, seed: int, fabric: "Fabric") -> None:
+        self.architecture, self.steps, self.seed = architecture, steps, seed
+        # Not Fabric itself, which cannot be sent to the processes that read batches.
+        self.device, self.process, self.processes = fabric.device, fabric.global_rank, fabric.world_size
+        self.attachments: dict[str, Any] = {}
+        """What `load` needs beside the model's folder."""
+
+    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+        """Build `network` under torch's global seed, and return the module that a checkpoint stores."""
+        raise NotImplementedError
+
+    def optimisers(self) -> list[Optimizer]:
+        raise NotImplementedError
+
+    def batch(self, step: int) -> Any:
+        """This process's share of a step's examples. A worker process may call this ahead of time."""
+        raise NotImplementedError
+
+    def loss(self, batch: Any, step: int) -> Tensor:
+        raise NotImplementedError
+
+    def rate_share(self, step: int) -> float:
+        """The share of the peak learning rate. It warms up, holds, and falls to zero over the second half."""
+        return min((step + 1) / _WARM_UP_STEPS, 1, 2 - 2 * (step / self.steps))
+
+    def after_step(self, steps_done: int, fabric: "Fabric") -> None:
+        """Called once the weights have been updated."""
+
+    def stops_early(self) -> bool:
+        return False
+
+    def trained(self, steps_done: int) -> BaseNetwork:
+        """The network as the model is to have it."""
+        return self.network
+
+    def model(self, networks: Sequence[BaseNetwork], card: Mapping[str, Any]) -> Model:
+        """The model of the trained networks, with whatever is fitted after training."""
+        return Model(self.architecture.posterior(networks), card)
+
+    def clean_up(self) -> None:
+        """Remove what it wrote for itself, once the model is saved."""
+
+
+class TrainingData(NamedTuple):
+    splits: Splits
+    with_labels: Callable[[Collection[int]], Splits]
+    """Opens the same paths again for some labels of an idx data set."""
+
+    @classmethod
+    def at(cls, paths: Sequence[Path], recipe: Recipe, options: ReadOptions | None = None) -> "TrainingData":
+        with_labels = partial(open_data, paths, recipe.task, stated=options)
+        return cls(with_labels(recipe.digits), with_labels)
+
+
+class RecipeObjective(Objective):
+    """Trains a `Recipe`. `class Mine(RecipeObjective, trains=MyArchitecture)` serves that architecture."""
+
+    def __init_subclass__(cls, trains: type[Architecture], **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        _OBJECTIVES[trains] = cls
+
+    def __init__(self, recipe: Recipe, data: TrainingData, folder: Path, fabric: "Fabric") -> None:
+        super().__init__(recipe.architecture, recipe.steps, recipe.seed, fabric)
+        self.recipe, self.examples, self.folder = recipe, data.splits["train"], folder
+        if not len(self.examples):
+            raise LrdError("the data holds no training examples")
+        if recipe.batch_size % self.processes:
+            raise LrdError(
+                f"a batch of {recipe.batch_size} cannot be shared evenly by {self.processes} processes"
+            )
+        self.run = recipe.to_json() | {"data": checkpoints.data_record(self.examples)}
+
+    def new_network(self) -> Any:
+        network = self.architecture.build(self.recipe.task).to(self.device)
+        network.attach(**self.attachments)
+        return network
+
+    def positions(self, step: int) -> range:
+        """Where this process's share of a step's batch lies in the stream of all the run's examples."""
+        size = self.recipe.batch_size
+        return range(step * size + self.process, (step + 1) * size, self.processes)
+
+
+def objective_for(recipe: Recipe, data: TrainingData, folder: Path, fabric: "Fabric") -> RecipeObjective:
+    """That of the architecture's family, or else of the nearest family that it derives from."""
+    family = next(base for base in type(recipe.architecture).__mro__ if base in _OBJECTIVES)
+    return _OBJECTIVES[family](recipe, data, folder, fabric)

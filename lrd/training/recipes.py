@@ -3,11 +3,10 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from lrd.architecture import Architecture, UNetArchitecture
+from lrd.architecture import Architecture
 from lrd.data.augment import AUGMENTATIONS
 from lrd.errors import LrdError, require_count
 from lrd.nn.loss import SCHEDULES
-from lrd.posterior import Posterior
 from lrd.storage.cards import as_stored
 from lrd.tasks import Task
 
@@ -17,7 +16,8 @@ class Recipe:
     """A task, a network and how to train it. `batch_size` counts the examples of a step on all devices."""
 
     task: Task
-    architecture: Architecture = field(default_factory=UNetArchitecture)
+    architecture: Architecture = field(default_factory=lambda: Architecture.from_json({}))
+    """A U-Net by default."""
     steps: int = 2000
     batch_size: int = 16
     learning_rate: float = 0.005
@@ -39,8 +39,8 @@ class Recipe:
             raise LrdError(f"unknown augmentation {self.augmentation!r}; choose from {', '.join(offered)}")
         if self.augmentation != "none" and not (self.task.output_is_picture or self.task.augmentations):
             raise LrdError(f"augmentation is for tasks that predict a picture, not {self.task.kind}")
-        if self.posterior.shares_covariance and not self.task.has_real_targets:
-            raise LrdError(f"{self.posterior.method} is for real targets, not for {self.task.kind}")
+        if self.architecture.posterior.shares_covariance and self.task.likelihood.has_labels:
+            raise LrdError(f"{self.architecture.method} is for real targets, not for {self.task.kind}")
         if self.exclude_digit not in (None, *range(10)):
             raise LrdError(f"the digit to leave out is one of 0 to 9, not {self.exclude_digit}")
 
@@ -49,9 +49,11 @@ class Recipe:
         """The labels to train on, or None for all examples."""
         return None if self.exclude_digit is None else [d for d in range(10) if d != self.exclude_digit]
 
-    @property
-    def posterior(self) -> type[Posterior]:
-        return self.architecture.posterior
+    def require_defaults(self, *names: str) -> None:
+        """Refuse settings that its family would ignore."""
+        for name in names:
+            if getattr(self, name) != getattr(Recipe, name):
+                raise LrdError(f"a {self.architecture.family} model has no setting {name}")
 
     def to_json(self) -> dict[str, Any]:
         """The sections of a model's card that describe it, as they read back from JSON."""

@@ -13,7 +13,7 @@ from lrd.data.examples import Example
 from lrd.data.pictures import MAX_PIXELS, fit_picture
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
-from lrd.tasks.base import Task
+from lrd.tasks.base import Pictured, Task, as_image, require_pixels
 from lrd.tasks.photo.evidence import CELL, Evidence
 
 WORKING_PIXELS = 1024 * 768
@@ -32,20 +32,18 @@ def working_size(height: int, width: int, max_pixels: int = WORKING_PIXELS) -> t
     return max(4, int(height * scale + 1e-6)), max(4, int(width * scale + 1e-6))
 
 
-def _channels_first(name: str, picture: Any, channels: int) -> Tensor:
+def channels_first(name: str, picture: Any, channels: int) -> Tensor:
     """One picture as people hold it, as (C, H, W) floats on the CPU. Bytes are brought to 0..1."""
-    is_bytes = str(getattr(picture, "dtype", "")).endswith("uint8")
-    values = checks.as_real(name, picture).detach().to("cpu", torch.float32)
+    values = as_image(name, picture).to("cpu", torch.float32)
     if values.ndim == 2 and channels == 1:
         values = values[None]
     elif values.ndim == 3 and len(values) != channels and values.shape[2] == channels:
         values = values.movedim(-1, 0)
     if values.ndim != 3 or len(values) != channels:
         raise LrdError(
-            f"{name} has shape {tuple(values.shape)}; this model takes one picture at a time, "
-            f"as (C, H, W) = ({channels}, H, W)"
+            f"{name} has shape {tuple(values.shape)}; this model takes (C, H, W) = ({channels}, H, W)"
         )
-    return values / 255 if is_bytes else values
+    return values
 
 
 @dataclass(frozen=True)
@@ -58,6 +56,7 @@ class PhotoTask(Task):
     crops: bool = False
     """Whether examples are cropped and scaled to `input_shape`. Otherwise each keeps its own size."""
 
+    takes_any_size = has_working_size = True
     guess_count: ClassVar[int]
     map_count: ClassVar[int]
     """K and M of its `Evidence`."""
@@ -77,30 +76,30 @@ class PhotoTask(Task):
 
     # From a picture of any size to the working size and the view.
 
-    def opened(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
-        """A caller's input as a (C, H, W) float tensor on the CPU, checked, and with any hole as NaN."""
-        x = _channels_first("x", x, self.input_shape[0])
+    def checked(self, x: Any, device: torch.device) -> Tensor:
+        """A caller's input as a (C, H, W) float tensor of any size, on the CPU, with any hole as NaN."""
+        x = channels_first("x", x, self.input_shape[0])
         shorter, longer = sorted(x.shape[1:])
         if shorter < SHORTEST_SIDE or shorter * longer > MAX_PIXELS or longer > _WIDEST_PROPORTIONS * shorter:
             raise LrdError(
                 f"the picture is {x.shape[2]}×{x.shape[1]}; wanted sides of at least {SHORTEST_SIDE}, "
                 f"at most {MAX_PIXELS:,} pixels, and no side over {_WIDEST_PROPORTIONS} times the other"
             )
-        x, seen = self._hide(x.clone(), mask)
+        x, seen = self._hide(x)
         checks.require_finite("x", seen)
-        if not (seen.min() >= -1e-3 and seen.max() <= 1 + 1e-3):
-            span = f"{float(seen.min()):g} to {float(seen.max()):g}"
-            raise LrdError(f"x runs from {span}; wanted pixels in 0..1, or uint8 for 0..255")
-        return x.clamp_(0, 1)
+        require_pixels("x", seen)
+        return x.clamp(0, 1)
 
-    def _hide(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _hide(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The input without what is hidden, and the values that are left."""
-        if mask is not None:
-            self.with_mask(mask)
         return x, x
 
+    def checked_target(self, y: Any) -> Tensor:
+        is_selected = tuple(np.shape(y)) in ((self.size,), self.result_shape)
+        return super().checked_target(y if is_selected else self.truth_from(y))
+
     def rescaled(self, x: Tensor, size: tuple[int, int]) -> Tensor:
-        """An opened input at another size."""
+        """A checked input at another size."""
         return resize(x, size)
 
     def view_of(self, x: Tensor) -> Tensor:
@@ -109,12 +108,33 @@ class PhotoTask(Task):
         return self.rescaled(x, (PATCH * max(1, round(height * scale)), PATCH * max(1, round(width * scale))))
 
     def for_input(self, x: Tensor) -> Self:
-        return replace(self, input_shape=(self.input_shape[0], x.shape[1], x.shape[2]), crops=True)
+        return self._at_size(x, (x.shape[1], x.shape[2]))
+
+    def at_working_size(self, x: Tensor, max_pixels: int | None = None) -> Self:
+        size = working_size(x.shape[1], x.shape[2], WORKING_PIXELS if max_pixels is None else max_pixels)
+        return self._at_size(x, size)
+
+    def _at_size(self, x: Tensor, size: tuple[int, int]) -> Self:
+        return replace(self, input_shape=(self.input_shape[0], *size), crops=True)
+
+    def full_size(self, values: Tensor, x: Tensor | None) -> Tensor:
+        if x is None or x.shape == self.input_shape:
+            return super().full_size(values, None if x is None else x.nan_to_num())
+        image = self.to_image(values, self._working_copy(x) if self.hidden else 0.0)
+        image = self.enlarged(image, x)
+        return image.clamp_(0, 1) if self.output_is_picture else image
+
+    def _working_copy(self, x: Tensor) -> Tensor:
+        """A checked input at this task's size, with any hidden pixels black."""
+        return self.rescaled(x, self.input_shape[1:]).nan_to_num()
+
+    def pictured(self, x: Any, truth: Any) -> Pictured:
+        shown = None if x is None else self._working_copy(x)
+        return Pictured(self, shown, None if truth is None else self.truth_from(truth))
 
     # Its data.
 
     def cropping_to(self, height: int, width: int) -> Self:
-        """The task whose examples all have one size."""
         return replace(self.resized(height, width), crops=True)
 
     @property
@@ -136,9 +156,9 @@ class PhotoTask(Task):
 
     def truth_from(self, truth: Tensor) -> Tensor:
         """A whole true output of any size, at this task's."""
-        truth = _channels_first("the truth", truth, self.output_channels)
-        if self.output_is_picture and ((truth < -1e-3) | (truth > 1 + 1e-3)).any():
-            raise LrdError("the truth is a picture, so wanted pixels in 0..1, or uint8 for 0..255")
+        truth = channels_first("the truth", truth, self.output_channels)
+        if self.output_is_picture:
+            require_pixels("the truth", truth)
         return self._truth_resized(truth)
 
     def _truth_resized(self, truth: Tensor) -> Tensor:

@@ -18,7 +18,8 @@ from lrd.data.masks import checked_mask, mask_from_runs, read_mask, runs_of, str
 from lrd.data.pictures import read_picture
 from lrd.data.sources import Pictures
 from lrd.errors import LrdError
-from lrd.tasks.photo.base import PhotoTask
+from lrd.tasks.layout import Box
+from lrd.tasks.photo.base import PhotoTask, channels_first
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, CELL, Evidence, appearance, on_grid
 
 
@@ -65,8 +66,12 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
         images[..., self.mask] = values.unflatten(-1, (3, -1))
         return images
 
-    def for_input(self, x: Tensor) -> Self:
-        return replace(self.with_mask(holes_in(x)), crops=True)
+    def _at_size(self, x: Tensor, size: tuple[int, int]) -> Self:
+        return replace(self.with_mask(stretched_mask(holes_in(x), size)), crops=True)
+
+    def with_box(self, box: Box) -> Self:
+        boxed = replace(self, hidden=box, runs=())
+        return boxed.with_mask(boxed.mask)
 
     def with_mask(self, mask: Tensor) -> Self:
         """The task at the size of a mask. Its examples all have that mask, stretched to fit them."""
@@ -83,15 +88,15 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
 
     # What the network reads.
 
-    def _hide(self, x: Tensor, mask: Tensor | None) -> tuple[Tensor, Tensor]:
-        size = x.shape[1], x.shape[2]
-        if mask is None and x.isnan().any():
-            mask = holes_in(x)
-        elif mask is None and self.runs:
-            mask = stretched_mask(self.mask, size)
-        elif mask is None:
+    def masked(self, x: Any, mask: Tensor) -> Tensor:
+        x = channels_first("x", x, 3)
+        return with_holes(x, checked_mask(mask, (x.shape[1], x.shape[2])))
+
+    def _hide(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        size, mask = (x.shape[1], x.shape[2]), holes_in(x)
+        if not mask.any() and not self.runs:
             raise LrdError("photo-inpainting needs a mask: (H, W), and true where the picture is unknown")
-        mask = checked_mask(mask, size)
+        mask = checked_mask(mask if mask.any() else stretched_mask(self.mask, size), size)
         return with_holes(x, mask), x[:, ~mask]
 
     def rescaled(self, x: Tensor, size: tuple[int, int]) -> Tensor:

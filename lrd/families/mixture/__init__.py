@@ -1,0 +1,1 @@
+"""Models that predict a mixture of LR+D Gaussians, for small, aligned pictures."""

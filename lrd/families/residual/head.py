@@ -1,0 +1,148 @@
+"""The head that `fit` trains: the covariance of a frozen network's errors, from its input and its output.
+
+P = diag(σ) · (diag(g) · (B + ΔB) + C) and D = σ² g² u e^d + f. Each entry's usual error σ, the principal
+components B of the errors, the share u that they leave unexplained and the floor f are measured beforehand.
+A small network predicts g, d and the columns C, which all start as no change, and ΔB is learned.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lrd.errors import require_count
+from lrd.nn.axes import Axes
+from lrd.nn.pyramid import CONVOLUTIONS, Pyramid, resize
+
+_MOST_INPUT_MAPS, _MOST_CONTEXT = 16, 256
+_LARGEST_FEATURE, _LARGEST_LOG = 8.0, 8.0
+_SMALLEST_SHARE = 1e-4  # of an entry's usual variance, in D
+_COLUMN_GAIN = 0.3
+
+
+class ErrorComponents(NamedTuple):
+    """A probabilistic PCA of errors. Entries are in the grid's order."""
+
+    stddev: Tensor
+    """(..., S): σ, in each channel's unit."""
+    templates: Tensor
+    """(..., R, S): B."""
+    unexplained: Tensor
+    """(..., S): u."""
+
+
+@dataclass(frozen=True)
+class HeadDesign:
+    """All that is needed to rebuild a `ResidualHead` for its weights."""
+
+    input_shape: tuple[int, ...]
+    axes: Axes
+    rank: int
+    width: int = 24
+
+    def __post_init__(self) -> None:
+        require_count("rank", self.rank, 0, 1024)
+        require_count("width", self.width, 1, 1024)
+
+    def input_maps(self, x: Tensor) -> Tensor | None:
+        """A batch of inputs as maps of the output's size, or None if they do not lie over the output."""
+        shape, space = self.input_shape, self.axes.grid[1:]
+        channels_last = shape[:-1] == space or (Axes.of(shape).channel_axis == -1 and len(shape) > len(space))
+        if channels_last and shape[-len(space) :] != space:
+            x, shape = x.movedim(-1, 1), (shape[-1], *shape[:-1])
+        if shape[-len(space) :] != space and not 2 <= len(space) <= len(shape):
+            return None
+        maps = x.reshape(len(x), -1, *shape[-len(space) :])
+        kept = torch.linspace(0, maps.shape[1] - 1, min(maps.shape[1], _MOST_INPUT_MAPS)).round().long()
+        return resize(maps[:, kept], space)
+
+    def features(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+        """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector."""
+        x, maps = x.to(mean), self.axes.to_grid(mean)
+        if (over_output := self.input_maps(x)) is not None:
+            return torch.cat([maps, over_output], 1), mean.new_zeros(len(x), 0)
+        flat = x.reshape(len(x), 1, -1)
+        return maps, functional.adaptive_avg_pool1d(flat, min(flat.shape[2], _MOST_CONTEXT))[:, 0]
+
+
+class Standardiser(nn.Module):
+    """Centres and scales values by their training statistics. NaN becomes 0."""
+
+    centre: Tensor
+    spread: Tensor
+
+    def __init__(self, centre_shape: tuple[int, ...], spread_shape: tuple[int, ...]) -> None:
+        super().__init__()
+        self.register_buffer("centre", torch.zeros(centre_shape))
+        self.register_buffer("spread", torch.ones(spread_shape))
+
+    def measure(self, values: Tensor) -> None:
+        def average(term: Callable[[Tensor], Tensor], like: Tensor) -> Tensor:
+            total, count = (torch.zeros(like.shape, dtype=torch.float64) for _ in range(2))
+            for part in values.split(64):
+                terms = term(part.double())
+                total += terms.nan_to_num(0).sum(0).sum_to_size(like.shape)
+                count += (~terms.isnan()).sum(0).sum_to_size(like.shape)
+            return total / count.clamp_min(1)
+
+        self.centre.copy_(average(lambda part: part, self.centre))
+        self.spread.copy_(average(lambda part: (part - self.centre).square(), self.spread).sqrt())
+
+    def forward(self, values: Tensor) -> Tensor:
+        scaled = torch.where(self.spread > 0, (values - self.centre) / self.spread, 0)
+        return scaled.nan_to_num(0).clamp(-_LARGEST_FEATURE, _LARGEST_FEATURE).float()
+
+
+class ResidualHead(nn.Module):
+    """Gives P and D in the grid's order, for errors divided by each channel's `unit`."""
+
+    unit: Tensor
+    stddev: Tensor
+    templates: Tensor
+    unexplained: Tensor
+    floor: Tensor
+    usual_target: Tensor
+    """Stands in for the mean where the network gives NaN, as it may over land in a map of the sea."""
+    always_predicted: Tensor
+
+    def __init__(self, design: HeadDesign) -> None:
+        super().__init__()
+        self.design = design
+        grid, size = design.axes.grid, math.prod(design.axes.grid)
+        maps, context = design.features(torch.zeros(1, *design.input_shape), torch.zeros(1, size))
+        each_channel = (maps.shape[1], *(1,) * (len(grid) - 1))
+        self.levels = Standardiser(each_channel, each_channel)
+        self.anomalies = Standardiser(maps.shape[1:], each_channel)
+        self.context = Standardiser(context.shape[1:], context.shape[1:])
+        self.trunk = Pyramid(2 * maps.shape[1] + 2 * grid[0], context.shape[1], design.width, len(grid) - 1)
+        self.last = CONVOLUTIONS[len(grid) - 1](design.width, (2 + design.rank) * grid[0], 1)
+        for weight in self.last.parameters():
+            nn.init.zeros_(weight)
+        self.template_change = nn.Parameter(torch.zeros(design.rank, size))
+        self.register_buffer("unit", torch.ones(grid[0], *each_channel[1:]))
+        self.register_buffer("stddev", torch.ones(size))
+        self.register_buffer("templates", torch.zeros(design.rank, size))
+        self.register_buffer("unexplained", torch.ones(size))
+        self.register_buffer("floor", torch.zeros(size))
+        self.register_buffer("usual_target", torch.zeros(design.axes.shape))
+        self.register_buffer("always_predicted", torch.ones(design.axes.shape, dtype=torch.bool))
+
+    def forward(
+        self, maps: Tensor, context: Tensor, components: ErrorComponents | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """(B, S, R) and (B, S). Training passes `components` that were measured without these examples."""
+        stddev, templates, unexplained = components or (self.stddev, self.templates, self.unexplained)
+        usual = torch.cat([stddev.log(), unexplained.log() / 2]).view(1, -1, *maps.shape[2:])
+        features = [self.levels(maps), self.anomalies(maps), usual.expand(len(maps), *usual.shape[1:]) / 2]
+        raw = self.last(self.trunk(torch.cat(features, 1), self.context(context)))
+        log_gate, log_diag, columns = raw.reshape(len(maps), -1, len(stddev)).split(
+            [1, 1, self.design.rank], 1
+        )
+        gate = log_gate.clamp(-_LARGEST_LOG, _LARGEST_LOG).exp() * stddev
+        factor = gate * (templates + self.template_change) + (_COLUMN_GAIN * stddev) * columns
+        diag = gate.square() * unexplained * (2 * log_diag.clamp(-_LARGEST_LOG, _LARGEST_LOG)).exp()
+        return factor.mT, diag[:, 0] + _SMALLEST_SHARE * stddev.square() + self.floor

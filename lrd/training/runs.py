@@ -1,0 +1,80 @@
+"""Training from Python, as `lrd train` does from a shell."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lrd.data import files
+from lrd.data.examples import Splits
+from lrd.data.options import ReadOptions, ValueRange
+from lrd.errors import require_count
+from lrd.model import Model, load
+from lrd.scoring.evaluation import spread
+from lrd.scoring.novelty import FEWEST_INPUTS
+from lrd.storage import weights
+from lrd.training import supervised  # noqa: F401  (declaring an objective makes it known)
+from lrd.training.devices import start_fabric
+from lrd.training.loop import Trainer
+from lrd.training.objective import TrainingData, objective_for
+from lrd.training.recipes import Recipe
+
+# The most pixels of a picture, and then how many training and held-out inputs its novelty is fitted to.
+# A large picture costs a hundred times as much as a digit.
+_NOVELTY_INPUTS = ((32 * 32, 3000, 600), (128 * 128, 400, 120), (float("inf"), 100, 50))
+
+
+def train(
+    recipe: Recipe,
+    data: Path | str | Sequence[Path | str],
+    folder: Path | str,
+    *,
+    credit: str | None = None,
+    limits: str | None = None,
+    command: str | None = None,
+    accelerator: str = "auto",
+    devices: int = 1,
+    nodes: int = 1,
+    workers: int = 0,
+    checkpoint_every: int = 100,
+    trunk: Path | str | None = None,
+    layout: str | None = None,
+    value_range: ValueRange | None = None,
+) -> Model:
+    """Train on the data at one or more paths, into `folder`. The same call resumes an interrupted run.
+
+    `credit` (who made the data), `limits` (where not to trust the model) and `command` go into its card.
+    `trunk` is as for `lrd.load`. `layout` states the order of arrays' axes, such as "NHWC", and `value_range`
+    the stored values of black and white.
+    """
+    require_count("checkpoint_every", checkpoint_every, 1)
+    paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]
+    opened, folder = TrainingData.at(paths, recipe, ReadOptions(layout, value_range)), Path(folder)
+    splits = opened.splits
+    about_data: dict[str, Any] = {"sources": [path.name for path in paths], "credit": credit}
+    about_data |= {f"{split}_examples": len(splits[split]) for split in ("validation", "test")}
+
+    fabric = start_fabric(accelerator, devices, nodes)
+    objective = objective_for(recipe, opened, folder, fabric)
+    objective.attachments["trunk"] = trunk
+    details = {"command": command, "data": about_data, "limits": limits}
+    Trainer(fabric, folder, checkpoint_every, workers).train(objective, details)
+
+    model = load(folder, trunk=trunk)  # as stored, which may be in half precision
+    has_enough = min(len(splits["train"]), len(splits["validation"])) >= FEWEST_INPUTS
+    if fabric.is_global_zero and model.familiarity is None and has_enough:
+        model = store_novelty(model, splits, folder)
+    fabric.print(f"The model is in {folder}")
+    return model
+
+
+def store_novelty(model: Model, splits: Splits, folder: Path) -> Model:
+    """The model with its novelty fitted to the training split, and scaled by the validation split."""
+    pixels = model.task.input_shape[1] * model.task.input_shape[2]
+    training, held_out = next(counts for most, *counts in _NOVELTY_INPUTS if pixels <= most)
+    fitted = model.with_novelty(
+        (x for x, _ in spread(splits["train"], int(training))),
+        (x for x, _ in spread(splits["validation"], int(held_out))),
+    )
+    assert fitted.familiarity is not None
+    files.write_atomically(folder / weights.NOVELTY, weights.tensor_bytes(fitted.familiarity.tensors))
+    return fitted

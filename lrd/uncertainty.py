@@ -1,0 +1,299 @@
+"""A prediction's distribution, in its aleatoric and epistemic parts."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from propcache import cached_property
+from torch import Tensor
+
+from lrd.distributions import checks
+from lrd.distributions.calibration import UNCALIBRATED, Calibration
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.labels import AREA_SAMPLES, LabelUncertainty
+from lrd.distributions.mixture import LowRankMixture
+from lrd.errors import LrdError, require_count
+from lrd.posterior.combining import PARTS, Parts, Rank, combine_draws, part_ranks
+from lrd.tasks import Task
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Uncertainty:
+    """What every model predicts: a joint distribution and its two parts, each truncated when first read.
+
+    Some predictions also have a `mixture`, or are of masks and have `labels`.
+    """
+
+    parts: Parts
+    rank: Rank = None
+    update_diagonal: bool = True
+    calibration: Calibration = UNCALIBRATED
+    """It scales each part once that is truncated, and sets the widths of `interval` and `region_interval`."""
+    task: Task | None = None
+    """Says what the entries mean, and where they lie in the picture. `combine` knows no task."""
+    input: Tensor | None = None
+    """What the model was given, at its full size."""
+    output_shape: tuple[int, ...] | None = None
+    """Stands in for the task's shape of the result."""
+    predict_again: Callable[[Rank, bool], Parts] | None = None
+    """Draws the same weight samples for another `rank` and `update_diagonal`."""
+
+    def __post_init__(self) -> None:
+        part_ranks(self.rank)
+
+    def __repr__(self) -> str:
+        batch = f", batch_shape={tuple(self.mean.shape[:-1])}" if self.mean.ndim > 1 else ""
+        return f"Uncertainty(shape={self.shape}, rank={self.rank}{batch})"
+
+    # Its distributions.
+
+    @property
+    def mean(self) -> Tensor:
+        """(S,): the mean that all three parts share. Reading it truncates nothing."""
+        return self.parts.mean
+
+    def _part(self, name: str) -> LowRankGaussian:
+        # A calibration scales the factor and the diagonal differently, so it comes after the truncation.
+        truncated = self.parts.gaussian(name, self.rank, self.update_diagonal)
+        if self.parts.upsampled is None:
+            return self.calibration.scale(truncated)
+        return self.parts.upsampled.in_pixels(truncated, self.calibration)
+
+    @cached_property
+    def aleatoric(self) -> LowRankGaussian:
+        """The noise that the networks themselves predict: the mean of their covariances."""
+        return self._part("aleatoric")
+
+    @cached_property
+    def epistemic(self) -> LowRankGaussian:
+        """The networks' disagreement: the covariance of their means. Usually singular."""
+        return self._part("epistemic")
+
+    @cached_property
+    def joint(self) -> LowRankGaussian:
+        """The sum of both covariances (Eq. 2)."""
+        return self._part("joint")
+
+    @cached_property
+    def mixture(self) -> LowRankMixture | None:
+        """The mixture whose moments `joint` matches, if there is one. It is whole, whatever the rank."""
+        plain = self.parts.mixture
+        if plain is None or (scaled := self.calibration.scale(plain.components)) is plain.components:
+            return plain
+        # The components' distances from the mean are columns of the moment match, and are scaled as such.
+        loc = plain.mean.unsqueeze(-2).lerp(scaled.loc, self.calibration.factor_scale)
+        components = LowRankGaussian(loc, scaled.cov_factor, scaled.cov_diag)
+        return LowRankMixture(components, logits=plain.log_weights, labels=plain.labels)
+
+    @property
+    def distribution(self) -> LowRankGaussian | LowRankMixture:
+        """The model's best distribution, which `score` rates: its mixture if it has one, and else `joint`."""
+        return self.mixture or self.joint
+
+    # In the output's own shape.
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """One output's own shape, whose entries the distributions hold in row-major order."""
+        if self.output_shape is not None:
+            return self.output_shape
+        return (self.mean.shape[-1],) if self.task is None else self.task.result_shape
+
+    @property
+    def shaped(self) -> "Shaped":
+        """The joint distribution's mean, standard deviation, samples and quantiles in that shape."""
+        return Shaped(self.joint, self.shape)
+
+    def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
+        """The ends of each entry's central interval, in the output's shape. Conformal, once calibrated."""
+        mean, half = self.shaped.mean, self.calibration.half_width(level) * self.shaped.stddev
+        return mean - half, mean + half
+
+    def region_interval(self, region: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
+        """The same for the mean over a mask of the output's shape, or over each of a stack of masks."""
+        region = np.ma.filled(region, 0) if checks.is_masked(region) else region
+        weights = self.shaped.flatten("the region", region)
+        if (weights < 0).any() or not weights.any(-1).all():
+            raise LrdError("a region is a mask or non-negative weights, with at least one entry chosen")
+        weights = weights / weights.sum(-1, keepdim=True)
+        average, sizes = self.joint.linear(weights), 1 / weights.square().sum(-1)
+        widths = [self.calibration.half_width(level, size) for size in sizes.flatten().tolist()]
+        half = average.stddev * average.stddev.new_tensor(widths).view(sizes.shape)
+        return average.mean - half, average.mean + half
+
+    def full_size(self, values: Tensor | None = None) -> Tensor:
+        """The mean, or any (S,) `values` such as a sample, as the whole output at the input's own size."""
+        if self.mean.ndim > 1:
+            raise LrdError("full_size takes one prediction, but this is a batch; pick one, as in u[0]")
+        values = (self.mean if values is None else checks.as_real("values", values)).detach().cpu().float()
+        if values.shape != self.mean.shape:
+            raise LrdError(
+                f"values has shape {tuple(values.shape)}; wanted ({len(self.mean)},), like the mean"
+            )
+        return values.view(self.shape) if self.task is None else self.task.full_size(values, self.input)
+
+    # Masks.
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether its Gaussians are over the logits of a mask."""
+        return self.task is not None and self.task.likelihood.has_labels
+
+    @property
+    def masks(self) -> LabelUncertainty:
+        """The distribution of whole masks."""
+        if not self.has_labels:
+            raise LrdError("this prediction is of real values, so it has no labels or areas")
+        return LabelUncertainty(self.joint, self.shape)
+
+    @property
+    def labels(self) -> Tensor:
+        """(H, W): the mask that is right at the most pixels, on average."""
+        return self.masks.labels
+
+    @property
+    def probability(self) -> Tensor:
+        """(H, W): each pixel's chance of being foreground."""
+        return self.masks.probability
+
+    def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
+        """(count, H, W) whole masks, as booleans."""
+        return self.masks.sample_labels(count, seed)
+
+    def sample_areas(self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
+        """(count,) areas of the foreground in pixels: of the whole picture, or within an (H, W) mask."""
+        return self.masks.sample_areas(region, count, seed)
+
+    def area_interval(self, level: float = 0.9, region: Any = None, seed: int = 0) -> tuple[Tensor, Tensor]:
+        """The ends of that area's central interval."""
+        return self.masks.area_interval(level, region, seed)
+
+    # Other predictions made from it.
+
+    def _changed(self, change: Callable[[Parts], Parts], **fields: Any) -> "Uncertainty":
+        """With `change` applied to its parts, and to any that are predicted again."""
+        again = self.predict_again
+        changed_again = again and (lambda rank, update: change(again(rank, update)))
+        return replace(self, parts=change(self.parts), predict_again=changed_again, **fields)
+
+    def __getitem__(self, members: Any) -> "Uncertainty":
+        """One or some members of a batch."""
+        if self.mean.ndim == 1:
+            raise LrdError("this prediction is no batch; for some of its entries, index its `joint`")
+        inputs = None if self.input is None else self.input[members]
+        return self._changed(lambda parts: parts[members], input=inputs)
+
+    def with_aleatoric(self, other: LowRankGaussian) -> "Uncertainty":
+        """The same mean and epistemic part, with the covariance of `other` as the aleatoric part."""
+        return self._changed(lambda parts: parts.with_aleatoric(other))
+
+    def with_rank(self, rank: Rank, update_diagonal: bool | None = None) -> "Uncertainty":
+        """The same weight samples under another truncation; see `combine`.
+
+        `update_diagonal` stays as it was unless it is given. If columns that this needs were dropped to save
+        memory, the network runs again.
+        """
+        update = self.update_diagonal if update_diagonal is None else update_diagonal
+        parts, held = self.parts, self.parts.ranks_held
+        too_few = any(wanted > have for wanted, have in zip(part_ranks(rank), held, strict=True))
+        dropped_otherwise = update != self.update_diagonal and min(held) < math.inf
+        if self.predict_again is not None and (too_few or dropped_otherwise):
+            parts, tolerance = self.predict_again(rank, update), 1e-3 * float(self.mean.abs().mean())
+            if not torch.allclose(parts.mean, self.mean, rtol=1e-3, atol=tolerance):
+                raise LrdError("the network has changed since this prediction; predict again with that rank")
+        return replace(self, parts=parts, rank=rank, update_diagonal=update)
+
+    def only(self, part: str) -> "Uncertainty":
+        """One of the three parts as a prediction of its own, which holds no more columns than its rank.
+
+        Every lower rank of it then takes only a small SVD.
+        """
+        alone = Parts.of(self.parts.gaussian(part, self.rank, self.update_diagonal))
+        return replace(self, parts=replace(alone, upsampled=self.parts.upsampled), predict_again=None)
+
+    def marginal(self, entries: Tensor | slice, task: Task) -> "Uncertainty":
+        """The prediction of some entries, in the order chosen, as that of another task."""
+        gaussians: dict[str, Any] = {name: getattr(self, name).marginal(entries) for name in PARTS}
+        parts = Parts(**gaussians, mixture=self.mixture and self.mixture.marginal(entries))
+        return Uncertainty(parts, calibration=self.calibration.without_scales(), task=task)
+
+
+@dataclass(frozen=True)
+class Shaped:
+    """`Uncertainty.shaped`: each result has `shape` where the Gaussian's would have its S entries."""
+
+    gaussian: LowRankGaussian
+    shape: tuple[int, ...]
+
+    def _unflatten(self, values: Tensor) -> Tensor:
+        return values.reshape((*values.shape[:-1], *self.shape))
+
+    def flatten(self, name: str, values: Any) -> Tensor:
+        """Anything that broadcasts against one output, or a stack of outputs, as (..., S)."""
+        tensor = checks.as_real(name, values, self.gaussian.loc.device)
+        if tensor.shape == (self.gaussian.size,):
+            return tensor
+        stack = tensor.shape[: max(tensor.ndim - len(self.shape), 0)]
+        try:
+            return tensor.expand(*stack, *self.shape).reshape(*stack, -1)
+        except RuntimeError:
+            raise LrdError(f"{name} has shape {tuple(tensor.shape)}; wanted {self.shape}") from None
+
+    @property
+    def mean(self) -> Tensor:
+        return self._unflatten(self.gaussian.mean)
+
+    @property
+    def stddev(self) -> Tensor:
+        return self._unflatten(self.gaussian.stddev)
+
+    def sample(self, count: int | tuple[int, ...] = 1, seed: int = 0) -> Tensor:
+        """(count, ...) whole outputs. As in torch, `count` may be a shape."""
+        shape = count if isinstance(count, tuple) else (count,)
+        for side in shape:
+            require_count("count", side, 1)
+        require_count("seed", seed)
+        return self._unflatten(self.gaussian.sample(shape, torch.Generator().manual_seed(seed)))
+
+    def directions(self, count: int = 10) -> Tensor:
+        """(count, ...): the change for one standard deviation along each leading direction."""
+        vectors, values = self.gaussian.directions(count)
+        return self._unflatten((vectors * values.unsqueeze(-2)).movedim(-1, 0))
+
+    def cdf(self, values: Any) -> Tensor:
+        return self._unflatten(self.gaussian.cdf(self.flatten("the value", values)))
+
+    def quantile(self, levels: Sequence[float] | float) -> Tensor:
+        return self._unflatten(self.gaussian.quantile(levels))
+
+    def log_prob(self, values: Any) -> Tensor:
+        """The joint log density, without NaN and masked entries."""
+        return self.gaussian.log_prob(self.flatten("the value", values), missing="marginalize")
+
+
+def combine(
+    means: Tensor,
+    cov_factors: Tensor | None = None,
+    cov_diags: Tensor | None = None,
+    rank: Rank = 64,
+    *,
+    update_diagonal: bool = True,
+    expected: LowRankGaussian | None = None,
+) -> Uncertainty:
+    """Join the Gaussians that T weight samples predict.
+
+    Args:
+        means: (T, S), or (T, ..., S) for a batch.
+        cov_factors: (T, S, Rw), or None for a diagonal head.
+        cov_diags: (T, S), or None for networks that predict only a mean.
+        rank: the columns kept by one SVD of the joint factor; a pair (aleatoric, epistemic) for separate
+            SVDs; or None to keep all T (Rw + 1).
+        update_diagonal: whether the dropped columns' variance moves to the diagonal (Eqs. 6 and 10).
+        expected: the prediction under the expected weights. Its covariance then stands for the aleatoric
+            part in place of `cov_factors` and `cov_diags` (Zepf et al., 2023).
+    """
+    uncertainty = Uncertainty(combine_draws(means, cov_factors, cov_diags), rank, update_diagonal)
+    return uncertainty if expected is None else uncertainty.with_aleatoric(expected)
