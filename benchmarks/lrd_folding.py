@@ -25,7 +25,7 @@ def weight_samples(count):
 
 
 def joint(count, exact):
-    return fold(partial(weight_samples, count), count, RANK, exact=exact).low_rank.joint
+    return fold(weight_samples(count), count, RANK, exact=exact).low_rank.gaussian("joint", RANK, True)
 
 
 print("| T | held at once (MB) | folded (MB) | time, folded ÷ held |\n| --- | --- | --- | --- |")

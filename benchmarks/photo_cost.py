@@ -13,7 +13,7 @@ import torch
 
 import lrd
 from lrd.data.crops import resize
-from lrd.photos.summaries import trunk_input
+from lrd.families.photo.network import trunk_input
 from lrd.reproduction.timing import best_times
 
 NAMES = ("photo-colorization", "photo-inpainting", "photo-flow")
@@ -51,7 +51,7 @@ def in_a_new_process(call, *arguments):
 
 def times(name):
     model, picture = lrd.load(name), trunk_input(torch.rand(3, 256, 256))
-    calls = {"trunk": partial(model.summaries.trunk(), picture)}
+    calls = {"trunk": partial(model.networks[0].trunk(), picture)}
     return best_times(calls | {"all": partial(joint, model, input_for(name, (256, 256)))}, ROUNDS)
 
 

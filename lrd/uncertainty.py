@@ -133,7 +133,8 @@ class Uncertainty:
             raise LrdError(
                 f"values has shape {tuple(values.shape)}; wanted ({len(self.mean)},), like the mean"
             )
-        return values.view(self.shape) if self.task is None else self.task.full_size(values, self.input)
+        whole = values if self.task is None else self.task.full_size(values, self.input)
+        return whole.reshape(self.shape) if whole.numel() == len(values) else whole
 
     # Masks.
 

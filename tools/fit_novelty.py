@@ -8,7 +8,7 @@ from pathlib import Path
 
 import lrd
 from lrd.tasks.opening import open_data
-from lrd.training.novelty import store_novelty
+from lrd.training.runs import store_novelty
 
 
 def fit(folder: Path, data: list[Path], trunk: Path | None = None) -> None:

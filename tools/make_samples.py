@@ -22,7 +22,7 @@ from lrd.data.arrays import read_idx
 from lrd.data.motion import look_up, pixel_grid
 from lrd.data.scenes import Scenes
 from lrd.rendering import to_bytes
-from lrd.storage import gallery
+from lrd.storage import shipped
 
 SIZE = 64
 MODELS = {
@@ -169,8 +169,8 @@ def main() -> None:
     titles["photos"] = photo_samples.write_photographs(args.unsplash, args.out / "photos")
     titles["photo-flow"] = photo_samples.write_pairs(args.out / "photos", args.out / "photo-flow")
     index = {
-        "format": gallery.FORMAT,
-        "format_version": gallery.VERSION,
+        "format": shipped.SAMPLES_FORMAT,
+        "format_version": shipped.SAMPLES_VERSION,
         "models": MODELS | photo_samples.MODELS,
         "suffixes": dict.fromkeys(photo_samples.MODELS.values(), ".jpg"),
         "titles": titles,

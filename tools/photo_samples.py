@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 import lrd
 from lrd.data.flying import flying_scene
 from lrd.rendering import to_bytes
-from lrd.storage import gallery, weights
+from lrd.storage import shipped, weights
 
 MODELS = {"photo-colorization": "photos", "photo-inpainting": "photos", "photo-flow": "photo-flow"}
 SIDES, QUALITY, FRAME = (640, 480), 90, (384, 512)
@@ -92,10 +92,8 @@ def write_features(samples: Path, models: Path) -> None:
     """They pass through a head's first layer, so they belong with its weights and change with them."""
     for name in MODELS:
         folder = models / name / "dropout"
-        weights.summaries_path(folder).unlink(missing_ok=True)
+        (folder / weights.GALLERY).unlink(missing_ok=True)
         model, stored = lrd.load(folder), {}
-        assert isinstance(model, lrd.PhotoModel)
-        for sample, example in gallery.examples_in(samples, name, model.task).items():
-            view = model.task.view_of(model.task.opened(example.input))
-            stored |= model.summaries.record(sample, model.task.for_input(view).evidence(view, view).picture)
-        weights.write_tensors(weights.summaries_path(folder), stored)
+        for sample, example in shipped.examples_in(samples, name, model.task).items():
+            stored |= model.networks[0].gallery_entry(sample, model.task.checked(example.input, model.device))
+        (folder / weights.GALLERY).write_bytes(weights.tensor_bytes(stored))

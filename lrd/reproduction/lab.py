@@ -1,7 +1,7 @@
 """What the parts share: their data, the models that they train, and evaluations that are made only once."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,15 @@ import torch
 from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
 from lrd.errors import LrdError
-from lrd.mixtures import MixtureArchitecture
-from lrd.model import Model
+from lrd.families.presets import PRESETS
+from lrd.model import Model, load
+from lrd.posterior.methods import PredictOptions
 from lrd.scoring import evaluation
-from lrd.storage.models import load
 from lrd.tasks import Task
 from lrd.tasks.opening import open_data
 from lrd.training.devices import start_fabric
 from lrd.training.loop import Trainer
 from lrd.training.objective import TrainingData, objective_for
-from lrd.posterior.methods import PredictOptions
-from lrd.training.presets import PRESETS
 from lrd.training.recipes import Recipe
 
 DIGITS = PRESETS["mnist-inpainting"]

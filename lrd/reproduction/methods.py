@@ -4,11 +4,11 @@ from itertools import product
 from typing import Any
 
 from lrd.data.examples import Splits
+from lrd.families.wrapped import fit_laplace, fit_swag
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring.evaluation import first
-from lrd.training.posteriors import fit_laplace, fit_swag
 
 NEEDS = ("mnist",)
 METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "ensemble"}

@@ -12,16 +12,15 @@ from torch.distributions import Distribution
 from lrd.data.examples import Example
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
-from lrd.mixtures import MixtureNetwork
-from lrd.mixtures.network import WIDE_RANK
-from lrd.mixtures.wide import low_rank_forms
+from lrd.families.mixture.network import WIDE_RANK, MixtureNetwork
+from lrd.families.mixture.wide import low_rank_forms
+from lrd.families.presets import PRESETS
 from lrd.model import Model
 from lrd.nn.head import VARIANCE_FLOOR
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, describe, gain, varied
 from lrd.reproduction.methods import PAPERS_GAIN
 from lrd.reproduction.text import Claim, Record, TextTable
-from lrd.training.presets import PRESETS
 
 NEEDS = ("mnist",)
 _NAME, _MIXTURE = "mnist-inpainting", PRESETS["mnist-mixture"]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lrd.families.presets import PRESETS
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, varied
 from lrd.reproduction.methods import row_names
 from lrd.reproduction.text import Claim, Record, TextTable
-from lrd.training.presets import PRESETS
 
 NEEDS = ("mnist", "fashion")
 NAME = "mnist-inpainting-no-2"

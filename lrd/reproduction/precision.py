@@ -15,7 +15,7 @@ from lrd.model import Model
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
-from lrd.storage.gallery import shipped_examples
+from lrd.storage.shipped import shipped_examples
 
 NEEDS = ("mnist",)
 _SETTINGS = ((8, None), (16, None), (32, None), (64, None), (64, 64))

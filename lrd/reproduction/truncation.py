@@ -6,7 +6,7 @@ from torch import Tensor
 
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
-from lrd.posterior.uncertainty import Uncertainty
+from lrd.posterior.combining import Parts
 from lrd.reproduction import published, text
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab, describe, gain
@@ -22,12 +22,12 @@ def variants(model: Model, x: Tensor, seed: int) -> Iterator[tuple[Setting, LowR
     """`model.predict(x, samples, rank, seed, update_diagonal=...)` for each setting, sharing their SVDs."""
     drawn = {samples: model.predict(x, samples, None, seed) for samples in (64, 32, 16, 8)}
     whole = drawn[64].joint
-    joint, parts = whole.truncate(64), Uncertainty(drawn[64].aleatoric.truncate(32), drawn[64].epistemic)
+    joint, parts = whole.truncate(64), Parts(drawn[64].aleatoric.truncate(32), drawn[64].epistemic)
     for samples, rank, updated in published.TRUNCATION:
         if rank is None:
             found = drawn[samples].joint
         else:
-            found = parts.with_rank(rank).joint if isinstance(rank, tuple) else joint.truncate(rank)
+            found = parts.gaussian("joint", rank, True) if isinstance(rank, tuple) else joint.truncate(rank)
         yield (
             (samples, rank, updated),
             found if updated else LowRankGaussian(found.loc, found.cov_factor, whole.cov_diag),

@@ -79,9 +79,6 @@ class Fitted(Regression, kind="fitted"):
             raise LrdError(f"the target has shape {tuple(y.shape)}; wanted {self.own_output_shape}")
         return y.reshape(self.own_output_shape or (1,))
 
-    def full_size(self, values: Tensor, x: Tensor | None) -> Tensor:
-        return values.view(self.own_output_shape)
-
     def pictured(self, x: Any, truth: Any) -> Pictured:
         return as_picture(self.axes, x, truth)
 

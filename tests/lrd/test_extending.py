@@ -13,7 +13,8 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.figure import overview_bytes
-from lrd.tasks import Colorization, Regression
+from lrd.tasks.arrays import Regression
+from lrd.tasks.colorization import Colorization
 
 TASK = lrd.Task("inpainting", (1, 6, 6), 1, (1, 4, 2, 6))
 X = torch.linspace(0, 1, 36).view(1, 6, 6)

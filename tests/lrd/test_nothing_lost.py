@@ -18,7 +18,7 @@ from scipy import stats
 import lrd
 from lrd.cli import main
 from lrd.nn.pretrained import TrunkSource
-from lrd.scoring import evaluation
+from lrd.posterior.methods import PredictOptions
 from lrd.storage import checkpoints
 
 SMALL = "--widths 4,4 --rank 2 --templates 0 --steps 4 --batch-size 4"
@@ -185,7 +185,7 @@ def test_unknown_flow_is_left_out_of_training_and_of_every_score(run):
     assert status == 0 and "25.0% of the true values are unknown" in said and "nan" not in said
 
     x = torch.cat([torch.from_numpy(IMAGES[number] / 255).float().expand(3, 8, 8) for number in (0, 1)])
-    settings = evaluation.Settings(samples=3)
+    settings = PredictOptions(samples=3)
     joint = lrd.load("f").predict(x, settings.samples, settings.rank, seed=settings.seed).joint
     truth = flow.transpose(2, 0, 1).ravel()
     known, factor = truth < 1e9, joint.cov_factor.double().numpy()

@@ -6,7 +6,7 @@ import torch
 from scipy.spatial.distance import mahalanobis
 
 import lrd
-from lrd.distributions.familiarity import Familiarity
+from lrd.scoring.novelty import NoveltyDetector
 
 SHIPPED = [(name, method) for name, methods in lrd.shipped_models().items() for method in methods]
 DIGITS = lrd.shipped_examples("mnist-inpainting")
@@ -21,7 +21,7 @@ def test_a_vector_is_judged_by_its_mahalanobis_distance():
     training, held_out = normal(500, 4, seed=1) @ mixing, normal(50, 4, seed=2) @ mixing
     inverse = np.linalg.inv(np.cov(training.T, bias=True))
     logs = np.log([mahalanobis(row, training.mean(0), inverse) for row in held_out.numpy()])
-    found = Familiarity.fit({"v": training}, {"v": held_out}).standardised({"v": held_out})["v"]
+    found = NoveltyDetector.fit({"v": training}, {"v": held_out}).standardised({"v": held_out})["v"]
     assert found.numpy() == pytest.approx((logs - logs.mean()) / logs.std(ddof=1), abs=0.01)
 
 
@@ -29,7 +29,7 @@ def test_familiar_inputs_have_uniform_shares_and_no_usual_value_hides_an_unusual
     def drawn(seed):
         return {"number": normal(1000, seed=seed), "vector": normal(1000, 6, seed=seed + 1)}
 
-    familiarity = Familiarity.fit(drawn(0), drawn(2))
+    familiarity = NoveltyDetector.fit(drawn(0), drawn(2))
     shares = [familiarity.share_below(float(score)) for score in familiarity.scores(drawn(4))]
     assert np.mean(np.array(shares) >= 0.95) == pytest.approx(0.05, abs=0.025)
     odd = {"number": torch.tensor([-9.0, 6]), "vector": torch.tensor([[9.0] * 6, [0] * 6])}

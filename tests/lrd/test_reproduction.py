@@ -14,7 +14,7 @@ import lrd
 from lrd import reproduction
 from lrd.cli import main
 from lrd.data.examples import Examples
-from lrd.photos.summaries import Summaries
+from lrd.families.photo.network import PhotoNetwork
 from lrd.reproduction import novelty, precision, published, sources, truncation
 from lrd.scoring import evaluation
 from lrd.storage.shipped import ASSETS
@@ -72,7 +72,8 @@ def reproduce(tmp_path_factory):
 
 @pytest.mark.parametrize("part", reproduction.PARTS)
 def test_a_part_writes_a_record_like_the_shipped_one(reproduce, part, capsys, monkeypatch):
-    monkeypatch.setattr(Summaries, "of", Summaries.blank)  # the photo models then need no download
+    summary = PhotoNetwork.summary  # without their trunk, the photo models need no download
+    monkeypatch.setattr(PhotoNetwork, "summary", lambda self, picture: summary(self.without_trunk(), picture))
     fresh, shipped = reproduce(part), reproduction.read(part)
     assert fresh.keys() == shipped.keys() and fresh["rows"][0].keys() == shipped["rows"][0].keys()
     printed = capsys.readouterr().out

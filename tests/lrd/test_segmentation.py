@@ -14,8 +14,7 @@ import lrd
 from lrd.cli import main
 from lrd.data.mask_crops import random_crops
 from lrd.nn.label_loss import joint_label_nll
-from lrd.posterior.labels import sample_labels
-from lrd.scoring.masks import calibrate_areas
+from lrd.scoring.calibration import calibrate
 
 TASK = lrd.Task("segmentation", (3, 16, 16), 1)
 LOGITS = torch.linspace(-12, 12, 256)
@@ -70,10 +69,9 @@ def test_an_area_within_a_region_counts_only_its_pixels():
 
 
 def test_calibration_finds_the_scale_of_the_areas_errors():
-    masks = sample_labels(prediction(2.0).joint, 150).float()
-    assert calibrate_areas((prediction().joint, mask) for mask in masks).factor_scale == pytest.approx(
-        2, rel=0.2
-    )
+    u, masks = prediction(), prediction(2.0).sample_labels(150).float()
+    calibration, _ = calibrate((u, u.with_rank(0), mask) for mask in masks)
+    assert calibration.factor_scale == pytest.approx(2, rel=0.2)
 
 
 def test_the_joint_loss_is_the_integral_over_the_shared_draw():

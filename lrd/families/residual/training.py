@@ -222,7 +222,8 @@ class ResidualObjective(Objective):
         for fold in [-1] if enough else range(len(self.folds)):
             for chosen in _spread(self.folds[fold], _MOST_TO_CALIBRATE).split(self.share):
                 loc, factor, diag, targets = self._predicted(fold, chosen)
-                batch = LowRankGaussian(*map(task.axes.to_entries, (loc, factor, diag)))
+                loc, factor, diag = map(task.axes.to_entries, (loc, factor, diag))
+                batch = LowRankGaussian(loc, factor, diag)
                 for gaussian, target in zip(batch, task.axes.to_entries(targets.flatten(1)), strict=True):
                     prediction = Uncertainty(Parts.of(gaussian), task=task)
                     yield prediction, prediction.with_rank(0), target

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from lrd.data.crops import random_crop, resize
+from lrd.data.deep import MAX_PIXELS
 from lrd.data.examples import Example
-from lrd.data.pictures import MAX_PIXELS, fit_picture
+from lrd.data.pictures import fit_picture
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
 from lrd.tasks.base import Pictured, Task, as_image, require_pixels

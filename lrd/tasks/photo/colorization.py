@@ -9,7 +9,7 @@ from torch.nn import functional
 from lrd.data.colour import to_grey
 from lrd.data.examples import Example
 from lrd.data.sources import Pictures
-from lrd.nn.upsampling import upsample_along_edges
+from lrd.distributions.upsampling import upsample_along_edges
 from lrd.tasks.colorization import Colorization
 from lrd.tasks.photo.base import PhotoTask
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid

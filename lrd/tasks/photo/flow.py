@@ -13,8 +13,8 @@ from lrd.data.examples import SPLITS, Example, Examples, Splits
 from lrd.data.flows import fit_flow
 from lrd.data.pictures import read_picture
 from lrd.data.sources import FlowPairs, Pictures
+from lrd.distributions.upsampling import upsample_along_edges
 from lrd.errors import LrdError
-from lrd.nn.upsampling import upsample_along_edges
 from lrd.tasks.flow import Flow
 from lrd.tasks.photo.base import PhotoTask
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid

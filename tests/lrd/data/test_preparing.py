@@ -11,7 +11,7 @@ from scipy import ndimage
 import lrd
 from lrd.data.motion import look_up, pixel_grid
 from lrd.data.preparing import crop_square, shrink
-from lrd.training.presets import PRESETS
+from lrd.families.presets import PRESETS
 
 
 @pytest.mark.parametrize("name", sorted(PRESETS.keys() & lrd.shipped_models().keys()))

@@ -8,11 +8,11 @@ from torch.distributions import MultivariateNormal, Normal, kl_divergence
 from torch.testing import assert_close
 
 import lrd
+from lrd.families.unet import TemplateHead
+from lrd.nn.head import Window
 from lrd.nn.likelihood import low_rank_nll
 from lrd.nn.loss import loss_weights
-from lrd.nn.muon import Muon
-from lrd.nn.templates import TemplateHead
-from lrd.nn.window import Window
+from lrd.training.optimisers import Muon
 
 
 @pytest.fixture(autouse=True)

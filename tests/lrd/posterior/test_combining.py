@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 import lrd
+from lrd.distributions.calibration import Calibration
 
 T, S, RANK = 6, 30, 3
 
@@ -95,3 +98,18 @@ def test_a_batch_is_combined_member_by_member(samples):
 def test_bad_input_is_named(samples, change, message):
     with pytest.raises(lrd.LrdError, match=message):
         lrd.combine(*change(*samples))
+
+
+@pytest.mark.parametrize("part", ["joint", "aleatoric", "epistemic"])
+@pytest.mark.parametrize("samples", [1, 2, 8, 12], ids=lambda count: f"T={count}")
+def test_one_part_alone_gives_every_lower_rank(samples, part):
+    """With these T a part has fewer columns than are kept, just as many, or more."""
+    drawn = torch.randn(samples, 200, 5, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    plain = lrd.combine(drawn[..., 0], drawn[..., 1:4], drawn[..., 4].exp(), rank=None)
+    u = replace(plain, calibration=Calibration(factor_scale=2.0, diagonal_scale=0.5))
+    alone = u.with_rank(8).only(part)
+    assert alone.parts.joint.rank <= 8
+    for rank in (0, 1, 4, 8):
+        found, wanted = alone.with_rank(rank).joint, getattr(u.with_rank(rank), part)
+        assert_close(found.cov_factor @ found.cov_factor.T, wanted.cov_factor @ wanted.cov_factor.T)
+        assert_close(found.cov_diag, wanted.cov_diag)

@@ -7,7 +7,8 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.posterior import Draw, folding
+from lrd.posterior import folding
+from lrd.posterior.combining import Draw
 from lrd.posterior.folding import fold
 
 SIZE, HEAD_RANK, COUNT = 300, 3, 80
@@ -33,12 +34,20 @@ def oracle(means, factors, diags):
 
 
 def folded(parts, rank, **options):
-    return fold(lambda: zip(*parts, strict=True), COUNT, rank, exact=False, **options)
+    """Both heads' predictions, by a model whose weight samples are `parts`."""
+
+    class Given(lrd.Posterior):
+        def draws(self, x, count, generator):
+            return zip(*parts, strict=True)
+
+    task = lrd.Task("regression", (1, 1, SIZE), 1)
+    model = lrd.Model.from_parts(task, torch.nn.Identity(), torch.nn.Identity(), Given)
+    return model.predict_both(torch.zeros(1, 1, SIZE), samples=COUNT, rank=rank, exact=False, **options)
 
 
 def test_nothing_is_lost_when_the_samples_span_few_directions():
     parts = samples(directions=6)
-    u = folded(parts, 6).low_rank
+    u = folded(parts, 6)[0]
     aleatoric, epistemic = oracle(*parts)
     assert_close(u.mean, parts[0].mean(0))
     assert_close((dense(u.aleatoric), dense(u.epistemic)), (aleatoric, epistemic), atol=2e-4, rtol=1e-4)
@@ -60,7 +69,7 @@ def test_variances_stay_exact_and_the_covariance_is_as_near_as_the_exact_truncat
 
 def test_without_the_diagonal_update_the_dropped_variance_is_gone():
     parts = samples(directions=200)
-    u = folded(parts, 8, update_diagonal=False).low_rank
+    u = folded(parts, 8, update_diagonal=False)[0]
     assert_close(u.joint.cov_diag, parts[2].mean(0))
     assert_close(u.with_rank(4).joint.cov_diag, parts[2].mean(0))
     assert_close(u.with_rank(4, update_diagonal=True).joint.variance, lrd.combine(*parts).joint.variance)
@@ -68,7 +77,7 @@ def test_without_the_diagonal_update_the_dropped_variance_is_gone():
 
 def test_a_higher_rank_draws_the_same_samples_again():
     parts = samples(directions=200)
-    u = folded(parts, 2).low_rank
+    u = folded(parts, 2)[0]
     assert_close(dense(u.with_rank(None).joint), sum(oracle(*parts)), atol=2e-4, rtol=1e-4)
     assert u.with_rank(40).joint.rank == 40
     other = lrd.LowRankGaussian(u.mean, torch.ones(SIZE, 1), torch.ones(SIZE))
@@ -92,9 +101,9 @@ def test_large_samples_are_let_go_as_they_come(monkeypatch):
             most.append(len(alive))
             yield draw
 
-    fold(draws, COUNT, 4)
+    fold(draws(), COUNT, 4)
     assert max(most) <= 3
-    fold(draws, COUNT, 4, exact=True)
+    fold(draws(), COUNT, 4, exact=True)
     assert max(most) == COUNT
 
 
@@ -110,4 +119,4 @@ def test_a_shipped_model_gives_nearly_the_same_density_either_way():
 def test_samples_of_two_shapes_are_refused():
     draws = [(torch.zeros(5), torch.zeros(5, rank), torch.ones(5)) for rank in (1, 2)]
     with pytest.raises(lrd.LrdError, match=r"\(5, 1\) and \(5, 2\)"):
-        fold(lambda: draws, 2, 4)
+        fold(draws, 2, 4)

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.cli import main
-from lrd.posterior.linearised import Held, Jacobian
+from lrd.posterior.linearised import Jacobian, Subset
 
 
 def least_squares(count=200, seed=0):
@@ -113,7 +113,7 @@ def test_the_jacobian_is_forward_modes():
 
 def test_many_examples_are_thinned_evenly_and_all_are_counted():
     numbers = torch.arange(5000.0)[:, None]
-    held = Held.of(zip(numbers.split(64), numbers.split(64), strict=True))
+    held = Subset.of(zip(numbers.split(64), numbers.split(64), strict=True))
     assert held.total == 5000
     assert torch.equal(held.inputs, numbers[::4])
 

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 import lrd
-from lrd.posterior.shaped import Shaped
-from lrd.scoring.calibration import calibrate
-from lrd.scoring.conformal import conformal_widths
+from lrd.scoring.calibration import calibrate, conformal_widths
+from lrd.uncertainty import Shaped
 
 SHAPE, LEVELS = (8, 8), (0.5, 0.8, 0.9, 0.99)
 ROWS = torch.linspace(-1, 1, 8).repeat_interleave(8)

@@ -5,7 +5,6 @@ import torch
 from torch.testing import assert_close
 
 import lrd
-from lrd.posterior.labels import sample_labels
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +18,8 @@ def test_the_shipped_model_finds_nuclei_and_its_areas_are_not_those_of_independe
     assert u.joint.size == 256 * 256
     assert 2 * (u.labels & mask).sum() / (u.labels.sum() + mask.sum()) > 0.85
     joint, independent = (
-        sample_labels(g, 50).sum(1).double().std() for g in (u.joint, u.joint.independent())
+        lrd.LabelUncertainty.of(g, u.shape).sample_labels(50).sum((1, 2)).double().std()
+        for g in (u.joint, u.joint.independent())
     )
     assert joint > 4 * independent
 

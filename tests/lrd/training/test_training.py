@@ -15,12 +15,10 @@ from torch.testing import assert_close
 import lrd
 from lrd import exploring
 from lrd.cli import main
-from lrd.nn.muon import Muon
-from lrd.posterior import Draw
-from lrd.tasks.opening import open_data
+from lrd.posterior.combining import Draw
 from lrd.training import devices
-from lrd.training.batches import Batches
-from lrd.training.objective import training_loss
+from lrd.training.objective import TrainingData, objective_for
+from lrd.training.optimisers import Muon
 
 RNG = np.random.default_rng(0)
 INPUTS, TARGETS = RNG.random((2, 20, 2, 6, 7))
@@ -59,9 +57,11 @@ def test_batches_can_be_sent_to_a_spawned_process(kind, tmp_path):
     task = {"pairs": lrd.Task("regression", (2, 6, 7), 2), "scenes": lrd.Task("flow", (6, 8, 8), 2)}.get(
         kind, task
     )
-    batches = Batches(lrd.Recipe(task, batch_size=2), open_data([path], task)["train"], 0, 0, 1)
-    wanted, sender = batches[1], multiprocessing.reduction.ForkingPickler
-    assert_close(sender.loads(sender.dumps(batches))[1], wanted)
+    recipe, fabric = lrd.Recipe(task, batch_size=2), devices.start_fabric("cpu")
+    objective = objective_for(recipe, TrainingData.at([path], recipe), tmp_path / "run", fabric)
+    objective.start(0, fabric)
+    wanted, sender = objective.batch(1), multiprocessing.reduction.ForkingPickler
+    assert_close(sender.loads(sender.dumps(objective)).batch(1), wanted)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +98,7 @@ def test_an_executable_without_a_script_relaunches_the_module(tmp_path, monkeypa
 @pytest.mark.parametrize("progress", [0, 0.3, 1])
 def test_scheduled_loss_is_the_loss_of_lrd_train(progress):
     output, target = lrd.LowRankHead(2, 1, rank=3)(torch.rand(5, 2, 4, 4)), torch.rand(5, 16)
-    wanted = training_loss(Draw(*output), target, progress, lrd.Recipe(lrd.Task("regression", (2, 4, 4), 1)))
+    wanted = lrd.Task.likelihood.loss(Draw(*output), target, progress, "staged", 0.02)
     assert_close(lrd.scheduled_loss(output, target, progress), wanted)
 
 

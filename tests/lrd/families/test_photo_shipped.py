@@ -9,7 +9,7 @@ from lrd import exploring
 from lrd.nn.pretrained import TrunkSource
 from lrd.scoring import evaluation
 from lrd.storage.shipped import shipped_evaluation
-from lrd.tasks.photo import PhotoTask
+from lrd.tasks.photo.base import PhotoTask
 
 NAMES = ("photo-colorization", "photo-inpainting", "photo-flow")
 SMALL = {"samples": 8, "max_pixels": 96 * 128}
@@ -66,7 +66,9 @@ def test_colour_beats_grey_and_ten_hints_halve_the_error(gallery):
         truth = u.task.to_image(target)
         hints = {pixel: truth[:, *pixel] for pixel in exploring.suggested_pixels(u.joint, u.task, 10)}
         told = exploring.reveal(u.joint, u.task, hints)
-        errors.append([rms(truth - u.input), rms(target - u.mean), rms(target - told.mean)])
+        errors.append(
+            [rms(truth - lrd.Prediction.of(u).input), rms(target - u.mean), rms(target - told.mean)]
+        )
     grey, mean, hinted = np.mean(errors, 0)
     assert mean < grey and hinted < grey / 2
 
@@ -77,7 +79,7 @@ def test_a_hint_spreads_over_its_object_and_spares_the_wall():
     )
     height, width = u.shape[1:]
     door, side, wall = ((int(y * height), int(x * width)) for y, x in ((0.6, 0.6), (0.75, 0.2), (0.1, 0.92)))
-    blue = exploring.with_brightness(torch.tensor([0.0, 0.55, 0.85]), u.input[0, *door])
+    blue = exploring.with_brightness(torch.tensor([0.0, 0.55, 0.85]), lrd.Prediction.of(u).input[0, *door])
     change = u.task.to_image(exploring.reveal(u.joint, u.task, {door: blue}).mean - u.mean)
     bluer = change[2] - change[0]
     assert bluer[side] > 0.15 and bluer[side] > 2 * abs(bluer[wall])
@@ -87,7 +89,7 @@ def test_repairs_beat_biharmonic_ones(gallery):
     ours, classical = [], []
     for u, _, target in gallery("photo-inpainting"):
         ours.append(rms(target - u.mean))
-        classical.append(rms(target - u.task.baselines(u.input)["biharmonic"]))
+        classical.append(rms(target - u.task.baselines(lrd.Prediction.of(u).input)["biharmonic"]))
     assert np.mean(ours) < 0.95 * np.mean(classical)
 
 
@@ -108,3 +110,9 @@ def test_flow_is_far_better_than_none_and_its_directions_are_not_noise(gallery):
         for field in u.task.to_image(exploring.direction_steps(u.joint, 3)):
             assert rms(field.diff(dim=-1)) < 0.5 * rms(field)  # white noise gives 1.41
     assert np.mean(ours) < 0.6 * np.mean(zero)
+
+
+def test_a_saved_copy_still_needs_no_trunk_for_the_gallery(tmp_path):
+    model, van = lrd.load("photo-colorization"), lrd.shipped_examples("photo-colorization")["van"].input
+    model.save(tmp_path)
+    assert torch.equal(lrd.load(tmp_path).predict(van, **SMALL).mean, model.predict(van, **SMALL).mean)

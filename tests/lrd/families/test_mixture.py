@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.distributions.calibration import Calibration
-from lrd.mixtures.wide import low_rank_forms
+from lrd.families.mixture.wide import low_rank_forms
 from lrd.revealing import MixtureRevealer
 
 TASK = lrd.Task("inpainting", (1, 8, 8), 1, (0, 4, 0, 8))
@@ -75,7 +75,10 @@ def test_a_trained_model_has_a_novelty_and_a_wide_gaussian_and_is_not_trained_tw
         (lambda: replace(RECIPE, architecture=replace(RECIPE.architecture, labels=(1, 2))), "idx files"),
         (lambda: replace(RECIPE, task=TASK.resized(128, 128)), "at most 2,048"),
         (lambda: replace(RECIPE, augmentation="free"), "no setting augmentation"),
-        (lambda: replace(RECIPE, architecture=lrd.UNetArchitecture(method="mixture")), "mnist-mixture"),
+        (
+            lambda: replace(RECIPE, architecture=lrd.UNetArchitecture(method="mixture")),
+            "needs a mixture's network",
+        ),
     ],
 )
 def test_what_cannot_be_trained_is_refused_by_cause(folder, change, cause):
@@ -92,9 +95,16 @@ def test_the_joint_is_the_mixtures_moment_match(shipped, calibration):
 
 
 def test_the_two_parts_are_those_of_the_weight_samples(shipped):
-    draws = list(shipped.posterior.draws(shipped.task.visible(FOUR), 4, torch.Generator().manual_seed(0)))
-    u = shipped.predict(FOUR, samples=4, rank=None)
-    assert_close(dense(u.epistemic), torch.cat([draw.loc for draw in draws]).T.cov(correction=0))
+    network, x = shipped.networks[0], shipped.task.visible(FOUR)
+    mixture, drawn_weights = network.averaged_mixture(x, 4, torch.Generator().manual_seed(0))
+    means = drawn_weights @ mixture.components.loc
+    assert_close(dense(shipped.predict(FOUR, samples=4, rank=None).epistemic), means.T.cov(correction=0))
+
+
+def test_a_score_rates_the_mixture_and_not_its_moment_match(shipped):
+    u, target = shipped.predict(FOUR, samples=8), shipped.task.select(FOUR)
+    assert lrd.score(u, FOUR)["nll"] == pytest.approx(-float(u.mixture.log_prob(target)), rel=1e-6)
+    assert lrd.score(u, FOUR)["nll"] < lrd.score(u.joint, target)["nll"] - 50
 
 
 def test_a_batch_has_a_mixture_for_each_input(shipped):

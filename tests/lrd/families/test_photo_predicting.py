@@ -120,7 +120,7 @@ def test_bytes_numpy_and_channels_last_are_the_same_input(untrained, picture):
     ("name", "x", "settings", "cause"),
     [
         ("photo-colorization", torch.zeros(3, 64, 64), {}, r"\(1, H, W\)"),
-        ("photo-colorization", torch.zeros(2, 1, 64, 64), {}, "one picture at a time"),
+        ("photo-colorization", [torch.zeros(1, 64, 64), torch.zeros(1, 64, 65)], {}, "share one size"),
         ("photo-colorization", torch.zeros(1, 8, 64), {}, "at least 16"),
         ("photo-colorization", torch.full((1, 64, 64), 255.0), {}, "0..1"),
         ("photo-colorization", torch.full((1, 64, 64), math.nan), {}, "NaN"),
@@ -141,7 +141,7 @@ def test_bad_input_is_named(untrained, name, x, settings, cause):
 @pytest.mark.parametrize("name", NAMES)
 def test_a_saved_prediction_is_compact_and_the_same(predict, name):
     u = predict(name, 200, 300)
-    content = lrd.Prediction(u, u.task, u.input).to_bytes()
+    content = lrd.Prediction.of(u).to_bytes()
     loaded = lrd.load_prediction(content)
     assert loaded.task == u.task
     for part in ("joint", "aleatoric", "epistemic"):
@@ -178,12 +178,14 @@ def test_calibrating_undoes_a_known_error_of_scale_and_survives_a_file(untrained
     assert float(sum(scores)) / 12 == pytest.approx(1, rel=1e-3)
 
 
-def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, monkeypatch):
+def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, monkeypatch, tmp_path):
     model, rgb, mask = untrained["photo-inpainting"], picture(64, 80), holes(64, 80)
     alone = model.without_trunk().predict(rgb, 2, mask=mask).mean
     assert not torch.equal(alone, model.predict(rgb, 2, mask=mask).mean)
-    trunk = model.summaries.trunk()
-    monkeypatch.setattr(model.summaries, "trunk", lambda: lambda pictures: 0 * trunk(pictures))
+    model.without_trunk().save(tmp_path)
+    torch.testing.assert_close(lrd.load(tmp_path).predict(rgb, 2, mask=mask).mean, alone)
+    trunk = model.networks[0].trunk()
+    monkeypatch.setattr(model.networks[0], "trunk", lambda: lambda pictures: 0 * trunk(pictures))
     torch.testing.assert_close(alone, model.predict(rgb, 2, mask=mask).mean)
     with pytest.raises(lrd.LrdError, match="not trained to do without"):
         untrained["photo-colorization"].without_trunk()
@@ -191,15 +193,15 @@ def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, mo
 
 def test_the_trunk_passes_once_over_a_picture_and_again_over_any_other(untrained, picture, monkeypatch):
     model, grey = untrained["photo-colorization"], picture(64, 80)[:1].clone()
-    passes, trunk = [], model.summaries.trunk()
+    passes, trunk = [], model.networks[0].trunk()
 
     def counted(pictures):
         passes.append(1)
         return trunk(pictures)
 
-    monkeypatch.setattr(model.summaries, "trunk", lambda: counted)
+    monkeypatch.setattr(model.networks[0], "trunk", lambda: counted)
     first = model.predict(grey, 2).mean
-    model.describe([grey])
+    model.novelty_features([grey])
     assert torch.equal(model.predict(grey, 2).mean, first) and len(passes) == 1
     grey[0, 30, 30] = 1 - grey[0, 30, 30].round()
     model.predict(grey, 2)
@@ -214,7 +216,7 @@ def test_exploring_and_drawing_follow_a_mask(predict, picture):
     told = exploring.reveal(u.joint, task, {pixel: truth[:, *pixel]})
     torch.testing.assert_close(task.to_image(told.mean)[:, *pixel], truth[:, *pixel])
     assert not exploring.is_predicted(task, (40, 40))
-    prediction = lrd.Prediction(u, task, u.input, truth)
+    prediction = lrd.Prediction.of(u, truth=truth)
     assert (Renderer.of(prediction).whole(u.mean) == truth)[:, ~task.mask].all()
     assert overview_bytes(prediction, "png").startswith(b"\x89PNG")
 

@@ -9,8 +9,7 @@ import torch
 from PIL import Image
 
 import lrd
-from lrd.model import Parts
-from lrd.training.photo_recipes import PHOTO_PRESETS
+from lrd.families.presets import PRESETS
 
 
 def smooth_picture(height, width, seed=0):
@@ -58,7 +57,8 @@ def tiny_recipes(tiny_trunk):
             views=1,
             favour=None,
         )
-        for name, recipe in PHOTO_PRESETS.items()
+        for name, recipe in PRESETS.items()
+        if name.startswith("photo-")
     }
 
 
@@ -68,7 +68,8 @@ def untrained(tiny_recipes, tiny_trunk):
         with torch.random.fork_rng([]):
             torch.manual_seed(1)
             network = recipe.architecture.build(recipe.task)
-        return lrd.PhotoModel(Parts(recipe.task, recipe.posterior), [network], recipe.to_json(), tiny_trunk)
+        network.attach(trunk=tiny_trunk)
+        return lrd.Model(recipe.architecture.posterior([network]), recipe.to_json())
 
     return {name: model(recipe) for name, recipe in tiny_recipes.items()}
 

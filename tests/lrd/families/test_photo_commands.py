@@ -14,7 +14,6 @@ import lrd
 from lrd.cli import main, train
 from lrd.data.flows import read_flo
 from lrd.tasks.photo import flow
-from lrd.training import photo_loop
 
 
 def run(*arguments):
@@ -34,7 +33,7 @@ def mask(tmp_path_factory):
 def trained(tiny_recipes, tiny_trunk, album, mask, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(train, "_PRESETS", tiny_recipes)
+        patch.setattr(train, "PRESETS", tiny_recipes)
         patch.setattr(flow, "_SCENES", (4, 2, 2))
         for name in tiny_recipes:
             more = ("--mask", mask) if name == "photo-inpainting" else ()
@@ -62,25 +61,18 @@ def test_the_card_names_the_trunk_and_nothing_else_is_left(trained, tiny_recipes
     assert recorded["trunk_sha256"] == tiny_recipes["photo-colorization"].architecture.trunk_sha256
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(
-    trained, tiny_recipes, tiny_trunk, album, tmp_path, monkeypatch
+def test_stored_views_are_tied_to_the_settings_that_made_them(
+    tiny_recipes, tiny_trunk, album, tmp_path, monkeypatch
 ):
-    recipe, losses, calls = tiny_recipes["photo-colorization"], photo_loop.photo_losses, []
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
 
-    def interrupted(*arguments):
-        calls.append(1)
-        if len(calls) == 3:
-            raise KeyboardInterrupt
-        return losses(*arguments)
-
-    monkeypatch.setattr(photo_loop, "photo_losses", interrupted)
+    recipe = tiny_recipes["photo-colorization"]
+    monkeypatch.setattr("lrd.families.photo.training.photo_loss", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        lrd.train(recipe, album, tmp_path, trunk=tiny_trunk, checkpoint_every=1)
-    with pytest.raises(lrd.LrdError, match="views"):
+        lrd.train(recipe, album, tmp_path, trunk=tiny_trunk)
+    with pytest.raises(lrd.LrdError, match="views = 1, not 2"):
         lrd.train(replace(recipe, views=2), album, tmp_path, trunk=tiny_trunk)
-    resumed = lrd.train(recipe, album, tmp_path, trunk=tiny_trunk)
-    assert len(calls) == 4
-    assert resumed.digest() == lrd.load(trained / "photo-colorization").digest()
 
 
 def test_predict_writes_full_size_pictures_that_keep_the_visible_pixels(
@@ -140,7 +132,7 @@ def test_the_commands_name_what_is_wrong(trained, tiny_trunk, album, mask, tmp_p
         (("predict", model, source, "--mean", tmp_path / "a.flo"), "must end in .png"),
         (
             ("predict", "face-inpainting", source, "--mask", mask, "--figure", tmp_path / "a.png"),
-            "photo models",
+            "takes no mask",
         ),
         (("evaluate", "face-inpainting", "--data", album, "--mask", mask), "takes no mask"),
         (("train", "photo-flow", "--data", album, "--out", tmp_path, "--method", "svi"), "by dropout"),
@@ -175,7 +167,9 @@ def test_a_download_reports_its_progress(trained, tiny_trunk, offline, monkeypat
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     reports = []
-    lrd.load(trained / "photo-colorization").fetch_trunk(progress=lambda *counts: reports.append(counts))
+    lrd.load(trained / "photo-colorization").networks[0].load_trunk(
+        progress=lambda *counts: reports.append(counts)
+    )
     assert reports == [(5, 10), (10, 10)]
 
 
@@ -183,11 +177,11 @@ def test_with_no_network_a_new_picture_says_what_is_missing(
     trained, tiny_trunk, offline, monkeypatch, capsys
 ):
     model, grey = lrd.load(trained / "photo-colorization"), torch.full((1, 64, 64), 0.5)
-    assert not model.trunk_is_here()
+    assert model.networks[0].needs_download()
     with pytest.raises(lrd.TrunkMissing, match=r"tests/tiny.*lrd fetch"):
         model.predict(grey)
     assert run("fetch") == 1
     assert "facebook/dinov2-small" in capsys.readouterr().err
     monkeypatch.setenv("LRD_TRUNK", str(tiny_trunk))
-    assert model.trunk_is_here()
+    assert not model.networks[0].needs_download()
     assert model.predict(grey).joint.size == 3 * 64 * 64

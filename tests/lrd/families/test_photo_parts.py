@@ -8,9 +8,9 @@ from skimage.restoration import inpaint_biharmonic
 from lrd.data import fills, flow_estimates, masks
 from lrd.data.crops import random_holes
 from lrd.data.flying import flying_scene
-from lrd.nn.affinity import Affinity, affinity_maps
-from lrd.nn.upsampling import upsample_along_edges
-from lrd.training.photo_objective import _DenseNll
+from lrd.distributions.upsampling import upsample_along_edges
+from lrd.families.photo.affinity import Affinity, affinity_maps
+from lrd.families.photo.loss import _DenseNll
 
 
 def _affinity(pixels, channels):
