@@ -31,7 +31,8 @@ def _output_parts(output: Any) -> Sequence[Tensor]:
     """A network's output as a mean, (mean, variance) or (mean, cov_factor, cov_diag)."""
     if isinstance(output, LowRankGaussian | torch.distributions.LowRankMultivariateNormal):
         return output.loc, output.cov_factor, output.cov_diag
-    output = first_array(output) if isinstance(output, dict) else output
+    if isinstance(output, dict) and ("out" in output or len(output) == 1):  # another item could be a variance
+        output = first_array(output)
     parts = [output] if isinstance(output, Tensor) else output
     if not (
         isinstance(parts, list | tuple) and 1 <= len(parts) <= 3 and all(isinstance(p, Tensor) for p in parts)

@@ -47,9 +47,8 @@ class SupervisedObjective(RecipeObjective, trains=Architecture):
         super().__init__(recipe, data, folder, fabric)
         self.units = None
         if recipe.task.standardises and not unstandardised_run(folder):
-            inputs, outputs = (
-                (e[part] for e in spread(self.examples, _EXAMPLES_FOR_UNITS)) for part in (0, 1)
-            )
+            inputs = (x for x, _ in spread(self.examples, _EXAMPLES_FOR_UNITS))
+            outputs = (y for _, y in spread(self.examples, _EXAMPLES_FOR_UNITS))
             self.units = Units.measured(inputs, outputs).to(self.device)
             self.run["data"]["standardised"] = True
 

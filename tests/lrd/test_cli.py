@@ -16,7 +16,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.cli import main
-from lrd.training import loop
+from lrd.training.supervised import SupervisedObjective
 
 PATTERN = np.tile(np.linspace(-1, 1, 6), (7, 1))
 
@@ -158,9 +158,9 @@ def test_two_processes_train_the_same_model_as_one(data, tmp_path):
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(data, tmp_path, monkeypatch, capsys):
-    options, real = ["--steps", "10", "--checkpoint-every", "3"], loop.training_loss
+    options, real = ["--steps", "10", "--checkpoint-every", "3"], SupervisedObjective.loss
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "training_loss", lambda *a: real(*a) * (torch.nan if a[2] >= 0.6 else 1))
+        patch.setattr(SupervisedObjective, "loss", lambda *a: real(*a) * (torch.nan if a[2] >= 6 else 1))
         assert main(train_arguments(data, tmp_path / "a", *options)) == 1
     assert "not finite at step 7" in capsys.readouterr().err
     assert [path.name for path in (tmp_path / "a").iterdir()] == ["checkpoint-0.safetensors"]

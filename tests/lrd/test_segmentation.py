@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -21,9 +22,8 @@ LOGITS = torch.linspace(-12, 12, 256)
 
 
 def prediction(shared=1.0):
-    return TASK.interpret(
-        lrd.combine(LOGITS[None], torch.full((1, 256, 1), shared), torch.full((1, 256), 0.25))
-    )
+    u = lrd.combine(LOGITS[None], torch.full((1, 256, 1), shared), torch.full((1, 256), 0.25))
+    return replace(u, task=TASK)
 
 
 def test_masks_have_each_pixels_probability_and_move_together():

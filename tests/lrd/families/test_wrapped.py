@@ -58,8 +58,8 @@ def test_noise_variance_gives_plain_functions_a_density():
     [
         (lambda: lrd.predict_dropout(nn.Linear(2, 2), torch.zeros(2)), "no dropout"),
         (lambda: lrd.predict_ensemble([], torch.zeros(2)), "one or more"),
-        (lambda: lrd.predict_ensemble([nn.Linear(2, 2), nn.Linear(2, 3)], torch.zeros(2)), "one shape"),
-        (lambda: lrd.predict_ensemble([lambda x: {"out": x}], torch.zeros(2)), "not dict"),
+        (lambda: lrd.predict_ensemble([nn.Linear(2, 2), nn.Linear(2, 3)], torch.zeros(2)), "gave 3 entries"),
+        (lambda: lrd.predict_ensemble([lambda x: {"mean": x, "variance": x}], torch.zeros(2)), "not dict"),
         (lambda: lrd.predict_ensemble([lambda x: (x, x[:, :1])], torch.zeros(2)), "returned shapes"),
     ],
 )
@@ -138,3 +138,16 @@ def test_a_trunk_of_ones_own_draws_its_stochastic_depth():
     first, again = (model.predict(torch.ones(1, 4, 4), 8, seed=1) for _ in range(2))
     assert torch.equal(first.mean, again.mean)
     assert first.epistemic.variance.sum() > 0
+
+
+def test_a_wrapped_network_is_a_model_that_calibrates_and_takes_a_batch():
+    torch.manual_seed(0)
+    network = nn.Sequential(nn.Conv2d(1, 8, 1), nn.Dropout2d(0.3), nn.Conv2d(8, 1, 1))
+    x = torch.rand(40, 1, 4, 6)
+    y = network.eval()(x).detach() + torch.randn(40, 1, 4, 6)
+    for model in (lrd.from_dropout(network, 0.01), lrd.from_ensemble([network, torch.sin], 0.01)):
+        low, high = model.calibrated(x[:30], y[:30], samples=8).predict(list(x[30:]), samples=8).interval(0.8)
+        assert low.shape == (10, 1, 4, 6)
+        assert ((low < y[30:]) & (y[30:] < high)).float().mean() == pytest.approx(0.8, abs=0.08)
+        assert model.with_novelty(x).novelty(5 + x[0]) > model.with_novelty(x).novelty(x[1])
+    assert_close(lrd.from_dropout(network).predict(x[0]).mean, lrd.predict_dropout(network, x[0]).mean)

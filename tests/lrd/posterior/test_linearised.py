@@ -122,7 +122,7 @@ def test_what_cannot_take_a_posterior_is_named():
     layer, x, y, _ = least_squares(10)
     with pytest.raises(lrd.LrdError, match="module with weights"):
         lrd.fit_laplace(torch.sin, x, y)
-    with pytest.raises(lrd.LrdError, match="3 entries, but a target has 2"):
+    with pytest.raises(lrd.LrdError, match="3 entries, but an output has 2"):
         lrd.fit_laplace(layer, x, y[:, :2])
     with pytest.raises(lrd.LrdError, match="no linear layer"):
         lrd.fit_swag(nn.LayerNorm(4), x, x)

@@ -1,18 +1,26 @@
 """Scaling and split conformal intervals, on errors whose law is known."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 
 import lrd
+from lrd.posterior.combining import Parts
 from lrd.scoring.calibration import calibrate, conformal_widths
-from lrd.uncertainty import Shaped
 
 SHAPE, LEVELS = (8, 8), (0.5, 0.8, 0.9, 0.99)
 ROWS = torch.linspace(-1, 1, 8).repeat_interleave(8)
 STATED = lrd.LowRankGaussian(torch.zeros(64), torch.stack([torch.ones(64), ROWS], 1), torch.ones(64))
+PREDICTION = lrd.Uncertainty(
+    Parts.of(STATED), task=lrd.Task("regression", (1, *SHAPE), 1), output_shape=SHAPE
+)
+
+
+def calibration_on(truths):
+    return calibrate((PREDICTION, PREDICTION.with_rank(0), truth) for truth in truths)[0]
 
 
 def errors(count, seed, factor_scale, diagonal_scale, degrees=None):
@@ -23,13 +31,13 @@ def errors(count, seed, factor_scale, diagonal_scale, degrees=None):
 
 
 def test_the_two_scales_are_recovered():
-    found = calibrate((STATED, truth) for truth in errors(400, 0, 3.0, 0.5))
+    found = calibration_on(errors(400, 0, 3.0, 0.5))
     assert (found.factor_scale, found.diagonal_scale) == pytest.approx((3.0, 0.5), rel=0.08)
 
 
 def test_conformal_intervals_hold_at_every_level_under_heavy_tails():
-    found = calibrate((STATED, truth) for truth in errors(600, 0, 0.4, 2.0, degrees=3))
-    shaped, fresh = Shaped(found.scale(STATED), SHAPE, found), errors(20_000, 1, 0.4, 2.0, degrees=3)
+    found = calibration_on(errors(600, 0, 0.4, 2.0, degrees=3))
+    shaped, fresh = replace(PREDICTION, calibration=found), errors(20_000, 1, 0.4, 2.0, degrees=3)
     region = torch.zeros(SHAPE, dtype=torch.bool)
     region[2:6, 1:5] = True
     means = fresh[:, region].mean(1)
@@ -71,4 +79,4 @@ def test_a_shipped_model_calibrates_saves_and_keeps_its_mean(tmp_path):
 )
 def test_useless_examples_are_named(truths, message):
     with pytest.raises(lrd.LrdError, match=message):
-        calibrate((STATED, truth) for truth in truths)
+        calibration_on(truths)
