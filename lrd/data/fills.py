@@ -84,10 +84,9 @@ def biharmonic_fill(picture: Tensor, hidden: Tensor) -> Tensor:
     laplacian = sparse.kronsum(second_difference(width), second_difference(height), format="csr")
     unknown = hidden.flatten().numpy()
     equations, known = laplacian[unknown] @ laplacian, picture[:, ~hidden].double().numpy().T
-    # The matrix is positive definite, so it needs no pivoting, and a symmetric ordering fills it in least.
-    solver = sparse.linalg.splu(
-        equations[:, unknown].tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True}
-    )
+    matrix = equations[:, unknown].tocsc()
+    # It is positive definite, so it needs no pivoting, and a symmetric ordering gives the least fill-in.
+    solver = sparse.linalg.splu(matrix, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
     values = solver.solve(-(equations[:, ~unknown] @ known))
     return torch.from_numpy(values.clip(known.min(0), known.max(0)).T).to(picture)
 
