@@ -27,7 +27,7 @@ from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring.evaluation import hardware
 from lrd.storage.shipped import ASSETS
 
-__all__ = ["PARTS", "claims", "read", "tables"]
+__all__ = ["claims", "read", "tables"]
 
 _FORMAT, _VERSION = "lrd-reproduction", 1
 _MODULES: dict[str, Any] = {

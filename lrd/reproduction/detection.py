@@ -34,11 +34,7 @@ def measure(lab: Lab) -> Record:
         report = lab.evaluated(f"{novelty.NAME}/dropout{ending}", model, splits, count)
         scores["entropy"][name] = report["per_example"]["entropy"]["joint"]
 
-    rows = [
-        {"score": score}
-        | {name: novelty.separation(values["familiar"], values[name]) for name in ("twos", "fashion")}
-        for score, values in scores.items()
-    ]
+    rows = [{"score": score} | novelty.separations(values) for score, values in scores.items()]
     return {
         "examples": {name: len(values) for name, values in scores["novelty"].items()},
         "rows": rows,
@@ -60,9 +56,8 @@ def tables(record: Record) -> list[TextTable]:
         }
         for row in record["rows"]
     ]
-    counts = "{familiar:,} familiar test digits, {twos:,} 2s and {fashion:,} Fashion-MNIST images"
     note = (
-        f"The MC dropout network that never saw a 2, on {counts.format(**record['examples'])}. Every "
+        f"The MC dropout network that never saw a 2, on {novelty.set_sizes(record)}. Every "
         "score reads the bottom 8 rows alone. The errors are by bootstrap."
     )
     return [TextTable("A novelty score, and its parts", note, rows)]

@@ -1,63 +1,55 @@
 """Table 8 on MNIST: the head's rank, up to the 32 that the paper could not train, and our template head."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
+from torch import Tensor
+
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
 from lrd.reproduction import published, text
-from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
+from lrd.reproduction.lab import DIGITS, Lab, nll_row, with_architecture
 from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
 _HEADS = [("convolution", rank) for rank in (4, 8, 16, 32)] + [("templates", 64), ("templates", 256)]
-_KEPT = (256, 64, 32, 16)
+_COLUMNS = (256, 64, 32, 16)
 _STEPS, _EXAMPLES = 1500, 300
 
 
 def with_head(lab: Lab, kind: str = "convolution", rank: int = 8) -> Model:
     """A digit model with the given head; by default, the paper's."""
-    recipe = replace(varied(DIGITS, rank=rank), steps=_STEPS)
+    recipe = replace(with_architecture(DIGITS, rank=rank), steps=_STEPS)
     if kind == "convolution":
-        recipe = replace(varied(recipe, templates=0), schedule="staged")
+        recipe = replace(with_architecture(recipe, templates=0), schedule="staged")
     return lab.trained(f"{kind}-{rank}", recipe)
 
 
+def _truncations(model: Model, rank: int, x: Tensor, seed: int) -> Iterator[tuple[int, LowRankGaussian]]:
+    """The prediction by its number of columns, where 0 is the diagonal head's."""
+    joint, diagonal = (each.joint for each in model.predict_both(x, seed=seed))
+    yield 0, diagonal
+    for columns in (columns for columns in _COLUMNS if columns <= max(rank, 64)):
+        joint = joint.truncate(columns)  # truncating in steps equals truncating at once
+        yield columns, joint
+
+
 def measure(lab: Lab) -> Record:
-    nlls: dict[tuple[str, int, int], list[float]] = {}
+    rows = []
     for kind, rank in _HEADS:
         model = with_head(lab, kind, rank)
-        for number, (x, truth) in enumerate(lab.test_digits(_EXAMPLES)):
-            joint, diagonal = (each.joint for each in model.predict_both(x, seed=lab.seed + number))
-            target = model.task.select(truth)
-            nlls.setdefault((kind, rank, 0), []).append(-float(diagonal.log_prob(target)))
-            for kept in (kept for kept in _KEPT if kept <= max(rank, 64)):
-                joint = joint.truncate(kept)  # the strongest of the strongest are the strongest of all
-                nlls.setdefault((kind, rank, kept), []).append(-float(joint.log_prob(target)))
-    rows = [
-        {"head": kind, "rank": rank, "kept": kept, "nll": describe(values)}
-        | {"gain": gain(nlls[kind, rank, 0], values)}
-        for (kind, rank, kept), values in nlls.items()
-        if kept
-    ]
-    return {
-        "examples": len(nlls["convolution", 8, 64]),
-        "steps": model.card["training"]["steps"],
-        "rows": rows,
-    }
+        nlls = lab.digit_nlls(_EXAMPLES, partial(_truncations, model, rank))
+        diagonal = nlls.pop(0)
+        for columns, values in nlls.items():
+            rows.append({"head": kind, "rank": rank, "kept": columns} | nll_row(values, diagonal))
+    return {"examples": len(diagonal), "steps": model.card["training"]["steps"], "rows": rows}
 
 
 def tables(record: Record) -> list[TextTable]:
     rows = [
-        {
-            "Columns kept": str(row["kept"]),
-            "Head": row["head"],
-            "Its rank": str(row["rank"]),
-            "Paper, base 10": text.as_published(published.HEADS.get((row["rank"], row["kept"]))),
-            "Here, base 10": text.in_base_10(row["nll"]),
-            "Mean, nats": text.whole(row["nll"]["mean"]),
-            "Median, nats": text.whole(row["nll"]["median"]),
-            "Gain, nats": text.with_error(row["gain"]),
-            "Median gain": text.whole(row["gain"]["median"]),
-        }
+        {"Columns kept": str(row["kept"]), "Head": row["head"], "Its rank": str(row["rank"])}
+        | text.likelihood_cells(published.HEADS.get((row["rank"], row["kept"])), row["nll"], row["gain"])
         for row in sorted(record["rows"], key=lambda row: row["kept"])
     ]
     note = (

@@ -1,12 +1,15 @@
 """What the parts share: their data, the models that they train, and evaluations that are made only once."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.distributions import Distribution
 
 from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
@@ -24,6 +27,7 @@ from lrd.training.recipes import Recipe
 
 DIGITS = PRESETS["mnist-inpainting"]
 _STEP_FORMAT, _STEP_VERSION = "lrd-reproduction-step", 1
+_Key = TypeVar("_Key")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,17 @@ class Lab:
     def test_digits(self, wanted: int) -> Iterable[Example]:
         return evaluation.first(self.open("mnist")["test"], self.count(wanted))
 
+    def digit_nlls(
+        self, wanted: int, predict: Callable[[Tensor, int], Iterable[tuple[_Key, Distribution]]]
+    ) -> dict[_Key, list[float]]:
+        """Each test digit's NLL under each of the named distributions that `predict(x, seed)` gives."""
+        nlls = defaultdict(list)
+        for number, (x, truth) in enumerate(self.test_digits(wanted)):
+            target = DIGITS.task.select(truth).to(self.device)
+            for name, distribution in predict(x, self.seed + number):
+                nlls[name].append(-float(distribution.log_prob(target)))
+        return dict(nlls)
+
     def shipped(self, name: str, method: str = "dropout") -> Model:
         return load(name, method).to(self.device)
 
@@ -64,7 +79,7 @@ class Lab:
         Trainer(fabric, folder).train(objective_for(recipe, data, folder, fabric), {"command": self.command})
         return load(folder).to(self.device)
 
-    def kept(self, name: str, settings: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
+    def cached(self, name: str, settings: Mapping[str, Any], compute: Callable[[], Any]) -> Any:
         """What `compute` gives, unless an earlier run stored it for the same settings and seed."""
         path, settings = self.out / "results" / f"{name}.json", {**settings, "seed": self.seed}
         if path.is_file():
@@ -93,7 +108,7 @@ class Lab:
         return report
 
 
-def varied(recipe: Recipe, **architecture: Any) -> Recipe:
+def with_architecture(recipe: Recipe, **architecture: Any) -> Recipe:
     return replace(recipe, architecture=replace(recipe.architecture, **architecture))
 
 
@@ -106,3 +121,12 @@ def describe(values: Sequence[float] | np.ndarray) -> dict[str, Any]:
 def gain(worse: Sequence[float], better: Sequence[float]) -> dict[str, Any]:
     """By how much the second NLL is lower, image by image."""
     return describe(np.subtract(worse, better))
+
+
+def nll_row(nlls: Sequence[float], baseline: Sequence[float]) -> dict[str, Any]:
+    return {"nll": describe(nlls), "gain": gain(baseline, nlls)}
+
+
+def to_digits(value: float, digits: int = 4) -> float:
+    """The value rounded to that many significant digits, which keeps a record short."""
+    return float(f"{value:.{digits}g}")

@@ -6,13 +6,12 @@ from typing import Any
 from lrd.data.examples import Splits
 from lrd.families.wrapped import fit_laplace, fit_swag
 from lrd.reproduction import published, text
-from lrd.reproduction.lab import DIGITS, Lab, describe, gain, varied
+from lrd.reproduction.lab import DIGITS, Lab, gain, nll_row, with_architecture
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring.evaluation import first
 
 NEEDS = ("mnist",)
 METHODS = {"none": "none", "dropout": "MC dropout", "svi": "SVI", "ensemble": "ensemble"}
-FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
 AFTER_TRAINING = {"laplace": "last-layer Laplace", "swag": "last-layer SWAG"}
 """Beyond the paper. Both are fitted to the network that has no weight uncertainty."""
 _NAMES = METHODS | AFTER_TRAINING
@@ -22,8 +21,12 @@ PAPERS_GAIN = 117 * text.LN_10
 
 
 def row_names(row: Record) -> dict[str, str]:
-    form = "LR+D" if (row["method"], row["form"]) == ("none", "joint") else FORMS[row["form"]]
+    form = "LR+D" if (row["method"], row["form"]) == ("none", "joint") else text.FORMS[row["form"]]
     return {"Weights": _NAMES[row["method"]], "Covariance": form}
+
+
+def _by_name(by_method: Record) -> Record:
+    return {_NAMES[method]: value for method, value in by_method.items()}
 
 
 def after_training(lab: Lab, splits: Splits) -> dict[str, Record]:
@@ -35,18 +38,15 @@ def after_training(lab: Lab, splits: Splits) -> dict[str, Record]:
     return reports
 
 
-def row_of(method: str, form: str, nll: list[float], baseline: list[float], report: Record) -> Record:
-    found = {"nll": describe(nll), "gain": gain(baseline, nll), "error": report["error"]["model"]}
-    return {"method": method, "form": form} | found
-
-
 def measure(lab: Lab) -> Record:
     splits = lab.open("mnist")
     models = {method: lab.shipped("mnist-inpainting", method) for method in METHODS}
     reports = {
         m: lab.evaluated(f"mnist-inpainting/{m}", model, splits, _EXAMPLES) for m, model in models.items()
     }
-    alone = lab.evaluated("diagonal", lab.trained("diagonal", varied(DIGITS, rank=0)), splits, _EXAMPLES)
+    alone = lab.evaluated(
+        "diagonal", lab.trained("diagonal", with_architecture(DIGITS, rank=0)), splits, _EXAMPLES
+    )
     nlls = {(method, form): reports[method]["per_example"]["nll"][form] for method, form in published.DIGITS}
     nlls["dropout", "alone"] = alone["per_example"]["nll"]["diagonal"]
     reports |= after_training(lab, splits)
@@ -63,9 +63,9 @@ def measure(lab: Lab) -> Record:
         "members": models["ensemble"].card["architecture"]["members"],
         "baseline": baseline,
         "rows": [
-            row_of(
-                method, form, values, nlls["dropout", baseline], alone if form == "alone" else reports[method]
-            )
+            {"method": method, "form": form}
+            | nll_row(values, nlls["dropout", baseline])
+            | {"error": (alone if form == "alone" else reports[method])["error"]["model"]}
             for (method, form), values in nlls.items()
         ],
         "over_diagonal": gains((None, "diagonal"), "joint", tuple(METHODS)),
@@ -76,39 +76,13 @@ def measure(lab: Lab) -> Record:
     }
 
 
-def coverage_cells(coverage: Record) -> dict[str, str]:
-    at_90 = coverage["levels"].index(0.9)
-    columns = {
-        "Pixels": ("pixels", "joint"),
-        "Region sums": ("regions", "joint"),
-        "Region sums, correlations dropped": ("regions", "independent"),
-        "Region sums, diagonal head": ("regions", "diagonal"),
-    }
-    return {name: text.percent(coverage[kind][form][at_90]) for name, (kind, form) in columns.items()}
-
-
-COVERAGE_NOTE = (
-    "How often a 90 % interval holds the truth. A region is a random box. Dropping the correlations "
-    "changes no single pixel's interval."
-)
-
-
 def tables(record: Record) -> list[TextTable]:
     likelihoods, errors = [], []
     for row in record["rows"]:
         cell, l1, l2 = published.DIGITS.get((row["method"], row["form"]), (None, None, None))
         is_baseline = (row["method"], row["form"]) == ("dropout", record["baseline"])
-        likelihoods.append(
-            row_names(row)
-            | {
-                "Paper, base 10": text.as_published(cell),
-                "Here, base 10": text.in_base_10(row["nll"]),
-                "Mean, nats": text.whole(row["nll"]["mean"]),
-                "Median, nats": text.whole(row["nll"]["median"]),
-                "Gain, nats": "baseline" if is_baseline else text.with_error(row["gain"]),
-                "Median gain": "" if is_baseline else text.whole(row["gain"]["median"]),
-            }
-        )
+        cells = text.likelihood_cells(cell, row["nll"], None if is_baseline else row["gain"])
+        likelihoods.append(row_names(row) | cells)
         if row["form"] != "expected":
             theirs = {"Paper: L1": f"{l1:.4f}" if l1 else "", "Paper: L2": f"{l2:.4f}" if l2 else ""}
             ours = {"MAE": f"{row['error']['mae']:.4f}", "RMSE": f"{row['error']['rmse']:.4f}"}
@@ -129,11 +103,7 @@ def tables(record: Record) -> list[TextTable]:
             "pixel scale, so only the order of the rows compares. Ours are over the hidden pixels, in 0..1.",
             errors,
         ),
-        TextTable(
-            "Calibration on MNIST",
-            COVERAGE_NOTE,
-            [{"Weights": _NAMES[m]} | coverage_cells(found) for m, found in record["coverage"].items()],
-        ),
+        text.coverage_table("Calibration on MNIST", "Weights", _by_name(record["coverage"])),
     ]
 
 
@@ -141,21 +111,18 @@ def _claim_after_training(gains: Record) -> Claim:
     listed = "; ".join(f"{_NAMES[method]} {found['mean']:.2f}" for method, found in gains.items())
     return Claim(
         "Beyond the paper: Laplace and SWAG gain a nat or more.",
-        all(text.is_clear(found) and found["mean"] >= 1 for found in gains.values()),
+        all(text.is_significant(found) and found["mean"] >= 1 for found in gains.values()),
         f"Gains in nats over the same network without them: {listed}.",
     )
 
 
 def claims(record: Record) -> list[Claim]:
     def all_gain(claim: str, key: str) -> Claim:
-        listed = "; ".join(f"{_NAMES[m]} {text.with_error(found)}" for m, found in record[key].items())
-        return Claim(claim, all(map(text.is_clear, record[key].values())), f"Gains in nats: {listed}.")
+        return text.gains_claim(claim, _by_name(record[key]))
 
     main = next(row["gain"] for row in record["rows"] if (row["method"], row["form"]) == ("dropout", "joint"))
     coverage = record["coverage"]["dropout"]
-    joint, independent = (
-        coverage["regions"][v][coverage["levels"].index(0.9)] for v in ("joint", "independent")
-    )
+    joint, independent = (text.coverage_at_90(coverage, form=form) for form in ("joint", "independent"))
     return [
         all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
         Claim(

@@ -1,8 +1,8 @@
 """Beyond the paper: how far one Gaussian can go on digits, and how much further a mixture goes."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import torch
@@ -18,7 +18,7 @@ from lrd.families.presets import PRESETS
 from lrd.model import Model
 from lrd.nn.head import VARIANCE_FLOOR
 from lrd.reproduction import published, text
-from lrd.reproduction.lab import Lab, describe, gain, varied
+from lrd.reproduction.lab import Lab, describe, gain, nll_row, with_architecture
 from lrd.reproduction.methods import PAPERS_GAIN
 from lrd.reproduction.text import Claim, Record, TextTable
 
@@ -26,8 +26,8 @@ NEEDS = ("mnist",)
 _NAME, _MIXTURE = "mnist-inpainting", PRESETS["mnist-mixture"]
 _RECIPES = {
     "mixture": _MIXTURE,
-    "diagonals": varied(_MIXTURE, rank=0),
-    "diagonal": varied(_MIXTURE, rank=0, components=1, labels=()),
+    "diagonals": with_architecture(_MIXTURE, rank=0),
+    "diagonal": with_architecture(_MIXTURE, rank=0, components=1, labels=()),
 }
 _EXAMPLES, _CURVE_EXAMPLES, _SAMPLED_EXAMPLES, _NEIGHBOURS = 2000, 300, 50, 10_000
 _RANKS, _SHORTER_RUNS = (64, 128, WIDE_RANK, 384), (100, 600)
@@ -62,16 +62,13 @@ def _nlls(lab: Lab, kind: str, model: Model, count: int, ranks: Sequence[int] = 
     """Each test digit's NLL under the model, and under its `_forms` if there are `ranks`."""
 
     @torch.no_grad()
-    def compute() -> Nlls:
-        nlls = defaultdict(list)
-        for number, (x, truth) in enumerate(lab.test_digits(count)):
-            mixture = model.predict_mixture(x, seed=lab.seed + number)
-            for name, form in {kind: mixture, **(_forms(model, mixture, ranks) if ranks else {})}.items():
-                nlls[name].append(-float(form.log_prob(model.task.select(truth).to(model.device))))
-        return dict(nlls)
+    def predict(x: Tensor, seed: int) -> Iterable[tuple[str, Distribution]]:
+        mixture = model.predict_mixture(x, seed=seed)
+        return {kind: mixture, **(_forms(model, mixture, ranks) if ranks else {})}.items()
 
     settings = {"weights": model.digest(), "data": lab.open("mnist")["test"].digest, "ranks": list(ranks)}
-    return lab.kept(f"mixtures/{kind}-{model.digest()}", settings | {"examples": lab.count(count)}, compute)
+    compute = partial(lab.digit_nlls, count, predict)
+    return lab.cached(f"mixtures/{kind}-{model.digest()}", settings | {"examples": lab.count(count)}, compute)
 
 
 def _best_baseline(nlls: Nlls) -> str:
@@ -126,8 +123,8 @@ def measure(lab: Lab) -> Record:
     nlls = _nlls(lab, "mixture", shipped, _EXAMPLES, _RANKS)
     for kind in ("diagonal", "diagonals"):
         nlls |= _nlls(lab, kind, _trained(lab, kind, steps), _EXAMPLES)
-    released = lab.evaluated(f"{_NAME}/dropout", lab.shipped(_NAME), splits, _EXAMPLES)["per_example"]["nll"]
-    nlls |= {"dropout-diagonal": released["diagonal"], "dropout": released["joint"]}
+    dropout = lab.evaluated(f"{_NAME}/dropout", lab.shipped(_NAME), splits, _EXAMPLES)["per_example"]["nll"]
+    nlls |= {"dropout-diagonal": dropout["diagonal"], "dropout": dropout["joint"]}
 
     few = examples[:_CURVE_EXAMPLES]
     curve = [_curve_row(0, _without_a_network(training, torch.stack([task.select(y) for _, y in few])))]
@@ -147,7 +144,7 @@ def measure(lab: Lab) -> Record:
         "ranks": list(_RANKS),
         "baseline": baseline,
         "best_rank": best_one,
-        "rows": [{"name": n, "nll": describe(v), "gain": gain(nlls[baseline], v)} for n, v in nlls.items()],
+        "rows": [{"name": name} | nll_row(values, nlls[baseline]) for name, values in nlls.items()],
         "over_own_diagonal": gain(nlls["diagonal"], nlls[f"one-{best_one}"]),
         "over_dropout_diagonal": gain(nlls["dropout-diagonal"], nlls[f"one-{best_one}"]),
         "over_one": {str(r): gain(nlls[f"one-{r}"], nlls[f"heaviest-{r}"]) for r in _RANKS},
@@ -175,16 +172,9 @@ def _likelihoods(record: Record) -> TextTable:
     ]
     rows, measured = [], rows_by_name(record)
     for name, label, columns in shown:
-        nll, gained = measured[name]["nll"], measured[name]["gain"]
-        rows.append(
-            {
-                "Distribution": label,
-                "Columns in all": str(columns),
-                "Mean, nats": text.whole(nll["mean"]),
-                "Median, nats": text.whole(nll["median"]),
-                "Gain, nats": "baseline" if name == record["baseline"] else text.with_error(gained),
-            }
-        )
+        gained = None if name == record["baseline"] else measured[name]["gain"]
+        cells = text.nll_cells(measured[name]["nll"], gained)
+        rows.append({"Distribution": label, "Columns in all": str(columns)} | cells)
     note = (
         f"The first {record['examples']:,} test digits; lower is better. Below the first two rows, every "
         f"network has the same trunk and had {record['steps']:,} steps. A gain is over the better of their "
@@ -256,7 +246,7 @@ def claims(record: Record) -> list[Claim]:
         ),
         Claim(
             "Correlations still pay within a mixture.",
-            text.is_clear(record["over_diagonals"]),
+            text.is_significant(record["over_diagonals"]),
             f"It gains {text.with_error(record['over_diagonals'])} nats over a mixture of diagonals.",
         ),
         Claim(

@@ -1,12 +1,12 @@
 """Table 2 and Figure 4: telling unseen 2s, and clothes, from familiar digits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from lrd.families.presets import PRESETS
 from lrd.reproduction import published, text
-from lrd.reproduction.lab import Lab, varied
+from lrd.reproduction.lab import Lab, to_digits, with_architecture
 from lrd.reproduction.methods import row_names
 from lrd.reproduction.text import Claim, Record, TextTable
 
@@ -34,10 +34,19 @@ def separation(familiar: Sequence[float], novel: Sequence[float]) -> dict[str, f
     return {"auc": round(auc, 4), "auc_error": round(float(np.std(resampled)), 4), "ks": round(ks, 4)}
 
 
+def separations(scores: Mapping[str, Sequence[float]]) -> Record:
+    return {name: separation(scores["familiar"], scores[name]) for name in ("twos", "fashion")}
+
+
+def set_sizes(record: Record) -> str:
+    counts = "{familiar:,} familiar test digits, {twos:,} 2s and {fashion:,} Fashion-MNIST images"
+    return counts.format(**record["examples"])
+
+
 def measure(lab: Lab) -> Record:
     models = {
         "dropout": lab.shipped(NAME),
-        "none": lab.trained("no-2", varied(PRESETS[NAME], method="none")),
+        "none": lab.trained("no-2", with_architecture(PRESETS[NAME], method="none")),
     }
     found = {
         (method, name): lab.evaluated(
@@ -60,9 +69,9 @@ def measure(lab: Lab) -> Record:
         percentiles = {name: np.percentile(each, range(101)) for name, each in values.items()}
         rows.append(
             {"method": method, "form": form, "score": score}
-            | {name: separation(values["familiar"], values[name]) for name in ("twos", "fashion")}
-            | {"mean": {name: float(f"{np.mean(each):.5g}") for name, each in values.items()}}
-            | {"percentiles": {name: [float(f"{v:.4g}") for v in each] for name, each in percentiles.items()}}
+            | separations(values)
+            | {"mean": {name: to_digits(float(np.mean(each)), 5) for name, each in values.items()}}
+            | {"percentiles": {name: list(map(to_digits, each)) for name, each in percentiles.items()}}
         )
     return {"examples": {name: len(found["none", name]["variance"]) for name in SETS}, "rows": rows}
 
@@ -84,10 +93,9 @@ def tables(record: Record) -> list[TextTable]:
                 "Clothes: AUC, KS": "{auc:.3f}, {ks:.3f}".format(**row["fashion"]),
             }
         )
-    counts = "{familiar:,} familiar test digits, {twos:,} 2s and {fashion:,} Fashion-MNIST images"
     note = (
         "The networks never saw a 2. Mean scores and their separation, on "
-        f"{counts.format(**record['examples'])}. An AUC of 0.5 is chance, and below it the score points the "
+        f"{set_sizes(record)}. An AUC of 0.5 is chance, and below it the score points the "
         "wrong way. The epistemic share is the part of the total variance that comes from the weight "
         "samples' disagreement."
     )

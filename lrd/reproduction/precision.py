@@ -13,14 +13,15 @@ from lrd.distributions import blocks
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
 from lrd.reproduction.heads import with_head
-from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.reproduction.lab import Lab, to_digits
+from lrd.reproduction.text import Claim, Record, TextTable, two_digits
 from lrd.storage.shipped import shipped_examples
 
 NEEDS = ("mnist",)
 _SETTINGS = ((8, None), (16, None), (32, None), (64, None), (64, 64))
 _DIGITS, _PICTURES, _ENLARGEMENT = 100, 4, 4
 _DIVISORS = (1, 3, 10, 30, 100, 300, 1000)
+# The share of its test images on which the paper got no likelihood, by the task and T.
 _LOST = {("face-colorization", 64): "over 10 %", ("face-colorization", 32): "under 10 %"}
 _LOST |= {("optical-flow", samples): "under 10 %" for samples in (32, 64)}
 
@@ -35,9 +36,8 @@ def _cases(lab: Lab) -> Iterator[tuple[str, Model, list[tuple[Tensor, Tensor]], 
     yield "mnist-inpainting", with_head(lab), list(lab.test_digits(_DIGITS)), 1
     for name in ("face-colorization", "optical-flow"):
         model = lab.shipped(name)
-        examples = [(each.input, each.truth) for each in shipped_examples(name).values()][
-            : lab.count(_PICTURES)
-        ]
+        samples = list(shipped_examples(name).values())[: lab.count(_PICTURES)]
+        examples = [(each.input, each.truth) for each in samples]
         for times in (1, _ENLARGEMENT):
             if model.task.size * times**2 <= lab.largest:
                 yield name, model, examples, times
@@ -94,13 +94,9 @@ def measure(lab: Lab) -> Record:
                     "failures": len(found) - len(finite["torch"]),
                 }
                 | {"breaks_at": None if math.isinf(breaks) else breaks}
-                | {key: float(f"{max(values):.3g}") if values else None for key, values in finite.items()}
+                | {key: to_digits(max(values), 3) if values else None for key, values in finite.items()}
             )
     return {"rows": rows}
-
-
-def _short(value: float | None) -> str:
-    return "" if value is None else f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
 
 
 def tables(record: Record) -> list[TextTable]:
@@ -110,10 +106,10 @@ def tables(record: Record) -> list[TextTable]:
             "S": f"{row['size']:,}",
             "T": str(row["samples"]),
             "R": f"{row['columns']}{' by SVD' * row['truncated']}",
-            "κ(Σ) at most": _short(row["covariance"]),
-            "κ(C)": _short(row["capacitance"]),
-            "PyTorch: error": _short(row["torch"]),
-            "lrd: error": _short(row["lrd"]),
+            "κ(Σ) at most": two_digits(row["covariance"]),
+            "κ(C)": two_digits(row["capacitance"]),
+            "PyTorch: error": two_digits(row["torch"]),
+            "lrd: error": two_digits(row["lrd"]),
             "PyTorch fails at": f"D ÷ {row['breaks_at']}" if row["breaks_at"] else "not by D ÷ 1000",
             "The paper lost": _LOST.get((row["task"], row["samples"]), "none")
             if row["enlarged"] and not row["truncated"]
@@ -141,13 +137,13 @@ def claims(record: Record) -> list[Claim]:
         Claim(
             "Many columns make the likelihood impossible to evaluate.",
             any(row["lrd"] is None for row in rows),
-            f"lrd evaluates every cell from float32 parameters, to within {_short(worst['lrd'])} nats.",
+            f"lrd evaluates every cell from float32 parameters, to within {two_digits(worst['lrd'])} nats.",
         ),
         Claim(
             "Beyond the paper: float32 loses such cells on our own predictions too.",
             failures > 0,
-            f"PyTorch's class fails on {failures} of them, with κ(C) up to {_short(worst['capacitance'])}. "
-            f"Its results are off by up to {_short(worst['torch'])} nats.",
+            f"PyTorch's class fails on {failures} of them, with κ(C) up to "
+            f"{two_digits(worst['capacitance'])}. Its results are off by up to {two_digits(worst['torch'])} nats.",
         ),
         Claim(
             "Beyond the paper: for a surer model, float32 fails in the paper's pattern: many columns "

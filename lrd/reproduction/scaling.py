@@ -9,8 +9,8 @@ from torch import Tensor
 from torch.distributions import MultivariateNormal, Normal
 
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.reproduction.lab import Lab, to_digits
+from lrd.reproduction.text import Claim, Record, TextTable, two_digits
 from lrd.reproduction.timing import best_times, peak_bytes
 
 NEEDS = ()
@@ -19,7 +19,7 @@ _LARGEST_FULL = 8192
 _ROUNDS = 5
 
 
-def _contestants(size: int, generator: torch.Generator) -> dict[str, tuple[Callable[..., Tensor], Tensor]]:
+def _forms(size: int, generator: torch.Generator) -> dict[str, tuple[Callable[..., Tensor], Tensor]]:
     """For each form: its log density as a function of its largest parameter, and that parameter."""
     loc, value = torch.randn(2, size, generator=generator)
     diag, factor = torch.ones(size), 0.1 * torch.randn(size, 576, generator=generator)
@@ -46,16 +46,12 @@ def _contestants(size: int, generator: torch.Generator) -> dict[str, tuple[Calla
 def measure(lab: Lab) -> Record:
     rows, generator = [], torch.Generator().manual_seed(lab.seed)
     for size in (size for size in _SIZES if size <= max(lab.largest, _SIZES[1])):
-        contestants = _contestants(size, generator)
-        calls = {form: partial(function, parameter) for form, (function, parameter) in contestants.items()}
+        forms = _forms(size, generator)
+        calls = {form: partial(function, parameter) for form, (function, parameter) in forms.items()}
         for form, seconds in best_times(calls, _ROUNDS).items():
-            held = contestants[form][1].nbytes + peak_bytes(calls[form])
-            rows.append({"form": form, "size": size, "seconds": float(f"{seconds:.4g}"), "bytes": held})
+            held = forms[form][1].nbytes + peak_bytes(calls[form])
+            rows.append({"form": form, "size": size, "seconds": to_digits(seconds), "bytes": held})
     return {"rounds": _ROUNDS, "rows": rows}
-
-
-def _short(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,g}"
 
 
 def tables(record: Record) -> list[TextTable]:
@@ -63,7 +59,7 @@ def tables(record: Record) -> list[TextTable]:
     by_size: dict[int, dict[str, str]] = {}
     for row in record["rows"]:
         cells = by_size.setdefault(row["size"], {"S": f"{row['size']:,}"} | forms)
-        cells[row["form"]] = f"{_short(1e3 * row['seconds'])} ms, {_short(row['bytes'] / 1e6)} MB"
+        cells[row["form"]] = f"{two_digits(1e3 * row['seconds'])} ms, {two_digits(row['bytes'] / 1e6)} MB"
     note = (
         "Building a distribution from float32 parameters and taking one log-likelihood: the best of "
         f"{record['rounds']} runs on a CPU, where the paper used a GPU. Memory is the covariance's "
@@ -93,7 +89,7 @@ def claims(record: Record) -> list[Claim]:
         Claim(
             "LR+D with 64 columns is much cheaper than a full covariance.",
             full["seconds"] > 10 * ours["seconds"],
-            f"At S = {full['size']:,} it is {_short(full['seconds'] / ours['seconds'])} times as fast, in "
-            f"1/{_short(full['bytes'] / ours['bytes'])} of the memory.",
+            f"At S = {full['size']:,} it is {two_digits(full['seconds'] / ours['seconds'])} times as fast, "
+            f"in 1/{two_digits(full['bytes'] / ours['bytes'])} of the memory.",
         ),
     ]

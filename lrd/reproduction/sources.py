@@ -7,12 +7,12 @@ import torch
 
 from lrd.data.examples import Example, Examples
 from lrd.model import Model
-from lrd.reproduction.lab import DIGITS, Lab, varied
+from lrd.reproduction.lab import DIGITS, Lab, to_digits, with_architecture
 from lrd.reproduction.methods import METHODS
 from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
-_SMALL = replace(varied(DIGITS, rank=16, members=3), steps=500)
+_SMALL = replace(with_architecture(DIGITS, rank=16, members=3), steps=500)
 _SIZES, _NOISES = (500, 5000, 50_000), (0.1, 0.2)
 _EXAMPLES, _SAMPLES = 200, 16
 
@@ -35,10 +35,8 @@ def _variances(model: Model, lab: Lab) -> Record:
         u = model.predict(x, _SAMPLES, None, lab.seed + number)
         squared_error = (model.task.select(truth) - u.epistemic.mean.cpu()).square()
         found.append([float(t.mean()) for t in (u.aleatoric.variance, u.epistemic.variance, squared_error)])
-    means = (float(f"{value:.4g}") for value in np.mean(found, 0))
-    return dict(zip(("aleatoric", "epistemic", "squared_error"), means, strict=True)) | {
-        "examples": len(found)
-    }
+    means = zip(("aleatoric", "epistemic", "squared_error"), map(to_digits, np.mean(found, 0)), strict=True)
+    return dict(means) | {"examples": len(found)}
 
 
 def measure(lab: Lab) -> Record:
@@ -46,7 +44,7 @@ def measure(lab: Lab) -> Record:
     digits, rows = lab.open("mnist")["train"], []
     for method, size, sd in runs + [("dropout", _SIZES[-1], sd) for sd in _NOISES]:
         examples = noisy(digits, size, sd, lab.seed)
-        model = lab.trained(f"{method}-{size}-{sd}", varied(_SMALL, method=method), examples)
+        model = lab.trained(f"{method}-{size}-{sd}", with_architecture(_SMALL, method=method), examples)
         rows.append(
             {"method": method, "training_examples": len(examples), "noise": sd} | _variances(model, lab)
         )

@@ -1,8 +1,9 @@
 """Tables 1 and 5 on faces, flowers and flow, for the MC dropout models that are shipped."""
 
+from collections.abc import Sequence
+
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, describe, gain
-from lrd.reproduction.methods import COVERAGE_NOTE, FORMS, coverage_cells
 from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("faces", "flowers")
@@ -16,88 +17,82 @@ _TASKS = {
 _FORMS = ("diagonal", "expected", "joint")
 
 
+def task_row(title: str, report: Record, forms: Sequence[str]) -> Record:
+    """What a record keeps of one task's evaluation."""
+    nlls = {form: describe(report["per_example"]["nll"][form]) for form in forms}
+    return {"task": title, "nll": nlls} | {key: report[key] for key in ("examples", "error", "coverage")}
+
+
+def likelihood_row(row: Record, in_paper: str, form: str, gained: Record | None) -> dict[str, str]:
+    cell = published.TASKS.get((in_paper, form), (None,))[0]
+    names = {"Task": row["task"], "Covariance": text.FORMS[form]}
+    return names | text.likelihood_cells(cell, row["nll"][form], gained)
+
+
+def error_cells(row: Record, in_paper: str, trivial_heading: str) -> dict[str, str]:
+    _, l1, l2 = published.TASKS.get((in_paper, "joint"), ("", "", ""))
+    ours, trivial = row["error"]["model"], row["error"]["trivial"]
+    return {
+        "Test images": f"{row['examples']:,}",
+        "Paper: L1": str(l1),
+        "Paper: L2": str(l2),
+        "MAE": f"{ours['mae']:.3f}",
+        "RMSE": f"{ours['rmse']:.3f}",
+        trivial_heading: f"{trivial['rmse']:.3f}",
+    }
+
+
+def by_task(record: Record, key: str) -> dict[str, Record]:
+    return {row["task"]: row[key] for row in record["rows"]}
+
+
 def measure(lab: Lab) -> Record:
     rows = []
     for name, (data, count) in _TASKS.items():
         model = lab.shipped(name)
         report = lab.evaluated(f"{name}/dropout", model, lab.open(data, model.task), count)
         nlls = report["per_example"]["nll"]
-        rows.append(
-            {
-                "task": name,
-                "size": model.task.size,
-                "examples": report["examples"],
-                "nll": {form: describe(nlls[form]) for form in _FORMS},
-                "gain": {form: gain(nlls["diagonal"], nlls[form]) for form in _FORMS[1:]},
-                "over_expected": gain(nlls["expected"], nlls["joint"]),
-                "error": report["error"],
-                "coverage": report["coverage"],
-            }
-        )
+        gains = {
+            "gain": {form: gain(nlls["diagonal"], nlls[form]) for form in _FORMS[1:]},
+            "over_expected": gain(nlls["expected"], nlls["joint"]),
+        }
+        rows.append(task_row(name, report, _FORMS) | {"size": model.task.size} | gains)
     return {"rows": rows}
 
 
-def _likelihoods(row: Record, form: str) -> dict[str, str]:
-    found, cell = row["gain"].get(form), published.TASKS.get((row["task"], form), (None,))[0]
-    return {
-        "Task": row["task"],
-        "Covariance": FORMS[form],
-        "Paper, base 10": text.as_published(cell),
-        "Here, base 10": text.in_base_10(row["nll"][form]),
-        "Mean, nats": text.whole(row["nll"][form]["mean"]),
-        "Median, nats": text.whole(row["nll"][form]["median"]),
-        "Gain, nats": text.with_error(found) or "baseline",
-        "Median gain": text.whole(found and found["median"]),
-    }
-
-
 def _errors(row: Record) -> dict[str, str]:
-    _, l1, l2 = published.TASKS.get((row["task"], "joint"), ("", "", ""))
-    ours, trivial = row["error"]["model"], row["error"]["trivial"]
-    return {
-        "Task": row["task"],
-        "S": f"{row['size']:,}",
-        "Test images": f"{row['examples']:,}",
-        "Paper: L1": str(l1),
-        "Paper: L2": str(l2),
-        "MAE": f"{ours['mae']:.3f}",
-        "RMSE": f"{ours['rmse']:.3f}",
-        "RMSE of the trivial predictor": f"{trivial['rmse']:.3f}",
-    }
+    names = {"Task": row["task"], "S": f"{row['size']:,}"}
+    return names | error_cells(row, row["task"], "RMSE of the trivial predictor")
 
 
 def tables(record: Record) -> list[TextTable]:
+    rows = record["rows"]
     return [
         TextTable(
             "Table 1: negative log-likelihood on the other tasks",
             "MC dropout. The paper's images are from other data sets and have 12 to 16 times our pixels, "
             "and an NLL grows with their number, so only the order of each task's rows compares.",
-            [_likelihoods(row, form) for row in record["rows"] for form in _FORMS],
+            [
+                likelihood_row(row, row["task"], form, row["gain"].get(form))
+                for row in rows
+                for form in _FORMS
+            ],
         ),
         TextTable(
             "Table 5: error of the mean on the other tasks",
             "Pixels are in 0..1, and flow is in pixels. The trivial predictor is the mean training image, "
             "the grey image or zero flow.",
-            [_errors(row) for row in record["rows"]],
+            [_errors(row) for row in rows],
         ),
-        TextTable(
-            "Calibration on the other tasks",
-            COVERAGE_NOTE,
-            [{"Task": row["task"]} | coverage_cells(row["coverage"]) for row in record["rows"]],
-        ),
+        text.coverage_table("Calibration on the other tasks", "Task", by_task(record, "coverage")),
     ]
 
 
 def claims(record: Record) -> list[Claim]:
-    def in_all(claim: str, gains: list[Record]) -> Claim:
-        listed = (f"{row['task']} {text.with_error(g)}" for row, g in zip(record["rows"], gains, strict=True))
-        return Claim(claim, all(map(text.is_clear, gains)), f"Gains in nats: {'; '.join(listed)}.")
-
+    over_diagonal = {task: gains["joint"] for task, gains in by_task(record, "gain").items()}
     return [
-        in_all(
-            "Correlations improve the likelihood on every task.", [r["gain"]["joint"] for r in record["rows"]]
-        ),
-        in_all(
-            "The SVD beats the expected weights on every task.", [r["over_expected"] for r in record["rows"]]
+        text.gains_claim("Correlations improve the likelihood on every task.", over_diagonal),
+        text.gains_claim(
+            "The SVD beats the expected weights on every task.", by_task(record, "over_expected")
         ),
     ]

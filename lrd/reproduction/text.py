@@ -1,4 +1,4 @@
-"""What a record is turned into for readers."""
+"""The builders of tables and claims that the parts share."""
 
 import math
 from collections.abc import Mapping
@@ -6,6 +6,13 @@ from typing import Any, NamedTuple
 
 Record = dict[str, Any]
 LN_10 = math.log(10)
+FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
+_COVERAGE_COLUMNS = {
+    "Pixels": ("pixels", "joint"),
+    "Region sums": ("regions", "joint"),
+    "Region sums, correlations dropped": ("regions", "independent"),
+    "Region sums, diagonal head": ("regions", "diagonal"),
+}
 
 
 class TextTable(NamedTuple):
@@ -24,6 +31,11 @@ def whole(value: float | None) -> str:
     return "" if value is None else f"{round(value):,}".replace("-", "−")
 
 
+def two_digits(value: float | None) -> str:
+    """Two significant digits, with no exponent."""
+    return "" if value is None else f"{float(f'{value:.2g}'):,f}".rstrip("0").rstrip(".")
+
+
 def with_error(found: Mapping[str, Any] | None) -> str:
     """A `summary`'s mean ± its standard error."""
     if found is None:
@@ -38,15 +50,56 @@ def as_published(cell: tuple[float, float] | None, unit: float = 1) -> str:
     return "" if cell is None else f"{whole(cell[0] * unit)} ± {whole(cell[1] * unit)}"
 
 
-def in_base_10(nll: Mapping[str, Any]) -> str:
-    """An NLL in the paper's form."""
-    return as_published((nll["mean"], nll["sd"]), 1 / LN_10)
+def paper_cells(published: tuple[float, float] | None, nll: Record) -> dict[str, str]:
+    """The paper's NLL beside ours, in the paper's form."""
+    ours = as_published((nll["mean"], nll["sd"]), 1 / LN_10)
+    return {"Paper, base 10": as_published(published), "Here, base 10": ours}
+
+
+def nll_cells(nll: Record, gain: Record | None) -> dict[str, str]:
+    """An NLL and its gain in nats. The baseline's row has no gain."""
+    return {
+        "Mean, nats": whole(nll["mean"]),
+        "Median, nats": whole(nll["median"]),
+        "Gain, nats": with_error(gain) or "baseline",
+    }
+
+
+def likelihood_cells(
+    published: tuple[float, float] | None, nll: Record, gain: Record | None
+) -> dict[str, str]:
+    """A row in the form of the paper's Table 1."""
+    median = {"Median gain": whole(gain["median"] if gain else None)}
+    return paper_cells(published, nll) | nll_cells(nll, gain) | median
 
 
 def percent(share: float) -> str:
     return f"{100 * share:.0f} %"
 
 
-def is_clear(gain: Mapping[str, Any]) -> bool:
+def is_significant(gain: Mapping[str, Any]) -> bool:
     """Whether a paired gain is positive by more than two standard errors."""
     return gain["mean"] > 2 * (gain["standard_error"] or 0.0)
+
+
+def gains_claim(claim: str, gains: Mapping[str, Record]) -> Claim:
+    """It holds if each of the named gains is significant."""
+    listed = "; ".join(f"{name} {with_error(gain)}" for name, gain in gains.items())
+    return Claim(claim, all(map(is_significant, gains.values())), f"Gains in nats: {listed}.")
+
+
+def coverage_at_90(coverage: Record, kind: str = "regions", form: str = "joint") -> float:
+    return coverage[kind][form][coverage["levels"].index(0.9)]
+
+
+def coverage_table(title: str, heading: str, coverages: Mapping[str, Record]) -> TextTable:
+    rows = [
+        {heading: name}
+        | {column: percent(coverage_at_90(coverage, *keys)) for column, keys in _COVERAGE_COLUMNS.items()}
+        for name, coverage in coverages.items()
+    ]
+    note = (
+        "How often a 90 % interval holds the truth. A region is a random box. Dropping the correlations "
+        "changes no single pixel's interval."
+    )
+    return TextTable(title, note, rows)

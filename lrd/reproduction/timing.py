@@ -13,7 +13,7 @@ _Name = TypeVar("_Name")
 
 
 def best_times(calls: Mapping[_Name, Callable[[], object]], rounds: int) -> dict[_Name, float]:
-    """Seconds for each. The contestants take turns, so that a busy moment costs them all alike."""
+    """Seconds for each. The calls are interleaved, so that a busy moment slows them all alike."""
     best = dict.fromkeys(calls, math.inf)
     for _ in range(rounds):
         for name, call in calls.items():

@@ -1,6 +1,7 @@
 """Tables 3, 6 and 7 on MNIST: T, the columns kept, the diagonal's update, and joint against separate SVDs."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from torch import Tensor
 
@@ -9,7 +10,7 @@ from lrd.model import Model
 from lrd.posterior.combining import Parts
 from lrd.reproduction import published, text
 from lrd.reproduction.heads import with_head
-from lrd.reproduction.lab import Lab, describe, gain
+from lrd.reproduction.lab import Lab, nll_row
 from lrd.reproduction.text import Claim, Record, TextTable
 
 NEEDS = ("mnist",)
@@ -39,14 +40,9 @@ def measure(lab: Lab) -> Record:
         {"samples": t, "rank": rank, "update_diagonal": updated} for t, rank, updated in published.TRUNCATION
     ]
     for name, model in (("paper", with_head(lab)), ("shipped", lab.shipped("mnist-inpainting"))):
-        nlls: dict[Setting, list[float]] = {setting: [] for setting in published.TRUNCATION}
-        for number, (x, truth) in enumerate(lab.test_digits(_EXAMPLES)):
-            for setting, gaussian in variants(model, x, lab.seed + number):
-                nlls[setting].append(-float(gaussian.log_prob(model.task.select(truth))))
-        rows = [
-            row | {name: {"nll": describe(values), "gain": gain(nlls[_REFERENCE], values)}}
-            for row, values in zip(rows, nlls.values(), strict=True)
-        ]
+        nlls = lab.digit_nlls(_EXAMPLES, partial(variants, model))
+        for row, values in zip(rows, nlls.values(), strict=True):
+            row[name] = nll_row(values, nlls[_REFERENCE])
     return {"examples": len(nlls[_REFERENCE]), "rows": rows}
 
 
@@ -59,22 +55,16 @@ def tables(record: Record) -> list[TextTable]:
     for setting, row in _by_setting(record).items():
         samples, rank, updated = setting
         kept = f"{rank[0]} + {rank[1]}, separately" if isinstance(rank, tuple) else str(rank or "all")
-        gains = {
-            title: "baseline" if setting == _REFERENCE else text.with_error(row[name]["gain"])
-            for name, title in (("paper", "Gain, nats"), ("shipped", "Shipped: gain"))
-        }
+        paper, shipped = (
+            text.nll_cells(row[head]["nll"], None if setting == _REFERENCE else row[head]["gain"])
+            for head in ("paper", "shipped")
+        )
+        update = "" if rank is None else "yes" if updated else "no"
         rows.append(
-            {
-                "T": str(samples),
-                "Columns kept": kept,
-                "D updated": "" if rank is None else "yes" if updated else "no",
-                "Paper, base 10": text.as_published(published.TRUNCATION[setting]),
-                "Here, base 10": text.in_base_10(row["paper"]["nll"]),
-                "Median, nats": text.whole(row["paper"]["nll"]["median"]),
-                "Gain, nats": gains["Gain, nats"],
-                "Shipped: median": text.whole(row["shipped"]["nll"]["median"]),
-                "Shipped: gain": gains["Shipped: gain"],
-            }
+            {"T": str(samples), "Columns kept": kept, "D updated": update}
+            | text.paper_cells(published.TRUNCATION[setting], row["paper"]["nll"])
+            | {column: paper[column] for column in ("Median, nats", "Gain, nats")}
+            | {"Shipped: median": shipped["Median, nats"], "Shipped: gain": shipped["Gain, nats"]}
         )
     note = (
         f"NLL on {record['examples']:,} test digits, for an MC dropout network with the paper's head of "
