@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.nn.resizing import resize
 from lrd.rendering import Renderer
 from lrd.tasks import Task
 
@@ -26,18 +26,8 @@ def size_within(size: Size, pixels: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def resized(images: Tensor, size: Size) -> Tensor:
-    """(..., C, H, W) images, bilinearly at another size."""
-    if size_of(images) == size:
-        return images
-    batch = images.reshape(-1, *images.shape[-3:])
-    reduces = size[0] < images.shape[-2]
-    scaled = functional.interpolate(batch, size, mode="bilinear", antialias=reduces)
-    return scaled.view(*images.shape[:-2], *size)
-
-
 def reduced(images: Tensor, pixels: int) -> Tensor:
-    return resized(images, size_within(size_of(images), pixels))
+    return resize(images, size_within(size_of(images), pixels))
 
 
 @dataclass(frozen=True)
@@ -70,11 +60,11 @@ class Screen:
     def prediction(self, values: Tensor) -> np.ndarray:
         """(h, w, 3) bytes."""
         departure = self.renderer.task.to_image((values - self.mean).float())
-        return self.renderer.picture(self.backdrop + resized(departure, self.size))
+        return self.renderer.picture(self.backdrop + resize(departure, self.size))
 
     def predicted_share(self, size: Size) -> Tensor:
         """(h, w): how much of each pixel is predicted, in a picture of that size."""
-        return resized(self.renderer.task.mask[None].float(), size)[0]
+        return resize(self.renderer.task.mask[None].float(), size)[0]
 
     def coarse(self, steps: Tensor, pixels: int) -> Tensor:
         """(..., S) departures as images of about `pixels`, to enlarge and multiply by `predicted_share`.
@@ -83,11 +73,6 @@ class Screen:
         """
         images = reduced(self.renderer.task.to_image(steps.float()), pixels)
         return images / self.predicted_share(size_of(images)).clamp_min(1e-6)
-
-
-def pixel_positions(task: Task) -> Tensor:
-    """(H, W): each pixel's place among the predicted pixels, or −1."""
-    return torch.where(task.mask, task.mask.flatten().cumsum(0).view(task.mask.shape) - 1, -1)
 
 
 class Lattice(NamedTuple):
@@ -109,12 +94,12 @@ class Lattice(NamedTuple):
 
 def thinned(gaussian: LowRankGaussian, task: Task, pixels: int, finest: int = 1) -> Lattice:
     """The finest lattice, from a stride of `finest`, that holds about `pixels` predicted pixels at most."""
-    count, positions = task.size // task.output_channels, pixel_positions(task)
+    count = task.size // task.output_channels
     stride = max(finest, math.ceil(math.sqrt(count / pixels)))
-    if not task.mask[::stride, ::stride].any():  # a hole as thin as a hair
+    if not task.mask[::stride, ::stride].any():  # a thin hole can lie between the lattice's lines
         stride = 1
-    positions = positions[::stride, ::stride]
-    cells = (positions.flatten() >= 0).nonzero()[:, 0]
+    positions = task.mask.flatten().cumsum(0).view(task.mask.shape)[::stride, ::stride] - 1
+    cells = task.mask[::stride, ::stride].flatten().nonzero()[:, 0]
     entries = positions.flatten()[cells] + count * torch.arange(task.output_channels)[:, None]
     few = gaussian if stride == 1 else gaussian.marginal(entries.flatten())
     return Lattice(stride, few, cells, positions.shape[1])

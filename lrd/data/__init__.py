@@ -1,1 +1,1 @@
-"""Reading people's images and arrays as examples for a task."""
+"""Reading pictures, masks, flow and arrays as examples; augmentation; and classical fills and flow."""

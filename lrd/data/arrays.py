@@ -16,7 +16,7 @@ from lrd.data.files import reading
 from lrd.errors import LrdError
 
 _IN_MEMORY_BYTES = 1 << 28
-_MOST_COMPRESSION = 200  # pictures reach about 10, and a file of zeros 1,000
+_MAX_COMPRESSION = 200  # pictures reach about 10, and a file of zeros 1,000
 
 
 def _bytes_from(stream: IO[bytes] | gzip.GzipFile, shape: tuple[int, ...]) -> np.ndarray:
@@ -40,12 +40,12 @@ def _require_room(size: int) -> None:
         raise LrdError(f"unpacks to {size / 1e9:.1f} GB, more than is free in {tempfile.gettempdir()}")
 
 
-def require_plausible(unpacked: int, packed: int, harmless: int = _IN_MEMORY_BYTES) -> None:
+def require_plausible(unpacked: int, packed: int, always_allowed: int = _IN_MEMORY_BYTES) -> None:
     """Refuse a small file that would fill the memory or the disk."""
-    if unpacked > max(harmless, _MOST_COMPRESSION * packed):
+    if unpacked > max(always_allowed, _MAX_COMPRESSION * packed):
         raise LrdError(
-            f"claims to unpack from {packed:,} to {unpacked:,} bytes; past {harmless >> 20} MB, the "
-            f"limit is {_MOST_COMPRESSION} times the packed size"
+            f"claims to unpack from {packed:,} to {unpacked:,} bytes; past {always_allowed >> 20} MB, the "
+            f"limit is {_MAX_COMPRESSION} times the packed size"
         )
 
 
@@ -80,7 +80,7 @@ def read_npz(
         assert npz.zip is not None
         for key in (key for key in names if key in npz.files):
             member = npz.zip.getinfo(f"{key}.npy")
-            shape, dtype = _promised(npz.zip, member)
+            shape, dtype = _header_of(npz.zip, member)
             if dtype.kind not in "buifUS" or min(shape, default=0) < 0:
                 raise LrdError(f"{key} holds {dtype} values of shape {shape}, not an array of numbers")
             if (max_bytes := max_bytes - math.prod(shape) * max(dtype.itemsize, 4)) < 0:
@@ -94,15 +94,14 @@ def read_npz(
     return arrays
 
 
-def _promised(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype]:
+def _header_of(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype]:
     """An array's shape and type, so that the limits apply before anything is allocated."""
     formats = np.lib.format
     with archive.open(member) as stream:
-        is_first = formats.read_magic(stream) == (1, 0)
+        is_version_1 = formats.read_magic(stream) == (1, 0)
+        read_header = formats.read_array_header_1_0 if is_version_1 else formats.read_array_header_2_0
         try:
-            shape, _, dtype = (formats.read_array_header_1_0 if is_first else formats.read_array_header_2_0)(
-                stream
-            )
+            shape, _, dtype = read_header(stream)
         except TokenError:
             raise LrdError(f"the header of {member.filename} is damaged") from None
     return shape, dtype

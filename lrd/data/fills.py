@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from lrd.nn.resizing import resize
+
 LINES = ((0, 1), (1, 2), (1, 1), (2, 1), (1, 0), (2, -1), (1, -1), (1, -2))
 """The directions of `line_fills`, as steps of (rows, columns)."""
 _RELAXATIONS, _BENDING_STEPS = 6, 24
@@ -17,11 +19,7 @@ def _halve(images: Tensor) -> Tensor:
     return functional.avg_pool2d(images, 2, ceil_mode=True)
 
 
-def _stretch(images: Tensor, size: tuple[int, ...]) -> Tensor:
-    return functional.interpolate(images[None], size, mode="bilinear")[0]
-
-
-def _around(images: Tensor) -> Tensor:
+def _neighbour_mean(images: Tensor) -> Tensor:
     """The mean of each pixel's four neighbours."""
     padded = functional.pad(images, (1, 1, 1, 1), "replicate")
     above_and_below = padded[:, :-2, 1:-1] + padded[:, 2:, 1:-1]
@@ -39,9 +37,9 @@ def _membrane(sums: Tensor, known: Tensor) -> Tensor:
     colours = sums / known.clamp_min(1e-12)
     if known.min() > 0:
         return colours
-    filled = _stretch(_membrane(_halve(sums), _halve(known)), sums.shape[1:])
+    filled = resize(_membrane(_halve(sums), _halve(known)), sums.shape[1:], antialias=False)
     for _ in range(_RELAXATIONS):
-        filled = _around(torch.lerp(filled, colours, known))
+        filled = _neighbour_mean(torch.lerp(filled, colours, known))
     return torch.lerp(filled, colours, known)
 
 
@@ -54,8 +52,8 @@ def plate_fill(filled: Tensor, hidden: Tensor) -> Tensor:
     inside = hidden.to(filled)
 
     def stiffness(images: Tensor) -> Tensor:
-        curvature = _around(images).sub_(images)
-        return _around(curvature).sub_(curvature).mul_(inside)
+        curvature = _neighbour_mean(images).sub_(images)
+        return _neighbour_mean(curvature).sub_(curvature).mul_(inside)
 
     plate, residual = filled.clone(), -stiffness(filled)
     direction, size = residual.clone(), float(residual.square().sum())
@@ -110,8 +108,8 @@ def line_fills(filled: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
     """
     height, width = hidden.shape
     # A far end is read from a blurred copy, or its texture would streak across the hole.
-    softer = _stretch(_halve(_halve(filled)), hidden.shape)
-    softest = _stretch(_halve(_halve(_halve(_halve(softer)))), hidden.shape)
+    softer = resize(_halve(_halve(filled)), hidden.shape, antialias=False)
+    softest = resize(_halve(_halve(_halve(_halve(softer)))), hidden.shape, antialias=False)
     copies = torch.stack([filled, softer, softest]).flatten(2).permute(2, 0, 1).contiguous()
     rows, columns = hidden.nonzero().T
     sign = torch.tensor([[-1], [1]], device=hidden.device)

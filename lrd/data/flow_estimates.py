@@ -13,10 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrd.data.warping import places, warp
-
 _STRIDE = 4
-_MOST_LAYERS, _FEWEST_TRACKS = 14, 5
+_MAX_LAYERS, _MIN_TRACKS = 14, 5
 _PATCH_WINDOW = (0.4, 0.8, 1.0, 0.8, 0.4)
 _NEARNESS = 0.002  # between equally good matches, the nearer wins
 _SMOOTHINGS = ((30, 10), (300, 8), (3000, 5))  # the smoother's strength, and the contrast that stops it
@@ -72,7 +70,7 @@ def _tracks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Where textured points start and end, by Lucas–Kanade from the dense flow and from the best matches."""
     lattice = np.s_[_STRIDE // 2 :: _STRIDE, _STRIDE // 2 :: _STRIDE]
-    points = places(*dense.shape[:2])[lattice].reshape(-1, 2)
+    points = pixel_positions(*dense.shape[:2])[lattice].reshape(-1, 2)
     near, far = points + dense[lattice].reshape(-1, 2), _best_matches(frames[0], frames[1], points)
     corners = cv2.cornerMinEigenVal(greys[0], 5)[lattice].ravel()
     textured = corners > max(np.quantile(corners, 0.35), 1e-6)
@@ -100,9 +98,9 @@ def _tracks(
 def _layers(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> list[_Layer]:
     """Shifts with a turn and a zoom that many tracks share, by RANSAC on those left over. Largest first."""
     layers: list[_Layer] = []
-    while len(layers) < _MOST_LAYERS and len(start) > _FEWEST_TRACKS:
+    while len(layers) < _MAX_LAYERS and len(start) > _MIN_TRACKS:
         motion, agree = cv2.estimateAffinePartial2D(start, end, ransacReprojThreshold=0.7, maxIters=1000)
-        if motion is None or agree.sum() < _FEWEST_TRACKS:
+        if motion is None or agree.sum() < _MIN_TRACKS:
             break
         # Tracks that all end at one point are false matches, and no motion.
         if 0.5 < np.hypot(*motion[0, :2]) < 2:
@@ -112,10 +110,13 @@ def _layers(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> list[_Lay
     return layers or [_Layer(np.zeros_like(pixels), start[:0])]
 
 
-def leaves(flow: np.ndarray) -> np.ndarray:
+def leaves_frame(flow: np.ndarray) -> np.ndarray:
     """(H, W): whether a pixel moves out of the frame."""
     height, width = flow.shape[:2]
-    return cv2.inRange(places(height, width) + flow, np.zeros(2), np.array([width - 1.0, height - 1.0])) == 0
+    return (
+        cv2.inRange(pixel_positions(height, width) + flow, np.zeros(2), np.array([width - 1.0, height - 1.0]))
+        == 0
+    )
 
 
 def mismatch(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> np.ndarray:
@@ -137,7 +138,7 @@ def _layered(first: np.ndarray, second: np.ndarray, layers: list[_Layer]) -> lis
         )
 
     flows, guide = np.stack([layer.flow for layer in layers]), _bytes(halve(first))
-    costs = [halve(np.where(leaves(f), 0.02, mismatch(first, second, f).clip(max=0.08))) for f in flows]
+    costs = [halve(np.where(leaves_frame(f), 0.02, mismatch(first, second, f).clip(max=0.08))) for f in flows]
     seeds = np.zeros((len(layers), *guide.shape[:2]), np.float32)
     for seed, layer in zip(seeds, layers, strict=True):
         columns, rows = layer.tracks.T.astype(int) // 2
@@ -158,11 +159,22 @@ def _layered(first: np.ndarray, second: np.ndarray, layers: list[_Layer]) -> lis
 
 
 def estimates(first: np.ndarray, second: np.ndarray) -> list[Estimate]:
-    """Ten opinions of the flow. The first is usually the best, and the last is no motion."""
+    """Ten estimates of the flow. The first is usually the best, and the last is no motion."""
     greys = [_grey(first), _grey(second)]
     forward, backward = _dense(greys[0], greys[1]), _dense(greys[1], greys[0])
-    layers = _layers(*_tracks([first, second], greys, forward), places(*first.shape[:2]))
+    layers = _layers(*_tracks([first, second], greys, forward), pixel_positions(*first.shape[:2]))
     found = _layered(first, second, layers)
     for flow in (forward, _dense(greys[0], greys[1], found[0].flow), np.zeros_like(forward)):
         found.append(Estimate(flow, 4 * np.log1p(cv2.magnitude(*cv2.split(flow + warp(backward, flow))))))
     return found
+
+
+def pixel_positions(height: int, width: int) -> np.ndarray:
+    """(H, W, 2): each pixel's x and y."""
+    return np.stack(np.meshgrid(np.arange(width), np.arange(height)), -1).astype(np.float32)
+
+
+def warp(picture: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    """What the picture shows where the flow takes each pixel."""
+    x, y = cv2.split(pixel_positions(*flow.shape[:2]) + flow)
+    return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

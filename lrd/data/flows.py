@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from lrd.data import arrays, pictures
-from lrd.data.deep import deep_samples
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
+from lrd.data.high_bit_depth import read_samples
 from lrd.data.masks import read_mask
 from lrd.data.options import ReadOptions
 from lrd.data.sources import FlowPairs
@@ -52,7 +52,7 @@ def read_flo(content: bytes, name: object) -> np.ndarray:
 def read_kitti(content: bytes, name: object) -> np.ndarray:
     """The same from KITTI's 16-bit PNG, which holds 64 u + 2¹⁵, 64 v + 2¹⁵, and whether it is known."""
     with reading(name, "KITTI flow file"):
-        samples = deep_samples(io.BytesIO(content), name)
+        samples = read_samples(io.BytesIO(content), name)
         if samples is None or samples.values.shape[2] != 3:
             raise LrdError("not KITTI's flow, which is a PNG of three 16-bit channels")
         channels = samples.values.transpose(2, 0, 1).astype(np.float32, order="C")
@@ -75,8 +75,8 @@ def holds_flow(folder: Folder) -> bool:
     return any(map(_FLOW_FILE.fullmatch, folder.names))
 
 
-def flow_pairs(folder: Folder, stated: ReadOptions) -> FlowPairs:
-    by_stem = {posixpath.splitext(name)[0].lower(): name for name in pictures.among(folder.names)}
+def flow_pairs(folder: Folder, options: ReadOptions) -> FlowPairs:
+    by_stem = {posixpath.splitext(name)[0].lower(): name for name in pictures.picture_names(folder.names)}
     flows = [name for name in folder.names if _FLOW_FILE.fullmatch(name)]
     # KITTI has each flow twice; flow_occ is the one with the occluded pixels.
     doubles = {name.replace("flow_occ/", "flow_noc/") for name in flows if "flow_occ/" in name}
@@ -100,7 +100,7 @@ def flow_pairs(folder: Folder, stated: ReadOptions) -> FlowPairs:
     )
     keys = divide(list(pairs), [pair.scene for pair in pairs.values()])
     return FlowPairs(
-        folder.path, keys, partial(_read_pair, folder, pairs, stated), content=folder.using(used)
+        folder.path, keys, partial(_read_pair, folder, pairs, options), content=folder.use_only(used)
     )
 
 
@@ -126,10 +126,10 @@ def _frame_stems(flow: str) -> tuple[list[tuple[str, str]], str]:
 
 
 def _read_pair(
-    folder: Folder, pairs: dict[str, _Pair], stated: ReadOptions, key: str
+    folder: Folder, pairs: dict[str, _Pair], options: ReadOptions, key: str
 ) -> tuple[list[Tensor], Tensor]:
     name, path = pairs[key].flow, folder.path / pairs[key].flow
-    frames = [folder.picture(stated, frame) for frame in pairs[key].frames]
+    frames = [folder.picture(options, frame) for frame in pairs[key].frames]
     read = read_kitti if name.lower().endswith(".png") else read_flo
     flow = torch.from_numpy(read(folder.read(name), path))
     if any(frame.shape[1:] != flow.shape[1:] for frame in frames):

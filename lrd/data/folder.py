@@ -20,8 +20,8 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._consulted: set[str] = set()
-        self._told, self._is_zip = False, not path.is_dir()
+        self._index_files: set[str] = set()
+        self._has_warned, self._is_zip = False, not path.is_dir()
         self._archives: dict[int, zipfile.ZipFile] = {}
         with reading(path, "folder or zip"):
             if path.is_dir():
@@ -54,21 +54,21 @@ class Folder:
             with self._archive().open(member) as stream:
                 return stream.read(member.file_size)
 
-    def picture(self, stated: ReadOptions, name: str, longest: int | None = None) -> Tensor:
-        """A folder's pictures are mostly alike, so only the first notice about them is passed on."""
+    def picture(self, options: ReadOptions, name: str, longest: int | None = None) -> Tensor:
+        """A folder's pictures are mostly alike, so only the first warning about them is given."""
         notices: list[str] = []
         with notices_to(notices.append):
             picture = read_picture(
-                self.read(name), str(self.path / name), longest, value_range=stated.value_range
+                self.read(name), str(self.path / name), longest, value_range=options.value_range
             )
-        if notices and not self._told:
-            self._told = True
+        if notices and not self._has_warned:
+            self._has_warned = True
             warn(f"{'; '.join(notices)}. Others in {self.path} may be the same")
         return picture
 
-    def using(self, names: Sequence[str]) -> Callable[[], Iterator[bytes]]:
-        """Tell which files are skipped if only `names` are used, and give a reader of what those hold."""
-        if skipped := sorted(set(self.names) - {*names, *self._consulted}):
+    def use_only(self, names: Sequence[str]) -> Callable[[], Iterator[bytes]]:
+        """Warn of the files that are not among `names`, and give a function that reads those that are."""
+        if skipped := sorted(set(self.names) - {*names, *self._index_files}):
             warn(f"{self.path}: skipped {len(skipped):,} of {len(self.names):,} files: {listed(skipped)}")
         return partial(self._contents, names)
 
@@ -79,7 +79,7 @@ class Folder:
         """The path and text of a file of that name here, or beside this folder."""
         for name in self.names:
             if name.rpartition("/")[2] == file_name:
-                self._consulted.add(name)
+                self._index_files.add(name)
                 return self.path / name, self.read(name).decode("utf-8-sig", errors="replace")
         beside = self.path.absolute().parent / file_name
         return (beside, beside.read_text("utf-8-sig", errors="replace")) if beside.is_file() else None

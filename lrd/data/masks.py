@@ -1,23 +1,26 @@
-"""(H, W) boolean masks, of a picture's hidden pixels or of its foreground."""
+"""(H, W) boolean masks, of a picture's hidden pixels or of its foreground: read, drawn and resized."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageDraw
 from torch import Tensor
 
-from lrd.data.crops import resize
-from lrd.data.deep import Samples
 from lrd.data.files import reading
-from lrd.data.pictures import open_picture, upright
+from lrd.data.high_bit_depth import Samples, upright
+from lrd.data.pictures import open_picture
 from lrd.distributions import checks
 from lrd.errors import LrdError
+from lrd.nn.resizing import resize
 
 _SHARE_THAT_HIDES = 0.1
 _COMPRESSION_NOISE = 16
 _MAX_PAINTED_SHADES = 32  # more make a photograph
+_HOLE_SHARES = (0.05, 0.25)
 
 
 def read_mask(source: Path | str | bytes, name: str | None = None) -> Tensor:
@@ -115,3 +118,49 @@ def mask_from_runs(runs: Sequence[int], size: tuple[int, int]) -> Tensor:
     if len(runs) % 2 or lengths.dtype.kind != "i" or (lengths < 0).any():
         raise LrdError(f"the mask's runs are not pairs of rising positions within {size[0]}×{size[1]} pixels")
     return torch.from_numpy(np.repeat(np.arange(len(lengths)) % 2 == 1, lengths)).view(size)
+
+
+class Stroke(NamedTuple):
+    """Lengths are shares of the picture's longer side, so that a stroke fits the picture at any size."""
+
+    radius: float
+    points: tuple[tuple[float, float], ...]
+    """(x, y) from the top left corner."""
+
+
+def painted(strokes: Sequence[Stroke], height: int, width: int) -> Tensor:
+    """(H, W): true under the strokes."""
+    canvas, side = Image.new("1", (width, height)), max(height, width)
+    brush = ImageDraw.Draw(canvas)
+    for radius, points in strokes:
+        path = [(x * side, y * side) for x, y in points]
+        brush.line(path, 1, max(1, round(2 * radius * side)))
+        for centre in path:
+            brush.circle(centre, radius * side, 1)
+    return torch.from_numpy(np.array(canvas))
+
+
+def random_holes(height: int, width: int, rng: np.random.Generator) -> Tensor:
+    """(H, W), true on 5 to 25 % of the pixels: brush strokes, one box, or several boxes and ellipses."""
+    share, kind = rng.uniform(*_HOLE_SHARES), rng.choice(["strokes", "box", "several"])
+    size = np.array([width, height])
+    brush = max(1, round(math.sqrt(height * width) * math.exp(rng.uniform(math.log(0.012), math.log(0.1)))))
+    canvas = Image.new("1", (width, height))
+    # A shape that would overshoot is drawn again; a tiny picture may have no room for any.
+    for _ in range(1000):
+        trial = canvas.copy()
+        pen = ImageDraw.Draw(trial)
+        if kind == "strokes":
+            points = size * (rng.random(2) + rng.normal(0, 0.12, (rng.integers(2, 6), 2)).cumsum(0))
+            pen.line(points.flatten().tolist(), 1, brush, "curve")
+        else:
+            area = share * (1 if kind == "box" else rng.uniform(0.08, 0.4))
+            sides = size * math.sqrt(area) * np.exp(rng.uniform(-0.5, 0.5) * np.array([1, -1]))
+            corner = (size - sides) * rng.random(2)
+            draw = pen.ellipse if kind == "several" and rng.random() < 0.5 else pen.rectangle
+            draw([*corner, *(corner + sides)], 1)
+        if (covered := np.asarray(trial).mean()) <= _HOLE_SHARES[1]:
+            canvas = trial
+            if covered >= max(0.9 * share, _HOLE_SHARES[0]):
+                break
+    return torch.from_numpy(np.asarray(canvas) != 0)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,9 +14,9 @@ from lrd.errors import LrdError
 ValueRange = tuple[float, float]
 """The values of black and of white."""
 
-STATED_ARRAYS = ("layout", "value_range")
+OPTION_ARRAYS = ("layout", "value_range")
 _IMAGES_FOR_SCALE = 64
-_MOST_USUAL_CHANNELS = 4
+_MAX_USUAL_CHANNELS = 4
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,14 @@ class ReadOptions:
         if ends is not None and not (np.shape(ends) == (2,) and -math.inf < ends[0] < ends[1] < math.inf):
             raise LrdError(f"the value range is black and then a larger white, as in 0,4095; not {ends}")
 
-    def or_in(self, arrays: Mapping[str, np.ndarray]) -> "ReadOptions":
-        """An npz file can state either for itself, in an array of the same name."""
-        stated = self
-        if self.layout is None and "layout" in arrays:
-            stated = replace(stated, layout=str(arrays["layout"].astype(str)))
-        if self.value_range is None and "value_range" in arrays:
-            stated = replace(
-                stated, value_range=tuple(arrays["value_range"].astype(float).ravel()[:3].tolist())
-            )
-        return stated
+    def with_defaults_from(self, arrays: Mapping[str, np.ndarray]) -> "ReadOptions":
+        """What is not given comes from an npz file's arrays `layout` and `value_range`, if it has them."""
+        layout, value_range = self.layout, self.value_range
+        if layout is None and "layout" in arrays:
+            layout = str(arrays["layout"].astype(str))
+        if value_range is None and "value_range" in arrays:
+            value_range = tuple(arrays["value_range"].astype(float).ravel()[:3].tolist())
+        return ReadOptions(layout, value_range)
 
 
 def _axes(layout: str) -> str:
@@ -65,10 +63,9 @@ def layout_of(array: np.ndarray, name: str, stated: str | None = None) -> str:
         return "NHW"
     _, first, middle, last = array.shape
     layout = "NHWC" if last < first else "NCHW"
-    if (first <= _MOST_USUAL_CHANNELS) == (last <= _MOST_USUAL_CHANNELS):
-        layout = (
-            "NCHW" if middle == last else "NHWC" if middle == first else layout
-        )  # pictures are often square
+    if (first <= _MAX_USUAL_CHANNELS) == (last <= _MAX_USUAL_CHANNELS):
+        # Pictures are often square.
+        layout = "NCHW" if middle == last else "NHWC" if middle == first else layout
         warn(
             f"{name} of shape {array.shape} was read as {layout}. If that is wrong, state its layout "
             '(--layout, or layout="NHWC" or the like in np.savez)'
@@ -90,12 +87,12 @@ def usual_range(images: np.ndarray, name: object) -> ValueRange:
         return 0, 255
     sample = images[:: max(1, len(images) // _IMAGES_FOR_SCALE)]
     if images.dtype.str[1:] == "u2":
-        tell_if_dark(name, int(sample.max()), 65535)
+        warn_if_dark(name, int(sample.max()), 65535)
         return 0, 65535
     return 0, 255 if 1 < sample.max() <= 255 and (sample % 1 == 0).all() else 1
 
 
-def tell_if_dark(name: object, brightest: int, white: int) -> None:
+def warn_if_dark(name: object, brightest: int, white: int) -> None:
     """Cameras store their 10, 12 or 14 bits in 16, and do not say so."""
     if 0 < brightest <= white // 4:
         likely = 4 ** math.ceil(brightest.bit_length() / 2) - 1

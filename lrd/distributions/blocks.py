@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from lrd.distributions import cpu
-from lrd.distributions.tracing import tracked
+from lrd.distributions.checks import tracked
 
 _CPU_BLOCK_ENTRIES = 1 << 17
 _ACCELERATOR_BLOCK_ENTRIES = 1 << 24

@@ -1,4 +1,7 @@
-"""Turning a caller's arguments into tensors and indices, or into an error that says what was wanted."""
+"""Turning a caller's arguments into tensors and indices, or into an error that says what was wanted.
+
+The checks also work under autograd, forward-mode derivatives and `torch.func`'s transforms.
+"""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -7,12 +10,32 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from lrd.distributions.tracing import anywhere, unwrapped
 from lrd.errors import LrdError
 
 Index = Tensor | np.ndarray | Sequence[int] | slice | int
 """Entries of a vector: positions, a slice, or a boolean mask (of any shape, read in row-major order)."""
+
+
+def tracked(*tensors: Tensor) -> bool:
+    """Whether what is done with these is being differentiated or vectorised."""
+    return any(
+        (tensor.requires_grad and torch.is_grad_enabled())
+        or unwrapped(tensor) is not tensor
+        or forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in tensors
+    )
+
+
+def unwrapped(tensor: Tensor) -> Tensor:
+    """Under `torch.vmap`, the values of the whole batch. Only for choosing a path or wording an error."""
+    return torch.func.debug_unwrap(tensor)
+
+
+def anywhere(flags: Tensor) -> bool:
+    """Whether any flag is set, in any member of a batch that `torch.vmap` hides."""
+    return bool(torch._is_any_true(flags))
 
 
 def is_masked(value: Any) -> bool:

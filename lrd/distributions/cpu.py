@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.distributions.tracing import tracked
+from lrd.distributions.checks import tracked
 
 _BLOCK_ENTRIES = 1 << 16
 _MIN_BLOCK_ROWS = 192

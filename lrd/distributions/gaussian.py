@@ -9,9 +9,8 @@ from torch.distributions import Distribution, Normal, constraints
 
 from lrd.distributions import blocks, checks, spectrum
 from lrd.distributions.blocks import apply, widen
-from lrd.distributions.checks import Index, positions_of, split_index
+from lrd.distributions.checks import Index, anywhere, positions_of, split_index, tracked
 from lrd.distributions.solvers import Density, conditioned, density, density_and_distance
-from lrd.distributions.tracing import anywhere, tracked
 from lrd.distributions.woodbury import LOG_2PI
 from lrd.errors import LrdError, require_count
 
@@ -113,7 +112,7 @@ class LowRankGaussian(Distribution):
         return self._cache[name]
 
     @property
-    def _kept_gram(self) -> Tensor | None:
+    def _cached_gram(self) -> Tensor | None:
         """PᵀP, if this distribution caches it and it is no larger than P."""
         if self._cache is None or self.rank > self.size:
             return None
@@ -255,14 +254,14 @@ class LowRankGaussian(Distribution):
     def directions(self, count: int = 10) -> spectrum.Directions:
         """The leading eigenvectors of PPᵀ as columns, and their singular values: at most R of them."""
         require_count("count", count)
-        vectors, values = spectrum.directions(self._factor, count, self._kept_gram)
+        vectors, values = spectrum.directions(self._factor, count, self._cached_gram)
         batch = self.batch_shape
         return spectrum.Directions(vectors.expand(*batch, -1, -1), values.expand(*batch, -1))
 
     def angle_bounds(self, count: int = 10) -> Tensor:
         """For each direction, the most radians by which it can miss Σ's own eigenvector (π/2: no bound)."""
         require_count("count", count)
-        bounds = spectrum.angle_bounds(self._factor, self._diag, count, self._kept_gram)
+        bounds = spectrum.angle_bounds(self._factor, self._diag, count, self._cached_gram)
         return bounds.expand(*self.batch_shape, -1)
 
     @torch.no_grad()

@@ -5,9 +5,9 @@ from torch import Tensor
 from torch.distributions import Distribution, LowRankMultivariateNormal, MultivariateNormal, register_kl
 
 from lrd.distributions.blocks import row_blocks, widen
+from lrd.distributions.checks import anywhere
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.solvers import factorise
-from lrd.distributions.tracing import anywhere
 from lrd.distributions.woodbury import identity_like, log_det_from
 from lrd.errors import LrdError
 

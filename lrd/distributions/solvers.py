@@ -11,7 +11,7 @@ from torch import Tensor
 
 from lrd.distributions import cpu
 from lrd.distributions.blocks import apply, gram, row_blocks, times, widen
-from lrd.distributions.tracing import anywhere
+from lrd.distributions.checks import anywhere
 from lrd.distributions.woodbury import Woodbury, identity_like, log_det_from
 from lrd.errors import SingularCovarianceError
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lrd.distributions import cpu
 from lrd.distributions.blocks import gram, row_blocks, row_squares, times, widen
-from lrd.distributions.tracing import tracked
+from lrd.distributions.checks import tracked
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
 _ROWS_FOR_FLOAT32 = 1 << 15  # enough blocks for their rounding errors to average out

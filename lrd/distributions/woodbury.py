@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lrd.distributions.blocks import apply, gram, row_blocks, widen
-from lrd.distributions.tracing import anywhere
+from lrd.distributions.checks import anywhere
 
 LOG_2PI = math.log(2 * math.pi)
 # Past these, rounding in AᵀA is not small beside the identity that is added to it.

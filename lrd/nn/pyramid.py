@@ -2,19 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
+
+from lrd.nn.resizing import resize
 
 CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
-_LINEAR = {1: "linear", 2: "bilinear", 3: "trilinear"}
 _LEVELS, _STRIDE = 2, 4
-
-
-def resize(maps: Tensor, space: tuple[int, ...]) -> Tensor:
-    """(B, C, ...) maps at another size: averaged where they shrink, and else interpolated."""
-    if maps.shape[2:] == space:
-        return maps
-    shrinks = all(new <= old for new, old in zip(space, maps.shape[2:], strict=True))
-    return functional.interpolate(maps, space, mode="area" if shrinks else _LINEAR[len(space)])
 
 
 class Pyramid(nn.Module):
@@ -39,11 +31,12 @@ class Pyramid(nn.Module):
         """(B, in_channels, *space) and (B, context_size) to (B, width, *space)."""
         levels = [self.stem(maps)]
         for block in self.coarse:
-            smaller = resize(levels[-1], tuple(-(-side // _STRIDE) for side in levels[-1].shape[2:]))
+            space = [-(-side // _STRIDE) for side in levels[-1].shape[2:]]
+            smaller = resize(levels[-1], space, antialias=False)
             levels.append(smaller + block(smaller))
         joined = levels.pop()
         whole = self.summary(torch.cat([joined.flatten(2).mean(2), context], 1))
         joined = joined + whole.view(*whole.shape, *(1,) * (maps.ndim - 2))
         for level in reversed(levels):
-            joined = level + resize(joined, tuple(level.shape[2:]))
+            joined = level + resize(joined, level.shape[2:], antialias=False)
         return joined + self.finish(joined)

@@ -143,7 +143,8 @@ def claims(record: Record) -> list[Claim]:
             "Beyond the paper: float32 loses such cells on our own predictions too.",
             failures > 0,
             f"PyTorch's class fails on {failures} of them, with κ(C) up to "
-            f"{two_digits(worst['capacitance'])}. Its results are off by up to {two_digits(worst['torch'])} nats.",
+            f"{two_digits(worst['capacitance'])}. Its results are off by up to "
+            f"{two_digits(worst['torch'])} nats.",
         ),
         Claim(
             "Beyond the paper: for a surer model, float32 fails in the paper's pattern: many columns "

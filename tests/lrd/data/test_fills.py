@@ -5,8 +5,8 @@ import pytest
 import torch
 from skimage.restoration import inpaint_biharmonic
 
-from lrd.data.crops import random_holes
 from lrd.data.fills import biharmonic_fill
+from lrd.data.masks import random_holes
 
 
 @pytest.mark.parametrize("seed", range(4))

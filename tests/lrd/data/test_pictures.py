@@ -14,8 +14,8 @@ from PIL import Image, ImageOps
 from torch.testing import assert_close
 
 import lrd
+from lrd.data.datasets import sources_at
 from lrd.data.notices import DataWarning, notices_to
-from lrd.data.recognising import sources_at
 
 RAMP = np.linspace(0, 1, 24 * 32).reshape(24, 32)
 COLOURS = np.stack([RAMP, 1 - RAMP, RAMP[:, ::-1]], -1)

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from lrd.data.strokes import Stroke, painted
+from lrd.data.masks import Stroke, painted
 
 
 @pytest.mark.parametrize("width", [400, 2000])
