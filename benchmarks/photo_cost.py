@@ -12,8 +12,8 @@ from multiprocessing import get_context
 import torch
 
 import lrd
-from lrd.data.crops import resize
 from lrd.families.photo.network import trunk_input
+from lrd.nn.resizing import resize
 from lrd.reproduction.timing import best_times
 
 NAMES = ("photo-colorization", "photo-inpainting", "photo-flow")

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.distributions import Normal
 
-from lrd.data.colour import with_brightness
+from lrd.data.pictures import with_brightness
 from lrd.distributions import blocks, checks
 from lrd.distributions.calibration import gaussian_half_width
 from lrd.distributions.gaussian import LowRankGaussian

@@ -87,7 +87,7 @@ def drawn_directions(gaussian: LowRankGaussian, count: int) -> tuple[Tensor, Ten
 def drawn_spectrum(gaussian: LowRankGaussian, count: int) -> Tensor:
     """The singular values of `drawn_directions`, without the cost of the directions."""
     count = min(count, gaussian.size)
-    squares, _ = spectrum.leading_rotation(gaussian.cov_factor, count, gaussian._kept_gram)
+    squares, _ = spectrum.leading_rotation(gaussian.cov_factor, count, gaussian._cached_gram)
     values = squares.sqrt().to(gaussian.loc)
     return values[values > _ROUNDING * values[:1]]
 

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from lrd.data.arrays import read_idx
 from lrd.data.motion import look_up, pixel_grid
-from lrd.data.scenes import Scenes
+from lrd.data.synthetic_flow import Scenes
 from lrd.rendering import to_bytes
 from lrd.storage import shipped
 

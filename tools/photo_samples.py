@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageDraw
 
 import lrd
-from lrd.data.flying import flying_scene
+from lrd.data.synthetic_flow import photo_scene
 from lrd.rendering import to_bytes
 from lrd.storage import shipped, weights
 
@@ -81,7 +81,7 @@ def write_pairs(photographs: Path, folder: Path) -> dict[str, str]:
     folder.mkdir()
     for backdrop, texture, seed in PAIRS:
         pictures = (lrd.read_picture(photographs / f"{name}.jpg") for name in (backdrop, texture))
-        frames, flow = flying_scene(pictures.__next__, FRAME, np.random.default_rng(seed))
+        frames, flow = photo_scene(pictures.__next__, FRAME, np.random.default_rng(seed))
         pair = Image.fromarray(to_bytes(torch.cat(frames.chunk(2), -1)))
         pair.save(folder / f"{backdrop}.jpg", quality=QUALITY, subsampling=0, optimize=True)
         np.savez_compressed(folder / f"{backdrop}.npz", flow=flow.half().numpy())

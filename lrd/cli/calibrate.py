@@ -23,7 +23,9 @@ def run(args: argparse.Namespace) -> None:
     if args.out.is_file() or (args.out / CARD).exists():
         raise LrdError(f"{args.out}: is a file or already holds a model; --out names a new folder")
     model = options.model_from(args)
-    examples = options.chosen_split(open_data(args.data, model.task, stated=options.stated_in(args)), args)
+    examples = options.chosen_split(
+        open_data(args.data, model.task, options=options.read_options(args)), args
+    )
     model = model.calibrated(first(examples, args.limit), **asdict(options.settings_from(args)))
     model.card = {**model.card, "calibration_command": shlex.join(["lrd", *args.arguments])}
     model.save(args.out)

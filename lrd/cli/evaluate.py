@@ -80,7 +80,9 @@ def _task_of_examples(task: Task, args: argparse.Namespace) -> Task:
 def run(args: argparse.Namespace) -> None:
     outputs.require_safe({"--out": args.out}, args)
     model, settings = options.model_from(args), options.settings_from(args)
-    splits = open_data(args.data, _task_of_examples(model.task, args), args.digits, options.stated_in(args))
+    splits = open_data(
+        args.data, _task_of_examples(model.task, args), args.digits, options.read_options(args)
+    )
     splits[args.split] = options.chosen_split(splits, args)
     command = shlex.join(["lrd", *args.arguments])
     report = evaluation.report(model, splits, args.split, args.limit, settings, command)

@@ -61,7 +61,7 @@ def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | Non
             pictures = [prepare_digit(picture) for picture in pictures]
         truth, x = example_from(task, *pictures)[1], task.input_of(*pictures)
         return x if args.mask is None else task.masked(x, options.with_mask(task, args).mask), truth
-    splits = open_data(args.data, options.with_mask(task, args), stated=options.stated_in(args))
+    splits = open_data(args.data, options.with_mask(task, args), options=options.read_options(args))
     examples = options.chosen_split(splits, args)
     if args.index >= len(examples):
         raise LrdError(f"--index {args.index} is past the last of {len(examples)} examples")

@@ -31,9 +31,9 @@ _SUFFIXES_OF = {
     "GIF": ".gif",
 }
 SUFFIXES = tuple(" ".join(_SUFFIXES_OF.values()).split())
+_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow's convert("L")
 
 pillow_heif.register_heif_opener()
-_LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow's convert("L")
 
 
 def picture_names(names: Iterable[str]) -> list[str]:

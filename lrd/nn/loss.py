@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lrd.distributions import checks
-from lrd.distributions.tracing import anywhere
+from lrd.distributions.checks import anywhere
 from lrd.errors import LrdError
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 

@@ -21,7 +21,7 @@ def combine_arrays(
     if "means" not in arrays:
         raise LrdError(f"has no array named means; it holds {', '.join(list(arrays)[:8]) or 'nothing'}")
     given = arrays["means"]
-    axes = layout_of(given, "means", ReadOptions(layout).or_in(arrays).layout)
+    axes = layout_of(given, "means", ReadOptions(layout).with_defaults_from(arrays).layout)
     count, channels, height, width = channels_first(given, "means", axes).shape
     x = _input(arrays["input"], axes, height, width) if "input" in arrays else None
     task = Task("regression", (channels if x is None else len(x), height, width), channels)

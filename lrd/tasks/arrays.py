@@ -7,9 +7,9 @@ from torch import Tensor
 from lrd.data import arrays
 from lrd.data.examples import Splits
 from lrd.data.files import reading
-from lrd.data.options import STATED_ARRAYS, ReadOptions, channels_first
+from lrd.data.options import OPTION_ARRAYS, ReadOptions, channels_first
 from lrd.data.pictures import fit_picture
-from lrd.data.sources import Pictures, Source
+from lrd.data.sources import DataSource, Pictures
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 
@@ -25,16 +25,16 @@ class Regression(Task, kind="regression"):
     @staticmethod
     def posed_by(path: Path, layout: str | None = None) -> Task:
         """The task of an npz file of `inputs` and `targets`."""
-        held = arrays.read_npz(path, path, ("inputs", "targets", *STATED_ARRAYS))
+        held = arrays.read_npz(path, path, ("inputs", "targets", *OPTION_ARRAYS))
         with reading(path, "npz file"):
-            layout = ReadOptions(layout).or_in(held).layout
+            layout = ReadOptions(layout).with_defaults_from(held).layout
             inputs, targets = (channels_first(held[key], key, layout) for key in ("inputs", "targets"))
             return Task("regression", (inputs.shape[1], inputs.shape[2], inputs.shape[3]), targets.shape[1])
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
         return fit_picture(pictures[0], *self.input_shape), None
 
-    def examples(self, source: Source) -> Splits:
+    def examples(self, source: DataSource) -> Splits:
         if isinstance(source, Pictures):
             raise LrdError(
                 f"{source.path}: holds only pictures, and regression needs an npz file of inputs and targets"

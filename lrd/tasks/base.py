@@ -11,22 +11,21 @@ from torch import Tensor
 
 from lrd.data.augment import augment
 from lrd.data.examples import Example, Splits, splits_of
-from lrd.data.pairs import pair_reader
 from lrd.data.pictures import fit_picture, read_picture
-from lrd.data.sources import ArrayPairs, Pictures, Source
+from lrd.data.sources import ArrayPairs, DataSource, Pictures, pair_reader
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
-from lrd.tasks.layout import Box, Layout
+from lrd.tasks.layout import Box, OutputLayout
 from lrd.tasks.likelihoods import GaussianLikelihood, Likelihood
 
-_LONGEST_SIDE, _MOST_CHANNELS = 8192, 4096
+_LONGEST_SIDE, _MAX_CHANNELS = 8192, 4096
 _HIDDEN_GREY = 0.5
 _STYLES = {1: "grey", 2: "flow", 3: "colour"}
 _TASKS: dict[str, type["Task"]] = {}
 
 
 @dataclass(frozen=True)
-class Task(Layout):
+class Task(OutputLayout):
     """A mapping from a (C, H, W) input to some entries of a (C', H, W) output.
 
     `Task(kind, ...)` gives an instance of the subclass that was declared with that kind, as in
@@ -85,7 +84,7 @@ class Task(Layout):
             require_count(f"the image {name}", value, self.shortest_side, _LONGEST_SIDE)
         given = (channels, self.output_channels)
         for count in given:
-            require_count("the number of channels", count, 1, _MOST_CHANNELS)
+            require_count("the number of channels", count, 1, _MAX_CHANNELS)
         if self.channels not in (None, given):
             raise LrdError(f"{self.kind} maps channels as {self.channels}, not {given}")
         if (self.hidden is None) == self.takes_hidden_box:
@@ -208,7 +207,7 @@ class Task(Layout):
         """The input alone. A task that takes any size keeps the pictures' own."""
         return self.example_from(*pictures)[0]
 
-    def examples(self, source: Source) -> Splits:
+    def examples(self, source: DataSource) -> Splits:
         """The training, validation and test examples in a source."""
         if isinstance(source, ArrayPairs):
             return splits_of(pair_reader(source, self), *source.keys)

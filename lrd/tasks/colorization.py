@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lrd.data.colour import to_grey, with_brightness
+from lrd.data.pictures import to_grey, with_brightness
 from lrd.tasks.base import Task
 
 

@@ -11,7 +11,7 @@ from lrd.data.rows import as_tensor
 from lrd.distributions.checks import common_dtype, same_layout
 from lrd.errors import LrdError
 from lrd.nn.axes import Axes
-from lrd.nn.pyramid import resize
+from lrd.nn.resizing import resize
 from lrd.tasks.arrays import Regression
 from lrd.tasks.base import Pictured, Task
 from lrd.tasks.likelihoods import CategoricalLikelihood
@@ -127,4 +127,5 @@ def _input_picture(x: Tensor, height: int, width: int) -> Tensor | None:
     picture = axes.to_grid(x[None]).reshape(1, *axes.drawn)
     picture = picture if picture.shape[1] == 3 else picture[:, -1:]  # of a history, the latest
     picture = picture.where(picture.isfinite(), torch.nan)
-    return resize(picture.nan_to_num(float(picture.nanmean().nan_to_num())), (height, width))[0]
+    picture = picture.nan_to_num(float(picture.nanmean().nan_to_num()))
+    return resize(picture, (height, width), antialias=False)[0]

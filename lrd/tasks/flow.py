@@ -12,8 +12,7 @@ from lrd.data import motion
 from lrd.data.examples import SPLITS, Example, Examples, Splits, splits_of
 from lrd.data.flows import fit_flow, read_flo
 from lrd.data.pictures import fit_picture, read_picture
-from lrd.data.scenes import Scenes
-from lrd.data.sources import FlowPairs, Pictures, Source
+from lrd.data.sources import DataSource, FlowPairs, Pictures
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 
@@ -44,7 +43,7 @@ class Flow(Task, kind="flow"):
             raise LrdError(f"the two frames must have one size, not {sizes}")
         return torch.cat([fit_picture(frame, 3, *self.input_shape[1:]) for frame in pictures]), None
 
-    def examples(self, source: Source) -> Splits:
+    def examples(self, source: DataSource) -> Splits:
         if isinstance(source, FlowPairs):
             return splits_of(partial(self._pair_in, source), *source.keys)
         if isinstance(source, Pictures):
@@ -57,6 +56,8 @@ class Flow(Task, kind="flow"):
 
     def _generated_scenes(self, source: Pictures) -> Splits:
         """Plain pictures become the textures of generated pairs. Each split has its own."""
+        from lrd.data.synthetic_flow import Scenes  # it imports OpenCV, which predictions do not need
+
         height, width = self.input_shape[1:]
         cache: LRUCache[Any, Tensor] = LRUCache(max(1, _TEXTURE_CACHE_PIXELS // (height * width)))
         texture = partial(self._texture_in, source, cache)

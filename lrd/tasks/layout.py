@@ -10,7 +10,7 @@ Box = tuple[int, int, int, int]
 """Top, bottom, left and right, in pixels."""
 
 
-class Layout:
+class OutputLayout:
     """The whole output is predicted, or only a `hidden` box of it."""
 
     input_shape: tuple[int, int, int]

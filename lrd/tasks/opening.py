@@ -6,9 +6,9 @@ from pathlib import Path
 
 from torch import Tensor
 
+from lrd.data.datasets import sources_at
 from lrd.data.examples import SPLITS, Examples, Splits
 from lrd.data.options import ReadOptions
-from lrd.data.recognising import sources_at
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 
@@ -19,16 +19,16 @@ def open_data(
     paths: Sequence[Path | str],
     task: Task,
     digits: Collection[int] | None = None,
-    stated: ReadOptions | None = None,
+    options: ReadOptions | None = None,
 ) -> Splits:
     """The training, validation and test examples under `paths`; docs/your-files.md lists the layouts.
 
     `digits` keeps only those labels of an idx data set.
     """
-    stated = stated or ReadOptions()
-    sources = [source for path in paths for source in sources_at(Path(path), digits, stated)]
+    options = options or ReadOptions()
+    sources = [source for path in paths for source in sources_at(Path(path), digits, options)]
     opened = [task.examples(source) for source in sources]
-    digests = Examples(digests=[partial(source.digest, stated.value_range) for source in sources])
+    digests = Examples(digests=[partial(source.digest, options.value_range) for source in sources])
     return {split: sum((splits[split] for splits in opened), digests) for split in SPLITS}
 
 

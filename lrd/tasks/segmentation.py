@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.data.augment import crops_with_masks
 from lrd.data.examples import Example, Splits, splits_of
-from lrd.data.mask_crops import random_crops
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.rows import as_tensor
-from lrd.data.sources import MaskedPictures, Pictures, Source
+from lrd.data.sources import DataSource, MaskedPictures, Pictures
 from lrd.distributions import checks
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 from lrd.tasks.likelihoods import CategoricalLikelihood
 
-MOST_PIXELS = 1024 * 1024
-_LEAST_CONTRAST = 0.03
+_MAX_PIXELS = 1024 * 1024
+_MIN_CONTRAST = 0.03
 
 
 def as_labels(mask: Any) -> Tensor:
@@ -54,9 +54,9 @@ class Segmentation(Task, kind="segmentation"):
 
     def for_input(self, x: Any) -> Self:
         height, width = self._size_of(x)
-        if height * width > MOST_PIXELS:
+        if height * width > _MAX_PIXELS:
             raise LrdError(
-                f"x is {width}×{height}; the limit is {MOST_PIXELS:,} pixels, so cut it into tiles"
+                f"x is {width}×{height}; the limit is {_MAX_PIXELS:,} pixels, so cut it into tiles"
             )
         return self if (height, width) == self.input_shape[1:] else self.resized(height, width)
 
@@ -75,7 +75,7 @@ class Segmentation(Task, kind="segmentation"):
 
     def input_pictures(self, x: Tensor) -> list[Tensor]:
         """Brightened, as fluorescence is often nearly black."""
-        return [(x if len(x) == 3 else x[:1]) / x.max().clamp_min(_LEAST_CONTRAST)]
+        return [(x if len(x) == 3 else x[:1]) / x.max().clamp_min(_MIN_CONTRAST)]
 
     @property
     def feature_channels(self) -> int:
@@ -85,7 +85,7 @@ class Segmentation(Task, kind="segmentation"):
         """The picture, and its contrast against the background, since exposures differ a hundredfold."""
         sparse = x[..., ::4, ::4].flatten(2)
         background, spread = sparse.median(2).values, sparse.std(2, correction=0)
-        contrast = (x - background[..., None, None]) / (spread[..., None, None] + _LEAST_CONTRAST)
+        contrast = (x - background[..., None, None]) / (spread[..., None, None] + _MIN_CONTRAST)
         return torch.cat([2 * x - 1, contrast], 1)
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -98,7 +98,7 @@ class Segmentation(Task, kind="segmentation"):
         picture, mask = read_picture(path), read_picture(path.with_stem(f"{path.stem}-mask"))
         return picture.expand(self.input_shape[0], -1, -1), (mask[:1] > 0).float()
 
-    def examples(self, source: Source) -> Splits:
+    def examples(self, source: DataSource) -> Splits:
         if isinstance(source, MaskedPictures):
             return splits_of(partial(self._masked_example, source), *source.keys)
         if isinstance(source, Pictures):
@@ -111,5 +111,5 @@ class Segmentation(Task, kind="segmentation"):
 
     def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
         if augmentation != "none":
-            x, y = random_crops(x, y, generator)
+            x, y = crops_with_masks(x, y, generator)
         return x, as_labels(y[:, 0])

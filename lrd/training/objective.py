@@ -98,7 +98,7 @@ class TrainingData(NamedTuple):
 
     @classmethod
     def at(cls, paths: Sequence[Path], recipe: Recipe, options: ReadOptions | None = None) -> "TrainingData":
-        with_labels = partial(open_data, paths, recipe.task, stated=options)
+        with_labels = partial(open_data, paths, recipe.task, options=options)
         return cls(with_labels(recipe.digits), with_labels)
 
 

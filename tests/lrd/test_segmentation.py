@@ -13,7 +13,7 @@ from PIL import Image
 
 import lrd
 from lrd.cli import main
-from lrd.data.mask_crops import random_crops
+from lrd.data.augment import crops_with_masks
 from lrd.nn.label_loss import joint_label_nll
 from lrd.scoring.calibration import calibrate
 
@@ -94,7 +94,7 @@ def test_the_joint_loss_is_the_integral_over_the_shared_draw():
 def test_a_crops_mask_stays_on_its_picture():
     masks = torch.zeros(6, 1, 150, 140)
     masks[..., 30:90, 50:100] = 1
-    pictures, cropped = random_crops(masks.expand(-1, 3, -1, -1), masks, torch.Generator().manual_seed(0))
+    pictures, cropped = crops_with_masks(masks.expand(-1, 3, -1, -1), masks, torch.Generator().manual_seed(0))
     assert ((pictures[:, :1] > 0.4) == cropped).float().mean() > 0.99
 
 

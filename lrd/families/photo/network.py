@@ -19,7 +19,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from lrd.architecture import Architecture
-from lrd.data.crops import resize
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.upsampling import Grid, Upsampled, stack_gaussians
 from lrd.errors import LrdError, require_count
@@ -29,6 +28,7 @@ from lrd.network import BaseNetwork, thumbnails
 from lrd.nn import pretrained
 from lrd.nn.head import VARIANCE_FLOOR
 from lrd.nn.pretrained import PretrainedTrunk, Progress, TrunkSource
+from lrd.nn.resizing import resize
 from lrd.posterior.combining import Draw, Heads, Parts, combine_draws
 from lrd.posterior.methods import Dropout, Posterior, PredictOptions
 from lrd.tasks import Task

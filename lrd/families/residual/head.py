@@ -16,7 +16,8 @@ from torch.nn import functional
 
 from lrd.errors import require_count
 from lrd.nn.axes import Axes
-from lrd.nn.pyramid import CONVOLUTIONS, Pyramid, resize
+from lrd.nn.pyramid import CONVOLUTIONS, Pyramid
+from lrd.nn.resizing import resize
 
 _MOST_INPUT_MAPS, _MOST_CONTEXT = 16, 256
 _LARGEST_FEATURE, _LARGEST_LOG = 8.0, 8.0
@@ -58,7 +59,7 @@ class HeadDesign:
             return None
         maps = x.reshape(len(x), -1, *shape[-len(space) :])
         kept = torch.linspace(0, maps.shape[1] - 1, min(maps.shape[1], _MOST_INPUT_MAPS)).round().long()
-        return resize(maps[:, kept], space)
+        return resize(maps[:, kept], space, antialias=False)
 
     def features(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
         """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector."""

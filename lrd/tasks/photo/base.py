@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.crops import random_crop, resize
-from lrd.data.deep import MAX_PIXELS
+from lrd.data.augment import random_crop
 from lrd.data.examples import Example
+from lrd.data.high_bit_depth import MAX_PIXELS
 from lrd.data.pictures import fit_picture
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count
+from lrd.nn.resizing import resize
 from lrd.tasks.base import Pictured, Task, as_image, require_pixels
 from lrd.tasks.photo.evidence import CELL, Evidence
 

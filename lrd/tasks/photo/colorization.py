@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrd.data.colour import to_grey
 from lrd.data.examples import Example
+from lrd.data.pictures import to_grey
 from lrd.data.sources import Pictures
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.tasks.colorization import Colorization

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrd.data.colour import to_grey
+from lrd.data.pictures import to_grey
 
 CELL = 4
 """The side, in pixels of the view, of a cell of the grid that the network predicts on."""

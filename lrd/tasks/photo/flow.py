@@ -8,13 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.data.crops import resize
 from lrd.data.examples import SPLITS, Example, Examples, Splits
 from lrd.data.flows import fit_flow
 from lrd.data.pictures import read_picture
 from lrd.data.sources import FlowPairs, Pictures
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.errors import LrdError
+from lrd.nn.resizing import resize
 from lrd.tasks.flow import Flow
 from lrd.tasks.photo.base import PhotoTask
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid
@@ -41,7 +41,7 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
         checks = [
             (
                 np.log(flow_estimates.mismatch(first, second, flow) + 0.004) + 4,
-                flow_estimates.leaves(flow),
+                flow_estimates.leaves_frame(flow),
                 unreliability / 4 - 1,
             )
             for flow, unreliability in estimates
@@ -82,14 +82,14 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
         }
 
     def _scene(self, source: Pictures, part: int, number: int) -> Example:
-        from lrd.data.flying import flying_scene
+        from lrd.data.synthetic_flow import photo_scene
 
         keys, rng = source.keys[part], np.random.default_rng([0, part, number])
 
         def photograph() -> Tensor:
             return source.read(keys[int(rng.integers(len(keys)))], self.detail_needed).expand(3, -1, -1)
 
-        return flying_scene(photograph, self.input_shape[1:], rng)
+        return photo_scene(photograph, self.input_shape[1:], rng)
 
     def _truth_resized(self, truth: Tensor) -> Tensor:
         flow = super()._truth_resized(truth)

@@ -12,12 +12,12 @@ from propcache import cached_property
 from torch import Tensor
 
 from lrd.data import fills
-from lrd.data.crops import random_holes, resize
 from lrd.data.examples import Example
-from lrd.data.masks import checked_mask, mask_from_runs, read_mask, runs_of, stretched_mask
+from lrd.data.masks import checked_mask, mask_from_runs, random_holes, read_mask, runs_of, stretched_mask
 from lrd.data.pictures import read_picture
 from lrd.data.sources import Pictures
 from lrd.errors import LrdError
+from lrd.nn.resizing import resize
 from lrd.tasks.layout import Box
 from lrd.tasks.photo.base import PhotoTask, channels_first
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, CELL, Evidence, appearance, on_grid
@@ -152,8 +152,5 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
         return with_holes(picture, read_mask(path.with_name(f"{path.stem}-mask.png"))), picture
 
     def baselines(self, x: Tensor) -> dict[str, Tensor]:
-        from skimage.restoration import inpaint_biharmonic  # slow to import, and only evaluation needs it
-
-        biharmonic = inpaint_biharmonic(self.visible(x).numpy(), self.mask.numpy(), channel_axis=0)
         average = x[:, ~self.mask].mean(1).repeat_interleave(self.size // 3)
-        return {"trivial": average, "biharmonic": self.select(torch.from_numpy(biharmonic))}
+        return {"trivial": average, "biharmonic": fills.biharmonic_fill(x, self.mask).flatten()}

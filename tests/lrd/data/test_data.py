@@ -16,8 +16,8 @@ import lrd
 from lrd.data import arrays, flows
 from lrd.data.examples import Examples
 from lrd.data.motion import flow_features, look_up, pixel_grid
-from lrd.tasks.arrays import Regression
 from lrd.data.synthetic_flow import Scenes
+from lrd.tasks.arrays import Regression
 from lrd.tasks.opening import open_data
 
 DIGITS = lrd.Task("inpainting", (1, 8, 8), 1, (0, 4, 0, 8))

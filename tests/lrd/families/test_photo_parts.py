@@ -6,8 +6,8 @@ import torch
 from skimage.restoration import inpaint_biharmonic
 
 from lrd.data import fills, flow_estimates, masks
-from lrd.data.crops import random_holes
-from lrd.data.flying import flying_scene
+from lrd.data.masks import random_holes
+from lrd.data.synthetic_flow import photo_scene
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.families.photo.affinity import Affinity, affinity_maps
 from lrd.families.photo.loss import _DenseNll
@@ -90,7 +90,7 @@ def test_a_reduced_mask_keeps_a_scratch_and_is_not_swamped_by_speckle():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_generated_flow_carries_the_first_frame_to_the_second(picture, seed):
-    frames, flow = flying_scene(lambda: picture(120, 160, seed), (96, 128), np.random.default_rng(seed))
+    frames, flow = photo_scene(lambda: picture(120, 160, seed), (96, 128), np.random.default_rng(seed))
     first, second, flow = (t.permute(1, 2, 0).contiguous().numpy() for t in (*frames.chunk(2), flow))
     moving = np.linalg.norm(flow, axis=-1) > 1
     along, against = (np.median(flow_estimates.mismatch(first, second, f)[moving]) for f in (flow, -flow))

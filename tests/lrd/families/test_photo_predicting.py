@@ -7,7 +7,7 @@ import torch
 
 import lrd
 from lrd import exploring
-from lrd.data.colour import to_grey
+from lrd.data.pictures import to_grey
 from lrd.figure import overview_bytes
 from lrd.rendering import Renderer
 
