@@ -130,4 +130,4 @@ def test_the_command_takes_a_dark_digit_on_white_paper(tmp_path):
     digit = lrd.load_prediction(out).truth[0]
     assert digit[:3].max() == digit[13:15, 13:15].max() == 0 and digit[4:6, 14].max() > 0.8
     assert main([*command, "--no-digit"]) == 0
-    assert lrd.load_prediction(out).input.median() > 0.9
+    assert lrd.load_prediction(out).truth.median() > 0.9
