@@ -15,3 +15,8 @@ def require_count(name: str, value: object, minimum: int = 0, maximum: int | Non
         raise LrdError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
     if maximum is not None and value.__index__() > maximum:
         raise LrdError(f"{name} can be at most {maximum:,}, not {value.__index__():,}")
+
+
+def require_dropout_rate(rate: float) -> None:
+    if not 0 < rate < 1:
+        raise LrdError(f"the dropout rate lies between 0 and 1, not {rate}")

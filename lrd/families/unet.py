@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lrd.architecture import Architecture
-from lrd.errors import LrdError, require_count
+from lrd.errors import LrdError, require_count, require_dropout_rate
 from lrd.network import Network
 from lrd.nn.head import Head, HeadOutput, LowRankHead, Window
 from lrd.nn.trunk import Trunk, VariationalConv2d
@@ -134,8 +134,7 @@ class UNetArchitecture(Architecture, family="unet"):
             raise LrdError(f"widths must be two or more positive multiples of {GROUPS}, not {self.widths}")
         require_count("the number of widths", len(self.widths), 2, 12)
         require_count("a width", max(self.widths), GROUPS, 4096)
-        if not 0 < self.dropout < 1:
-            raise LrdError(f"the dropout rate lies between 0 and 1, not {self.dropout}")
+        require_dropout_rate(self.dropout)
 
     def build(self, task: Task) -> Network:
         dropout_rate = self.dropout if self.method == "dropout" else 0.0

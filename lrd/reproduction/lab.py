@@ -76,7 +76,7 @@ class Lab:
         data = TrainingData.at([self.data["mnist"]], recipe)
         if examples is not None:
             data.splits["train"] = examples
-        Trainer(fabric, folder).train(objective_for(recipe, data, folder, fabric), {"command": self.command})
+        Trainer(folder).train(objective_for(recipe, data, folder, fabric), {"command": self.command})
         return load(folder).to(self.device)
 
     def cached(self, name: str, settings: Mapping[str, Any], compute: Callable[[], Any]) -> Any:

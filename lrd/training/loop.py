@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,6 @@ from lrd.model import Model, load
 from lrd.network import BaseNetwork
 from lrd.storage import checkpoints
 from lrd.training.objective import INITIALISATION, Objective, seed_for
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 
 class _Batches(Dataset):
@@ -49,7 +46,6 @@ class _Loss(nn.Module):
 class Trainer:
     """Trains into `folder`, and resumes from its checkpoints. Without a folder, nothing is written."""
 
-    fabric: "Fabric"
     folder: Path | None
     checkpoint_every: int = 100
     workers: int = 0
@@ -63,19 +59,19 @@ class Trainer:
         networks = [self._train_network(objective, member).eval() for member in members]
         data = {**details.get("data", {}), **objective.run["data"]}
         model = objective.model(networks, {**objective.run, **details, "data": data})
-        if self.folder is not None and self.fabric.is_global_zero:
+        if self.folder is not None and objective.fabric.is_global_zero:
             model.save(self.folder)
             for member in members:
                 checkpoints.checkpoint_path(self.folder, member).unlink(missing_ok=True)
             objective.clean_up()
-        self.fabric.barrier()
+        objective.fabric.barrier()
         return model
 
     def _train_network(self, objective: Objective, member: int) -> BaseNetwork:
-        fabric = self.fabric
+        fabric = objective.fabric
         with torch.random.fork_rng([]):
             torch.manual_seed(seed_for(objective.seed, member, INITIALISATION))
-            state = objective.start(member, fabric)
+            state = objective.start(member)
         network, optimisers = objective.network, objective.optimisers()
         path = None if self.folder is None else checkpoints.checkpoint_path(self.folder, member)
         first = saved = done = (
@@ -119,7 +115,7 @@ class Trainer:
                 for optimiser in optimisers:
                     optimiser.step()
                 done += 1
-                objective.after_step(done, fabric)
+                objective.after_step(done)
                 for schedule in schedules:
                     schedule.step()
                 bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)

@@ -50,12 +50,16 @@ class Objective:
 
     def __init__(self, architecture: Architecture, steps: int, seed: int, fabric: "Fabric") -> None:
         self.architecture, self.steps, self.seed = architecture, steps, seed
-        # Not Fabric itself, which cannot be sent to the processes that read batches.
-        self.device, self.process, self.processes = fabric.device, fabric.global_rank, fabric.world_size
+        self.fabric, self.device = fabric, fabric.device
+        self.process, self.processes = fabric.global_rank, fabric.world_size
         self.attachments: dict[str, Any] = {}
         """What `load` needs beside the model's folder."""
 
-    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+    def __getstate__(self) -> dict[str, Any]:
+        """The processes that read batches need no Fabric, and its launcher cannot be sent to them."""
+        return {**vars(self), "fabric": None}
+
+    def start(self, member: int) -> nn.Module:
         """Build `network` under torch's global seed, and return the module that a checkpoint stores."""
         raise NotImplementedError
 
@@ -73,7 +77,7 @@ class Objective:
         """The share of the peak learning rate. It warms up, holds, and falls to zero over the second half."""
         return min((step + 1) / _WARM_UP_STEPS, 1, 2 - 2 * (step / self.steps))
 
-    def after_step(self, steps_done: int, fabric: "Fabric") -> None:
+    def after_step(self, steps_done: int) -> None:
         """Called once the weights have been updated."""
 
     def stops_early(self) -> bool:
@@ -119,6 +123,10 @@ class RecipeObjective(Objective):
                 f"a batch of {recipe.batch_size} cannot be shared evenly by {self.processes} processes"
             )
         self.run = recipe.to_json() | {"data": checkpoints.data_record(self.examples)}
+        self.prepare(data)
+
+    def prepare(self, data: TrainingData) -> None:
+        """Check the recipe, and take what else the family needs from the data."""
 
     def new_network(self) -> Any:
         network = self.architecture.build(self.recipe.task).to(self.device)

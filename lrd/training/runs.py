@@ -57,7 +57,7 @@ def train(
     objective = objective_for(recipe, opened, folder, fabric)
     objective.attachments["trunk"] = trunk
     details = {"command": command, "data": about_data, "limits": limits}
-    Trainer(fabric, folder, checkpoint_every, workers).train(objective, details)
+    Trainer(folder, checkpoint_every, workers).train(objective, details)
 
     model = load(folder, trunk=trunk)  # as stored, which may be in half precision
     has_enough = min(len(splits["train"]), len(splits["validation"])) >= FEWEST_INPUTS

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from torch import Tensor, nn
@@ -25,10 +25,6 @@ from lrd.training.objective import (
     seed_for,
 )
 from lrd.training.optimisers import muon_and_adam
-from lrd.training.recipes import Recipe
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 _WEIGHT_DECAY = 0.05
 _EXAMPLES_FOR_UNITS = 256
@@ -43,16 +39,15 @@ def unstandardised_run(folder: Path) -> dict[str, Any] | None:
 class SupervisedObjective(RecipeObjective, trains=Architecture):
     network: Network
 
-    def __init__(self, recipe: Recipe, data: TrainingData, folder: Path, fabric: "Fabric") -> None:
-        super().__init__(recipe, data, folder, fabric)
+    def prepare(self, data: TrainingData) -> None:
         self.units = None
-        if recipe.task.standardises and not unstandardised_run(folder):
+        if self.recipe.task.standardises and not unstandardised_run(self.folder):
             inputs = (x for x, _ in spread(self.examples, _EXAMPLES_FOR_UNITS))
             outputs = (y for _, y in spread(self.examples, _EXAMPLES_FOR_UNITS))
             self.units = Units.measured(inputs, outputs).to(self.device)
             self.run["data"]["standardised"] = True
 
-    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+    def start(self, member: int) -> nn.Module:
         self.network, self.member = self.new_network(), member
         self._epoch, self._order = -1, np.arange(0)
         return self.network

@@ -11,7 +11,7 @@ from lrd.architecture import Architecture
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
 from lrd.distributions.upsampling import stack_gaussians
-from lrd.errors import LrdError, require_count
+from lrd.errors import LrdError, require_count, require_dropout_rate
 from lrd.families.mixture.layers import DenseTrunk, MixtureHead
 from lrd.families.mixture.wide import WideCovariance
 from lrd.network import BaseNetwork
@@ -87,8 +87,7 @@ class MixtureArchitecture(Architecture, family="mixture"):
         require_count("components", self.components, 1, _MOST_COMPONENTS // self.groups)
         require_count("a component's rank", self.rank, 0, 64)
         require_count("width", self.width, 1, 4096)
-        if not 0 < self.dropout < 1:
-            raise LrdError(f"the dropout rate lies between 0 and 1, not {self.dropout}")
+        require_dropout_rate(self.dropout)
 
     @property
     def groups(self) -> int:

@@ -5,8 +5,6 @@ close to the exact likelihood, at a small part of its cost.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -23,10 +21,6 @@ from lrd.nn.likelihood import low_rank_nll
 from lrd.storage import checkpoints
 from lrd.training.objective import ORDER, WEIGHT_NOISE, RecipeObjective, TrainingData, generator_for
 from lrd.training.optimisers import ADAM_BETAS
-from lrd.training.recipes import Recipe
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 _MEAN_WEIGHT, _ASSIGNMENT_WEIGHT = 4.0, 10.0
 _WEIGHT_DECAY, _WARM_UP_STEPS = 0.05, 40
@@ -75,8 +69,8 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
     architecture: MixtureArchitecture
     network: MixtureNetwork
 
-    def __init__(self, recipe: Recipe, data: TrainingData, folder: Path, fabric: "Fabric") -> None:
-        super().__init__(recipe, data, folder, fabric)
+    def prepare(self, data: TrainingData) -> None:
+        recipe = self.recipe
         recipe.require_defaults("augmentation", "schedule")
         if recipe.exclude_digit in self.architecture.labels:
             raise LrdError(f"the digit {recipe.exclude_digit} is left out, so it cannot be one of the labels")
@@ -84,7 +78,7 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
         self.groups: Sequence[Examples] = by_label or [self.examples]
         self.run["data"] = checkpoints.data_record(sum(self.groups, Examples()))
 
-    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+    def start(self, member: int) -> nn.Module:
         self.network, count, parts = self.new_network().cpu(), self.architecture.components, []
         for number, examples in enumerate(self.groups):
             if len(examples) < count:
@@ -96,7 +90,7 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
         pixels, targets, candidates = map(torch.cat, zip(*parts, strict=True))
         self.network.mixture_head.start_from(targets, candidates[:, 0])
 
-        self.pixels, self.targets, self.candidates = fabric.to_device([pixels, targets, candidates])
+        self.pixels, self.targets, self.candidates = self.fabric.to_device([pixels, targets, candidates])
         self.assigned = self.candidates[:, 0].clone()
         state = nn.ModuleDict({"mixture": self.network.to(self.device)})
         state.register_buffer("assigned", self.assigned)
@@ -128,7 +122,7 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
         )
 
     @torch.no_grad()
-    def after_step(self, steps_done: int, fabric: "Fabric") -> None:
+    def after_step(self, steps_done: int) -> None:
         """Now and then, move each example to the likeliest of its candidate components."""
         is_due = steps_done % _STEPS_BETWEEN_ASSIGNMENTS == 0 and steps_done < self.steps
         if not is_due or self.architecture.components == 1:

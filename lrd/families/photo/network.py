@@ -21,7 +21,7 @@ from torch.nn import functional
 from lrd.architecture import Architecture
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.upsampling import Grid, Upsampled, stack_gaussians
-from lrd.errors import LrdError, require_count
+from lrd.errors import LrdError, require_count, require_dropout_rate
 from lrd.families.photo.affinity import Affinity
 from lrd.families.photo.head import ATTENTION_HEADS, PhotoHead
 from lrd.network import BaseNetwork, thumbnails
@@ -72,8 +72,7 @@ class PhotoArchitecture(Architecture, family="photo"):
             raise LrdError(
                 f"widths must be three multiples of {ATTENTION_HEADS} up to 1024, not {self.widths}"
             )
-        if not 0 < self.dropout < 1:
-            raise LrdError(f"the dropout rate lies between 0 and 1, not {self.dropout}")
+        require_dropout_rate(self.dropout)
 
     @property
     def trunk(self) -> TrunkSource:

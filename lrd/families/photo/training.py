@@ -5,8 +5,7 @@ import math
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -28,9 +27,6 @@ from lrd.tasks.photo.base import PATCH, PhotoTask
 from lrd.training.objective import ORDER, WEIGHT_NOISE, RecipeObjective, TrainingData, generator_for, seed_for
 from lrd.training.optimisers import muon_and_adam
 from lrd.training.recipes import Recipe
-
-if TYPE_CHECKING:
-    from lightning_fabric import Fabric
 
 VIEWS = "views"
 _MOST_TO_CALIBRATE_ON = 96
@@ -85,20 +81,20 @@ class PhotoObjective(RecipeObjective, trains=PhotoArchitecture):
     recipe: PhotoRecipe
     network: PhotoNetwork
 
-    def __init__(self, recipe: Recipe, data: TrainingData, folder: Path, fabric: "Fabric") -> None:
+    def prepare(self, data: TrainingData) -> None:
+        recipe = self.recipe
         if not isinstance(recipe, PhotoRecipe):
             raise LrdError("a photo model trains by a PhotoRecipe, as in the preset photo-colorization")
-        super().__init__(recipe, data, folder, fabric)
         if recipe.favour is not None and not favoured_in(self.examples, recipe.favour):
             raise LrdError(f"no training picture has {recipe.favour!r} in its name, so none can be favoured")
         self.held_out = data.splits["validation"]
-        self.views = StoredViews(folder / VIEWS, view_plan(self.examples, recipe.views, recipe.favour))
+        self.views = StoredViews(self.folder / VIEWS, view_plan(self.examples, recipe.views, recipe.favour))
         self.dtype = torch.bfloat16 if is_fast_in_bfloat16(self.device) else torch.float32
         rng = np.random.default_rng(seed_for(self.seed, ORDER))
         epochs = math.ceil(self.steps * recipe.batch_size / len(self.views))
         self.order = np.concatenate([rng.permutation(len(self.views)) for _ in range(epochs)]).tolist()
 
-    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+    def start(self, member: int) -> nn.Module:
         self.network = self.new_network()
         # A checkpoint from the start ties the stored views to these settings.
         path = checkpoints.checkpoint_path(self.folder, member)
@@ -108,14 +104,14 @@ class PhotoObjective(RecipeObjective, trains=PhotoArchitecture):
             raise LrdError(
                 f"{self.views.folder}: holds files of no known run; move it, or train into another folder"
             )
-        elif fabric.is_global_zero:
+        elif self.fabric.is_global_zero:
             checkpoints.save(path, self.run, 0, self.network, [])
-        fabric.barrier()
+        self.fabric.barrier()
         if missing := self.views.missing(self.process, self.processes):
             trunk = self.network.trunk()
             trunk = trunk if self.dtype == torch.float32 else copy.deepcopy(trunk).to(self.dtype)
             self.views.make(missing, cast(PhotoTask, self.recipe.view_task), self.examples, trunk, self.seed)
-        fabric.barrier()
+        self.fabric.barrier()
         return self.network
 
     def optimisers(self) -> list[Optimizer]:

@@ -87,7 +87,7 @@ def fit(
         )
     objective = ResidualObjective(architecture, data, frozen, steps, seed, fabric)
     objective.attachments["network"] = network
-    trainer = Trainer(fabric, None if folder is None else Path(folder), _STEPS_PER_CHECK, progress=progress)
+    trainer = Trainer(None if folder is None else Path(folder), _STEPS_PER_CHECK, progress=progress)
     with torch.enable_grad():
         return trainer.train(objective)
 
@@ -141,7 +141,7 @@ class ResidualObjective(Objective):
             }
         )
 
-    def start(self, member: int, fabric: "Fabric") -> nn.Module:
+    def start(self, member: int) -> nn.Module:
         data, rank = self.data, self.architecture.rank
         self.network = self.architecture.build(data.task)
         head = self.network.errors
@@ -153,9 +153,9 @@ class ResidualObjective(Objective):
             whole, by_fold = cross_fitted(data.errors, self.folds, rank, self.seed)
             head.floor = variance_floor(data.errors)
         head.stddev, head.templates, head.unexplained = (part.clone() for part in whole)
-        self.components: list[ErrorComponents] = fabric.to_device(by_fold)
+        self.components: list[ErrorComponents] = self.fabric.to_device(by_fold)
         self.stopping = _EarlyStopping(self.network.to(self.device).errors).to(self.device)
-        self._check(fabric)
+        self._check()
         return self.stopping
 
     def optimisers(self) -> list[Optimizer]:
@@ -190,17 +190,17 @@ class ResidualObjective(Objective):
         return self.data.task.likelihood.covariance_loss(*self._predicted(*batch))
 
     @torch.no_grad()
-    def _check(self, fabric: "Fabric") -> None:
+    def _check(self) -> None:
         chosen = _spread(self.folds[-1], _BATCHES_PER_CHECK * self.share * self.processes)
         losses = [len(part) * self.loss((-1, part), 0) for part in chosen.split(self.share)]
-        mean = fabric.all_reduce(
+        mean = self.fabric.all_reduce(
             torch.stack(losses).sum() / len(chosen)
         )  # so that all processes stop together
         self.stopping.record(float(torch.as_tensor(mean)))
 
-    def after_step(self, steps_done: int, fabric: "Fabric") -> None:
+    def after_step(self, steps_done: int) -> None:
         if steps_done % _STEPS_PER_CHECK == 0 or steps_done == self.steps:
-            self._check(fabric)
+            self._check()
 
     def stops_early(self) -> bool:
         return bool(self.stopping.setbacks >= _PATIENCE)

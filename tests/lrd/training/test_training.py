@@ -59,7 +59,7 @@ def test_batches_can_be_sent_to_a_spawned_process(kind, tmp_path):
     )
     recipe, fabric = lrd.Recipe(task, batch_size=2), devices.start_fabric("cpu")
     objective = objective_for(recipe, TrainingData.at([path], recipe), tmp_path / "run", fabric)
-    objective.start(0, fabric)
+    objective.start(0)
     wanted, sender = objective.batch(1), multiprocessing.reduction.ForkingPickler
     assert_close(sender.loads(sender.dumps(objective)).batch(1), wanted)
 
