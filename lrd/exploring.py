@@ -161,12 +161,6 @@ def _scatter(total: int, count: int) -> Tensor:
     return (torch.arange(count, dtype=torch.float64) * (math.sqrt(5) - 1) / 2 % 1 * total).long().unique()
 
 
-def variance_removed(gaussian: LowRankGaussian, task: Task) -> Tensor:
-    """For each predicted pixel, the fall in total variance if it were revealed."""
-    removed = PixelChooser(gaussian, task, task.size).variance_removed()
-    return removed.view(task.predicted_shape[1:])
-
-
 def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence[Pixel] = ()) -> Pixel | None:
     """The pixel, not in `skip`, whose true value would remove the most variance. None if none is left."""
     return PixelChooser(gaussian, task, task.size).best(skip=entries_of(task, skip))

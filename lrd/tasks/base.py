@@ -198,9 +198,13 @@ class Task(OutputLayout):
         """A longest side to read pictures at that leaves detail to spare, even in a cropped panorama."""
         return 16 * max(self.input_shape[1:])
 
+    def fitted(self, picture: Tensor) -> Tensor:
+        """A picture with the size and the channels that examples have."""
+        return fit_picture(picture, *self.output_shape)
+
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
         """The input for one picture for each of `frames`, and the whole true output if they hold it."""
-        whole = fit_picture(pictures[0], *self.output_shape)
+        whole = self.fitted(pictures[0])
         return self.input_from(whole), whole
 
     def input_of(self, *pictures: Tensor) -> Tensor:
@@ -216,7 +220,7 @@ class Task(OutputLayout):
         return splits_of(partial(self._example_in, source), *source.keys)
 
     def _example_in(self, source: Pictures, key: Any) -> Example:
-        whole = fit_picture(source.read(key, self.detail_needed), *self.output_shape)
+        whole = self.fitted(source.read(key, self.detail_needed))
         return self.input_from(whole), whole
 
     def read_sample(self, path: Path) -> Example:

@@ -20,6 +20,12 @@ _SCENE_NUMBERS = (range(10_000, 10_000_000), range(2_000), range(2_000, 4_000))
 _TEXTURE_CACHE_PIXELS = 1 << 24
 
 
+def require_one_size(first: Tensor, second: Tensor) -> None:
+    if first.shape[1:] != second.shape[1:]:
+        sizes = " and ".join(f"{frame.shape[2]}×{frame.shape[1]}" for frame in (first, second))
+        raise LrdError(f"the two frames must have one size, not {sizes}")
+
+
 class Flow(Task, kind="flow"):
     """Predicts the (u, v) motion in pixels from two stacked RGB frames, by correcting Lucas–Kanade's."""
 
@@ -37,11 +43,12 @@ class Flow(Task, kind="flow"):
     def mean_from(self, raw: Tensor, features: Tensor) -> Tensor:
         return raw + features[:, :2].flatten(1)
 
+    def fitted(self, picture: Tensor) -> Tensor:
+        return fit_picture(picture, 3, *self.input_shape[1:])
+
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-        if pictures[0].shape[1:] != pictures[1].shape[1:]:
-            sizes = " and ".join(f"{frame.shape[2]}×{frame.shape[1]}" for frame in pictures)
-            raise LrdError(f"the two frames must have one size, not {sizes}")
-        return torch.cat([fit_picture(frame, 3, *self.input_shape[1:]) for frame in pictures]), None
+        require_one_size(*pictures)
+        return torch.cat([self.fitted(frame) for frame in pictures]), None
 
     def examples(self, source: DataSource) -> Splits:
         if isinstance(source, FlowPairs):
@@ -52,7 +59,8 @@ class Flow(Task, kind="flow"):
 
     def _pair_in(self, source: FlowPairs, key: Any) -> Example:
         frames, flow = source.read(key)
-        return self.example_from(*frames)[0], fit_flow(flow, *self.input_shape[1:])
+        x = self.example_from(*frames)[0]
+        return x, fit_flow(flow, *x.shape[1:])
 
     def _generated_scenes(self, source: Pictures) -> Splits:
         """Plain pictures become the textures of generated pairs. Each split has its own."""
@@ -68,7 +76,7 @@ class Flow(Task, kind="flow"):
 
     def _texture_in(self, source: Pictures, cache: LRUCache[Any, Tensor], key: Any) -> Tensor:
         if key not in cache:
-            cache[key] = fit_picture(source.read(key, self.detail_needed), 3, *self.input_shape[1:])
+            cache[key] = self.fitted(source.read(key, self.detail_needed))
         return cache[key]
 
     def read_sample(self, path: Path) -> Example:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lrd.data.augment import crops_with_masks
 from lrd.data.examples import Example, Splits, splits_of
+from lrd.data.masks import read_mask
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.rows import as_tensor
 from lrd.data.sources import DataSource, MaskedPictures, Pictures
@@ -95,8 +96,8 @@ class Segmentation(Task, kind="segmentation"):
         return pictures[0]  # its objects must keep their size in pixels
 
     def read_sample(self, path: Path) -> Example:
-        picture, mask = read_picture(path), read_picture(path.with_stem(f"{path.stem}-mask"))
-        return picture.expand(self.input_shape[0], -1, -1), (mask[:1] > 0).float()
+        picture, mask = read_picture(path), read_mask(path.with_stem(f"{path.stem}-mask"))
+        return picture.expand(self.input_shape[0], -1, -1), mask[None].float()
 
     def examples(self, source: DataSource) -> Splits:
         if isinstance(source, MaskedPictures):

@@ -70,7 +70,7 @@ def test_the_suggested_pixel_removes_the_most_variance(seed):
         np.trace(covariance - conditioned(np.zeros(36), covariance, exploring.pixel_entries(TASK, p), 0)[1])
         for p in PIXELS
     ]
-    np.testing.assert_allclose(exploring.variance_removed(g, TASK).flatten(), removed)
+    np.testing.assert_allclose(exploring.PixelChooser(g, TASK).variance_removed(), removed)
     best, second = (PIXELS[index] for index in np.argsort(removed)[:-3:-1])
     assert exploring.most_informative_pixel(g, TASK) == best
     assert exploring.most_informative_pixel(g, TASK, [best]) == second

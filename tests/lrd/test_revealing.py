@@ -36,7 +36,7 @@ def test_in_a_large_picture_the_suggestion_is_nearly_the_best():
     coarse = torch.randn(1, 6, 5, 7, generator=torch.Generator().manual_seed(0))
     factor = torch.nn.functional.interpolate(coarse, (150, 200), mode="bicubic")[0].flatten(1).T
     gaussian = lrd.LowRankGaussian(torch.zeros(task.size), factor, torch.full((task.size,), 0.05))
-    removed = exploring.variance_removed(gaussian, task)
+    removed = exploring.PixelChooser(gaussian, task, task.size).variance_removed().view(150, 200)
     assert removed[Revealer(gaussian, task).given({}).suggested] > 0.98 * removed.max()
 
 

@@ -144,13 +144,8 @@ class PhotoTask(Task):
         return super().detail_needed if self.crops else 2048
 
     def fitted(self, picture: Tensor) -> Tensor:
-        """A picture as RGB, at the size that examples have."""
         height, width = self.input_shape[1:] if self.crops else working_size(*picture.shape[1:])
         return fit_picture(picture, 3, height, width)
-
-    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-        whole = self.fitted(pictures[0])
-        return self.input_from(whole), whole
 
     def input_of(self, *pictures: Tensor) -> Tensor:
         """The input for one grey or RGB picture for each of `frames`, at their full size."""

@@ -1,14 +1,10 @@
 """Colouring a grey photograph."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lrd.data.examples import Example
 from lrd.data.pictures import to_grey
-from lrd.data.sources import Pictures
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.tasks.colorization import Colorization
 from lrd.tasks.photo.base import PhotoTask
@@ -36,11 +32,3 @@ class PhotoColorization(PhotoTask, Colorization, kind="photo-colorization"):
     def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
         """Only the colour is enlarged, so the picture keeps all its detail."""
         return upsample_along_edges(image - to_grey(image), whole).add_(whole).clamp_(0, 1)
-
-    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-        whole = self.fitted(pictures[0])
-        return to_grey(whole), None if torch.equal(whole, whole[:1].expand_as(whole)) else whole
-
-    def _example_in(self, source: Pictures, key: Any) -> Example:
-        whole = self.fitted(source.read(key, self.detail_needed))
-        return to_grey(whole), whole

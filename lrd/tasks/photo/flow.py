@@ -2,20 +2,17 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lrd.data.examples import SPLITS, Example, Examples, Splits
-from lrd.data.flows import fit_flow
 from lrd.data.pictures import read_picture
-from lrd.data.sources import FlowPairs, Pictures
+from lrd.data.sources import Pictures
 from lrd.distributions.upsampling import upsample_along_edges
-from lrd.errors import LrdError
 from lrd.nn.resizing import resize
-from lrd.tasks.flow import Flow
+from lrd.tasks.flow import Flow, require_one_size
 from lrd.tasks.photo.base import PhotoTask
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid
 
@@ -60,25 +57,13 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
         return upsample_along_edges(image * _stretch(image.shape, whole.shape), whole[:3])
 
     def input_of(self, *pictures: Tensor) -> Tensor:
-        if pictures[0].shape[1:] != pictures[1].shape[1:]:
-            sizes = " and ".join(f"{frame.shape[2]}×{frame.shape[1]}" for frame in pictures)
-            raise LrdError(f"the two frames must have one size, not {sizes}")
+        require_one_size(*pictures)
         return torch.cat([frame.expand(3, -1, -1) for frame in pictures])
-
-    def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-        return torch.cat([self.fitted(frame) for frame in self.input_of(*pictures).chunk(2)]), None
-
-    def _pair_in(self, source: FlowPairs, key: Any) -> Example:
-        frames, flow = source.read(key)
-        x = self.example_from(*frames)[0]
-        return x, fit_flow(flow, *x.shape[1:])
 
     def _generated_scenes(self, source: Pictures) -> Splits:
         return {
-            split: Examples(
-                [(partial(self._scene, source, part), range(_SCENES[part]))] if source.keys[part] else []
-            )
-            for part, split in enumerate(SPLITS)
+            split: Examples([(partial(self._scene, source, part), range(count))] if keys else [])
+            for part, (split, keys, count) in enumerate(zip(SPLITS, source.keys, _SCENES, strict=True))
         }
 
     def _scene(self, source: Pictures, part: int, number: int) -> Example:

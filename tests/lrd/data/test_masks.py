@@ -1,6 +1,7 @@
 """One mask, saved in the ways that people save masks."""
 
 import io
+import math
 
 import imagecodecs
 import numpy as np
@@ -9,7 +10,7 @@ import tifffile
 from PIL import Image
 
 import lrd
-from lrd.data.masks import read_mask
+from lrd.data.masks import Stroke, painted, read_mask
 
 MASK = np.zeros((32, 40), bool)
 MASK[5:17, 9:21] = True
@@ -75,3 +76,14 @@ def test_a_stroke_may_cover_most_of_its_layer():
 def test_a_missing_mask_is_named(tmp_path):
     with pytest.raises(lrd.LrdError, match=r"tear\.png: no such file"):
         read_mask(tmp_path / "tear.png")
+
+
+@pytest.mark.parametrize("width", [400, 2000])
+def test_a_stroke_covers_a_rectangle_with_round_ends_at_any_size(width):
+    mask = painted([Stroke(0.05, ((0.2, 0.25), (0.6, 0.25)))], width // 2, width)
+    assert mask.sum() / width**2 == pytest.approx(0.4 * 0.1 + math.pi * 0.05**2, rel=0.04)
+    assert mask[width // 4, width // 2] and not mask[width // 4, int(0.7 * width)]
+
+
+def test_a_dab_is_a_disc():
+    assert painted([Stroke(0.1, ((0.5, 0.5),))], 500, 500).sum() == pytest.approx(math.pi * 50**2, rel=0.03)

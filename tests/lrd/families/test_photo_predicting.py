@@ -233,5 +233,5 @@ def test_suggested_pixels_are_the_greedy_choice(predict):
 
 def test_suggestions_in_a_large_picture_are_nearly_the_best(predict):
     u = predict("photo-colorization", 128, 192)
-    removed = exploring.variance_removed(u.joint, u.task)
+    removed = exploring.PixelChooser(u.joint, u.task, u.task.size).variance_removed().view(128, 192)
     assert removed[exploring.suggested_pixels(u.joint, u.task, 1)[0]] > 0.97 * removed.max()
