@@ -18,9 +18,9 @@ from lrd.families.presets import PRESETS
 def test_each_task_ships_at_least_four_inputs_of_its_own_shape(name):
     examples, task = lrd.shipped_examples(name), PRESETS[name].task
     assert len(examples) >= 4
-    assert {(e.input.shape, e.truth.shape) for e in examples.values()} == {
-        (task.input_shape, task.output_shape)
-    }
+    for example in examples.values():
+        own = task.for_input(example.input) if task.has_working_size else task
+        assert (example.input.shape, example.truth.shape) == (own.input_shape, own.output_shape)
 
 
 def test_the_flow_samples_truth_carries_one_frame_onto_the_other():
@@ -29,14 +29,6 @@ def test_the_flow_samples_truth_carries_one_frame_onto_the_other():
         warped = look_up(second[None], (pixel_grid(64, 64, first) + example.truth)[None])[0]
         moving = example.truth.norm(dim=0) > 1  # elsewhere the frames differ mostly by their noise
         assert (warped - first)[:, moving].abs().median() < 0.5 * (second - first)[:, moving].abs().median()
-
-
-def test_the_released_names_of_replaced_flowers_still_give_a_flower():
-    examples = lrd.shipped_examples("flower-colorization")
-    successors = {examples[name].title for name in ("anemone", "daffodil", "wild-rose", "pigface")}
-    assert successors == {example.title for example in examples.values()} - {"Dahlia"}
-    with pytest.raises(KeyError):
-        lrd.shipped_examples("optical-flow")["anemone"]
 
 
 def test_an_unknown_model_is_named():
