@@ -27,7 +27,7 @@ class Estimate(NamedTuple):
     """(H, W): larger where the method's own checks fail"""
 
 
-class _Layer(NamedTuple):
+class _TrackedLayer(NamedTuple):
     flow: np.ndarray
     tracks: np.ndarray
 
@@ -95,19 +95,19 @@ def _tracks(
     return start[good], end[good]
 
 
-def _layers(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> list[_Layer]:
+def _layers(start: np.ndarray, end: np.ndarray, pixels: np.ndarray) -> list[_TrackedLayer]:
     """Shifts with a turn and a zoom that many tracks share, by RANSAC on those left over. Largest first."""
-    layers: list[_Layer] = []
+    layers: list[_TrackedLayer] = []
     while len(layers) < _MAX_LAYERS and len(start) > _MIN_TRACKS:
         motion, agree = cv2.estimateAffinePartial2D(start, end, ransacReprojThreshold=0.7, maxIters=1000)
         if motion is None or agree.sum() < _MIN_TRACKS:
             break
         # Tracks that all end at one point are false matches, and no motion.
         if 0.5 < np.hypot(*motion[0, :2]) < 2:
-            layers.append(_Layer(cv2.transform(pixels, motion) - pixels, start[agree.ravel() > 0]))
+            layers.append(_TrackedLayer(cv2.transform(pixels, motion) - pixels, start[agree.ravel() > 0]))
         left = np.linalg.norm(start @ motion[:, :2].T + motion[:, 2] - end, axis=1) > 1.3
         start, end = start[left], end[left]
-    return layers or [_Layer(np.zeros_like(pixels), start[:0])]
+    return layers or [_TrackedLayer(np.zeros_like(pixels), start[:0])]
 
 
 def leaves_frame(flow: np.ndarray) -> np.ndarray:
@@ -124,7 +124,7 @@ def mismatch(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> np.ndar
     return cv2.transform(cv2.absdiff(warp(second, flow), first), np.full((1, 3), 1 / 3))
 
 
-def _layered(first: np.ndarray, second: np.ndarray, layers: list[_Layer]) -> list[Estimate]:
+def _layered(first: np.ndarray, second: np.ndarray, layers: list[_TrackedLayer]) -> list[Estimate]:
     """Ways to give each pixel a layer: by the tracks nearby, at three ranges, and by colours too."""
 
     def halve(image: np.ndarray) -> np.ndarray:

@@ -184,7 +184,7 @@ class Task(OutputLayout):
         return raw
 
     def plausible_value(self, value: Tensor, seen: Tensor) -> Tensor:
-        """The nearest to a pixel's told `value` that agrees with the input's channels `seen` there."""
+        """The nearest to a pixel's given `value` that agrees with the input's channels `seen` there."""
         return value
 
     # Its data.
