@@ -16,13 +16,14 @@ from torch.nn import functional
 
 from lrd.errors import require_count
 from lrd.nn.axes import Axes
-from lrd.nn.pyramid import CONVOLUTIONS, Pyramid
 from lrd.nn.resizing import resize
 
 _MOST_INPUT_MAPS, _MOST_CONTEXT = 16, 256
 _LARGEST_FEATURE, _LARGEST_LOG = 8.0, 8.0
 _SMALLEST_SHARE = 1e-4  # of an entry's usual variance, in D
 _COLUMN_GAIN = 0.3
+CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+_LEVELS, _STRIDE = 2, 4
 
 
 class ErrorComponents(NamedTuple):
@@ -96,6 +97,39 @@ class Standardiser(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         scaled = torch.where(self.spread > 0, (values - self.centre) / self.spread, 0)
         return scaled.nan_to_num(0).clamp(-_LARGEST_FEATURE, _LARGEST_FEATURE).float()
+
+
+class Pyramid(nn.Module):
+    """Convolutions at full, quarter and sixteenth size, joined with a summary of the whole.
+
+    It has no normalising layer, since the size of its inputs says much about the size of the errors.
+    """
+
+    def __init__(self, in_channels: int, context_size: int, width: int, space_axes: int) -> None:
+        super().__init__()
+
+        def layer(inputs: int) -> nn.Module:
+            return nn.Sequential(CONVOLUTIONS[space_axes](inputs, width, 3, padding=1), nn.SiLU())
+
+        self.stem, self.finish = layer(in_channels), layer(width)
+        self.coarse = nn.ModuleList(nn.Sequential(layer(width), layer(width)) for _ in range(_LEVELS))
+        self.summary = nn.Sequential(
+            nn.Linear(width + context_size, width), nn.SiLU(), nn.Linear(width, width)
+        )
+
+    def forward(self, maps: Tensor, context: Tensor) -> Tensor:
+        """(B, in_channels, *space) and (B, context_size) to (B, width, *space)."""
+        levels = [self.stem(maps)]
+        for block in self.coarse:
+            space = [-(-side // _STRIDE) for side in levels[-1].shape[2:]]
+            smaller = resize(levels[-1], space, antialias=False)
+            levels.append(smaller + block(smaller))
+        joined = levels.pop()
+        whole = self.summary(torch.cat([joined.flatten(2).mean(2), context], 1))
+        joined = joined + whole.view(*whole.shape, *(1,) * (maps.ndim - 2))
+        for level in reversed(levels):
+            joined = level + resize(joined, level.shape[2:], antialias=False)
+        return joined + self.finish(joined)
 
 
 class ResidualHead(nn.Module):
