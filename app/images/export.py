@@ -9,7 +9,6 @@ from torch import Tensor
 
 import lrd
 from lrd.rendering import flow_colours, to_bytes
-from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime.compute import Cost, Load, compute
@@ -49,11 +48,11 @@ def script(scene: Scene, view_lines: str) -> str:
 def full_size_png(scene: Scene, values: Tensor) -> bytes:
     """Predicted values as a picture of the photograph's own size."""
     task, photograph, renderer = scene.task, scene.subject.photograph, scene.renderer
-    assert photograph and isinstance(task, PhotoTask)
+    assert photograph
     original, values = photograph.original(), renderer.whole(values)
 
     def encode() -> bytes:
-        whole, content = task.enlarged(values, original), io.BytesIO()
+        whole, content = photograph.task.enlarged(values, original), io.BytesIO()
         growth = whole.shape[2] / task.mask.shape[1]
         pixels = flow_colours(whole, growth * renderer.high) if task.style == "flow" else to_bytes(whole)
         Image.fromarray(pixels).save(content, "PNG", compress_level=1)

@@ -30,7 +30,7 @@ def choose_subject(state: ImagesState) -> tuple[Subject | None, st.delta_generat
     if state.source == "gallery":
         main = st.container()
         return picker.sample(state, network, sample, main), main
-    if isinstance(network, lrd.PhotoModel):  # it has no crop, and its picture needs the whole width
+    if network.task.has_working_size:  # it has no crop, and its picture needs the whole width
         side, main = st.container(horizontal=True, key="explorer_uploaders"), st.container()
     else:
         side, main = st.columns([1, 4.2], gap="medium")

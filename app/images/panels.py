@@ -157,7 +157,7 @@ def _output_key(renderer: Renderer) -> dict[str, Any] | None:
     """The colour key for the output, or None for an ordinary picture."""
     if renderer.kind == "flow":
         return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(renderer.high)} px"}
-    if renderer.task.output_is_picture or not renderer.task.has_real_targets:
+    if renderer.task.output_is_picture or renderer.task.likelihood.has_labels:
         return None
     return legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
 

@@ -5,7 +5,7 @@ import binascii
 import threading
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, cast
 
 import streamlit as st
 import torch
@@ -18,7 +18,7 @@ import lrd
 from lrd.data import preparing
 from lrd.data.pictures import fit_picture
 from lrd.rendering import to_bytes
-from lrd.tasks import PhotoTask
+from lrd.tasks.photo.base import PhotoTask
 from uncertainty_lab.images import catalogue, panels, subjects
 from uncertainty_lab.images.picture_files import MAX_SIDE, Frames, uploaded_frames
 from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, ImagesState
@@ -37,21 +37,22 @@ _SOURCE_TILES = {
 
 
 @cache
-def preload_trunk(model: lrd.PhotoModel) -> None:
+def preload_trunk(model: lrd.Model) -> None:
     """Load the trunk in the background, if it is on the disk. `trunk_is_ready` reports any error later."""
 
     def load() -> None:
         process.engine_is_ready.wait()  # The server's start-up imports are done by then.
         with suppress(lrd.LrdError):
-            if model.trunk_is_here():
-                model.fetch_trunk()
+            if not model.networks[0].needs_download():
+                model.networks[0].load_trunk()
 
     threading.Thread(target=load, daemon=True).start()
 
 
-def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str) -> bool:
+def trunk_is_ready(model: lrd.Model, messages: DeltaGenerator, instead: str) -> bool:
     """Fetch and load the trunk. If it cannot be had, say why, and what is shown `instead`."""
-    bar = None if model.trunk_is_here() else messages.progress(0.0, "Fetching the pretrained trunk, once…")
+    network = model.networks[0]
+    bar = messages.progress(0.0, "Fetching the pretrained trunk, once…") if network.needs_download() else None
 
     page = get_script_run_ctx()
 
@@ -63,7 +64,7 @@ def trunk_is_ready(model: lrd.PhotoModel, messages: DeltaGenerator, instead: str
 
     try:
         with messages, st.spinner("Loading the pretrained trunk…", show_time=True):
-            compute(None, lambda: model.fetch_trunk(progress=progress), Cost(Load.LARGE_ARRAYS))
+            compute(None, lambda: network.load_trunk(progress), Cost(Load.LARGE_ARRAYS))
     except lrd.LrdError as error:
         messages.warning(
             f"Showing {instead}, because {theme.markdown_text(error)}.", icon=":material/cloud_off:"
@@ -87,7 +88,7 @@ def _thumbnails(name: str, task: lrd.Task) -> list[dict[str, Any]]:
 
 def _choose(state: ImagesState, task: lrd.Task, name: object) -> None:
     chosen = {"source": name} if name in tuple(_SOURCE_TILES) else {"source": "gallery", "image": str(name)}
-    state.set(**chosen, **(NEW_SHAPE | {"strokes": ()} if isinstance(task, PhotoTask) else NEW_IMAGE))
+    state.set(**chosen, **(NEW_SHAPE | {"strokes": ()} if task.has_working_size else NEW_IMAGE))
 
 
 def gallery(state: ImagesState, task: lrd.Task) -> str:
@@ -114,7 +115,7 @@ def _unusable(error: lrd.LrdError, messages: DeltaGenerator) -> None:
 def sample(state: ImagesState, model: lrd.Model, name: str, messages: DeltaGenerator) -> Subject:
     """A picture of the gallery, with any holes that the visitor has painted on it."""
     is_painted = state.strokes and state.source == "gallery" and model.task.takes_hidden_box
-    if is_painted and isinstance(model, lrd.PhotoModel):
+    if is_painted and model.task.has_working_size:
         try:
             painted = subjects.of_gallery(state.task, model.task, name, state.strokes)
         except lrd.LrdError as error:
@@ -192,8 +193,8 @@ def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Sub
 
 def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
     """The uploaders, and the input that they give. `messages` is the place above the view."""
-    crop_area = None if isinstance(model, lrd.PhotoModel) else st.container()
-    if isinstance(model, lrd.PhotoModel):
+    crop_area = None if model.task.has_working_size else st.container()
+    if model.task.has_working_size:
         preload_trunk(model)
     if (frames := uploaded_frames(state, model.task, messages)) is None:
         return None
@@ -201,8 +202,7 @@ def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Su
         if crop_area is not None:
             with crop_area:
                 return _cropped_subject(state, model.task, frames)
-        assert isinstance(model, lrd.PhotoModel)
-        subject = _whole_subject(state, model.task, frames)
+        subject = _whole_subject(state, cast(PhotoTask, model.task), frames)
         return subject if trunk_is_ready(model, messages, "the gallery's picture") else None
     except lrd.LrdError as error:
         _unusable(error, messages)

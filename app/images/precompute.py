@@ -23,9 +23,7 @@ def landing() -> None:
 
 def gallery() -> None:
     """Fill the cache. The menu's first tasks come last, so that they are evicted last."""
-    network = model(catalogue.LANDING, ImagesState().method)
-    assert isinstance(network, lrd.PhotoModel)
-    picker.preload_trunk(network)
+    picker.preload_trunk(model(catalogue.LANDING, ImagesState().method))
     for task in reversed([name for name in catalogue.TASKS if name in lrd.shipped_models()]):
         for scene in _scenes(task):
             overview.prepare(scene)

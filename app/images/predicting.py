@@ -6,8 +6,6 @@ from typing import Any
 from propcache import cached_property
 
 import lrd
-from lrd.gaussian.settled import Settled
-from lrd.posterior.ranks import Ranks
 from lrd.revealing import Revealer
 from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, Key, Load, compute
@@ -48,8 +46,8 @@ class Inference:
         return self.model_name, self.method, self.samples, self.seed, self.subject.key
 
     def _predict(self) -> lrd.Uncertainty:
-        network: Any = model(self.model_name, self.method)
-        settings = {"samples": self.samples, "rank": None, "seed": self.seed}
+        network = model(self.model_name, self.method)
+        settings: dict[str, Any] = {"samples": self.samples, "rank": None, "seed": self.seed}
         if photograph := self.subject.photograph:
             network = network if photograph.with_trunk else network.without_trunk()
             return network.predict(photograph.input, max_pixels=photograph.max_pixels, **settings)
@@ -67,12 +65,10 @@ class Inference:
         load = Load.LARGE_PICTURE if self.subject.is_large else Load.SMALL_PICTURE
         return compute(("prediction", self.key), self._predict, Cost(load, size)).with_rank(rank)
 
-    def _ranks(self, part: str) -> Ranks:
+    def _strongest(self, part: str) -> lrd.Uncertainty:
         """One SVD for all the usual ranks. With a small picture's many columns it outlasts the network."""
-        cost = Cost(Load.SMALL_PICTURE, lambda ranks: ranks.strongest.cov_factor.nbytes)
-        return compute(
-            ("ranks", self.key, part), lambda: Ranks(self.uncertainty(None), part, _USUAL_RANK), cost
-        )
+        cost = Cost(Load.SMALL_PICTURE, lambda alone: alone.parts.aleatoric.cov_factor.nbytes)
+        return compute(("strongest", self.key, part), lambda: self.uncertainty(_USUAL_RANK).only(part), cost)
 
     def truncated(self, part: str, rank: int | None) -> Truncated:
         if self.subject.uploaded:
@@ -83,10 +79,10 @@ class Inference:
             load = Load.BRIEF if rank is not None and rank <= _USUAL_RANK else Load.SMALL_PICTURE
 
         def truncate() -> Truncated:
-            if load is Load.BRIEF and rank is not None:
-                gaussian = self._ranks(part).at(rank)
+            if load is Load.BRIEF:
+                gaussian = self._strongest(part).with_rank(rank).joint
             else:
                 gaussian = getattr(self.uncertainty(rank), part)
-            return Truncated(Settled.of(gaussian), self.subject.task)
+            return Truncated(gaussian.cached(), self.subject.task)
 
         return compute(("truncated", self.key, rank, part), truncate, Cost(load, Truncated.max_bytes))

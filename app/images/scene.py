@@ -10,13 +10,11 @@ from torch import Tensor
 
 import lrd
 from lrd import exploring
-from lrd.mixtures import MixtureUncertainty
 from lrd.rendering import Renderer, drawn_directions
 from lrd.revealing import MixtureRevealer, Revealer
 from lrd.screen import Screen, size_of
 from lrd.storage.shipped import shipped_evaluation
 from lrd.storage.weight_samples import MAX_COLUMNS
-from lrd.tasks import PhotoTask
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.predicting import Inference, Truncated
 from uncertainty_lab.images.state import ImagesState
@@ -99,10 +97,8 @@ class Scene:
     @cached_property
     def mixture(self) -> lrd.LowRankMixture | None:
         """The mixture whose moments `gaussian` matches, if the method predicts one."""
-        uncertainty = self.uncertainty() if self.state.method == "mixture" else None
-        if isinstance(uncertainty, MixtureUncertainty) and self.state.part == "joint":
-            return uncertainty.mixture
-        return None
+        is_shown = self.state.part == "joint" and not self.subject.uploaded
+        return self.uncertainty().mixture if is_shown else None
 
     @property
     def revealer(self) -> Revealer | MixtureRevealer:
@@ -121,8 +117,7 @@ class Scene:
     def _new_screen(self) -> Screen:
         task, subject, renderer, mean, sharp_mean = self.task, self.subject, self.renderer, self.mean, None
         if subject.photograph and size_of(subject.photograph.input) != task.mask.shape:
-            assert isinstance(task, PhotoTask)
-            sharp_mean = task.enlarged(renderer.whole(mean), subject.photograph.input)
+            sharp_mean = subject.photograph.task.enlarged(renderer.whole(mean), subject.photograph.input)
             if task.style == "flow":  # The colour key is in the distribution's pixels.
                 sharp_mean *= task.mask.shape[1] / sharp_mean.shape[2]
         return Screen.of(renderer, mean, catalogue.SCREEN_PIXELS, sharp_mean)

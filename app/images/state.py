@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
-from lrd.scoring.evaluation import LEVELS
+from lrd.scoring.forecasts import LEVELS
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.ui import url
 

@@ -7,15 +7,15 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import cast
 
 from torch import Tensor
 
 import lrd
-from lrd.data.strokes import Stroke, painted
+from lrd.data.masks import Stroke, painted
 from lrd.screen import reduced, size_of, size_within
-from lrd.storage.gallery import ShippedExample
-from lrd.tasks import PhotoTask
-from lrd.tasks.photo.base import working_size
+from lrd.storage.shipped import ShippedExample
+from lrd.tasks.photo.base import PhotoTask, working_size
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.state import Strokes
 from uncertainty_lab.runtime.compute import Cost, compute
@@ -28,6 +28,8 @@ Example = tuple[Tensor, Tensor | None]
 class Photograph:
     """A photo model's input, at up to the screen's size. Its distribution covers a smaller copy."""
 
+    task: PhotoTask
+    """That of the distribution."""
     input: Tensor
     truth: Tensor | None
     max_pixels: int
@@ -76,10 +78,10 @@ def _mask(strokes: Strokes, height: int, width: int) -> Tensor:
 def _with_holes(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
     """The input, with the visitor's holes in place of those that it came with."""
     x, truth = example
-    if not task.takes_hidden_box or (x.isnan().any() and not strokes):
-        return task.opened(x)
-    assert truth is not None
-    return task.opened(truth, _mask(strokes, *size_of(truth)))
+    if task.takes_hidden_box and (strokes or not x.isnan().any()):
+        assert truth is not None
+        x = task.masked(truth, _mask(strokes, *size_of(truth)))
+    return task.checked(x, x.device)
 
 
 def _new_photograph(
@@ -93,7 +95,9 @@ def _new_photograph(
     working = task.rescaled(x, working_size(*size_of(x), max_pixels))
     own_task = task.for_input(working)
     sharp_truth = None if truth is None else reduced(truth, catalogue.SCREEN_PIXELS)
-    photograph = Photograph(x, sharp_truth, max_pixels, lambda: _with_holes(task, original(), strokes))
+    photograph = Photograph(
+        own_task, x, sharp_truth, max_pixels, lambda: _with_holes(task, original(), strokes)
+    )
     working_truth = None if truth is None else own_task.truth_from(truth)
     return Subject(key, own_task, working.nan_to_num(), working_truth, photograph=photograph)
 
@@ -134,7 +138,7 @@ def gallery(model_name: str) -> dict[str, ShippedExample]:
 def of_gallery(model_name: str, task: lrd.Task, name: str, strokes: Strokes = ()) -> Subject:
     """Only a photograph can have `strokes`. A painted one has no `sample` name, as scripts cannot load it."""
     example = gallery(model_name)[name]
-    if not isinstance(task, PhotoTask):
+    if not task.has_working_size:
         return Subject(name, task, example.input, example.truth, name)
-    photograph = of_photograph(name, task, strokes, lambda: (example.input, example.truth))
+    photograph = of_photograph(name, cast(PhotoTask, task), strokes, lambda: (example.input, example.truth))
     return photograph if strokes else replace(photograph, sample=name)

@@ -31,7 +31,7 @@ def landing():
 @pytest.fixture(scope="module")
 def trunk():
     try:
-        lrd.load("photo-inpainting").fetch_trunk()
+        lrd.load("photo-inpainting").networks[0].load_trunk()
     except lrd.LrdError as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
 

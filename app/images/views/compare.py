@@ -9,8 +9,8 @@ import streamlit as st
 import torch
 
 import lrd
+from lrd.posterior.methods import PredictOptions
 from lrd.rendering import drawn_directions, scale_limit
-from lrd.scoring.evaluation import Settings
 from uncertainty_lab.images import catalogue, controls, export, panels, scores
 from uncertainty_lab.images.scene import Scene, evaluation
 from uncertainty_lab.ui import theme
@@ -90,7 +90,9 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
     for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
         figures = {
             "total variance": panels.number(float(gaussian.variance.sum())),
-            "NLL": scores.nats(scores.nll(gaussian, scene.target if scene.task.has_real_targets else None)),
+            "NLL": scores.nats(
+                scores.nll(gaussian, scene.target if not scene.task.likelihood.has_labels else None)
+            ),
             "entropy": scores.nats(scores.entropy(gaussian)),
         }
         known = [f"{label} {text}" for label, text in figures.items() if text != scores.nats(None)]
@@ -105,7 +107,7 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
 
 def _entropy_histograms(scene: Scene) -> None:
     """Where a digit's entropy lies among those of familiar and unfamiliar images."""
-    state, measured = scene.state, Settings()
+    state, measured = scene.state, PredictOptions()
     reports = {ending: evaluation(state.task, state.method + ending) for ending in _SETS}
     entropies = {ending: np.array(report["entropies"]) for ending, report in reports.items() if report}
     entropy = scores.entropy(scene.distribution("joint", rank=64))

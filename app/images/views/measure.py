@@ -13,8 +13,7 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from lrd import exploring
-from lrd.posterior.labels import central_interval, sample_areas
-from lrd.scoring.masks import dice
+from lrd.distributions.labels import central_interval, dice, sample_areas
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene, evaluation
 from uncertainty_lab.runtime.compute import Cost, Load, compute
@@ -29,7 +28,7 @@ Curve = tuple[list[float], list[float]]
 
 
 def show(scene: Scene) -> str:
-    if not scene.task.has_real_targets:
+    if scene.task.likelihood.has_labels:
         return _show_area(scene)
     state, box = scene.state, _chosen_box(scene) or _middle(scene)
     with st.container(horizontal=True, vertical_alignment="bottom"):

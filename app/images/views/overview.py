@@ -46,7 +46,7 @@ def prepare(scene: Scene) -> None:
     alternatives.content(scene)
     paper_figure.prepare(scene)
     _statistics(scene)
-    if not scene.task.has_real_targets:
+    if scene.task.likelihood.has_labels:
         measure.area_draws(scene, scene.task.box)
 
 
@@ -65,7 +65,9 @@ def show(scene: Scene) -> str:
     left, right = paper_figure.columns(scene)
     with left:
         lines = (
-            _scores(stats.nll, stats.entropy) if scene.task.has_real_targets else measure.area_scores(scene)
+            _scores(stats.nll, stats.entropy)
+            if not scene.task.likelihood.has_labels
+            else measure.area_scores(scene)
         )
     if stats.angles:
         with right:

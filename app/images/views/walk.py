@@ -42,7 +42,7 @@ def _mix(scene: Scene) -> dict[str, Any]:
     vectors, values = scene.directions
     steps, is_flow = vectors * values[:, None], renderer.kind == "flow"
     colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
-    if not scene.task.has_real_targets:  # bytes would not place the logits' zero well enough
+    if scene.task.likelihood.has_labels:  # bytes would not place the logits' zero well enough
         return {
             "mean": _exact(screen.backdrop),
             "steps": [_signed(screen.coarse(step, catalogue.SCREEN_PIXELS)) for step in steps],
