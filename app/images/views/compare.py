@@ -91,7 +91,7 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
         figures = {
             "total variance": panels.number(float(gaussian.variance.sum())),
             "NLL": scores.nats(
-                scores.nll(gaussian, scene.target if not scene.task.likelihood.has_labels else None)
+                scores.nll(gaussian, None if scene.task.likelihood.has_labels else scene.target)
             ),
             "entropy": scores.nats(scores.entropy(gaussian)),
         }
