@@ -15,7 +15,7 @@ from utpa_problems import race
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.reproduction.samplers import Samplers
+from utpa_sim.reproduction.experiment import Samplers
 
 TARGETS = (0.003, 0.0004)
 

@@ -1,18 +1,19 @@
 """Deterministic, correlation-aware arithmetic on whole probability distributions."""
 
 from utpa_sim import gp
-from utpa_sim.analysis.budget import Budget, budget
-from utpa_sim.analysis.dependence import correlation, covariance
-from utpa_sim.analysis.evaluation import evaluate, monte_carlo, sample, sobol, wasserstein
-from utpa_sim.analysis.failure_modes import DesignPoint, design_points
-from utpa_sim.analysis.joint import Joint, Region, joint
-from utpa_sim.analysis.probabilities import Probability, estimate_probability, probability
-from utpa_sim.analysis.report import Report
-from utpa_sim.analysis.rounding import rounded
+from utpa_sim.analysis.evaluation import (
+    correlation,
+    covariance,
+    evaluate,
+    monte_carlo,
+    sample,
+    sobol,
+    wasserstein,
+)
 from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
 from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
-from utpa_sim.arithmetic.copula import correlate
-from utpa_sim.arithmetic.functions import apply, array, independent_copy
+from utpa_sim.arithmetic.black_box import apply
+from utpa_sim.arithmetic.gaussian import correlate
 from utpa_sim.arithmetic.measurements import (
     asymmetric,
     from_certificate,
@@ -30,6 +31,7 @@ from utpa_sim.arithmetic.sources import (
     from_samples,
     from_scipy,
     from_ux,
+    independent_copy,
     laplace,
     lognormal,
     mixture,
@@ -39,7 +41,7 @@ from utpa_sim.arithmetic.sources import (
     triangular,
     uniform,
 )
-from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.arithmetic.uncertain import Uncertain, array
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.errors import (
     SharedConditionWarning,
@@ -49,6 +51,12 @@ from utpa_sim.errors import (
     UndefinedWarning,
     UnsupportedError,
 )
+from utpa_sim.metrology.budget import Budget, budget
+from utpa_sim.metrology.joint import Joint, Region, joint
+from utpa_sim.metrology.report import Report
+from utpa_sim.metrology.rounding import rounded
+from utpa_sim.reliability.design_points import DesignPoint, design_points
+from utpa_sim.reliability.probabilities import Probability, estimate_probability, probability
 from utpa_sim.warming import warm_up
 
 __version__ = "0.2.0"

@@ -3,7 +3,7 @@
 from utpa_sim import gp
 from utpa_sim.analysis.evaluation import evaluate, wasserstein
 from utpa_sim.arithmetic.sources import lognormal, normal
-from utpa_sim.loops.compiling import eagerly
+from utpa_sim.compiling import eagerly
 
 
 def warm_up() -> None:

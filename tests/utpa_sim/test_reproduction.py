@@ -11,7 +11,7 @@ from scipy import stats
 import utpa_sim as ut
 from utpa_sim import gp, reproduction
 from utpa_sim.cli import main
-from utpa_sim.reproduction.samplers import Samplers
+from utpa_sim.reproduction.experiment import Samplers
 
 STORED = Path(__file__).parent / "stored" / "version-1"
 

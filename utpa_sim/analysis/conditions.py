@@ -1,19 +1,37 @@
-"""What `given` means to every method: all conditions in an expression, or in a list, hold at once."""
+"""What `given` means to every method: all conditions in an expression, or in a list, hold at once.
+
+Where it can be done exactly, a condition is built into the sources, however narrow or rare it is.
+"""
 
 import math
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from utpa_sim.analysis.reliability import solver
-from utpa_sim.analysis.reliability.events import Event, all_of, negation
-from utpa_sim.analysis.reliability.limit_state import BLACK_BOX_SCORE, Budget, source_values
-from utpa_sim.analysis.reliability.logic import event_of, holds_where
-from utpa_sim.arithmetic.uncertain import under_condition
-from utpa_sim.engine.graph import GIVEN, Node, walk
-from utpa_sim.engine.points import PointFunction
+from utpa_sim.analysis.inputs import independent_groups
+from utpa_sim.analysis.rare_events import call_budget, exact, solver
+from utpa_sim.analysis.rare_events.call_budget import CallBudget
+from utpa_sim.analysis.rare_events.events import (
+    ALWAYS,
+    NEVER,
+    Event,
+    all_of,
+    compared_values,
+    negation,
+    with_value,
+)
+from utpa_sim.analysis.rare_events.limit_state import BLACK_BOX_SCORE, LimitState, source_values
+from utpa_sim.analysis.rare_events.logic import event_of, holds_where, operands
+from utpa_sim.arithmetic import ufuncs
+from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.uncertain import Uncertain, term_of, under_condition
+from utpa_sim.distributions import laws
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.quantiles import quantiles_at, truncated
+from utpa_sim.engine.graph import GIVEN, LINEAR, Node, Source, substitute, walk
+from utpa_sim.engine.program import PointFunction
 from utpa_sim.errors import SharedConditionWarning, UncertaintyError
 from utpa_sim.support import Floats
 
@@ -48,7 +66,7 @@ def separate(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     return [bare.get(node, node) for node in nodes], list(dict.fromkeys(conditions))
 
 
-def warn_of_rival_conditions(nodes: Sequence[Node]) -> None:
+def warn_of_shared_conditions(nodes: Sequence[Node]) -> None:
     """`[x.given(a), x.given(b)]` looks like a comparison of two cases, but is one case."""
     if len(nodes) < 2:
         return
@@ -69,7 +87,7 @@ def under(node: Node, conditions: Sequence[Node]) -> Node:
     return node
 
 
-def case_of(conditions: Sequence[Node], budget: Budget, event: Node | None = None) -> Case:
+def case_of(conditions: Sequence[Node], budget: CallBudget, event: Node | None = None) -> Case:
     """The case that the conditions describe. If an event is asked about, that must be defined too."""
     checked = [*conditions] if event is None else [event, *conditions]
     values = _probe(checked, budget)
@@ -85,7 +103,7 @@ def case_of(conditions: Sequence[Node], budget: Budget, event: Node | None = Non
     return Case(all_of([holds, negation(is_undefined)]), undecided)
 
 
-def _probe(nodes: Sequence[Node], budget: Budget) -> Floats:
+def _probe(nodes: Sequence[Node], budget: CallBudget) -> Floats:
     """The nodes' values at points that reach well into the tails."""
     function = PointFunction(nodes)
     dimension = len(function.sources)
@@ -103,3 +121,105 @@ def never_holds(bound: float) -> UncertaintyError:
     return UncertaintyError(
         f"the condition never holds, or is too rare to resolve: its probability is below {2 * bound:.1g}"
     )
+
+
+class ConditionGroup(NamedTuple):
+    """Conditions that share sources with one another, and with no other group."""
+
+    conditions: list[Node]
+    event: Event
+    undefined: float  # the share of what they do not rule out for which they compare NaN
+    budget: CallBudget
+
+
+def restrict(
+    nodes: Sequence[Node], conditions: Sequence[Node], calls: CallBudget | None
+) -> tuple[list[Node], list[ConditionGroup]]:
+    """The nodes over restricted sources, and the groups of conditions that are still to be applied.
+
+    Conditions on black boxes share `calls`, if the number of calls is limited.
+    """
+    parts = [part for each in conditions for part in operands(each, ufuncs.both)]
+    if not all(part for part in parts if not isinstance(part, Node)):
+        raise never_holds(0.0)
+    groups = independent_groups([part for part in parts if isinstance(part, Node)], lambda part: [part])
+    replacements: dict[Node, Node] = {}
+    remaining, defined, sources = [], 1.0, set(walk(nodes)[0])
+    for members, budget in zip(groups, call_budget.budgets_for(groups, calls), strict=True):
+        event, undecided = case_of(members, budget)
+        if event is NEVER:
+            raise never_holds(0.0)
+        if undecided:
+            with budget.share(0.3) as part:
+                undecided /= undecided + solver.integrate(event, part).value
+        if sources.isdisjoint(walk(members)[0]):  # it changes nothing, so long as it can hold
+            chance = solver.integrate(event, budget)
+            if not chance.value:
+                raise never_holds(chance.error)
+        elif (restricted := _restricted_sources(event, budget)) is not None:
+            replacements |= restricted
+        else:
+            remaining.append(ConditionGroup(members, event, undecided, budget))
+            continue
+        defined *= 1 - undecided
+    return [with_undefined(node, 1 - defined) for node in substitute(nodes, replacements)], remaining
+
+
+def under_groups(node: Node, groups: Sequence[ConditionGroup]) -> Node:
+    """The node under those groups that bear on it. The others can only leave it undefined."""
+    sources, defined = set(walk([node])[0]), 1.0
+    for group in groups:
+        if sources.isdisjoint(walk(group.conditions)[0]):
+            defined *= 1 - group.undefined
+        else:
+            node = under(node, group.conditions)
+    return with_undefined(node, 1 - defined)
+
+
+def with_undefined(node: Node, share: float) -> Node:
+    """The same value, but undefined with this probability."""
+    if not share:
+        return node
+    zero = Law.of_points(np.zeros(1), undefined=min(share, 1 - 1e-12))
+    return Node(np.add, (node, Source(zero)), LINEAR)
+
+
+def _restricted_sources(event: Event, budget: CallBudget) -> dict[Node, Node] | None:
+    """What stands in for each source, if the event concerns one source or one sum of normal ones."""
+    if event is ALWAYS:
+        return {}
+    values = compared_values(event)
+    sources = cast(list[Source], walk(values)[0])
+    if len(sources) == 1:
+        return None if sources[0].law.undefined else {sources[0]: _given(LimitState(event, budget))}
+    moments = normal_moments([*values, *sources]) if len(values) == 1 else None
+    if moments is None or not moments[1][0, 0] > 0:
+        return None
+    (mean, *_), (variance, *covariances) = moments[0].tolist(), moments[1][0].tolist()
+    alike = Source(laws.normal(), mean, math.sqrt(variance))
+    restricted = _given(LimitState(with_value(event, alike), budget))
+    # What a regression on the sum leaves of each source is independent of the sum, and so stays as it is.
+    change = Uncertain(restricted) - Uncertain(values[0])
+    moved: dict[Node, Node] = {
+        source: cast(Node, term_of(Uncertain(source) + covariance / variance * change))
+        for source, covariance in zip(sources, covariances, strict=True)
+    }
+    return {**moved, values[0]: restricted}
+
+
+def _given(state: LimitState) -> Source:
+    """The one source of an event, given that the event holds."""
+    source = state.sources[0]
+    if source.law.is_discrete:
+        sample = exact.integrate(state).sample
+        if sample is None or not len(sample.weights):
+            raise never_holds(0.0)
+        law = Law.of_points(quantiles_at(source.law, sample.scores[0]), sample.weights)
+    else:
+        (_, lows, highs), error = exact.holding_intervals(state)
+        if not len(lows):
+            raise never_holds(error)
+        apart = lows[1:] > highs[:-1]  # intervals that touch count as one
+        ends = zip(lows[np.append(True, apart)], highs[np.append(apart, True)], strict=True)
+        law = truncated(source.law, list(ends))
+    return Source(law, source.loc, source.scale)

@@ -6,22 +6,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import special
 
-from utpa_sim.analysis.conditions import never_holds
-from utpa_sim.analysis.reliability import exact, search
-from utpa_sim.analysis.reliability.integral import Sample
-from utpa_sim.analysis.reliability.limit_state import BLACK_BOX_SCORE, LimitState, source_values
-from utpa_sim.analysis.reliability.samplers import shifted_designs
-from utpa_sim.analysis.restriction import Group, with_undefined
+from utpa_sim.analysis.conditions import ConditionGroup, never_holds, with_undefined
+from utpa_sim.analysis.rare_events import exact, search
+from utpa_sim.analysis.rare_events.importance import shifted_designs
+from utpa_sim.analysis.rare_events.limit_state import BLACK_BOX_SCORE, LimitState, Sample, source_values
 from utpa_sim.arithmetic.black_box import black_boxes
 from utpa_sim.distributions import tails
-from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine import results, scatter
+from utpa_sim.distributions.piecewise import Law, w1_distance
+from utpa_sim.engine import design, results
 from utpa_sim.engine.graph import Node, walk
-from utpa_sim.engine.origins import Expression
-from utpa_sim.engine.points import PointFunction
-from utpa_sim.engine.program import takes_steps
+from utpa_sim.engine.program import PointFunction, takes_steps
+from utpa_sim.engine.results import SampledOrigin
 from utpa_sim.support import Floats
 
 _MOST_POINTS, _MOST_FLOATS = 2**19, 2**24
@@ -38,7 +34,7 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
         method = f"exact, from all {len(chances):,} combinations"
         rows = function.at_scores(scores)[0]
         return [
-            Distribution(results.checked(scatter.empirical(row, chances), warn), method, r) for row in rows
+            Distribution(results.checked(design.empirical(row, chances), warn), method, r) for row in rows
         ]
     count = _affordable(count, function)
     design = shifted_designs(len(function.sources), count, 1, np.random.default_rng(0))
@@ -52,7 +48,7 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
 
 
 def inside(
-    nodes: Sequence[Node], groups: Sequence[Group], count: int, r: int, warn: bool
+    nodes: Sequence[Node], groups: Sequence[ConditionGroup], count: int, r: int, warn: bool
 ) -> list[Distribution]:
     """Every node at weighted points where the conditions hold, at most `count` of them."""
     undefined = 1 - math.prod(1 - group.undefined for group in groups)
@@ -109,10 +105,10 @@ def _distribution(
     sources, operations = walk([node])
     discrete = [source for source in PointFunction(sources).sources if source.law.is_discrete]
     if takes_steps(operations, list(discrete), node):
-        law = scatter.empirical(values, weights)
+        law = design.empirical(values, weights)
     else:
-        law = scatter.interpolated(values, weights, 4 * max(r, 64))
-    origin = Expression(node, tails.FAR)
+        law = design.interpolated(values, weights, 4 * max(r, 64))
+    origin = SampledOrigin(node, tails.FAR_TAIL)
     resolution = round(len(values) ** (1 / 3)) + 8
     return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 
@@ -121,7 +117,7 @@ def _design_error(values: Floats) -> Callable[[Law], float]:
     """Each quarter of a Sobol design is a coarser design, and so further from the whole than the truth is."""
 
     def estimate(law: Law) -> float:
-        quarters = [scatter.empirical(quarter) for quarter in np.array_split(values, 4)]
+        quarters = [design.empirical(quarter) for quarter in np.array_split(values, 4)]
         if any(quarter.undefined == 1 for quarter in quarters):
             return math.inf
         # Where the points all agree, a part of the inputs too small to hold one may still differ.

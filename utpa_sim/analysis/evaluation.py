@@ -1,26 +1,33 @@
-"""The distribution of an uncertain value: computed deterministically, or sampled."""
+"""The distribution of an uncertain value, computed or sampled, and the covariance of two."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 from numpy.typing import ArrayLike
 
-from utpa_sim.analysis import designs, effort
-from utpa_sim.analysis.conditions import separate, under, warn_of_rival_conditions
-from utpa_sim.analysis.entries import nested, scalar_nodes
-from utpa_sim.analysis.reliability import exact, search
-from utpa_sim.analysis.reliability.limit_state import Budget, LimitState
-from utpa_sim.analysis.restriction import Group, restrict, under_groups
-from utpa_sim.arithmetic.black_box import BlackBox, black_boxes
-from utpa_sim.arithmetic.calls import Progress, counting
+from utpa_sim.analysis import designs
+from utpa_sim.analysis.conditions import (
+    ConditionGroup,
+    restrict,
+    separate,
+    under,
+    under_groups,
+    warn_of_shared_conditions,
+)
+from utpa_sim.analysis.inputs import nested, scalar_nodes
+from utpa_sim.analysis.rare_events import call_budget, exact, search
+from utpa_sim.analysis.rare_events.call_budget import CallBudget
+from utpa_sim.analysis.rare_events.limit_state import LimitState
+from utpa_sim.arithmetic.black_box import BlackBox, Progress, black_boxes, counting
 from utpa_sim.arithmetic.sources import SciPyDistribution
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain
-from utpa_sim.distributions.distance import w1_distance
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
+from utpa_sim.distributions.piecewise import w1_distance
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import GIVEN, Node, walk
+from utpa_sim.engine.plan import Stage
 from utpa_sim.engine.sizes import check_r
-from utpa_sim.engine.stage import Stage
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, Seed
 
@@ -74,7 +81,7 @@ def evaluate(
     have run for two seconds, or a function to call with the number so far and the limit.
     """
     nodes, shape = scalar_nodes(value)
-    limit = effort.checked_limit(max_calls)
+    limit = call_budget.checked_limit(max_calls)
     whole = None if shape else Stage(nodes[0])  # the plan needs it too, which spares a walk over the graph
     operations = whole.operations if whole else walk(nodes)[1]
     if not [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]:
@@ -85,13 +92,13 @@ def evaluate(
 
 def _distributions(nodes: list[Node], r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
     atoms = DEFAULT_R if r is None else check_r(r)
-    warn_of_rival_conditions(nodes)
+    warn_of_shared_conditions(nodes)
     nodes, conditions = separate(nodes)
     is_limited = limit is not None and bool(black_boxes(nodes + conditions))
-    points = effort.budget_for(nodes + conditions, limit)
+    points = call_budget.budget_for(nodes + conditions, limit)
     for_conditions = None
     if is_limited and black_boxes(conditions):
-        for_conditions = Budget(points.left * 2 // 3, points.tolerance)
+        for_conditions = CallBudget(points.left * 2 // 3, points.tolerance)
         points.spend(for_conditions.left)
     nodes, groups = restrict(nodes, conditions, for_conditions)
     if is_limited and not groups:
@@ -101,7 +108,7 @@ def _distributions(nodes: list[Node], r: int | None, warn: bool, limit: int | No
     return [results.deterministic(under_groups(node, groups), r, warn) for node in nodes]
 
 
-def _suits_the_engine(group: Group) -> bool:
+def _suits_the_engine(group: ConditionGroup) -> bool:
     """The engine drops the points that break a condition, which is exact for few discrete values."""
     state = LimitState(group.event, group.budget)
     return (not state.is_continuous.any() and exact.applies(state)) or search.is_common(state)
@@ -157,7 +164,7 @@ def _drawable(nodes: list[Node]) -> list[Node]:
     """The nodes as they are, or over restricted sources if hardly any draw would meet their conditions."""
     if not any(step.kind == GIVEN for step in walk(nodes)[1]):
         return nodes
-    warn_of_rival_conditions(nodes)
+    warn_of_shared_conditions(nodes)
     bare, conditions = separate(nodes)
     if black_boxes(conditions):
         return nodes
@@ -171,3 +178,37 @@ def wasserstein(first: Comparable, second: Comparable) -> float:
     """The exact W1 distance. Each side is a Distribution, an Uncertain, a SciPy distribution or samples."""
     laws = [law_of(evaluate(side) if isinstance(side, Uncertain) else side) for side in (first, second)]
     return w1_distance(*laws)
+
+
+def _moments(first: Operand, second: Operand, r: int | None) -> tuple[float, float, float]:
+    """The correlation and both standard deviations."""
+    a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
+    if a.shape or b.shape:
+        raise UncertaintyError(f"expected two single values, got shapes {a.shape} and {b.shape}")
+    sd_a, sd_b = evaluate(a, r, warn=False).std(), evaluate(b, r, warn=False).std()
+    if math.inf in (sd_a, sd_b):
+        raise UncertaintyError("there is no covariance: a tail is too heavy for the variance to be finite")
+    if not sd_a or not sd_b or set(walk(scalar_nodes(a)[0])[0]).isdisjoint(walk(scalar_nodes(b)[0])[0]):
+        return 0.0, sd_a, sd_b
+    # Polarisation: both variances see the same conditions and the same undefined mass.
+    together = evaluate(a / sd_a + b / sd_b, r).var()
+    apart = evaluate(a / sd_a - b / sd_b, r, warn=False).var()
+    return (together - apart) / 4, sd_a, sd_b
+
+
+def covariance(first: Operand, second: Operand, r: int | None = None) -> float:
+    """Exactly 0 for values that share no source."""
+    return math.prod(_moments(first, second, r))
+
+
+def correlation(first: Operand, second: Operand, r: int | None = None) -> float:
+    # Adding 0 · other restricts each value to where both are defined and both conditions hold.
+    a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
+    scaled, sd_a, sd_b = _moments(a, b, r)
+    if not sd_a or not sd_b:
+        raise UncertaintyError("a constant has no correlation with anything")
+    if scaled:
+        scaled *= (
+            sd_a * sd_b / math.prod(evaluate(x + 0 * y, r, warn=False).std() for x, y in ((a, b), (b, a)))
+        )
+    return min(max(scaled, -1.0), 1.0)

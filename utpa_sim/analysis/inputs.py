@@ -1,20 +1,34 @@
-"""An expression seen as a function of the values that its user calls its inputs."""
+"""The values that a user asks about or names as inputs, as single nodes of the graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from utpa_sim.arithmetic import terms
-from utpa_sim.arithmetic.copula import Margin
-from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.gaussian import Margin, normal_moments
 from utpa_sim.arithmetic.measurements import PairedMean
-from utpa_sim.arithmetic.uncertain import term_of
+from utpa_sim.arithmetic.uncertain import Operand, term_of
 from utpa_sim.engine.graph import STEP, Node, Source, walk
 from utpa_sim.errors import TooLargeError, UncertaintyError
 
 MOST_INPUTS = 200
+
+
+def scalar_nodes(value: Operand) -> tuple[list[Node], tuple[int, ...]]:
+    term = term_of(value)
+    if isinstance(term, Node) and not term.shape:
+        return [term], ()
+    entries = terms.entries(term)
+    if not entries.size:
+        raise UncertaintyError("there is nothing to evaluate in an empty array")
+    return [terms.as_node(entry) for entry in entries.flat], entries.shape
+
+
+def nested(answers: Sequence[object], shape: tuple[int, ...]) -> Any:
+    """The one answer, or nested lists of them."""
+    return np.array(answers, dtype=object).reshape(shape).tolist() if shape else answers[0]
 
 
 def single_node(value: Any, what: str) -> Node:
@@ -92,3 +106,20 @@ def normal_score(node: Node) -> Node | None:
     if not isinstance(node, Source) and isinstance(node.function, Margin):
         return node.args[0]
     return node if normal_moments([node]) is not None else None
+
+
+Item = TypeVar("Item")
+
+
+def independent_groups(items: Iterable[Item], nodes_of: Callable[[Item], list[Node]]) -> list[list[Item]]:
+    """The items, in groups whose nodes share no source with another group's."""
+    groups: dict[int, tuple[list[Item], set[Node]]] = {}
+    owner: dict[Node, int] = {}
+    for number, item in enumerate(items):
+        members, sources = [item], set(walk(nodes_of(item))[0])
+        for earlier in sorted({owner[source] for source in sources if source in owner}, reverse=True):
+            earlier_members, earlier_sources = groups.pop(earlier)
+            members, sources = earlier_members + members, earlier_sources | sources
+        groups[number] = members, sources
+        owner |= dict.fromkeys(sources, number)
+    return [members for members, _ in groups.values()]

@@ -14,7 +14,7 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.engine import poles
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
-from utpa_sim.engine.points import PointFunction, values_at_scores
+from utpa_sim.engine.program import PointFunction, values_at_scores
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, generator
 
@@ -55,7 +55,7 @@ class Subspace(NamedTuple):
     projector: Floats | None = None
 
 
-class Points(NamedTuple):
+class DesignSample(NamedTuple):
     scores: Floats
     values: Floats
 
@@ -146,8 +146,10 @@ def _projector(columns: Floats) -> Floats:
     return basis @ basis.T
 
 
-def _points(sources: Sequence[Source], scores: Floats) -> Points:
-    return Points(scores, np.array([values_at_scores(*pair) for pair in zip(sources, scores, strict=True)]))
+def _points(sources: Sequence[Source], scores: Floats) -> DesignSample:
+    return DesignSample(
+        scores, np.array([values_at_scores(*pair) for pair in zip(sources, scores, strict=True)])
+    )
 
 
 def _design(dimensions: int, count: int) -> Floats:
@@ -162,7 +164,7 @@ def _results(function: PointFunction, values: Floats) -> Floats:
     return np.where(holds & np.isfinite(results[0]), results[0], np.nan)
 
 
-def _mixed(function: PointFunction, base: Points, donor: Points, subspace: Subspace) -> Floats:
+def _mixed(function: PointFunction, base: DesignSample, donor: DesignSample, subspace: Subspace) -> Floats:
     """The result at the base's points, moved to the donor's along the subspace."""
     rows, values = subspace.rows, base.values.copy()
     if subspace.projector is None:

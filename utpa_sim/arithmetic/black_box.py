@@ -1,19 +1,24 @@
-"""A user's own function as an operation of the graph."""
+"""`apply`: a user's own function as an operation of the graph, with its calls counted."""
 
+import contextlib
 import math
 import threading
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from utpa_sim.arithmetic.calls import ACTIVE_COUNTER
+from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.captured import CapturedVariables
-from utpa_sim.engine.graph import Node, walk
+from utpa_sim.arithmetic.uncertain import Uncertain, array, term_of
+from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.program import run, values_at_scores
 from utpa_sim.errors import UncertaintyError, UnsupportedError
 from utpa_sim.support import Floats, real_array
 
-Shape = tuple[int, ...]
+ArrayShape = tuple[int, ...]
 Key = int | str  # an argument's position or keyword
 
 # A function is asked again about a few points of each batch that has at least so many.
@@ -22,6 +27,14 @@ RECHECKED_POINTS, RECHECKED_BATCH = 2, 256
 _DOMAIN_ERRORS = (ValueError, ArithmeticError, RuntimeError, AssertionError)
 _ADVICE = "If it takes one point at a time, pass vectorized=False to utpa_sim.apply"
 
+# Whether to show a bar, or a function of the calls made so far and their limit, if there is one.
+Progress = bool | Callable[[int, int | None], object]
+_SECONDS_BEFORE_A_BAR = 2.0
+
+_TRIAL_SCORES = np.array([0.1, -0.6, 0.7, -1.3, 1.4])
+# Nanoseconds a point. Unless it is given `max_calls`, the engine takes a function to be about this quick.
+_VECTORIZED_COST, _PYTHON_CALL_COST, _ARGUMENT_COST = 50.0, 1200.0, 150.0
+
 
 class BlackBox:
     """`function(*arguments)`, where the arguments that have `shapes` are filled from the graph's values."""
@@ -29,11 +42,15 @@ class BlackBox:
     is_black_box = True
 
     def __init__(
-        self, function: Callable[..., Any], plain: dict[Key, Any], shapes: dict[Key, Shape], vectorized: bool
+        self,
+        function: Callable[..., Any],
+        plain: dict[Key, Any],
+        shapes: dict[Key, ArrayShape],
+        vectorized: bool,
     ) -> None:
         self.function, self.vectorized = function, vectorized
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.shape: Shape = ()  # of the result at one point
+        self.shape: ArrayShape = ()  # of the result at one point
         self.trial_values: Floats = np.array([math.nan])
         self.trial_calls = 0
         self._plain, self._shapes = plain, shapes
@@ -183,7 +200,7 @@ class BlackBox:
         counter = ACTIVE_COUNTER.get()
         return counter.total if counter else 2**20
 
-    def _numbers(self, returned: list[Any], shape: Shape | None = None) -> Floats:
+    def _numbers(self, returned: list[Any], shape: ArrayShape | None = None) -> Floats:
         # A negative float to a fractional power is complex in Python, and NaN in NumPy.
         returned = [math.nan if type(result) is complex else result for result in returned]
         if any(result is None or isinstance(result, dict) for result in returned):
@@ -199,3 +216,107 @@ class BlackBox:
 def black_boxes(nodes: Iterable[Node]) -> list[BlackBox]:
     """Those that run when the nodes are evaluated, once for each use."""
     return [node.function for node in walk(nodes)[1] if isinstance(node.function, BlackBox)]
+
+
+class Counted(Protocol):
+    def forget_own_state(self) -> None: ...
+
+
+class CallCounter:
+    """A call is one point, also for a vectorised function."""
+
+    def __init__(self, limit: int | None, progress: Progress) -> None:
+        self.limit = limit
+        self.calls: Counter[Counted] = Counter()  # by black box
+        self._progress = progress
+        self._bar: Any = None
+
+    @property
+    def total(self) -> int:
+        return self.calls.total()
+
+    def add(self, black_box: Counted, count: int) -> None:
+        self.calls[black_box] += count
+        if callable(self._progress):
+            self._progress(self.total, self.limit)
+        elif self._progress:
+            if self._bar is None:
+                from tqdm import tqdm  # slow to import, and seldom needed
+
+                self._bar = tqdm(total=self.limit, unit=" calls", delay=_SECONDS_BEFORE_A_BAR, leave=False)
+            self._bar.update(count)
+
+    def close(self) -> None:
+        for black_box in self.calls:
+            black_box.forget_own_state()
+        if self._bar is not None:
+            self._bar.close()
+
+
+ACTIVE_COUNTER: ContextVar[CallCounter | None] = ContextVar("counter", default=None)
+
+
+@contextlib.contextmanager
+def counting(limit: int | None, progress: Progress) -> Iterator[CallCounter]:
+    counter = CallCounter(limit, progress)
+    token = ACTIVE_COUNTER.set(counter)
+    try:
+        yield counter
+    finally:
+        ACTIVE_COUNTER.reset(token)
+        counter.close()
+
+
+def apply(function: Callable[..., Any], *args: Any, vectorized: bool = True, **kwargs: Any) -> Uncertain:
+    """A deterministic black-box function of uncertain arguments. Other arguments reach it as they are now.
+
+    If it is vectorised, each uncertain argument is an array with one more axis, last, that runs over the
+    points, and so is the result. With `vectorized=False` it gets one point at a time, as plain floats.
+    A function that returns a tuple gives an uncertain array, whose entries stay correlated.
+    """
+    if not callable(function):
+        raise UncertaintyError(f"the first argument must be a function, not {type(function).__name__}")
+    given: dict[Key, Any] = dict([*enumerate(args), *kwargs.items()])
+    uncertain = {key: terms.entries(term_of(value)) for key, value in given.items() if _is_uncertain(value)}
+    if not uncertain:
+        return array(function(*args, **kwargs))
+    plain = {key: _snapshot(value) for key, value in given.items() if key not in uncertain}
+    all_scalars = not any(entries.shape for entries in uncertain.values())
+    if isinstance(function, np.vectorize) and function.otypes is None and all_scalars:
+        # Left alone, it takes the type of all results from the first: an integer there truncates the rest.
+        function, vectorized = function.pyfunc, False
+    box = BlackBox(function, plain, {key: entries.shape for key, entries in uncertain.items()}, vectorized)
+    nodes = tuple(terms.as_node(entry) for entries in uncertain.values() for entry in entries.flat)
+    box.try_out(_trial_points(nodes))
+    terms.check_size(box.shape, terms.MOST_ENTRIES)
+    cost = _VECTORIZED_COST if vectorized else _PYTHON_CALL_COST + _ARGUMENT_COST * len(nodes)
+    return Uncertain(Node(box, nodes, shape=box.shape, cost=cost + math.prod(box.shape)))
+
+
+def _is_uncertain(value: object) -> bool:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return _is_uncertain(value.tolist())
+    return any(map(_is_uncertain, value)) if isinstance(value, list | tuple) else isinstance(value, Uncertain)
+
+
+def _snapshot(value: object) -> object:
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+class _BlackBoxes:
+    def __contains__(self, node: object) -> bool:
+        return isinstance(getattr(node, "function", None), BlackBox)
+
+
+def _trial_points(nodes: tuple[Node, ...]) -> Floats:
+    """A few typical values of each node. Earlier black boxes lend those of their own trials."""
+    leaves, operations = walk(nodes, stop=_BlackBoxes())
+    values: dict[Node, Any] = {}
+    for k, leaf in enumerate(leaves):
+        if isinstance(leaf, Source):
+            values[leaf] = values_at_scores(leaf, _TRIAL_SCORES + 0.01 * (k % 10))
+        else:
+            earlier = cast(BlackBox, leaf.function).trial_values
+            values[leaf] = np.broadcast_to(earlier, leaf.shape + _TRIAL_SCORES.shape)
+    run(operations, values, 1)
+    return np.array([values[node] for node in nodes])

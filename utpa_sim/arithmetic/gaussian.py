@@ -1,15 +1,23 @@
-"""Recognises values that are jointly normal."""
+"""Values that are jointly normal, and inputs of any shape joined by a Gaussian copula."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from utpa_sim.arithmetic import sources, terms
+from utpa_sim.arithmetic.sources import SciPyDistribution
 from utpa_sim.arithmetic.terms import Term
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions import laws
-from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.distributions.distribution import law_of
+from utpa_sim.engine import results
+from utpa_sim.engine.graph import CURVED, STEP, Node, Source, built_in, walk
 from utpa_sim.engine.plan import slope_of
-from utpa_sim.support import Floats
+from utpa_sim.engine.program import values_at_scores
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import Floats, finite_array
 
 
 def normal_moments(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
@@ -36,3 +44,62 @@ def normal_moments(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
             return None
     rows = np.array([form(term) for term in scalars])
     return rows[:, 0], rows[:, 1:] @ rows[:, 1:].T
+
+
+@built_in
+class Margin:
+    """Maps a standard normal score to the same quantile of the value `original`."""
+
+    def __init__(self, original: Node) -> None:
+        self.original = original
+        if isinstance(original, Source):
+            self.source = original
+        else:
+            self.source = Source(law_of(results.deterministic(original, None, False)))
+
+    def __call__(self, scores: Floats) -> Floats:
+        return values_at_scores(self.source, np.asarray(scores))
+
+
+def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correlation: ArrayLike) -> Uncertain:
+    """New values with the same distributions, joined by a Gaussian copula: an array to index or unpack.
+
+    `correlation` is the matrix of the correlations between their normal scores; for two values, one number
+    will do. For normal values these are their ordinary correlations, and otherwise a little more than them.
+    Use the new values from here on: they are independent of the old ones.
+    """
+    operand = [*map(sources.as_operand, values)] if isinstance(values, Sequence) else values
+    entries = terms.entries(term_of(operand))
+    if entries.ndim != 1 or not entries.size:
+        raise UncertaintyError(f"expected a list of single values to correlate, got shape {entries.shape}")
+    leaves = [leaf for entry in entries for leaf in walk([entry])[0]]
+    if len(set(leaves)) < len(leaves):
+        raise UncertaintyError("some of these values share a source, so they are dependent already")
+    scores = sources.multivariate_normal(np.zeros(len(entries)), _matrix(correlation, len(entries)))
+    return Uncertain(term_of([_at_score(*pair) for pair in zip(entries, scores, strict=True)]))
+
+
+def _matrix(correlation: ArrayLike, count: int) -> Floats:
+    matrix = finite_array("the correlations", correlation)
+    if matrix.ndim == 0 and count == 2:
+        matrix = np.array([[1.0, matrix], [matrix, 1.0]])
+    if matrix.shape != (count, count):
+        raise UncertaintyError(f"{count} values need a {count}×{count} matrix, not shape {matrix.shape}")
+    if np.abs(np.diag(matrix) - 1).max() > 1e-8 or np.abs(matrix).max() > 1 + 1e-8:
+        raise UncertaintyError("a correlation matrix has 1 on its diagonal, and entries from -1 to 1")
+    if np.abs(matrix - matrix.T).max() > 1e-8:
+        raise UncertaintyError("the correlation matrix must be symmetric")
+    if np.linalg.eigvalsh(matrix)[0] < -1e-8:
+        raise UncertaintyError("these correlations contradict each other: no values can have them all")
+    return matrix
+
+
+def _at_score(original: Term, score: Uncertain) -> Uncertain | float:
+    if not isinstance(original, Node):
+        return float(original)
+    if (moments := normal_moments([original])) is not None:
+        # Kept recognisable as a normal, for the closed forms.
+        return moments[0].item() + np.sqrt(moments[1].item()) * score
+    margin = Margin(original)
+    kind = STEP if margin.source.law.is_discrete else CURVED
+    return Uncertain(Node(margin, (term_of(score),), kind, cost=80.0))

@@ -10,7 +10,7 @@ from scipy import special
 
 from utpa_sim.arithmetic import sources
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.distributions import laws, scipy_laws
+from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import LINEAR, STEP, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
@@ -108,7 +108,7 @@ def _stretch_law(dof: float) -> Law:
     """√(ν/χ²), which turns a standard normal into Student's t."""
     from scipy import stats
 
-    return scipy_laws.of_scipy(stats.gengamma(dof / 2, -2, scale=math.sqrt(dof / 2)))
+    return laws.of_scipy(stats.gengamma(dof / 2, -2, scale=math.sqrt(dof / 2)))
 
 
 def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:

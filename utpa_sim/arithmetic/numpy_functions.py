@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.arithmetic import linear_algebra, reductions, terms, ufuncs
+from utpa_sim.arithmetic import reductions, terms, ufuncs
 from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, lift, term_of
 from utpa_sim.engine.graph import CURVED, STEP
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
@@ -154,7 +154,7 @@ _IMPLEMENTATIONS: dict[Function, Function] = {
     np.zeros_like: lambda a: np.zeros(a.shape),
     np.ones_like: lambda a: np.ones(a.shape),
     **reductions.IMPLEMENTATIONS,
-    **linear_algebra.IMPLEMENTATIONS,
+    **reductions.LINEAR_ALGEBRA,
 }
 _MOVING: list[Function] = [
     *(np.reshape, np.ravel, np.transpose, np.moveaxis, np.swapaxes, np.squeeze, np.expand_dims, np.flip),

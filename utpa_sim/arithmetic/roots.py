@@ -9,8 +9,7 @@ from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.engine.graph import CURVED, GIVEN, Node, walk
-from utpa_sim.engine.points import PointFunction
-from utpa_sim.engine.program import run
+from utpa_sim.engine.program import PointFunction, run
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, generator
 

@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
-from utpa_sim.distributions import laws, scipy_laws
+from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source
+from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source, clone
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, shares
 
@@ -188,12 +188,12 @@ def from_scipy(frozen: SciPyDistribution) -> Uncertain:
         # Kept recognisable, for closed-form moment matching.
         sd = known.std() if hasattr(known, "std") else known.standard_deviation()
         return normal(finite_array("the normal's parameters", known.mean()), sd)
-    return Uncertain(Source(scipy_laws.of_scipy(frozen)))
+    return Uncertain(Source(laws.of_scipy(frozen)))
 
 
 def as_operand(value: Operand | SciPyDistribution) -> Operand:
     """A SciPy distribution as a new source; anything else as it is."""
-    return from_scipy(cast(SciPyDistribution, value)) if scipy_laws.is_scipy(value) else cast(Operand, value)
+    return from_scipy(cast(SciPyDistribution, value)) if laws.is_scipy(value) else cast(Operand, value)
 
 
 def _pick(choice: Floats, *parts: Floats) -> Floats:
@@ -252,3 +252,12 @@ def covariance_factor(matrix: Floats) -> Floats:
             factor[k:, k] = rest[k:, k] / math.sqrt(rest[k, k])
             rest = rest - np.outer(factor[:, k], factor[:, k])
     return factor * sd[:, None]
+
+
+def independent_copy(value: Operand) -> Uncertain:
+    """A value with the same distribution that shares no source with the original."""
+    term = term_of(value)
+    if not terms.is_split(term):
+        return Uncertain(clone([term])[0] if isinstance(term, Node) else term)
+    copies = iter(clone([entry for entry in terms.entries(term).flat if isinstance(entry, Node)]))
+    return Uncertain(terms.each(lambda entry: next(copies) if isinstance(entry, Node) else entry, (term,)))

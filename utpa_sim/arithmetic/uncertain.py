@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.scipy_laws import is_scipy
+from utpa_sim.distributions.laws import is_scipy
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
 from utpa_sim.engine.results import deterministic
 from utpa_sim.errors import UncertaintyError, UnsupportedError
@@ -243,3 +243,8 @@ class Uncertain:
             law = deterministic(self._term, 2, warn=False)
             return f"Uncertain({law.mean():.8g} ± {law.std():.4g})"
         return f"Uncertain(sources={len(leaves)}, operations={len(operations)})"
+
+
+def array(values: Operand) -> Uncertain:
+    """An uncertain array from a nested list of uncertain values and numbers."""
+    return Uncertain(term_of(values))

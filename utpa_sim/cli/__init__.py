@@ -20,13 +20,15 @@ def _fail(message: object, status: int) -> NoReturn:
     raise SystemExit(status)
 
 
-class _Parser(argparse.ArgumentParser):
+class _OneLineErrorParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         _fail(f"{message}. See {self.prog} --help.", 2)
 
 
 def _arguments(argv: Sequence[str]) -> argparse.Namespace:
-    parser = _Parser(prog="utpa-sim", description="Propagate whole distributions, deterministically.")
+    parser = _OneLineErrorParser(
+        prog="utpa-sim", description="Propagate whole distributions, deterministically."
+    )
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (evaluate, gp, table, reproduce):
         module.add_to(subcommands)

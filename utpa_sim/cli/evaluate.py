@@ -1,19 +1,26 @@
 """`utpa-sim eval`: the distribution of a formula, with its budget and its report."""
 
 import argparse
+import json
+import re
+import sys
 from pathlib import Path
 from typing import Any
 
 import utpa_sim as ut
 from utpa_sim import formula
-from utpa_sim.analysis import report_files
-from utpa_sim.analysis.report import SUFFIXES, joint_sections
-from utpa_sim.cli import model
-from utpa_sim.cli.output import add_options, deliver, new_file
-from utpa_sim.formula import Calculation, FormulaError, Ranking
+from utpa_sim.cli.output import InputFile, add_options, deliver, finite, new_file
+from utpa_sim.cli.table import add_reading_options, open_table
+from utpa_sim.formula import Calculation, Formula, FormulaError, Ranking
+from utpa_sim.formula.tokens import MAX_CHARACTERS, canonical_name
+from utpa_sim.formula.vocabulary import python_number
+from utpa_sim.metrology import report_files
+from utpa_sim.metrology.report import SUFFIXES, joint_sections
 from utpa_sim.studies.report import number, spread, summary
 
 _MOST_RANKED = 5
+
+_MOST_JSON_BYTES = 10_000_000
 
 
 def _report_file(text: str) -> Path:
@@ -45,7 +52,7 @@ def add_to(subcommands: Any) -> None:
     add("--title", default=ut.Report.title, help="the report's title")
     add("--unit", action="append", default=[], help="the result's unit; NAME=UNIT for one of several outputs")
     add("--digits", type=int, choices=[1, 2, 3], default=2, help="of the stated uncertainty (default: 2)")
-    model.add_arguments(parser)
+    _add_model_arguments(parser)
     parser.set_defaults(run=_run)
 
 
@@ -129,7 +136,7 @@ def _measurement(args: argparse.Namespace, calculation: Calculation) -> tuple[di
 
 
 def _run(args: argparse.Namespace) -> None:
-    calculation = model.calculation_of(args)
+    calculation = _calculation_of(args)
     output = args.output or calculation.formula.output
     chosen = calculation.only(output)
     distribution = ut.evaluate(calculation.value_of(output), args.r, warn=False)
@@ -161,3 +168,101 @@ def _run(args: argparse.Namespace) -> None:
         script=lambda: calculation.script(args.r, args.level),
         appendix=appendix,
     )
+
+
+def _correlation(text: str) -> tuple[tuple[str, str], float]:
+    match = re.fullmatch(r"(\w+),(\w+)[=,](.+)", "".join(text.split()))
+    if match is None:
+        raise argparse.ArgumentTypeError("write two names and a number, as in a,b=0.9")
+    return (match[1], match[2]), finite(match[3])
+
+
+def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("formula", help="^ is a power; separate named lines with ; and end with a, b for two")
+    parser.add_argument(
+        "definitions", nargs="*", default=[], metavar="NAME=DISTRIBUTION", help="one for each input"
+    )
+    add = parser.add_argument_group("inputs").add_argument
+    add(
+        "--correlation",
+        type=_correlation,
+        action="append",
+        default=[],
+        metavar="A,B=RHO",
+        help="correlate two inputs of any shape, by a Gaussian copula; may be repeated",
+    )
+    add(
+        "--after",
+        type=InputFile,
+        metavar="FILE",
+        help="use the outputs of the calculation that --json wrote to FILE, with their correlations",
+    )
+    add(
+        "--readings",
+        dest="table",
+        type=InputFile,
+        metavar="TABLE",
+        help="take the inputs that are not given from the columns of a table of repeated readings",
+    )
+    add_reading_options(parser)
+
+
+def _definitions(texts: list[str]) -> dict[str, str]:
+    inputs = {}
+    for text in texts:
+        match = re.fullmatch(r"\s*(\w+)\s*[=~](.*)", text, re.DOTALL)
+        if match is None:
+            raise FormulaError(f'{text[:40]!r} is not NAME=DISTRIBUTION; quote each, as in "a=10 +- 0.5".')
+        if (name := canonical_name(match[1])) in inputs:
+            raise FormulaError(f"{name} is given twice.")
+        inputs[name] = match[2].strip()
+    return inputs
+
+
+def _earlier(path: str) -> Calculation:
+    try:
+        with sys.stdin.buffer if path.strip() == "-" else Path(path).open("rb") as file:
+            record = json.loads(file.read(_MOST_JSON_BYTES))["model"]
+    except OSError as error:
+        raise FormulaError(f"Cannot read {path!r}: {error.strerror}.") from None
+    except (KeyError, RecursionError, TypeError, ValueError):
+        raise FormulaError(f"{path!r} holds no model: write it with utpa-sim eval --json.") from None
+    return Calculation.from_record(record)
+
+
+def _readings(
+    args: argparse.Namespace, names: list[str], set_number: int
+) -> tuple[dict[str, str], list[str]]:
+    """Each name's column as typed readings, and the notices. A table's rows were taken together."""
+    if not names:
+        return {}, ["Every input is given, so the table of readings was not used."]
+    columns, values, notices = open_table(args).select(*names)
+    if len(set(columns)) < len(columns):
+        raise FormulaError(f"Two of {', '.join(names)} match the same column: give one its own distribution.")
+    family = "paired" if len(names) > 1 else "readings"
+    own_set = f", set={set_number}" if family == "paired" and set_number > 1 else ""
+    texts = {
+        name: f"{family}({', '.join(map(python_number, column))}{own_set})"
+        for name, column in zip(names, values.T, strict=True)
+    }
+    if max(map(len, texts.values())) > MAX_CHARACTERS:
+        raise FormulaError(
+            f"{len(values):,} readings do not fit an input's {MAX_CHARACTERS:,} characters: "
+            "use utpa_sim.from_readings in Python."
+        )
+    return texts, [f"Took {len(values)} readings of {', '.join(map(repr, columns))}.", *notices]
+
+
+def _calculation_of(args: argparse.Namespace) -> Calculation:
+    if len(dict(args.correlation)) < len(set(args.correlation)):
+        raise FormulaError("A correlation is given twice.")
+    inputs, notices = _definitions(args.definitions), list[str]()
+    earlier = _earlier(args.after) if args.after else None
+    if args.table:
+        known = {*inputs, "e", *(earlier.known_names if earlier else ())}
+        missing = [name for name in Formula(args.formula).names if name not in known]
+        tabled, notices = _readings(args, missing, earlier.free_set if earlier else 1)
+        inputs |= tabled
+    calculation = (earlier.then if earlier else Calculation)(args.formula, inputs, dict(args.correlation))
+    calculation.notices += notices
+    return calculation

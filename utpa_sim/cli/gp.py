@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import utpa_sim as ut
-from utpa_sim.cli import gp_batch, gp_model
+from utpa_sim.cli import gp_model
 from utpa_sim.cli.output import (
     InputFile,
     add_options,
@@ -16,12 +16,12 @@ from utpa_sim.cli.output import (
     deliver,
     plot_file,
     print_json,
-    tell,
+    print_notices,
     write_figure,
 )
-from utpa_sim.cli.table import add_table_options, tell_summary
+from utpa_sim.cli.table import add_table_options, print_summary
 from utpa_sim.formula import FormulaError, Quantity
-from utpa_sim.studies import Backwards, Study, findings, format_kernel
+from utpa_sim.studies import InversePrediction, Study, findings, format_kernel
 
 _MOST_PEAKS = 12  # in the table
 _OF_ONE_RESULT = ("above", "ux", "plot", "script")
@@ -140,7 +140,7 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     given = {name: _quantity("--input", text) for name, text in texts.items()}
     reading = None if args.reading is None else _quantity("--reading", args.reading)
     axis = _unknown(names, given) if reading else 0
-    batch = gp_batch.read(args.batch, names) if args.batch else None
+    batch = gp_model.read_batch(args.batch, names) if args.batch else None
     ut.evaluate(0.0, args.r)
     medians = dict(zip(names, np.median(study.data.inputs, axis=0).tolist(), strict=True))
     inputs = tuple(given.get(name) or Quantity(repr(medians[name])) for name in names)
@@ -153,18 +153,22 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     _describe(study, output)
     _check(args, study, output)
     if reading:
-        _backwards(args, Backwards(study, axis, reading, names[axis] in given, not args.no_scatter), output)
+        _backwards(
+            args, InversePrediction(study, axis, reading, names[axis] in given, not args.no_scatter), output
+        )
     elif given:
         notices += [
             f"{name!r} is held at its median, {medians[name]:g}." for name in names if name not in given
         ]
         _forwards(args, study, output)
     elif batch:
-        tell([*notices, *output.sentences, *gp_batch.answer(args, study, batch, output.record)])
+        print_notices(
+            [*notices, *output.sentences, *gp_model.answer_batch(args, study, batch, output.record)]
+        )
     else:
         _model_alone(args, output)
     if table is not None:
-        tell_summary(args, table)
+        print_summary(args, table)
 
 
 def _describe(study: Study, output: _Output) -> None:
@@ -228,7 +232,7 @@ def _forwards(args: argparse.Namespace, study: Study, output: _Output) -> None:
     )
 
 
-def _backwards(args: argparse.Namespace, question: Backwards, output: _Output) -> None:
+def _backwards(args: argparse.Namespace, question: InversePrediction, output: _Output) -> None:
     answer, name = question.answer(), question.study.data.names[question.axis]
     output.record |= {
         "unknown": name,
@@ -257,7 +261,7 @@ def _model_alone(args: argparse.Namespace, output: _Output) -> None:
         print_json(output.record)
     else:
         print("\n\n".join([aligned(output.rows), *output.sentences]), flush=True)
-    tell(output.notices)
+    print_notices(output.notices)
 
 
 def _plots() -> Any:

@@ -12,11 +12,11 @@ from typing import Any
 import utpa_sim as ut
 from utpa_sim.arithmetic.uncertain import Operand
 from utpa_sim.files import require_separate, write_atomically
-from utpa_sim.studies import Passing, report
-from utpa_sim.studies.threshold import is_upper_tail
+from utpa_sim.studies import Exceedance, report
+from utpa_sim.studies.exceedance import is_upper_tail
 
 _JSON_VERSION = 1
-_MOST_WAYS, _MOST_INPUTS = 3, 8  # in the table
+_MOST_DESIGN_POINTS, _MOST_INPUTS = 3, 8  # in the table
 _PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
@@ -93,7 +93,7 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _passing_record(passing: Passing) -> dict[str, Any]:
+def _exceedance_record(passing: Exceedance) -> dict[str, Any]:
     above = passing.above
     return {
         "threshold": passing.threshold,
@@ -106,12 +106,12 @@ def _passing_record(passing: Passing) -> dict[str, Any]:
     }
 
 
-def _passing_rows(passing: Passing) -> list[tuple[str, str]]:
+def _exceedance_rows(passing: Exceedance) -> list[tuple[str, str]]:
     limit = f"{passing.threshold:.12g}"
     rows = [(f"P(> {limit})", str(passing.above))]
     if not passing.is_above:
         rows.append((f"P(<= {limit})", str(passing.probability)))
-    for way in passing.ways[:_MOST_WAYS]:
+    for way in passing.ways[:_MOST_DESIGN_POINTS]:
         values = [f"{name} = {passing.value_text(way, name)}" for name in passing.by_importance()]
         values[_MOST_INPUTS:] = (
             [f"the model's own uncertainty at {way.unnamed:.1f} sd"] if way.unnamed else []
@@ -140,7 +140,7 @@ def print_json(record: dict[str, Any]) -> None:
     print(json.dumps(_without_nan({"version": _JSON_VERSION, **record})), flush=True)
 
 
-def tell(notices: Sequence[str]) -> None:
+def print_notices(notices: Sequence[str]) -> None:
     for notice in notices:
         print(f"utpa-sim: note: {notice}", file=sys.stderr)
 
@@ -163,8 +163,8 @@ def deliver(
     """
     result = {**report.summary(distribution, args.level), **extras}
     if args.above is not None:
-        passing = Passing.of(*expression(), args.above, is_upper_tail(distribution, args.above))
-        result["above"], extra_rows = _passing_record(passing), [*_passing_rows(passing), *extra_rows]
+        passing = Exceedance.of(*expression(), args.above, is_upper_tail(distribution, args.above))
+        result["above"], extra_rows = _exceedance_record(passing), [*_exceedance_rows(passing), *extra_rows]
     if args.ux:
         result["ux"] = distribution.to_ux()
     if args.plot:
@@ -177,4 +177,4 @@ def deliver(
         print_json(result)
     else:
         print(f"{_table(result, report.spread(distribution), extra_rows)}\n\n{appendix}".rstrip(), flush=True)
-    tell([*notices, *report.cautions(distribution)])
+    print_notices([*notices, *report.cautions(distribution)])

@@ -44,7 +44,7 @@ def _run(args: argparse.Namespace) -> None:
     if args.out:
         write_atomically(args.out, reproduction.to_json(record))
     if args.plot:
-        from utpa_sim.reproduction.figure import pareto_figure
+        from utpa_sim.studies.plots import pareto_figure
 
         write_figure(args.plot, pareto_figure(record))
     rows = reproduction.table(record)

@@ -46,7 +46,7 @@ def open_table(args: argparse.Namespace) -> Table:
     )
 
 
-def tell_summary(args: argparse.Namespace, table: Table) -> None:
+def print_summary(args: argparse.Namespace, table: Table) -> None:
     """Say what was read, after the result. A program that asks for JSON gets the notices alone."""
     if not args.json:
         print(table.summary(), file=sys.stderr)

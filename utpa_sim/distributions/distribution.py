@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from propcache import cached_property
 
-from utpa_sim.distributions import density, scipy_laws, shape, tails, ttr, ux
-from utpa_sim.distributions.origin import Origin
+from utpa_sim.distributions import cells, laws, shape, tails, ux
 from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.tails import Origin
 from utpa_sim.errors import TailWarning, UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
@@ -35,7 +35,7 @@ class Distribution:
         origin: Origin | None = None,
     ) -> None:
         self._law = table
-        self._origin = origin or Origin(0.0 if estimate_error is None else tails.FAR)
+        self._origin = origin or Origin(0.0 if estimate_error is None else tails.FAR_TAIL)
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
@@ -70,7 +70,7 @@ class Distribution:
 
     @cached_property
     def _tail_index(self) -> float:
-        return min(math.inf if self.is_discrete else self._origin.tail_index(), shape.tail_index(self._law))
+        return min(math.inf if self.is_discrete else self._origin.tail_index(), tails.tail_index(self._law))
 
     @cached_property
     def _bounds(self) -> tuple[float, float]:
@@ -83,12 +83,12 @@ class Distribution:
         Asking beyond them gives a TailWarning. They are at most 0.001, and computed when first read.
         """
         lower, upper = self._origin.tail_limits(self._law)
-        return min(lower, tails.FAR), min(upper, tails.FAR)
+        return min(lower, tails.FAR_TAIL), min(upper, tails.FAR_TAIL)
 
     def _check_tail(self, side: int, probabilities: Floats) -> None:
         """Warn if any of these probabilities in one tail is beyond what is resolved."""
         least = probabilities.min(initial=1.0) * (1 + 1e-9)
-        if least < tails.FAR and least < (limit := self.resolved_tails[side]):
+        if least < tails.FAR_TAIL and least < (limit := self.resolved_tails[side]):
             warnings.warn(
                 f"this result resolves its {('lower', 'upper')[side]} tail only down to a probability of "
                 f"{limit:.1g}, and may be far off beyond that: utpa_sim.probability finds rare events",
@@ -107,8 +107,8 @@ class Distribution:
 
     def _quantised(self) -> Floats:
         if self._atoms is None:
-            has_no_mean = self._law.range_in_sds > shape.LIGHT_RANGE and self._tail_index < 1.02
-            atoms = ttr.atoms(self._law, self.r, by_median=has_no_mean)
+            has_no_mean = self._law.range_in_sds > tails.LIGHT_RANGE and self._tail_index < 1.02
+            atoms = cells.atoms(self._law, self.r, by_median=has_no_mean)
             atoms.setflags(write=False)
             self._atoms = atoms
         return self._atoms
@@ -180,7 +180,7 @@ class Distribution:
 
     @cached_property
     def _density(self) -> tuple[Floats, Floats]:
-        return density.density_curve(self._law, self._resolution, self._bounds)
+        return shape.density_curve(self._law, self._resolution, self._bounds)
 
     def pdf(self, t: Any) -> Any:
         """The density of the continuous part; for samples and discrete values, a histogram's."""
@@ -212,7 +212,7 @@ class Distribution:
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The interval that leaves equal probability on each side."""
         outside = (1 - _confidence(confidence)) / 2
-        if 0 < outside < tails.FAR / 4:  # 99.9 % is an everyday interval
+        if 0 < outside < tails.FAR_TAIL / 4:  # 99.9 % is an everyday interval
             self._check_tail(_LOWER, np.array(outside))
             self._check_tail(_UPPER, np.array(outside))
         return float(self._law.ppf(outside)), float(self._law.ppf(1 - outside))
@@ -228,7 +228,7 @@ class Distribution:
         if prominence is None:
             is_fine = self._resolution >= 256 and not self.is_discrete
             prominence = 0.01 if is_fine else 0.1
-        return density.modes(self._law, self._resolution, finite_number("prominence", prominence))
+        return shape.modes(self._law, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
         """Densities and edges, from the CDF. The default range leaves out 0.05 % on each side."""
@@ -291,4 +291,4 @@ def law_of(value: Any) -> Law:
     """The law of a Distribution, of a SciPy distribution or of samples."""
     if isinstance(value, Distribution):
         return value._law
-    return scipy_laws.of_scipy(value) if scipy_laws.is_scipy(value) else Distribution.from_samples(value)._law
+    return laws.of_scipy(value) if laws.is_scipy(value) else Distribution.from_samples(value)._law

@@ -1,15 +1,19 @@
-"""How far into its tails a computed law can be believed."""
+"""How heavy a law's tails are, and how far into them a computed law is accurate."""
+
+import math
 
 import numpy as np
 
 from utpa_sim.distributions.piecewise import Law
 
-FAR = 1e-3  # a tail with less probability than this is checked, and has to be right to within 5 %
-FARTHEST = 1e-15  # the standard laws are tabulated out to 1e-17
+FAR_TAIL = 1e-3  # a tail with less probability than this is checked, and has to be right to within 5 %
+SMALLEST_TAIL = 1e-15  # the standard laws are tabulated out to 1e-17
 _AGREEMENT = 0.03
-_LEVELS = np.geomspace(4 * FAR, FARTHEST, 160)
+_LEVELS = np.geomspace(4 * FAR_TAIL, SMALLEST_TAIL, 160)
 
 Limits = tuple[float, float]  # the least probability that holds in the lower tail, and in the upper
+
+LIGHT_RANGE = 50  # standard deviations; a law no wider than this has no heavy tail
 
 
 def of_samples(count: float) -> float:
@@ -29,3 +33,44 @@ def _agreed(law: Law, other: Law) -> float:
     ours = law.cdf(points)
     differs = ~(np.abs(other.cdf(points) - ours) < _AGREEMENT * ours)
     return 2 * float(_LEVELS[differs][0]) if differs.any() else 0.0
+
+
+def tail_index(law: Law) -> float:
+    """α if the heavier tail falls like t^−α, else infinity. Moments of order α and above do not exist."""
+    if law.range_in_sds <= LIGHT_RANGE or law.is_discrete:
+        return math.inf
+    sides = (law, law.mirror)
+    index = min(_power(side, start, 100) for side in sides for start in (1e-2, 1e-5))
+    # A denominator that crosses zero gives two tails like the Cauchy's, which a grid follows only so far.
+    return 1.0 if all(0.9 < _power(side, 0.04, 4) < 1.1 and side.ppf(0.0) < 0 for side in sides) else index
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _power(law: Law, start: float, step: float) -> float:
+    """The lower tail's α over two steps of probability, if they agree. A log-normal's keeps growing."""
+    distances = law.ppf(0.5) - law.ppf(start / step ** np.arange(3))
+    if not 0 < 2 * distances[0] < distances[1]:
+        return math.inf
+    near, far = np.log(distances[1:] / distances[:-1])
+    return math.log(step) / far if 0.93 * near < far < 1.15 * near else math.inf
+
+
+class Origin:
+    """Knows only the least tail probability that the method resolves. The engine's origins know more.
+
+    A Distribution asks each question at most once, and only when it needs the answer.
+    """
+
+    def __init__(self, tail_limit: float) -> None:
+        self.tail_limit = tail_limit
+
+    def tail_limits(self, law: Law) -> Limits:
+        return self.tail_limit, self.tail_limit
+
+    def bounds(self) -> tuple[float, float]:
+        """Values that the true distribution cannot pass."""
+        return -math.inf, math.inf
+
+    def tail_index(self) -> float:
+        """Moments of this order and above do not exist."""
+        return math.inf

@@ -1,25 +1,112 @@
 """Computes a stage on the product grid of its sources' cells."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.distributions.cells import SINGLE_CELL
-from utpa_sim.distributions.piecewise import NOWHERE, Law
-from utpa_sim.distributions.tails import FARTHEST
-from utpa_sim.engine.axes import Axis, lay_out
-from utpa_sim.engine.binning import Binning
+from utpa_sim.distributions.cells import SINGLE_CELL, Cells, exact_cells, quantise
+from utpa_sim.distributions.piecewise import UNDEFINED, Law
+from utpa_sim.distributions.tails import SMALLEST_TAIL
+from utpa_sim.engine.compression import Binning, cover, law_of_covers
 from utpa_sim.engine.graph import Node, Source
-from utpa_sim.engine.intervals import cover, law_of_covers
+from utpa_sim.engine.plan import Stage, StageResult
 from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
-from utpa_sim.engine.stage import Outcome, Stage
+from utpa_sim.engine.sizes import MOST_CELLS, design_size, line_size, plane_sizes
 from utpa_sim.support import Floats
 
+# A leaf of the stage, the source that it stands for, and that source's cells.
+Axis = tuple[Node, Source, Cells]
 
-def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> Outcome | None:
+
+@dataclass(slots=True)
+class GridAxes:
+    """The discrete axes, then at most two continuous ones. Each combination of discrete values is a page."""
+
+    axes: list[Axis]
+    continuous: int
+    method: str
+    resolution: int
+
+
+def lay_out(stage: Stage, sources: list[Source], r: int) -> GridAxes | None:
+    """None if no grid suits the stage."""
+    axes: list[Axis] = []
+    others, pages = [*range(len(sources))], 1
+    for source in sources:
+        if source.law.is_discrete:
+            axes, others, pages = _discrete_axes(stage, sources, r)
+            break
+    if not others:
+        return GridAxes(axes, 0, "exact", 1024)
+    if len(others) == 1 and not (pages > 64 and stage.jumps_obliquely):
+        sizes, method, resolution = _line(r, pages)
+    elif len(others) == 2 and pages <= 16 and not stage.jumps_obliquely:
+        # The last axis gets more cells, which a source that passes through a curved function needs.
+        first_is_curved, second_is_curved = stage.is_curved_in(others[0]), stage.is_curved_in(others[1])
+        if first_is_curved or not second_is_curved:
+            others.reverse()
+        sizes, method, resolution = _plane(r, first_is_curved + second_is_curved, pages)
+    else:
+        return None
+    for place, k in enumerate(others):
+        axes.append((stage.leaves[k], sources[k], quantise(sources[k].law, sizes[place])))
+    if axes[-1][2].is_discrete:  # it had few enough values after all
+        axes.sort(key=lambda axis: not axis[2].is_discrete)
+    return GridAxes(axes, len(others), method, resolution)
+
+
+def _discrete_axes(stage: Stage, sources: list[Source], r: int) -> tuple[list[Axis], list[int], int]:
+    """Axes for the sources that keep all their values, the places of the others, and the number of pages."""
+    axes: list[Axis] = []
+    others, pages = [*range(len(sources))], 1
+    counts = [len(s.law.masses) // 2 + 1 if s.law.is_discrete else math.inf for s in sources]
+    others.sort(key=counts.__getitem__)
+    room = _most_cells(r) if stage.joint_cost < 1000 else design_size(r)
+    while others and _smallest_fits([counts[k] for k in others[:64]], room, r):
+        k = others.pop(0)
+        cells = exact_cells(sources[k].law)
+        axes.append((stage.leaves[k], sources[k], cells))
+        room //= len(cells.masses)
+        pages *= len(cells.masses)
+    return axes, others, pages
+
+
+def _smallest_fits(counts: list[float], room: int, r: int) -> bool:
+    """Whether all these sources fit whole, or the first does and leaves room for a plane of the next two."""
+    if len(counts) < 64 and math.prod(counts) <= room:
+        return True
+    plane = math.prod(min(count, r // 2) for count in counts[1:3])
+    return counts[0] <= r and counts[0] * plane <= room
+
+
+def _most_cells(r: int) -> int:
+    """Of a grid with discrete axes."""
+    return min(max(4 * r * r, 2**16), MOST_CELLS)
+
+
+@lru_cache(maxsize=256)
+def _line(r: int, pages: int) -> tuple[tuple[int, ...], str, int]:
+    """The size of a line's axis, the method's name and its resolution."""
+    affordable = 1 << max(4, (_most_cells(r) // 4 // pages).bit_length() - 1)
+    size = min(line_size(r), affordable)
+    return (size,), f"line of {size:,} atoms", max(r // 2, 32)
+
+
+@lru_cache(maxsize=256)
+def _plane(r: int, curved_axes: int, pages: int) -> tuple[tuple[int, ...], str, int]:
+    """The sizes of a plane's axes, the method's name and its resolution."""
+    # Two curves need some cells to be followed at all, and so few cost no time.
+    many, few = plane_sizes(max(r, 32) if curved_axes == 2 else r, curved_axes == 1)
+    while pages * many * few > MOST_CELLS // 2:
+        many, few = many // 2, few // 2
+    return (few, many), f"grid of {many} × {few} atoms", max(many // 4, 32)
+
+
+def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> StageResult | None:
     """None if no grid suits the stage, or its function turns out to oscillate faster than the cells."""
     layout = lay_out(stage, sources, r)
     if layout is None:
@@ -35,7 +122,9 @@ def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> Ou
         if r >= 256 and layout.continuous == 1 and is_last:
             binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
         law = _continuous_law(values, holds, layout.axes, bins, binning)
-    return Outcome(law, layout.method, layout.resolution, 0.0 if layout.method == "exact" else FARTHEST)
+    return StageResult(
+        law, layout.method, layout.resolution, 0.0 if layout.method == "exact" else SMALLEST_TAIL
+    )
 
 
 def oscillates(values: Floats) -> bool:
@@ -57,7 +146,7 @@ def _takes_steps(stage: Stage, axes: list[Axis]) -> bool:
 
 def _point_masses(values: Floats, holds: Any, axes: list[Axis]) -> Law:
     masses, defined, undefined = _weigh(values, holds, axes)
-    return NOWHERE if undefined == 1 else Law.of_points(values[defined], masses[defined], undefined)
+    return UNDEFINED if undefined == 1 else Law.of_points(values[defined], masses[defined], undefined)
 
 
 def _continuous_law(values: Floats, holds: Any, axes: list[Axis], bins: int, binning: Binning) -> Law:
@@ -66,7 +155,7 @@ def _continuous_law(values: Floats, holds: Any, axes: list[Axis], bins: int, bin
         # Cells that break a condition are dropped like undefined ones, but do not count among them.
         undefined = _weigh(values, holds, axes)[2]
         if undefined == 1:
-            return NOWHERE
+            return UNDEFINED
         values = np.where(holds, values, np.nan)
     rows = axes[-2][2] if len(axes) > 1 else SINGLE_CELL
     pages = _joint_masses(axes[:-2]) if len(axes) > 2 else SINGLE_CELL.masses

@@ -10,9 +10,9 @@ import math
 import numpy as np
 from scipy import special
 
-from utpa_sim.distributions import shape
+from utpa_sim.distributions import tails
 from utpa_sim.engine.graph import Node, Source, walk
-from utpa_sim.engine.points import PointFunction
+from utpa_sim.engine.program import PointFunction
 from utpa_sim.support import Floats, generator
 
 # In standard deviations from the sources' medians. A divisor's normal tail always reaches zero somewhere,
@@ -35,7 +35,7 @@ def tail_index(root: Node) -> float:
     divisors = [*dict.fromkeys(each for each in map(_divisor, operations) if each is not None)]
     if len(leaves) > _MOST_SOURCES or any(node.cost >= _COSTLY for node in operations):
         return math.inf
-    has_heavy_source = any(isinstance(s, Source) and shape.tail_index(s.law) < math.inf for s in leaves)
+    has_heavy_source = any(isinstance(s, Source) and tails.tail_index(s.law) < math.inf for s in leaves)
     if not divisors and not has_heavy_source:
         return math.inf
 

@@ -6,23 +6,25 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
+from propcache import cached_property
 
 from utpa_sim.distributions import tails
-from utpa_sim.distributions.distance import w1_distance
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine import design, scatter
+from utpa_sim.distributions.piecewise import Law, w1_distance
+from utpa_sim.distributions.tails import Origin
+from utpa_sim.engine import design, poles
+from utpa_sim.engine.bounds import Bounds, bounds_of
 from utpa_sim.engine.graph import Node, Source, walk
-from utpa_sim.engine.origins import Computation, Expression
-from utpa_sim.engine.plan import plan
-from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size
-from utpa_sim.engine.stage import Stage
+from utpa_sim.engine.plan import Stage, plan
+from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size, work
 from utpa_sim.engine.stages import compute
 from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
 from utpa_sim.support import Floats
 
 MOST_SAMPLES = 2**25
 NEGLIGIBLE = 1e-4
+
+_FINER_R, _MOST_FINER_WORK = 1024, 3e8  # nanoseconds
 
 
 def checked(law: Law, warn: bool) -> Law:
@@ -43,7 +45,7 @@ def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) ->
     stages = plan(root, r, whole)
     size = choose_r(stages, r)
     outcome = compute(stages, size)
-    law, origin = checked(outcome.law, warn), Computation(root, outcome.tail_limit, size)
+    law, origin = checked(outcome.law, warn), ComputedOrigin(root, outcome.tail_limit, size)
     method = f"UTPA, r = {size}, {outcome.method}"
     return Distribution(law, method, size, outcome.resolution, origin.estimate_error, origin)
 
@@ -68,7 +70,7 @@ def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool)
     results = []
     for output, row in zip(outputs, rows, strict=True):
         estimate = _sampling_error(row) if method == "monte_carlo" else _halves_error(row)
-        law, origin = checked(scatter.empirical(row), warn), Expression(output, tails.of_samples(len(row)))
+        law, origin = checked(design.empirical(row), warn), SampledOrigin(output, tails.of_samples(len(row)))
         results.append(Distribution(law, name, estimate_error=estimate, origin=origin))
     return results
 
@@ -79,12 +81,12 @@ def on_one_design(outputs: Sequence[Node], r: int, warn: bool) -> list[Distribut
     name = f"UTPA, r = {r}, Sobol design of {n:,} points"
     return [
         Distribution(
-            checked(scatter.interpolated(row, None, 4 * max(r, 64)), warn),
+            checked(design.interpolated(row, None, 4 * max(r, 64)), warn),
             name,
             r,
             round(n ** (1 / 3)) + 8,
             _halves_error(row),
-            Expression(output, tails.of_samples(len(row))),
+            SampledOrigin(output, tails.of_samples(len(row))),
         )
         for output, row in zip(outputs, draws(outputs, n, 0, "design"), strict=True)
     ]
@@ -106,4 +108,49 @@ def _halves_error(values: Floats) -> Any:
     half = len(values) // 2
     if not half:
         return lambda law: math.inf
-    return lambda law: w1_distance(scatter.empirical(values[:half]), scatter.empirical(values[half:])) / 2
+    return lambda law: w1_distance(design.empirical(values[:half]), design.empirical(values[half:])) / 2
+
+
+class SampledOrigin(Origin):
+    """For a result that was sampled from `root`."""
+
+    def __init__(self, root: Node, tail_limit: float) -> None:
+        self.root, self.tail_limit = root, tail_limit
+
+    def bounds(self) -> Bounds:
+        return bounds_of(self.root)
+
+
+class ComputedOrigin(SampledOrigin):
+    """For a result of the engine. It is checked against a second computation, at another size and seed."""
+
+    def __init__(self, root: Node, tail_limit: float, r: int) -> None:
+        self.root, self.tail_limit, self.r = root, tail_limit, r
+
+    def tail_index(self) -> float:
+        return poles.tail_index(self.root)
+
+    def estimate_error(self, law: Law) -> float:
+        return w1_distance(law, self._second_law)
+
+    def tail_limits(self, law: Law) -> tails.Limits:
+        sources, operations = walk([self.root])
+        cut_off = sum(sum(source.law.cut_off) for source in sources if isinstance(source, Source))
+        least = max(self.tail_limit, 40 * cut_off)
+        if not self.tail_limit:  # every stage was exact
+            return least, least
+        if least >= tails.FAR_TAIL or any(hasattr(node.function, "is_black_box") for node in operations):
+            return tails.FAR_TAIL, tails.FAR_TAIL  # a user's function is not called again for this
+        if self.r >= _FINER_R:
+            return tails.agreed_limits(law, self._second_law, least)
+        # Small sizes cut the tails into the same cells, so they would agree on the same error.
+        stages = plan(self.root)
+        if work(stages, _FINER_R) > _MOST_FINER_WORK:
+            return tails.FAR_TAIL, tails.FAR_TAIL
+        return tails.agreed_limits(law, compute(stages, _FINER_R, seed=1).law, least)
+
+    @cached_property
+    def _second_law(self) -> Law:
+        # Small sizes share their minimum grids with their halves, so they compare with a finer run.
+        r = self.r // 2 if self.r >= 256 else max(2 * self.r, 128)
+        return compute(plan(self.root), r, seed=1).law

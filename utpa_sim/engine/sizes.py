@@ -3,8 +3,7 @@
 from typing import Any
 
 from utpa_sim.distributions.distribution import DEFAULT_R
-from utpa_sim.engine.plan import needs_no_cut, slope_of
-from utpa_sim.engine.stage import NAMED_LEAVES, Stage
+from utpa_sim.engine.plan import TRACKED_LEAVES, Stage, needs_no_cut, slope_of
 from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 
 LARGEST_R = 8192
@@ -17,7 +16,7 @@ _VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
 # Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.
 _CELL_COST = 30.0
 # Accuracy comes first: the smaller the default r already is, the longer a wait it takes to halve it again.
-_PATIENCE = {1024: 2e8, 512: 8e8, 256: 4e9, 128: 3e10, 64: 3e10}
+_WORK_LIMITS = {1024: 2e8, 512: 8e8, 256: 4e9, 128: 3e10, 64: 3e10}
 _MOST_WORK = 3e11
 
 
@@ -36,9 +35,9 @@ def design_size(r: int) -> int:
     return max(r * r, 1024) if r <= 256 else min(r * 512, MOST_POINTS)
 
 
-def design_points(stage: Stage, r: int) -> int:
+def point_count(stage: Stage, r: int) -> int:
     """A cheap stage gets many even at a small r, where an array operation costs the same at any length."""
-    if stage.is_cheap and len(stage.leaves) <= NAMED_LEAVES:
+    if stage.is_cheap and len(stage.leaves) <= TRACKED_LEAVES:
         return min(1024 * r, 2 * MOST_POINTS)
     return design_size(r)
 
@@ -46,8 +45,8 @@ def design_points(stage: Stage, r: int) -> int:
 def design_shape(stage: Stage, r: int) -> tuple[int, int]:
     """Layers and points. If some sources avoid the heavy operations, they alone vary from layer to layer."""
     n, count = design_size(r), len(stage.leaves)
-    if not stage.heavy_cost or count > NAMED_LEAVES or not stage.light_leaves():
-        return 1, design_points(stage, r)
+    if not stage.heavy_cost or count > TRACKED_LEAVES or not stage.light_leaves():
+        return 1, point_count(stage, r)
     return LAYERS, max(n // LAYERS, min(n // 4, 16384))
 
 
@@ -89,7 +88,7 @@ def choose_r(stages: list[Stage], r: int | None) -> int:
     """The r that was asked for, or the largest default that is quick enough. Refuses what takes too long."""
     if r is None:
         r = DEFAULT_R
-        while r in _PATIENCE and work(stages, r) > _PATIENCE[r]:
+        while r in _WORK_LIMITS and work(stages, r) > _WORK_LIMITS[r]:
             r //= 2
     elif len(stages) == 1 and stages[0].cost < 1e4 and (r <= 128 or needs_no_cut(stages[0])):
         return r  # far from the limit, and quick enough that checking would show

@@ -1,12 +1,15 @@
-"""Scrambled Sobol points."""
+"""Scrambled Sobol points, and the values that sources take at them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.quantiles import quantiles, strata
+from utpa_sim.engine.graph import Source
 from utpa_sim.errors import TooLargeError
 from utpa_sim.support import Floats, generator
 
@@ -14,6 +17,12 @@ Ranks = NDArray[np.int32]
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 LONGEST_BLOCK = 2**15
+
+_MOST_TABULATED = 2**22  # values, over all laws
+
+# Strata are symmetric, so x + y or a + b − c − d would be exactly 0 at far more points than chance allows.
+# Each continuous source is narrowed by its own multiple of this share, which breaks such ties.
+_TIE_BREAK = 1e-13
 
 
 def _sequence(dimensions: int, seed: Any) -> Any:
@@ -39,7 +48,7 @@ def level_stream(dimensions: int, seed: Any, strata: int = 2**30) -> Callable[[i
     return levels
 
 
-class Design:
+class SobolDesign:
     """n points, a power of two, as the rank of the stratum that each lies in along each dimension.
 
     A block of a Sobol sequence is the first block with some of its bits flipped. So little is stored, and
@@ -63,10 +72,59 @@ class Design:
         return ranks ^ self._flips[block - 1] if block else ranks
 
 
-_kept_design = lru_cache(maxsize=16)(Design)
+_cached_design = lru_cache(maxsize=16)(SobolDesign)
 
 
-def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> Design:
+def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> SobolDesign:
     """By default there are n strata, so that each holds one point. Recent designs are kept, unless large."""
     is_small = dimensions * min(n, LONGEST_BLOCK) <= 2**20
-    return (_kept_design if is_small else Design)(dimensions, n, seed, strata or n)
+    return (_cached_design if is_small else SobolDesign)(dimensions, n, seed, strata or n)
+
+
+class Margins:
+    """Each source has n equally likely strata. With `follow_tails`, those of long tails are made lighter."""
+
+    def __init__(self, sources: Sequence[Source], n: int, follow_tails: bool) -> None:
+        self.sources, self.n = sources, n
+        self.long_tailed = _long_tailed(sources) if follow_tails else []
+        self._tables: dict[Law, Floats] = {}
+        for source in sources:
+            law = source.law
+            if not (law.is_uniform or law in self._tables or len(self._tables) * n >= _MOST_TABULATED):
+                self._tables[law] = strata(law, n)
+
+    def at(self, ranks: Any) -> tuple[list[Floats], Floats | None]:
+        """Each source's values at its row of ranks; and the points' weights, unless they are all 1."""
+        rows, weights = [], None
+        for k, (source, row) in enumerate(zip(self.sources, ranks, strict=True)):
+            law = source.law
+            scale = source.scale * (1 if law.is_discrete else 1 - _TIE_BREAK * k**1.5)
+            if k in self.long_tailed:
+                levels = (row + 0.5) / self.n
+                density = 6 * levels * (1 - levels)  # of the map below, which moves levels towards 0 and 1
+                weights = density if weights is None else weights * density
+                rows.append(source.placed(quantiles(law, levels * levels * (3 - 2 * levels))))
+            else:
+                rows.append(self._values(law, source.loc, scale, row))
+        return rows, weights
+
+    def _values(self, law: Law, loc: float, scale: float, ranks: Ranks) -> Floats:
+        if law.is_uniform:
+            low, high = law.knots.tolist()
+            step = scale * (high - low) / self.n
+            values, loc = ranks * step, loc + scale * low + step / 2
+        else:
+            table = self._tables.get(law)
+            values = quantiles(law, (ranks + 0.5) / self.n) if table is None else table.take(ranks)
+            values *= scale
+        if loc:
+            values += loc
+        return values
+
+
+def _long_tailed(sources: Sequence[Source]) -> list[int]:
+    """Weights make the integrand rougher, so among many sources only the heaviest tails get them."""
+    ranges = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
+    enough = 10.0 if len(sources) <= 3 else 40.0
+    chosen = sorted((k for k in range(len(sources)) if ranges[k] > enough), key=lambda k: -ranges[k])
+    return chosen[:3] if len(sources) <= 12 else []

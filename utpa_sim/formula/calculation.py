@@ -2,21 +2,20 @@
 
 import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 import utpa_sim as ut
-from utpa_sim.formula.dependence import Column, correlation_matrix, paired_sets
-from utpa_sim.formula.errors import FormulaError
 from utpa_sim.formula.formula import Formula, Quantity, Value
 from utpa_sim.formula.script import Variables, program, script
-from utpa_sim.formula.sources import python_value
 from utpa_sim.formula.steps import MAX_INPUTS
-from utpa_sim.formula.tokens import canonical_name
+from utpa_sim.formula.tokens import FormulaError, canonical_name, did_you_mean
+from utpa_sim.formula.vocabulary import DistributionSpec, python_value
+from utpa_sim.support import Floats
 
 Correlations = Mapping[tuple[str, str], float]
 
@@ -47,11 +46,13 @@ class Calculation:
         self.normals = {name: s.parameters for name, s in sources.items() if s and s.family == "normal"}
 
         self._columns = [
-            Column(name, label, source)
+            PairedColumn(name, label, source)
             for name, quantity in self._quantities.items()
             for label, source in quantity.sources.items()
         ]
-        self._columns += [Column(label, label, source) for label, source in self.formula.sources.items()]
+        self._columns += [
+            PairedColumn(label, label, source) for label, source in self.formula.sources.items()
+        ]
         self._sets = paired_sets(self._columns)
         paired = {owner for each in self._sets.values() for owner in each.owners}
         self.correlatable = tuple(label for label in self.labels if label not in paired)
@@ -232,3 +233,78 @@ def _quantity(name: str, text: str) -> Quantity:
         named = FormulaError(f"In {name}: {error}")
         named.pointer = error.pointer
         raise named from None
+
+
+class PairedColumn(NamedTuple):
+    """Values taken together with others. `label` is their own within the input `owner`."""
+
+    owner: str
+    label: str
+    source: DistributionSpec
+
+
+class PairedSet(NamedTuple):
+    """The columns of one table, which has a row for each occasion."""
+
+    columns: list[PairedColumn]
+
+    @property
+    def owners(self) -> list[str]:
+        return [column.owner for column in self.columns]
+
+    def _call(self) -> tuple[str, list[tuple[float, ...]]]:
+        function = "from_readings" if self.columns[0].source.family == "readings" else "from_rows"
+        return function, list(zip(*(column.source.parameters for column in self.columns), strict=True))
+
+    def uncertain(self) -> ut.Uncertain:
+        function, rows = self._call()
+        return getattr(ut, function)(rows)
+
+    def python(self) -> str:
+        function, rows = self._call()
+        return f"ut.{function}({python_value(rows)})"
+
+
+def paired_sets(columns: Sequence[PairedColumn]) -> dict[float, PairedSet]:
+    sets: dict[float, PairedSet] = {}
+    for column in columns:
+        if column.source.set is None:
+            continue
+        members = sets.setdefault(column.source.set, PairedSet([])).columns
+        members.append(column)
+        first = members[0]
+        if first.source.family != column.source.family:
+            raise FormulaError(
+                f"{first.owner} and {column.owner} mix readings and discrete values in one set."
+            )
+        if (expected := len(first.source.parameters)) != (found := len(column.source.parameters)):
+            raise FormulaError(
+                f"Paired values come in equal numbers, but {first.owner} has {expected} and {column.owner} "
+                f"has {found}. For a separate series, add set=2."
+            )
+    return sets
+
+
+def correlation_matrix(
+    pairs: Mapping[tuple[str, str], float], labels: Sequence[str], allowed: Sequence[str]
+) -> Floats:
+    """The matrix over `labels`, of which those that are `allowed` may be named in the pairs."""
+    matrix, stated = np.eye(len(labels)), set()
+    for pair, value in pairs.items():
+        first, second = map(canonical_name, pair)
+        for name in (first, second):
+            if name in labels and name not in allowed:
+                raise FormulaError(f"{name} is paired, so its correlations come from its values.")
+            if name not in labels:
+                hint = did_you_mean(name, labels)
+                raise FormulaError(f"Only uncertain inputs can be correlated, and {name!r} is not one.{hint}")
+        if first == second or not (math.isfinite(value) and abs(value) <= 1):
+            raise FormulaError("A correlation joins two different inputs, and lies from -1 to 1.")
+        i, j = labels.index(first), labels.index(second)
+        if (j, i) in stated and matrix[i, j] != value:
+            raise FormulaError(f"The correlation of {first} and {second} is given twice.")
+        stated.add((i, j))
+        matrix[i, j] = matrix[j, i] = value
+    if pairs and np.linalg.eigvalsh(matrix)[0] < -1e-12:
+        raise FormulaError("These correlations contradict each other: no inputs can have them all at once.")
+    return matrix

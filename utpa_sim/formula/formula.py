@@ -9,15 +9,13 @@ from numpy.typing import ArrayLike
 
 import utpa_sim as ut
 from utpa_sim.arithmetic.roots import find_root
-from utpa_sim.formula import slips
-from utpa_sim.formula.errors import FormulaError, did_you_mean, near_matches
-from utpa_sim.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
-from utpa_sim.formula.script import Variables
-from utpa_sim.formula.source_code import Code, Writer
+from utpa_sim.formula import typos
+from utpa_sim.formula.script import Code, Variables, Writer
 from utpa_sim.formula.steps import MAX_INPUTS, Program, Step, needed_by
 from utpa_sim.formula.syntax import parse_lines
-from utpa_sim.formula.tokens import MAX_CHARACTERS
+from utpa_sim.formula.tokens import MAX_CHARACTERS, FormulaError, did_you_mean, near_matches
 from utpa_sim.formula.tree import Items
+from utpa_sim.formula.vocabulary import CONSTANTS, FUNCTIONS, OPERATORS
 from utpa_sim.support import Floats
 
 Value = ut.Uncertain | float | Floats
@@ -39,7 +37,7 @@ class Formula:
         lines = parse_lines(text, self._is_distribution)
         program = Program(text, lines)
         self.text, self.distributions = text, program.distributions
-        self.notices = slips.notices(text, lines, program.steps, self._is_distribution)
+        self.notices = typos.notices(text, lines, program.steps, self._is_distribution)
         self._steps, self._last_line = program.steps, lines[-1]
         self._choose(program.outputs)
 
@@ -193,8 +191,8 @@ class Quantity(Formula):
 
     def __init__(self, text: str) -> None:
         if len(text) <= MAX_CHARACTERS:
-            slips.refuse_dashed_range(text)
-            slips.refuse_bare_list(text)
+            typos.refuse_dashed_range(text)
+            typos.refuse_bare_list(text)
         super().__init__(text)
         if self.names:
             cause = f"{self.names[0]} is not a number. Write, say, 10 ± 0.5 or uniform(0, 1)."

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from utpa_sim.formula.errors import FormulaError, did_you_mean
-from utpa_sim.formula.functions import CONSTANTS, FUNCTIONS, OPERATORS
-from utpa_sim.formula.sources import FAMILIES, Source, make_source
+from utpa_sim.formula.tokens import FormulaError, did_you_mean
 from utpa_sim.formula.tree import Call, Expression, Items, Line, Name, Number, Operation, Span
+from utpa_sim.formula.vocabulary import CONSTANTS, FAMILIES, FUNCTIONS, OPERATORS, DistributionSpec, make_spec
 
 MAX_INPUTS = 40
 MAX_OUTPUTS = 8
@@ -27,7 +26,7 @@ class Step(Span):
     args: tuple[int, ...] = ()  # A root's are the ends of its bracket, then its equation's coefficients.
     value: float | None = None  # Known wherever nothing uncertain is involved.
     name: str = ""
-    source: Source | None = None
+    source: DistributionSpec | None = None
     equation: tuple[int, ...] = ()  # A root's steps from its unknown to the residual.
 
 
@@ -144,12 +143,14 @@ class Program:
             sd *= abs(mean)
         return self._source("normal", [mean, math.copysign(math.hypot(earlier_sd, sd), sd)], {}, node)
 
-    def _source(self, family: str, args: list[float | Source], named: dict[str, float], where: Span) -> int:
+    def _source(
+        self, family: str, args: list[float | DistributionSpec], named: dict[str, float], where: Span
+    ) -> int:
         self.distributions += 1
         if self.distributions > MAX_INPUTS:
             raise self._error(f"There are more than {MAX_INPUTS} distributions.", where)
         try:
-            source = make_source(family, args, named)
+            source = make_spec(family, args, named)
         except FormulaError as error:
             raise self._error(error.cause, where) from None
         return self._add(Step(where.start, where.end, "source", source=source))
@@ -175,7 +176,7 @@ class Program:
         return self._apply(name, args, node)
 
     def _distribution(self, name: str, node: Call, at_name: Span) -> int:
-        args: list[float | Source] = []
+        args: list[float | DistributionSpec] = []
         named: dict[str, float] = {}
         for label, value in node.arguments:
             is_list = isinstance(value, Items) and not FAMILIES[name].parameters and not label

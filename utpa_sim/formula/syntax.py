@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 
-from utpa_sim.formula import notations
-from utpa_sim.formula.errors import FormulaError
-from utpa_sim.formula.functions import COMPARISON, POWER, PRECEDENCE, PRODUCT, SIGN, SUM, UNCERTAINTY
-from utpa_sim.formula.tokens import Token, tokenize
+from utpa_sim.formula import tree
+from utpa_sim.formula.tokens import FormulaError, Token, tokenize
 from utpa_sim.formula.tree import Argument, Call, Expression, Items, Line, Name, Number, Operation, Span
+from utpa_sim.formula.vocabulary import COMPARISON, POWER, PRECEDENCE, PRODUCT, SIGN, SUM, UNCERTAINTY
 from utpa_sim.tables import decimal_year
 
 __all__ = ["Argument", "Call", "Expression", "Items", "Name", "Number", "Operation", "parse_expression"]
@@ -24,7 +23,7 @@ _BRACKET_IT = "stands between two numbers; bracket it, as in x * (10 ± 0.5)."
 
 
 def parse_expression(text: str) -> Expression:
-    parser = _Parser(text, False)
+    parser = _FormulaParser(text, False)
     expression = parser.expression()
     parser.expect("end")
     return expression
@@ -32,7 +31,7 @@ def parse_expression(text: str) -> Expression:
 
 def parse_lines(text: str, for_distribution: bool = False) -> list[Line]:
     """Lines of `name = expression`. The last may be unnamed, and may list names: `a, b` is `[a, b]`."""
-    parser = _Parser(text, for_distribution)
+    parser = _FormulaParser(text, for_distribution)
     if parser.next.kind == "end":
         raise FormulaError(
             "Give a distribution, such as 10 ± 0.5." if for_distribution else "Give a formula."
@@ -49,7 +48,7 @@ def parse_lines(text: str, for_distribution: bool = False) -> list[Line]:
     return lines
 
 
-class _Parser:
+class _FormulaParser:
     def __init__(self, text: str, for_distribution: bool) -> None:
         self._text = text
         self._tokens = tokenize(text, for_distribution)
@@ -149,15 +148,15 @@ class _Parser:
         if operator.kind in ("%", "bars"):
             if not isinstance(left, Number) or (operator.kind == "%" and self._ahead(1).kind in _OPERANDS):
                 raise self.error(f"Unexpected {operator.text!r}.{_STRAY.get(operator.kind, '')}", operator)
-            return self._share(left) if operator.kind == "%" else notations.error_bars(left, self._advance())
+            return self._share(left) if operator.kind == "%" else tree.error_bars(left, self._advance())
         self._advance()
         right = self._share(self.expression(PRODUCT))
         if self._strength() >= SUM:
             raise self.error(f"{'±' if operator.kind == '±' else 'to'} {_BRACKET_IT}", operator)
         if operator.kind == "±":
             stated, coverage = self._operation("±", [left, right], operator, start), self._coverage()
-            return notations.with_coverage(stated, coverage, self._end) if coverage else stated
-        ends = notations.call("between", [left, right], start, self._end)
+            return tree.with_coverage(stated, coverage, self._end) if coverage else stated
+        ends = tree.call("between", [left, right], start, self._end)
         return replace(ends, arguments=(*ends.arguments, *self._coverage()), end=self._end)
 
     def _share(self, number: Expression) -> Expression:
@@ -198,7 +197,7 @@ class _Parser:
             return self._items()
         if token.kind == "number":
             if digits := self.take("digits"):
-                return notations.concise(self._text, token, digits, self.take("exponent"))
+                return tree.concise(self._text, token, digits, self.take("exponent"))
             return Number(token.start, token.end, float(token.text))
         if token.kind == "date":
             try:

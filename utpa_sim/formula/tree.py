@@ -1,7 +1,13 @@
-"""The syntax tree of a formula. Each node knows where in the text it starts and ends."""
+"""The syntax tree of a formula, and the trees that shorthands such as `9.81(2)` stand for.
+
+Each node knows where in the text it starts and ends.
+"""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import NamedTuple
+
+from utpa_sim.formula.tokens import ERROR_BAR, FormulaError, Token
 
 
 @dataclass(frozen=True)
@@ -58,3 +64,38 @@ class Line(NamedTuple):
     label: Name | None
     value: Expression
     start: int
+
+
+def call(name: str, values: list[Expression], start: int, end: int) -> Call:
+    return Call(start, end, name, tuple(Argument(None, value) for value in values))
+
+
+def concise(text: str, number: Token, digits: Token, exponent: Token | None) -> Operation:
+    """`9.81(2)`: the uncertainty of the last digits, or with a point, as in `12.3(1.2)`, the uncertainty."""
+    mantissa, _, own_exponent = number.text.lower().partition("e")
+    uncertainty, end = digits.text.strip("()"), (exponent or digits).end
+    if own_exponent and exponent:
+        raise FormulaError("This number has two exponents.", text, exponent.start, end)
+    if "." not in mantissa and float(uncertainty) >= float(mantissa):
+        written = f"{number.text}*{digits.text} for a product, or {number.text} ± {uncertainty}"
+        raise FormulaError(f"This can be read in two ways: write {written}.", text, number.start, end)
+    if "." not in uncertainty:
+        decimals = len(mantissa.partition(".")[2])
+        uncertainty = f"{Decimal(f'{uncertainty}e-{decimals}'):f}"
+    power = exponent.text if exponent else f"e{own_exponent or 0}"
+    value, sd = (Number(number.start, end, float(each + power)) for each in (mantissa, uncertainty))
+    return Operation(number.start, end, "±", (value, sd), Span(digits.start, digits.end))
+
+
+def error_bars(value: Number, bars: Token) -> Call:
+    """`5 +0.2 -0.1`, in either order. A bar may be a percentage of the value."""
+    sizes = {
+        sign: Number(bars.start, bars.end, float(size) * (abs(value.value) / 100 if percent else 1))
+        for sign, size, percent in ERROR_BAR.findall(bars.text)
+    }
+    return call("asymmetric", [value, sizes["+"], sizes["-"]], value.start, bars.end)
+
+
+def with_coverage(stated: Operation, coverage: list[Argument], end: int) -> Call:
+    """`10 ± 0.2 (k=2)` and `10 ± 0.2 (95%)`, which state an expanded uncertainty."""
+    return Call(stated.start, end, "certificate", (*(Argument(None, x) for x in stated.operands), *coverage))

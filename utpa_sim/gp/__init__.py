@@ -1,18 +1,23 @@
 """Gaussian processes whose inputs may be uncertain."""
 
-from utpa_sim.gp.forecasting import forecast, lagged
-from utpa_sim.gp.inversion import Inversion, invert
-from utpa_sim.gp.joint import UncertainFunction
-from utpa_sim.gp.kernel_algebra import Constant, Product, Sum
-from utpa_sim.gp.kernel_base import Kernel
-from utpa_sim.gp.kernels import Linear, Matern, Periodic, RationalQuadratic, SquaredExponential
-from utpa_sim.gp.marginals import ExtrapolationWarning
+from utpa_sim.gp.fitting.validation import Validation
+from utpa_sim.gp.kernels.base import Constant, Kernel, Product, Sum
+from utpa_sim.gp.kernels.families import (
+    Linear,
+    Matern,
+    Periodic,
+    RationalQuadratic,
+    SquaredExponential,
+    Stationary,
+)
 from utpa_sim.gp.model import GaussianProcess, load, optimize
 from utpa_sim.gp.paper import PaperProblem, paper_function, paper_problem
-from utpa_sim.gp.propagation import METHODS, prediction, propagate, share_outside
-from utpa_sim.gp.spread import NextObservation, VarianceSplit, next_observation, split_variance
-from utpa_sim.gp.stationary import Stationary
-from utpa_sim.gp.validation import Validation
+from utpa_sim.gp.predictions import UncertainFunction
+from utpa_sim.gp.propagation.forecasting import forecast, lagged
+from utpa_sim.gp.propagation.inversion import Inversion, invert
+from utpa_sim.gp.propagation.marginals import ExtrapolationWarning
+from utpa_sim.gp.propagation.methods import METHODS, prediction, propagate, share_outside
+from utpa_sim.gp.propagation.variance import NextObservation, VarianceSplit, next_observation, split_variance
 
 __all__ = [
     "METHODS",

@@ -10,19 +10,16 @@ from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.files import write_atomically
-from utpa_sim.gp import storage, validation
-from utpa_sim.gp.columns import in_order
-from utpa_sim.gp.conditioning import Fit, condition, scaled_rows
-from utpa_sim.gp.joint import UncertainFunction
-from utpa_sim.gp.kernel_base import Kernel, as_rows
-from utpa_sim.gp.likelihood import Progress, Settings, part_of
-from utpa_sim.gp.points import predict_terms, shape_of_points
-from utpa_sim.gp.posterior import Posterior, PriorMean
-from utpa_sim.gp.search import best_settings, mean_square
-from utpa_sim.gp.sparse import choose_inducing
-from utpa_sim.gp.sparse_search import best_sparse_settings
-from utpa_sim.gp.surrogate import Moments, Names, Seed
-from utpa_sim.gp.training import TrainingData
+from utpa_sim.gp import storage
+from utpa_sim.gp.fitting import validation
+from utpa_sim.gp.fitting.conditioning import Fit, condition, scaled_rows
+from utpa_sim.gp.fitting.likelihood import Progress, SearchSpace, part_of
+from utpa_sim.gp.fitting.search import best_settings, best_sparse_settings, mean_square
+from utpa_sim.gp.fitting.sparse import choose_inducing
+from utpa_sim.gp.kernels.base import Kernel, as_rows
+from utpa_sim.gp.observations import Names, TrainingData, in_order
+from utpa_sim.gp.posterior import GpPosterior, Moments, PriorMean, Seed
+from utpa_sim.gp.predictions import UncertainFunction, predict_terms, shape_of_points
 from utpa_sim.support import Floats, finite_array, finite_number, generator
 
 MOST_EXACT_ROWS = 10_000
@@ -108,7 +105,7 @@ class GaussianProcess:
         return self._fit
 
     @property
-    def posterior(self) -> Posterior:
+    def posterior(self) -> GpPosterior:
         return self._fitted.posterior
 
     @property
@@ -215,7 +212,7 @@ class GaussianProcess:
     ) -> "GaussianProcess":
         points, inducing = self._inducing_points_for(data), self._inducing_for(data)
         rows = scaled_rows(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)[0]
-        settings = Settings(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
+        settings = SearchSpace(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
         if inducing is None:
             kernel, noise = best_settings(settings, rows, restarts, progress)
         else:

@@ -9,8 +9,8 @@ import numpy as np
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_base import Kernel
-from utpa_sim.gp.kernels import SquaredExponential
+from utpa_sim.gp.kernels.base import Kernel
+from utpa_sim.gp.kernels.families import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.support import Floats
 

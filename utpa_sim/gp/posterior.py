@@ -1,9 +1,9 @@
-"""The linear algebra of an exact GP, and the posterior that both exact and sparse fits end in."""
+"""What propagation asks of a model, a mean and a variance at points: from a posterior, or from a function."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +11,18 @@ from propcache import cached_property
 from scipy.linalg import blas, lapack
 
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernel_base import Kernel
-from utpa_sim.gp.surrogate import Moments, Names
+from utpa_sim.gp.kernels.base import Kernel
+from utpa_sim.gp.observations import Names
 from utpa_sim.support import Floats, real_array
 
 _ROWS_FOR_PANELS, _PANEL_ROWS = 768, 128
 
 PriorMean = float | Callable[[Floats], ArrayLike]
+
+Moments = tuple[Floats, Floats]
+Seed = int | np.random.Generator | None
+
+_BLOCK = 1024  # rows for one call of a model whose memory may grow with their square
 
 
 def row_blocks(n: int) -> Iterator[slice]:
@@ -72,7 +77,7 @@ def prior_mean(mean: PriorMean, points: Floats) -> Floats | float:
 
 
 @dataclass(frozen=True, eq=False)
-class Posterior:
+class GpPosterior:
     """f(x) = mean(x) + shift + scale · g(x), where g is a zero-mean GP conditioned on the data.
 
     With k the covariances between `inputs` and x, g(x) has mean weights · k and variance
@@ -157,3 +162,87 @@ class Posterior:
         left = self.whitened(a)
         right = left if b is None else self.whitened(b)
         return self.scale**2 * (self.kernel.between(a, a if b is None else b) - left.T @ right)
+
+
+class Surrogate(Protocol):
+    """The library's own view of any model. `adapters.surrogate_of` makes one."""
+
+    @property
+    def dimension(self) -> int | None:
+        """The number of inputs, if the model says."""
+
+    @property
+    def names(self) -> Names | None: ...
+
+    @property
+    def data_range(self) -> Floats | None:
+        """The least and the greatest training value of each input, as two rows."""
+
+    @property
+    def cost(self) -> float:
+        """Rough nanoseconds for one prediction."""
+
+    @property
+    def noise(self) -> float:
+        """The variance that an observation adds, in the targets' units. NaN if it is unknown."""
+
+    @property
+    def noise_within(self) -> float:
+        """Noise that the model counts in its variance whether or not it is asked to, as a WhiteKernel's."""
+
+    def with_noise(self, variance: float) -> Self: ...
+
+    def moments(self, points: Floats, noisy: bool) -> Moments:
+        """The mean and variance at points of shape (m, d)."""
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionSurrogate:
+    """A model that can only be called. Its answers are checked, and it never sees an undefined point."""
+
+    predict: Callable[[Floats], object]
+    dimension: int | None = None
+    names: Names | None = None
+    data_range: Floats | None = None
+    cost: float = 500.0
+    noise: float = 0.0
+    noise_within: float = 0.0
+
+    def with_noise(self, variance: float) -> Self:
+        return replace(self, noise=variance)
+
+    def moments(self, points: Floats, noisy: bool) -> Moments:
+        mean, variance = np.full((2, len(points)), np.nan)
+        defined = np.flatnonzero(np.isfinite(points).all(axis=1))
+        for start in range(0, len(defined), _BLOCK):
+            rows = defined[start : start + _BLOCK]
+            mean[rows], variance[rows] = checked_moments(self.predict(points[rows]), len(rows))
+        return mean, variance + self.noise if noisy else variance
+
+
+def checked_moments(answer: object, count: int) -> Moments:
+    """A pair, or an object with `mean` and `variance`, as two arrays of `count` values."""
+    if hasattr(answer, "mean") and hasattr(answer, "variance"):
+        answer = answer.mean, answer.variance
+    if not isinstance(answer, tuple | list) or len(answer) != 2:
+        raise UncertaintyError(
+            f"the model must give a pair (mean, variance), not {type(answer).__name__}. "
+            "For a function with no variance of its own, use utpa_sim.apply"
+        )
+    mean, variance = _column("mean", answer[0], count), _column("variance", answer[1], count)
+    # Rounding may leave a variance just below zero.
+    if (variance < -1e-8 * np.nanmax(np.abs(variance) + 1e-4 * mean**2, initial=0)).any():
+        raise UncertaintyError(f"the model gave a negative variance, {np.nanmin(variance):.3g}")
+    return mean, np.maximum(variance, 0.0)
+
+
+def _column(name: str, values: object, count: int) -> Floats:
+    if hasattr(values, "detach"):  # a PyTorch tensor
+        values = values.detach().cpu()
+    array = real_array(f"the model's {name}", values)
+    if array.shape not in ((), (count,), (count, 1)):
+        raise UncertaintyError(
+            f"the model must give one {name} for each of {count} rows, not shape {array.shape}. "
+            "It is called with an array of shape (rows, inputs)"
+        )
+    return np.broadcast_to(array.ravel(), count)

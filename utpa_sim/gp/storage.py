@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.errors import TooLargeError, UncertaintyError
-from utpa_sim.gp.conditioning import Fit
-from utpa_sim.gp.kernel_algebra import Constant, Pair, Product, Sum
-from utpa_sim.gp.kernel_base import FAMILIES, Kernel, family_name
-from utpa_sim.gp.training import TrainingData
+from utpa_sim.gp.fitting.conditioning import Fit
+from utpa_sim.gp.kernels.base import FAMILIES, Constant, Kernel, Pair, Product, Sum, family_name
+from utpa_sim.gp.observations import TrainingData
 
 FORMAT, VERSION = "utpa-gp", 1
 MOST_BYTES = 200_000_000

@@ -1,5 +1,6 @@
 """Every row of Table 2, with Sobol and moment matching added: run time, and W1 by two protocols."""
 
+import math
 import os
 import platform
 import time
@@ -8,17 +9,43 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import special
+from scipy.stats import qmc
 from threadpoolctl import threadpool_limits
 
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.errors import whole_number
-from utpa_sim.reproduction.published import TABLE_2
+from utpa_sim.gp.paper import PaperProblem
 from utpa_sim.reproduction.record import FORMAT, VERSION
-from utpa_sim.reproduction.samplers import Samplers
+from utpa_sim.support import Floats
+
+TABLE_2: dict[tuple[str, int], tuple[float, float, float, float]] = {
+    # W1 and its standard deviation, then milliseconds and theirs.
+    ("utpa", 32): (0.01871, 0.00010, 2.392, 0.359),
+    ("utpa", 64): (0.00730, 0.00031, 2.524, 0.052),
+    ("utpa", 128): (0.00290, 0.00050, 3.182, 0.376),
+    ("utpa", 256): (0.00246, 0.00050, 6.348, 0.148),
+    ("utpa", 512): (0.00173, 0.00053, 19.458, 2.215),
+    ("utpa", 2048): (0.00211, 0.00069, 279.482, 2.491),
+    ("monte_carlo", 4): (0.41230, 0.22109, 0.129, 0.006),
+    ("monte_carlo", 256): (0.05596, 0.01936, 0.819, 0.015),
+    ("monte_carlo", 1152): (0.02943, 0.01174, 3.268, 0.087),
+    ("monte_carlo", 2048): (0.02334, 0.01216, 5.673, 0.023),
+    ("monte_carlo", 4096): (0.01482, 0.00580, 11.195, 0.051),
+    ("monte_carlo", 8192): (0.01116, 0.00578, 22.316, 0.092),
+    ("monte_carlo", 16000): (0.00696, 0.00301, 43.553, 0.654),
+    ("monte_carlo", 32000): (0.00512, 0.00219, 86.781, 0.447),
+    ("monte_carlo", 64000): (0.00419, 0.00177, 173.586, 1.463),
+    ("monte_carlo", 128000): (0.00324, 0.00129, 346.186, 1.800),
+    ("monte_carlo", 512000): (0.00213, 0.00085, 1385.516, 8.283),
+}
+_TRUTH_NODES = 32768
+
+_BLOCK = 4096
+
 
 _ROWS = [*TABLE_2, *(("sobol", 4**power) for power in range(4, 10)), ("moment_matching", 0)]
-_TRUTH_NODES = 32768
 
 
 def _hardware() -> str:
@@ -109,3 +136,33 @@ def _published(method: str, size: int) -> dict[str, dict[str, float]] | None:
         return None
     w1, w1_sd, milliseconds, milliseconds_sd = TABLE_2[method, size]
     return {"w1": {"mean": w1, "sd": w1_sd}, "milliseconds": {"mean": milliseconds, "sd": milliseconds_sd}}
+
+
+class Samplers:
+    def __init__(self, problem: PaperProblem) -> None:
+        gram = problem.kernel(problem.inputs) + problem.noise_variance * np.eye(len(problem.inputs))
+        # One product gives the whitened kernel vector and, in its last row, the mean.
+        self._projection = np.vstack(
+            (np.linalg.inv(np.linalg.cholesky(gram)), np.linalg.solve(gram, problem.targets))
+        )
+        unit = 1 / (math.sqrt(2) * dict(problem.kernel.settings())["lengthscale"])
+        self._centres = unit * (problem.inputs[:, None] - problem.input_mean)
+        self._input_sd = unit * problem.input_sd
+
+    def _outputs(self, input_scores: Floats, noise: Floats) -> Floats:
+        k = self._centres - input_scores * self._input_sd
+        k *= k
+        np.exp(np.negative(k, out=k), out=k)
+        rows = self._projection @ k
+        variance = 1 - np.einsum("ij,ij->j", rows[:-1], rows[:-1])
+        return rows[-1] + np.sqrt(np.maximum(variance, 0)) * noise
+
+    def monte_carlo(self, n: int, seed: int = 0) -> Floats:
+        rng, result = np.random.default_rng(seed), np.empty(n)
+        for start in range(0, n, _BLOCK):
+            result[start : start + _BLOCK] = self._outputs(*rng.standard_normal((2, min(_BLOCK, n - start))))
+        return result
+
+    def sobol(self, n: int, seed: int = 0) -> Floats:
+        scores = special.ndtri(qmc.Sobol(2, rng=seed).random(n).T + 2.0**-31)  # a point can be exactly 0
+        return np.concatenate([self._outputs(*scores[:, at : at + _BLOCK]) for at in range(0, n, _BLOCK)])

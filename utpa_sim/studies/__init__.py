@@ -3,30 +3,29 @@
 The app's Gaussian process page and `utpa-sim gp` are both views of a `Study`.
 """
 
-from utpa_sim.studies.backwards import Backwards
+from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.compare import (
-    Outcome,
+    MethodRun,
     affordable_samples,
     error_against_time,
     nodes_to_judge,
     run_method,
     timed,
 )
+from utpa_sim.studies.exceedance import Exceedance
 from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import Term, format_kernel, parse_kernel
-from utpa_sim.studies.observations import Observations
-from utpa_sim.studies.study import Study
-from utpa_sim.studies.threshold import Passing
+from utpa_sim.studies.study import InversePrediction, Study
 
 __all__ = [
     "Backtest",
-    "Backwards",
+    "InversePrediction",
     "Fan",
     "InputShape",
     "Observations",
-    "Outcome",
-    "Passing",
+    "MethodRun",
+    "Exceedance",
     "Study",
     "Term",
     "affordable_samples",

@@ -1,5 +1,6 @@
-"""Time each method on a study, and measure its distance from the truth."""
+"""Times each method on a study, and measures its distance from the truth."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -22,8 +23,10 @@ _SIZES: dict[str, list[dict[str, int]]] = {
     "moment_matching": [{}],
 }
 
+_PREVIEW_SECONDS = 0.01
 
-class Outcome(NamedTuple):
+
+class MethodRun(NamedTuple):
     """`error` is the W1 distance from the truth, and `options` the r or n that was used."""
 
     method: str
@@ -46,11 +49,11 @@ def timed(work: Callable[[], T]) -> tuple[T, float]:
     return result, best
 
 
-def run_method(study: Study, method: str, truth: ut.Distribution | None = None, **options: Any) -> Outcome:
+def run_method(study: Study, method: str, truth: ut.Distribution | None = None, **options: Any) -> MethodRun:
     """The time runs from building the input to the finished distribution; the model is ready beforehand."""
     _ = study.model
     distribution, seconds = timed(lambda: study.propagate(method, **options))
-    return Outcome(
+    return MethodRun(
         method, options, distribution, seconds, ut.wasserstein(distribution, truth) if truth else 0.0
     )
 
@@ -67,7 +70,7 @@ def affordable_samples(study: Study) -> int:
     return int(2.5e10 / (rows**2 + 200 * rows * len(study.kernel) + 5_000))
 
 
-def error_against_time(study: Study, truth: ut.Distribution, seconds: float = 0.1) -> Iterator[Outcome]:
+def error_against_time(study: Study, truth: ut.Distribution, seconds: float = 0.1) -> Iterator[MethodRun]:
     """Each method at growing sizes, until a run takes longer than `seconds`.
 
     A random method's error is its mean over three seeds, and its time the least.
@@ -82,3 +85,29 @@ def error_against_time(study: Study, truth: ut.Distribution, seconds: float = 0.
             )
             if best > seconds:
                 break
+
+
+def _power_of_two(size: float, least: int, most: int) -> int:
+    return min(most, 1 << int(math.log2(max(size, least))))
+
+
+def preview(study: Study, r: int, n: int, seed: int = 0) -> dict[str, MethodRun]:
+    """Quadrature, the UTPA, Monte Carlo and moment matching, at r and n or what the table's size allows.
+
+    Each outcome's `options` say what was used. Errors are NaN: this quadrature is too rough to judge by.
+    """
+    predictions = _PREVIEW_SECONDS * affordable_samples(study)
+    nodes = _power_of_two(predictions / 4, 128, 512)
+    sizes = {
+        "quadrature": {"n": nodes},
+        "utpa": {"r": min(r, _power_of_two(predictions / 8, 16, 512))},
+        "monte_carlo": {"n": min(n, max(100, int(float(f"{predictions / 2:.0e}")))), "seed": seed},
+        "moment_matching": {"n": nodes},
+    }
+    _ = study.model
+    outcomes: dict[str, MethodRun] = {}
+    for method, options in sizes.items():
+        start = time.perf_counter()
+        distribution = study.propagate(method, **options)
+        outcomes[method] = MethodRun(method, options, distribution, time.perf_counter() - start, math.nan)
+    return outcomes

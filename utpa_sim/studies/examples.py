@@ -8,10 +8,10 @@ from importlib.resources import files
 import numpy as np
 
 from utpa_sim import gp
+from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.forecast import mackey_glass
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import parse_kernel, terms_of
-from utpa_sim.studies.observations import Observations
 from utpa_sim.studies.study import Study
 from utpa_sim.tables import read_table
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from utpa_sim import gp
-from utpa_sim.gp.marginals import MUCH_OUTSIDE
+from utpa_sim.gp.propagation.marginals import MUCH_OUTSIDE
 from utpa_sim.studies.report import interval_text, number
 from utpa_sim.studies.study import Study
 

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.formula.script import script
+from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.compare import timed
-from utpa_sim.studies.observations import Observations
 from utpa_sim.studies.study import Study
 
 _TRAINING_SHARE = 0.7

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 import utpa_sim as ut
 from utpa_sim.formula.script import Variables
-from utpa_sim.formula.sources import Source
+from utpa_sim.formula.vocabulary import DistributionSpec
 from utpa_sim.studies.released import FromPage
 from utpa_sim.support import Floats
 
@@ -56,24 +56,26 @@ class InputShape:
         array = np.asarray(values, float)
         return cls("samples", float(array.mean()), float(array.std()) or 1.0, samples=tuple(array.tolist()))
 
-    def _source(self) -> tuple[Source, float]:
+    def _source(self) -> tuple[DistributionSpec, float]:
         """A named distribution, and what is added to it."""
         mean, sd = self.mean, self.sd
         if self.family == "uniform":
-            return Source("uniform", (mean - sd * math.sqrt(3), mean + sd * math.sqrt(3))), 0.0
+            return DistributionSpec("uniform", (mean - sd * math.sqrt(3), mean + sd * math.sqrt(3))), 0.0
         if self.family == "laplace":
-            return Source("laplace", (mean, sd / math.sqrt(2))), 0.0
+            return DistributionSpec("laplace", (mean, sd / math.sqrt(2))), 0.0
         if self.family == "student_t":
-            return Source("student_t", (self.df, mean, sd * math.sqrt(1 - 2 / self.df))), 0.0
+            return DistributionSpec("student_t", (self.df, mean, sd * math.sqrt(1 - 2 / self.df))), 0.0
         if self.family == "lognormal":
             own_mean = sd / math.sqrt(math.expm1(self.skew**2))
-            return Source("lognormal", (math.log(own_mean) - self.skew**2 / 2, self.skew)), mean - own_mean
+            return DistributionSpec(
+                "lognormal", (math.log(own_mean) - self.skew**2 / 2, self.skew)
+            ), mean - own_mean
         if self.family == "mixture":
             odds, width = math.sqrt(self.weight / (1 - self.weight)), sd * math.sqrt(1 - self.gap**2)
             centres = mean - sd * self.gap / odds, mean + sd * self.gap * odds
-            peaks = tuple(Source("normal", (centre, width)) for centre in centres)
-            return Source("mixture", (self.weight, 1 - self.weight), peaks), 0.0
-        return Source("normal", (mean, sd)), 0.0
+            peaks = tuple(DistributionSpec("normal", (centre, width)) for centre in centres)
+            return DistributionSpec("mixture", (self.weight, 1 - self.weight), peaks), 0.0
+        return DistributionSpec("normal", (mean, sd)), 0.0
 
     def _moved_samples(self) -> Floats:
         values = np.array(self.samples)

@@ -12,10 +12,10 @@ from numpy.typing import ArrayLike
 
 from utpa_sim import gp
 from utpa_sim.errors import TooLargeError, UncertaintyError
-from utpa_sim.formula.errors import FormulaError, did_you_mean
-from utpa_sim.formula.sources import python_number
 from utpa_sim.formula.syntax import Call, Expression, Items, Name, Number, Operation, parse_expression
-from utpa_sim.gp.kernel_base import FAMILIES, KernelFamily, Setting, family_name
+from utpa_sim.formula.tokens import FormulaError, did_you_mean
+from utpa_sim.formula.vocabulary import python_number
+from utpa_sim.gp.kernels.base import FAMILIES, KernelFamily, Setting, family_name
 from utpa_sim.support import Floats
 
 _MOST_EXPANDED = 64

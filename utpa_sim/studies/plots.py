@@ -13,20 +13,10 @@ from matplotlib.figure import Figure
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.studies.backwards import Backwards
 from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.studies.report import TITLES, bin_edges, window
-from utpa_sim.studies.study import Study
+from utpa_sim.studies.study import InversePrediction, Study
 from utpa_sim.tables import moments_of
-
-__all__ = [
-    "backwards_figure",
-    "check_figure",
-    "distribution_figure",
-    "fan_figure",
-    "figure_bytes",
-    "study_figure",
-]
 
 LOOKS: dict[str, dict[str, Any]] = {
     "utpa": {"color": "#0072B2"},
@@ -39,6 +29,8 @@ LOOKS: dict[str, dict[str, Any]] = {
 }
 _SMOOTH = ("quadrature", "moment_matching", "first_order")
 _drawing = threading.Lock()  # Matplotlib's font cache is shared.
+
+_PANELS = {"w1": "By the paper's protocol", "w1_exact": "Against the exact truth"}
 
 
 def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False) -> None:
@@ -83,7 +75,7 @@ def _curve(axes: Axes, study: Study, axis: int, reach: tuple[float, float]) -> N
     axes.set_ylabel(data.names[-1], parse_math=False)
 
 
-def backwards_figure(question: Backwards, answer: ut.Distribution) -> Figure:
+def backwards_figure(question: InversePrediction, answer: ut.Distribution) -> Figure:
     """The reading's 95 % interval across the curve, above the density of the input that gave it."""
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     model, found = figure.subplots(2, sharex=True, height_ratios=(2, 1))
@@ -180,3 +172,26 @@ def figure_bytes(figure: Figure, file_format: str) -> bytes:
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A column's name in a script the font lacks.
         figure.savefig(output, format=file_format, dpi=150)
     return output.getvalue()
+
+
+def pareto_figure(record: dict[str, Any]) -> Figure:
+    """W1 against run time by both protocols, with bars of one standard deviation."""
+    figure = Figure(figsize=(10, 4.4), layout="constrained")
+    for axes, (key, title) in zip(figure.subplots(1, 2, sharex=True), _PANELS.items(), strict=True):
+        for method in dict.fromkeys(row["method"] for row in record["rows"]):
+            rows = [row for row in record["rows"] if row["method"] == method]
+            series: list[tuple[list[Any], str, dict[str, Any]]] = [(rows, TITLES[method], {"marker": "o"})]
+            if key == "w1" and rows[0]["published"]:
+                faint = {"marker": "s", "markerfacecolor": "none", "linestyle": ":", "alpha": 0.6}
+                series.append(([row["published"] for row in rows], f"{TITLES[method]}, as published", faint))
+            for points, label, look in series:
+                x, y, bars = zip(
+                    *((p["milliseconds"]["mean"], p[key]["mean"], p[key]["sd"]) for p in points), strict=True
+                )
+                axes.errorbar(x, y, bars, label=label, color=LOOKS[method]["color"], markersize=4, **look)
+        axes.set(xscale="log", yscale="log", xlabel="run time (ms)", ylabel="W1 distance", title=title)
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(
+        *figure.axes[0].get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=6
+    )
+    return figure

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from utpa_sim.gp.observations import Observations
 from utpa_sim.studies import examples, measurements
-from utpa_sim.studies.observations import Observations
 from utpa_sim.studies.released import page_wording
 from utpa_sim.studies.study import Study
 

@@ -2,10 +2,9 @@
 
 from utpa_sim.tables.cells import TableError
 from utpa_sim.tables.dates import decimal_year, moments_of
-from utpa_sim.tables.error_bars import error_bar_columns
 from utpa_sim.tables.reading import raw_lines, read_table
-from utpa_sim.tables.table import Selection, Table
-from utpa_sim.tables.write import csv_text
+from utpa_sim.tables.table import Selection, Table, error_bar_columns
+from utpa_sim.tables.text import csv_text
 
 __all__ = [
     "Selection",

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from utpa_sim.tables.cells import Cell, quoted
-from utpa_sim.tables.numbers import Column, Floats, strings
+from utpa_sim.tables.numbers import Floats, RawColumn, strings
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -60,7 +60,7 @@ def _clock(text: Any) -> tuple[Floats, Floats]:
     return (3600 * hour + 60 * minute + np.nan_to_num(second))[codes], offset[codes]
 
 
-def read_times(column: Column) -> tuple[Floats, list[str]]:
+def read_times(column: RawColumn) -> tuple[Floats, list[str]]:
     hours = _clock(strings(column.cells).str.lower())[0] / 3600
     column.refuse(np.isnan(hours), "is not a time")
     return hours, [f"{quoted(column.name)} holds times, read as hours: {column.cells[0]} is {hours[0]:.6g}."]
@@ -72,7 +72,7 @@ def _parsed(text: Any, form: str) -> Any:
     return pd.to_datetime(text, format=form, errors="coerce").to_numpy("datetime64[us]")
 
 
-def _with_centuries(column: Column, text: Any, stated: DateOrder | None) -> Any:
+def _with_centuries(column: RawColumn, text: Any, stated: DateOrder | None) -> Any:
     """Two-digit years count from 1940 to 2039, once it is clear that they are years."""
     short = (text.str.fullmatch(r"\w+ (\w+ )?\d\d") & ~text.str.contains(r"\d{4}")).to_numpy(bool)
     months = text.str[:3]
@@ -90,7 +90,7 @@ def _with_centuries(column: Column, text: Any, stated: DateOrder | None) -> Any:
     return full.where(short, text)
 
 
-def _year_last(column: Column, text: Any, stated: DateOrder | None) -> Any:
+def _year_last(column: RawColumn, text: Any, stated: DateOrder | None) -> Any:
     """Dates such as 01/02/2024, in the order that is stated or that the column proves."""
     days, months = _parsed(text, "%d %m %Y"), _parsed(text, "%m %d %Y")
     only_days, only_months = np.isnat(months) & ~np.isnat(days), np.isnat(days) & ~np.isnat(months)
@@ -109,7 +109,7 @@ def _year_last(column: Column, text: Any, stated: DateOrder | None) -> Any:
     return days
 
 
-def read_dates(column: Column, stated: DateOrder | None) -> tuple[Floats, list[str]]:
+def read_dates(column: RawColumn, stated: DateOrder | None) -> tuple[Floats, list[str]]:
     text = strings(column.cells).str.lower()
     time = text.str.replace(r"^.*?[ t](\d\d?:\d\d.*)$|^.*$", r"\1", regex=True)
     date = text.str.replace(r",?[ t]\d\d?:\d\d.*", "", regex=True).str.replace(r"[-/., ]+", " ", regex=True)

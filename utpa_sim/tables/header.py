@@ -4,8 +4,7 @@ import re
 from itertools import takewhile
 from typing import NamedTuple
 
-from utpa_sim.tables.cells import TEXT, VALUE, Cell, Row, TableError, kind_of
-from utpa_sim.tables.grid import MAX_COLUMNS, Grid
+from utpa_sim.tables.cells import MAX_COLUMNS, TEXT, VALUE, Cell, RawTable, Row, TableError, kind_of
 
 _UNIT = re.compile(
     r"[(\[].*[)\]]|.*[/°%²³^].*|[kmcµMG]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L)|pp[mb]|yrs?|years|days|min|h|K|USD|EUR"
@@ -16,7 +15,7 @@ _SPOILT_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.I
 _YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
 
 
-class Shape(NamedTuple):
+class RowShape(NamedTuple):
     """What the rows of a block have in common."""
 
     columns: list[int]  # Those that hold values.
@@ -44,7 +43,7 @@ class Header(NamedTuple):
     cells: list[Cell]
 
 
-def find_header(grid: Grid, above: list[Row], data: list[Row], shape: Shape) -> Header:
+def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowShape) -> Header:
     """The line that names most columns. Of equals it is the last that is not units, so group names lose."""
     stated = grid.corrections.header
     if stated == 0:
@@ -75,7 +74,7 @@ def find_header(grid: Grid, above: list[Row], data: list[Row], shape: Shape) -> 
     return best if score(best)[0] and len(aligned.lines) < 2 else aligned
 
 
-def _fields(grid: Grid, row: Row, shape: Shape) -> list[Cell]:
+def _fields(grid: RawTable, row: Row, shape: RowShape) -> list[Cell]:
     """A line's names. Without separators to go by, there must be one for each column."""
     line = grid.lines[row.line - 1] if grid.lines else ""
     marker = _MARKER.match(line)
@@ -87,7 +86,7 @@ def _fields(grid: Grid, row: Row, shape: Shape) -> list[Cell]:
     return next((list(names) for names in choices if shape.columns[-1] < len(names) <= shape.width), [])
 
 
-def _aligned(grid: Grid, near: list[Row], first: Row) -> Header:
+def _aligned(grid: RawTable, near: list[Row], first: Row) -> Header:
     """Names set out above their columns, perhaps over several lines, and with some missing."""
     spans = [word.span() for word in re.finditer(r"\S+", grid.lines[first.line - 1].expandtabs())]
     names, lines = [""] * len(spans), list[int]()
@@ -104,7 +103,7 @@ def _aligned(grid: Grid, near: list[Row], first: Row) -> Header:
     return Header(lines, list(names) if lines else [])
 
 
-def _names_are_years(data: list[Row], shape: Shape) -> bool:
+def _names_are_years(data: list[Row], shape: RowShape) -> bool:
     """Whether the first row holds only years and text, above columns that do not hold years."""
     first, *rest = data
     years = [at for at, kind in enumerate(first.kinds) if kind == VALUE]

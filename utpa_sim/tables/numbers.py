@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 
 
-class Column(NamedTuple):
+class RawColumn(NamedTuple):
     """The cells of a column that are not missing, with their lines."""
 
     name: str
@@ -36,7 +36,7 @@ def strings(cells: Sequence[Cell]) -> Any:
     return pd.Series([cell if isinstance(cell, str) else "" for cell in cells], dtype="str")
 
 
-def readings(cells: Sequence[Cell]) -> dict[DecimalMark, Floats]:
+def interpretations(cells: Sequence[Cell]) -> dict[DecimalMark, Floats]:
     """The cells under either decimal mark, with NaN where that mark does not fit."""
     text = strings(cells).str.rstrip(FLAGS).str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
     # Accountants write (12) for -12, and $- for zero.
@@ -72,13 +72,13 @@ def _customary_mark(
 
 
 def read_numbers(
-    column: Column,
+    column: RawColumn,
     stated: DecimalMark | None,
     elsewhere: Callable[[], DecimalMark | None],
     separator: str | None,
 ) -> tuple[Floats, list[str]]:
     """`elsewhere` gives the mark that the table's other columns prove, if they agree."""
-    found, notices, name = readings(column.cells), [], quoted(column.name)
+    found, notices, name = interpretations(column.cells), [], quoted(column.name)
     column.refuse(np.isnan(found["."]) & np.isnan(found[","]), "is not a number")
     texts = [cell.lstrip("+-") for cell in column.cells if isinstance(cell, str)]
     mark = stated or proven_mark(found)

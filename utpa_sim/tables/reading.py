@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from utpa_sim.errors import whole_number
-from utpa_sim.tables.cells import TableError, quoted, tidy
+from utpa_sim.tables.cells import MAX_BYTES, MAX_LINES, Corrections, RawTable, TableError, quoted, tidy
 from utpa_sim.tables.dates import DateOrder
-from utpa_sim.tables.grid import MAX_BYTES, MAX_LINES, Corrections, Grid
 from utpa_sim.tables.numbers import DecimalMark
 from utpa_sim.tables.sheets import WORKBOOK_SIGNATURES, read_frame, read_workbook
 from utpa_sim.tables.table import Table
@@ -64,7 +63,7 @@ def raw_lines(
     if data.startswith(WORKBOOK_SIGNATURES):
         grid = read_workbook(data, sheet, Corrections())
     else:
-        grid = Grid([], "", Corrections(), decoded_lines(data, encoding)[0])
+        grid = RawTable([], "", Corrections(), decoded_lines(data, encoding)[0])
     return [grid.raw_line(line) for line in range(1, min(count, grid.last_line) + 1)], grid.sheets
 
 

@@ -9,15 +9,24 @@ from typing import Any
 
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from utpa_sim.tables.cells import VALUE, Row, TableError, quoted
-from utpa_sim.tables.grid import MAX_CELLS, TOO_LARGE, Corrections, Grid, collect
+from utpa_sim.tables.cells import (
+    MAX_CELLS,
+    TOO_LARGE,
+    VALUE,
+    Corrections,
+    RawTable,
+    Row,
+    TableError,
+    collect,
+    quoted,
+)
 
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 100_000_000
 _MAX_AREA = 4 * MAX_CELLS
 
 
-def read_workbook(data: bytes, wanted: str | None, corrections: Corrections) -> Grid:
+def read_workbook(data: bytes, wanted: str | None, corrections: Corrections) -> RawTable:
     try:
         if data.startswith(b"PK"):
             _check_archive(zipfile.ZipFile(io.BytesIO(data)))
@@ -65,7 +74,7 @@ def _check_repeats(content: bytes) -> None:
             raise TableError(TOO_LARGE)
 
 
-def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections) -> Grid:
+def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections) -> RawTable:
     def rows(name: str, corrections: Corrections) -> Iterator[Row]:
         sheet = book.get_sheet_by_name(name)
         if sheet.end and (sheet.end[0] + 1) * (sheet.end[1] + 1) > _MAX_AREA:
@@ -83,7 +92,9 @@ def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections)
     if not chosen:
         listed = ", ".join(map(quoted, book.sheet_names[:20]))
         raise TableError(f"There is no sheet {quoted(wanted)}; the workbook has {listed}.")
-    grid = Grid(list(rows(chosen[0], corrections)), f"sheet {quoted(chosen[0])}", corrections, sheets=filled)
+    grid = RawTable(
+        list(rows(chosen[0], corrections)), f"sheet {quoted(chosen[0])}", corrections, sheets=filled
+    )
     if wanted is None and len(filled) > 1:
         grid.notices.append(
             f"{len(filled)} sheets hold numbers; the first, {quoted(filled[0])}, was read (see --sheet)."
@@ -91,11 +102,11 @@ def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections)
     return grid
 
 
-def read_frame(frame: Any, corrections: Corrections) -> Grid:
+def read_frame(frame: Any, corrections: Corrections) -> RawTable:
     """Lines are numbered as in the frame's CSV file. An index that says more than the row is a column."""
     frame = frame.to_frame() if frame.ndim == 1 else frame
     if any(frame.index.names) or frame.index.dtype.kind != "i":
         frame = frame.reset_index(allow_duplicates=True)
     names = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name in frame.columns]
     rows = collect(enumerate(frame.itertuples(index=False, name=None), 2), corrections)
-    return Grid(list(chain([Row(1, list(names), "")], rows)), "data frame", corrections, is_frame=True)
+    return RawTable(list(chain([Row(1, list(names), "")], rows)), "data frame", corrections, is_frame=True)

@@ -10,10 +10,14 @@ from propcache import cached_property
 
 from utpa_sim.tables.cells import (
     DATE,
+    MAX_CELLS,
+    MAX_ROWS,
     MISSING,
     TEXT,
     TIME,
+    TOO_LARGE,
     VALUE,
+    RawTable,
     TableError,
     counted,
     kind_of,
@@ -21,18 +25,20 @@ from utpa_sim.tables.cells import (
     quoted,
 )
 from utpa_sim.tables.dates import DateOrder, disguised_dates, read_dates, read_times
-from utpa_sim.tables.grid import MAX_CELLS, MAX_ROWS, TOO_LARGE, Grid
-from utpa_sim.tables.layout import check_widths, find_layout
+from utpa_sim.tables.layout import check_widths, find_layout, label_of
 from utpa_sim.tables.numbers import (
-    Column,
     DecimalMark,
     Floats,
+    RawColumn,
+    interpretations,
     proven_mark,
     read_numbers,
-    readings,
     suspected_codes,
 )
-from utpa_sim.tables.totals import label_of
+
+_WORD = r"(?:sd|std|stdev|stderr|sem|err|error|sigma|σ|unc|uncertainty|±)"
+_GAP = r"[ _.-]?"
+_UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
 
 class Selection(NamedTuple):
@@ -43,7 +49,7 @@ class Selection(NamedTuple):
     notices: tuple[str, ...]
 
 
-class Reading(NamedTuple):
+class NumericColumn(NamedTuple):
     """One column, with NaN where it is missing. `suspects` are values that may stand for "missing"."""
 
     values: Floats
@@ -67,7 +73,7 @@ class Table:
     up to `last_line` that are not blank.
     """
 
-    def __init__(self, grid: Grid, decimal: DecimalMark | None, date_order: DateOrder | None) -> None:
+    def __init__(self, grid: RawTable, decimal: DecimalMark | None, date_order: DateOrder | None) -> None:
         layout = find_layout(grid)
         if len(layout.rows) > MAX_ROWS or sum(len(row.cells) for row in layout.rows) > MAX_CELLS:
             raise TableError(TOO_LARGE)
@@ -80,7 +86,7 @@ class Table:
         skipped = (line for line in grid.corrections.skip if line <= self.last_line)
         self.left_out = sorted({*self._passed_over, *skipped})
         self._grid, self._rows, self._decimal, self._date_order = grid, layout.rows, decimal, date_order
-        self._read: dict[int, Reading] = {}
+        self._read: dict[int, NumericColumn] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -114,7 +120,7 @@ class Table:
         found = tuple(self.names[self._find(name)] for name in names)
         return Selection(found, values[~gaps], tuple(dict.fromkeys(notices)))
 
-    def read(self, name: str) -> Reading:
+    def read(self, name: str) -> NumericColumn:
         """One column, with an entry for every row."""
         index = self._find(name)
         if index not in self._read:
@@ -189,43 +195,43 @@ class Table:
     def _kinds(self, index: int) -> str:
         return "".join([row.kinds[index : index + 1] for row in self._rows])
 
-    def _column(self, index: int) -> Column:
+    def _column(self, index: int) -> RawColumn:
         rows = [row for row in self._rows if row.kinds[index : index + 1] in (VALUE, TEXT)]
-        return Column(self.names[index], [row.line for row in rows], [row.cells[index] for row in rows])
+        return RawColumn(self.names[index], [row.line for row in rows], [row.cells[index] for row in rows])
 
     @cached_property
     def _mark_elsewhere(self) -> DecimalMark | None:
         columns = (self._column(self.names.index(name)) for name in self.numeric_names)
-        marks = {proven_mark(readings(column.cells)) for column in columns} - {None}
+        marks = {proven_mark(interpretations(column.cells)) for column in columns} - {None}
         return marks.pop() if len(marks) == 1 else None
 
-    def _convert(self, column: Column, kinds: str) -> Reading:
+    def _convert(self, column: RawColumn, kinds: str) -> NumericColumn:
         if not kinds:
             raise TableError(f"The column {quoted(column.name)} has no values.")
         if TEXT in kinds:
             column.fail(kinds.index(TEXT), "is not a number or a date (--missing names what marks a gap)")
         sample = list(map(str, column.cells[:100]))
         if 2 * sum(re.fullmatch(DATE, cell, re.IGNORECASE) is not None for cell in sample) > len(sample):
-            return Reading(*read_dates(column, self._date_order), holds_dates=True)
+            return NumericColumn(*read_dates(column, self._date_order), holds_dates=True)
         if re.fullmatch(TIME, sample[0], re.IGNORECASE):
-            return Reading(*read_times(column))
+            return NumericColumn(*read_times(column))
         values, notices = read_numbers(
             column, self._decimal, lambda: self._mark_elsewhere, self._grid.separator
         )
         if codes := [code for code in self._grid.corrections.missing if kind_of(code) == VALUE]:
-            either = readings(codes)
+            either = interpretations(codes)
             values[np.isin(values, np.where(np.isnan(either["."]), either[","], either["."]))] = np.nan
         if np.isnan(values).all():
             raise TableError(f"The column {quoted(column.name)} has no values.")
         if dates := disguised_dates(column.name, values):
-            return Reading(*read_dates(column._replace(cells=dates), None), holds_dates=True)
+            return NumericColumn(*read_dates(column._replace(cells=dates), None), holds_dates=True)
         suspects = suspected_codes(values[~np.isnan(values)])
         notices += [
             f"{quoted(column.name)} holds {value:.15g} in {counted(count, 'row')}, far outside its other "
             f"values. If that marks a gap, drop it (--missing {value:.15g})."
             for value, count in suspects
         ]
-        return Reading(values, notices, [value for value, _ in suspects])
+        return NumericColumn(values, notices, [value for value, _ in suspects])
 
 
 def place_of(name: str, names: Sequence[str]) -> int | None:
@@ -239,3 +245,43 @@ def place_of(name: str, names: Sequence[str]) -> int | None:
         if matches:
             return matches[0]
     return None
+
+
+def error_bar_columns(table: Table, check_values: bool = True) -> dict[str, str]:
+    """By the column that they belong to: y_sd, y err, dy or u(y) to y, and a bare sd to the one before it.
+
+    With `check_values`, a column that holds dates or a negative number is passed over.
+    """
+    plain = {name: _UNIT.sub("", name).strip().casefold() for name in table.numeric_names}
+    found: dict[str, str] = {}
+    for before, name in zip([None, *plain], plain, strict=False):
+        if before and re.fullmatch(_WORD, plain[name]):
+            owner: str | None = before
+        else:
+            stems = _stems(plain[name])
+            owner = next((other for other in plain if plain[other] in stems), None)
+        # A share of the value is no sd in the value's own units.
+        is_relative = "%" in name and "%" not in (owner or "")
+        is_sound = owner and (not check_values or _can_be_sds(table, name))
+        if owner and owner not in (*found, *found.values()) and not is_relative and is_sound:
+            found[owner] = name
+    return found
+
+
+def _stems(name: str) -> list[str]:
+    """The names that this one could be the error bars of."""
+    forms = (
+        rf"(.+?){_GAP}{_WORD}",
+        rf"{_WORD}{_GAP}(.+)",
+        rf"(?:{_WORD}|u|s)\((.+)\)",
+        r"(?:[dδ]_?|[ue]_)(.+)",
+    )
+    return [match[1] for form in forms if (match := re.fullmatch(form, name))]
+
+
+def _can_be_sds(table: Table, name: str) -> bool:
+    try:
+        column = table.read(name)
+    except TableError:
+        return False
+    return not column.holds_dates and not (column.values < 0).any()

@@ -1,14 +1,26 @@
-"""Delimited text: libraries decode and split it, and the separator is the one that shows a table."""
+"""Delimited text, read and written. The separator is the one that gives the best table."""
 
 import codecs
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from utpa_sim.tables.cells import VALUE, TableError, kind_of, quoted
-from utpa_sim.tables.grid import MAX_LINES, TOO_LARGE, Corrections, Grid, collect
+import numpy as np
+from numpy.typing import ArrayLike
+
+from utpa_sim.tables.cells import (
+    MAX_LINES,
+    TOO_LARGE,
+    VALUE,
+    Corrections,
+    RawTable,
+    TableError,
+    collect,
+    kind_of,
+    quoted,
+)
 from utpa_sim.tables.layout import find_layout
 
 # In order of preference. A space stands for any run of spaces and tabs.
@@ -39,7 +51,7 @@ def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
     return io.StringIO(text, newline=None).readlines() or [""], used
 
 
-def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> Grid:
+def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> RawTable:
     lines, used = decoded_lines(data, encoding)
     if declared := re.fullmatch(r'"?sep=([^\s"\w]|\t)"?\n', lines[0]):  # Excel's convention.
         separator, corrections = separator or declared[1], replace(corrections, skip=corrections.skip | {1})
@@ -53,9 +65,9 @@ def read_text(data: bytes, encoding: str | None, separator: str | None, correcti
     return grid
 
 
-def _grid(lines: Sequence[str], separator: str, corrections: Corrections, origin: str = "") -> Grid:
+def _grid(lines: Sequence[str], separator: str, corrections: Corrections, origin: str = "") -> RawTable:
     rows = list(collect(_split(lines, separator, corrections.skip), corrections))
-    return Grid(rows, origin, corrections, lines, separator)
+    return RawTable(rows, origin, corrections, lines, separator)
 
 
 def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterator[tuple[int, list[str]]]:
@@ -98,3 +110,12 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
     most = max((rows for rows, _ in found.values()), default=0)
     ranks = {each: (named, rows >= 0.9 * most) for each, (rows, named) in found.items() if 2 * rows >= most}
     return max(ranks, key=ranks.__getitem__, default=",")
+
+
+def csv_text(columns: Mapping[str, ArrayLike]) -> str:
+    """Numbers keep every digit. A name that a spreadsheet would run as a formula gets an apostrophe."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name for name in columns)
+    writer.writerows(zip(*(np.asarray(column, float).tolist() for column in columns.values()), strict=True))
+    return output.getvalue()

@@ -11,9 +11,9 @@ import pytest
 from scipy import stats
 
 import utpa_sim as ut
-from utpa_sim.analysis.estimates import estimates_of, linearised
 from utpa_sim.arithmetic.uncertain import term_of
 from utpa_sim.formula import Quantity
+from utpa_sim.metrology.estimates import estimates_of, linearised
 
 H2 = np.transpose(
     [

@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 import utpa_sim as ut
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.distributions.scores import normal_mass, quantiles_at, truncated
+from utpa_sim.distributions.quantiles import normal_mass, quantiles_at, truncated
 
 
 @pytest.mark.parametrize("exact", [False, True])

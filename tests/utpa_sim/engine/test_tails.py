@@ -14,7 +14,7 @@ from scipy import stats
 import utpa_sim as ut
 from utpa_sim.arithmetic.uncertain import term_of
 from utpa_sim.distributions import laws
-from utpa_sim.distributions.scores import truncated
+from utpa_sim.distributions.quantiles import truncated
 from utpa_sim.engine.bounds import bounds_of
 from utpa_sim.engine.graph import Source
 

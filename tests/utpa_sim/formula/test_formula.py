@@ -9,7 +9,7 @@ from scipy import stats
 
 import utpa_sim as ut
 from utpa_sim.formula import Calculation, Formula, FormulaError, Quantity, first_order, variance_shares
-from utpa_sim.formula.functions import FUNCTIONS
+from utpa_sim.formula.vocabulary import FUNCTIONS
 from utpa_sim.studies.presets import MODELS
 
 

@@ -6,7 +6,7 @@ from sklearn.gaussian_process import kernels as sk
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.gp.likelihood import likelihood_and_gradient
+from utpa_sim.gp.fitting.likelihood import likelihood_and_gradient
 
 KERNELS = [
     (1, gp.SquaredExponential(2, 0.7), 2 * sk.RBF(0.7)),

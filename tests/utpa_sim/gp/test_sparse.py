@@ -6,7 +6,7 @@ from pytest import approx
 from scipy import stats
 
 from utpa_sim import gp
-from utpa_sim.gp.sparse import SparseFit
+from utpa_sim.gp.fitting.sparse import SparseFit
 
 KERNEL = gp.Matern(2.5, 1.3, [1.0, 2.0])
 

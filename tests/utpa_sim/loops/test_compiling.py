@@ -7,7 +7,7 @@ import threading
 import numba
 import pytest
 
-from utpa_sim.loops import compiling
+from utpa_sim import compiling
 
 KERNEL = """
 from utpa_sim.loops.compiling import compiled

@@ -1,0 +1,233 @@
+"""The operators, functions, constants and distributions that a formula may name."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+import utpa_sim as ut
+from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
+from utpa_sim.formula.tokens import FormulaError
+
+_LARGEST_PARAMETER, _SHARPEST_SHAPE = 1e9, 0.05  # of the families that SciPy computes
+
+
+class Function(NamedTuple):
+    call: Callable[..., Any]  # Takes floats, arrays and Uncertains alike.
+    python: str  # Its spelling in an exported script.
+    arity: int = 1
+
+
+CONSTANTS = {"pi": math.pi, "π": math.pi}
+
+OPERATORS = {
+    "+": Function(operator.add, "+", 2),
+    "-": Function(operator.sub, "-", 2),
+    "*": Function(operator.mul, "*", 2),
+    "/": Function(operator.truediv, "/", 2),
+    "^": Function(operator.pow, "**", 2),
+    "<": Function(operator.lt, "<", 2),
+    ">": Function(operator.gt, ">", 2),
+    "<=": Function(operator.le, "<=", 2),
+    ">=": Function(operator.ge, ">=", 2),
+    "negative": Function(operator.neg, "-"),
+}
+
+# How tightly each binds, here as in Python. UNCERTAINTY is for ± and its kin.
+COMPARISON, UNCERTAINTY, SUM, PRODUCT, SIGN, POWER, ATOM = range(1, 8)
+PRECEDENCE = dict.fromkeys(["<", ">", "<=", ">="], COMPARISON)
+PRECEDENCE |= {"+": SUM, "-": SUM, "*": PRODUCT, "/": PRODUCT, "negative": SIGN, "^": POWER}
+
+
+def _numpy(name: str, arity: int = 1) -> Function:
+    return Function(getattr(np, name), f"np.{name}", arity)
+
+
+_TRIGONOMETRIC = ("sin", "cos", "tan", "sinh", "cosh", "tanh")
+_PLAIN = ("sqrt", "cbrt", "exp", "expm1", "log", "log10", "log2", "log1p", "abs", "sign", "floor", "ceil")
+
+FUNCTIONS = {
+    **{name: _numpy(name) for name in (*_PLAIN, *_TRIGONOMETRIC, "degrees", "radians")},
+    **{prefix + name: _numpy(f"arc{name}") for name in _TRIGONOMETRIC for prefix in ("a", "arc")},
+    "ln": _numpy("log"),
+    "round": _numpy("rint"),
+    "atan2": _numpy("arctan2", 2),
+    "hypot": _numpy("hypot", 2),
+    "mod": _numpy("mod", 2),
+    "min": _numpy("minimum", 2),
+    "max": _numpy("maximum", 2),
+    "clip": _numpy("clip", 3),
+    "where": _numpy("where", 3),
+    "erf": Function(special.erf, "special.erf"),
+    "erfc": Function(special.erfc, "special.erfc"),
+}
+
+
+class Family(NamedTuple):
+    name: str  # utpa_sim's function, or scipy.stats', unless `Source.call` says otherwise.
+    parameters: tuple[str, ...]  # Empty where their number varies.
+    defaults: Mapping[str, float] = {}
+    scipy_keywords: tuple[str, ...] = ()
+
+
+_FAMILIES = (
+    Family("normal", ("mean", "sd")),
+    Family("uniform", ("low", "high")),
+    Family("lognormal", ("mu", "sigma")),
+    Family("laplace", ("loc", "scale")),
+    Family("student_t", ("df", "loc", "scale"), {"loc": 0.0, "scale": 1.0}),
+    Family("triangular", ("low", "mode", "high")),
+    Family("exponential", ("scale",)),
+    Family("arcsine", ("low", "high")),
+    Family("gamma", ("shape", "scale"), scipy_keywords=("a", "scale")),
+    Family("beta", ("a", "b"), scipy_keywords=("a", "b")),
+    Family("poisson", ("mean",), scipy_keywords=("mu",)),
+    Family("asymmetric", ("value", "plus", "minus")),
+    Family("between", ("low", "high", "level"), {"level": 0.9}),
+    Family("quantiles", ("low", "high", "p_low", "p_high"), {"p_low": 0.05, "p_high": 0.95}),
+    Family("certificate", ("value", "expanded", "k"), {"k": 2.0}),
+    Family("readings", ()),
+    Family("paired", ()),
+    Family("discrete", ()),
+    Family("mixture", ()),
+)
+FAMILIES = {family.name: family for family in _FAMILIES}
+_ALIASES = {"n": "normal", "gaussian": "normal", "u": "uniform", "rectangular": "uniform"}
+FAMILIES |= {alias: FAMILIES[name] for alias, name in _ALIASES.items()}
+
+
+def python_number(value: float) -> str:
+    return repr(float(value)).removesuffix(".0")
+
+
+def python_value(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(python_value, value))}]"
+    if isinstance(value, DistributionSpec):
+        return value.python()
+    return python_number(value) if isinstance(value, float | int) else f'"{value}"'
+
+
+@dataclass(frozen=True)
+class DistributionSpec:
+    """A distribution with its parameters. A mixture's are its weights.
+
+    `dof` is the degrees of freedom stated for a budget. Readings or discrete values with the same `set` were
+    taken together, row by row.
+    """
+
+    family: str
+    parameters: tuple[float, ...]
+    parts: tuple["DistributionSpec", ...] = ()
+    dof: float = math.inf
+    set: float | None = None
+
+    def call(self) -> tuple[str, Sequence[object], Mapping[str, float]]:
+        """The function of utpa_sim that makes it, with its arguments and keywords."""
+        numbers = self.parameters
+        if self.family == "mixture":
+            return "mixture", [self.parts, numbers] if numbers else [self.parts], {}
+        if self.family in ("discrete", "readings"):
+            return "discrete" if self.family == "discrete" else "from_readings", [numbers], {}
+        if self.family == "certificate":
+            return "from_certificate", numbers, {"dof": self.dof} if self.dof < math.inf else {}
+        if self.family == "quantiles":
+            return "from_quantiles", [*numbers[:2], numbers[2:]], {}
+        if self.family == "between":
+            low, high, level = numbers
+            tail = round((1 - level) / 2, 15)
+            return "from_quantiles", [low, high, (tail, 1 - tail), "lognormal" if low > 0 else "normal"], {}
+        return self.family, numbers, {}
+
+    def uncertain(self) -> ut.Uncertain:
+        """A new value, independent of every other."""
+        if self.parts:
+            return ut.mixture([part.uncertain() for part in self.parts], self.parameters or None)
+        if shapes := self.scipy_keywords():
+            from scipy import stats
+
+            return ut.from_scipy(getattr(stats, self.family)(**shapes))
+        function, arguments, keywords = self.call()
+        make: Callable[..., ut.Uncertain] = getattr(ut, function)
+        return make(*arguments, **keywords)
+
+    def python(self) -> str:
+        if shapes := self.scipy_keywords():
+            return f"ut.from_scipy(stats.{self.family}({_python_arguments([], shapes)}))"
+        function, arguments, keywords = self.call()
+        return f"ut.{function}({_python_arguments(arguments, keywords)})"
+
+    def scipy_keywords(self) -> dict[str, float]:
+        return dict(zip(FAMILIES[self.family].scipy_keywords, self.parameters, strict=False))
+
+
+def _python_arguments(arguments: Sequence[object], keywords: Mapping[str, float]) -> str:
+    named = [f"{name}={python_number(value)}" for name, value in keywords.items()]
+    return ", ".join([*map(python_value, arguments), *named])
+
+
+def make_spec(
+    name: str, args: Sequence[float | DistributionSpec], named: Mapping[str, float]
+) -> DistributionSpec:
+    """The distribution that a call names, checked by building it once."""
+    family, options = FAMILIES[name], dict(named)
+    numbers = tuple(arg for arg in args if not isinstance(arg, DistributionSpec))
+    try:
+        dof = math.inf
+        if "dof" in options and family.name not in ("readings", "paired"):
+            dof = checked_dof(options.pop("dof"))
+        if name == "certificate" and "level" in options and "k" not in options and len(numbers) == 2:
+            options["k"] = coverage_factor(options.pop("level"), dof)
+        if family.parameters:
+            source = DistributionSpec(family.name, _bound(name, numbers, options))
+        else:
+            source = _mixture(args, options) if name == "mixture" else _values(name, numbers, options)
+        source = replace(source, dof=dof)
+        _check_shapes(source)
+        source.uncertain()
+    except ut.UncertaintyError as error:
+        raise FormulaError(str(error)) from None
+    return source
+
+
+def _bound(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) -> tuple[float, ...]:
+    """The family's parameters in order, from those given by position, by name and by default."""
+    family = FAMILIES[name]
+    given = dict(zip(family.parameters, numbers, strict=False))
+    values = {**family.defaults, **given, **named}
+    if len(given) < len(numbers) or given.keys() & named.keys() or values.keys() != set(family.parameters):
+        raise FormulaError(f"Write {name}({', '.join(family.parameters)}).")
+    return tuple(values[parameter] for parameter in family.parameters)
+
+
+def _values(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) -> DistributionSpec:
+    if named.keys() - {"set"}:
+        raise FormulaError(f"{name} takes no named parameters but set.")
+    if name == "paired":
+        return DistributionSpec("readings", numbers, set=named.get("set", 1.0))
+    return DistributionSpec(name, numbers, set=named.get("set"))
+
+
+def _mixture(args: Sequence[float | DistributionSpec], named: Mapping[str, float]) -> DistributionSpec:
+    parts = tuple(arg for arg in args if isinstance(arg, DistributionSpec))
+    weights = tuple(arg for arg in args if not isinstance(arg, DistributionSpec))
+    alternates = tuple(args[::2]) == parts and len(weights) == len(parts)
+    if named or not parts or (weights and not alternates):
+        raise FormulaError("Write mixture(A, B) for equal weights, or mixture(A, 0.3, B, 0.7).")
+    if any(part.set is not None for part in parts):
+        raise FormulaError("Paired values cannot be part of a mixture.")
+    return DistributionSpec("mixture", weights, parts)
+
+
+def _check_shapes(source: DistributionSpec) -> None:
+    shapes = source.scipy_keywords()
+    if not all(0 < value <= _LARGEST_PARAMETER for value in shapes.values()):
+        raise FormulaError(f"The parameters of {source.family} must be positive, and at most 1e9.")
+    if any(shapes.get(shape, 1) < _SHARPEST_SHAPE for shape in ("a", "b")):
+        raise FormulaError(f"A shape of {source.family} below {_SHARPEST_SHAPE} is too sharp to be computed.")
+    if source.family == "between" and not 0 < source.parameters[2] < 1:
+        raise FormulaError("The level of a range lies between 0 and 1, as in 1 to 10 (95%).")

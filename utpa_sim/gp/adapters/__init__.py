@@ -1,0 +1,1 @@
+"""Other libraries' models, and plain functions, as surrogates that can be propagated through."""

@@ -1,0 +1,1 @@
+"""From observations to a posterior: solving, choosing hyperparameters, and validating."""

@@ -1,0 +1,114 @@
+"""Leave-one-out predictions in closed form, and what they say of the fit."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.gp.fitting.conditioning import Fit
+from utpa_sim.gp.fitting.sparse import column_blocks, inducing_whitener
+from utpa_sim.gp.posterior import Moments
+from utpa_sim.support import Floats, finite_number
+
+Verdict = Literal["too few rows", "no skill", "overconfident", "outliers", "underconfident", "calibrated"]
+
+_FALSE_ALARM = 0.01  # the chance that an honest model fails one of the checks
+_TOLERATED = 1.25  # a factor in the intervals' width that is not worth a complaint, however many rows show it
+
+
+def leave_one_out(fit: Fit) -> Moments:
+    """Rasmussen and Williams's Eq. 5.12. The settings, and the targets' mean and scale, stay as fitted."""
+    posterior = fit.posterior
+    if fit.is_sparse:
+        misses, variances = _sparse_misses(fit)
+    else:
+        variances = 1 / np.einsum("ij,ij->j", posterior.whitener, posterior.whitener)  # 1 / diag(K⁻¹)
+        misses = posterior.weights * variances
+    return fit.data.targets - posterior.scale * misses, posterior.scale**2 * variances
+
+
+def _sparse_misses(fit: Fit) -> Moments:
+    """With the inducing points held still the model is a linear regression, whose leverages give the rest."""
+    posterior, inputs = fit.posterior, fit.data.inputs
+    inverse_l = inducing_whitener(posterior.kernel, posterior.inputs)
+    fitted, spanned, explained = np.empty((3, len(inputs)))
+    for rows in column_blocks(len(inputs), len(posterior.inputs)):
+        covariances = posterior.kernel.between(posterior.inputs, inputs[rows])
+        fitted[rows] = posterior.weights @ covariances
+        spanned[rows] = np.sum((inverse_l @ covariances) ** 2, axis=0)
+        explained[rows] = np.sum(posterior.whiten(covariances) ** 2, axis=0)
+    noise = posterior.noise_variance + fit.row_noise + fit.jitter
+    kept = 1 - np.clip((spanned - explained) / noise, 0, 1 - 1e-12)  # one less the leverage
+    beyond = np.maximum(posterior.kernel.diagonal(inputs) - spanned, 0)
+    return (fit.residuals - fitted) / kept, noise / kept + beyond
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """Each target beside its prediction from all the other rows."""
+
+    targets: Floats
+    mean: Floats
+    variance: Floats
+
+    @property
+    def residuals(self) -> Floats:
+        """The misses in predicted standard deviations. An honest model's look standard normal."""
+        return (self.targets - self.mean) / np.sqrt(self.variance)
+
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.mean((self.targets - self.mean) ** 2)))
+
+    @property
+    def r_squared(self) -> float:
+        """The share of the targets' variance that is predicted; NaN if they are all equal."""
+        return 1 - self.rmse**2 / (float(self.targets.var()) or np.nan)
+
+    @property
+    def log_density(self) -> float:
+        """The mean over the rows."""
+        return float(-0.5 * np.mean(self.residuals**2 + np.log(2 * np.pi * self.variance)))
+
+    @property
+    def miss_ratio(self) -> float:
+        """The residuals' root mean square: how many times wider the intervals should be."""
+        return float(np.sqrt(np.mean(self.residuals**2)))
+
+    def coverage(self, level: float = 0.95) -> float:
+        """The share of the targets inside their central intervals."""
+        if not 0 < finite_number("level", level) < 1:
+            raise UncertaintyError(f"level must be a probability between 0 and 1, not {level}")
+        return float(np.mean(np.abs(self.residuals) <= special.ndtri((1 + level) / 2)))
+
+    @property
+    def outliers(self) -> list[int]:
+        """The rows, worst first, that miss by more than any of this many should."""
+        sizes = np.abs(self.residuals)
+        count = np.count_nonzero(sizes > -special.ndtri(_FALSE_ALARM / 2 / len(sizes)))
+        return np.argsort(-sizes, kind="stable")[:count].tolist()
+
+    @property
+    def verdict(self) -> Verdict:
+        rows, outliers = len(self.targets), self.outliers
+        if rows < 5:
+            return "too few rows"
+        # A few wild rows are a finding of their own; many mean that the intervals are too narrow.
+        judged = np.delete(self.residuals, outliers if len(outliers) <= max(1, rows // 10) else [])
+        ratio = np.sqrt(np.mean(judged**2))
+        most, least = np.sqrt(special.chdtri(len(judged), [_FALSE_ALARM, 1 - _FALSE_ALARM]) / len(judged))
+        if ratio > max(most, _TOLERATED):
+            return "overconfident"
+        if outliers:
+            return "outliers"
+        if self.r_squared < 0.05:
+            return "no skill"
+        return "underconfident" if ratio < min(least, 1 / _TOLERATED) else "calibrated"
+
+    def __repr__(self) -> str:
+        return (
+            f"Validation({self.verdict}: {100 * self.coverage():.0f} % of {len(self.targets):,} rows in "
+            f"their 95 % interval, misses {self.miss_ratio:.2g} times as predicted, RMSE {self.rmse:.3g})"
+        )

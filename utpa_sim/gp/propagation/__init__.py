@@ -1,0 +1,1 @@
+"""Questions asked of a model at uncertain inputs: its output, forecasts, inversion and variance."""

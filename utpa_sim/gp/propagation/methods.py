@@ -1,0 +1,149 @@
+"""The distribution of a model's output at an uncertain input, by each method."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from utpa_sim.analysis import evaluation
+from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.distributions import laws
+from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.engine import results, sizes
+from utpa_sim.engine.graph import Node, Source
+from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.gp.adapters.recognition import surrogate_of
+from utpa_sim.gp.posterior import Seed, Surrogate
+from utpa_sim.gp.predictions import Point, one_point, output, points_of
+from utpa_sim.gp.propagation import batch, marginals, mixtures, quadrature
+from utpa_sim.gp.propagation.moment_matching import closed_form
+
+METHODS = ("utpa", "monte_carlo", "sobol", "moment_matching", "quadrature")
+DEFAULT_N = {"monte_carlo": 100_000, "sobol": 65_536}
+
+
+def check_options(
+    method: str, known: tuple[str, ...], r: int | None, n: int | None
+) -> tuple[int, int | None]:
+    if not isinstance(method, str) or method not in known:
+        raise UncertaintyError(f"method must be one of {', '.join(known)}; not {method!r}")
+    most = 2**20 if method in ("quadrature", "moment_matching") else results.MOST_SAMPLES
+    return DEFAULT_R if r is None else sizes.check_r(r), None if n is None else whole_number("n", n, 1, most)
+
+
+def gaussian(mean: float, variance: float, method: str, r: int, undefined: float = 0.0) -> Distribution:
+    law = laws.normal().scaled(mean, math.sqrt(variance)) if variance else Law.of_points(np.array([mean]))
+    law = results.checked(Law(law.knots, law.masses, (mean, variance), undefined), True)
+    return Distribution(law, method, r, estimate_error=lambda law: math.nan)
+
+
+def propagate(
+    model: object,
+    x: object,
+    method: str = "utpa",
+    *,
+    r: int | None = None,
+    n: int | None = None,
+    seed: Seed = 0,
+    noisy: bool = False,
+    noise_variance: float | None = None,
+    warn: bool = True,
+) -> Any:
+    """The Distribution of f(x), or of a noisy observation of it, when x is uncertain.
+
+    `model` is a GaussianProcess, a scikit-learn or GPyTorch model, or a function from points of shape
+    (m, d) to (mean, variance). With several inputs, x is an uncertain vector, or a list or dict that mixes
+    uncertain values and numbers. An array of such points gives a list of distributions.
+
+    `r` is the number of atoms; `n` is the number of samples, or of quadrature nodes. `noise_variance`, in
+    the targets' units, is added in place of the model's own. `warn=False` skips the check for extrapolation.
+    """
+    surrogate = surrogate_of(model, noisy, noise_variance)
+    noisy = noisy or noise_variance is not None
+    points, shape = points_of(surrogate, x)
+    data_range = surrogate.data_range if warn else None
+    if not shape:
+        distribution = _at_point(surrogate, points[0], method, r, n, seed, noisy)
+        if data_range is not None and marginals.may_lie_outside(data_range, points[0]):
+            share = marginals.outside_share(data_range, points[0])
+            if share > marginals.MUCH_OUTSIDE:
+                marginals.warn_of_extrapolation(
+                    f"{100 * share:.0f} % of the input's probability lies outside the range of the data"
+                )
+        return distribution
+
+    together: dict[int, batch.BatchResult] = {}
+    if method == "utpa":
+        together = batch.propagate_together(surrogate, points, r, noisy)
+    distributions, shares = np.empty(len(points), object), np.zeros(len(points))
+    for k, point in enumerate(points):
+        if k in together:
+            distributions[k], shares[k] = together[k]
+        else:
+            distributions[k] = _at_point(surrogate, point, method, r, n, seed, noisy)
+            shares[k] = 0.0 if data_range is None else marginals.outside_share(data_range, point)
+    if warn and (count := np.count_nonzero(shares > marginals.MUCH_OUTSIDE)):
+        marginals.warn_of_extrapolation(
+            f"{count:,} of the {len(points):,} inputs have over 5 % of their probability outside the range "
+            f"of the data; number {shares.argmax()} has {100 * shares.max():.0f} %"
+        )
+    return distributions.reshape(shape).tolist()
+
+
+def prediction(
+    model: object, x: object, *, noisy: bool = False, noise_variance: float | None = None
+) -> Uncertain:
+    """What `propagate` evaluates, as a value for further arithmetic. It stays correlated with x.
+
+    Two of them are independent given their inputs; `GaussianProcess.uncertain_function` correlates them.
+    """
+    surrogate = surrogate_of(model, noisy, noise_variance)
+    return Uncertain(output(surrogate, one_point(surrogate, x), noisy or noise_variance is not None))
+
+
+def share_outside(model: object, x: object) -> float:
+    """The probability that any input of x lies beyond the range of the model's training data."""
+    surrogate = surrogate_of(model)
+    if surrogate.data_range is None:
+        raise UncertaintyError("this model does not say where its training data lie")
+    return marginals.outside_share(surrogate.data_range, one_point(surrogate, x))
+
+
+def _at_point(
+    surrogate: Surrogate, point: Point, method: str, r: int | None, n: int | None, seed: Seed, noisy: bool
+) -> Distribution:
+    if method == "utpa":
+        return _by_engine(surrogate, point, r, noisy)
+    r, n = check_options(method, METHODS, r, n)
+    if method in DEFAULT_N:
+        sampler = evaluation.monte_carlo if method == "monte_carlo" else evaluation.sobol
+        return sampler(Uncertain(output(surrogate, point, noisy)), n or DEFAULT_N[method], seed)
+    if method == "quadrature":
+        return quadrature.mixture_over(surrogate, point, r, n, noisy)
+    moments = normal_moments(point)
+    if exact := moments and closed_form(surrogate, *moments, noisy):
+        return gaussian(exact[0], exact[1], "moment matching, closed form", r)
+    nodes, weights, rule = quadrature.nodes_of(surrogate, point, n)
+    *parts, undefined = mixtures.defined_parts(surrogate.moments(nodes, noisy), weights)
+    name = f"moment matching, numerical, {len(weights):,} {rule} nodes"
+    return gaussian(*mixtures.mixture_moments(*parts), name, r, undefined)
+
+
+def _by_engine(surrogate: Surrogate, point: Point, r: int | None, noisy: bool) -> Distribution:
+    """The paper's Algorithm 1. Atoms further apart than the curve's turns would see a false, slower curve."""
+    y = output(surrogate, point, noisy)
+    uncertain = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
+    if r is None or len(uncertain) != 1:
+        return evaluation.evaluate(Uncertain(y), r)
+    [(axis, term)], r = uncertain, sizes.check_r(r)
+    finer = marginals.atoms_to_resolve(surrogate, axis, marginals.sd_of(term), r, most=1024)
+    if isinstance(term, Source) and isinstance(y, Node):  # so there is no condition or black box to look for
+        distribution = results.deterministic(y, finer, True)
+    else:
+        distribution = evaluation.evaluate(Uncertain(y), finer)
+    if finer > r:
+        distribution.r = r
+        distribution.method += f"; finer than the r = {r} asked for, to follow the kernel's detail"
+    return distribution

@@ -1,0 +1,153 @@
+"""Where an output's variance comes from, and where one more observation would remove most of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
+from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.engine import sizes
+from utpa_sim.engine.graph import Node
+from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.gp.adapters.recognition import surrogate_of
+from utpa_sim.gp.model import GaussianProcess
+from utpa_sim.gp.observations import Names, in_order
+from utpa_sim.gp.posterior import GpPosterior, Surrogate
+from utpa_sim.gp.predictions import Point, one_point, predict_terms, shape_of_points
+from utpa_sim.gp.propagation import mixtures, quadrature
+from utpa_sim.gp.propagation.marginals import marginal_of
+from utpa_sim.support import Floats, finite_array
+
+MOST_CANDIDATES = 100_000
+_CANDIDATES = 256
+_NODES = 1024  # of the input, over which a candidate's gain is averaged
+
+
+@dataclass(frozen=True, eq=False)
+class VarianceSplit:
+    """The law of total variance, Var y = Var m(x) + E v(x) + noise, in the targets' squared units.
+
+    An exact input would remove `input`, and unlimited data `model`. For each input, `by_input` is what
+    knowing it alone would remove, and `by_input_total` adds what it causes together with the others. Both are
+    within about `error`; where they cannot be had they are NaN, and `method` says why.
+    """
+
+    input: float
+    model: float
+    noise: float
+    by_input: Floats
+    by_input_total: Floats
+    names: Names | None
+    error: float
+    method: str
+
+    @property
+    def total(self) -> float:
+        return self.input + self.model + self.noise
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """Of `total`, for "input", "model" and "noise"."""
+        return {name: getattr(self, name) / (self.total or 1.0) for name in ("input", "model", "noise")}
+
+
+def split_variance(
+    model: object, x: object, *, noisy: bool = True, noise_variance: float | None = None
+) -> VarianceSplit:
+    """The parts of the variance of an observation at x, or of f(x) if not `noisy`. See `propagate`."""
+    surrogate = surrogate_of(model, noisy, noise_variance)
+    point = one_point(surrogate, x)
+    nodes, weights, _ = quadrature.nodes_of(surrogate, point, quadrature.default_nodes(surrogate, 8192))
+    means, variances, weights, _ = mixtures.defined_parts(surrogate.moments(nodes, False), weights)
+    from_input = mixtures.mixture_moments(means, np.zeros(len(means)), weights)[1]
+    from_model = max(float(weights @ variances) - surrogate.noise_within, 0.0)
+    noise = surrogate.noise_within + (surrogate.noise if noisy or noise_variance is not None else 0.0)
+
+    uncertain = [axis for axis, term in enumerate(point) if isinstance(term, Node)]
+    indices = _indices_of_mean(surrogate, point, uncertain if from_input else [])
+    parts = np.zeros((2, len(point)))
+    if from_input:
+        parts[:, uncertain] = from_input * np.array([indices.first, indices.total])
+    error = from_input * indices.error
+    return VarianceSplit(
+        from_input, from_model, noise, parts[0], parts[1], surrogate.names, error, indices.method
+    )
+
+
+def _indices_of_mean(surrogate: Surrogate, point: Point, uncertain: list[int]) -> Sensitivity:
+    if len(uncertain) < 2:
+        return Sensitivity(np.ones(1), np.ones(1), 0.0, "quadrature")
+    mean = Uncertain(predict_terms(surrogate, point, False)[0])
+    try:
+        return sensitivity(mean, [Uncertain(point[axis]) for axis in uncertain])
+    except UncertaintyError as error:  # The three parts hold even where the inputs cannot be told apart.
+        return Sensitivity.unresolved(len(uncertain), str(error))
+
+
+@dataclass(frozen=True, eq=False)
+class NextObservation:
+    """One observation at `point` would lower the model's part of the variance by `gain`, a `share` of it."""
+
+    point: Floats
+    gain: float
+    share: float
+    candidates: Floats = field(repr=False)
+    gains: Floats = field(repr=False)
+
+
+def next_observation(
+    model: object, x: object, candidates: Any = None, *, noise_variance: float | None = None
+) -> NextObservation:
+    """The candidate z with the largest E cov(f(x), f(z))² / (v(z) + noise), averaged over x (Cohn, 1996).
+
+    The candidates are plain points, by default 256 that cover x. The observation's `noise_variance` is by
+    default the model's, plus what the error bars of its median row add.
+    """
+    posterior = surrogate_of(model, True, noise_variance)
+    if not isinstance(posterior, GpPosterior):
+        raise UncertaintyError(
+            "choosing an observation needs the model's covariance between points: give a GaussianProcess, "
+            "or a GaussianProcessRegressor outside any pipeline"
+        )
+    noise = posterior.noise
+    if noise_variance is None and isinstance(model, GaussianProcess):
+        noise = model.usual_noise()
+    point = one_point(posterior, x)
+    nodes, weights, _ = quadrature.nodes_of(posterior, point, _NODES)
+    finite_array("the input", nodes)
+    tried = _covering(point, nodes) if candidates is None else _checked(posterior, candidates)
+    sizes.check_work(len(tried) * (2 * posterior.cost + len(nodes) * 20), "use fewer candidates")
+
+    at_nodes, kernel, gains = posterior.whitened(nodes), posterior.kernel, np.empty(len(tried))
+    for start in range(0, len(tried), _CANDIDATES):
+        block = tried[start : start + _CANDIDATES]
+        covariance = kernel.between(nodes, block) - at_nodes.T @ posterior.whitened(block)
+        # At a row that is known exactly both are rounding errors, whose ratio could be anything.
+        observed = posterior.moments(block, False)[1] + noise
+        observed = observed / posterior.scale**2 + 1e-12 * kernel.diagonal(block) + 1e-300
+        gains[start : start + _CANDIDATES] = posterior.scale**2 * (weights @ covariance**2) / observed
+    before = float(weights @ posterior.moments(nodes, False)[1]) - posterior.noise_within
+    gain = float(gains.max())
+    share = min(gain / before, 1.0) if before > 0 else 0.0
+    return NextObservation(tried[gains.argmax()], gain, share, tried, gains)
+
+
+def _covering(point: Point, nodes: Floats) -> Floats:
+    """An even grid across one uncertain input. For several, the first of their Sobol points."""
+    uncertain = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
+    if len(uncertain) != 1:
+        return nodes[:_CANDIDATES]
+    [(axis, term)] = uncertain
+    law, loc, scale = marginal_of(term, None)
+    grid = np.repeat(nodes[:1], _CANDIDATES, axis=0)
+    low, high = np.sort(loc + scale * law.ppf(np.array([0.001, 0.999])))
+    grid[:, axis] = np.linspace(low, high, _CANDIDATES)
+    return grid
+
+
+def _checked(posterior: GpPosterior, candidates: Any) -> Floats:
+    array = finite_array("the candidates", in_order(candidates, posterior.names))
+    shape_of_points(array.shape, posterior.dimension)
+    whole_number("the number of candidates", array.size // posterior.dimension, 1, MOST_CANDIDATES)
+    return array.reshape(-1, posterior.dimension)

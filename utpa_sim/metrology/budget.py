@@ -1,0 +1,217 @@
+"""The uncertainty budget of the GUM (JCGM 100), checked against the whole distribution (JCGM 101)."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from utpa_sim.analysis.evaluation import evaluate
+from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
+from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
+from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
+from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.engine.graph import Node
+from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.metrology.estimates import estimates_of, linearised
+from utpa_sim.metrology.rounding import at_place_of, last_place, rounded
+from utpa_sim.support import Floats
+
+
+class Verdict(NamedTuple):
+    """JCGM 101, section 8: first order is adequate if both ends of its interval are within `tolerance`.
+
+    `adequate` is None where the computed ends are themselves too uncertain to tell.
+    """
+
+    adequate: bool | None
+    differences: tuple[float, float]
+    tolerance: float
+
+    def __str__(self) -> str:
+        if not all(map(math.isfinite, self.differences)):
+            return "First order is not adequate: it gives no interval here."
+        if self.adequate is False and not any(self.differences):
+            return "First order is not adequate: it finds no uncertainty, and there is some."
+        if self.adequate and not any(self.differences):
+            return "First order is adequate: its interval is the distribution's."
+        finding = {True: "is adequate", False: "is not adequate", None: "may be adequate"}
+        caveat = " That is too close to tell at this r." if self.adequate is None else ""
+        low, high = (at_place_of(difference, self.tolerance) for difference in self.differences)
+        return (
+            f"First order {finding[self.adequate]}: the ends of its interval are off by {low} and {high}, "
+            f"against a tolerance of {self.tolerance:g}.{caveat}"
+        )
+
+
+class BudgetRow(NamedTuple):
+    """One input. `contribution` is |coefficient| × standard uncertainty, in the result's unit.
+
+    `first` and `total` are Sobol's indices of `group`: this input alone, or all that are paired with it.
+    """
+
+    name: str
+    value: float
+    standard_uncertainty: float
+    dof: float
+    coefficient: float
+    contribution: float
+    first: float
+    total: float
+    group: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Budget:
+    """`value` to `expanded_uncertainty` are first order's; `distribution` is the result without that step.
+
+    `correlation` is the inputs' matrix, in the order of `rows`, and `shares` the Sobol indices by group.
+    """
+
+    name: str
+    rows: tuple[BudgetRow, ...]
+    correlation: Floats
+    shares: Sensitivity
+    value: float
+    standard_uncertainty: float
+    dof: float
+    level: float
+    coverage_factor: float
+    expanded_uncertainty: float
+    distribution: Distribution
+    verdict: Verdict
+    digits: int = 2
+
+    def __getitem__(self, name: str) -> BudgetRow:
+        return {row.name: row for row in self.rows}[name]
+
+    def __str__(self) -> str:
+        return f"{self.statement()}\n{self.verdict}"
+
+    def statement(self, unit: str = "") -> str:
+        """The rounded result: first order's if that is adequate, and otherwise the distribution's."""
+        if self.verdict.adequate:
+            return self.first_order_statement(unit)
+        return self.distribution_statement(unit)
+
+    def first_order_statement(self, unit: str = "") -> str:
+        if not math.isfinite(self.value + self.expanded_uncertainty):
+            return f"{self.name} has no first-order uncertainty"
+        stated = rounded(self.value, self.expanded_uncertainty, self.digits)
+        with_unit = f"{stated} {unit}" if stated.exponent else f"({stated}) {unit}"
+        coverage = f"k = {self.coverage_factor:.2f}, {100 * self.level:g} %"
+        return f"{self.name} = {with_unit if unit else stated} ({coverage})"
+
+    def distribution_statement(self, unit: str = "") -> str:
+        result, unit = self.distribution, f" {unit}" if unit else ""
+        scale = spread(result)
+        low, high = (at_place_of(end, scale, self.digits) for end in result.interval(self.level))
+        interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit}"
+        if not math.isfinite(result.std()):
+            return (
+                f"{self.name} = {at_place_of(result.median(), scale, self.digits)}{unit} (median), {interval}"
+            )
+        mean, sd = (at_place_of(each, result.std(), self.digits) for each in (result.mean(), result.std()))
+        return f"{self.name} = {mean}{unit}, standard uncertainty {sd}{unit}, {interval}"
+
+
+def budget(
+    result: Uncertain,
+    inputs: Mapping[str, Any] | None = None,
+    *,
+    name: str = "y",
+    level: float = 0.95,
+    dof: Mapping[str, float] | None = None,
+    digits: int = 2,
+    r: int | None = None,
+) -> Budget:
+    """The budget of a single value. `inputs` names the values that it was computed from, or arrays of them.
+
+    An input that is left out still gets a row. `dof` states the degrees of freedom of type B inputs, which
+    are otherwise infinite. `digits` of the uncertainty are meaningful, in the statement and in the verdict.
+    `r` is as for `evaluate`, but its default is doubled if the verdict needs that.
+    """
+    root, digits = single_node(result, "the result"), whole_number("digits", digits, 1, 15)
+    coverage_factor(level)  # Refuses a bad level before any work.
+    named = named_inputs([root], inputs)
+    if unknown := (dof or {}).keys() - named.keys():
+        raise UncertaintyError(f"dof names {min(unknown)!r}, which is no uncertain input")
+    names, nodes = list(named), list(named.values())
+    given = estimates_of(nodes, [checked_dof((dof or {}).get(each, math.inf)) for each in names])
+    values, jacobian = linearised([root], nodes, given)
+    combined = given.through(values, jacobian)
+    value, uncertainty, effective_dof = values.item(), combined.uncertainties.item(), combined.dof.item()
+    # GUM G.4.1 takes the next lower whole number of degrees of freedom.
+    k = coverage_factor(level, np.maximum(1.0, np.floor(effective_dof * (1 + 1e-6))))
+
+    groups = separable_groups(nodes)
+    shares = _shares(root, [[Uncertain(nodes[place]) for place in group] for group in groups])
+    contributions = np.abs(jacobian[0]) * given.uncertainties
+    figures = np.column_stack([given.values, given.uncertainties, given.dof, jacobian[0], contributions])
+    rows = {
+        place: BudgetRow._make(
+            [names[place], *figures[place].tolist(), first, total, tuple(names[k] for k in group)]
+        )
+        for group, first, total in zip(groups, shares.first.tolist(), shares.total.tolist(), strict=True)
+        for place in group
+    }
+    ends = value - k * uncertainty, value + k * uncertainty
+    distribution, verdict = validate(Uncertain(root), ends, uncertainty, level, digits, r)
+    return Budget(
+        name=name,
+        rows=tuple(rows[place] for place in range(len(nodes))),
+        correlation=given.correlation,
+        shares=shares,
+        value=value,
+        standard_uncertainty=uncertainty,
+        dof=effective_dof,
+        level=level,
+        coverage_factor=k,
+        expanded_uncertainty=k * uncertainty,
+        distribution=distribution,
+        verdict=verdict,
+        digits=digits,
+    )
+
+
+def _shares(root: Node, groups: list[list[Uncertain]]) -> Sensitivity:
+    try:
+        return sensitivity(Uncertain(root), groups)
+    except UncertaintyError as error:
+        return Sensitivity.unresolved(len(groups), str(error))
+
+
+def spread(distribution: Distribution) -> float:
+    """The sd, or where there is none, half the width of the central 68 %."""
+    low, high = distribution.interval(0.6827)
+    return distribution.std() if math.isfinite(distribution.std()) else (high - low) / 2
+
+
+def validate(
+    result: Uncertain, ends: tuple[float, float], uncertainty: float, level: float, digits: int, r: int | None
+) -> tuple[Distribution, Verdict]:
+    """The result's distribution, and the verdict on first order's interval `ends` and its uncertainty."""
+
+    def judged(distribution: Distribution, coarser: list[Distribution]) -> tuple[Distribution, Verdict]:
+        scale = uncertainty if 0 < uncertainty < math.inf else spread(distribution)
+        tolerance = float(f"5e{last_place(scale, digits) - 1}") if scale else 0.0
+        true_ends = np.array(distribution.interval(level))
+        differences = np.abs(true_ends - ends)
+        own_errors = np.abs(true_ends - [each.interval(level) for each in coarser]).max(axis=0)
+        adequate: bool | None = bool((differences + own_errors <= tolerance).all())
+        if not adequate and (differences - own_errors <= tolerance).all():
+            adequate = None
+        # A rare outcome leaves the interval a point, but not the result a constant.
+        if not uncertainty and scale:
+            adequate = False
+        return distribution, Verdict(adequate, (differences.item(0), differences.item(1)), tolerance)
+
+    first = evaluate(result, r, warn=False)
+    # Two coarser runs show the ends' own error; one alone too often agrees by chance.
+    half, quarter = (evaluate(result, max(2, first.r // part), warn=False) for part in (2, 4))
+    distribution, verdict = judged(first, [half, quarter])
+    if verdict.adequate is None and r is None:
+        return judged(evaluate(result, 2 * first.r, warn=False), [first, half])
+    return distribution, verdict

@@ -1,0 +1,219 @@
+"""A measurement's report for a calibration file: the same tables as text, HTML or a spreadsheet."""
+
+import math
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from pathlib import Path
+
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.files import write_atomically
+from utpa_sim.metrology import report_files
+from utpa_sim.metrology.budget import Budget, BudgetRow, spread
+from utpa_sim.metrology.joint import Joint
+from utpa_sim.metrology.report_files import ReportCell, ReportSection
+from utpa_sim.metrology.rounding import at_place_of
+
+SUFFIXES = (".html", ".xlsx")
+COLUMNS = (
+    "Input",
+    "Value",
+    "Standard uncertainty",
+    "Degrees of freedom",
+    "Sensitivity coefficient",
+    "Contribution",
+    "Sobol first order",
+    "Sobol total",
+)
+
+
+@dataclass(frozen=True)
+class Report:
+    """One budget, or one for each output together with their `joint`. `str` gives it as plain text.
+
+    `unit` is the results' unit, or a mapping from their names to units. `model` and `inputs` record the
+    measurement as its author wrote it. No text is ever read as markup or as a spreadsheet's formula.
+    """
+
+    budgets: Budget | Sequence[Budget]
+    title: str = "Uncertainty report"
+    unit: str | Mapping[str, str] = ""
+    model: str = ""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    joint: Joint | None = None
+    notes: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not self._budgets or not all(isinstance(each, Budget) for each in self._budgets):
+            raise UncertaintyError("a report needs a budget, or a list of them")
+        names = [each.name for each in self._budgets]
+        if not isinstance(self.unit, str) and (unknown := self.unit.keys() - set(names)):
+            raise UncertaintyError(f"a unit is given for {min(unknown)!r}, which is not an output")
+
+    @property
+    def _budgets(self) -> Sequence[Budget]:
+        return self.budgets if isinstance(self.budgets, Sequence) else [self.budgets]
+
+    def unit_of(self, budget: Budget) -> str:
+        return self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, "")
+
+    def __getitem__(self, name: str) -> Budget:
+        return {each.name: each for each in self._budgets}[name]
+
+    def sections(self) -> list[ReportSection]:
+        sections = [
+            ReportSection("Result", lines=[each.statement(self.unit_of(each)) for each in self._budgets])
+        ]
+        if self.model or self.inputs:
+            stated = [f"{name} = {text}" for name, text in self.inputs.items()]
+            sections.append(ReportSection("Model", lines=[*self.model.splitlines(), *stated], is_code=True))
+        for each in self._budgets:
+            sections += [budget_section(each), summary_section(each, self.unit_of(each))]
+        sections.append(correlations_section(self._budgets[0]))
+        if self.joint is not None:
+            sections += joint_sections(self.joint, self._budgets[0].level)
+        sections.append(ReportSection("Notes", lines=self.notes))
+        return [section for section in sections if section.rows or section.lines]
+
+    def __str__(self) -> str:
+        return report_files.text(self.sections())
+
+    def html(self) -> str:
+        """One self-contained page, without scripts."""
+        return report_files.html(self.title, self.sections())
+
+    def xlsx(self) -> bytes:
+        """A workbook whose numbers keep all their digits."""
+        return report_files.xlsx(self.title, self.sections())
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        suffix = Path(path).suffix.lower()
+        if suffix not in SUFFIXES:
+            raise UncertaintyError(f"a report's name must end in {' or '.join(SUFFIXES)}")
+        write_atomically(path, self.html() if suffix == ".html" else self.xlsx())
+
+
+def _number(value: float, scale: float, digits: int) -> ReportCell:
+    return ReportCell(at_place_of(value, scale, digits), value)
+
+
+def _figure(value: float, digits: int = 3) -> ReportCell:
+    if not math.isfinite(value):
+        return _number(value, 0, digits)
+    return ReportCell(re.sub(r"e\+?(-?)0*", r"e\1", f"{value + 0.0:.{digits}g}"), value)
+
+
+def _dof(value: float) -> ReportCell:
+    if value > 1e6:
+        return ReportCell("∞")
+    return ReportCell(f"{value:.0f}", value) if value > 100 else _figure(value)
+
+
+def _share(value: float) -> ReportCell:
+    return ReportCell("–") if math.isnan(value) else ReportCell(f"{100 * value:.0f} %", value, is_share=True)
+
+
+def _row(row: BudgetRow, digits: int) -> list[ReportCell]:
+    # A group's shares stand once, so that the column can be added up.
+    shares = (
+        [_share(row.first), _share(row.total)]
+        if row.name == row.group[0]
+        else [ReportCell(f"with {row.group[0]}")] * 2
+    )
+    value = _number(row.value, row.standard_uncertainty, digits + 1)
+    figures = [
+        _figure(row.standard_uncertainty),
+        _dof(row.dof),
+        _figure(row.coefficient, 4),
+        _figure(row.contribution),
+    ]
+    return [ReportCell(row.name), value, *figures, *shares]
+
+
+def budget_section(budget: Budget) -> ReportSection:
+    shares = budget.shares
+    if shares.is_resolved:
+        error = max(1, round(100 * shares.error))
+        note = (
+            f"Sobol's indices are shares of the variance, good to about {error} %: "
+            "knowing an input removes its first-order index, and knowing all others leaves its total index."
+        )
+    else:
+        note = f"Sobol's indices are {shares.method}."
+    rows = [_row(row, budget.digits) for row in budget.rows]
+    return ReportSection(f"Budget of {budget.name}", COLUMNS, rows, [note] if rows else [])
+
+
+def summary_section(budget: Budget, unit: str = "") -> ReportSection:
+    """First order beside the whole distribution, and the verdict between them."""
+    result, digits, percent = budget.distribution, budget.digits + 1, f"{100 * budget.level:g} %"
+    scale, (low, high), blank = spread(result), result.interval(budget.level), ReportCell("")
+
+    def both(name: str, first_order: float, whole: float) -> list[ReportCell]:
+        return [ReportCell(name), _number(first_order, scale, digits), _number(whole, scale, digits)]
+
+    rows = [
+        both("Estimate", budget.value, result.mean()),
+        both("Combined standard uncertainty", budget.standard_uncertainty, result.std()),
+        [ReportCell("Effective degrees of freedom"), _dof(budget.dof), blank],
+        [ReportCell(f"Coverage factor for {percent}"), _number(budget.coverage_factor, 1.0, 3), blank],
+        [ReportCell("Expanded uncertainty"), _number(budget.expanded_uncertainty, scale, digits), blank],
+        both(f"Lower end of {percent} interval", budget.value - budget.expanded_uncertainty, low),
+        both(f"Upper end of {percent} interval", budget.value + budget.expanded_uncertainty, high),
+    ]
+    lines = [str(budget.verdict)]
+    if math.isfinite(budget.expanded_uncertainty) and not budget.verdict.adequate:
+        lines.append(f"First order gives {budget.first_order_statement(unit)}.")
+    if budget.dof < 100 and result.std() > 1.01 * budget.standard_uncertainty:
+        lines.append("An estimate with few degrees of freedom is Student's t, whose sd exceeds its scale.")
+    if result.undefined > 1e-4:
+        lines.append(
+            f"The result is undefined with probability {result.undefined:.2g}; this describes the rest."
+        )
+    lines.append(f"The distribution was computed by {result.method}.")
+    header = (
+        f"{budget.name} ({unit})" if unit else budget.name,
+        "First order (GUM)",
+        "Distribution (JCGM 101)",
+    )
+    return ReportSection(f"Uncertainty of {budget.name}", header, rows, lines, budget=budget)
+
+
+def correlations_section(budget: Budget) -> ReportSection:
+    rows = [
+        [ReportCell(f"{first.name} and {second.name}"), _figure(budget.correlation[i, j].item())]
+        for (i, first), (j, second) in combinations(enumerate(budget.rows), 2)
+        if abs(budget.correlation[i, j]) > 1e-12
+    ]
+    return ReportSection("Correlated inputs", ("Inputs", "Correlation"), rows)
+
+
+def joint_sections(joint: Joint, level: float) -> list[ReportSection]:
+    """The outputs' means and correlations with their coverage regions, and their covariance."""
+    names, region = joint.names, joint.region(level)
+    rows = []
+    for (name, each), correlations in zip(
+        joint.distributions.items(), joint.correlation.tolist(), strict=True
+    ):
+        moments = [_number(moment, spread(each), 3) for moment in (each.mean(), each.std())]
+        rows.append([ReportCell(name), *moments, *(ReportCell(f"{r:.3f}", r) for r in correlations)])
+    header = ["Output", "Mean", "Standard uncertainty", *(f"Correlation with {name}" for name in names)]
+    limits = ", ".join(
+        f"{name} from {at_place_of(low, high - low, 3)} to {at_place_of(high, high - low, 3)}"
+        for name, (low, high) in zip(names, region.box.tolist(), strict=True)
+    )
+    lines = [f"A box that holds the outputs together with probability {100 * level:g} %: {limits}."]
+    if not all(map(math.isfinite, joint.covariance.flat)):
+        lines.append("A tail is too heavy for a covariance; the correlations are those of the central 90 %.")
+        return [ReportSection("Outputs together", header, rows, lines)]
+    lines.append(f"So does the covariance's ellipsoid, with a coverage factor of {region.k:.2f} (JCGM 102).")
+    covariances = [
+        [ReportCell(name), *map(_figure, row)]
+        for name, row in zip(names, joint.covariance.tolist(), strict=True)
+    ]
+    return [
+        ReportSection("Outputs together", header, rows, lines),
+        ReportSection("Covariance of the outputs", ["Output", *names], covariances),
+    ]

@@ -1,0 +1,1 @@
+"""The probability of an event, and its design points."""
