@@ -1,7 +1,7 @@
 """Compiles the hottest steps with Numba, once that pays.
 
-Each step is defined with NumPy, and has a loop in its folder's `loops.py` that does the same arithmetic in the
-same order, so both give the same bits.
+Each step is defined with NumPy, and has a loop in its folder's `loops.py` that does the same arithmetic in
+the same order, so both give the same bits.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from utpa_sim.support import Floats
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Loading or compiling a loop takes about this many seconds, so a step first has to have cost as much.
+# Loading or compiling a loop takes about this many seconds, so NumPy serves until it has taken as long.
 COMPILE_AFTER_SECONDS = 1.0
 
 _compiler = threading.RLock()
@@ -26,7 +26,7 @@ _eager = contextvars.ContextVar("eager", default=False)
 
 
 def accelerated(loop: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Replace a NumPy function by its compiled `loop` once it has taken `PATIENCE` seconds in all.
+    """Replace a NumPy function by its compiled `loop` once it has taken `COMPILE_AFTER_SECONDS` in all.
 
     A short program therefore never waits for the compiler, and no thread waits for another's compilation.
     """
@@ -123,5 +123,5 @@ def _jit(function: Any, cache: bool) -> Any:
 
 
 def sum_in_order(terms: Floats) -> Any:
-    """The sum from left to right. `np.sum` adds in pairs."""
+    """The sum from left to right, which rounds as a loop does. `np.sum` adds in pairs."""
     return np.cumsum(terms)[-1] if len(terms) else np.float64(0)

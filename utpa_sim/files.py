@@ -1,4 +1,4 @@
-"""The one way in which the library writes a file, and the check that comes before it."""
+"""Reads and writes files with one-line errors, and checks that no output would overwrite an input."""
 
 import os
 import secrets
@@ -9,7 +9,14 @@ from pathlib import Path
 
 from utpa_sim.errors import UncertaintyError
 
-__all__ = ["require_separate", "write_atomically"]
+
+def read_bytes(path: str | os.PathLike[str], most: int) -> bytes:
+    """The file's content, truncated after `most` + 1 bytes, so that the caller can refuse a larger one."""
+    try:
+        with Path(path).open("rb") as file:
+            return file.read(most + 1)
+    except OSError as error:
+        raise UncertaintyError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
 
 
 def write_atomically(path: str | os.PathLike[str], content: str | bytes) -> None:
@@ -42,7 +49,7 @@ def _replace(target: Path, data: bytes) -> None:
 
 
 def _identity(file: Path | int) -> object:
-    """Equal for two names of one file, be they links, or spellings that the disk treats alike."""
+    """A key that is equal for two names of one file: links, or spellings that the disk treats alike."""
     try:
         status = os.stat(file)  # noqa: PTH116  It may be a descriptor.
     except OSError:

@@ -1,9 +1,6 @@
-"""Lazy compilation, and the checks on numeric arguments that every layer shares."""
+"""The array types, and the checks on numeric arguments that every layer shares."""
 
-import functools
-import threading
-from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,42 +9,6 @@ from utpa_sim.errors import UncertaintyError
 
 Floats = NDArray[np.float64]
 Seed: TypeAlias = int | np.random.Generator | None
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-_compiling = threading.RLock()
-
-
-def compiled(function: Function) -> Function:
-    """Compile with Numba on the first call, so that importing the library stays quick.
-
-    The compiled functions that it calls must be in its own module, which keeps Numba's disk cache valid.
-    No fastmath: freshly compiled and cached code would then order sums differently, and differ in their bits.
-    """
-    kernel: Any = None
-
-    def build() -> Any:
-        nonlocal kernel
-        import numba
-
-        with _compiling:
-            if kernel is None:
-                for name in function.__code__.co_names:
-                    callee = function.__globals__.get(name)
-                    if hasattr(callee, "build_kernel"):
-                        function.__globals__[name] = cast(Any, callee).build_kernel()
-                options: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-                try:
-                    kernel = numba.njit(cache=True, **options)(function)
-                except RuntimeError:  # nowhere to write the cache
-                    kernel = numba.njit(**options)(function)
-        return kernel
-
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        return (build() if kernel is None else kernel)(*args)
-
-    cast(Any, call).build_kernel = build
-    return cast(Function, call)
 
 
 def _has_unit(values: object) -> bool:

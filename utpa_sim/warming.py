@@ -1,9 +1,10 @@
-"""Moves the one-off costs out of a long-running program's later calls."""
+"""Compiles the Numba loops ahead of time, for long-running programs."""
 
 from utpa_sim import gp
 from utpa_sim.analysis.evaluation import evaluate, wasserstein
 from utpa_sim.arithmetic.sources import lognormal, normal
 from utpa_sim.compiling import eagerly
+from utpa_sim.gp.propagation.methods import METHODS
 
 
 def warm_up() -> None:
@@ -16,5 +17,5 @@ def warm_up() -> None:
         wasserstein(evaluate(x + y, 32), evaluate(x + z + normal(), 32))
         evaluate(x * y + y * z + z * x > 0, 32)
         problem = gp.paper_problem()
-        for method in gp.METHODS:
+        for method in METHODS:
             gp.propagate(problem.model, problem.input(), method, r=32, n=256).modes()

@@ -13,6 +13,7 @@ from utpa_sim import gp, reproduction
 from utpa_sim.cli import main
 from utpa_sim.reproduction.experiment import Samplers
 
+SHIPPED = Path(__file__).parents[2] / "assets" / "reproductions" / "utpa.json"
 STORED = Path(__file__).parent / "stored" / "version-1"
 
 
@@ -43,7 +44,7 @@ def test_the_command_writes_every_row_and_the_plot(tmp_path, capsys):
             str(plot),
         ]
     )
-    record, shipped = reproduction.read(out), reproduction.read()
+    record, shipped = reproduction.read(out), reproduction.read(SHIPPED)
     rows = {(row["method"], row["size"]): row for row in record["rows"]}
     assert list(rows) == [(row["method"], row["size"]) for row in shipped["rows"]]
     assert rows["moment_matching", None]["w1_exact"]["mean"] == pytest.approx(0.170, abs=0.001)

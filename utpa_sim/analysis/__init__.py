@@ -1,1 +1,1 @@
-"""Questions asked of an expression: its distribution, probabilities, dependence and sensitivity."""
+"""Questions asked of an expression: its distribution, under any conditions, and its sensitivity."""

@@ -38,13 +38,6 @@ from utpa_sim.support import Floats
 _MOST_COMPARED = 100  # entries of a list whose conditions are compared
 
 
-class Case(NamedTuple):
-    """Where all conditions hold and all is defined, and the probability that NaN leaves this undecided."""
-
-    event: Event
-    undecided: float
-
-
 def separate(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
     """The nodes without their conditions, and those conditions.
 
@@ -67,7 +60,7 @@ def separate(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
 
 
 def warn_of_shared_conditions(nodes: Sequence[Node]) -> None:
-    """`[x.given(a), x.given(b)]` looks like a comparison of two cases, but is one case."""
+    """Warns of `[x.given(a), x.given(b)]`, which looks like two cases but puts both conditions on both."""
     if len(nodes) < 2:
         return
     cases = {
@@ -87,20 +80,25 @@ def under(node: Node, conditions: Sequence[Node]) -> Node:
     return node
 
 
-def case_of(conditions: Sequence[Node], budget: CallBudget, event: Node | None = None) -> Case:
-    """The case that the conditions describe. If an event is asked about, that must be defined too."""
+def conditioning_event(
+    conditions: Sequence[Node], budget: CallBudget, event: Node | None = None
+) -> tuple[Event, float]:
+    """The event that all conditions hold and are defined, and the probability that NaN leaves it undecided.
+
+    If an `event` is asked about, that must be defined too.
+    """
     checked = [*conditions] if event is None else [event, *conditions]
     values = _probe(checked, budget)
     if event is not None and not (np.isin(values[0], (0, 1)) | np.isnan(values[0])).all():
         raise UncertaintyError("expected an event, such as x > 0, not a number")
     holds = all_of(map(event_of, conditions))
     if not np.isnan(values).any():
-        return Case(holds, 0.0)
+        return holds, 0.0
     is_undefined = holds_where(lambda *values: np.isnan(sum(values)), *checked)
     not_ruled_out = [holds_where(lambda value: value != 0, condition) for condition in conditions]
     with budget.share(0.25) as part:
         undecided = solver.integrate(all_of([is_undefined, *not_ruled_out]), part).value
-    return Case(all_of([holds, negation(is_undefined)]), undecided)
+    return all_of([holds, negation(is_undefined)]), undecided
 
 
 def _probe(nodes: Sequence[Node], budget: CallBudget) -> Floats:
@@ -128,7 +126,7 @@ class ConditionGroup(NamedTuple):
 
     conditions: list[Node]
     event: Event
-    undefined: float  # the share of what they do not rule out for which they compare NaN
+    undefined: float  # the probability that they compare NaN, given that they do not fail
     budget: CallBudget
 
 
@@ -142,11 +140,12 @@ def restrict(
     parts = [part for each in conditions for part in operands(each, ufuncs.both)]
     if not all(part for part in parts if not isinstance(part, Node)):
         raise never_holds(0.0)
-    groups = independent_groups([part for part in parts if isinstance(part, Node)], lambda part: [part])
+    tests = [part for part in parts if isinstance(part, Node)]
+    groups = [[tests[place] for place in group] for group in independent_groups([[test] for test in tests])]
     replacements: dict[Node, Node] = {}
     remaining, defined, sources = [], 1.0, set(walk(nodes)[0])
     for members, budget in zip(groups, call_budget.budgets_for(groups, calls), strict=True):
-        event, undecided = case_of(members, budget)
+        event, undecided = conditioning_event(members, budget)
         if event is NEVER:
             raise never_holds(0.0)
         if undecided:
@@ -166,7 +165,7 @@ def restrict(
 
 
 def under_groups(node: Node, groups: Sequence[ConditionGroup]) -> Node:
-    """The node under those groups that bear on it. The others can only leave it undefined."""
+    """The node under the groups that share a source with it. The others only add their undefined share."""
     sources, defined = set(walk([node])[0]), 1.0
     for group in groups:
         if sources.isdisjoint(walk(group.conditions)[0]):
@@ -196,8 +195,8 @@ def _restricted_sources(event: Event, budget: CallBudget) -> dict[Node, Node] | 
     if moments is None or not moments[1][0, 0] > 0:
         return None
     (mean, *_), (variance, *covariances) = moments[0].tolist(), moments[1][0].tolist()
-    alike = Source(laws.normal(), mean, math.sqrt(variance))
-    restricted = _given(LimitState(with_value(event, alike), budget))
+    total = Source(laws.normal(), mean, math.sqrt(variance))
+    restricted = _given(LimitState(with_value(event, total), budget))
     # What a regression on the sum leaves of each source is independent of the sum, and so stays as it is.
     change = Uncertain(restricted) - Uncertain(values[0])
     moved: dict[Node, Node] = {

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -15,8 +16,8 @@ from utpa_sim.distributions import tails
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, w1_distance
 from utpa_sim.engine import design, results
-from utpa_sim.engine.graph import Node, walk
-from utpa_sim.engine.program import PointFunction, takes_steps
+from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.program import PointFunction, is_discrete_valued
 from utpa_sim.engine.results import SampledOrigin
 from utpa_sim.support import Floats
 
@@ -37,12 +38,12 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
             Distribution(results.checked(design.empirical(row, chances), warn), method, r) for row in rows
         ]
     count = _affordable(count, function)
-    design = shifted_designs(len(function.sources), count, 1, np.random.default_rng(0))
+    points = shifted_designs(len(function.sources), count, 1, np.random.default_rng(0))
     # Ranks give each source exactly its evenly spaced quantiles, whatever the number of points.
-    levels = (design.argsort(1).argsort(1) + 0.5) / count
+    levels = (points.argsort(1).argsort(1) + 0.5) / count
     method = f"Sobol design of {count:,} points, within max_calls"
     return [
-        _distribution(node, row, None, method, r, warn, _design_error(row))
+        _distribution(node, row, None, method, r, warn, partial(_design_error, row))
         for node, row in zip(nodes, function.at_levels(levels)[0], strict=True)
     ]
 
@@ -71,9 +72,10 @@ def inside(
         scores = np.clip(scores, -BLACK_BOX_SCORE, BLACK_BOX_SCORE)
     size = Sample(scores, weights).effective_size
     method = f"importance sampling inside the conditions, worth {size:,.0f} points"
+    error = partial(results.sampling_error, size / 4)  # twice the expected error of `size` draws
     rows = function.at_values(source_values(function.sources, scores))[0]
     return [
-        _distribution(node, row, weights, method, r, warn, _sampling_error(size))
+        _distribution(node, row, weights, method, r, warn, error)
         for node, row in zip(nodes, rows, strict=True)
     ]
 
@@ -103,35 +105,21 @@ def _distribution(
     estimate_error: Callable[[Law], float],
 ) -> Distribution:
     sources, operations = walk([node])
-    discrete = [source for source in PointFunction(sources).sources if source.law.is_discrete]
-    if takes_steps(operations, list(discrete), node):
+    discrete = [source for source in sources if isinstance(source, Source) and source.law.is_discrete]
+    if is_discrete_valued(operations, discrete, node):
         law = design.empirical(values, weights)
     else:
-        law = design.interpolated(values, weights, 4 * max(r, 64))
+        law = design.interpolated(values, weights, r)
     origin = SampledOrigin(node, tails.FAR_TAIL)
     resolution = round(len(values) ** (1 / 3)) + 8
     return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 
 
-def _design_error(values: Floats) -> Callable[[Law], float]:
+def _design_error(values: Floats, law: Law) -> float:
     """Each quarter of a Sobol design is a coarser design, and so further from the whole than the truth is."""
-
-    def estimate(law: Law) -> float:
-        quarters = [design.empirical(quarter) for quarter in np.array_split(values, 4)]
-        if any(quarter.undefined == 1 for quarter in quarters):
-            return math.inf
-        # Where the points all agree, a part of the inputs too small to hold one may still differ.
-        unseen = float(np.ptp(law.knots)) / len(values)
-        return float(np.mean([w1_distance(law, quarter) for quarter in quarters])) + unseen
-
-    return estimate
-
-
-def _sampling_error(size: float) -> Callable[[Law], float]:
-    """Twice the expected W1 of n independent draws, which is √(2/πn) ∫ √(F(1 − F)) dt."""
-
-    def estimate(law: Law) -> float:
-        below = (law.below[1:] + law.below[:-1]) / 2
-        return 2 * math.sqrt(2 / (math.pi * size)) * float(np.sqrt(below * (1 - below)) @ np.diff(law.knots))
-
-    return estimate
+    quarters = [design.empirical(quarter) for quarter in np.array_split(values, 4)]
+    if any(quarter.undefined == 1 for quarter in quarters):
+        return math.inf
+    # Where the points all agree, a part of the inputs too small to hold one may still differ.
+    unseen = float(np.ptp(law.knots)) / len(values)
+    return float(np.mean([w1_distance(law, quarter) for quarter in quarters])) + unseen

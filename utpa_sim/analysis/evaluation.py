@@ -1,7 +1,6 @@
 """The distribution of an uncertain value, computed or sampled, and the covariance of two."""
 
 import math
-from collections.abc import Sequence
 from typing import Any, Literal, TypeAlias, overload
 
 from numpy.typing import ArrayLike
@@ -31,7 +30,7 @@ from utpa_sim.engine.sizes import check_r
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, Seed
 
-# One value is typed as giving one Distribution. Write `list(v)` for the entries of an uncertain array `v`.
+# One value is typed as giving one Distribution, and anything else as giving Any.
 Single: TypeAlias = Uncertain | float
 Comparable: TypeAlias = Distribution | Uncertain | SciPyDistribution | ArrayLike
 Sampling: TypeAlias = Literal["monte_carlo", "sobol"]
@@ -49,22 +48,13 @@ def evaluate(
 ) -> Distribution: ...
 @overload
 def evaluate(
-    value: Sequence[Single],
-    r: int | None = ...,
-    *,
-    warn: bool = ...,
-    max_calls: int | None = ...,
-    progress: Progress = ...,
-) -> list[Distribution]: ...
-@overload
-def evaluate(
     value: Operand,
     r: int | None = ...,
     *,
     warn: bool = ...,
     max_calls: int | None = ...,
     progress: Progress = ...,
-) -> Distribution | list[Any]: ...
+) -> Any: ...
 def evaluate(
     value: Operand,
     r: int | None = None,
@@ -72,7 +62,7 @@ def evaluate(
     warn: bool = True,
     max_calls: int | None = None,
     progress: Progress = True,
-) -> Distribution | list[Any]:
+) -> Any:
     """The Distribution of an uncertain value, the same on every run. An array gives a list of them.
 
     `r`, a power of two, is the number of atoms. By default it is 1,024, or less for a costly expression.
@@ -117,16 +107,8 @@ def _suits_the_engine(group: ConditionGroup) -> bool:
 @overload
 def monte_carlo(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Distribution: ...
 @overload
-def monte_carlo(
-    value: Sequence[Single], n: int = ..., seed: Seed = ..., *, warn: bool = ...
-) -> list[Distribution]: ...
-@overload
-def monte_carlo(
-    value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...
-) -> Distribution | list[Any]: ...
-def monte_carlo(
-    value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True
-) -> Distribution | list[Any]:
+def monte_carlo(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
+def monte_carlo(value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution of n random draws."""
     nodes, shape = scalar_nodes(value)
     return nested(results.sampled(_drawable(nodes), n, seed, "monte_carlo", warn), shape)
@@ -135,14 +117,8 @@ def monte_carlo(
 @overload
 def sobol(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Distribution: ...
 @overload
-def sobol(
-    value: Sequence[Single], n: int = ..., seed: Seed = ..., *, warn: bool = ...
-) -> list[Distribution]: ...
-@overload
-def sobol(
-    value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...
-) -> Distribution | list[Any]: ...
-def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Distribution | list[Any]:
+def sobol(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
+def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
     nodes, shape = scalar_nodes(value)
     return nested(results.sampled(_drawable(nodes), n, seed, "sobol", warn), shape)

@@ -1,10 +1,9 @@
 """The values that a user asks about or names as inputs, as single nodes of the graph."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.gaussian import Margin, normal_moments
@@ -43,16 +42,16 @@ def check_count(count: int) -> None:
         raise TooLargeError(f"there are {count:,} inputs; the limit is {MOST_INPUTS}")
 
 
-def is_measured(node: Node) -> bool:
-    """Whether the node is one correlated input, whose own arguments mean nothing to a user."""
+def is_correlated_input(node: Node) -> bool:
+    """Whether the node is one of several correlated inputs, which a budget does not look inside."""
     return not isinstance(node, Source) and isinstance(node.function, Margin | PairedMean)
 
 
 def remaining_inputs(outputs: Sequence[Node], named: Iterable[Node] = ()) -> list[Node]:
     """The sources and correlated inputs that reach the outputs by no named input."""
     named = set(named)
-    measured = filter(is_measured, walk(outputs, stop=named)[1])
-    leaves = walk(outputs, stop={*named, *measured})[0]
+    correlated = filter(is_correlated_input, walk(outputs, stop=named)[1])
+    leaves = walk(outputs, stop={*named, *correlated})[0]
     return [leaf for leaf in leaves if leaf not in named and not _is_constant(leaf)]
 
 
@@ -61,7 +60,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def named_inputs(outputs: Sequence[Node], inputs: Mapping[str, Any] | None) -> dict[str, Node]:
-    """Each single uncertain input by name, with those that the outputs have besides."""
+    """Each single uncertain input by name. Any other input of the outputs is called "unnamed 1" and so on."""
     if inputs is not None and not isinstance(inputs, Mapping):
         raise UncertaintyError('expected the inputs by name, as in {"length": length, "width": width}')
     names: dict[Node, str] = {}
@@ -77,18 +76,10 @@ def named_inputs(outputs: Sequence[Node], inputs: Mapping[str, Any] | None) -> d
     return {name: node for node, name in names.items()}
 
 
-def dependent_groups(entries: Sequence[Sequence[Node]]) -> list[list[int]]:
-    """The places of the entries, in groups that share no source with one another."""
-    sources = [set(walk(entry)[0]) for entry in entries]
-    shares_one = np.array([[not own.isdisjoint(other) for other in sources] for own in sources], bool)
-    count, group_of = connected_components(shares_one.reshape(len(entries), len(entries)))
-    return [np.flatnonzero(group_of == group).tolist() for group in range(count)]
-
-
 def separable_groups(nodes: Sequence[Node]) -> list[list[int]]:
     """The places of the nodes, in the smallest groups that can have Sobol indices of their own."""
     groups = []
-    for group in dependent_groups([[node] for node in nodes]):
+    for group in map(sorted, independent_groups([[node] for node in nodes])):
         scores = invertible_scores([nodes[place] for place in group])
         groups += [group] if scores is None else [[place] for place in group]
     return sorted(groups)
@@ -97,7 +88,7 @@ def separable_groups(nodes: Sequence[Node]) -> list[list[int]]:
 def invertible_scores(nodes: Sequence[Node]) -> list[Node] | None:
     """The nodes' normal scores, if knowing a node is the same as knowing its score."""
     scores = [score for score in map(normal_score, nodes) if score is not None]
-    is_stepped = any(is_measured(node) and node.kind == STEP for node in nodes)
+    is_stepped = any(is_correlated_input(node) and node.kind == STEP for node in nodes)
     return None if is_stepped or len(scores) < len(nodes) else scores
 
 
@@ -108,18 +99,15 @@ def normal_score(node: Node) -> Node | None:
     return node if normal_moments([node]) is not None else None
 
 
-Item = TypeVar("Item")
-
-
-def independent_groups(items: Iterable[Item], nodes_of: Callable[[Item], list[Node]]) -> list[list[Item]]:
-    """The items, in groups whose nodes share no source with another group's."""
-    groups: dict[int, tuple[list[Item], set[Node]]] = {}
+def independent_groups(entries: Sequence[Sequence[Node]]) -> list[list[int]]:
+    """The places of the entries, in groups that share no source with one another, by their last members."""
+    groups: dict[int, tuple[list[int], set[Node]]] = {}
     owner: dict[Node, int] = {}
-    for number, item in enumerate(items):
-        members, sources = [item], set(walk(nodes_of(item))[0])
+    for place, entry in enumerate(entries):
+        members, sources = [place], set(walk(entry)[0])
         for earlier in sorted({owner[source] for source in sources if source in owner}, reverse=True):
             earlier_members, earlier_sources = groups.pop(earlier)
             members, sources = earlier_members + members, earlier_sources | sources
-        groups[number] = members, sources
-        owner |= dict.fromkeys(sources, number)
+        groups[place] = members, sources
+        owner |= dict.fromkeys(sources, place)
     return [members for members, _ in groups.values()]

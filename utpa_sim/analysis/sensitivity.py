@@ -3,20 +3,21 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, special
 
-from utpa_sim.analysis.inputs import check_count, dependent_groups, invertible_scores, single_node
+from utpa_sim.analysis.inputs import check_count, independent_groups, invertible_scores, single_node
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.engine import poles
+from utpa_sim.engine import poles, sobol
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
 from utpa_sim.engine.program import PointFunction, values_at_scores
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.support import Floats, generator
+from utpa_sim.support import Floats
 
 _BLOCKS = 8  # parts of the design, whose disagreement gives the error
 _USUAL_POINTS, _MOST_POINTS, _FEWEST_POINTS = 2**14, 2**18, 2**8
@@ -69,27 +70,49 @@ def sensitivity(result: Uncertain, inputs: Any, n: int | None = None) -> Sensiti
     the number of points in the design; by default it grows until the error is 0.01, or the work a few
     seconds.
     """
-    root, entries = single_node(result, "the result"), _entries(inputs)
+    return sobol_indices(single_node(result, "the result"), _entries(inputs), n)
+
+
+def indices_or_reason(
+    root: Node, entries: list[list[Node]], n: int | None = None, unions: Sequence[list[Node]] = ()
+) -> Sensitivity:
+    """As `sobol_indices`, but NaN in place of an error, for a caller whose other results still hold."""
+    if not entries:
+        return Sensitivity.unresolved(0, "no input is uncertain")
+    try:
+        return sobol_indices(root, entries, n, unions)
+    except UncertaintyError as error:
+        return Sensitivity.unresolved(len(entries) + len(unions), str(error))
+
+
+def sobol_indices(
+    root: Node, entries: list[list[Node]], n: int | None = None, unions: Sequence[list[Node]] = ()
+) -> Sensitivity:
+    """The indices of each entry, and then of each of `unions`, from one design.
+
+    A union holds entries that depend on one another and on nothing else. It has no part in `error`.
+    """
     named = {node for entry in entries for node in entry}
     function = PointFunction([root, *(node for entry in entries for node in entry)])
     if named and root.args and set(walk([root])[0]).isdisjoint(walk(named)[0]):
         raise UncertaintyError("the result depends on none of these inputs")
     if any(node.kind == GIVEN for node in walk([root], stop=named)[1]):
         raise UncertaintyError("a condition makes the inputs dependent: take the indices without it")
-    subspaces = _subspaces(root, entries, function.sources)
+    bypassed = set(walk([root], stop=named)[0]) - named
+    subspaces = _subspaces(entries, function.sources, bypassed)
+    subspaces += _subspaces([*unions], function.sources, bypassed)
     if poles.tail_index(root) < 2.02:
         return Sensitivity.unresolved(
-            len(entries), "the result's tails are too heavy for it to have a variance"
+            len(subspaces), "the result's tails are too heavy for it to have a variance"
         )
 
+    on_design = partial(_on_design, function, subspaces, len(entries))
     if n is not None:
-        return _on_design(
-            function, subspaces, whole_number("n", n, 2 * _BLOCKS, 2**26 // len(function.sources))
-        )
+        return on_design(whole_number("n", n, 2 * _BLOCKS, 2**26 // len(function.sources)))
     affordable = _WORK / (function.cost * (2 * len(entries) + 2))
     most = 2 ** int(math.log2(np.clip(affordable, _FEWEST_POINTS, _MOST_POINTS)))
     count = min(_USUAL_POINTS, most)
-    while not (found := _on_design(function, subspaces, count)).error <= _GOOD_ERROR and count < most:
+    while not (found := on_design(count)).error <= _GOOD_ERROR and count < most:
         count = min(4 * count, most)
     return found
 
@@ -106,13 +129,14 @@ def _entries(inputs: Any) -> list[list[Node]]:
 
 
 def _subspaces(
-    root: Node, entries: list[list[Node]], sources: list[Source]
+    entries: list[list[Node]], sources: list[Source], bypassed: set[Node]
 ) -> list[tuple[Subspace, Subspace]]:
-    """For each input, the directions that it fixes, and those that no other input fixes."""
-    named = {node for entry in entries for node in entry}
-    bypassed = set(walk([root], stop=named)[0]) - named
+    """For each input, the directions that it fixes, and those that no other input fixes.
+
+    `bypassed` holds the sources that reach the result through no listed input.
+    """
     found: dict[int, tuple[Subspace, Subspace]] = {}
-    for group in dependent_groups(entries):
+    for group in map(sorted, independent_groups(entries)):
         shared = set(walk(node for place in group for node in entries[place])[0])
         if not bypassed.isdisjoint(shared):
             raise UncertaintyError(
@@ -152,13 +176,6 @@ def _points(sources: Sequence[Source], scores: Floats) -> DesignSample:
     )
 
 
-def _design(dimensions: int, count: int) -> Floats:
-    from scipy.stats import qmc
-
-    levels = qmc.Sobol(dimensions, rng=generator(0)).random_base2(math.ceil(math.log2(count)))[:count]
-    return special.ndtri(np.ascontiguousarray(levels.T) + 2.0**-31)
-
-
 def _results(function: PointFunction, values: Floats) -> Floats:
     results, holds = function.at_values(values)
     return np.where(holds & np.isfinite(results[0]), results[0], np.nan)
@@ -177,39 +194,39 @@ def _mixed(function: PointFunction, base: DesignSample, donor: DesignSample, sub
 
 @np.errstate(all="ignore")
 def _on_design(
-    function: PointFunction, subspaces: list[tuple[Subspace, Subspace]], count: int
+    function: PointFunction, subspaces: list[tuple[Subspace, Subspace]], inputs: int, count: int
 ) -> Sensitivity:
     """Saltelli's estimator of the first-order indices and Jansen's of the total ones."""
-    scores = _design(2 * len(function.sources), count - count % _BLOCKS)
+    scores = special.ndtri(sobol.level_stream(2 * len(function.sources), 0)(count - count % _BLOCKS))
     a, b = _points(function.sources, scores[0::2]), _points(function.sources, scores[1::2])
     at_a, at_b = _results(function, a.values), _results(function, b.values)
-    kept = np.isfinite(at_a) & np.isfinite(at_b)
-    if not kept.any() or not (unit := np.ptp(np.append(at_a[kept], at_b[kept]))):
+    defined = np.isfinite(at_a) & np.isfinite(at_b)
+    if not defined.any() or not (unit := np.ptp(np.append(at_a[defined], at_b[defined]))):
         return Sensitivity.unresolved(len(subspaces), f"the result does not vary over {count:,} points")
 
     def block_sums(terms: Floats) -> Floats:
-        return np.nansum(np.where(kept, terms, 0).reshape(_BLOCKS, -1), axis=1)
+        return np.nansum(np.where(defined, terms, 0).reshape(_BLOCKS, -1), axis=1)
 
-    centre = at_a[kept][0] + np.mean(np.append(at_a[kept], at_b[kept]) - at_a[kept][0])
+    centre = at_a[defined][0] + np.mean(np.append(at_a[defined], at_b[defined]) - at_a[defined][0])
     from_centre = (at_b - centre) / unit
     variance = block_sums((((at_a - centre) / unit) ** 2 + from_centre**2) / 2)
     parts = []
     for fixed, own in subspaces:
         change = (_mixed(function, a, b, fixed) - at_a) / unit
         own_change = change if own.projector is None else (_mixed(function, a, b, own) - at_a) / unit
-        if np.isnan(own_change[kept]).mean() > _MOST_UNDEFINED:
+        if np.isnan(own_change[defined]).mean() > _MOST_UNDEFINED:
             return Sensitivity.unresolved(len(subspaces), "the result is too often undefined")
         parts.append([block_sums(from_centre * change), block_sums(own_change**2 / 2)])
     if np.count_nonzero(variance > 1e-3 * variance.max()) < _BLOCKS:
         return Sensitivity.unresolved(len(subspaces), f"a few of {count:,} points hold all of the variance")
-    return _ratios(np.array(parts), variance, f"a Sobol design of {count:,} points")
+    return _ratios(np.array(parts), variance, inputs, f"a Sobol design of {count:,} points")
 
 
-def _ratios(parts: Floats, wholes: Floats, method: str) -> Sensitivity:
+def _ratios(parts: Floats, wholes: Floats, inputs: int, method: str) -> Sensitivity:
     """The indices from each block's sums. `parts` runs over the inputs, first and total, and the blocks."""
     shares = parts.sum(axis=2) / wholes.sum()
     residuals = (parts - shares[:, :, None] * wholes) / wholes.mean()
-    error = float(2 * residuals.std(axis=2, ddof=1).max() / math.sqrt(_BLOCKS))
+    error = float(2 * residuals[:inputs].std(axis=2, ddof=1).max() / math.sqrt(_BLOCKS))
     if not error < _WORST_ERROR:
         return Sensitivity.unresolved(len(parts), f"on {method} the shares are uncertain by {error:.0%}")
     first, total = np.clip(shares, 0, 1).T

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
-from typing import Any, Protocol, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from utpa_sim.support import Floats, real_array
 ArrayShape = tuple[int, ...]
 Key = int | str  # an argument's position or keyword
 
-# A function is asked again about a few points of each batch that has at least so many.
+# To check that a function is deterministic, a few points of each batch this large are evaluated twice.
 RECHECKED_POINTS, RECHECKED_BATCH = 2, 256
 # What `math`, SciPy's solvers and a model's own checks raise where NumPy gives NaN.
 _DOMAIN_ERRORS = (ValueError, ArithmeticError, RuntimeError, AssertionError)
@@ -66,7 +66,7 @@ class BlackBox:
         rows = np.stack([np.broadcast_to(column, grid).ravel() for column in columns])
         counter = ACTIVE_COUNTER.get()
         with self._lock:
-            # Looking is slow beside a small batch, and one question cannot be interrupted by its asker.
+            # The check is slow, so it runs once for each question, during which the user changes nothing.
             if counter is None or self not in counter.calls:
                 self._refuse_changed_variables()
             try:
@@ -75,10 +75,10 @@ class BlackBox:
                     self._recheck(rows, results)
             finally:
                 if counter is None:
-                    self.forget_own_state()
+                    self.ignore_own_changes()
         return results.reshape(self.shape + grid)
 
-    def try_out(self, rows: Floats) -> None:
+    def probe(self, rows: Floats) -> None:
         """Learn how many outputs there are from a few points. Any failure recurs at evaluation."""
         try:
             if self.vectorized:
@@ -91,9 +91,10 @@ class BlackBox:
         except Exception:
             if not self.vectorized:
                 raise
-        self.forget_own_state()
+        self.ignore_own_changes()
 
-    def forget_own_state(self) -> None:
+    def ignore_own_changes(self) -> None:
+        """Stops watching the variables that the function changed itself."""
         self._captured.forget_changed()
 
     def _try_one_by_one(self, rows: Floats) -> None:
@@ -218,16 +219,15 @@ def black_boxes(nodes: Iterable[Node]) -> list[BlackBox]:
     return [node.function for node in walk(nodes)[1] if isinstance(node.function, BlackBox)]
 
 
-class Counted(Protocol):
-    def forget_own_state(self) -> None: ...
-
-
 class CallCounter:
-    """A call is one point, also for a vectorised function."""
+    """Counts the calls that one question makes to users' functions, and shows their progress.
+
+    A call is one point, also for a vectorised function.
+    """
 
     def __init__(self, limit: int | None, progress: Progress) -> None:
         self.limit = limit
-        self.calls: Counter[Counted] = Counter()  # by black box
+        self.calls: Counter[BlackBox] = Counter()  # by black box
         self._progress = progress
         self._bar: Any = None
 
@@ -235,7 +235,7 @@ class CallCounter:
     def total(self) -> int:
         return self.calls.total()
 
-    def add(self, black_box: Counted, count: int) -> None:
+    def add(self, black_box: BlackBox, count: int) -> None:
         self.calls[black_box] += count
         if callable(self._progress):
             self._progress(self.total, self.limit)
@@ -248,7 +248,7 @@ class CallCounter:
 
     def close(self) -> None:
         for black_box in self.calls:
-            black_box.forget_own_state()
+            black_box.ignore_own_changes()
         if self._bar is not None:
             self._bar.close()
 
@@ -287,7 +287,7 @@ def apply(function: Callable[..., Any], *args: Any, vectorized: bool = True, **k
         function, vectorized = function.pyfunc, False
     box = BlackBox(function, plain, {key: entries.shape for key, entries in uncertain.items()}, vectorized)
     nodes = tuple(terms.as_node(entry) for entries in uncertain.values() for entry in entries.flat)
-    box.try_out(_trial_points(nodes))
+    box.probe(_trial_points(nodes))
     terms.check_size(box.shape, terms.MOST_ENTRIES)
     cost = _VECTORIZED_COST if vectorized else _PYTHON_CALL_COST + _ARGUMENT_COST * len(nodes)
     return Uncertain(Node(box, nodes, shape=box.shape, cost=cost + math.prod(box.shape)))
@@ -304,12 +304,14 @@ def _snapshot(value: object) -> object:
 
 
 class _BlackBoxes:
+    """The set of all black boxes' nodes, for `walk` to stop at."""
+
     def __contains__(self, node: object) -> bool:
         return isinstance(getattr(node, "function", None), BlackBox)
 
 
 def _trial_points(nodes: tuple[Node, ...]) -> Floats:
-    """A few typical values of each node. Earlier black boxes lend those of their own trials."""
+    """A few typical values of each node. Earlier black boxes give their trial values, with no new call."""
     leaves, operations = walk(nodes, stop=_BlackBoxes())
     values: dict[Node, Any] = {}
     for k, leaf in enumerate(leaves):

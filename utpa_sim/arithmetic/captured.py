@@ -29,15 +29,15 @@ _MOST_VARIABLES = 2000
 class CapturedVariables:
     """The variables that a function and its plain arguments can reach, as they were at first.
 
-    Those that the function changes itself, such as a counter or a cache, are its own business.
+    Those that the function changes itself, such as a counter or a cache, are ignored.
     """
 
     def __init__(self, roots: dict[str, object]) -> None:
         self._roots = roots
-        self._digests = _Walk(roots).digests
+        self._digests = _Snapshot(roots).digests
 
     def changed(self) -> list[str]:
-        now = _Walk(self._roots).digests
+        now = _Snapshot(self._roots).digests
         return [name for name, digest in self._digests.items() if now.get(name, digest) != digest]
 
     def forget_changed(self) -> None:
@@ -46,7 +46,7 @@ class CapturedVariables:
         self._digests = {name: digest for name, digest in self._digests.items() if name not in changed}
 
 
-class _Walk:
+class _Snapshot:
     """`digests` maps the name of each variable, such as `beam.depth`, to a digest of its value."""
 
     def __init__(self, roots: dict[str, object]) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.arithmetic import reductions, terms, ufuncs
-from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, lift, term_of
+from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, array, term_of
 from utpa_sim.engine.graph import CURVED, STEP
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
 from utpa_sim.support import Floats, real_array
@@ -55,16 +55,16 @@ def _moving(function: Function) -> Function:
 
 
 def _join(function: Function, arrays: Iterable[Operand], *axis: int | None) -> Uncertain:
-    return Uncertain(function([terms.entries(term_of(array)) for array in arrays], *axis))
+    return Uncertain(function([terms.entries(term_of(each)) for each in arrays], *axis))
 
 
-def _elementwise(function: Function, x: Operand, kind: int = CURVED, **options: object) -> Uncertain:
+def _elementwise(function: Function, x: Operand, **options: object) -> Uncertain:
     """For a function that is elementwise in x. The options are copied, so the user may change them later."""
     _check_plain(function, options.values())
     fixed = {
         name: value if value is None else real_array(name, value).copy() for name, value in options.items()
     }
-    return _mapped(lambda values: function(values, **fixed), x, kind)
+    return _mapped(lambda values: function(values, **fixed), x, CURVED)
 
 
 def _mapped(function: Callable[[Floats], Floats], x: Operand, kind: int) -> Uncertain:
@@ -105,12 +105,12 @@ def _select(condlist: Sequence[Operand], choicelist: Sequence[Operand], default:
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Uncertain:
     for ufunc, bound in ((np.maximum, a_min), (np.maximum, min), (np.minimum, a_max), (np.minimum, max)):
-        a = a if bound is None else ufunc(lift(a), bound)
+        a = a if bound is None else ufunc(array(a), bound)
     return a
 
 
 def _isclose(a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8) -> Uncertain:
-    a, b = lift(a), lift(b)
+    a, b = array(a), array(b)
     reference = term_of(b)
     if terms.is_constant(reference) and np.isfinite(reference).all():
         return abs(a - b) <= abs(b) * rtol + atol
@@ -119,7 +119,7 @@ def _isclose(a: Operand, b: Operand, rtol: Operand = 1e-5, atol: Operand = 1e-8)
 
 
 def _polyval(p: Iterable[Operand], x: Operand) -> Uncertain:
-    total = lift(np.zeros(lift(x).shape))
+    total = array(np.zeros(array(x).shape))
     for coefficient in p:
         total = total * x + coefficient
     return total
@@ -154,7 +154,6 @@ _IMPLEMENTATIONS: dict[Function, Function] = {
     np.zeros_like: lambda a: np.zeros(a.shape),
     np.ones_like: lambda a: np.ones(a.shape),
     **reductions.IMPLEMENTATIONS,
-    **reductions.LINEAR_ALGEBRA,
 }
 _MOVING: list[Function] = [
     *(np.reshape, np.ravel, np.transpose, np.moveaxis, np.swapaxes, np.squeeze, np.expand_dims, np.flip),

@@ -1,4 +1,4 @@
-"""NumPy's functions that run over the entries of an uncertain array: sums, statistics, products and norms."""
+"""NumPy's functions over the entries of an uncertain array: sums, statistics, products and norms."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Axes
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, lift, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
 from utpa_sim.engine.graph import CURVED, Node
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
 from utpa_sim.support import real_array
@@ -21,12 +21,12 @@ def fold(ufunc: np.ufunc, a: Operand, axis: Axes = None, keepdims: bool = False)
 
 
 def _dot(a: Operand, b: Operand) -> Uncertain:
-    a, b = lift(a), lift(b)
+    a, b = array(a), array(b)
     return a @ b if a.shape and b.shape else a * b
 
 
 def _inner(a: Operand, b: Operand) -> Uncertain:
-    a, b = lift(a), lift(b)
+    a, b = array(a), array(b)
     return a @ b.T if a.shape and b.shape else a * b
 
 
@@ -50,17 +50,7 @@ def _norm(x: Uncertain, ord: float | str | None = None, axis: Axes = None) -> Un
 def _solve(a: Operand, b: Operand) -> Uncertain:
     if isinstance(a, Uncertain):
         raise UnsupportedError("np.linalg.solve needs a plain matrix; only the right side may be uncertain")
-    return lift(np.linalg.inv(real_array("the matrix", a))) @ b
-
-
-LINEAR_ALGEBRA: dict[Callable[..., Any], Callable[..., Any]] = {
-    np.dot: _dot,
-    np.inner: _inner,
-    np.outer: lambda a, b: lift(a).ravel()[:, None] * lift(b).ravel(),
-    np.trace: lambda a: fold(np.add, np.diagonal(a), -1),
-    np.linalg.norm: _norm,
-    np.linalg.solve: _solve,
-}
+    return array(np.linalg.inv(real_array("the matrix", a))) @ b
 
 
 def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
@@ -72,7 +62,7 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
         initial: Operand | None = None,
         where: Operand = True,
     ) -> Uncertain:
-        a = lift(a)
+        a = array(a)
         if where is not True:
             skipped = initial if ufunc.identity is None else ufunc.identity
             if skipped is None:
@@ -82,7 +72,7 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
                 raise UncertaintyError(f"where= does not fit the array's shape {a.shape}")
             a = chosen
         total = fold(ufunc, a, axis, keepdims)
-        if initial is not None and lift(initial).shape:
+        if initial is not None and array(initial).shape:
             raise UncertaintyError("initial= must be one number")
         return total if initial is None else ufunc(total, initial)
 
@@ -92,7 +82,7 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
 def _running(ufunc: np.ufunc) -> Callable[..., Uncertain]:
     def accumulated(a: Any, axis: int | None = None) -> Any:
         rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
-        totals: Any = lift(list(accumulate(rows, ufunc)))
+        totals: Any = array(list(accumulate(rows, ufunc)))
         return np.moveaxis(totals, 0, axis or 0)
 
     return accumulated
@@ -127,10 +117,10 @@ def _std(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
 
 
 def _average(a: Operand, axis: Axes = None, weights: ArrayLike | None = None) -> Uncertain:
-    a = lift(a)
+    a = array(a)
     if weights is None:
         return _mean(a, axis)
-    shares = lift(weights)
+    shares = array(weights)
     if shares.shape != a.shape:
         if not isinstance(axis, int) or shares.shape != (a.shape[axis],):
             raise UncertaintyError("the weights must have the array's shape, or the length of one given axis")
@@ -174,4 +164,10 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.diff: _diff,
     np.sort: _by_order(ufuncs.in_order, keeps_shape=True),
     np.median: _by_order(ufuncs.middle, keeps_shape=False),
+    np.dot: _dot,
+    np.inner: _inner,
+    np.outer: lambda a, b: array(a).ravel()[:, None] * array(b).ravel(),
+    np.trace: lambda a: fold(np.add, np.diagonal(a), -1),
+    np.linalg.norm: _norm,
+    np.linalg.solve: _solve,
 }

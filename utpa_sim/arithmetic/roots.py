@@ -72,7 +72,7 @@ def find_root(residual: Callable[..., Any], low: Any, high: Any, coefficients: S
 
     low, high, *coefficients = np.broadcast_arrays(low, high, *coefficients)
     bracket = np.minimum(low, high), np.maximum(low, high)
-    # The absolute tolerance keeps a root at exactly 0 from being chased through 300 orders of magnitude.
+    # The absolute tolerance keeps a root at exactly 0 from being refined through 300 orders of magnitude.
     tolerances = {"xatol": 1e-30 * np.nanmax(bracket[1] - bracket[0], initial=0.0, where=high - low < np.inf)}
     found = elementwise.find_root(
         residual, bracket, args=tuple(coefficients), tolerances=tolerances, maxiter=_MOST_ITERATIONS

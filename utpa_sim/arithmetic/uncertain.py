@@ -56,10 +56,6 @@ def term_of(value: Operand) -> Term:
         raise UnsupportedError(str(error)) from None
 
 
-def lift(value: Operand) -> "Uncertain":
-    return Uncertain(term_of(value))
-
-
 def _unary(ufunc: np.ufunc) -> Callable[["Uncertain"], "Uncertain"]:
     build = ufuncs.builder(ufunc)
     return lambda self: Uncertain(build(self._term))
@@ -167,7 +163,7 @@ class Uncertain:
         return Uncertain(terms.rearrange(self._term, np.transpose))
 
     def reshape(self, *shape: int | Sequence[int]) -> "Uncertain":
-        return Uncertain(terms.rearrange(self._term, lambda array: array.reshape(*shape)))
+        return Uncertain(terms.rearrange(self._term, lambda entries: entries.reshape(*shape)))
 
     def __len__(self) -> int:
         if not self.shape:
@@ -181,7 +177,7 @@ class Uncertain:
         for part in index if isinstance(index, tuple) else (index,):
             if isinstance(part, Uncertain):
                 raise UnsupportedError("an index cannot be uncertain: use np.where, or .given(event)")
-        return Uncertain(terms.rearrange(self._term, lambda array: array[index]))
+        return Uncertain(terms.rearrange(self._term, lambda entries: entries[index]))
 
     def __bool__(self) -> NoReturn:
         raise UnsupportedError(

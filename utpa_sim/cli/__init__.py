@@ -12,8 +12,6 @@ from utpa_sim.cli import evaluate, gp, reproduce, table
 from utpa_sim.cli.output import check_files
 from utpa_sim.errors import UncertaintyError
 
-__all__ = ["main"]
-
 
 def _fail(message: object, status: int) -> NoReturn:
     print("utpa-sim: error:", *str(message).split(), file=sys.stderr)
@@ -53,7 +51,7 @@ def _run(argv: Sequence[str]) -> None:
 
 
 def _flush_output() -> None:
-    """Fail here, where it can be told in one line, and not once more when the interpreter exits."""
+    """Flushes now, so that a failure is one line of ours and not a traceback when the interpreter exits."""
     try:
         if sys.stdout is not None:
             sys.stdout.flush()

@@ -4,14 +4,16 @@ import argparse
 import json
 import re
 import sys
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import utpa_sim as ut
 from utpa_sim import formula
-from utpa_sim.cli.output import InputFile, add_options, deliver, finite, new_file
+from utpa_sim.cli.output import InputFile, Printout, add_options, finite, new_file, plots
 from utpa_sim.cli.table import add_reading_options, open_table
-from utpa_sim.formula import Calculation, Formula, FormulaError, Ranking
+from utpa_sim.files import read_bytes
+from utpa_sim.formula import Calculation, FormulaError, Ranking
+from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.tokens import MAX_CHARACTERS, canonical_name
 from utpa_sim.formula.vocabulary import python_number
 from utpa_sim.metrology import report_files
@@ -21,12 +23,6 @@ from utpa_sim.studies.report import number, spread, summary
 _MOST_RANKED = 5
 
 _MOST_JSON_BYTES = 10_000_000
-
-
-def _report_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in SUFFIXES:
-        raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(SUFFIXES)}")
-    return new_file(text)
 
 
 def add_to(subcommands: Any) -> None:
@@ -43,7 +39,7 @@ def add_to(subcommands: Any) -> None:
     add("--budget", action="store_true", help="also give the uncertainty budget and the rounded result")
     add(
         "--report",
-        type=_report_file,
+        type=partial(new_file, suffixes=SUFFIXES),
         action="append",
         default=[],
         metavar="FILE",
@@ -117,22 +113,25 @@ def _joint_record(joint: ut.Joint, level: float) -> dict[str, Any]:
     }
 
 
-def _measurement(args: argparse.Namespace, calculation: Calculation) -> tuple[dict[str, Any], str]:
-    """Write the reports. Returns what budgets and several outputs add to the JSON, and to the text."""
-    outputs, extras, text = calculation.formula.outputs, {}, ""
-    units, report = _units(args.unit, outputs), None
+def _measurement(args: argparse.Namespace, calculation: Calculation, printout: Printout) -> None:
+    """Adds the budgets and the joint outputs, and writes the reports."""
+    outputs, report = calculation.formula.outputs, None
+    units = _units(args.unit, outputs)
     if args.budget or args.report:
         report = formula.report(
             calculation, args.level, args.r, digits=args.digits, title=args.title, unit=units
         )
     if len(outputs) > 1:
         joint = report.joint if report and report.joint else formula.joint(calculation, args.r)
-        extras, text = _joint_record(joint, args.level), report_files.text(joint_sections(joint, args.level))
+        printout.record |= _joint_record(joint, args.level)
+        printout.paragraphs = [report_files.text(joint_sections(joint, args.level))]
     if report:
-        extras["budgets"] = {name: _budget_record(report[name], units.get(name, "")) for name in outputs}
+        budgets = {name: _budget_record(report[name], units.get(name, "")) for name in outputs}
+        printout.record["budgets"] = budgets
         for path in args.report:
             report.save(path)
-    return extras, str(report) if args.budget else text
+    if args.budget:
+        printout.paragraphs = [str(report)]
 
 
 def _run(args: argparse.Namespace) -> None:
@@ -142,31 +141,22 @@ def _run(args: argparse.Namespace) -> None:
     distribution = ut.evaluate(calculation.value_of(output), args.r, warn=False)
     linear, ranking, sd = formula.first_order(chosen), formula.sensitivity(chosen), spread(distribution)
 
-    def figure() -> Any:
-        from utpa_sim.studies.plots import distribution_figure
-
-        return distribution_figure({"utpa": distribution, **linear.drawable(sd)}, output)
-
-    rows = [("first order", f"mean {number(linear.mean, sd)}, sd {number(linear.sd, sd)}")]
-    rows += _ranking_rows(ranking) if sd else []
-    extras, appendix = _measurement(args, calculation)
-    if args.json:
-        extras |= {
-            "first_order": {"mean": linear.mean, "sd": linear.sd},
-            "sensitivity": _ranking_record(ranking),
-            "variance_shares": {",".join(g): share for g, share in formula.variance_shares(chosen).items()},
-            "model": calculation.record(),
-        }
-    deliver(
+    printout = Printout(calculation.notices, {"output": output})
+    printout.rows.append(("first order", f"mean {number(linear.mean, sd)}, sd {number(linear.sd, sd)}"))
+    printout.rows += _ranking_rows(ranking) if sd else []
+    _measurement(args, calculation, printout)
+    printout.record |= {
+        "first_order": {"mean": linear.mean, "sd": linear.sd},
+        "sensitivity": _ranking_record(ranking),
+        "variance_shares": {",".join(group): share for group, share in ranking.variance_shares.items()},
+        "model": calculation.record(),
+    }
+    printout.deliver(
         args,
         distribution,
-        extras={"output": output, **extras},
-        extra_rows=rows,
-        notices=calculation.notices,
-        figure=figure,
+        figure=lambda: plots().distribution_figure({"utpa": distribution, **linear.drawable(sd)}, output),
         expression=lambda: (chosen.formula(inputs := chosen.inputs()), inputs),
         script=lambda: calculation.script(args.r, args.level),
-        appendix=appendix,
     )
 
 
@@ -220,11 +210,10 @@ def _definitions(texts: list[str]) -> dict[str, str]:
 
 
 def _earlier(path: str) -> Calculation:
+    is_piped = path.strip() == "-"
+    content = sys.stdin.buffer.read(_MOST_JSON_BYTES) if is_piped else read_bytes(path, _MOST_JSON_BYTES)
     try:
-        with sys.stdin.buffer if path.strip() == "-" else Path(path).open("rb") as file:
-            record = json.loads(file.read(_MOST_JSON_BYTES))["model"]
-    except OSError as error:
-        raise FormulaError(f"Cannot read {path!r}: {error.strerror}.") from None
+        record = json.loads(content)["model"]
     except (KeyError, RecursionError, TypeError, ValueError):
         raise FormulaError(f"{path!r} holds no model: write it with utpa-sim eval --json.") from None
     return Calculation.from_record(record)

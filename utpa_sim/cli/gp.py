@@ -11,34 +11,22 @@ import utpa_sim as ut
 from utpa_sim.cli import gp_model
 from utpa_sim.cli.output import (
     InputFile,
+    Printout,
     add_options,
     aligned,
-    deliver,
     plot_file,
+    plots,
     print_json,
     print_notices,
     write_figure,
 )
 from utpa_sim.cli.table import add_table_options, print_summary
 from utpa_sim.formula import FormulaError, Quantity
-from utpa_sim.studies import InversePrediction, Study, findings, format_kernel
+from utpa_sim.studies import Study, findings, format_kernel
+from utpa_sim.studies.study import InversePrediction
 
 _MOST_PEAKS = 12  # in the table
 _OF_ONE_RESULT = ("above", "ux", "plot", "script")
-
-
-class _Output:
-    """What is said beside the result: in JSON, in the table, in sentences below it, and in notices."""
-
-    def __init__(self, notices: list[str]) -> None:
-        self.record: dict[str, Any] = {}
-        self.rows: list[tuple[str, str]] = []
-        self.sentences: list[str] = []
-        self.notices = notices
-
-    def deliver(self, args: argparse.Namespace, distribution: ut.Distribution, **makers: Any) -> None:
-        more: dict[str, Any] = {"extras": self.record, "extra_rows": self.rows, "notices": self.notices}
-        deliver(args, distribution, appendix="\n".join(self.sentences), **more, **makers)
 
 
 def add_to(subcommands: Any) -> None:
@@ -133,15 +121,15 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     if misuse := _misuse(args):
         parser.error(misuse)
     study, table, notices = gp_model.opened(args)
-    names, output = study.data.names[:-1], _Output(notices)
+    names, output = study.data.names[:-1], Printout(notices)
 
-    # Every question is read before the fit, so that a slip costs no time.
+    # Every question is read before the fit, so that a typo costs no time.
     texts = gp_model.by_column("--input", args.input, names, table)
     given = {name: _quantity("--input", text) for name, text in texts.items()}
     reading = None if args.reading is None else _quantity("--reading", args.reading)
     axis = _unknown(names, given) if reading else 0
     batch = gp_model.read_batch(args.batch, names) if args.batch else None
-    ut.evaluate(0.0, args.r)
+    ut.evaluate(0.0, args.r)  # refuses a bad r
     medians = dict(zip(names, np.median(study.data.inputs, axis=0).tolist(), strict=True))
     inputs = tuple(given.get(name) or Quantity(repr(medians[name])) for name in names)
     study = replace(study, inputs=inputs, noisy=args.noisy)
@@ -153,17 +141,17 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     _describe(study, output)
     _check(args, study, output)
     if reading:
-        _backwards(
+        _invert(
             args, InversePrediction(study, axis, reading, names[axis] in given, not args.no_scatter), output
         )
     elif given:
         notices += [
             f"{name!r} is held at its median, {medians[name]:g}." for name in names if name not in given
         ]
-        _forwards(args, study, output)
+        _propagate(args, study, output)
     elif batch:
         print_notices(
-            [*notices, *output.sentences, *gp_model.answer_batch(args, study, batch, output.record)]
+            [*notices, *output.paragraphs, *gp_model.answer_batch(args, study, batch, output.record)]
         )
     else:
         _model_alone(args, output)
@@ -171,7 +159,7 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
         print_summary(args, table)
 
 
-def _describe(study: Study, output: _Output) -> None:
+def _describe(study: Study, output: Printout) -> None:
     kernel, points = format_kernel(study.kernel), study.model.inducing_points
     output.record |= {
         "rows": len(study.data),
@@ -185,7 +173,7 @@ def _describe(study: Study, output: _Output) -> None:
     output.notices += findings.of_model(study)
 
 
-def _check(args: argparse.Namespace, study: Study, output: _Output) -> None:
+def _check(args: argparse.Namespace, study: Study, output: Printout) -> None:
     """A doubtful fit is reported even if nobody asked."""
     check = study.model.validate()
     figures = {
@@ -194,14 +182,14 @@ def _check(args: argparse.Namespace, study: Study, output: _Output) -> None:
     output.record["check"] = figures | {"coverage": check.coverage(), "log_density": check.log_density}
     if args.check:
         output.rows.append(("leave-one-out RMSE", f"{check.rmse:.3g}"))
-        output.sentences.append(findings.verdict(study, check))
+        output.paragraphs.append(findings.verdict(study, check))
     elif findings.is_doubtful(check):
         output.notices.append(findings.verdict(study, check))
     if args.check_plot:
-        write_figure(args.check_plot, _plots().check_figure(study, check))
+        write_figure(args.check_plot, plots().check_figure(study, check))
 
 
-def _split(study: Study, output: _Output) -> None:
+def _split(study: Study, output: Printout) -> None:
     split, best, names = study.split(), study.next_observation(), study.data.names[:-1]
     output.record["split"] = {
         **{name: getattr(split, name) for name in ("input", "model", "noise")},
@@ -215,10 +203,10 @@ def _split(study: Study, output: _Output) -> None:
     if len(axes := study.uncertain_axes()) > 1 and np.isfinite(split.by_input).all():
         parts = (f"{names[k]} {findings.percent(split.by_input[k] / split.total)}" for k in axes)
         output.rows.append(("  each input alone", ", ".join(parts)))
-    output.sentences += [findings.remedy(study, split), findings.next_step(study, best)]
+    output.paragraphs += [findings.remedy(study, split), findings.next_step(study, best)]
 
 
-def _forwards(args: argparse.Namespace, study: Study, output: _Output) -> None:
+def _propagate(args: argparse.Namespace, study: Study, output: Printout) -> None:
     distribution, axis = study.propagate(r=args.r), next(iter(study.uncertain_axes()), 0)
     output.notices += findings.extrapolation(study)
     if args.split:
@@ -226,23 +214,23 @@ def _forwards(args: argparse.Namespace, study: Study, output: _Output) -> None:
     output.deliver(
         args,
         distribution,
-        figure=lambda: _plots().study_figure(study, {"utpa": distribution}, axis),
+        figure=lambda: plots().study_figure(study, {"utpa": distribution}, axis),
         expression=study.prediction,
         script=lambda: study.script(args.r, args.level),
     )
 
 
-def _backwards(args: argparse.Namespace, question: InversePrediction, output: _Output) -> None:
+def _invert(args: argparse.Namespace, question: InversePrediction, output: Printout) -> None:
     answer, name = question.answer(), question.study.data.names[question.axis]
     output.record |= {
         "unknown": name,
         "peaks": [peak._asdict() for peak in answer.peaks],
-        **asdict(answer.doubts),
+        **asdict(answer.diagnostics),
     }
     peaks = findings.peak_rows(answer)
     rows = [(f"{name} near {at}", f"{share}, within {ends}") for at, share, ends in peaks[:_MOST_PEAKS]]
     output.rows[:0] = rows
-    output.notices += findings.doubts(answer)
+    output.notices += findings.diagnostics(answer)
     if len(peaks) > 1:
         output.notices.append(
             f"The reading fits {len(peaks)} separate values of {name!r}, so their mean may not."
@@ -250,21 +238,15 @@ def _backwards(args: argparse.Namespace, question: InversePrediction, output: _O
     output.deliver(
         args,
         answer,
-        figure=lambda: _plots().backwards_figure(question, answer),
+        figure=lambda: plots().inversion_figure(question, answer),
         expression=lambda: (value := ut.from_distribution(answer), {name: value}),
         script=lambda: question.script(args.level),
     )
 
 
-def _model_alone(args: argparse.Namespace, output: _Output) -> None:
+def _model_alone(args: argparse.Namespace, output: Printout) -> None:
     if args.json:
         print_json(output.record)
     else:
-        print("\n\n".join([aligned(output.rows), *output.sentences]), flush=True)
+        print("\n\n".join([aligned(output.rows), *output.paragraphs]), flush=True)
     print_notices(output.notices)
-
-
-def _plots() -> Any:
-    from utpa_sim.studies import plots  # Matplotlib takes half a second to import.
-
-    return plots

@@ -3,6 +3,7 @@
 import argparse
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,34 +15,23 @@ from utpa_sim import gp
 from utpa_sim.cli.output import finite, new_file, print_json
 from utpa_sim.cli.table import open_table
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.files import write_atomically
+from utpa_sim.files import read_bytes, write_atomically
 from utpa_sim.gp import storage
+from utpa_sim.gp.kernels.base import FAMILIES
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS, MOST_INDUCING
 from utpa_sim.gp.propagation.marginals import MUCH_OUTSIDE
-from utpa_sim.studies import Observations, Study, Term
+from utpa_sim.studies import Study
+from utpa_sim.studies.study import observations_in
 from utpa_sim.support import Floats
-from utpa_sim.tables import Table, csv_text, error_bar_columns, read_table
-from utpa_sim.tables.table import place_of
+from utpa_sim.tables import Table, read_table
+from utpa_sim.tables.table import error_bar_columns, place_of
+from utpa_sim.tables.text import csv_text
 
 _SUFFIX = ".json"
 _FOR_TABLES = ("x", "y", "x_sd", "y_sd", "kernel", "noise", "inducing")
 
 MOST_BATCH_ROWS = 20_000
 _AT_ONCE = 1000
-
-
-class Opened(NamedTuple):
-    """`table` is None for a saved model."""
-
-    study: Study
-    table: Table | None
-    notices: list[str]
-
-
-def _model_file(text: str) -> Path:
-    if not is_saved_model(text):
-        raise argparse.ArgumentTypeError(f"the name must end in {_SUFFIX}")
-    return new_file(text)
 
 
 def is_saved_model(path: str) -> bool:
@@ -55,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--y-sd", metavar="COLUMN", help="the output's error bars, as sds: a column, or one number for all")
     add("--x-sd", action="append", metavar="COLUMN", help="the same for each --x, in order; or X=COLUMN")
     add = parser.add_argument_group("model").add_argument
-    add("--kernel", help=f"{', '.join(Term.FAMILIES)}, joined by + and * (default: se)")
+    add("--kernel", help=f"{', '.join(FAMILIES)}, joined by + and * (default: se)")
     add("--noise", type=finite, metavar="SHARE", help="fix the noise variance, as a share of the output's")
     add("--no-fit", action="store_true", help="keep the settings given, as in --kernel 'se(lengthscale=2)'")
     add(
@@ -67,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--save",
-        type=_model_file,
+        type=partial(new_file, suffixes=[_SUFFIX]),
         metavar="FILE",
         help="write the model as .json, to give in the table's place",
     )
@@ -105,7 +95,7 @@ def _error_bar(table: Table, text: str) -> str | float:
         return text.strip()
 
 
-def _of_table(args: argparse.Namespace) -> Opened:
+def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
     table = open_table(args)
     # A comma separates columns, unless it is part of a name.
     whole = [name.casefold() for name in table.names]
@@ -114,9 +104,7 @@ def _of_table(args: argparse.Namespace) -> Opened:
     bars = by_column("--x-sd", args.x_sd or [], names[:-1], table) | (
         {names[-1]: args.y_sd} if args.y_sd else {}
     )
-    data, notices = Observations.of_table(
-        table, names, {name: _error_bar(table, bars[name]) for name in bars}
-    )
+    data, notices = observations_in(table, names, {name: _error_bar(table, bars[name]) for name in bars})
     for name, column in error_bar_columns(table).items():
         if name in names and name not in bars and column not in names:
             flag = "--y-sd" if name == names[-1] else "--x-sd"
@@ -124,18 +112,18 @@ def _of_table(args: argparse.Namespace) -> Opened:
     study = replace(
         Study.suited_to(data, "se" if args.kernel is None else args.kernel), inducing=args.inducing
     )
-    return Opened(study if args.noise is None else replace(study, noise_variance=args.noise), table, notices)
+    return study if args.noise is None else replace(study, noise_variance=args.noise), table, notices
 
 
-def opened(args: argparse.Namespace) -> Opened:
-    """Nothing is fitted yet, so that a wrong question can be refused first."""
+def opened(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
+    """The study, its table unless it is a saved model, and the notices. Nothing is fitted yet."""
     if not is_saved_model(args.table):
         return _of_table(args)
     if given := [name for name in _FOR_TABLES if getattr(args, name) is not None]:
         raise UncertaintyError(
             f"A saved model has its columns and settings: leave out --{given[0].replace('_', '-')}."
         )
-    return Opened(Study.from_json(storage.read(args.table)), None, [])
+    return Study.from_json(read_bytes(args.table, storage.MOST_BYTES)), None, []
 
 
 def fitted(args: argparse.Namespace, study: Study) -> Study:
@@ -158,7 +146,7 @@ def read_batch(path: str, names: tuple[str, ...]) -> InputBatch:
         raise ut.TooLargeError(f"--batch takes at most {MOST_BATCH_ROWS:,} rows, not {len(table):,}.")
     columns, bars = table.select(*names).names, error_bar_columns(table, check_values=False)
     with_bars = [k for k, column in enumerate(columns) if column in bars and bars[column] not in columns]
-    _, values, told = table.select(*columns, *(bars[columns[k]] for k in with_bars))
+    _, values, notices = table.select(*columns, *(bars[columns[k]] for k in with_bars))
     means, sds = values[:, : len(names)], np.zeros((len(values), len(names)))
     sds[:, with_bars] = values[:, len(names) :]
     if (sds < 0).any():
@@ -168,7 +156,7 @@ def read_batch(path: str, names: tuple[str, ...]) -> InputBatch:
         for k, name in enumerate(names)
         if k not in with_bars
     ]
-    return InputBatch(means, sds, [*told, *exact])
+    return InputBatch(means, sds, [*notices, *exact])
 
 
 def answer_batch(

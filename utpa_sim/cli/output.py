@@ -5,19 +5,20 @@ import json
 import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import utpa_sim as ut
 from utpa_sim.arithmetic.uncertain import Operand
 from utpa_sim.files import require_separate, write_atomically
-from utpa_sim.studies import Exceedance, report
-from utpa_sim.studies.exceedance import is_upper_tail
+from utpa_sim.studies import report
+from utpa_sim.studies.exceedance import Exceedance, is_upper_tail
 
 _JSON_VERSION = 1
 _MOST_DESIGN_POINTS, _MOST_INPUTS = 3, 8  # in the table
-_PLOT_SUFFIXES = (".png", ".pdf", ".svg")
 
 
 def finite(text: str) -> float:
@@ -39,7 +40,9 @@ class InputFile(str):
     """The type of an argument that names a file to read, or - for standard input."""
 
 
-def new_file(text: str) -> Path:
+def new_file(text: str, suffixes: Sequence[str] = ()) -> Path:
+    if suffixes and Path(text).suffix.lower() not in suffixes:
+        raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(suffixes)}")
     if not Path(text).parent.is_dir():
         raise argparse.ArgumentTypeError(f"there is no folder {str(Path(text).parent)!r}")
     if Path(text).is_dir():
@@ -47,10 +50,7 @@ def new_file(text: str) -> Path:
     return Path(text)
 
 
-def plot_file(text: str) -> Path:
-    if Path(text).suffix.lower() not in _PLOT_SUFFIXES:
-        raise argparse.ArgumentTypeError(f"the name must end in {' or '.join(_PLOT_SUFFIXES)}")
-    return new_file(text)
+plot_file = partial(new_file, suffixes=(".png", ".pdf", ".svg"))
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -79,10 +79,14 @@ def check_files(args: argparse.Namespace) -> None:
     require_separate(inputs, outputs)
 
 
-def write_figure(path: Path, figure: Any) -> None:
-    from utpa_sim.studies.plots import figure_bytes
+def plots() -> ModuleType:
+    from utpa_sim.studies import plots  # Matplotlib takes half a second to import.
 
-    write_atomically(path, figure_bytes(figure, path.suffix[1:].lower()))
+    return plots
+
+
+def write_figure(path: Path, figure: Any) -> None:
+    write_atomically(path, plots().figure_bytes(figure, path.suffix[1:].lower()))
 
 
 def _without_nan(value: Any) -> Any:
@@ -93,30 +97,32 @@ def _without_nan(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _exceedance_record(passing: Exceedance) -> dict[str, Any]:
-    above = passing.above
+def _exceedance_record(exceedance: Exceedance) -> dict[str, Any]:
+    above = exceedance.above
     return {
-        "threshold": passing.threshold,
+        "threshold": exceedance.threshold,
         "probability": above.value,
         "error": above.error,
         "is_bound": above.is_bound,
         "method": above.method,
-        "rarer_side": "above" if passing.is_above else "below",
-        "design_points": [asdict(way) for way in passing.ways],
+        "rarer_side": "above" if exceedance.is_above else "below",
+        "design_points": [asdict(point) for point in exceedance.design_points],
     }
 
 
-def _exceedance_rows(passing: Exceedance) -> list[tuple[str, str]]:
-    limit = f"{passing.threshold:.12g}"
-    rows = [(f"P(> {limit})", str(passing.above))]
-    if not passing.is_above:
-        rows.append((f"P(<= {limit})", str(passing.probability)))
-    for way in passing.ways[:_MOST_DESIGN_POINTS]:
-        values = [f"{name} = {passing.value_text(way, name)}" for name in passing.by_importance()]
+def _exceedance_rows(exceedance: Exceedance) -> list[tuple[str, str]]:
+    limit = f"{exceedance.threshold:.12g}"
+    rows = [(f"P(> {limit})", str(exceedance.above))]
+    if not exceedance.is_above:
+        rows.append((f"P(<= {limit})", str(exceedance.probability)))
+    for point in exceedance.design_points[:_MOST_DESIGN_POINTS]:
+        values = [f"{name} = {exceedance.value_text(point, name)}" for name in exceedance.by_importance()]
         values[_MOST_INPUTS:] = (
-            [f"the model's own uncertainty at {way.unnamed:.1f} sd"] if way.unnamed else []
+            [f"the model's own uncertainty at {point.unnamed:.1f} sd"] if point.unnamed else []
         )
-        rows.append(("  most likely at" if way is passing.ways[0] else "  or at", ", ".join(values)))
+        rows.append(
+            ("  most likely at" if point is exceedance.design_points[0] else "  or at", ", ".join(values))
+        )
     return rows
 
 
@@ -131,9 +137,9 @@ def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str,
     return aligned(rows)
 
 
-def aligned(rows: Sequence[tuple[str, str]]) -> str:
-    width = max(len(name) for name, _ in rows)
-    return "\n".join(f"{name:<{width}}  {value}" for name, value in rows)
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def print_json(record: dict[str, Any]) -> None:
@@ -145,36 +151,43 @@ def print_notices(notices: Sequence[str]) -> None:
         print(f"utpa-sim: note: {notice}", file=sys.stderr)
 
 
-def deliver(
-    args: argparse.Namespace,
-    distribution: ut.Distribution,
-    *,
-    extras: dict[str, Any],
-    extra_rows: Sequence[tuple[str, str]],
-    notices: Sequence[str],
-    figure: Callable[[], Any],
-    script: Callable[[], str],
-    expression: Callable[[], tuple[Operand, Mapping[str, Operand]]],
-    appendix: str = "",
-) -> None:
-    """Write the files first and the notices last, so that a failure is the only thing printed.
+@dataclass
+class Printout:
+    """What is said beside the result: in notices, in JSON, in the table, and in paragraphs below it."""
 
-    `expression` gives the result as an uncertain value, and its inputs by name.
-    """
-    result = {**report.summary(distribution, args.level), **extras}
-    if args.above is not None:
-        passing = Exceedance.of(*expression(), args.above, is_upper_tail(distribution, args.above))
-        result["above"], extra_rows = _exceedance_record(passing), [*_exceedance_rows(passing), *extra_rows]
-    if args.ux:
-        result["ux"] = distribution.to_ux()
-    if args.plot:
-        write_figure(args.plot, figure())
-    if args.csv:
-        write_atomically(args.csv, report.curves_csv({"utpa": distribution}))
-    if args.script:
-        write_atomically(args.script, script())
-    if args.json:
-        print_json(result)
-    else:
-        print(f"{_table(result, report.spread(distribution), extra_rows)}\n\n{appendix}".rstrip(), flush=True)
-    print_notices([*notices, *report.cautions(distribution)])
+    notices: list[str]
+    record: dict[str, Any] = field(default_factory=dict)
+    rows: list[tuple[str, str]] = field(default_factory=list)
+    paragraphs: list[str] = field(default_factory=list)
+
+    def deliver(
+        self,
+        args: argparse.Namespace,
+        distribution: ut.Distribution,
+        *,
+        figure: Callable[[], Any],
+        script: Callable[[], str],
+        expression: Callable[[], tuple[Operand, Mapping[str, Operand]]],
+    ) -> None:
+        """Write the files first and the notices last, so that a failure is the only thing printed.
+
+        `expression` gives the result as an uncertain value, and its inputs by name.
+        """
+        result, rows = report.summary(distribution, args.level) | self.record, self.rows
+        if args.above is not None:
+            exceedance = Exceedance.of(*expression(), args.above, is_upper_tail(distribution, args.above))
+            result["above"], rows = _exceedance_record(exceedance), _exceedance_rows(exceedance) + rows
+        if args.ux:
+            result["ux"] = distribution.to_ux()
+        if args.plot:
+            write_figure(args.plot, figure())
+        if args.csv:
+            write_atomically(args.csv, report.curves_csv({"utpa": distribution}))
+        if args.script:
+            write_atomically(args.script, script())
+        if args.json:
+            print_json(result)
+        else:
+            table = _table(result, report.spread(distribution), rows)
+            print("\n".join([table, "", *self.paragraphs]).rstrip(), flush=True)
+        print_notices([*self.notices, *report.cautions(distribution)])

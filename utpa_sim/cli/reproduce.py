@@ -5,8 +5,9 @@ from typing import Any
 
 from tqdm import tqdm
 
-from utpa_sim.cli.output import new_file, plot_file, write_figure
+from utpa_sim.cli.output import aligned, new_file, plot_file, plots, write_figure
 from utpa_sim.files import write_atomically
+from utpa_sim.reproduction.record import claims, table, to_json
 
 
 def add_to(subcommands: Any) -> None:
@@ -14,7 +15,7 @@ def add_to(subcommands: Any) -> None:
         "reproduce",
         help="measure the GP paper's Table 2 and Figure 1 on this machine",
         description="Measure the GP paper's Table 2 and Figure 1, with Sobol and moment matching added. "
-        "It takes about a minute, and wants an idle machine.",
+        "It takes about a minute, and needs an idle machine.",
         epilog="example: utpa-sim reproduce --out utpa.json --plot pareto.png",
         allow_abbrev=False,
     )
@@ -34,23 +35,18 @@ def add_to(subcommands: Any) -> None:
 
 
 def _run(args: argparse.Namespace) -> None:
-    from utpa_sim import reproduction  # SciPy's statistics are slow to import
+    from utpa_sim.reproduction.experiment import measure  # SciPy's statistics are slow to import
 
     with tqdm(total=1.0, bar_format="measuring {percentage:.0f} %", disable=None, leave=False) as bar:
-        record = reproduction.measure(
+        record = measure(
             args.repetitions, args.truth_samples, args.seed, lambda done: bar.update(done - bar.n)
         )
     # The files come first, so that a closed pipe does not lose the measurements.
     if args.out:
-        write_atomically(args.out, reproduction.to_json(record))
+        write_atomically(args.out, to_json(record))
     if args.plot:
-        from utpa_sim.studies.plots import pareto_figure
-
-        write_figure(args.plot, pareto_figure(record))
-    rows = reproduction.table(record)
-    lines = [list(rows[0]), *(list(row.values()) for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        print("  ".join(map(str.ljust, line, widths)).rstrip())
-    for claim, holds, evidence in reproduction.claims(record):
+        write_figure(args.plot, plots().pareto_figure(record))
+    rows = table(record)
+    print(aligned([list(rows[0]), *(list(row.values()) for row in rows)]))
+    for claim, holds, evidence in claims(record):
         print(f"\n{'Holds' if holds else 'Does not hold'}: {claim}\n  {evidence}")

@@ -5,10 +5,11 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from utpa_sim.cli.output import InputFile, new_file
+from utpa_sim.cli.output import InputFile, new_file, print_notices
 from utpa_sim.files import write_atomically
-from utpa_sim.tables import Table, TableError, csv_text, read_table
+from utpa_sim.tables import Table, TableError, read_table
 from utpa_sim.tables.numbers import DecimalMark
+from utpa_sim.tables.text import csv_text
 
 _MARKS: dict[str, DecimalMark] = {"point": ".", "comma": ","}
 
@@ -74,5 +75,4 @@ def _run(args: argparse.Namespace) -> None:
     for name in table.numeric_names:
         with suppress(TableError):  # The summary has said why.
             notices += table.read(name).notices
-    for notice in notices:
-        print(f"utpa-sim: note: {notice}", file=sys.stderr)
+    print_notices(notices)

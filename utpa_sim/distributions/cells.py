@@ -147,9 +147,9 @@ def quantise(law: Law, size: int, lightest: float | None = None) -> Cells:
 
     They are followed down to a mass of `lightest`, which by default falls with the size.
     """
-    cells = law.derived.get((size, lightest))
+    cells = law.cache.get((size, lightest))
     if cells is None:
-        cells = law.derived[size, lightest] = _quantise(law, size, _refinement(size, lightest))
+        cells = law.cache[size, lightest] = _quantise(law, size, _refinement(size, lightest))
         cells.positions.setflags(write=False)  # users' functions see them
     return cells
 

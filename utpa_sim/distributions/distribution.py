@@ -27,21 +27,21 @@ class Distribution:
 
     def __init__(
         self,
-        table: Law,
+        law: Law,
         method: str,
         r: int = DEFAULT_R,
         resolution: int = 1024,
         estimate_error: Callable[[Law], float] | None = None,
         origin: Origin | None = None,
     ) -> None:
-        self._law = table
+        self._law = law
         self._origin = origin or Origin(0.0 if estimate_error is None else tails.FAR_TAIL)
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
         self._atoms: Floats | None = None
         self.method = method
         self.r = r
-        self.undefined = table.undefined
+        self.undefined = law.undefined
 
     @classmethod
     def from_samples(cls, values: Any, weights: Any = None) -> "Distribution":
@@ -97,7 +97,7 @@ class Distribution:
             )
 
     def _within_bounds(self, side: int, t: Any, probabilities: Any) -> Floats:
-        """The probabilities, less the zeros that are certain because t lies past a bound."""
+        """The probabilities, without the zeros that are exact because t lies past a bound."""
         probabilities, t = np.atleast_1d(probabilities, real_array("t", t))
         is_doubtful = probabilities > 0
         if (is_zero := probabilities == 0).any():
@@ -250,7 +250,7 @@ class Distribution:
         return self._law.ppf(generator(random_state).random(lengths))[()]
 
     def __getstate__(self) -> dict[str, Any]:
-        """For sending to another process, which cannot take the expression behind the error estimate."""
+        """For pickling: whatever needs the expression is computed now, and the expression is left out."""
         found = {name: getattr(self, name) for name in ("error", "resolved_tails", "_tail_index", "_bounds")}
         return {**vars(self), **found, "_estimate_error": None, "_origin": None}
 

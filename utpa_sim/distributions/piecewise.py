@@ -42,7 +42,7 @@ class Law:
             is_discrete = bool(knots[0] == knots[1]) and not masses[~self.is_point].any()
         self.is_discrete = is_discrete
         self.is_uniform = len(masses) == 1 and not (is_discrete or undefined)
-        self.derived: dict[Any, Any] = {}  # its cells and strata, whose sizes are powers of two, and so few
+        self.cache: dict[Any, Any] = {}  # its cells and strata by size; sizes are powers of two, so few
 
     @classmethod
     def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Law":
@@ -60,7 +60,7 @@ class Law:
         return cls(np.repeat(points + 0.0, 2), masses, moments_of(points, totals, 0.0), undefined, True)
 
     def __getstate__(self) -> dict[str, Any]:
-        """For sending to another process, which cannot take the formulas."""
+        """For pickling, which leaves out the quantile formulas."""
         return {**vars(self), "exact_quantiles": None}
 
     def _own_moments(self) -> tuple[float, float]:
@@ -90,14 +90,26 @@ class Law:
         return (self.knots.item(-1) - self.knots.item(0)) / math.sqrt(self.variance)
 
     @cached_property
+    def omitted_mass(self) -> tuple[float, float]:
+        """Roughly the probability beyond each end of the knots that no quantile formula can reach."""
+        if self.exact_quantiles is not None or len(self.masses) < 16:
+            return 0.0, 0.0
+        # A truncated tail fades out; a true bound does not. A power law's remainder is about n last masses.
+        pieces = len(self.masses) if self.is_discrete else 100
+        lower, upper = (float(mass) * pieces if mass < 1e-9 else 0.0 for mass in self.masses[[0, -1]])
+        return lower, upper
+
+    @cached_property
+    @np.errstate(all="ignore")
     def bounds(self) -> tuple[float, float]:
         """The ends of the distribution that the law stands for, which may lie beyond its knots."""
         ends = [self.knots.item(0), self.knots.item(-1)]
         for side, infinity in enumerate((-math.inf, math.inf)):
-            if self.cut_off[side]:
-                with np.errstate(all="ignore"):
-                    end = self.exact_quantiles[side](np.zeros(1)).item() if self.exact_quantiles else infinity
+            if self.exact_quantiles:
+                end = self.exact_quantiles[side](np.zeros(1)).item()
                 ends[side] = infinity if math.isnan(end) else end
+            elif self.cut_off[side] or self.omitted_mass[side]:
+                ends[side] = infinity
         return ends[0], ends[1]
 
     def points(self) -> tuple[Floats, Floats]:
@@ -183,7 +195,7 @@ def blend(laws: Sequence[Law], weights: Any) -> Law:
 
 
 def w1_distance(first: Law, second: Law) -> float:
-    """∫ |F − G| dt."""
+    """The exact Wasserstein-1 distance, ∫ |F − G| dt."""
     return _area(first.knots, first.below, second.knots, second.below)
 
 

@@ -16,7 +16,7 @@ from utpa_sim.distributions.piecewise import Law, blend
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
 
-_MOST_CACHED = 2**16  # strata that stay with their law
+_MOST_CACHED = 2**16  # the most strata that are cached on a law
 
 LARGEST_SCORE = 37.5  # beyond this score, a tail's probability underflows
 _TABULATED = 8.0  # up to this score, the knots of a standard law follow its formulas
@@ -32,19 +32,19 @@ def quantiles(law: Law, levels: Floats) -> Floats:
 
 def strata(law: Law, n: int) -> Floats:
     """A value for each of n equally likely strata, in order."""
-    values = law.derived.get(n)
+    values = law.cache.get(n)
     if values is not None:
         return values
-    is_kept = n <= _MOST_CACHED
+    is_cached = n <= _MOST_CACHED
     # In a heavy tail the outermost stratum's mean lies far beyond most of its mass.
-    if is_kept and n >= 256 and law.range_in_sds < 100 and not (law.undefined or law.is_point.any()):
+    if is_cached and n >= 256 and law.range_in_sds < 100 and not (law.undefined or law.is_point.any()):
         values = _means(law, n)
     else:
         levels = np.arange(0.5, n) / (n * (1 - law.undefined))
         values = np.interp(levels, law.below, law.knots, right=np.nan)
-    if is_kept:
+    if is_cached:
         values.setflags(write=False)
-        law.derived[n] = values
+        law.cache[n] = values
     return values
 
 

@@ -82,7 +82,7 @@ def density_curve(
 
 
 def _with_steady_ends(edges: Floats, masses: Floats, resolution: int) -> tuple[Floats, Floats]:
-    """Merges the light pieces at an end where the density is level, since one atom sways them."""
+    """Merges the light pieces at an end where the density is level, since a single atom would skew them."""
     if len(masses) < 8 * _END_PIECES:
         return edges, masses
     heights, starts = masses / np.diff(edges), np.arange(len(masses))
@@ -174,7 +174,7 @@ def _span(heights: Floats, k: int, level: float) -> tuple[int, int]:
     return int(under[under < k].max(initial=-1)) + 1, int(under[under >= k].min(initial=len(heights)))
 
 
-_FINE_CAP = 0.99  # A peak lies at the centre of the part above this share of its height.
+_FINE_CAP = 0.99  # the same as _CAP, for the finely tabulated laws of `peaks_of`
 
 
 class Peak(NamedTuple):
@@ -186,7 +186,7 @@ class Peak(NamedTuple):
 
 
 def peaks_of(law: Law) -> list[Peak]:
-    """In increasing order, without those that hold under 0.1 %."""
+    """A finely tabulated law's separate peaks, in increasing order, without those under 0.1 %."""
     if law.is_discrete:
         points = zip(*(part.tolist() for part in law.points()), strict=True)
         return [Peak(x, mass, (x, x)) for x, mass in points if mass >= _LEAST_PROBABILITY]

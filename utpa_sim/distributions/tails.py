@@ -22,7 +22,7 @@ def of_samples(count: float) -> float:
 
 
 def agreed_limits(law: Law, other: Law, least: float) -> Limits:
-    """How far two computations of one law agree all the way, but no further than `least`."""
+    """The least probability in each tail down to which two computations of a law agree, or `least`."""
     return max(_agreed(law, other), least), max(_agreed(law.mirror, other.mirror), least)
 
 
@@ -56,9 +56,10 @@ def _power(law: Law, start: float, step: float) -> float:
 
 
 class Origin:
-    """Knows only the least tail probability that the method resolves. The engine's origins know more.
+    """How a result was made, which tells more than its law shows.
 
-    A Distribution asks each question at most once, and only when it needs the answer.
+    This one knows only the least tail probability that the method resolves. Those of `engine.results` have
+    the expression too. A Distribution calls each method lazily, and at most once.
     """
 
     def __init__(self, tail_limit: float) -> None:

@@ -18,7 +18,7 @@ from utpa_sim.compiling import accelerated, sum_in_order
 from utpa_sim.distributions.cells import Cells
 from utpa_sim.distributions.piecewise import UNDEFINED, Law, blend, moments_of
 from utpa_sim.engine import loops
-from utpa_sim.engine.threads import FEWEST_CELLS, in_order
+from utpa_sim.engine.program import FEWEST_CELLS, in_order
 from utpa_sim.support import Floats
 
 Intervals = tuple[Floats, Floats, Floats]  # lower ends, upper ends and masses

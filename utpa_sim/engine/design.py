@@ -9,10 +9,17 @@ import numpy as np
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import UNDEFINED, Law, blend, moments_of
 from utpa_sim.distributions.quantiles import quantiles
-from utpa_sim.engine import sobol, threads
+from utpa_sim.engine import sobol
 from utpa_sim.engine.graph import Node, Source, is_opaque
 from utpa_sim.engine.plan import Stage, StageResult
-from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
+from utpa_sim.engine.program import (
+    WORKING_FLOATS,
+    in_order,
+    is_discrete_valued,
+    lifetimes,
+    run,
+    undefined_share,
+)
 from utpa_sim.engine.sizes import TAILS_R, design_shape
 from utpa_sim.engine.sobol import Margins
 from utpa_sim.errors import UncertaintyError
@@ -42,7 +49,7 @@ def random_sampler(sources: Sequence[Source], seed: Any) -> Sampler:
     return Sampler(draw, place)
 
 
-def sobol_sampler(sources: Sequence[Source], seed: Any, strata: int = 2**30) -> Sampler:
+def sobol_sampler(sources: Sequence[Source], seed: Any, strata: int = 2**sobol.BITS) -> Sampler:
     """With as many strata as points, every source takes exactly its evenly spaced quantiles."""
     levels = sobol.level_stream(len(sources), seed, strata)
 
@@ -79,12 +86,12 @@ def at_points(
 
     spans = ((start, min(step, n - start)) for start in range(0, n, step))
     blocks = ((count, sampler.draw(start, count)) for start, count in spans)
-    # Short arrays keep the interpreter busy, and then threads only queue for it.
+    # With short arrays the interpreter's lock is the bottleneck, so threads would not help.
     parallel = (
         n >= 4 * step and step * layers >= sobol.LONGEST_BLOCK // 4 and not any(map(is_opaque, operations))
     )
     results, filled = np.empty((len(outputs), n * layers)), 0
-    for rows in threads.in_order(evaluate, blocks, parallel):
+    for rows in in_order(evaluate, blocks, parallel):
         for result, row in zip(results, rows, strict=True):
             result[filled : filled + len(row)] = row
         filled += len(row)
@@ -105,10 +112,10 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageRe
             f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
         )
     discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.law.is_discrete]
-    if (discrete or stage.has_jumps) and takes_steps(stage.operations, discrete, stage.root):
+    if (discrete or stage.has_jumps) and is_discrete_valued(stage.operations, discrete, stage.root):
         law = empirical(values, weights)
     else:
-        law = interpolated(values, weights, 4 * max(r, 64))
+        law = interpolated(values, weights, r)
     method = f"Sobol design of {n * layers:,} points in {len(sources)} dimensions"
     return StageResult(
         law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8, 200 * layers / len(values)
@@ -150,8 +157,9 @@ def empirical(values: Floats, weights: Floats | None = None) -> Law:
     return Law.of_points(values, weights, undefined) if len(values) else UNDEFINED
 
 
-def interpolated(all_values: Floats, all_weights: Floats | None, bins: int) -> Law:
+def interpolated(all_values: Floats, all_weights: Floats | None, r: int) -> Law:
     """A CDF through the sorted values. A value that recurs is a point mass."""
+    bins = 4 * max(r, 64)
     values, weights, undefined = _finite(all_values, all_weights)
     if weights is None:
         values = np.sort(values)

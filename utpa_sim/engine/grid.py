@@ -14,7 +14,7 @@ from utpa_sim.distributions.tails import SMALLEST_TAIL
 from utpa_sim.engine.compression import Binning, cover, law_of_covers
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage, StageResult
-from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run, takes_steps, undefined_share
+from utpa_sim.engine.program import WORKING_FLOATS, is_discrete_valued, lifetimes, run, undefined_share
 from utpa_sim.engine.sizes import MOST_CELLS, design_size, line_size, plane_sizes
 from utpa_sim.support import Floats
 
@@ -32,8 +32,8 @@ class GridAxes:
     resolution: int
 
 
-def lay_out(stage: Stage, sources: list[Source], r: int) -> GridAxes | None:
-    """None if no grid suits the stage."""
+def _choose_axes(stage: Stage, sources: list[Source], r: int) -> GridAxes | None:
+    """Chooses which sources get an axis, and how many cells each has. None if no grid suits the stage."""
     axes: list[Axis] = []
     others, pages = [*range(len(sources))], 1
     for source in sources:
@@ -108,23 +108,21 @@ def _plane(r: int, curved_axes: int, pages: int) -> tuple[tuple[int, ...], str, 
 
 def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> StageResult | None:
     """None if no grid suits the stage, or its function turns out to oscillate faster than the cells."""
-    layout = lay_out(stage, sources, r)
-    if layout is None:
+    grid = _choose_axes(stage, sources, r)
+    if grid is None:
         return None
-    values, holds = _evaluate(stage, layout.axes)
-    if r >= 256 and layout.continuous == 2 and stage.is_curved and oscillates(values):
+    values, holds = _evaluate(stage, grid.axes)
+    if r >= 256 and grid.continuous == 2 and stage.is_curved and oscillates(values):
         return None
-    if layout.axes[-1][2].is_discrete or (stage.has_jumps and _takes_steps(stage, layout.axes)):
-        law = _point_masses(values, holds, layout.axes)
+    if grid.axes[-1][2].is_discrete or (stage.has_jumps and _is_discrete_valued(stage, grid.axes)):
+        law = _point_masses(values, holds, grid.axes)
     else:
         is_last = binning is Binning.EVEN
         bins = max(4 * r, 128) if r < 256 and is_last else max(8 * r, 256)
-        if r >= 256 and layout.continuous == 1 and is_last:
+        if r >= 256 and grid.continuous == 1 and is_last:
             binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
-        law = _continuous_law(values, holds, layout.axes, bins, binning)
-    return StageResult(
-        law, layout.method, layout.resolution, 0.0 if layout.method == "exact" else SMALLEST_TAIL
-    )
+        law = _continuous_law(values, holds, grid.axes, bins, binning)
+    return StageResult(law, grid.method, grid.resolution, 0.0 if grid.method == "exact" else SMALLEST_TAIL)
 
 
 def oscillates(values: Floats) -> bool:
@@ -140,8 +138,10 @@ def oscillates(values: Floats) -> bool:
     return False
 
 
-def _takes_steps(stage: Stage, axes: list[Axis]) -> bool:
-    return takes_steps(stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root)
+def _is_discrete_valued(stage: Stage, axes: list[Axis]) -> bool:
+    return is_discrete_valued(
+        stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root
+    )
 
 
 def _point_masses(values: Floats, holds: Any, axes: list[Axis]) -> Law:

@@ -26,7 +26,7 @@ from utpa_sim.engine.graph import (
 SKETCH_R = 8  # up to this r, a stage's time goes on overheads and not on points
 
 _HEAVY = 1500.0  # nanoseconds a point
-TRACKED_LEAVES = 60  # only a stage of few leaves is asked which is which
+TRACKED_LEAVES = 60  # a stage tracks which operations read each of its first so many leaves
 
 
 @dataclass(slots=True)
@@ -43,7 +43,7 @@ class Stage:
     """`root` as a function of independent `leaves`, which are sources or the roots of earlier stages.
 
     Costs are nanoseconds a point. Of the whole `cost`, `joint_cost` is that of the operations that read
-    several leaves, and `heavy_cost` that of the dearest ones.
+    several leaves, and `heavy_cost` that of the costliest ones.
     """
 
     def __init__(self, root: Node, stop: Container[Node] = ()) -> None:
@@ -57,7 +57,7 @@ class Stage:
         self._survey()
 
     def _survey(self) -> None:
-        """One pass over the operations. A set of leaves is an integer with a bit for each."""
+        """Sets the costs and flags in one pass. A set of leaves is an integer with a bit for each."""
         reads: dict[Node, int] = {}
         for k, leaf in enumerate(self.leaves):
             reads[leaf] = 1 << k if k < TRACKED_LEAVES else 3 << TRACKED_LEAVES
@@ -210,8 +210,13 @@ def slope_of(node: Node) -> float:
 
 
 def find_modules(root: Node) -> dict[Node, int]:
-    """The scalar modules, each with its number of sources."""
-    entered, last_visit, departures = _date_visits(root)
+    """The scalar modules, each with its number of sources.
+
+    A module is a node whose sources reach the root through it alone, so its law can stand in for it. The test
+    is Dutuit and Rauzy's for fault trees: one depth-first walk times every visit, and a node is a module if
+    all visits to its descendants fall between entering and leaving it.
+    """
+    entered, last_visit, departures = _time_visits(root)
     modules = {}
     earliest: dict[Node, int] = {}  # of the visits to a node and to its descendants
     latest: dict[Node, int] = {}
@@ -226,8 +231,8 @@ def find_modules(root: Node) -> dict[Node, int]:
     return modules
 
 
-def _date_visits(root: Node) -> tuple[dict[Node, int], dict[Node, int], list[tuple[Node, int, int]]]:
-    """Each node's first and last visit; then, in order of leaving, the date and the sources found below."""
+def _time_visits(root: Node) -> tuple[dict[Node, int], dict[Node, int], list[tuple[Node, int, int]]]:
+    """Each node's first and last visit; then, in order of leaving, the time and the sources found below."""
     entered: dict[Node, int] = {}
     last_visit: dict[Node, int] = {}
     departures = []

@@ -1,8 +1,15 @@
-"""Runs an expression's operations: on arrays that the engine lays out, or at points that an analysis picks."""
+"""Runs an expression's operations, on the engine's arrays or at points that an analysis picks.
+
+Large jobs run in blocks on threads. The blocks depend on the size of the work alone, and their results are
+combined in order, so the number of threads changes no bit of a result.
+"""
 
 import math
-from collections.abc import Sequence
-from typing import Any, cast
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from scipy import special
@@ -13,6 +20,11 @@ from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
 
 WORKING_FLOATS = 2**23  # 64 MB of intermediate values at a time
+Block = TypeVar("Block")
+Result = TypeVar("Result")
+
+FEWEST_CELLS = 2**19  # with fewer, threads lose more in handing blocks over than they gain
+_MOST_BY_DEFAULT = 4  # each thread holds a block's intermediate values
 
 
 @np.errstate(all="ignore")
@@ -23,8 +35,8 @@ def run(
 
     `axes` is the number of grid axes. `expiry` lists the values to drop after each operation.
     """
-    kept = None
-    spent = iter(expiry or ())
+    all_hold = None
+    expired = iter(expiry or ())
     for node in operations:
         args = []
         for arg in node.args:
@@ -35,11 +47,11 @@ def run(
         values[node] = node.function(*args)
         if node.kind == GIVEN:
             holds = args[1] != 0
-            kept = holds if kept is None else kept & holds
+            all_hold = holds if all_hold is None else all_hold & holds
         if expiry:
-            for done in next(spent):
+            for done in next(expired):
                 del values[done]
-    return kept
+    return all_hold
 
 
 def lifetimes(operations: list[Node], outputs: Sequence[Node]) -> tuple[list[list[Node]], int]:
@@ -52,15 +64,15 @@ def lifetimes(operations: list[Node], outputs: Sequence[Node]) -> tuple[list[lis
         expiry.append(last_read)
     expiry.reverse()
     held = most = len(needed) - len(operations)
-    for node, spent in zip(operations, expiry, strict=True):
+    for node, expired in zip(operations, expiry, strict=True):
         size = math.prod(node.shape)
         held += size
         most = max(most, held + size)
-        held -= sum(math.prod(arg.shape) for arg in spent)
+        held -= sum(math.prod(arg.shape) for arg in expired)
     return expiry, max(most, 1)
 
 
-def takes_steps(operations: list[Node], discrete_leaves: list[Node], root: Node) -> bool:
+def is_discrete_valued(operations: list[Node], discrete_leaves: Sequence[Node], root: Node) -> bool:
     """Whether the root takes separate values only, however close together they are."""
     discrete = set(discrete_leaves)
     for node in operations:
@@ -70,11 +82,11 @@ def takes_steps(operations: list[Node], discrete_leaves: list[Node], root: Node)
     return root in discrete
 
 
-def undefined_share(defined: float, kept: float) -> float:
+def undefined_share(defined: float, total: float) -> float:
     """The share of the mass that meets the conditions and has no finite value."""
-    if kept <= 0:
+    if total <= 0:
         raise UncertaintyError("the condition never holds, or is too rare to resolve")
-    share = 1 - defined / kept
+    share = 1 - defined / total
     return share if share > 1e-13 else 0.0
 
 
@@ -100,11 +112,11 @@ class PointFunction:
         for start in range(0, count, self._block):
             block = slice(start, start + self._block)
             known: dict[Node, Any] = {s: row[block] for s, row in zip(self.sources, values, strict=True)}
-            kept = run(self.operations, known, 1, self._expiry)
+            block_holds = run(self.operations, known, 1, self._expiry)
             for row, output in zip(results, self.outputs, strict=True):
                 row[block] = known[output]
-            if kept is not None:
-                holds[block] = kept
+            if block_holds is not None:
+                holds[block] = block_holds
         return results, holds
 
     def at_scores(self, scores: Floats, exact: bool = False) -> tuple[Floats, Any]:
@@ -119,5 +131,33 @@ class PointFunction:
 
 
 def values_at_scores(source: Source, scores: Floats, exact: bool = False) -> Floats:
-    """The source's quantiles at these normal scores: see `scores.quantiles_at`."""
+    """The source's quantiles at these normal scores: see `quantiles_at`."""
     return source.loc + source.scale * quantiles_at(source.law, scores, exact)
+
+
+def thread_count() -> int:
+    """UTPA_SIM_THREADS if it is set, else the cores that this process may use."""
+    if setting := os.environ.get("UTPA_SIM_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise UncertaintyError(f"UTPA_SIM_THREADS must be a whole number from 1 up, not {setting!r}")
+        return int(setting)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _MOST_BY_DEFAULT)
+
+
+def in_order(work: Callable[[Block], Result], blocks: Iterable[Block], parallel: bool) -> Iterator[Result]:
+    """Like `map`. The calling thread draws the blocks, only a few ahead of the results."""
+    if parallel and (threads := thread_count()) > 1:
+        return _on_threads(work, blocks, threads)
+    return map(work, blocks)
+
+
+def _on_threads(work: Callable[[Block], Result], blocks: Iterable[Block], threads: int) -> Iterator[Result]:
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[Result]] = deque()
+        for block in blocks:
+            waiting.append(pool.submit(work, block))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()

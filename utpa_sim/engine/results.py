@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -12,7 +13,7 @@ from utpa_sim.distributions import tails
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, w1_distance
 from utpa_sim.distributions.tails import Origin
-from utpa_sim.engine import design, poles
+from utpa_sim.engine import design, poles, sobol
 from utpa_sim.engine.bounds import Bounds, bounds_of
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import Stage, plan
@@ -28,6 +29,7 @@ _FINER_R, _MOST_FINER_WORK = 1024, 3e8  # nanoseconds
 
 
 def checked(law: Law, warn: bool) -> Law:
+    """Refuses a law that is never defined, and warns if a real share of it is undefined."""
     if law.undefined == 1:
         raise UncertaintyError("the result is NaN or infinite for every value of its inputs")
     if warn and law.undefined > NEGLIGIBLE:
@@ -41,6 +43,7 @@ def checked(law: Law, warn: bool) -> Law:
 
 
 def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) -> Distribution:
+    """The engine's Distribution of a node. `whole` is `Stage(root)`, if the caller has it."""
     r = None if r is None else check_r(r)
     stages = plan(root, r, whole)
     size = choose_r(stages, r)
@@ -59,7 +62,9 @@ def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
     if method == "monte_carlo":
         draw = design.random_sampler(sources, seed)
     else:
-        draw = design.sobol_sampler(sources, seed, n if method == "design" and not n & (n - 1) else 2**30)
+        draw = design.sobol_sampler(
+            sources, seed, n if method == "design" and not n & (n - 1) else 2**sobol.BITS
+        )
     return design.at_points(outputs, leaves, operations, draw, n)
 
 
@@ -69,46 +74,36 @@ def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool)
     name = f"{'Monte Carlo' if method == 'monte_carlo' else 'scrambled Sobol'}, n = {int(n):,}"
     results = []
     for output, row in zip(outputs, rows, strict=True):
-        estimate = _sampling_error(row) if method == "monte_carlo" else _halves_error(row)
+        error = partial(sampling_error, len(row)) if method == "monte_carlo" else partial(_halves_error, row)
         law, origin = checked(design.empirical(row), warn), SampledOrigin(output, tails.of_samples(len(row)))
-        results.append(Distribution(law, name, estimate_error=estimate, origin=origin))
+        results.append(Distribution(law, name, estimate_error=error, origin=origin))
     return results
 
 
 def on_one_design(outputs: Sequence[Node], r: int, warn: bool) -> list[Distribution]:
     """Entangled outputs from one pass over a design, where evaluating each alone would repeat the work."""
     n = design_size(r)
-    name = f"UTPA, r = {r}, Sobol design of {n:,} points"
-    return [
-        Distribution(
-            checked(design.interpolated(row, None, 4 * max(r, 64)), warn),
-            name,
-            r,
-            round(n ** (1 / 3)) + 8,
-            _halves_error(row),
-            SampledOrigin(output, tails.of_samples(len(row))),
-        )
-        for output, row in zip(outputs, draws(outputs, n, 0, "design"), strict=True)
-    ]
+    name, resolution = f"UTPA, r = {r}, Sobol design of {n:,} points", round(n ** (1 / 3)) + 8
+    results = []
+    for output, row in zip(outputs, draws(outputs, n, 0, "design"), strict=True):
+        law = checked(design.interpolated(row, None, r), warn)
+        origin = SampledOrigin(output, tails.of_samples(len(row)))
+        results.append(Distribution(law, name, r, resolution, partial(_halves_error, row), origin))
+    return results
 
 
-def _sampling_error(values: Floats) -> Any:
-    """The expected W1 of n draws is √(2/πn) ∫ √(F(1 − F)) dt."""
-    n = len(values)
-
-    def estimate(law: Law) -> float:
-        below = law.below[1:]
-        return math.sqrt(2 / (math.pi * n)) * float(np.sum(np.sqrt(below * (1 - below)) * np.diff(law.knots)))
-
-    return estimate
+def sampling_error(n: float, law: Law) -> float:
+    """The expected W1 of n independent draws is √(2/πn) ∫ √(F(1 − F)) dt."""
+    below = (law.below[1:] + law.below[:-1]) / 2
+    return math.sqrt(2 / (math.pi * n)) * float(np.sqrt(below * (1 - below)) @ np.diff(law.knots))
 
 
-def _halves_error(values: Floats) -> Any:
+def _halves_error(values: Floats, law: Law) -> float:
     """Each half of a Sobol sequence is a design too; the two are about twice the whole's error apart."""
     half = len(values) // 2
     if not half:
-        return lambda law: math.inf
-    return lambda law: w1_distance(design.empirical(values[:half]), design.empirical(values[half:])) / 2
+        return math.inf
+    return w1_distance(design.empirical(values[:half]), design.empirical(values[half:])) / 2
 
 
 class SampledOrigin(Origin):

@@ -15,7 +15,7 @@ _VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
 
 # Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.
 _CELL_COST = 30.0
-# Accuracy comes first: the smaller the default r already is, the longer a wait it takes to halve it again.
+# The default r is halved while its work exceeds the limit here. The limits rise, since a small r is coarse.
 _WORK_LIMITS = {1024: 2e8, 512: 8e8, 256: 4e9, 128: 3e10, 64: 3e10}
 _MOST_WORK = 3e11
 
@@ -36,7 +36,7 @@ def design_size(r: int) -> int:
 
 
 def point_count(stage: Stage, r: int) -> int:
-    """A cheap stage gets many even at a small r, where an array operation costs the same at any length."""
+    """The points of a stage's design. A cheap stage gets many even at a small r, as they cost little."""
     if stage.is_cheap and len(stage.leaves) <= TRACKED_LEAVES:
         return min(1024 * r, 2 * MOST_POINTS)
     return design_size(r)
@@ -91,6 +91,6 @@ def choose_r(stages: list[Stage], r: int | None) -> int:
         while r in _WORK_LIMITS and work(stages, r) > _WORK_LIMITS[r]:
             r //= 2
     elif len(stages) == 1 and stages[0].cost < 1e4 and (r <= 128 or needs_no_cut(stages[0])):
-        return r  # far from the limit, and quick enough that checking would show
+        return r  # far from the limit, and so quick that the check would be a real share of its time
     check_work(work(stages, r), "use a smaller r or a smaller expression")
     return r

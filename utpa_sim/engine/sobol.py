@@ -16,6 +16,7 @@ from utpa_sim.support import Floats, generator
 Ranks = NDArray[np.int32]
 
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
+BITS = 30  # of each coordinate
 LONGEST_BLOCK = 2**15
 
 _MOST_TABULATED = 2**22  # values, over all laws
@@ -30,11 +31,11 @@ def _sequence(dimensions: int, seed: Any) -> Any:
 
     if dimensions > MOST_DIMENSIONS:
         raise TooLargeError(f"{dimensions:,} sources are entangled; the limit is {MOST_DIMENSIONS:,}")
-    return qmc.Sobol(dimensions, rng=generator(seed))
+    return qmc.Sobol(dimensions, bits=BITS, rng=generator(seed))
 
 
-def level_stream(dimensions: int, seed: Any, strata: int = 2**30) -> Callable[[int], Floats]:
-    """Gives the next so many points, a row for each dimension, each moved to the middle of its stratum."""
+def level_stream(dimensions: int, seed: Any, strata: int = 2**BITS) -> Callable[[int], Floats]:
+    """A function that gives the next `count` points, a row for each dimension, centred in their strata."""
     sequence = _sequence(dimensions, seed)
 
     def levels(count: int) -> Floats:
@@ -76,7 +77,7 @@ _cached_design = lru_cache(maxsize=16)(SobolDesign)
 
 
 def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> SobolDesign:
-    """By default there are n strata, so that each holds one point. Recent designs are kept, unless large."""
+    """By default there are n strata, so that each holds one point. Small designs are cached."""
     is_small = dimensions * min(n, LONGEST_BLOCK) <= 2**20
     return (_cached_design if is_small else SobolDesign)(dimensions, n, seed, strata or n)
 

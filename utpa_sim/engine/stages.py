@@ -56,7 +56,7 @@ def _takes_infinite_values(stage: Stage, sources: list[Any]) -> bool:
 
 
 def _compute_uncut(root: Node, r: int, seed: int) -> StageResult:
-    """A law holds no infinities, yet what follows may make them finite again, as 1 / x does."""
+    """Computes the expression as one stage. A law cannot hold infinities, which 1 / x makes finite again."""
     whole = [Stage(root)]
     check_work(work(whole, r), "use a smaller r, or keep infinities out of the expression")
     return compute(whole, r, seed)

@@ -15,11 +15,11 @@ from utpa_sim.distributions import laws
 from utpa_sim.distributions.cells import SINGLE_CELL, Cells, quantise
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import strata
-from utpa_sim.engine import sobol, threads
+from utpa_sim.engine import sobol
 from utpa_sim.engine.compression import Binning, Cover, cover, law_of_covers, pooled
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage, StageResult
-from utpa_sim.engine.program import WORKING_FLOATS, lifetimes, run
+from utpa_sim.engine.program import FEWEST_CELLS, WORKING_FLOATS, in_order, lifetimes, run
 from utpa_sim.engine.sizes import point_count
 from utpa_sim.engine.sobol import Margins
 from utpa_sim.support import Floats
@@ -71,9 +71,9 @@ class Lines:
             run(stage.operations, values, 2, expiry)
             return _cover_lines(values[stage.root], cells, 1 / self.count)
 
-        is_large = self.count * (length - 2) >= threads.FEWEST_CELLS
+        is_large = self.count * (length - 2) >= FEWEST_CELLS
         parallel = is_large and self.count >= 4 * step and step * length >= _BLOCK // 4
-        return [*threads.in_order(cover_block, range(0, self.count, step), parallel)]
+        return [*in_order(cover_block, range(0, self.count, step), parallel)]
 
     def _values(self, points: list[Floats], along: Floats) -> dict[Node, Any]:
         """The leaves' values, with a row for each cell and a column for each line."""
@@ -144,7 +144,7 @@ def _choose_cells(
 
 
 def _has_long_tails(stage: Stage, sources: list[Source], direction: Direction) -> bool:
-    """Lines are fewer than a plain design's points, so they miss more of a tail that lies across them."""
+    """Whether a long tail lies across the lines. A plain design has more points, and catches more of it."""
     effects = far_effects(stage, sources)
     effects[direction.places] *= 1 - np.square(direction.weights)  # the rest lies along the lines
     return not (effects < _MOST_FAR_EFFECT * direction.total_effect).all()
@@ -163,12 +163,12 @@ def _refined(trial: Lines, law: Law, size: int, most: int, lightest: float, tole
 
 
 def _is_irregular(covers: list[Cover]) -> bool:
-    """Cells would misplace the edge of a flat or undefined stretch in the same way on every line."""
+    """Whether lines have flat or undefined stretches, whose edges every line's cells would misplace alike."""
     return sum(each.point_mass + each.undefined_mass for each in covers) > 1e-6
 
 
 def _turns_often(covers: list[Cover]) -> bool:
-    """A cell in which the function turns round has no width. Too many, and the cells are too coarse."""
+    """Whether the cells are too coarse: the function turns round in many, which leaves them no width."""
     lows, highs, masses = covers[0].intervals
     return masses[lows == highs].sum() > 0.1 * covers[0].mass
 
@@ -184,7 +184,7 @@ def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
     first, *others = order = sorted(range(len(sources)), key=effects.__getitem__, reverse=True)
     normal = laws.normal()
     normals = [k for k in order if sources[k].law is normal]
-    # A combination is dearer to sweep than one source, since it reaches more of the operations.
+    # A combination costs more to sweep than one source, since it reaches more of the operations.
     if sum(effects[k] for k in normals) > 1.3 * effects[first]:
         slopes = np.einsum("ij,ij->i", changes, _slope_weights(len(sources)))[normals].tolist()
         linear_effect = sum(slope * slope for slope in slopes)
@@ -205,7 +205,7 @@ def far_effects(stage: Stage, sources: list[Source]) -> Floats:
 
 
 def _shuffled(ranks: Any) -> Any:
-    """Uncorrelated with the ranks, and the same for every source, so that equal sources tie."""
+    """New ranks, uncorrelated with the old and the same for every source, so that equal sources tie."""
     return (7 * ranks + 9) % _POINTS
 
 

@@ -1,6 +1,6 @@
 """Questions asked of a calculation: first order, Sobol's indices, its budget, joint outputs and report."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,8 +8,8 @@ import numpy as np
 
 import utpa_sim as ut
 from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
+from utpa_sim.analysis.sensitivity import indices_or_reason
 from utpa_sim.formula.calculation import Calculation
-from utpa_sim.formula.formula import Value
 from utpa_sim.metrology.estimates import estimates_of, linearised
 
 _NEGLIGIBLE_SHARE = 0.01
@@ -23,7 +23,7 @@ class FirstOrder(NamedTuple):
     shares: dict[tuple[str, ...], float]
 
     def drawable(self, true_sd: float) -> dict[str, ut.Distribution]:
-        """The normal distribution that this stands for, by method name; empty if it is a mere spike."""
+        """The normal distribution that this stands for, by method name; empty if it is too narrow to draw."""
         if not max(1e-6 * true_sd, 1e-12 * abs(self.mean)) < self.sd < np.inf:
             return {}
         return {"first_order": ut.evaluate(ut.normal(self.mean, self.sd), r=1024)}
@@ -50,9 +50,13 @@ def first_order(calculation: Calculation) -> FirstOrder:
 
 @dataclass(frozen=True, eq=False)
 class Ranking(ut.Sensitivity):
-    """Sobol's indices of `groups`, the largest first-order one first. Only paired inputs share a group."""
+    """Sobol's indices of `groups`, the largest first-order one first. Only paired inputs share a group.
 
-    groups: tuple[tuple[str, ...], ...] = ()
+    `variance_shares` holds the total indices, largest first, with one entry for inputs that are correlated.
+    """
+
+    groups: tuple[tuple[str, ...], ...]
+    variance_shares: dict[tuple[str, ...], float]
 
     @property
     def leaders(self) -> int:
@@ -63,39 +67,25 @@ class Ranking(ut.Sensitivity):
         return int(np.count_nonzero(self.first >= self.first.max() - margin))
 
 
-def _indices(
-    calculation: Calculation, inputs: dict[str, Value], groups: Sequence[tuple[str, ...]], n: int | None
-) -> ut.Sensitivity:
-    if not groups:
-        return ut.Sensitivity.unresolved(0, "no input is uncertain")
-    result = ut.array(calculation.formula(inputs))
-    try:
-        return ut.sensitivity(result, [[inputs[name] for name in group] for group in groups], n)
-    except ut.TooLargeError as error:
-        return ut.Sensitivity.unresolved(len(groups), str(error))
-
-
 def sensitivity(calculation: Calculation, n: int | None = None) -> Ranking:
     """Which input to measure better. Of several outputs, choose one with `calculation.only(name)`."""
     inputs = calculation.inputs()
-    named = named_inputs([], inputs)
+    result, named = single_node(calculation.formula(inputs), "the result"), named_inputs([], inputs)
     names = list(named)
     groups = [tuple(names[place] for place in group) for group in separable_groups(list(named.values()))]
-    found = _indices(calculation, inputs, groups, n)
-    order = np.lexsort([-found.total.round(2), -found.first.round(2)])  # Equals keep the formula's order.
+    # Correlated inputs have indices each, and one more entry together.
+    independent = [tuple(name for name in group if name in named) for group in calculation.groups()]
+    unions = [group for group in independent if group not in groups]
+    entries = [[named[name] for name in group] for group in groups + unions]
+    found = indices_or_reason(result, entries[: len(groups)], n, entries[len(groups) :])
+
+    totals = dict(zip(groups + unions, found.total.tolist(), strict=True))
+    shares = {group: totals[own] for group, own in zip(calculation.groups(), independent, strict=True)}
+    shares = dict(sorted(shares.items(), key=lambda item: -item[1]))
+    first, total = found.first[: len(groups)], found.total[: len(groups)]
+    order = np.lexsort([-total.round(2), -first.round(2)])  # Equals keep the formula's order.
     ranked = tuple(groups[place] for place in order)
-    return Ranking(found.first[order], found.total[order], found.error, found.method, ranked)
-
-
-def variance_shares(calculation: Calculation, n: int = 2**14) -> dict[tuple[str, ...], float]:
-    """Sobol's total indices, largest first: the share that would remain if all other inputs were known.
-
-    Correlated inputs count as one group. Shares add up to more than 1 where inputs act together, and are NaN
-    where they cannot be resolved.
-    """
-    groups = calculation.groups()
-    shares = zip(groups, _indices(calculation, calculation.inputs(), groups, n).total.tolist(), strict=True)
-    return dict(sorted(shares, key=lambda item: -item[1]))
+    return Ranking(first[order], total[order], found.error, found.method, ranked, shares)
 
 
 def budget(calculation: Calculation, level: float = 0.95, r: int | None = None, digits: int = 2) -> ut.Budget:

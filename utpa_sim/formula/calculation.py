@@ -25,7 +25,7 @@ class Calculation:
 
     `labels` names the uncertain inputs, and `texts` holds every input as it was written. `correlation` is the
     Gaussian copula's matrix over `labels`, `correlatable` those that it may join, and `normals` maps the
-    normal ones to their mean and sd. `notices` lists what looks like a slip but is no error.
+    normal ones to their mean and sd. `notices` lists what looks like a typo but is no error.
     """
 
     def __init__(
@@ -85,7 +85,7 @@ class Calculation:
     def stated_dof(self) -> dict[str, float]:
         """The degrees of freedom that inputs give with `dof=`; the least, if an input has several."""
         stated = [column for column in self._columns if column.source.dof < math.inf]
-        stated = [column for column in stated if column.source.family != "certificate"]  # It has them itself.
+        stated = [column for column in stated if column.source.family != "certificate"]  # Its law has them.
         return {c.owner: c.source.dof for c in sorted(stated, key=lambda column: -column.source.dof)}
 
     @property
@@ -123,7 +123,7 @@ class Calculation:
 
     @property
     def free_set(self) -> int:
-        """A `set=` for a next calculation's paired values."""
+        """A `set=` number that a next calculation's paired values can use."""
         return next(number for number in count(1) if number not in self._sets)
 
     def then(
@@ -146,8 +146,8 @@ class Calculation:
         names = Formula(text).names
         earlier = {name: each.text for name, each in self._quantities.items() if name in names}
         labels = Calculation(text, earlier | inputs).labels
-        kept = {pair: value for pair, value in self.correlations.items() if set(pair) <= set(labels)}
-        joined = Calculation(text, earlier | inputs, kept | dict(correlations or {}))
+        inherited = {pair: value for pair, value in self.correlations.items() if set(pair) <= set(labels)}
+        joined = Calculation(text, earlier | inputs, inherited | dict(correlations or {}))
         expected = [f"The result does not use the line {name}." for name in self.formula.lines]
         joined.notices = [notice for notice in joined.notices if notice not in expected]
         return joined

@@ -28,7 +28,7 @@ class Formula:
 
     `names` are the inputs that still need a value, in order of appearance, and `sources` the distributions
     written into the formula. `outputs` names the results, and `output` the first of them. `lines` are the
-    named lines, `unused` those that no result depends on, and `notices` what looks like a slip.
+    named lines, `unused` those that no result depends on, and `notices` what looks like a typo.
     """
 
     _is_distribution = False
@@ -105,7 +105,7 @@ class Formula:
         return self.text[step.start : step.end]
 
     def near_matches(self, name: str, given: Iterable[str]) -> list[str]:
-        """The `given` inputs, lines and constants that a name without a value may be a slip for."""
+        """The `given` inputs, lines and constants that a name without a value may be a typo for."""
         return near_matches(name, [*given, *self.lines, *CONSTANTS])
 
     def error_at(self, name: str, cause: str) -> FormulaError:

@@ -10,7 +10,7 @@ from utpa_sim.formula import tree
 from utpa_sim.formula.tokens import FormulaError, Token, tokenize
 from utpa_sim.formula.tree import Argument, Call, Expression, Items, Line, Name, Number, Operation, Span
 from utpa_sim.formula.vocabulary import COMPARISON, POWER, PRECEDENCE, PRODUCT, SIGN, SUM, UNCERTAINTY
-from utpa_sim.tables import decimal_year
+from utpa_sim.tables.dates import decimal_year
 
 __all__ = ["Argument", "Call", "Expression", "Items", "Name", "Number", "Operation", "parse_expression"]
 

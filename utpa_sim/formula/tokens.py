@@ -37,7 +37,7 @@ def _pointer(line: str, column: int, length: int) -> str:
 
 
 def near_matches(word: str, known: Iterable[str]) -> list[str]:
-    """What `word` may be a slip for, the likeliest first. A change of letter case alone comes before all."""
+    """What `word` may be a typo for, the likeliest first. A change of letter case alone comes before all."""
     spellings: dict[str, list[str]] = {}
     for each in known:
         if each != word:
@@ -141,7 +141,7 @@ def tokenize(text: str, for_distribution: bool = False) -> list[Token]:
         tokens.pop()
     end = tokens[-1].end if tokens else 0
     tokens.append(Token("end", "", end, end + 1))
-    return _settle_two_signs(tokens, for_distribution)
+    return _resolve_two_signs(tokens, for_distribution)
 
 
 def _refuse_decimal_commas(text: str, at: int) -> None:
@@ -200,22 +200,22 @@ def _error_bars(match: re.Match[str], before: list[Token], for_distribution: boo
     return None
 
 
-def _settle_two_signs(tokens: list[Token], for_distribution: bool) -> list[Token]:
+def _resolve_two_signs(tokens: list[Token], for_distribution: bool) -> list[Token]:
     """`+-` and `-+` mean ±, unless they stand in a formula's longer sum with no space, as in x+-1."""
-    settled: list[Token] = []
+    resolved: list[Token] = []
     for index, token in enumerate(tokens):
         if token.kind != "+-":
-            settled.append(token)
+            resolved.append(token)
             continue
         follows_a_value = index > 0 and tokens[index - 1].kind in ("number", "name", "date", ")", "%")
         is_spaced = tokens[index - 1].end < token.start or token.end < tokens[index + 1].start
         if follows_a_value and (for_distribution or is_spaced or _joins_two_numbers(tokens, index)):
-            settled.append(token._replace(kind="±"))
+            resolved.append(token._replace(kind="±"))
         else:
             first, second = token.text[0], token.text[1]
             middle = token.start + 1
-            settled += [Token(first, first, token.start, middle), Token(second, second, middle, token.end)]
-    return settled
+            resolved += [Token(first, first, token.start, middle), Token(second, second, middle, token.end)]
+    return resolved
 
 
 def _joins_two_numbers(tokens: list[Token], index: int) -> bool:

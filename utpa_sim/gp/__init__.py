@@ -2,25 +2,17 @@
 
 from utpa_sim.gp.fitting.validation import Validation
 from utpa_sim.gp.kernels.base import Constant, Kernel, Product, Sum
-from utpa_sim.gp.kernels.families import (
-    Linear,
-    Matern,
-    Periodic,
-    RationalQuadratic,
-    SquaredExponential,
-    Stationary,
-)
-from utpa_sim.gp.model import GaussianProcess, load, optimize
-from utpa_sim.gp.paper import PaperProblem, paper_function, paper_problem
+from utpa_sim.gp.kernels.families import Linear, Matern, Periodic, RationalQuadratic, SquaredExponential
+from utpa_sim.gp.model import GaussianProcess, load
+from utpa_sim.gp.paper import PaperProblem, paper_problem
 from utpa_sim.gp.predictions import UncertainFunction
 from utpa_sim.gp.propagation.forecasting import forecast, lagged
 from utpa_sim.gp.propagation.inversion import Inversion, invert
 from utpa_sim.gp.propagation.marginals import ExtrapolationWarning
-from utpa_sim.gp.propagation.methods import METHODS, prediction, propagate, share_outside
+from utpa_sim.gp.propagation.methods import prediction, propagate, share_outside
 from utpa_sim.gp.propagation.variance import NextObservation, VarianceSplit, next_observation, split_variance
 
 __all__ = [
-    "METHODS",
     "Constant",
     "ExtrapolationWarning",
     "GaussianProcess",
@@ -34,7 +26,6 @@ __all__ = [
     "Product",
     "RationalQuadratic",
     "SquaredExponential",
-    "Stationary",
     "Sum",
     "UncertainFunction",
     "Validation",
@@ -44,8 +35,6 @@ __all__ = [
     "lagged",
     "load",
     "next_observation",
-    "optimize",
-    "paper_function",
     "paper_problem",
     "prediction",
     "propagate",

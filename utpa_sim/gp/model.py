@@ -9,18 +9,18 @@ from numpy.typing import ArrayLike
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.files import write_atomically
+from utpa_sim.files import read_bytes, write_atomically
 from utpa_sim.gp import storage
 from utpa_sim.gp.fitting import validation
-from utpa_sim.gp.fitting.conditioning import Fit, condition, scaled_rows
+from utpa_sim.gp.fitting.conditioning import Fit, Prior, condition, scaled_rows
 from utpa_sim.gp.fitting.likelihood import Progress, SearchSpace, part_of
 from utpa_sim.gp.fitting.search import best_settings, best_sparse_settings, mean_square
 from utpa_sim.gp.fitting.sparse import choose_inducing
 from utpa_sim.gp.kernels.base import Kernel, as_rows
-from utpa_sim.gp.observations import Names, TrainingData, in_order
-from utpa_sim.gp.posterior import GpPosterior, Moments, PriorMean, Seed
-from utpa_sim.gp.predictions import UncertainFunction, predict_terms, shape_of_points
-from utpa_sim.support import Floats, finite_array, finite_number, generator
+from utpa_sim.gp.observations import Names, Observations, in_order
+from utpa_sim.gp.posterior import GpPosterior, Moments, PriorMean
+from utpa_sim.gp.predictions import UncertainFunction, plain_points, predict_terms, shape_of_points
+from utpa_sim.support import Floats, Seed, finite_array, finite_number, generator
 
 MOST_EXACT_ROWS = 10_000
 DEFAULT_INDUCING = 512
@@ -69,18 +69,21 @@ class GaussianProcess:
         """Condition on inputs of shape (n,) or (n, d). The settings stay as given; `optimize` tunes them.
 
         `target_sd` and `input_sd` are the data's error bars, in their own units; they add to the noise.
-        A DataFrame's column names are remembered, and later points are matched to them.
+        A DataFrame's column names are stored, and later points are matched to them.
         """
-        return self.fit_to(TrainingData.of(inputs, targets, target_sd, input_sd))
+        return self.fit_to(Observations.of_arrays(inputs, targets, target_sd, input_sd))
 
-    def fit_to(self, data: TrainingData) -> Self:
+    def fit_to(self, data: Observations) -> Self:
         """Condition on rows that have been checked already, such as another model's `data`."""
-        points = self._inducing_points_for(data)
-        self._fit = condition(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)
-        self.data, self.inputs, self.targets, self.jitter = data, data.inputs, data.targets, self._fit.jitter
+        self._fit = condition(data, self._prior, self._inducing_points_for(data))
+        self.data, self.jitter = data, self._fit.jitter
         return self
 
-    def _inducing_points_for(self, data: TrainingData) -> Floats | None:
+    @property
+    def _prior(self) -> Prior:
+        return Prior(self.kernel, self.noise_variance, self.mean, self.normalize)
+
+    def _inducing_points_for(self, data: Observations) -> Floats | None:
         self.kernel.check(data.inputs.shape[1])
         points = self._inducing_for(data)
         if isinstance(points, int):
@@ -91,7 +94,7 @@ class GaussianProcess:
             )
         return points
 
-    def _inducing_for(self, data: TrainingData) -> int | Floats | None:
+    def _inducing_for(self, data: Observations) -> int | Floats | None:
         is_too_large = self.inducing is None and len(data.inputs) > MOST_EXACT_ROWS
         return DEFAULT_INDUCING if is_too_large else self.inducing
 
@@ -99,8 +102,7 @@ class GaussianProcess:
     def _fitted(self) -> Fit:
         if self._fit is None:
             raise UncertaintyError("the model has no data yet: call fit(inputs, targets)")
-        used = self._fit.posterior
-        if (used.kernel, used.noise_variance, used.mean) != (self.kernel, self.noise_variance, self.mean):
+        if self._fit.prior != (self.kernel, self.noise_variance, self.mean, self.normalize):
             raise UncertaintyError("the settings changed after the fit: call fit again")
         return self._fit
 
@@ -125,7 +127,7 @@ class GaussianProcess:
         """The log density of the targets, in their own units. For a sparse fit, a lower bound on it."""
         return self._fitted.log_likelihood
 
-    def usual_noise(self) -> float:
+    def median_noise(self) -> float:
         """The variance about the curve of a row with the data's median error bars, in the targets' units."""
         return self.posterior.noise + self.posterior.scale**2 * float(np.median(self._fitted.row_noise))
 
@@ -134,27 +136,21 @@ class GaussianProcess:
 
         Plain points give arrays. Uncertain ones give two Uncertain values that stay correlated with x.
         """
-        posterior, x = self.posterior, in_order(x, self.input_names)
+        posterior, x = self.posterior.noisy if noisy else self.posterior, in_order(x, self.input_names)
         term = term_of(x)
         shape = shape_of_points(terms.shape_of(term), posterior.dimension)
         if terms.is_constant(term):
-            mean, variance = posterior.moments(finite_array("x", term).reshape(-1, self.dimension), noisy)
+            mean, variance = posterior.moments(finite_array("x", term).reshape(-1, self.dimension))
             if not isinstance(x, Uncertain):
                 return mean.reshape(shape)[()], variance.reshape(shape)[()]
         else:
             points = terms.entries(term).reshape(-1, self.dimension).tolist()
-            mean, variance = np.array([predict_terms(posterior, point, noisy) for point in points], object).T
+            mean, variance = np.array([predict_terms(posterior, point) for point in points], object).T
         return Uncertain(terms.tidy(mean.reshape(shape))), Uncertain(terms.tidy(variance.reshape(shape)))
-
-    def _plain_points(self, x: object) -> Floats:
-        array = finite_array("x", in_order(x, self.input_names))
-        shape_of_points(array.shape, self.dimension)
-        whole_number("the number of points", array.size // self.dimension, 1, _MOST_JOINT_POINTS)
-        return array.reshape(-1, self.dimension)
 
     def covariance(self, x: object, noisy: bool = False) -> Floats:
         """The posterior covariance matrix of f, or of observations of it, at up to 4,000 plain points."""
-        points = self._plain_points(x)
+        points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
         return self.posterior.covariance(points) + noisy * self.posterior.noise * np.eye(len(points))
 
     def uncertain_function(self) -> UncertainFunction:
@@ -163,12 +159,12 @@ class GaussianProcess:
 
     def sample_paths(self, x: object, count: int = 5, seed: Seed = 0) -> Floats:
         """Functions drawn from the posterior, as `count` rows of values at up to 4,000 plain points."""
-        points = self._plain_points(x)
+        points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
         count = whole_number("count", count, 1, 2**25 // len(points))
         # The symmetric root changes smoothly with the settings, so one seed gives paths that do too.
         variances, axes = np.linalg.eigh(self.posterior.covariance(points))
         noise = generator(seed).standard_normal((count, len(points)))
-        return self.posterior.moments(points, False)[0] + (noise @ axes * np.sqrt(variances.clip(0))) @ axes.T
+        return self.posterior.moments(points)[0] + (noise @ axes * np.sqrt(variances.clip(0))) @ axes.T
 
     def loo(self) -> Moments:
         """The mean and variance of each training target, noise included, predicted from all the others."""
@@ -191,7 +187,7 @@ class GaussianProcess:
 
     def tuned_to(
         self,
-        data: TrainingData,
+        data: Observations,
         *,
         fit_noise: bool = True,
         restarts: int = 3,
@@ -208,15 +204,15 @@ class GaussianProcess:
         return best
 
     def _tuned(
-        self, data: TrainingData, fit_noise: bool, restarts: int, progress: Progress
+        self, data: Observations, fit_noise: bool, restarts: int, progress: Progress
     ) -> "GaussianProcess":
         points, inducing = self._inducing_points_for(data), self._inducing_for(data)
-        rows = scaled_rows(data, self.kernel, self.noise_variance, self.mean, self.normalize, points)[0]
-        settings = SearchSpace(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
+        rows = scaled_rows(data, self._prior, points)[0]
+        space = SearchSpace(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
         if inducing is None:
-            kernel, noise = best_settings(settings, rows, restarts, progress)
+            kernel, noise = best_settings(space, rows, restarts, progress)
         else:
-            kernel, noise, inducing = best_sparse_settings(settings, rows, inducing, restarts, progress)
+            kernel, noise, inducing = best_sparse_settings(space, rows, inducing, restarts, progress)
         return GaussianProcess(kernel, noise, self.mean, self.normalize, inducing=inducing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -224,7 +220,7 @@ class GaussianProcess:
         write_atomically(path, self.to_json())
 
     def to_json(self) -> str:
-        return storage.to_json(self._fitted, self.normalize)
+        return storage.to_json(self._fitted)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "GaussianProcess":
@@ -232,7 +228,7 @@ class GaussianProcess:
         return cls(**settings).fit_to(data)
 
     def __repr__(self) -> str:
-        data = "not fitted" if self._fit is None else f"{len(self.inputs):,} rows"
+        data = "not fitted" if self._fit is None else f"{len(self.data):,} rows"
         if self._fit and self._fit.is_sparse:
             data += f", {len(self._fit.posterior.inputs):,} inducing points"
         return f"GaussianProcess({self.kernel!r}, noise_variance={self.noise_variance:.4g}; {data})"
@@ -251,7 +247,4 @@ def _checked_inducing(inducing: int | ArrayLike | None) -> int | Floats | None:
 
 def load(path: str | os.PathLike[str]) -> GaussianProcess:
     """The model that `GaussianProcess.save` wrote."""
-    return GaussianProcess.from_json(storage.read(path))
-
-
-optimize = GaussianProcess.optimize
+    return GaussianProcess.from_json(read_bytes(path, storage.MOST_BYTES))

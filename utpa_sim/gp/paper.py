@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -14,10 +13,8 @@ from utpa_sim.gp.kernels.families import SquaredExponential
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.support import Floats
 
-Values = TypeVar("Values", float, Floats, Uncertain)
 
-
-def paper_function(x: Values) -> Values:
+def _paper_function(x: Floats) -> Floats:
     """Eq. 7, without its noise."""
     return np.sin(2 * x) * np.cos(x) * (np.exp(-x / 5) + np.exp(x / 5))
 
@@ -49,7 +46,7 @@ def paper_problem(preset: str = "program") -> PaperProblem:
         scatter, lengthscale, noise_variance = 0.01, math.sqrt(1.7 / 2), 0.01
     else:
         raise UncertaintyError(f"preset must be 'program' or 'text', not {preset!r}")
-    targets = paper_function(inputs) + math.sqrt(scatter) * np.random.RandomState(42).randn(10)
+    targets = _paper_function(inputs) + math.sqrt(scatter) * np.random.RandomState(42).randn(10)
     kernel = SquaredExponential(1.0, lengthscale)
     model = GaussianProcess(kernel, noise_variance).fit(inputs, targets)
     return PaperProblem(inputs, targets, kernel, noise_variance, model)

@@ -1,9 +1,9 @@
-"""What propagation asks of a model, a mean and a variance at points: from a posterior, or from a function."""
+"""A model's mean and variance at points: from a GP's posterior, or from any function that gives them."""
 
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,13 +20,12 @@ _ROWS_FOR_PANELS, _PANEL_ROWS = 768, 128
 PriorMean = float | Callable[[Floats], ArrayLike]
 
 Moments = tuple[Floats, Floats]
-Seed = int | np.random.Generator | None
 
 _BLOCK = 1024  # rows for one call of a model whose memory may grow with their square
 
 
 def row_blocks(n: int) -> Iterator[slice]:
-    """Blocks of an n × n matrix's rows, small enough for the cache."""
+    """Blocks of an n × n matrix's rows, small enough for the processor's cache."""
     step = max(16, 2**16 // n)
     return (slice(start, min(start + step, n)) for start in range(0, n, step))
 
@@ -82,6 +81,10 @@ class GpPosterior:
 
     With k the covariances between `inputs` and x, g(x) has mean weights · k and variance
     k(x, x) − |whitener · k|². In a sparse fit `inputs` are the inducing points.
+
+    `data_range` holds the least and the greatest training value of each input, as two rows. `noise_within`
+    is noise that the variance always includes, as a WhiteKernel's. With `is_noisy`, `moments` describes an
+    observation of f.
     """
 
     kernel: Kernel
@@ -94,7 +97,8 @@ class GpPosterior:
     shift: float = 0.0
     scale: float = 1.0
     names: Names | None = None
-    noise_within: float = 0.0  # see `Surrogate`
+    noise_within: float = 0.0
+    is_noisy: bool = False
 
     @property
     def dimension(self) -> int:
@@ -102,10 +106,15 @@ class GpPosterior:
 
     @property
     def noise(self) -> float:
+        """The variance that an observation adds, in the targets' units. NaN if it is unknown."""
         return self.noise_variance * self.scale**2
 
+    @cached_property
+    def noisy(self) -> Self:
+        return replace(self, is_noisy=True)
+
     def with_noise(self, variance: float) -> Self:
-        return replace(self, noise_variance=variance / self.scale**2)
+        return replace(self, noise_variance=variance / self.scale**2, is_noisy=True)
 
     @cached_property
     def cost(self) -> float:
@@ -125,22 +134,19 @@ class GpPosterior:
             covariances[start:end] = self.whitener[start:end, :end] @ covariances[:end]
         return covariances
 
-    def moments(self, points: Floats, noisy: bool) -> Moments:
+    def moments(self, points: Floats) -> Moments:
         """The mean and variance at points of shape (m, d): Eq. 3 of the paper."""
         if len(points) > 256 and len(points) > (step := max(256, 2**15 // len(self.inputs))):
-            blocks = [
-                self.moments(points[start : start + step], noisy) for start in range(0, len(points), step)
-            ]
-            return np.concatenate([block[0] for block in blocks]), np.concatenate(
-                [block[1] for block in blocks]
-            )
+            blocks = [self.moments(points[start : start + step]) for start in range(0, len(points), step)]
+            means, variances = zip(*blocks, strict=True)
+            return np.concatenate(means), np.concatenate(variances)
         covariances = self.kernel.between(self.inputs, points)
         mean = self.weights.dot(covariances)
         whitened = self.whiten(covariances)
         whitened *= whitened
-        # At a noiseless point rounding leaves a speck of either sign, and a negative one has no root.
+        # At a noiseless point rounding leaves a tiny variance of either sign, and √ needs it positive.
         variance = abs(self.kernel.diagonal(points) - self._ones.dot(whitened))
-        if noisy:
+        if self.is_noisy:
             variance += self.noise_variance
         if self.scale != 1:
             mean *= self.scale
@@ -157,48 +163,18 @@ class GpPosterior:
         """A column for each point, whose inner products are the covariance that the data explain."""
         return self.whiten(self.kernel.between(self.inputs, points))
 
-    def covariance(self, a: Floats, b: Floats | None = None) -> Floats:
-        """Of f between each row of a and each row of b, which defaults to a."""
-        left = self.whitened(a)
-        right = left if b is None else self.whitened(b)
-        return self.scale**2 * (self.kernel.between(a, a if b is None else b) - left.T @ right)
-
-
-class Surrogate(Protocol):
-    """The library's own view of any model. `adapters.surrogate_of` makes one."""
-
-    @property
-    def dimension(self) -> int | None:
-        """The number of inputs, if the model says."""
-
-    @property
-    def names(self) -> Names | None: ...
-
-    @property
-    def data_range(self) -> Floats | None:
-        """The least and the greatest training value of each input, as two rows."""
-
-    @property
-    def cost(self) -> float:
-        """Rough nanoseconds for one prediction."""
-
-    @property
-    def noise(self) -> float:
-        """The variance that an observation adds, in the targets' units. NaN if it is unknown."""
-
-    @property
-    def noise_within(self) -> float:
-        """Noise that the model counts in its variance whether or not it is asked to, as a WhiteKernel's."""
-
-    def with_noise(self, variance: float) -> Self: ...
-
-    def moments(self, points: Floats, noisy: bool) -> Moments:
-        """The mean and variance at points of shape (m, d)."""
+    def covariance(self, points: Floats) -> Floats:
+        """Of f between every two points."""
+        whitened = self.whitened(points)
+        return self.scale**2 * (self.kernel.between(points, points) - whitened.T @ whitened)
 
 
 @dataclass(frozen=True, eq=False)
 class FunctionSurrogate:
-    """A model that can only be called. Its answers are checked, and it never sees an undefined point."""
+    """A model that can only be called. Its answers are checked, and it never sees an undefined point.
+
+    The fields mean what they do on `GpPosterior`, and are None where the model does not say.
+    """
 
     predict: Callable[[Floats], object]
     dimension: int | None = None
@@ -207,17 +183,26 @@ class FunctionSurrogate:
     cost: float = 500.0
     noise: float = 0.0
     noise_within: float = 0.0
+    is_noisy: bool = False
+
+    @property
+    def noisy(self) -> Self:
+        return self.with_noise(self.noise)
 
     def with_noise(self, variance: float) -> Self:
-        return replace(self, noise=variance)
+        return replace(self, noise=variance, is_noisy=True)
 
-    def moments(self, points: Floats, noisy: bool) -> Moments:
+    def moments(self, points: Floats) -> Moments:
         mean, variance = np.full((2, len(points)), np.nan)
         defined = np.flatnonzero(np.isfinite(points).all(axis=1))
         for start in range(0, len(defined), _BLOCK):
             rows = defined[start : start + _BLOCK]
             mean[rows], variance[rows] = checked_moments(self.predict(points[rows]), len(rows))
-        return mean, variance + self.noise if noisy else variance
+        return mean, variance + self.noise if self.is_noisy else variance
+
+
+# The library's view of any model, which `adapters.recognition.surrogate_of` makes.
+Surrogate = GpPosterior | FunctionSurrogate
 
 
 def checked_moments(answer: object, count: int) -> Moments:

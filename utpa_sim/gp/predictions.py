@@ -11,7 +11,7 @@ from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.engine.graph import CURVED, LINEAR, Node, Source
-from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.errors import TooLargeError, UncertaintyError, whole_number
 from utpa_sim.gp.observations import in_order
 from utpa_sim.gp.posterior import GpPosterior, Moments, Surrogate
 from utpa_sim.support import Floats, finite_array
@@ -37,10 +37,8 @@ def shape_of_points(shape: tuple[int, ...], dimension: int) -> tuple[int, ...]:
 
 def points_of(surrogate: Surrogate, x: object) -> tuple[list[Point], tuple[int, ...]]:
     """The points in x, and the shape in which they lie. That of one point is ()."""
-    dimension, term = (
-        surrogate.dimension,
-        term_of(x if type(x) is Uncertain else in_order(x, surrogate.names)),
-    )
+    dimension = surrogate.dimension
+    term = term_of(x if type(x) is Uncertain else in_order(x, surrogate.names))
     if isinstance(term, Node) and not term.shape and dimension in (1, None):
         return [[term]], ()
     entries = terms.entries(term)
@@ -50,6 +48,19 @@ def points_of(surrogate: Surrogate, x: object) -> tuple[list[Point], tuple[int, 
     shape = () if entries.shape == (dimension,) else shape_of_points(entries.shape, dimension)
     finite_array("the plain inputs", [entry for entry in entries.flat if isinstance(entry, float)])
     return entries.reshape(-1, dimension).tolist(), shape
+
+
+def plain_points(name: str, posterior: GpPosterior, x: object, most: int) -> Floats:
+    """Up to `most` points that are not uncertain, as rows."""
+    array = finite_array(name, in_order(x, posterior.names))
+    shape_of_points(array.shape, posterior.dimension)
+    whole_number(f"the number of {name}", array.size // posterior.dimension, 1, most)
+    return array.reshape(-1, posterior.dimension)
+
+
+def uncertain_inputs(point: Point) -> dict[int, Node]:
+    """The point's uncertain inputs, by their axes."""
+    return {axis: term for axis, term in enumerate(point) if isinstance(term, Node)}
 
 
 def one_point(surrogate: Surrogate, x: object) -> Point:
@@ -67,12 +78,12 @@ def rows_of_grid(columns: tuple[Floats, ...]) -> tuple[Floats, tuple[int, ...]]:
     return stacked.reshape(-1, len(columns)), stacked.shape[:-1]
 
 
-def _moments_node(surrogate: Surrogate, point: Point, noisy: bool) -> Node | None:
+def _moments_node(surrogate: Surrogate, point: Point) -> Node | None:
     """The mean and the variance together, or None if the point is plain."""
 
     def moments(*columns: Floats) -> Moments:
         rows, grid = rows_of_grid(columns)
-        mean, variance = surrogate.moments(rows, noisy)
+        mean, variance = surrogate.moments(rows)
         return mean.reshape(grid), variance.reshape(grid)
 
     for term in point:
@@ -81,21 +92,21 @@ def _moments_node(surrogate: Surrogate, point: Point, noisy: bool) -> Node | Non
     return None
 
 
-def predict_terms(surrogate: Surrogate, point: Point, noisy: bool) -> tuple[Scalar, Scalar]:
+def predict_terms(surrogate: Surrogate, point: Point) -> tuple[Scalar, Scalar]:
     """The mean and variance at one point."""
-    if moments := _moments_node(surrogate, point, noisy):
+    if moments := _moments_node(surrogate, point):
         return Node(_MEAN, (moments,), LINEAR, (), 0.0), Node(_VARIANCE, (moments,), LINEAR, (), 0.0)
-    mean, variance = surrogate.moments(np.array([point], float), noisy)
+    mean, variance = surrogate.moments(np.array([point], float))
     return mean.item(), variance.item()
 
 
-def output(surrogate: Surrogate, point: Point, noisy: bool) -> Scalar:
+def output(surrogate: Surrogate, point: Point) -> Scalar:
     """The paper's Algorithm 1: y = m + √v · ε."""
-    if moments := _moments_node(surrogate, point, noisy):
+    if moments := _moments_node(surrogate, point):
         # One node for three operations: at a small r, a node costs more than its arithmetic.
         arguments = Node(_MEAN, (moments,), LINEAR, (), 0.0), moments, Source(laws.normal())
         return Node(_with_noise, arguments, LINEAR, (), 7.0)
-    mean, variance = map(Uncertain, predict_terms(surrogate, point, noisy))
+    mean, variance = map(Uncertain, predict_terms(surrogate, point))
     return cast(Scalar, term_of(mean + np.sqrt(variance) * normal(0.0, 1.0)))
 
 
@@ -179,4 +190,4 @@ def _joint_moments(posterior: GpPosterior, points: Floats) -> tuple[Floats, Floa
         column -= np.einsum("kic,ic->kc", factor[j:, :j], factor[j, :j])
         column[0] = np.maximum(column[0], 0) + _JITTER * prior[0]
         factor[j:, j] = column / np.sqrt(np.maximum(column[0], 1e-300))
-    return posterior.moments(rows, False)[0].reshape(count, cases), posterior.scale * factor
+    return posterior.moments(rows)[0].reshape(count, cases), posterior.scale * factor

@@ -1,16 +1,14 @@
 """A fitted model as JSON: its settings and its data, from which loading solves it again."""
 
 import json
-import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from utpa_sim.errors import TooLargeError, UncertaintyError
-from utpa_sim.gp.fitting.conditioning import Fit
-from utpa_sim.gp.kernels.base import FAMILIES, Constant, Kernel, Pair, Product, Sum, family_name
-from utpa_sim.gp.observations import TrainingData
+from utpa_sim.gp.fitting.conditioning import Fit, Prior
+from utpa_sim.gp.kernels.base import FAMILIES, Constant, Kernel, Pair, Product, Sum, arguments_of, family_name
+from utpa_sim.gp.observations import Names, Observations
 
 FORMAT, VERSION = "utpa-gp", 1
 MOST_BYTES = 200_000_000
@@ -19,7 +17,7 @@ _PAIRS: dict[str, type[Pair]] = {"+": Sum, "*": Product}
 _CONSTANT = "1"  # No kernel in a formula can have this name.
 
 
-def to_json(fit: Fit, normalize: bool) -> str:
+def to_json(fit: Fit) -> str:
     posterior, data = fit.posterior, fit.data
     if callable(posterior.mean):
         raise UncertaintyError(
@@ -28,11 +26,9 @@ def to_json(fit: Fit, normalize: bool) -> str:
     content = {
         "format": FORMAT,
         "version": VERSION,
+        **fit.prior._asdict(),
         "kernel": _kernel_content(posterior.kernel),
-        "noise_variance": posterior.noise_variance,
-        "mean": posterior.mean,
-        "normalize": normalize,
-        "input_names": data.names,
+        "input_names": data.input_names,
         "target_name": data.target_name,
         "inducing": posterior.inputs if fit.is_sparse else None,
         "inputs": data.inputs,
@@ -52,25 +48,15 @@ def _kernel_content(kernel: Kernel) -> dict[str, Any]:
         return {"name": name, "parts": [_kernel_content(kernel.left), _kernel_content(kernel.right)]}
     if type(kernel) is Constant:
         return {"name": _CONSTANT, "settings": {"variance": kernel.variance}}
-    name = family_name(kernel)
-    return {"name": name, "settings": {key: getattr(kernel, key) for key in FAMILIES[name].parameters}}
+    return {"name": family_name(kernel), "settings": arguments_of(kernel)}
 
 
 def _check_size(size: int) -> None:
     if size > MOST_BYTES:
-        raise TooLargeError(f"a saved model can have at most {MOST_BYTES // 10**6} MB, not {size / 1e6:,.0f}")
+        raise TooLargeError(f"a saved model can have at most {MOST_BYTES // 10**6} MB")
 
 
-def read(path: str | os.PathLike[str]) -> bytes:
-    try:
-        with Path(path).open("rb") as file:
-            _check_size(os.fstat(file.fileno()).st_size)
-            return file.read(MOST_BYTES + 1)
-    except OSError as error:
-        raise UncertaintyError(f"Cannot read {str(path)!r}: {error.strerror}.") from None
-
-
-def from_json(text: str | bytes) -> tuple[dict[str, Any], TrainingData]:
+def from_json(text: str | bytes) -> tuple[dict[str, Any], Observations]:
     """The arguments of the model, and its data."""
     _check_size(len(text))
     try:
@@ -85,16 +71,26 @@ def from_json(text: str | bytes) -> tuple[dict[str, Any], TrainingData]:
             f"release reads version {VERSION}"
         )
     try:
-        settings = {name: content[name] for name in ("noise_variance", "mean", "normalize", "inducing")}
+        settings = {name: content[name] for name in (*Prior._fields, "inducing")}
         if not isinstance(settings["normalize"], bool):
             raise TypeError
-        data = TrainingData.of(*(content[name] for name in ("inputs", "targets", "target_sd", "input_sd")))
-        data = data.named(content["input_names"], content["target_name"])
+        data = Observations.of_arrays(
+            *(content[key] for key in ("inputs", "targets", "target_sd", "input_sd"))
+        )
+        data.input_names, data.target_name = _names(content, data.inputs.shape[1])
         return settings | {"kernel": _kernel(content["kernel"], [])}, data
     except KeyError as error:
         raise UncertaintyError(f"the saved model is damaged: it has no {error}") from None
     except TypeError:
         raise UncertaintyError("the saved model is damaged: an entry is of the wrong kind") from None
+
+
+def _names(content: dict[str, Any], count: int) -> tuple[Names | None, str | None]:
+    names, target_name = tuple(content["input_names"] or ()), content["target_name"]
+    is_text = all(isinstance(text, str) for text in (*names, "" if target_name is None else target_name))
+    if not is_text or (names and {len(names), len(set(names))} != {count}):
+        raise UncertaintyError(f"expected a different name for each of the {count} inputs, as text")
+    return names or None, target_name
 
 
 def _kernel(content: Any, seen: list[str]) -> Kernel:

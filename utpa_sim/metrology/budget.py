@@ -9,11 +9,10 @@ import numpy as np
 
 from utpa_sim.analysis.evaluation import evaluate
 from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
-from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
+from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.engine.graph import Node
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.metrology.estimates import estimates_of, linearised
 from utpa_sim.metrology.rounding import at_place_of, last_place, rounded
@@ -147,7 +146,7 @@ def budget(
     k = coverage_factor(level, np.maximum(1.0, np.floor(effective_dof * (1 + 1e-6))))
 
     groups = separable_groups(nodes)
-    shares = _shares(root, [[Uncertain(nodes[place]) for place in group] for group in groups])
+    shares = indices_or_reason(root, [[nodes[place] for place in group] for group in groups])
     contributions = np.abs(jacobian[0]) * given.uncertainties
     figures = np.column_stack([given.values, given.uncertainties, given.dof, jacobian[0], contributions])
     rows = {
@@ -158,7 +157,7 @@ def budget(
         for place in group
     }
     ends = value - k * uncertainty, value + k * uncertainty
-    distribution, verdict = validate(Uncertain(root), ends, uncertainty, level, digits, r)
+    distribution, verdict = _validate(Uncertain(root), ends, uncertainty, level, digits, r)
     return Budget(
         name=name,
         rows=tuple(rows[place] for place in range(len(nodes))),
@@ -176,20 +175,13 @@ def budget(
     )
 
 
-def _shares(root: Node, groups: list[list[Uncertain]]) -> Sensitivity:
-    try:
-        return sensitivity(Uncertain(root), groups)
-    except UncertaintyError as error:
-        return Sensitivity.unresolved(len(groups), str(error))
-
-
 def spread(distribution: Distribution) -> float:
     """The sd, or where there is none, half the width of the central 68 %."""
     low, high = distribution.interval(0.6827)
     return distribution.std() if math.isfinite(distribution.std()) else (high - low) / 2
 
 
-def validate(
+def _validate(
     result: Uncertain, ends: tuple[float, float], uncertainty: float, level: float, digits: int, r: int | None
 ) -> tuple[Distribution, Verdict]:
     """The result's distribution, and the verdict on first order's interval `ends` and its uncertainty."""
@@ -203,7 +195,7 @@ def validate(
         adequate: bool | None = bool((differences + own_errors <= tolerance).all())
         if not adequate and (differences - own_errors <= tolerance).all():
             adequate = None
-        # A rare outcome leaves the interval a point, but not the result a constant.
+        # With a rare outcome the interval can be a point although the result is not constant.
         if not uncertainty and scale:
             adequate = False
         return distribution, Verdict(adequate, (differences.item(0), differences.item(1)), tolerance)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utpa_sim.analysis.inputs import dependent_groups, is_measured, normal_score, remaining_inputs
+from utpa_sim.analysis.inputs import independent_groups, is_correlated_input, normal_score, remaining_inputs
 from utpa_sim.arithmetic.gaussian import Margin, normal_moments
 from utpa_sim.arithmetic.measurements import EstimateLaw, PairedMean
 from utpa_sim.engine import results
@@ -71,7 +71,7 @@ def correlation_of(covariance: Floats) -> Floats:
 def estimates_of(nodes: Sequence[Node], stated_dof: Sequence[float] | None = None) -> Estimates:
     """`stated_dof` gives a node degrees of freedom where it is finite."""
     values, components = np.zeros(len(nodes)), []
-    for group in dependent_groups([[node] for node in nodes]):
+    for group in map(sorted, independent_groups([[node] for node in nodes])):
         found = _dependent_estimates([nodes[place] for place in group])
         least = min(stated_dof[place] for place in group) if stated_dof else math.inf
         values[group] = found.values
@@ -91,7 +91,7 @@ def _dependent_estimates(nodes: list[Node]) -> Estimates:
         return _correlated(np.array([source.loc]), np.array([source.scale]), np.eye(1), source.law.dof)
 
     # Student's t may have no variance, so such estimates are correlated as their normal scores are.
-    scores = [node.args[0] if is_measured(node) else normal_score(node) for node in nodes]
+    scores = [node.args[0] if is_correlated_input(node) else normal_score(node) for node in nodes]
     if None not in scores and (moments := normal_moments([s for s in scores if s is not None])) is not None:
         values, sds, dofs = np.array([_margin(node) for node in nodes]).T
         return _correlated(values, sds, correlation_of(moments[1]), float(dofs.min()))
@@ -116,12 +116,12 @@ def _has_dof(root: Node) -> bool:
 
 
 def _original(node: Node) -> Node:
-    return node.function.original if is_measured(node) and isinstance(node.function, Margin) else node
+    return node.function.original if is_correlated_input(node) and isinstance(node.function, Margin) else node
 
 
 def _margin(node: Node) -> tuple[float, float, float]:
     """One of a correlated group on its own: its value, standard uncertainty and degrees of freedom."""
-    if is_measured(node) and isinstance(paired := node.function, PairedMean):
+    if is_correlated_input(node) and isinstance(paired := node.function, PairedMean):
         return paired.mean, paired.standard_uncertainty, paired.dof
     alone = _dependent_estimates([_original(node)])
     return alone.values.item(), alone.uncertainties.item(), alone.dof.item()
@@ -130,7 +130,7 @@ def _margin(node: Node) -> tuple[float, float, float]:
 def _mean_and_sd(node: Node) -> tuple[float, float]:
     distribution = results.deterministic(_original(node), 512, False)
     mean, sd = distribution.mean(), distribution.std()
-    # Rounding leaves a symmetric input's mean a hair off zero, where 1/x would have a huge, false slope.
+    # Rounding leaves a symmetric input's mean just off zero, where 1/x would have a huge, false slope.
     return 0.0 if abs(mean) < 1e-9 * sd < math.inf else mean, sd
 
 

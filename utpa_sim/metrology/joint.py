@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.analysis.evaluation import evaluate, sample
-from utpa_sim.analysis.inputs import dependent_groups, single_node
+from utpa_sim.analysis.inputs import independent_groups, single_node
 from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.measurements import coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
@@ -77,7 +77,7 @@ class Joint:
         return self.outputs[name]
 
     def __getstate__(self) -> dict[str, Any]:
-        """For sending to another process, which cannot take the expressions."""
+        """For pickling, which leaves out the expressions."""
         return {**vars(self), "outputs": {}}
 
     def region(self, level: float = 0.95, names: Sequence[str] | None = None) -> Region:
@@ -125,7 +125,7 @@ def joint(outputs: Mapping[str, Any] | Sequence[Any] | Uncertain, r: int | None 
     else:
         estimate = _sample_covariance if np.isfinite(sds).all() else _central_covariance
         related = np.zeros((len(nodes),) * 2, bool)
-        for group in dependent_groups([[node] for node in nodes]):
+        for group in independent_groups([[node] for node in nodes]):
             related[np.ix_(group, group)] = True
         correlation = np.where(related, correlation_of(estimate(points)), 0.0)
     with np.errstate(invalid="ignore"):
@@ -149,7 +149,7 @@ def _central_covariance(points: Floats) -> Floats:
     """The covariance of the nine tenths of the points that lie nearest the middle."""
     low, centre, high = np.quantile(points, [0.05, 0.5, 0.95], axis=1)
     matrix = np.diag((high - low) ** 2)
-    for _ in range(4):  # The distances follow the covariance that they helped to find.
+    for _ in range(4):  # The distances and the covariance depend on each other, so iterate.
         distances = _distances(points, centre, matrix)
         matrix = _sample_covariance(points[:, distances <= np.quantile(distances, 0.9)])
     return matrix

@@ -116,7 +116,7 @@ def _share(value: float) -> ReportCell:
 
 
 def _row(row: BudgetRow, digits: int) -> list[ReportCell]:
-    # A group's shares stand once, so that the column can be added up.
+    # A group's shares are shown once, so that the column can be added up.
     shares = (
         [_share(row.first), _share(row.total)]
         if row.name == row.group[0]

@@ -50,7 +50,7 @@ class ReportSection(NamedTuple):
 
 
 def _printable(words: str) -> str:
-    """Control characters would steer a terminal, and a workbook cannot hold them."""
+    """Replaces control characters, which a terminal would obey and a workbook cannot hold."""
     return "".join(char if char.isprintable() else " " for char in words)
 
 

@@ -1,4 +1,4 @@
-"""The most likely ways for an event to happen, in terms of the user's own inputs."""
+"""An event's design points, the most likely ways for it to happen, in terms of the user's own inputs."""
 
 import math
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from utpa_sim.analysis.conditions import case_of, separate
+from utpa_sim.analysis.conditions import conditioning_event, separate
 from utpa_sim.analysis.inputs import named_inputs, normal_score, single_node
 from utpa_sim.analysis.rare_events import call_budget, search
 from utpa_sim.analysis.rare_events.events import ALWAYS, NEVER, all_of
@@ -23,7 +23,7 @@ from utpa_sim.engine.program import PointFunction
 from utpa_sim.support import Floats
 
 _MOST_POINTS = 20_000
-_LEAST_SHARE = 0.1  # a way at least this likely, beside the most likely one, is given too
+_LEAST_SHARE = 0.1  # a design point is listed if it is at least this share as likely as the first
 
 
 @dataclass(frozen=True)
@@ -54,17 +54,17 @@ def design_points(
     budget = call_budget.budget_for([root, *conditions], limit)
     budget.left = min(budget.left, _MOST_POINTS)
     with counting(limit, progress):
-        whole = all_of([event_of(root), case_of(conditions, budget, root).event])
+        whole = all_of([event_of(root), conditioning_event(conditions, budget, root)[0]])
         if whole is ALWAYS or whole is NEVER:
             sources, points = [], [np.empty(0)] if whole is ALWAYS else []
         else:
             state = LimitState(whole, budget)
             sources, points = state.sources, search.nearest_points(state)
         logs = special.log_ndtr([-np.linalg.norm(point) for point in points])
-        rivals = [
+        likely = [
             point for point, log in zip(points, logs, strict=True) if log >= logs[0] + np.log(_LEAST_SHARE)
         ]
-        return [_described(point, sources, dict(zip(named, nodes, strict=True))) for point in rivals]
+        return [_described(point, sources, dict(zip(named, nodes, strict=True))) for point in likely]
 
 
 def _described(point: Floats, sources: list[Source], inputs: dict[str, Node]) -> DesignPoint:

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from utpa_sim.analysis.conditions import case_of, never_holds, separate, warn_of_shared_conditions
+from utpa_sim.analysis.conditions import conditioning_event, never_holds, separate, warn_of_shared_conditions
 from utpa_sim.analysis.inputs import nested, scalar_nodes
 from utpa_sim.analysis.rare_events import call_budget, solver
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
@@ -137,7 +137,7 @@ def _conditional(
     node: Node, conditions: list[Node], budget: CallBudget, r: int | None
 ) -> tuple[Integral, float]:
     """P(event | conditions, all defined), and the share that is undefined."""
-    given, undecided = case_of(conditions, budget, node)
+    given, undecided = conditioning_event(conditions, budget, node)
     event = event_of(node)
     if given is ALWAYS:
         return solver.integrate(event, budget, r), 0.0

@@ -20,6 +20,7 @@ from utpa_sim.gp.paper import PaperProblem
 from utpa_sim.reproduction.record import FORMAT, VERSION
 from utpa_sim.support import Floats
 
+# From Petangoda, Samarakoon and Stanley-Marbell (2024).
 TABLE_2: dict[tuple[str, int], tuple[float, float, float, float]] = {
     # W1 and its standard deviation, then milliseconds and theirs.
     ("utpa", 32): (0.01871, 0.00010, 2.392, 0.359),
@@ -139,6 +140,11 @@ def _published(method: str, size: int) -> dict[str, dict[str, float]] | None:
 
 
 class Samplers:
+    """Sampling written for the paper's problem alone, to be as fast a baseline as NumPy allows.
+
+    The factorisation is done beforehand, the work runs in cache-sized blocks, and the samples stay unsorted.
+    """
+
     def __init__(self, problem: PaperProblem) -> None:
         gram = problem.kernel(problem.inputs) + problem.noise_variance * np.eye(len(problem.inputs))
         # One product gives the whitened kernel vector and, in its last row, the mean.

@@ -1,16 +1,17 @@
 """A reproduction's record: as a file, as a table, and as verdicts on the paper's claims."""
 
 import json
-from importlib.resources import files
-from pathlib import Path
+import os
 from typing import Any
 
 import numpy as np
 
 from utpa_sim.errors import UncertaintyError
+from utpa_sim.files import read_bytes
 from utpa_sim.studies.report import TITLES
 
 FORMAT, VERSION = "utpa-reproduction", 1
+_MOST_BYTES = 10_000_000
 Record = dict[str, Any]
 
 
@@ -18,20 +19,18 @@ def to_json(record: Record) -> str:
     return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
 
 
-def read(path: str | Path | None = None) -> Record:
-    """The record in a file that `utpa-sim reproduce` wrote; by default, the shipped one."""
-    file = files("uncertainty_lab_assets") / "reproductions" / "utpa.json" if path is None else Path(path)
+def read(path: str | os.PathLike[str]) -> Record:
+    """The record in a file that `utpa-sim reproduce` wrote."""
+    content = read_bytes(path, _MOST_BYTES)
     try:
-        record = json.loads(file.read_bytes())
+        record = json.loads(content)
         name, is_newer = record["format"], record["format_version"] > VERSION
-    except OSError as error:
-        raise UncertaintyError(f"Cannot read {str(file)!r}: {error.strerror}.") from None
     except (ValueError, KeyError, TypeError):
         name, is_newer = None, False
     if name != FORMAT:
-        raise UncertaintyError(f"{str(file)!r} is not in the {FORMAT} format.")
+        raise UncertaintyError(f"{str(path)!r} is not in the {FORMAT} format.")
     if is_newer:
-        raise UncertaintyError(f"{str(file)!r} is from a newer release; upgrade uncertainty-lab.")
+        raise UncertaintyError(f"{str(path)!r} is from a newer release; upgrade uncertainty-lab.")
     return record
 
 
@@ -80,13 +79,13 @@ def claims(record: Record) -> list[tuple[str, bool, str]]:
         return row[key]["mean"]
 
     ours = [row for row in record["rows"] if row["method"] == "utpa"]
-    rivals = [row for row in record["rows"] if row["method"] != "utpa"]
+    others = [row for row in record["rows"] if row["method"] != "utpa"]
     baseline, middle, finest = rows["monte_carlo", 128_000], rows["utpa", 128], ours[-1]
     equal = next((row for row in ours if mean(row, "w1_exact") <= mean(baseline, "w1_exact")), finest)
     ratio, at_128 = (mean(baseline, "milliseconds") / mean(row, "milliseconds") for row in (equal, middle))
     beaten = sum(
         any(
-            all(mean(rival, key) < mean(row, key) for key in ("w1_exact", "milliseconds")) for rival in rivals
+            all(mean(other, key) < mean(row, key) for key in ("w1_exact", "milliseconds")) for other in others
         )
         for row in ours
     )

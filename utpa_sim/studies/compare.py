@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 import utpa_sim as ut
+from utpa_sim.studies.kernels import terms_of
 from utpa_sim.studies.study import Study
 
 T = TypeVar("T")
@@ -67,7 +68,7 @@ def nodes_to_judge(study: Study, r: int) -> int | None:
 def affordable_samples(study: Study) -> int:
     """How many Monte Carlo samples take about a second. Each costs one solve against the whole table."""
     rows = study.solved_size()
-    return int(2.5e10 / (rows**2 + 200 * rows * len(study.kernel) + 5_000))
+    return int(2.5e10 / (rows**2 + 200 * rows * len(terms_of(study.kernel)) + 5_000))
 
 
 def error_against_time(study: Study, truth: ut.Distribution, seconds: float = 0.1) -> Iterator[MethodRun]:

@@ -11,11 +11,9 @@ from utpa_sim import gp
 from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.forecast import mackey_glass
 from utpa_sim.studies.inputs import InputShape
-from utpa_sim.studies.kernels import parse_kernel, terms_of
+from utpa_sim.studies.kernels import parse_kernel
 from utpa_sim.studies.study import Study
 from utpa_sim.tables import read_table
-
-__all__ = ["SERIES", "STUDIES"]
 
 
 @cache
@@ -33,7 +31,7 @@ def _paper(version: str) -> Study:
     problem = gp.paper_problem(version)
     data = Observations(("x", "y"), np.column_stack([problem.inputs, problem.targets]))
     shape = InputShape("normal", problem.input_mean, problem.input_sd)
-    return Study(data, terms_of(problem.kernel), problem.noise_variance, (shape,), normalize=False)
+    return Study(data, problem.kernel, problem.noise_variance, (shape,), normalize=False)
 
 
 def _sketch(x: np.ndarray, y: np.ndarray, lengthscale: float, noise: float, mean: float, sd: float) -> Study:

@@ -22,7 +22,7 @@ class Exceedance:
     threshold: float
     is_above: bool
     probability: ut.Probability
-    ways: list[ut.DesignPoint]  # empty if the inputs' medians already pass, or nothing was found
+    design_points: list[ut.DesignPoint]  # empty if the inputs' medians already pass, or nothing was found
     medians: dict[str, float]
 
     @classmethod
@@ -36,10 +36,10 @@ class Exceedance:
         value = ut.array(result)
         event = value > threshold if is_above else value <= threshold
         probability = ut.estimate_probability(event, progress=False)
-        ways = [] if probability.is_bound else ut.design_points(event, inputs, progress=False)
-        ways = [way for way in ways if way.distance and way.values]
-        medians = ut.design_points(True, inputs)[0].values if ways else {}
-        return cls(threshold, is_above, probability, ways, medians)
+        design_points = [] if probability.is_bound else ut.design_points(event, inputs, progress=False)
+        design_points = [point for point in design_points if point.distance and point.values]
+        medians = ut.design_points(True, inputs)[0].values if design_points else {}
+        return cls(threshold, is_above, probability, design_points, medians)
 
     @property
     def above(self) -> ut.Probability:
@@ -49,20 +49,22 @@ class Exceedance:
         return replace(found, value=1.0 if found.is_bound else 1 - found.value, is_bound=False)
 
     def by_importance(self) -> list[str]:
-        """The inputs' names, the most unusual on the likeliest way first."""
-        return sorted(self.medians, key=lambda name: -abs(self.ways[0].scores[name]))
+        """The inputs' names, by how unusual their values are at the first design point."""
+        return sorted(self.medians, key=lambda name: -abs(self.design_points[0].scores[name]))
 
     def median_text(self, name: str) -> str:
         return number(self.medians[name], self._scale(name), 2)
 
-    def value_text(self, way: ut.DesignPoint, name: str) -> str:
-        return f"{number(way.values[name], self._scale(name), 2)} ({round(way.scores[name], 1) + 0.0:+} sd)"
+    def value_text(self, point: ut.DesignPoint, name: str) -> str:
+        return (
+            f"{number(point.values[name], self._scale(name), 2)} ({round(point.scores[name], 1) + 0.0:+} sd)"
+        )
 
     def _scale(self, name: str) -> float:
         """About one standard deviation of the input, or else a tenth of its size."""
-        way, median = max(self.ways, key=lambda way: abs(way.scores[name])), self.medians[name]
-        score = way.scores[name]
-        per_score = abs((way.values[name] - median) / score) if abs(score) > 1e-3 else 0.0
+        point, median = max(self.design_points, key=lambda point: abs(point.scores[name])), self.medians[name]
+        score = point.scores[name]
+        per_score = abs((point.values[name] - median) / score) if abs(score) > 1e-3 else 0.0
         return per_score or abs(median) / 10 or 1.0
 
 
@@ -74,7 +76,7 @@ def is_upper_tail(distribution: ut.Distribution, threshold: float) -> bool:
 def tail_of(
     distribution: ut.Distribution, threshold: float, is_above: bool, samples: int | None = None
 ) -> ut.Probability:
-    """A tail as a finished distribution has it, unchecked. Where it has nothing, that is only a bound."""
+    """A tail's probability as a computed distribution has it, unchecked; a bound where it has no mass."""
     law = law_of(distribution)
     value = float((law.sf if is_above else law.cdf)(np.array(threshold)))
     if value > _TABULATED:
@@ -83,15 +85,15 @@ def tail_of(
     return ut.Probability(bound, bound, True, distribution.method)
 
 
-def stated(probability: ut.Probability, opposite: bool = False) -> str:
-    """The probability, or that of the opposite, as `chance` writes it; or the bound on it."""
+def probability_text(probability: ut.Probability, opposite: bool = False) -> str:
+    """The probability, or that of the opposite, as `chance_text` writes it; or the bound on it."""
     value = probability.value
     if opposite:
-        return "nearly 100 %" if probability.is_bound or 0 < value < 1e-6 else chance(1 - value)
-    return f"below {chance(value, 2)}" if probability.is_bound else chance(value)
+        return "nearly 100 %" if probability.is_bound or 0 < value < 1e-6 else chance_text(1 - value)
+    return f"below {chance_text(value, 2)}" if probability.is_bound else chance_text(value)
 
 
-def chance(value: float, digits: int = 4) -> str:
+def chance_text(value: float, digits: int = 4) -> str:
     """A percentage, or a power of ten where that would be mostly zeros."""
     if 0 < value < 1e-4:
         mantissa, exponent = f"{value:.{min(digits, 3) - 1}e}".split("e")

@@ -24,7 +24,7 @@ def point_text(study: Study, values: np.ndarray, axes: list[int] | None = None) 
 
 
 def is_doubtful(check: gp.Validation) -> bool:
-    """Whether the intervals promise more than the fit can keep."""
+    """Whether the verdict deserves a notice even if nobody asked for it."""
     return check.verdict in _DOUBTFUL
 
 
@@ -64,15 +64,15 @@ def verdict(study: Study, check: gp.Validation) -> str:
 
 
 def of_model(study: Study) -> list[str]:
-    """What the fit did that its table does not show."""
+    """Notices about the fit: inducing points, and noise beyond the error bars."""
     notes, data = [], study.data
     if (points := study.model.inducing_points) is not None:
         notes.append(f"All {len(data):,} rows are used, through {len(points):,} inducing points.")
-    extra, usual_bar = study.model.posterior.noise**0.5, data.usual_bar
-    if 0 < usual_bar < 2 * extra:
+    extra, median_target_sd = study.model.posterior.noise**0.5, data.median_target_sd
+    if 0 < median_target_sd < 2 * extra:
         notes.append(
             f"The model adds noise with an sd of {extra:.2g} to the output's error bars, whose median is "
-            f"{usual_bar:.2g}."
+            f"{median_target_sd:.2g}."
         )
     return notes
 
@@ -87,7 +87,7 @@ def extrapolation(study: Study) -> list[str]:
 
 
 def remedy(study: Study, split: gp.VarianceSplit) -> str:
-    """A better sensor, or more data?"""
+    """Whether a better sensor or more data would narrow the output more."""
     shares = split.shares
     sensor, data = percent(shares["input"]), percent(shares["model"])
     if shares["input"] > shares["model"]:
@@ -109,8 +109,8 @@ def next_step(study: Study, best: gp.NextObservation) -> str:
     return f"The next observation helps most at {place}: it would remove {share} of the model's part."
 
 
-def doubts(answer: gp.Inversion) -> list[str]:
-    return [f"{message[0].upper()}{message[1:]}." for message in answer.doubts.messages()]
+def diagnostics(answer: gp.Inversion) -> list[str]:
+    return [f"{message[0].upper()}{message[1:]}." for message in answer.diagnostics.messages()]
 
 
 def peak_rows(answer: gp.Inversion) -> list[tuple[str, str, str]]:

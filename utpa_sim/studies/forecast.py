@@ -93,7 +93,7 @@ class Backtest:
 
     @property
     def follows_trend(self) -> bool:
-        return any(term.family == "linear" for term in self.study.kernel)
+        return isinstance(self.study.kernel, gp.Sum)
 
     def starts_outside_data(self, start: int) -> bool:
         """Whether the last value before row `start` lies beyond all that the model was fitted to."""

@@ -9,10 +9,9 @@ from numpy.typing import ArrayLike
 import utpa_sim as ut
 from utpa_sim.formula.script import Variables
 from utpa_sim.formula.vocabulary import DistributionSpec
-from utpa_sim.studies.released import FromPage
 from utpa_sim.support import Floats
 
-_FAMILIES = ("normal", "uniform", "lognormal", "laplace", "student_t", "mixture", "samples", "fixed")
+FAMILIES = ("normal", "uniform", "lognormal", "laplace", "student_t", "mixture", "samples", "fixed")
 
 
 @dataclass(frozen=True)
@@ -22,9 +21,6 @@ class InputShape:
     `gap` is the share of the sd that lies between the peaks, and `weight` the left one's probability.
     The family "samples" shifts and stretches `samples`; "fixed" is the number `mean`.
     """
-
-    FAMILIES = FromPage("input_families")
-    RANGES = FromPage("shape_ranges")
 
     family: str
     mean: float
@@ -36,8 +32,8 @@ class InputShape:
     samples: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
-        if self.family not in _FAMILIES:
-            raise ut.UncertaintyError(f"The input's family must be one of {', '.join(_FAMILIES)}.")
+        if self.family not in FAMILIES:
+            raise ut.UncertaintyError(f"The input's family must be one of {', '.join(FAMILIES)}.")
         if not (abs(self.mean) < 1e100 and 0 < self.sd < 1e100):
             raise ut.UncertaintyError("The input needs a finite mean and a positive sd.")
         for holds, rule in (

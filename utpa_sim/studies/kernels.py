@@ -2,10 +2,8 @@
 
 import math
 import operator
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
 from functools import reduce
-from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,68 +13,50 @@ from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.formula.syntax import Call, Expression, Items, Name, Number, Operation, parse_expression
 from utpa_sim.formula.tokens import FormulaError, did_you_mean
 from utpa_sim.formula.vocabulary import python_number
-from utpa_sim.gp.kernels.base import FAMILIES, KernelFamily, Setting, family_name
+from utpa_sim.gp.kernels.base import FAMILIES, Setting, arguments_of, family_name
+from utpa_sim.gp.kernels.families import Stationary
 from utpa_sim.support import Floats
 
+MOST_TERMS = 4
 _MOST_EXPANDED = 64
 
-
-@dataclass(frozen=True)
-class Term:
-    """One kernel with its settings. It is added to the terms before it, or multiplies the last of them."""
-
-    MAX_COUNT: ClassVar[int] = 4
-    FAMILIES: ClassVar[dict[str, KernelFamily]] = FAMILIES
-
-    family: str
-    settings: tuple[tuple[str, Setting], ...]
-    multiplies: bool = False
-
-    @classmethod
-    def suited_to(cls, family: str, inputs: Floats, multiplies: bool = False) -> "Term":
-        """A term on the data's own scales, for targets of about unit variance."""
-        kind = FAMILIES[family].kind
-        values = {**FAMILIES[family].defaults, **kind.starting_settings(inputs)}
-        for name in set(kind.per_input) & set(values):
-            values[name] = np.broadcast_to(values[name], inputs.shape[1])
-        return cls(
-            family, tuple((name, _rounded(kind, name, values[name], 4)) for name in values), multiplies
-        )
-
-    def __getitem__(self, name: str) -> Setting:
-        return dict(self.settings)[name]
-
-    def with_settings(self, **changes: Setting) -> "Term":
-        return replace(self, settings=tuple((name, changes.get(name, old)) for name, old in self.settings))
-
-    def kernel(self) -> gp.Kernel:
-        return FAMILIES[self.family].make(**dict(self.settings))
+Terms = list[tuple[str, gp.Kernel]]  # each with "+" if it starts a product, or "*" if it continues one
 
 
-def _rounded(kind: type[gp.Kernel], name: str, value: ArrayLike, digits: int) -> Setting:
-    numbers = [float(f"{number:.{digits}g}") for number in np.ravel(value)]
-    if name in kind.bounds:
-        numbers = np.clip(numbers, *kind.bounds[name]).tolist()
-    return tuple(numbers) if len(numbers) > 1 else numbers[0]
+def starting_kernel(family: str, inputs: Floats) -> gp.Kernel:
+    """A kernel on the data's own scales, for targets of about unit variance."""
+    kind = FAMILIES[family].kind
+    values: dict[str, ArrayLike] = {**FAMILIES[family].defaults, **kind.starting_settings(inputs)}
+    for name in set(kind.per_input) & set(values):
+        values[name] = np.broadcast_to(values[name], inputs.shape[1])
+    return _rounded(family, values, 4)
 
 
-def build_kernel(terms: tuple[Term, ...]) -> gp.Kernel:
-    products: list[gp.Kernel] = []
-    for term in terms:
-        products.append(products.pop() * term.kernel() if term.multiplies and products else term.kernel())
-    return reduce(operator.add, products)
+def _rounded(family: str, values: Mapping[str, ArrayLike], digits: int) -> gp.Kernel:
+    settings, bounds = {}, FAMILIES[family].kind.bounds
+    for name, value in values.items():
+        numbers = [float(f"{number:.{digits}g}") for number in np.ravel(value)]
+        if name in bounds:
+            numbers = np.clip(numbers, *bounds[name]).tolist()
+        settings[name] = tuple(numbers) if len(numbers) > 1 else numbers[0]
+    return FAMILIES[family].make(**settings)
 
 
-def terms_of(kernel: gp.Kernel, digits: int = 17) -> tuple[Term, ...]:
+def terms_of(kernel: gp.Kernel, digits: int = 17) -> Terms:
     """Any kernel, multiplied out. Fewer digits keep its text short."""
-    terms = []
-    for product in _products(kernel):
-        for place, factor in enumerate(_without_constants(product)):
-            family = family_name(factor)
-            names = FAMILIES[family].parameters
-            settings = [(name, _rounded(type(factor), name, getattr(factor, name), digits)) for name in names]
-            terms.append(Term(family, tuple(settings), place > 0))
-    return tuple(terms)
+    return [
+        ("*" if place else "+", _rounded(family_name(factor), arguments_of(factor), digits))
+        for product in _products(kernel)
+        for place, factor in enumerate(_without_constants(product))
+    ]
+
+
+def joined(terms: Terms) -> gp.Kernel:
+    """The kernel whose `terms_of` these are. The first term's sign is ignored."""
+    products: list[gp.Kernel] = []
+    for sign, term in terms:
+        products.append(products.pop() * term if sign == "*" and products else term)
+    return reduce(operator.add, products)
 
 
 def _without_constants(product: list[gp.Kernel]) -> list[gp.Kernel]:
@@ -85,7 +65,7 @@ def _without_constants(product: list[gp.Kernel]) -> list[gp.Kernel]:
     rest = [factor for factor in product if not isinstance(factor, gp.Constant)]
     if len(rest) == len(product):
         return product
-    if rest and isinstance(first := rest[0], gp.Stationary | gp.Periodic):
+    if rest and isinstance(first := rest[0], Stationary | gp.Periodic):
         return [first.nearest(variance=size * first.variance), *rest[1:]]
     return [*rest, gp.Linear(1e-99 * size, bias=size)]
 
@@ -101,32 +81,31 @@ def _products(kernel: gp.Kernel) -> list[list[gp.Kernel]]:
     return [first + second for first in left for second in right]
 
 
-def format_kernel(terms: tuple[Term, ...]) -> str:
+def format_kernel(kernel: gp.Kernel) -> str:
     """The text that `parse_kernel` reads back exactly."""
 
     def text(value: Setting) -> str:
         return f"[{','.join(map(text, value))}]" if isinstance(value, tuple) else python_number(value)
 
     parts = []
-    for term in terms:
-        settings = ",".join(f"{name}={text(value)}" for name, value in term.settings)
-        parts.append(f"{'*' if term.multiplies else '+'}{term.family}({settings})")
+    for sign, term in terms_of(kernel):
+        settings = ",".join(f"{name}={text(value)}" for name, value in arguments_of(term).items())
+        parts.append(f"{sign}{family_name(term)}({settings})")
     return "".join(parts)[1:]
 
 
-def parse_kernel(text: str, inputs: Floats) -> tuple[Term, ...]:
+def parse_kernel(text: str, inputs: Floats) -> gp.Kernel:
     """Settings that the text leaves out are taken from the data's scales. Case and spaces do not count."""
     text = "".join(text.lower().split())
     if not text:
         raise FormulaError(f"Give a kernel: join {', '.join(FAMILIES)} with + and *.")
-    terms: list[Term] = []
+    terms: Terms = []
     for summand in _operands(parse_expression(text), "+"):
         for place, factor in enumerate(_operands(summand, "*")):
-            if len(terms) == Term.MAX_COUNT:
-                raise UncertaintyError(f"A kernel can have at most {Term.MAX_COUNT} terms.")
-            terms.append(_term(text, factor, inputs, multiplies=place > 0))
-            terms[-1].kernel()  # Raises for a setting out of range.
-    return tuple(terms)
+            if len(terms) == MOST_TERMS:
+                raise UncertaintyError(f"A kernel can have at most {MOST_TERMS} terms.")
+            terms.append(("*" if place else "+", _term(text, factor, inputs)))
+    return joined(terms)
 
 
 def _operands(node: Expression, sign: str) -> Iterator[Expression]:
@@ -140,7 +119,7 @@ def _operands(node: Expression, sign: str) -> Iterator[Expression]:
             yield node
 
 
-def _term(text: str, node: Expression, inputs: Floats, multiplies: bool) -> Term:
+def _term(text: str, node: Expression, inputs: Floats) -> gp.Kernel:
     def error(cause: str, where: Expression) -> FormulaError:
         return FormulaError(cause, text, where.start, where.end)
 
@@ -153,17 +132,17 @@ def _term(text: str, node: Expression, inputs: Floats, multiplies: bool) -> Term
             f"Cannot read the kernel at {found!r}: join {', '.join(FAMILIES)} with + and *.{hint}", node
         )
 
-    term = Term.suited_to(node.name, inputs, multiplies)
-    names = {name.lower(): name for name, _ in term.settings}
+    settings = arguments_of(starting_kernel(node.name, inputs))
+    names = {name.lower(): name for name in settings}
     for label, value in node.arguments if isinstance(node, Call) else ():
         items = value.items if isinstance(value, Items) else (value,)
         numbers = tuple(item.value for item in items if isinstance(item, Number) and abs(item.value) < 1e100)
         if label is None or label.name not in names or len(numbers) < len(items):
             usage = ", ".join(f"{name}=NUMBER" for name in names)
-            raise error(f"Write {term.family}({usage}).", label or value)
+            raise error(f"Write {node.name}({usage}).", label or value)
         name = names[label.name]
-        count = np.size(term[name])
+        count = np.size(settings[name])
         if len(numbers) not in (1, count):
-            raise error(f"{term.family} takes {count} number(s) for {name}.", value)
-        term = term.with_settings(**{name: numbers * (count // len(numbers)) if count > 1 else numbers[0]})
-    return term
+            raise error(f"{node.name} takes {count} number(s) for {name}.", value)
+        settings[name] = numbers * (count // len(numbers)) if count > 1 else numbers[0]
+    return FAMILIES[node.name].make(**settings)

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.studies.forecast import Backtest, Fan
-from utpa_sim.studies.report import TITLES, bin_edges, window
+from utpa_sim.studies.report import TITLES, bin_edges, rows_to_draw, window
 from utpa_sim.studies.study import InversePrediction, Study
-from utpa_sim.tables import moments_of
+from utpa_sim.tables.dates import moments_of
 
-LOOKS: dict[str, dict[str, Any]] = {
+_STYLES: dict[str, dict[str, Any]] = {
     "utpa": {"color": "#0072B2"},
     "quadrature": {"color": "black"},
     "monte_carlo": {"color": "#E69F00"},
@@ -36,16 +36,15 @@ _PANELS = {"w1": "By the paper's protocol", "w1_exact": "Against the exact truth
 def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False) -> None:
     first = next(iter(distributions.values()))
     for method, distribution in distributions.items():
-        look = {"label": TITLES[method], **LOOKS[method]}
+        style = {"label": TITLES[method], **_STYLES[method]}
         if method in _SMOOTH:
             density, edges = distribution.histogram(np.linspace(*window(first), 300))
             line = (edges[1:] + edges[:-1]) / 2, density
-            axes.plot(*(line[::-1] if sideways else line), linewidth=1.3, **look)
+            axes.plot(*(line[::-1] if sideways else line), linewidth=1.3, **style)
         else:
             density, edges = distribution.histogram(bin_edges(first, 70))
-            look |= {"fill": True, "alpha": 0.5} if method == "utpa" else {}
-            axes.stairs(density, edges, orientation="horizontal" if sideways else "vertical", **look)
-    axes.spines[["top", "right"]].set_visible(False)
+            style |= {"fill": True, "alpha": 0.5} if method == "utpa" else {}
+            axes.stairs(density, edges, orientation="horizontal" if sideways else "vertical", **style)
 
 
 def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str = "result") -> Figure:
@@ -61,7 +60,7 @@ def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str 
 
 def _curve(axes: Axes, study: Study, axis: int, reach: tuple[float, float]) -> None:
     """The model along one input, over the data and `reach`, with the rows and their error bars."""
-    data, shown = study.data, study.data.rows_to_draw()
+    data, shown = study.data, rows_to_draw(len(study.data))
     places = np.append(data.inputs[:, axis], reach)
     grid = np.linspace(places.min(), places.max(), 600)
     mean, sd = study.band(axis, grid)
@@ -75,12 +74,12 @@ def _curve(axes: Axes, study: Study, axis: int, reach: tuple[float, float]) -> N
     axes.set_ylabel(data.names[-1], parse_math=False)
 
 
-def backwards_figure(question: InversePrediction, answer: ut.Distribution) -> Figure:
+def inversion_figure(question: InversePrediction, answer: ut.Distribution) -> Figure:
     """The reading's 95 % interval across the curve, above the density of the input that gave it."""
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     model, found = figure.subplots(2, sharex=True, height_ratios=(2, 1))
     _curve(model, question.study, question.axis, answer.interval(0.998))
-    reading, colour = ut.evaluate(question.reading.uncertain()), LOOKS["sobol"]["color"]
+    reading, colour = ut.evaluate(question.reading.uncertain()), _STYLES["sobol"]["color"]
     model.axhspan(*reading.interval(0.95), color=colour, alpha=0.3, linewidth=0)
     model.axhline(reading.median(), color=colour, label="the reading")
     model.legend(frameon=False)
@@ -88,8 +87,6 @@ def backwards_figure(question: InversePrediction, answer: ut.Distribution) -> Fi
     found.stairs(*answer.histogram(np.linspace(left, right, 800)), fill=True, color="#009E73")
     found.set_xlabel(question.study.data.names[question.axis], parse_math=False)
     found.set_ylabel("density")
-    for axes in (model, found):
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -97,7 +94,7 @@ def check_figure(study: Study, check: gp.Validation) -> Figure:
     """Each row's miss when it is left out, and how often the intervals of each level hold."""
     figure = Figure(figsize=(9, 4), layout="constrained")
     misses, coverage = figure.subplots(1, 2, width_ratios=(2, 1))
-    shown, is_curve = study.data.rows_to_draw(check.outliers), len(study.inputs) == 1
+    shown, is_curve = rows_to_draw(len(study.data), check.outliers), len(study.inputs) == 1
     across = study.data.inputs[:, 0] if is_curve else check.mean
     misses.axhspan(-1.96, 1.96, color="#8A8F98", alpha=0.25, linewidth=0)
     misses.scatter(across[shown], check.residuals[shown], 20 if len(shown) < 60 else 4, "black")
@@ -107,11 +104,9 @@ def check_figure(study: Study, check: gp.Validation) -> Figure:
     misses.set_ylabel("miss when left out (sd)")
     levels = np.linspace(0.01, 0.99, 50)
     coverage.plot([0, 1], [0, 1], ":", color="#555A63")
-    coverage.plot(levels, [check.coverage(level) for level in levels], **LOOKS["utpa"])
+    coverage.plot(levels, [check.coverage(level) for level in levels], **_STYLES["utpa"])
     coverage.set(xlabel="the interval's probability", ylabel="share of rows inside")
     figure.suptitle(f"Leave-one-out check: {check.verdict}")
-    for axes in (misses, coverage):
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -130,8 +125,6 @@ def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axi
     output.set_xticks([])
     legend.axis("off")
     legend.legend(*output.get_legend_handles_labels(), frameon=False, loc="upper left", fontsize="small")
-    for axes in (model, source):
-        axes.spines[["top", "right"]].set_visible(False)
     return figure
 
 
@@ -146,27 +139,28 @@ def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: b
     steps = len(next(iter(fans.values())).distributions)
     times = on_axis(backtest.times(start, steps))
     for index, (method, fan) in enumerate(fans.items()):
-        look = {"label": TITLES[method], **LOOKS[method]}
+        style = {"label": TITLES[method], **_STYLES[method]}
         if index:
             low, high = fan.quantiles([0.025, 0.975])
-            axes.plot(times, low, **look)
-            axes.plot(times, high, **LOOKS[method])
+            axes.plot(times, low, **style)
+            axes.plot(times, high, **_STYLES[method])
         for tail in () if index else (0.025, 0.1, 0.25):
-            axes.fill_between(times, *fan.quantiles([tail, 1 - tail]), alpha=0.22, linewidth=0, **look)
-            look["label"] = None
+            axes.fill_between(times, *fan.quantiles([tail, 1 - tail]), alpha=0.22, linewidth=0, **style)
+            style["label"] = None
     shown = backtest.series.values[max(0, start - steps) : start + steps]
     axes.plot(on_axis(shown[:, 0]), shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
     if dates:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set_xlabel(backtest.series.names[0], parse_math=False)
     axes.set_ylabel(backtest.series.names[-1], parse_math=False)
-    axes.spines[["top", "right"]].set_visible(False)
     figure.legend(frameon=False, loc="outside upper center", ncols=5)
     return figure
 
 
 def figure_bytes(figure: Figure, file_format: str) -> bytes:
     """`file_format` is "png", "pdf" or "svg"."""
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
     output = io.BytesIO()
     with _drawing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # A column's name in a script the font lacks.
@@ -184,13 +178,12 @@ def pareto_figure(record: dict[str, Any]) -> Figure:
             if key == "w1" and rows[0]["published"]:
                 faint = {"marker": "s", "markerfacecolor": "none", "linestyle": ":", "alpha": 0.6}
                 series.append(([row["published"] for row in rows], f"{TITLES[method]}, as published", faint))
-            for points, label, look in series:
+            for points, label, style in series:
                 x, y, bars = zip(
                     *((p["milliseconds"]["mean"], p[key]["mean"], p[key]["sd"]) for p in points), strict=True
                 )
-                axes.errorbar(x, y, bars, label=label, color=LOOKS[method]["color"], markersize=4, **look)
+                axes.errorbar(x, y, bars, label=label, color=_STYLES[method]["color"], markersize=4, **style)
         axes.set(xscale="log", yscale="log", xlabel="run time (ms)", ylabel="W1 distance", title=title)
-        axes.spines[["top", "right"]].set_visible(False)
     figure.legend(
         *figure.axes[0].get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=6
     )

@@ -1,28 +1,18 @@
 """Results as numbers for JSON, as text for people, and as CSV."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 import utpa_sim as ut
-from utpa_sim.tables import csv_text
+from utpa_sim.metrology.rounding import at_place_of
+from utpa_sim.tables.text import csv_text
 
-__all__ = [
-    "TITLES",
-    "bin_edges",
-    "cautions",
-    "curves_csv",
-    "duration",
-    "interval_text",
-    "number",
-    "spread",
-    "summary",
-    "window",
-]
-
+MOST_DRAWN = 3_000
+_CSV_BINS = 400
 TITLES = {
     "quadrature": "Truth",
     "utpa": "UTPA",
@@ -76,10 +66,8 @@ def spread(distribution: ut.Distribution) -> float:
 
 def number(value: float, scale: float, digits: int = 4) -> str:
     """`value` down to the place of `scale`'s last significant digit, so that 10⁹ ± 1 keeps its detail."""
-    if not math.isfinite(value):
-        return "undefined" if math.isnan(value) else "infinite"
-    if not (math.isfinite(scale) and scale > 0):
-        return f"{value:.12g}"
+    if not (math.isfinite(value) and 0 < scale < math.inf):
+        return at_place_of(value, scale)
     places = digits - 1 - math.floor(math.log10(scale))
     if -4 <= places <= 9 and abs(value) < 1e15:
         return f"{round(value, places) + 0.0:.{max(places, 0)}f}"
@@ -97,7 +85,7 @@ def duration(seconds: float) -> str:
 
 
 def window(distribution: ut.Distribution, tail: float = 0.001) -> tuple[float, float]:
-    """A range for a plot: all but the far tails, and never so wide that the bulk becomes a sliver."""
+    """A range for a plot: all but the far tails, and never so wide that the bulk is hard to see."""
     low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail], warn=False)
     if bulk := inner_high - inner_low:
         widest = bulk * (1.5 if tail >= 0.001 else 6)
@@ -115,9 +103,19 @@ def bin_edges(distribution: ut.Distribution, bins: int) -> NDArray[np.float64]:
     return np.linspace(low, high, bins + 1)
 
 
-def curves_csv(distributions: Mapping[str, ut.Distribution], bins: int = 400) -> str:
+def rows_to_draw(count: int, notable: Sequence[int] = ()) -> NDArray[np.intp]:
+    """Every row, or of a long table 3,000 at random and the first of the `notable` ones."""
+    if count <= MOST_DRAWN:
+        return np.arange(count)
+    drawn = np.random.default_rng(0).choice(count, MOST_DRAWN, replace=False)
+    return np.union1d(drawn, np.array(notable[:100], np.intp))
+
+
+def curves_csv(
+    distributions: Mapping[str, ut.Distribution],
+) -> str:
     """Each method's density in fine bins, and its CDF at their upper edges."""
-    edges = np.linspace(*window(next(iter(distributions.values())), 1e-5), bins + 1)
+    edges = np.linspace(*window(next(iter(distributions.values())), 1e-5), _CSV_BINS + 1)
     columns: dict[str, Any] = {"from": edges[:-1], "to": edges[1:]}
     for method, distribution in distributions.items():
         columns[f"{method}_density"] = distribution.histogram(edges)[0]

@@ -1,8 +1,9 @@
 """A Gaussian process problem as one hashable value, so that it can be cached, shared and written out."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,27 +13,39 @@ from utpa_sim import gp
 from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
 from utpa_sim.gp import storage
+from utpa_sim.gp.fitting.conditioning import Prior
 from utpa_sim.gp.fitting.likelihood import Progress
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS
-from utpa_sim.gp.observations import Observations, TrainingData
+from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.inputs import InputShape
-from utpa_sim.studies.kernels import Term, build_kernel, parse_kernel, terms_of
+from utpa_sim.studies.kernels import joined, parse_kernel, terms_of
 from utpa_sim.support import Floats
+from utpa_sim.tables import Table
+
+_LEAST_SPAN = 1e-50  # A kernel's settings are squares and reciprocals of spans, and must stay finite.
 
 Inducing = int | tuple[tuple[float, ...], ...] | None
 
 
 @lru_cache(maxsize=4)
-def _model(
-    data: Observations,
-    kernel: tuple[Term, ...],
-    noise: float,
-    mean: float,
-    normalize: bool,
-    inducing: Inducing,
-) -> gp.GaussianProcess:
-    model = gp.GaussianProcess(build_kernel(kernel), noise, mean, normalize, inducing=inducing)
-    return model.fit_to(data.training_data())
+def _cached_model(data: Observations, prior: Prior, inducing: Inducing) -> gp.GaussianProcess:
+    return gp.GaussianProcess(*prior, inducing=inducing).fit_to(data)
+
+
+def observations_in(
+    table: Table, names: Sequence[str], bars: Mapping[str, str | float]
+) -> tuple[Observations, list[str]]:
+    """The named columns, and the notices about them. `bars` gives some a column of sds, or one sd."""
+    columns = [bar for bar in bars.values() if isinstance(bar, str)]
+    found, values, notices = table.select(*names, *columns)
+    if both := set(found[: len(names)]) & set(found[len(names) :]):
+        raise ut.UncertaintyError(f"The column {both.pop()!r} cannot hold both values and error bars.")
+    sds = np.zeros((len(values), len(names)))
+    for name, bar in bars.items():
+        sds[:, names.index(name)] = (
+            values[:, len(names) + columns.index(bar)] if isinstance(bar, str) else bar
+        )
+    return Observations(found[: len(names)], values[:, : len(names)], sds), list(notices)
 
 
 def _inducing_of(model: gp.GaussianProcess) -> Inducing:
@@ -42,7 +55,9 @@ def _inducing_of(model: gp.GaussianProcess) -> Inducing:
 
 def _first_inputs(data: Observations) -> tuple[InputShape, ...]:
     """The first input uncertain and the rest known, each near its median."""
-    data.require_workable_units()
+    for name, span in zip(data.names, np.ptp(data.values, axis=0), strict=True):
+        if 0 < span < _LEAST_SPAN:
+            raise ut.UncertaintyError(f"{name!r} spans only {span:.2g}: give it in other units.")
     inputs = []
     for index, column in enumerate(data.inputs.T):
         sd = float(f"{np.ptp(column) / 10 or 1:.1g}")
@@ -59,7 +74,7 @@ class Study:
     """
 
     data: Observations
-    kernel: tuple[Term, ...]
+    kernel: gp.Kernel
     noise_variance: float
     inputs: tuple[Any, ...]  # An InputShape or a Quantity for each input column.
     normalize: bool = True
@@ -72,36 +87,27 @@ class Study:
         """A starting point on the data's scales, with the first input uncertain and the rest known."""
         inputs = _first_inputs(data)
         # Error bars on the targets are taken to be the whole of their scatter, until a fit finds more.
-        noise = 1e-6 if data.sds is not None and data.sds[:, -1].all() else 0.1
+        noise = 1e-6 if data.target_sd is not None and data.target_sd.all() else 0.1
         return cls(data, parse_kernel(kernel, data.inputs), noise, inputs)
 
     @classmethod
-    def of_model(cls, model: gp.GaussianProcess) -> "Study":
-        """A fitted model, such as a loaded one, with the inputs of `suited_to`."""
-        _ = model.posterior  # Raises if it is not fitted.
-        return cls._of_settings(model, model.data)
-
-    @classmethod
     def from_json(cls, text: str | bytes) -> "Study":
-        """A saved model, which is not solved until it is needed."""
-        settings, data = storage.from_json(text)
-        return cls._of_settings(gp.GaussianProcess(**settings), data)
+        """A saved model, with the inputs of `suited_to`. It is not solved until it is needed."""
+        settings, rows = storage.from_json(text)
+        model, data = gp.GaussianProcess(**settings), Observations(rows.names, rows.values, rows.sds)
+        model.kernel.check(data.inputs.shape[1])
+        kernel, inputs = joined(terms_of(model.kernel)), _first_inputs(data)
+        study = cls(data, kernel, model.noise_variance, inputs, model.normalize)
+        return replace(study, inducing=_inducing_of(model), prior_mean=cast(float, model.mean))
 
-    @classmethod
-    def _of_settings(cls, model: gp.GaussianProcess, rows: TrainingData) -> "Study":
-        if callable(mean := model.mean):
-            raise ut.UncertaintyError("A study's prior mean must be a number, not a function.")
-        model.kernel.check(rows.inputs.shape[1])
-        data = Observations.of_training_data(rows)
-        study = cls(data, terms_of(model.kernel), model.noise_variance, _first_inputs(data), model.normalize)
-        return replace(study, inducing=_inducing_of(model), prior_mean=mean)
+    @property
+    def _prior(self) -> Prior:
+        return Prior(self.kernel, self.noise_variance, self.prior_mean, self.normalize)
 
     @property
     def model(self) -> gp.GaussianProcess:
-        """The model conditioned on the data. The last few are kept."""
-        return _model(
-            self.data, self.kernel, self.noise_variance, self.prior_mean, self.normalize, self.inducing
-        )
+        """The model conditioned on the data. The last few are cached."""
+        return _cached_model(self.data, self._prior, self.inducing)
 
     def solved_size(self) -> int:
         """The most rows, or inducing points, that a prediction is solved against."""
@@ -113,17 +119,14 @@ class Study:
         """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
         if len(self.data) < 3:
             raise ut.UncertaintyError("Fitting the hyperparameters needs at least three observations.")
-        settings = self.noise_variance, self.prior_mean, self.normalize
-        start = gp.GaussianProcess(build_kernel(self.kernel), *settings, inducing=self.inducing)
-        best = start.tuned_to(self.data.training_data(), fit_noise=fit_noise, progress=progress)
-        noise = float(f"{best.noise_variance:.6g}")
-        return replace(
-            self, kernel=terms_of(best.kernel, 6), noise_variance=noise, inducing=_inducing_of(best)
-        )
+        start = gp.GaussianProcess(*self._prior, inducing=self.inducing)
+        best = start.tuned_to(self.data, fit_noise=fit_noise, progress=progress)
+        kernel, noise = joined(terms_of(best.kernel, 6)), float(f"{best.noise_variance:.6g}")
+        return replace(self, kernel=kernel, noise_variance=noise, inducing=_inducing_of(best))
 
     def observation_noise(self) -> float:
         """The variance about the curve of a new observation, whose error bar is the table's median one."""
-        return self.model.posterior.noise + self.data.usual_bar**2
+        return self.model.posterior.noise + self.data.median_target_sd**2
 
     def noise_options(self) -> dict[str, Any]:
         """The arguments of `gp.propagate` that stand for `noisy`."""
@@ -153,8 +156,8 @@ class Study:
         """Of a new observation's variance, whether or not the study is `noisy`."""
         return gp.split_variance(self.model, self.point(), noise_variance=self.observation_noise())
 
-    def next_observation(self, candidates: ArrayLike | None = None) -> gp.NextObservation:
-        return gp.next_observation(self.model, self.point(), candidates)
+    def next_observation(self) -> gp.NextObservation:
+        return gp.next_observation(self.model, self.point())
 
     def marginal(self, axis: int) -> ut.Distribution:
         """The distribution of one input."""
@@ -174,7 +177,7 @@ class Study:
     def neighbour_correlation(self) -> float:
         """The kernel's correlation between a typical observation and the one most like it."""
         inputs = np.unique(self.data.inputs, axis=0)
-        kernel, chosen = build_kernel(self.kernel), np.arange(0, len(inputs), 1 + len(inputs) // 50)
+        kernel, chosen = self.kernel, np.arange(0, len(inputs), 1 + len(inputs) // 50)
         sds = np.sqrt(np.broadcast_to(kernel.diagonal(inputs), len(inputs))).clip(1e-150)
         correlations = np.abs(kernel(inputs[chosen], inputs)) / sds[chosen, None] / sds
         correlations[np.arange(len(chosen)), chosen] = 0
@@ -204,11 +207,11 @@ class Study:
         if self.inducing:
             settings += f", inducing={'inducing' if isinstance(self.inducing, tuple) else self.inducing}"
         formula = ""
-        for term in self.kernel:
-            kind = Term.FAMILIES[term.family].kind
+        for sign, term in terms_of(self.kernel):
+            kind = type(term)
             is_ours = getattr(gp, kind.__name__, None) is kind
             lines += [] if is_ours else [f"from {kind.__module__} import {kind.__name__}"]
-            formula += f"{' * ' if term.multiplies else ' + '}{'gp.' * is_ours}{term.kernel()!r}"
+            formula += f" {sign} {'gp.' * is_ours}{term!r}"
         return [
             *lines,
             f"kernel = {formula[3:]}",
@@ -216,7 +219,7 @@ class Study:
             f"model = model.fit(data[:, :-1], data[:, -1]{bars})",
         ]
 
-    def script(self, r: int | None = None, level: float = 0.95, method: str = "utpa") -> str:
+    def script(self, r: int | None = None, level: float = 0.95) -> str:
         """A Python program that computes the same distribution."""
         variables, lines, names = Variables(), [*self.model_lines(), ""], []
         for column, each in zip(self.data.names, self.inputs, strict=False):
@@ -225,7 +228,7 @@ class Study:
             lines += [*before, f"{names[-1]} = {expression}"]
         x = f"[{', '.join(names)}]" if names[1:] else names[0]
         noise = ", ".join(f"{name}={value}" for name, value in self.noise_options().items())
-        return script(lines, f'gp.propagate(model, {x}, "{method}", r={r}, {noise})', level)
+        return script(lines, f'gp.propagate(model, {x}, "utpa", r={r}, {noise})', level)
 
 
 @lru_cache(maxsize=64)
@@ -235,10 +238,10 @@ def _marginal(value: InputShape | Quantity) -> ut.Distribution:
 
 @dataclass(frozen=True)
 class InversePrediction:
-    """Input `axis` is unknown, and the study's other inputs are held at their means.
+    """A study's curve read backwards, from a reading of its output to input `axis`.
 
-    With `has_prior` the study's own input is what was known beforehand; otherwise any value within the data
-    is as likely. With `adds_scatter` the reading scatters about the curve as the table's rows do.
+    The other inputs are held at their means. With `has_prior` the study's own input is the prior; otherwise
+    that is uniform over the data. With `adds_scatter` the reading scatters about the curve as the rows do.
     """
 
     study: Study
@@ -248,7 +251,7 @@ class InversePrediction:
     adds_scatter: bool = True
 
     def noise_variance(self) -> float:
-        """A reading's own uncertainty takes the place of the table's usual error bar."""
+        """A reading's own uncertainty takes the place of the table's median error bar."""
         if not self.adds_scatter:
             return 0.0
         is_plain = self.reading.constant is not None

@@ -1,14 +1,15 @@
 """Dates become decimal years, and times of day become hours."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from utpa_sim.support import Floats
 from utpa_sim.tables.cells import Cell, quoted
-from utpa_sim.tables.numbers import Floats, RawColumn, strings
+from utpa_sim.tables.numbers import RawColumn, strings
 
 DateOrder = Literal["day-first", "month-first"]
 
@@ -18,11 +19,9 @@ _MONTH_FORMS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
 _CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)? ?[a-z]{0,5} ?(?:([-+])(\d\d?):?(\d\d)?)?$"
 
 
-def decimal_year(moment: datetime, whole_day: bool = True) -> float:
+def decimal_year(moment: datetime) -> float:
     """1 January 2001 is 2001.0014: a date without a time stands for its noon."""
-    if moment.tzinfo is not None:
-        moment = moment.astimezone(UTC).replace(tzinfo=None)
-    return float(_decimal_years(np.datetime64(moment, "us"), whole_day))
+    return float(_decimal_years(np.datetime64(moment, "us"), whole_days=True))
 
 
 def _decimal_years(moments: Any, whole_days: bool) -> Floats:
@@ -39,7 +38,7 @@ def moments_of(years: ArrayLike) -> NDArray[np.datetime64]:
     return start + np.rint(fraction * seconds).astype("timedelta64[s]")
 
 
-def disguised_dates(name: str, values: Floats) -> list[Cell] | None:
+def dates_in_numbers(name: str, values: Floats) -> list[Cell] | None:
     """Dates that a column called "date" holds as 20240131, or as a spreadsheet's day count."""
     if not re.search(r"(?<![a-z])(date|datum)(?![a-z])", name, re.IGNORECASE):
         return None

@@ -11,7 +11,7 @@ _UNIT = re.compile(
     r"|deg ?[CF]|hours|"
 )
 _MARKER = re.compile(r"\s*(?:[#%!;/]+|\w+:(?=\s))")  # Such as "#" or "Data:", before the names.
-_SPOILT_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.IGNORECASE)
+_MALFORMED_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.IGNORECASE)
 _YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
 
 
@@ -44,7 +44,7 @@ class Header(NamedTuple):
 
 
 def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowShape) -> Header:
-    """The line that names most columns. Of equals it is the last that is not units, so group names lose."""
+    """The line that names most columns. A tie goes to the last that is not units, so not to group names."""
     stated = grid.corrections.header
     if stated == 0:
         return Header([], [])
@@ -61,7 +61,7 @@ def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowSha
         is_title = len(header.cells) == 1 < shape.width
         named = sum(kind_of(cell) == TEXT for cell in cells)
         # In a lone column, nothing but its wording tells a bad first value from a name.
-        is_value = shape.width == 1 and all(map(_SPOILT_VALUE.fullmatch, cells))
+        is_value = shape.width == 1 and all(map(_MALFORMED_VALUE.fullmatch, cells))
         return named * (not is_title), not (is_value or all(map(_UNIT.fullmatch, cells)))
 
     headers = [Header([row.line], _fields(grid, row, shape)) for row in near]

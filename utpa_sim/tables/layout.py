@@ -107,7 +107,7 @@ def _block(rows: list[Row], inside: int, shape: RowShape) -> list[Row]:
 
 
 def _without_notes(rows: list[Row], shape: RowShape) -> list[Row]:
-    """Drop lines of prose, and the footnotes and totals at the end. Other text is left to be refused."""
+    """Drops lines of prose, and footnotes and totals at the end. Other text stays, to be refused later."""
     rows = [row for row in rows if shape.fits(row) or not _is_prose(row, shape)]
     start = next((index for index, row in enumerate(rows) if VALUE in row.kinds), len(rows))
     end = len(rows)
@@ -123,7 +123,7 @@ def _is_prose(row: Row, shape: RowShape) -> bool:
 
 
 def check_widths(layout: TableLayout) -> None:
-    """A separator too many or too few shifts the rest of its row into the wrong columns."""
+    """Refuses a row with a separator too many or too few, which shifts it into the wrong columns."""
     shape, standard = layout.shape, "header" if layout.header_lines else "table"
     for row in layout.rows:
         extra = row.kinds[shape.width :].lstrip(MISSING)
@@ -147,7 +147,10 @@ def label_of(row: Row) -> re.Match[str] | None:
 
 
 def is_summary(row: Row, above: list[Row], columns: list[int]) -> bool:
-    """Whether its label stands where a value should, or its numbers are what the label says."""
+    """Whether a row labelled Total, Mean or the like is one, and not data that happens to have that name.
+
+    It is if its label stands where a value should, or its numbers are what the label says.
+    """
     label = label_of(row)
     if row.kinds.index(TEXT) == columns[0] and (label or str(row.cells[columns[0]]).endswith(":")):
         return True

@@ -1,4 +1,4 @@
-"""Turn one column into floats, deciding its notation from evidence and never by luck."""
+"""Turns one column into floats, and refuses it if the evidence does not decide its notation."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from utpa_sim.support import Floats
 from utpa_sim.tables.cells import FLAGS, SIGNS, Cell, TableError, number_pattern, quoted
 
 DecimalMark = Literal[".", ","]
-Floats = NDArray[np.float64]
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
 
 
@@ -85,15 +85,14 @@ def read_numbers(
     if mark is None and len(differ := np.flatnonzero(found["."] != found[","])):
         at, example = differ[0], str(column.cells[differ[0]])
         seen: DecimalMark = "," if "," in example else "."
-        mark, tell = (
-            (mark, mark != seen) if (mark := elsewhere()) else _customary_mark(texts, seen, separator)
-        )
+        mark = elsewhere()
+        mark, needs_notice = (mark, mark != seen) if mark else _customary_mark(texts, seen, separator)
         if mark is None:
             small, large = sorted(values[at] for values in found.values())
             column.fail(
                 at, f"could be {small:g} or {large:g}. State the decimal mark (--decimal point or comma)"
             )
-        if tell:
+        if needs_notice:
             notices.append(f"In {name}, {quoted(example)} was read as {found[mark][at]:g} (see --decimal).")
     values = found[mark or "."]
     column.refuse(np.isnan(values), f"does not use {mark!r} as its decimal mark, as the rest do")

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from utpa_sim.errors import whole_number
+from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.files import read_bytes
 from utpa_sim.tables.cells import MAX_BYTES, MAX_LINES, Corrections, RawTable, TableError, quoted, tidy
 from utpa_sim.tables.dates import DateOrder
 from utpa_sim.tables.numbers import DecimalMark
@@ -87,10 +87,9 @@ def _lines(skip: str | Iterable[int]) -> frozenset[int]:
 def _content(source: str | os.PathLike[str] | bytes | BinaryIO) -> bytes:
     if isinstance(source, str | os.PathLike):
         try:
-            with Path(source).open("rb") as file:
-                return _content(file)
-        except OSError as error:
-            raise TableError(f"Cannot read {str(source)!r}: {error.strerror}.") from None
+            source = read_bytes(source, MAX_BYTES)
+        except UncertaintyError as error:
+            raise TableError(str(error)) from None
     data = source.read(MAX_BYTES + 1) if hasattr(source, "read") else source
     if not isinstance(data, bytes):
         raise TableError(f"Give a path, a binary file, bytes or a DataFrame, not {type(source).__name__}.")

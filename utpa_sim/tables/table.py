@@ -1,4 +1,4 @@
-"""A table whose columns become numbers when asked for, so that an unused column never gets in the way."""
+"""A table whose columns become numbers when asked for, so that an unused column causes no error."""
 
 import re
 import unicodedata
@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from propcache import cached_property
 
+from utpa_sim.support import Floats
 from utpa_sim.tables.cells import (
     DATE,
     MAX_CELLS,
@@ -24,11 +25,10 @@ from utpa_sim.tables.cells import (
     lines_text,
     quoted,
 )
-from utpa_sim.tables.dates import DateOrder, disguised_dates, read_dates, read_times
+from utpa_sim.tables.dates import DateOrder, dates_in_numbers, read_dates, read_times
 from utpa_sim.tables.layout import check_widths, find_layout, label_of
 from utpa_sim.tables.numbers import (
     DecimalMark,
-    Floats,
     RawColumn,
     interpretations,
     proven_mark,
@@ -42,7 +42,7 @@ _UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
 
 class Selection(NamedTuple):
-    """Complete rows of some columns, and all that a user should be told about how they were read."""
+    """Complete rows of some columns, and the notices about how they were read."""
 
     names: tuple[str, ...]
     values: Floats
@@ -82,11 +82,11 @@ class Table:
         self.names, self.sheets = tuple(layout.names), grid.sheets
         self.lines, self.header_lines = [row.line for row in layout.rows], layout.header_lines
         self.last_line = grid.last_line
-        self._passed_over = sorted({row.line for row in grid.rows} - {*self.lines, *self.header_lines})
+        self._ignored = sorted({row.line for row in grid.rows} - {*self.lines, *self.header_lines})
         skipped = (line for line in grid.corrections.skip if line <= self.last_line)
-        self.left_out = sorted({*self._passed_over, *skipped})
+        self.left_out = sorted({*self._ignored, *skipped})
         self._grid, self._rows, self._decimal, self._date_order = grid, layout.rows, decimal, date_order
-        self._read: dict[int, NumericColumn] = {}
+        self._column_cache: dict[int, NumericColumn] = {}
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -112,28 +112,22 @@ class Table:
         if gaps.all():
             raise TableError(f"No row has a value in all of {', '.join(map(quoted, names))}.")
         if gaps.any():
-            lines = [str(self.lines[index]) for index in np.flatnonzero(gaps)[:4]]
-            notices.append(
-                f"Left out {counted(int(gaps.sum()), 'row')} of {len(self):,} with missing values "
-                f"(line{'s' * (len(lines) > 1)} {', '.join(lines[:3])}{', …' * (len(lines) > 3)})."
-            )
+            lines = lines_text(self.lines[index] for index in np.flatnonzero(gaps))
+            count = counted(int(gaps.sum()), "row")
+            notices.append(f"Left out {count} of {len(self):,} with missing values ({lines}).")
         found = tuple(self.names[self._find(name)] for name in names)
         return Selection(found, values[~gaps], tuple(dict.fromkeys(notices)))
 
     def read(self, name: str) -> NumericColumn:
         """One column, with an entry for every row."""
         index = self._find(name)
-        if index not in self._read:
+        if index not in self._column_cache:
             column = self._column(index)
             found = self._convert(column, self._kinds(index).replace(MISSING, ""))
             values = np.full(len(self), np.nan)
             values[np.searchsorted(self.lines, column.lines)] = found.values
-            self._read[index] = found._replace(values=values)
-        return self._read[index]
-
-    def holds_dates(self, name: str) -> bool:
-        """Whether a column's values are decimal years that were written as dates."""
-        return self.read(name).holds_dates
+            self._column_cache[index] = found._replace(values=values)
+        return self._column_cache[index]
 
     def raw_line(self, line: int) -> str:
         """A line as the file has it, or a sheet's row with bars between its cells."""
@@ -166,15 +160,15 @@ class Table:
 
     @cached_property
     def notices(self) -> list[str]:
-        """What a user should be told, whichever columns are chosen."""
+        """The notices that hold whichever columns are chosen."""
         notices = list(self._grid.notices)
         if not self.header_lines and self._grid.corrections.header is None:
             notices.append(
                 "No header was found, so the columns are 'column 1' and so on (--header states one)."
             )
-        if above := [line for line in self._passed_over if line < self.lines[0]]:
+        if above := [line for line in self._ignored if line < self.lines[0]]:
             notices.append(f"Skipped {counted(len(above), 'line')} above the data.")
-        if later := self._passed_over[len(above) :]:
+        if later := self._ignored[len(above) :]:
             example = quoted(self.raw_line(later[0]).strip())
             notices.append(f"Skipped {lines_text(later)}, from {example}, as no part of this table's data.")
         if labelled := [row.line for row in self._rows if label_of(row)]:
@@ -185,9 +179,8 @@ class Table:
         name = str(name)
         if (index := place_of(name, self.names)) is not None:
             return index
-        if (place := re.fullmatch(r"column([1-9]\d{0,2})", _folded(name))) and int(place[1]) <= len(
-            self.names
-        ):
+        place = re.fullmatch(r"column([1-9]\d{0,2})", _folded(name))
+        if place and int(place[1]) <= len(self.names):
             return int(place[1]) - 1
         listed = ", ".join(map(quoted, self.names[:20])) + ", …" * (len(self.names) > 20)
         raise TableError(f"There is no column {quoted(name)}; the table has {listed} (see --header).")
@@ -223,7 +216,7 @@ class Table:
             values[np.isin(values, np.where(np.isnan(either["."]), either[","], either["."]))] = np.nan
         if np.isnan(values).all():
             raise TableError(f"The column {quoted(column.name)} has no values.")
-        if dates := disguised_dates(column.name, values):
+        if dates := dates_in_numbers(column.name, values):
             return NumericColumn(*read_dates(column._replace(cells=dates), None), holds_dates=True)
         suspects = suspected_codes(values[~np.isnan(values)])
         notices += [

@@ -1,12 +1,12 @@
 """Delimited text, read and written. The separator is the one that gives the best table."""
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import chardetng_py  # type: ignore[import-untyped]
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -26,29 +26,41 @@ from utpa_sim.tables.layout import find_layout
 # In order of preference. A space stands for any run of spaces and tabs.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " ", "none": "\x1f"}
 _SAMPLE_LINES = 500
+_BYTE_ORDER_MARKS = {
+    "\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+}
 
 
 def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
     """The lines, and the encoding that was used."""
-    from bs4.dammit import UnicodeDammit
-
     if len(data) <= 4 and not re.search(rb"\w", data):
         raise TableError("The file is empty.")
+    used = encoding or _encoding_of(data)
+    refusal = TableError(
+        f"This is not a table in {used} text, nor a workbook. "
+        "If it is other text, state its encoding (--encoding utf-16-le, for one)."
+    )
     try:
-        stated = [codecs.lookup(encoding).name] if encoding else []
+        text = data.decode(used, "strict" if encoding else "replace").removeprefix("\ufeff").rstrip("\x1a")
+    except UnicodeError:
+        raise refusal from None
     except (LookupError, ValueError):
         raise TableError(f"There is no encoding {quoted(encoding)}; give one such as cp1251.") from None
-    decoded = UnicodeDammit(data, stated, user_encodings=["utf-8", "windows-1252", "latin-1"])
-    text, used = (decoded.unicode_markup or "").rstrip("\x1a"), str(decoded.original_encoding)
-    control_characters = len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000]))
-    if stated not in ([], [used]) or control_characters > len(text[:4000]) / 30:
-        raise TableError(
-            f"This is not a table in {encoding or used} text, nor a workbook. "
-            "If it is other text, state its encoding (--encoding utf-16-le, for one)."
-        )
+    if len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000])) > len(text[:4000]) / 30:  # control characters
+        raise refusal
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise TableError(TOO_LARGE)
     return io.StringIO(text, newline=None).readlines() or [""], used
+
+
+def _encoding_of(data: bytes) -> str:
+    """The one that a byte-order mark declares, or else Firefox's guess."""
+    for mark, declared in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return declared
+    # Rows of ASCII are no evidence, and would take seconds. A Western domain makes Windows-1252 win a tie.
+    evidence = b"\n".join(line for line in data.splitlines() if not line.isascii()) + b"\n"
+    return chardetng_py.detect(evidence, allow_utf8=True, tld=b"fr").lower()
 
 
 def read_text(data: bytes, encoding: str | None, separator: str | None, corrections: Corrections) -> RawTable:
@@ -92,7 +104,7 @@ def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterat
 
 
 def _best_separator(lines: list[str], corrections: Corrections) -> str:
-    """Of those that give a fair share of the rows, the first with a header, and then with nearly all."""
+    """Among the separators that split at least half of the rows, prefers a header, then nearly all rows."""
     sample = lines[: _SAMPLE_LINES + (corrections.header or 0)]
     found = {}
     for separator in SEPARATORS.values():

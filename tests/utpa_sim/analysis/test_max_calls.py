@@ -78,7 +78,7 @@ def test_progress(capsys, monkeypatch):
     value, seen = ut.apply(math.exp, ut.normal(), vectorized=False), []
     ut.evaluate(value, max_calls=200, progress=lambda done, limit: seen.append((done, limit)))
     assert len(seen) > 20 and seen == sorted(seen) and seen[-1] == (199, 200)
-    monkeypatch.setattr("utpa_sim.arithmetic.calls._SECONDS_BEFORE_A_BAR", 0)
+    monkeypatch.setattr("utpa_sim.arithmetic.black_box._SECONDS_BEFORE_A_BAR", 0)
     ut.evaluate(value, max_calls=200, progress=False)
     assert not capsys.readouterr().err
     ut.evaluate(value, max_calls=200)

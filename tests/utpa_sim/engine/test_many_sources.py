@@ -12,7 +12,7 @@ from scipy import special, stats
 from scipy.stats import qmc
 
 import utpa_sim as ut
-from utpa_sim.engine import sobol, threads
+from utpa_sim.engine import program, sobol
 
 PROBLEMS = runpy.run_path(str(Path(__file__).parents[3] / "benchmarks" / "utpa_problems.py"))
 
@@ -113,8 +113,8 @@ def test_any_block_of_a_design_is_that_of_the_sequence():
     ],
 )
 def test_the_number_of_threads_changes_no_bit(compute, monkeypatch):
-    results, pools, on_threads = set(), [], threads._on_threads
-    monkeypatch.setattr(threads, "_on_threads", lambda *args: pools.append(args[-1]) or on_threads(*args))
+    results, pools, on_threads = set(), [], program._on_threads
+    monkeypatch.setattr(program, "_on_threads", lambda *args: pools.append(args[-1]) or on_threads(*args))
     for count in "123":
         monkeypatch.setenv("UTPA_SIM_THREADS", count)
         d = compute()

@@ -8,9 +8,10 @@ import pytest
 from scipy import stats
 
 import utpa_sim as ut
-from utpa_sim.formula import Calculation, Formula, FormulaError, Quantity, first_order, variance_shares
+from utpa_sim.formula import Calculation, FormulaError, Quantity, first_order, sensitivity
+from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.vocabulary import FUNCTIONS
-from utpa_sim.studies.presets import MODELS
+from utpa_sim.studies.measurements import MODELS
 
 
 def preset(name):
@@ -169,14 +170,16 @@ def test_first_order_is_the_law_of_propagation():
 
 def test_variance_shares_match_ishigami_closed_form():
     inputs = dict.fromkeys("abc", "uniform(-pi, pi)")
-    shares = variance_shares(Calculation("sin(a) + 7*sin(b)^2 + 0.1*c^4*sin(a)", inputs))
+    shares = sensitivity(Calculation("sin(a) + 7*sin(b)^2 + 0.1*c^4*sin(a)", inputs)).variance_shares
     assert list(shares) == [("a",), ("b",), ("c",)]
     assert list(shares.values()) == pytest.approx([0.5576, 0.4424, 0.2437], abs=0.01)
 
 
 def test_correlated_inputs_share_one_share_and_inline_ones_count():
     calculation = Calculation("b = 0 ± 1\nk*a + b + (0 ± 1)", {"a": "0 ± 1", "k": "1"}, {("a", "b"): 0.5})
-    assert variance_shares(calculation) == pytest.approx({("a", "b"): 0.75, ("0 ± 1",): 0.25}, abs=0.01)
+    assert sensitivity(calculation).variance_shares == pytest.approx(
+        {("a", "b"): 0.75, ("0 ± 1",): 0.25}, abs=0.01
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,16 +8,8 @@ import pytest
 from scipy import special, stats
 
 import utpa_sim as ut
-from utpa_sim.formula import (
-    Calculation,
-    Formula,
-    FormulaError,
-    budget,
-    first_order,
-    joint,
-    report,
-    sensitivity,
-)
+from utpa_sim.formula import Calculation, FormulaError, budget, first_order, joint, report, sensitivity
+from utpa_sim.formula.formula import Formula
 
 V, CURRENT = [5.007, 4.994, 5.005, 4.990, 4.999], [19.663, 19.639, 19.640, 19.685, 19.678]
 PAIRED = {"V": f"paired({V})", "I": f"paired({CURRENT}) * 1e-3"}

@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import utpa_sim as ut
-from utpa_sim.formula import Calculation, Formula, FormulaError, Quantity
+from utpa_sim.formula import Calculation, FormulaError, Quantity
+from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.syntax import Call, Name, parse_expression
 
 ONE_SD = stats.norm.cdf([-1, 0, 1])

@@ -7,6 +7,7 @@ from sklearn.gaussian_process import kernels as sk
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.gp.fitting.likelihood import likelihood_and_gradient
+from utpa_sim.gp.propagation.methods import METHODS
 
 KERNELS = [
     (1, gp.SquaredExponential(2, 0.7), 2 * sk.RBF(0.7)),
@@ -76,7 +77,7 @@ def test_fitting_is_repeatable_and_as_good_as_scikit_learns():
     assert best.log_marginal_likelihood() > peer.log_marginal_likelihood_value_ - 0.01
     assert best.noise_variance == approx(0.09, rel=0.5)
     assert best.kernel.lengthscale[1] > 5 * best.kernel.lengthscale[0]
-    assert gp.optimize(start).kernel == best.kernel != start.kernel
+    assert start.optimize().kernel == best.kernel != start.kernel
     assert fractions == sorted(fractions)
     assert fractions[-1] == 1
     assert start.optimize(fit_noise=False, restarts=0).noise_variance == 1e-4
@@ -101,7 +102,7 @@ def test_a_prior_mean_rules_far_from_the_data():
 
 
 @pytest.mark.parametrize("kernel", [gp.SquaredExponential(), gp.SquaredExponential(1, 30), gp.Linear()])
-@pytest.mark.parametrize("method", gp.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.filterwarnings("error")
 def test_noiseless_and_duplicate_rows_give_no_nan(kernel, method):
     x = np.tile(np.linspace(0, 1, 10), 2)

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from utpa_sim.cli import main
-from utpa_sim.tables import TableError, moments_of, read_table
+from utpa_sim.tables import TableError, read_table
+from utpa_sim.tables.dates import moments_of
 
 SAVED = Path(__file__).parent / "saved"
 CLEAN = np.loadtxt(SAVED / "clean.csv", delimiter=",", skiprows=1)
@@ -160,7 +161,7 @@ def test_the_summary_is_printed_though_a_column_cannot_be_read(capsys, tmp_path)
 def test_dates_can_be_had_back():
     moments = ["1969-12-31T23:59:59", "2024-02-29T06:30:00"]
     table = read_table(f"when,year\n{moments[0]},1969\n{moments[1]},2024\n".encode())
-    assert table.holds_dates("when") and not table.holds_dates("year")
+    assert table.read("when").holds_dates and not table.read("year").holds_dates
     assert moments_of(table.read("when").values).astype(str).tolist() == moments
 
 

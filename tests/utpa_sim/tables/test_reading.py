@@ -9,7 +9,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from utpa_sim.tables import TableError, csv_text, read_table
+from utpa_sim.tables import TableError, read_table
+from utpa_sim.tables.text import csv_text
 
 CLEAN = "year,débit\n1871,1120.5\n1872,963\n1873,-1210.25\n"
 VALUES = [[1871, 1120.5], [1872, 963], [1873, -1210.25]]
@@ -240,3 +241,22 @@ def test_damaged_files_give_finite_numbers_or_a_table_error():
         except TableError as error:
             assert "\n" not in str(error)
     assert read_well > 80
+
+
+WESTERN = ["I (µA)", "µ", "T (°C)", "y ± sd", "durée", "é", "price (£)", "Ø mm", "Größe"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
+
+
+@pytest.mark.parametrize("rows", [1, 3000])
+@pytest.mark.parametrize(
+    ("name", "encodings"),
+    [
+        *((name, [*UNICODE, "cp1252"]) for name in WESTERN),
+        *((name, [*UNICODE, "cp1251"]) for name in ["уровень", "Ток (мА)"]),
+    ],
+)
+def test_a_header_is_decoded_without_being_told_how(name, encodings, rows):
+    for encoding in encodings:
+        table = read_table((f"x,{name}" + "\n1.5,2.5" * rows).encode(encoding))
+        assert table.names == ("x", name), encoding
+        assert any("not UTF-8" in notice for notice in table.notices) == encoding.startswith("cp")

@@ -35,7 +35,7 @@ class CallBudget:
 
     @contextlib.contextmanager
     def share(self, fraction: float, parts: int = 1) -> Iterator["CallBudget"]:
-        """A part of this budget, for one of so many errors that add up. What it does not spend comes back."""
+        """A part of this budget, for one of `parts` errors that add up. Its unspent calls are returned."""
         part = CallBudget(int(self.left * fraction), self.tolerance / math.sqrt(parts))
         self.left -= part.left
         yield part
@@ -49,7 +49,7 @@ def checked_limit(max_calls: int | None) -> int | None:
 def points_within(nodes: Sequence[Node], max_calls: int) -> int:
     """The points at which the nodes can be evaluated, with all their black boxes' calls within the limit.
 
-    The calls that `apply` made to try a function out count too.
+    The calls that `apply` made to probe a function count too.
     """
     boxes = black_boxes(nodes)
     rechecks = RECHECKED_POINTS / RECHECKED_BATCH if max_calls >= RECHECKED_BATCH else 0

@@ -63,7 +63,7 @@ def _follow_dips(
     heights: Floats,
     budget: CallBudget,
 ) -> LinePoints:
-    """Halve the three points about each dip, until it crosses zero or plainly will not."""
+    """Halve the three points about each dip, until it crosses zero or clearly will not."""
     curve, line, sign = dips
     found = []
     for _ in range(_MOST_ITERATIONS):

@@ -36,7 +36,7 @@ def local_search(state: LimitState, start: Floats, calls: int) -> Floats | None:
     stop_at = max(state.budget.left - calls, 0)
     if not len(free) or calls < 2 * len(free) + 4:
         return None
-    known: dict[bytes, Floats] = {}
+    cache: dict[bytes, Floats] = {}
     rows: list[int] = []
     slopes = np.zeros((1, len(free)))
 
@@ -48,16 +48,16 @@ def local_search(state: LimitState, start: Floats, calls: int) -> Floats | None:
         found = state.margins(scores)
         if not rows:
             rows.extend(state.row_of[each] for each in _deciding(state, state.event, found))
-        return np.arcsinh(np.clip(found[rows], -1e100, 1e100))  # tames heavy tails
+        return np.arcsinh(np.clip(found[rows], -1e100, 1e100))  # compresses heavy tails
 
-    def room(point: Floats) -> Floats:
-        if point.tobytes() not in known:
-            known[point.tobytes()] = -margins(point[:, None])[:, 0]
-        return known[point.tobytes()]
+    def slack(point: Floats) -> Floats:
+        if point.tobytes() not in cache:
+            cache[point.tobytes()] = -margins(point[:, None])[:, 0]
+        return cache[point.tobytes()]
 
     def gradients(point: Floats) -> Floats:
         nonlocal slopes
-        here = room(point)[:, None]
+        here = slack(point)[:, None]
         slopes = (-margins(point[:, None] + _STEP * np.eye(len(point))) - here) / _STEP
         if not slopes.any():
             raise OutOfCallsError  # a flat margin gives the search nothing to follow
@@ -69,10 +69,10 @@ def local_search(state: LimitState, start: Floats, calls: int) -> Floats | None:
             start[free],
             jac=True,
             method="SLSQP",
-            constraints={"type": "ineq", "fun": room, "jac": gradients},
+            constraints={"type": "ineq", "fun": slack, "jac": gradients},
             options={"maxiter": _MOST_ITERATIONS, "ftol": 1e-5},
         )
-        if not (room(found.x) >= -_SLACK * np.linalg.norm(slopes, axis=1)).all():
+        if not (slack(found.x) >= -_SLACK * np.linalg.norm(slopes, axis=1)).all():
             return None
     except OutOfCallsError:
         return None
@@ -106,7 +106,7 @@ def covering_design_points(state: LimitState, hits: Floats, calls: int) -> tuple
             depth = 0.95 * (point @ point)
             if is_new := not any(is_same(point, other) for other in points):
                 points.append(point)
-            else:  # the region bends towards the origin, so what lies as far along as the start is its own
+            else:  # the region bends towards the origin, so it also covers points as far along as the start
                 depth = np.clip(0.95 * (point @ start), 0.7 * depth, depth)
             waiting = waiting[:, point @ waiting < depth]
         # On a sphere every search ends somewhere new, and accounts for nothing.

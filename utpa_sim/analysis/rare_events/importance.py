@@ -19,11 +19,11 @@ from utpa_sim.analysis.rare_events.exact import score_between
 from utpa_sim.analysis.rare_events.limit_state import Integral, LimitState, Sample, pooled
 from utpa_sim.analysis.rare_events.proposals import Proposal
 from utpa_sim.distributions.quantiles import normal_mass
+from utpa_sim.engine import sobol
 from utpa_sim.support import Floats
 
 # Besides one for each source: the proposal's part, and a segment's direction, offset and point.
 EXTRA_LEVELS = 4
-_BITS = 30
 _CELLS = 8  # of a segment
 _MOST_DIRECTIONS = 24
 _DIFFERENCE, _ASIDE = 1e-5, 3e-3
@@ -39,16 +39,13 @@ _LEAST_SHARE, _FEW_PARTS = 0.03, 6
 
 @lru_cache(maxsize=4)
 def _sobol(dimension: int, count: int) -> NDArray[np.uint32]:
-    from scipy.stats import qmc
-
-    points = qmc.Sobol(dimension, bits=_BITS, rng=0).random_base2((count - 1).bit_length())[:count]
-    return np.ascontiguousarray((points.T * 2**_BITS).astype(np.uint32))
+    return (sobol.level_stream(dimension, 0)(count) * 2**sobol.BITS).astype(np.uint32)
 
 
 def shifted_designs(dimension: int, count: int, copies: int, rng: np.random.Generator) -> Floats:
     """Copies of one Sobol design, side by side. Random digital shifts make them independent and uniform."""
-    shifts = rng.integers(2**_BITS, size=(dimension, copies, 1), dtype=np.uint32)
-    return ((_sobol(dimension, count)[:, None] ^ shifts).reshape(dimension, -1) + 0.5) / 2**_BITS
+    shifts = rng.integers(2**sobol.BITS, size=(dimension, copies, 1), dtype=np.uint32)
+    return ((_sobol(dimension, count)[:, None] ^ shifts).reshape(dimension, -1) + 0.5) / 2**sobol.BITS
 
 
 class PointSampler:
@@ -91,14 +88,14 @@ class SegmentSampler(PointSampler):
         self._spacing = self._resolving_spacing(inside)
 
     def _slopes(self, scores: Floats, directions: Floats) -> Floats:
-        """Of the inequality whose boundary is nearest to each point, a row for each direction."""
+        """The slopes of the inequality whose boundary is nearest to each point, a row for each direction."""
         is_one_value = len(self.state.function.outputs) == 1
         nearest = None if is_one_value else np.abs(self.state.margins(scores)).argmin(0)
         # A step aside clears the kink that a margin such as |x| − ε has inside its own band.
         scores = scores + _ASIDE * np.cos(np.arange(len(scores)))[:, None] * self.state.is_continuous[:, None]
         margins = np.clip(self.state.margins(scores), -1e100, 1e100)
         own = np.abs(margins).argmin(0) if nearest is None else nearest, np.arange(scores.shape[1])
-        moved = [self.state.margins(scores + _DIFFERENCE * way[:, None])[own] for way in directions.T]
+        moved = [self.state.margins(scores + _DIFFERENCE * each[:, None])[own] for each in directions.T]
         return np.clip(moved, -1e100, 1e100) - margins[own]
 
     def _resolving_spacing(self, inside: Floats) -> float:
@@ -120,13 +117,13 @@ class SegmentSampler(PointSampler):
         state, length, calls_before = self.state, _CELLS * self._spacing, self.state.budget.left
         choices, offsets, within = levels[1 + state.dimension :]
         picked = np.searchsorted(np.cumsum(self._chances)[:-1], choices)
-        ways = self._directions[:, picked]
+        directions = self._directions[:, picked]
         scores = proposal.points(levels[0], special.ndtri(levels[1 : 1 + state.dimension]))
-        along = (scores * ways).sum(0)
-        feet, starts = scores - ways * along, along - offsets * length
+        along = (scores * directions).sum(0)
+        feet, starts = scores - directions * along, along - offsets * length
 
         def margins(lines: Indices, positions: Floats) -> Floats:
-            return state.margins(feet[:, lines] + ways[:, lines] * positions)
+            return state.margins(feet[:, lines] + directions[:, lines] * positions)
 
         # A knot beyond each end shows a dip in the last cell.
         points = crossings.scan(
@@ -139,8 +136,10 @@ class SegmentSampler(PointSampler):
         if np.any(brackets.highs - brackets.lows > 1e-12) and state.budget.left < 8 * len(brackets.lines):
             raise OutOfCallsError
         lines, lows, highs = crossings.where_negative(margins, state.combine, points, brackets)
-        inside = feet[:, lines] + ways[:, lines] * score_between(lows, highs, within[lines])
-        proposed = proposal.log_mass_along((feet + ways * starts)[:, lines], ways[:, lines], length)
+        inside = feet[:, lines] + directions[:, lines] * score_between(lows, highs, within[lines])
+        proposed = proposal.log_mass_along(
+            (feet + directions * starts)[:, lines], directions[:, lines], length
+        )
         weights = normal_mass(lows, highs) * np.exp(-0.5 * np.square(feet[:, lines]).sum(0) - proposed)
         if len(self._chances) > 1 and len(lines):
             squares = np.square(self._slopes(inside, self._directions)) + 1e-300
@@ -152,7 +151,7 @@ class SegmentSampler(PointSampler):
 def candidates(
     seen: Sequence[Sample], design_points: list[Floats], rng: np.random.Generator
 ) -> list[Proposal]:
-    """Proposals of different shapes. Each narrow one has a wide twin, which keeps the weights bounded."""
+    """Proposals of different shapes. Each narrow one has a wide copy, which keeps the weights bounded."""
     found = [proposals.about(design_points)] if design_points else []
     if seen:
         pool = pooled(seen).thinned(_FITTED_POINTS, rng)
@@ -167,7 +166,7 @@ def candidates(
 
 
 def for_fitting(sample: Sample) -> Sample:
-    """The sample with its few heaviest weights capped, counting for as many points as it is worth."""
+    """The sample with its few heaviest weights capped, and its weights scaled to its effective size."""
     count = len(sample.weights)
     cap = np.sort(sample.weights)[count - 1 - int(math.sqrt(count) / 2)]
     return Sample(sample.scores, np.minimum(sample.weights, cap)).scaled_to(sample.effective_size)
@@ -181,7 +180,7 @@ def best_blend(options: Sequence[Proposal], fresh: Sample | None) -> Proposal:
         densities, weights = np.exp(logs - logs.max(0)), fresh.scaled_to(1.0).weights
         for _ in range(30):  # expectation–maximisation
             shares = shares * (densities @ (weights / (shares @ densities)))
-        # An option of many parts is slow, and stays only if it earns its place.
+        # An option of many parts is slow, so it is dropped unless its share is large enough.
         kept = (shares > _LEAST_SHARE) | np.array([len(option.parts) <= _FEW_PARTS for option in options])
         options = list(itertools.compress(options, kept))
         shares = _LEAST_SHARE + shares[kept] / shares[kept].sum() * (1 - _LEAST_SHARE * len(options))
@@ -189,7 +188,7 @@ def best_blend(options: Sequence[Proposal], fresh: Sample | None) -> Proposal:
 
 
 def relative_variance(proposal: Proposal, fresh: Sample) -> float:
-    """Of one draw from the proposal, over the squared probability, as a sample from any other shows it."""
+    """The variance of one draw from the proposal over the squared probability, estimated from a sample."""
     if fresh.effective_size < 20:
         return math.inf
     total = fresh.weights.sum()
@@ -229,7 +228,7 @@ def integrate(sampler: PointSampler, proposal: Proposal, calls: int, rng: np.ran
         value = sum(count * each.mean() for count, each in rounds) / draws
         unit = value or 1.0  # squares of small probabilities would underflow
         variance = sum(count**2 * (each / unit).var(ddof=1) / len(each) for count, each in rounds)
-        # A few more points like the heaviest may be waiting, which a standard error cannot know.
+        # The standard error misses rare heavy weights, so allow for two more like the heaviest.
         error = (STANDARD_ERRORS * unit * math.sqrt(variance) + 2 * heaviest) / draws
         if value and error <= state.budget.tolerance * min(value, 0.05):
             break

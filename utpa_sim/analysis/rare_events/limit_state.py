@@ -23,7 +23,7 @@ from utpa_sim.support import Floats
 BLACK_BOX_SCORE = 8.5
 _TIE = 1e-200  # the margin of a value that equals its threshold, with the sign that `strict` gives it
 _GRID_END, _GRID_STEPS = 12, 512  # quantiles are interpolated between so many scores for each unit
-_tables: WeakKeyDictionary[Law, tuple[Floats, Floats]] = WeakKeyDictionary()
+_table_cache: WeakKeyDictionary[Law, tuple[Floats, Floats]] = WeakKeyDictionary()
 
 SMALLEST = 1e-300  # a probability below this is about to underflow
 
@@ -81,7 +81,7 @@ class LimitState:
         return self.combine(self.margins(scores), event)
 
     def calibrate(self, margins: Floats) -> Floats:
-        """From here on, measure each margin in its own spread over these typical points. Returns them so."""
+        """Scales all later margins by their spread over these typical points, and returns these scaled."""
         for k, row in enumerate(margins):
             finite = row[np.isfinite(row)]
             if len(finite):
@@ -123,14 +123,14 @@ def _quick_quantiles(law: Law, scores: Floats) -> Floats:
 
 def _table(law: Law) -> tuple[Floats, Floats]:
     """The scores at which a discrete law steps, or a smooth one's rises over an even grid; and its values."""
-    if law not in _tables and law.is_discrete:
+    if law not in _table_cache and law.is_discrete:
         values, masses = law.points()
         below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
-        _tables[law] = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), values
-    elif law not in _tables:
+        _table_cache[law] = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), values
+    elif law not in _table_cache:
         grid = quantiles_at(law, np.linspace(-_GRID_END, _GRID_END, 2 * _GRID_END * _GRID_STEPS + 1))
-        _tables[law] = np.diff(grid), grid
-    return _tables[law]
+        _table_cache[law] = np.diff(grid), grid
+    return _table_cache[law]
 
 
 @dataclass(frozen=True)
@@ -151,7 +151,7 @@ class Sample:
         return Sample(self.scores, self.weights / (self.weights.sum() or 1.0) * total)
 
     def thinned(self, count: int, rng: np.random.Generator) -> "Sample":
-        """At most about `count` points, without bias or repeats: light ones stand in for each other."""
+        """At most about `count` points, without bias: light ones are kept at random and reweighted."""
         if len(self.weights) <= count:
             return self
         least = self.weights.sum() / count

@@ -18,17 +18,15 @@ from utpa_sim.analysis.rare_events.events import (
     negation,
 )
 from utpa_sim.arithmetic import terms, ufuncs
-from utpa_sim.engine.bounds import (
-    Ranges,
-)
+from utpa_sim.engine.bounds import Bounds, bounds_of
 from utpa_sim.engine.graph import LINEAR, SOURCE, STEP, Node, Source, walk
-from utpa_sim.engine.program import values_at_scores
+from utpa_sim.engine.program import run, values_at_scores
 from utpa_sim.support import Floats
 
 Scalar = Node | float
 # Past these, the rest of an event is left as one inequality. That is still right, but guides a search less.
 _MOST_STEPS, _DEEPEST, _LARGEST_ARRAY = 20_000, 60, 512
-_OPENED = (np.minimum, np.maximum, np.absolute, ufuncs.choose)
+_EXPANDABLE = (np.minimum, np.maximum, np.absolute, ufuncs.choose)
 _LOGIC = (ufuncs.both, ufuncs.either, ufuncs.exactly_one, ufuncs.opposite, ufuncs.zero_or_one)
 _ANALYTIC = {np.add, np.subtract, np.multiply, np.divide, np.negative, np.square, np.exp, np.sin, np.cos}
 _TRIAL_POINTS = 8
@@ -45,11 +43,13 @@ def holds_where(test: Callable[..., np.ndarray], *nodes: Node) -> Event:
 
 
 class _LogicReader:
+    """Expands comparisons of `min`, `max`, `abs`, `where` and counts into logic over plain inequalities."""
+
     def __init__(self) -> None:
-        self._ranges = Ranges()
+        self._bounds: dict[Node, Bounds] = {}
         self._steps = 0
 
-    def _may_open(self, depth: int, steps: int = 1) -> bool:
+    def _may_expand(self, depth: int, steps: int = 1) -> bool:
         self._steps += steps
         return self._steps < _MOST_STEPS and depth < _DEEPEST
 
@@ -60,7 +60,7 @@ class _LogicReader:
         function, depth = _function(node), depth + 1
         if not ufuncs.is_event(node):
             return negation(self._equal(node, 0.0, depth))
-        if function is ufuncs.zero_or_one or not self._may_open(depth):
+        if function is ufuncs.zero_or_one or not self._may_expand(depth):
             inner = node.args[0] if function is ufuncs.zero_or_one else None
             if isinstance(inner, Node) and ufuncs.is_event(_entry_of_logic(inner)):
                 return self.truth(inner, depth)
@@ -99,17 +99,17 @@ class _LogicReader:
                 return negation(self._below(right, left, not strict, depth))
             return ALWAYS if (left < right if strict else left <= right) else NEVER
         left, depth = _entry_of_logic(left), depth + 1
-        if self._may_open(depth):
-            opened = self._open(left, right, strict, depth)
-            if opened is not None:
-                return opened
-            if isinstance(right, Node) and _can_be_opened(right):
+        if self._may_expand(depth):
+            expanded = self._expand(left, right, strict, depth)
+            if expanded is not None:
+                return expanded
+            if isinstance(right, Node) and _is_expandable(right):
                 return negation(self._below(right, left, not strict, depth))
         if isinstance(right, Node):
             left, right = Node(np.subtract, (left, right), LINEAR), 0.0
         return self._inequality(left, right, strict)
 
-    def _open(self, left: Node, right: Scalar, strict: bool, depth: int) -> Event | None:
+    def _expand(self, left: Node, right: Scalar, strict: bool, depth: int) -> Event | None:
         def below(value: Scalar, limit: Scalar = right) -> Event:
             return self._below(value, limit, strict, depth)
 
@@ -129,7 +129,7 @@ class _LogicReader:
             return None
         if function is np.negative:
             return below(-right, left.args[0])
-        if function is np.subtract and right == 0 and any(map(_can_be_opened, left.args)):
+        if function is np.subtract and right == 0 and any(map(_is_expandable, left.args)):
             return below(*left.args)
         # Python's `sum` starts from 0.
         added = (part for part in operands(left, np.add) if part != 0)
@@ -137,14 +137,14 @@ class _LogicReader:
         if (
             math.isfinite(right)
             and all(map(ufuncs.is_event, counted))
-            and self._may_open(depth, len(counted))
+            and self._may_expand(depth, len(counted))
         ):
             too_many = math.ceil(right) if strict else math.floor(right) + 1
             return negation(at_least(too_many, [self.truth(part, depth) for part in counted]))
         return None
 
     def _inequality(self, value: Node, threshold: float, strict: bool) -> Event:
-        low, high = self._ranges.of(value)
+        low, high = bounds_of(value, self._bounds)
         touches = threshold in (low, high) and has_no_point_mass(value)
         if low > threshold or (low == threshold and (strict or touches)):
             return NEVER
@@ -161,8 +161,8 @@ def _function(node: object) -> object:
     return function
 
 
-def _can_be_opened(value: Scalar) -> bool:
-    return _function(value) in _OPENED or _order_statistic(value) is not None
+def _is_expandable(value: Scalar) -> bool:
+    return _function(value) in _EXPANDABLE or _order_statistic(value) is not None
 
 
 def _order_statistic(value: Scalar) -> tuple[int, tuple[Node, ...]] | None:
@@ -212,7 +212,7 @@ def _entry(array: terms.Term, index: tuple[int, ...]) -> Scalar:
         return float(np.asarray(array)[own])
     if not shape:
         return array
-    if isinstance(array.function, ufuncs.Comparison) or array.function in (*_LOGIC, *_OPENED):
+    if isinstance(array.function, ufuncs.Comparison) or array.function in (*_LOGIC, *_EXPANDABLE):
         return Node(array.function, tuple(_entry(arg, own) for arg in array.args), array.kind)
     return Node(operator.itemgetter(own), (array,), LINEAR, cost=0.0)
 
@@ -241,8 +241,7 @@ def has_no_point_mass(node: Node) -> bool:
         if not isinstance(leaf, Source) or leaf.law.is_point.any():
             return False
         values[leaf] = values_at_scores(leaf, rng.standard_normal(_TRIAL_POINTS))
+    run(operations, values, 1)
     with np.errstate(all="ignore"):
-        for step in operations:
-            values[step] = step.function(*(values[a] if isinstance(a, Node) else a for a in step.args))
         rounding = 1e-12 * max(np.abs(value).max() for value in values.values())
         return bool(np.ptp(values[node]) > rounding)

@@ -1,4 +1,4 @@
-"""Mixtures of Gaussians in standard normal space, which importance sampling draws from."""
+"""The proposals of importance sampling: mixtures of Gaussians in standard normal space."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -75,6 +75,7 @@ class Proposal:
 
     @classmethod
     def blend(cls, mixtures: Sequence["Proposal"], shares: Floats) -> "Proposal":
+        """One proposal that draws from each of these with the given share."""
         scaled = [share * mixture.shares for share, mixture in zip(shares, mixtures, strict=True)]
         return cls([part for mixture in mixtures for part in mixture.parts], np.concatenate(scaled))
 

@@ -23,8 +23,8 @@ _FEWEST_EFFECTIVE, _MISSED_FACTOR = 12, 300
 _MOST_TRIALS, _TRIAL_DRAWS = 6, 8000
 _GOOD_VARIANCE = 5.0  # of one draw, over the squared probability; each further trial settles for more
 _THIN = 0.03  # a band of less than this, in its value's spread, or a region hit less often
-_NARROW = 0.1  # two bands of less than this at once make a thread
-_BLACK_BOX_BOUND = 1e-12  # what its margin says beyond this is not trusted to rule the event out
+_NARROW = 0.1  # two bands of less than this at once make a filament, which is thin in two directions
+_BLACK_BOX_BOUND = 1e-12  # the least bound that is given for a black box in which no failure was found
 
 
 @dataclass
@@ -67,7 +67,7 @@ def integrate(state: LimitState, either_side: bool = True) -> Integral:
 
 
 def _bound(state: LimitState, regions: Regions, found: Integral) -> float:
-    """A few heavy points, or none, show that the sampling missed much, and so say little about how much."""
+    """An upper limit on the probability, for when sampling found only a few heavy points, or none."""
     distances = [float(np.linalg.norm(point)) for point in regions.design_points]
     estimates = [found.value, *(float(sample.weights.sum()) for sample in regions.samples)]
     estimates += [float(special.ndtr(-distance)) for distance in distances]
@@ -121,12 +121,12 @@ def _nothing_found(state: LimitState, regions: Regions, rng: np.random.Generator
 
 def _explore(state: LimitState, rng: np.random.Generator) -> Regions:
     calls, regions = state.budget.left, Regions()
-    # Each way to fail gets a run of its own, lest the one with the steepest margin draw all points away.
-    ways = alternatives(state.event)
-    runs = min(len(ways), _MOST_SUBSET_RUNS, calls // 30_000 + 1)
+    # Each failure mode gets a run of its own, or the one with the steepest margin would take all points.
+    modes = alternatives(state.event)
+    runs = min(len(modes), _MOST_SUBSET_RUNS, calls // 30_000 + 1)
     size = min(calls // 60, 4000) // runs
     searches = [
-        exploration.subset_simulation(state, any_of(ways[k::runs]), size, calls // 3 // runs, rng)
+        exploration.subset_simulation(state, any_of(modes[k::runs]), size, calls // 3 // runs, rng)
         for k in range(runs)
     ]
     regions.surroundings = [each.surroundings for each in searches if each.surroundings]
@@ -164,18 +164,18 @@ def _explore_with_few_calls(state: LimitState, rng: np.random.Generator) -> Regi
         calls = state.budget.left
         found = exploration.subset_simulation(state, state.event, calls // 20, calls * 3 // 5, rng)
     if found.sample:
-        # So few points, descended from fewer, may have lost whole regions.
+        # So small a population may have missed whole regions.
         regions.samples, regions.unexplained = [found.sample], min(1.0, 20 * state.dimension / calls)
     regions.bound = found.bound
     return regions
 
 
 def _sample(state: LimitState, regions: Regions, rng: np.random.Generator) -> Integral:
-    # A segment crosses only one band squarely, so a thread is better fitted closely and hit with points.
+    # A segment crosses only one band squarely, so a filament is better fitted closely and hit with points.
     narrow_bands = sum(width < _NARROW for width in _widths(state, required_bands(state.event)))
-    is_thread = narrow_bands > 1 and bool(regions.samples)
-    sampler, proposal, fresh = _adapt(state, regions, is_thread, rng)
-    if is_thread and fresh.effective_size < 5:  # it bends too much
+    is_filament = narrow_bands > 1 and bool(regions.samples)
+    sampler, proposal, fresh = _adapt(state, regions, is_filament, rng)
+    if is_filament and fresh.effective_size < 5:  # it bends too much
         sampler, proposal, fresh = _adapt(state, regions, False, rng)
     calls = state.budget.left
     # The variance of one draw, relative to the squared probability, tells what the calls left can reach.
@@ -189,12 +189,12 @@ def _sample(state: LimitState, regions: Regions, rng: np.random.Generator) -> In
 
 
 def _adapt(
-    state: LimitState, regions: Regions, is_thread: bool, rng: np.random.Generator
+    state: LimitState, regions: Regions, is_filament: bool, rng: np.random.Generator
 ) -> tuple[PointSampler, Proposal, Sample]:
     """As in the cross-entropy method: fit proposals to the points seen so far, draw from them, and repeat."""
     # Points from Markov chains are worth far fewer independent ones.
     seen = [sample.scaled_to(len(sample.weights) / 8) for sample in regions.samples]
-    if regions.surroundings and not is_thread:
+    if regions.surroundings and not is_filament:
         seen = [
             sample.scaled_to(len(sample.weights) / 16)
             for sample in regions.surroundings + regions.samples[1:]
@@ -211,7 +211,7 @@ def _adapt(
     for number in range(trials):
         try:
             fresh, count = trial()
-            may_switch = number == 0 and not is_thread
+            may_switch = number == 0 and not is_filament
             if may_switch and (inside := _inside_if_thin(state, regions, fresh, count, rng)) is not None:
                 sampler = SegmentSampler(state, inside)
                 fresh, count = trial()

@@ -26,7 +26,6 @@ from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import DEFAULT_R, law_of
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import results
-from utpa_sim.engine.bounds import omitted_mass
 from utpa_sim.engine.graph import Source
 from utpa_sim.engine.plan import plan
 from utpa_sim.errors import UncertaintyError
@@ -54,12 +53,13 @@ def integrate(event: Event, budget: CallBudget, r: int | None = None) -> Integra
         event = with_value(event, normal)
     state = LimitState(event, budget)
     found = exact.integrate(state) if exact.applies(state) else _on_grids(state, r) or search.integrate(state)
-    omitted = sum(sum(omitted_mass(source.law)) for source in state.sources)
+    omitted = sum(sum(source.law.omitted_mass) for source in state.sources)
     return replace(found, error=found.error + omitted)
 
 
 def _in_independent_parts(event: AtLeast, budget: CallBudget, r: int | None) -> Integral | None:
-    groups = independent_groups(event.parts, compared_values)
+    places = independent_groups([compared_values(part) for part in event.parts])
+    groups = [[event.parts[place] for place in group] for group in places]
     needs_all = event.count == len(event.parts)
     if len(groups) == 1 or not (needs_all or event.count == 1 or len(groups) == len(event.parts)):
         return None
@@ -85,7 +85,7 @@ def _at_least(count: int, chances: Floats) -> float:
 
 
 def _on_grids(state: LimitState, r: int | None) -> Integral | None:
-    """From the distribution of the one compared value, if the engine gets it alike at three sizes."""
+    """From the distribution of the one compared value, if the engine's results at three sizes agree."""
     values = state.function.outputs
     if len(values) > 1 or state.has_black_box:
         return None
@@ -98,7 +98,7 @@ def _on_grids(state: LimitState, r: int | None) -> Integral | None:
     for size in (largest // 4, largest // 2, largest):
         try:
             result = results.deterministic(values[0], size, warn=False)
-        except UncertaintyError:  # it overflows, say, which a comparison can bear
+        except UncertaintyError:  # it overflows, say, which does not stop a search
             return None
         found.append(_from_law(state, law_of(result)))
         if result.undefined > 1e-12 or not least < found[-1] < 1 - least:

@@ -104,7 +104,7 @@ def _behind_transformers(pipeline: Estimator, last: Surrogate) -> FunctionSurrog
 
     def predict(points: Floats) -> Moments:
         features = transformers.transform(_as_fitted(points, names))
-        return last.moments(np.asarray(features, dtype=np.float64), False)
+        return last.moments(np.asarray(features, dtype=np.float64))
 
     data_range = None
     if isinstance(last, GpPosterior):
@@ -134,7 +134,7 @@ def _with_scaled_targets(model: Estimator, inner: Surrogate) -> FunctionSurrogat
         )
 
     def predict(points: Floats) -> Moments:
-        mean, variance = inner.moments(points, False)
+        mean, variance = inner.moments(points)
         return images[0] + slope * mean, slope**2 * variance
 
     names, noises = inner.names or _names(model), (slope**2 * inner.noise, slope**2 * inner.noise_within)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.fitting.likelihood import ScaledRows
 from utpa_sim.gp.fitting.sparse import SparseFit, choose_inducing, column_blocks
 from utpa_sim.gp.kernels.base import Kernel
-from utpa_sim.gp.observations import TrainingData
+from utpa_sim.gp.observations import Observations
 from utpa_sim.gp.posterior import (
     GpPosterior,
     PriorMean,
@@ -26,11 +27,21 @@ _MOST_ROUNDS = 8  # of turning the inputs' errors into noise
 _MOST_ROWS_FOR_EXACT_SLOPES = 2000  # Each round is a whole fit, and the slopes need only be rough.
 
 
+class Prior(NamedTuple):
+    """The settings of a `GaussianProcess` that say what is assumed before the data."""
+
+    kernel: Kernel
+    noise_variance: float
+    mean: PriorMean
+    normalize: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Fit:
     """A posterior and what it was solved from. `residuals` and `row_noise` are in the kernel's units."""
 
-    data: TrainingData
+    data: Observations
+    prior: Prior
     posterior: GpPosterior
     residuals: Floats
     row_noise: Floats  # what the error bars add to the noise that all rows share
@@ -39,16 +50,9 @@ class Fit:
     is_sparse: bool
 
 
-def scaled_rows(
-    data: TrainingData,
-    kernel: Kernel,
-    noise_variance: float,
-    mean: PriorMean,
-    normalize: bool,
-    inducing: Floats | None,
-) -> tuple[ScaledRows, float, float]:
+def scaled_rows(data: Observations, prior: Prior, inducing: Floats | None) -> tuple[ScaledRows, float, float]:
     """The rows in the kernel's units, with the noise that their error bars add; then the shift and scale."""
-    x = data.inputs
+    (kernel, noise_variance, mean, normalize), x = prior, np.ascontiguousarray(data.inputs)
     residuals = finite_array("the prior mean", data.targets - prior_mean(mean, x))
     shift, scale = _standardising(residuals) if normalize else (0.0, 1.0)
     residuals = (residuals - shift) / scale
@@ -76,17 +80,9 @@ def scaled_rows(
     return ScaledRows(x, residuals, row_noise + input_noise), shift, scale
 
 
-def condition(
-    data: TrainingData,
-    kernel: Kernel,
-    noise_variance: float,
-    mean: PriorMean,
-    normalize: bool,
-    inducing: Floats | None,
-) -> Fit:
-    (x, residuals, row_noise), shift, scale = scaled_rows(
-        data, kernel, noise_variance, mean, normalize, inducing
-    )
+def condition(data: Observations, prior: Prior, inducing: Floats | None) -> Fit:
+    (x, residuals, row_noise), shift, scale = scaled_rows(data, prior, inducing)
+    kernel, noise_variance, mean, _ = prior
     if inducing is None:
         factor, jitter = factorise(kernel, x, noise_variance + row_noise)
         weights, log_likelihood = solve(factor, residuals)
@@ -96,10 +92,10 @@ def condition(
         basis, weights, whitener = inducing, sparse.weights, sparse.whitener()
         jitter, log_likelihood = sparse.jitter, sparse.bound
     posterior = GpPosterior(
-        kernel, basis, weights, whitener, noise_variance, range_of(x), mean, shift, scale, data.names
+        kernel, basis, weights, whitener, noise_variance, range_of(x), mean, shift, scale, data.input_names
     )
     log_likelihood -= len(x) * math.log(scale)
-    return Fit(data, posterior, residuals, row_noise, jitter, log_likelihood, inducing is not None)
+    return Fit(data, prior, posterior, residuals, row_noise, jitter, log_likelihood, inducing is not None)
 
 
 def _standardising(residuals: Floats) -> tuple[float, float]:
@@ -129,7 +125,7 @@ def _input_noise(
 
     It follows the curve's slope, and the curve follows the noise, so the two are found in turn.
     """
-    # Starting from no noise, the first curve would chase the scatter and its slopes would mean nothing.
+    # Starting from no noise, the first curve would overfit the scatter and its slopes would mean nothing.
     spreads = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), np.inf)
     noise = _squared("input_sd", target_spread * input_sd / spreads).sum(axis=1)
     for _ in range(_MOST_ROUNDS):

@@ -47,7 +47,7 @@ def likelihood_and_gradient(
 
 
 class SearchBox(NamedTuple):
-    """Where a search may go, and by how much it sees each coordinate stretched."""
+    """The bounds of a search, and the factor by which each coordinate is scaled for the optimiser."""
 
     low: Floats
     high: Floats
@@ -85,6 +85,7 @@ class SearchSpace:
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """A progress function for the part of the work that runs from `start` to `end` of the whole."""
     return lambda done: progress(start + (end - start) * done)
 
 

@@ -19,7 +19,7 @@ from utpa_sim.gp.fitting.likelihood import (
     part_of,
 )
 from utpa_sim.gp.fitting.sparse import SparseFit, choose_inducing
-from utpa_sim.gp.kernels.base import DataScale, Kernel
+from utpa_sim.gp.kernels.base import DataScale, Kernel, column_spreads
 from utpa_sim.gp.posterior import factorise, solve
 from utpa_sim.support import Floats
 
@@ -66,19 +66,19 @@ def _subset(rows: ScaledRows, count: int) -> ScaledRows:
     return rows.take(np.sort(np.concatenate((patch, order[~np.isin(order, patch)][: count - len(patch)]))))
 
 
-def _guesses(settings: SearchSpace, rows: ScaledRows, period: float | None, count: int) -> list[Floats]:
+def _guesses(space: SearchSpace, rows: ScaledRows, period: float | None, count: int) -> list[Floats]:
     guesses = []
     for k in range(count):
         # Points lie further apart in more dimensions, so short length scales are of less use there.
         length = (_LENGTHS[k % len(_LENGTHS)] * 1.3 ** (k // len(_LENGTHS))) ** (1 / rows.inputs.shape[1])
-        scale = DataScale(rows.inputs, settings.mean_square, length, None if k % 4 == 3 else period)
-        noise = min(0.1, length / 4) * (float(np.var(rows.y)) or settings.mean_square)
-        guesses.append(settings.vector(settings.kernel.at_scale(scale), noise))
+        scale = DataScale(rows.inputs, space.mean_square, length, None if k % 4 == 3 else period)
+        noise = min(0.1, length / 4) * (float(np.var(rows.y)) or space.mean_square)
+        guesses.append(space.vector(space.kernel.at_scale(scale), noise))
     return guesses
 
 
 def best_settings(
-    settings: SearchSpace,
+    space: SearchSpace,
     rows: ScaledRows,
     restarts: int,
     progress: Progress,
@@ -86,16 +86,16 @@ def best_settings(
     final_rows: int = 2500,
 ) -> tuple[Kernel, float]:
     """Every start is optimised on `search_rows` of the rows, and the best of them on `final_rows`."""
-    kernel, few, many = settings.kernel, _subset(rows, search_rows), _subset(rows, final_rows)
+    kernel, few, many = space.kernel, _subset(rows, search_rows), _subset(rows, final_rows)
     names = [name for name, _ in kernel.settings()]
     period = _strongest_period(*_subset(rows, 2500)[:2]) if "period" in names else None
-    starts = [settings.vector(kernel, settings.noise), *_guesses(settings, rows, period, restarts)]
-    box = settings.box_about(kernel.at_scale(DataScale(rows.inputs, settings.mean_square, 1.0, period)))
+    starts = [space.vector(kernel, space.noise), *_guesses(space, rows, period, restarts)]
+    box = space.box_about(kernel.at_scale(DataScale(rows.inputs, space.mean_square, 1.0, period)))
 
     def optimise(start: Floats, part: ScaledRows, budget: int, progress: Progress) -> Floats:
         def objective(theta: Floats) -> tuple[float, Floats]:
-            value, gradient = likelihood_and_gradient(*settings.unpack(theta), *part)
-            gradient[-1] *= settings.fit_noise
+            value, gradient = likelihood_and_gradient(*space.unpack(theta), *part)
+            gradient[-1] *= space.fit_noise
             return value, gradient
 
         tolerance = 1e-7 if len(part.y) > 400 else 1e-10
@@ -104,7 +104,7 @@ def best_settings(
         )
 
     def likelihood(theta: Floats) -> float:
-        candidate, noise = settings.unpack(theta)
+        candidate, noise = space.unpack(theta)
         try:
             return solve(factorise(candidate, many.inputs, noise + many.noise)[0], many.y)[1]
         except UncertaintyError:
@@ -123,30 +123,30 @@ def best_settings(
         theta = max([theta + k * finer for k in range(3)], key=likelihood)
         budget = int(np.clip(16 * (2000 / len(many.y)) ** 2.5, 12, 100))
         theta = optimise(theta, many, budget, part_of(progress, share, 1.0))
-    return settings.unpack(theta)
+    return space.unpack(theta)
 
 
 def best_sparse_settings(
-    settings: SearchSpace, rows: ScaledRows, inducing: int | Floats, restarts: int, progress: Progress
+    space: SearchSpace, rows: ScaledRows, inducing: int | Floats, restarts: int, progress: Progress
 ) -> tuple[Kernel, float, int | Floats]:
-    """The last result stays a count where fewer points explain all the rows, wherever they lie."""
+    """The kernel, the noise and the inducing points; or still their count, if fewer explain all the rows."""
     count = inducing if isinstance(inducing, int) else len(inducing)
     # The bound has many poor peaks, so it starts from an exact fit to a few rows.
     sizes = (400, 1000) if len(rows.y) > 10_000 else (200, 200)
-    kernel, noise = best_settings(settings, rows, restarts, part_of(progress, 0.0, 0.2), *sizes)
+    kernel, noise = best_settings(space, rows, restarts, part_of(progress, 0.0, 0.2), *sizes)
     if len(rows.y) > (most := max(_LEAST_ROWS, _ROWS_PER_POINT * count)):
         rows = rows.take(np.random.default_rng(0).choice(len(rows.y), most, replace=False))
-    theta, box = settings.vector(kernel, noise), settings.box_about(kernel)
+    theta, box = space.vector(kernel, noise), space.box_about(kernel)
 
     def fit(theta: Floats, points: Floats) -> SparseFit:
-        kernel, noise = settings.unpack(theta)
+        kernel, noise = space.unpack(theta)
         return SparseFit(kernel, points, rows.inputs, rows.y, noise + rows.noise)
 
     def optimise(theta: Floats, points: Floats, budget: int, progress: Progress) -> tuple[Floats, Floats]:
         def objective(vector: Floats) -> tuple[float, Floats]:
             sparse = fit(vector[: len(theta)], vector[len(theta) :].reshape(points.shape))
             by_settings, by_noise, by_points = sparse.gradients()
-            by_log_noise = settings.fit_noise * by_noise * np.exp(vector[len(theta) - 1])
+            by_log_noise = space.fit_noise * by_noise * np.exp(vector[len(theta) - 1])
             return sparse.bound, np.concatenate((by_settings, [by_log_noise], by_points.ravel()))
 
         free, stretch = np.full(points.size, np.inf), _stretch(rows.inputs, len(points))
@@ -159,21 +159,20 @@ def best_sparse_settings(
         )
         return best[: len(theta)], best[len(theta) :].reshape(points.shape)
 
-    def best_points(theta: Floats, present: int | Floats) -> Floats:
-        chosen = choose_inducing(settings.unpack(theta)[0], rows.inputs, count)
-        if isinstance(present, int) or len(chosen) < count:
+    def best_points(theta: Floats, current: int | Floats) -> Floats:
+        chosen = choose_inducing(space.unpack(theta)[0], rows.inputs, count)
+        if isinstance(current, int) or len(chosen) < count:
             return chosen
-        return max(present, chosen, key=lambda points: fit(theta, points).bound)
+        return max(current, chosen, key=lambda points: fit(theta, points).bound)
 
     # New length scales may call for other points, or for more of them.
     for budget, start, end in ((_BUDGET // 5, 0.2, 0.36), (_BUDGET * 4 // 5, 0.36, 1.0)):
         theta, inducing = optimise(theta, best_points(theta, inducing), budget, part_of(progress, start, end))
     assert not isinstance(inducing, int)
-    return *settings.unpack(theta), inducing if len(inducing) == count else count
+    return *space.unpack(theta), inducing if len(inducing) == count else count
 
 
 def _stretch(inputs: Floats, count: int) -> Floats:
     """One point bears on a small share of the rows, so the search takes longer steps with it."""
-    spreads = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1.0)
-    spacing = spreads * count ** (-1 / inputs.shape[1])
+    spacing = column_spreads(inputs) * count ** (-1 / inputs.shape[1])
     return np.tile(1 / (spacing * np.sqrt(count)), count)

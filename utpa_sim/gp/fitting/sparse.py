@@ -21,7 +21,7 @@ _CANDIDATES = 4096  # rows among which inducing points are chosen
 
 
 def choose_inducing(kernel: Kernel, inputs: Floats, count: int) -> Floats:
-    """Each time the row that those before explain least (Burt et al., 2020). Fewer, if they explain all."""
+    """Greedily picks the row that the earlier ones explain least (Burt et al., 2020), until none is left."""
     if len(inputs) > (most := max(_CANDIDATES, 2 * count)):
         drawn = np.random.default_rng(0).choice(len(inputs), most, replace=False)
         inputs = inputs[np.concatenate((drawn, inputs.argmin(axis=0), inputs.argmax(axis=0)))]
@@ -45,7 +45,7 @@ def inducing_whitener(kernel: Kernel, inducing: Floats) -> Floats:
 
 
 def column_blocks(rows: int, inducing: int) -> Iterator[slice]:
-    """Blocks of the data whose covariances with the inducing points stay in the cache."""
+    """Blocks of the data whose covariances with the inducing points stay in the processor's cache."""
     step = max(256, 2**16 // inducing)
     return (slice(start, start + step) for start in range(0, rows, step))
 

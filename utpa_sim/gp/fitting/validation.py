@@ -12,10 +12,10 @@ from utpa_sim.gp.fitting.sparse import column_blocks, inducing_whitener
 from utpa_sim.gp.posterior import Moments
 from utpa_sim.support import Floats, finite_number
 
-Verdict = Literal["too few rows", "no skill", "overconfident", "outliers", "underconfident", "calibrated"]
+FitVerdict = Literal["too few rows", "no skill", "overconfident", "outliers", "underconfident", "calibrated"]
 
-_FALSE_ALARM = 0.01  # the chance that an honest model fails one of the checks
-_TOLERATED = 1.25  # a factor in the intervals' width that is not worth a complaint, however many rows show it
+_FALSE_ALARM = 0.01  # the chance that a calibrated model fails one of the checks
+_TOLERATED = 1.25  # intervals within this factor of the right width pass, however many rows there are
 
 
 def leave_one_out(fit: Fit) -> Moments:
@@ -40,9 +40,9 @@ def _sparse_misses(fit: Fit) -> Moments:
         spanned[rows] = np.sum((inverse_l @ covariances) ** 2, axis=0)
         explained[rows] = np.sum(posterior.whiten(covariances) ** 2, axis=0)
     noise = posterior.noise_variance + fit.row_noise + fit.jitter
-    kept = 1 - np.clip((spanned - explained) / noise, 0, 1 - 1e-12)  # one less the leverage
+    remaining = 1 - np.clip((spanned - explained) / noise, 0, 1 - 1e-12)  # 1 − leverage
     beyond = np.maximum(posterior.kernel.diagonal(inputs) - spanned, 0)
-    return (fit.residuals - fitted) / kept, noise / kept + beyond
+    return (fit.residuals - fitted) / remaining, noise / remaining + beyond
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +55,7 @@ class Validation:
 
     @property
     def residuals(self) -> Floats:
-        """The misses in predicted standard deviations. An honest model's look standard normal."""
+        """The misses in predicted standard deviations. A calibrated model's look standard normal."""
         return (self.targets - self.mean) / np.sqrt(self.variance)
 
     @property
@@ -91,7 +91,7 @@ class Validation:
         return np.argsort(-sizes, kind="stable")[:count].tolist()
 
     @property
-    def verdict(self) -> Verdict:
+    def verdict(self) -> FitVerdict:
         rows, outliers = len(self.targets), self.outliers
         if rows < 5:
             return "too few rows"

@@ -47,15 +47,11 @@ class KernelFamily:
             if each.name not in self.fixed
         }
 
-    @property
-    def parameters(self) -> tuple[str, ...]:
-        return tuple(self.defaults)
-
     def make(self, **settings: Setting) -> "Kernel":
         return self.kind(**self.fixed, **settings)
 
 
-FAMILIES: dict[str, KernelFamily] = {}  # Each subclass with a name enters itself.
+FAMILIES: dict[str, KernelFamily] = {}  # Each subclass with a name registers itself.
 
 
 def family_name(kernel: "Kernel") -> str:
@@ -64,6 +60,16 @@ def family_name(kernel: "Kernel") -> str:
         if all(getattr(kernel, key) == value for key, value in family.fixed.items()):
             return name
     raise UncertaintyError(f"{type(kernel).__name__} needs a formula_name to be written down")
+
+
+def arguments_of(kernel: "Kernel") -> dict[str, Setting]:
+    """What a formula or a saved model states of this kernel, besides its `family_name`."""
+    return {name: getattr(kernel, name) for name in FAMILIES[family_name(kernel)].defaults}
+
+
+def column_spreads(inputs: Floats) -> Floats:
+    """Each column's sd, or 1 if it is constant."""
+    return np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1.0)
 
 
 class DataScale(NamedTuple):
@@ -94,7 +100,7 @@ class Kernel:
             if not 0 < low <= high:
                 raise UncertaintyError(f"the bounds of {name} must be positive and in order")
         for name, family in cls.families().items():
-            # A class that is defined again, as in a notebook, takes its own name back.
+            # A class that is defined again, as in a notebook, may reuse its name.
             if (holder := FAMILIES.get(name, family).kind.__name__) != cls.__name__:
                 raise UncertaintyError(f"the kernel name {name!r} is taken by {holder}")
             if not (name.isidentifier() and name.islower()):
@@ -169,7 +175,7 @@ class Kernel:
 
     def input_gradient(self, a: Floats, b: Floats, weights: Floats) -> Floats:
         """Σⱼ weightsᵢⱼ · ∂k(aᵢ, bⱼ)/∂aᵢ, with the shape of a."""
-        steps = _STEP * np.where(np.ptp(b, axis=0) > 0, b.std(axis=0), 1.0)
+        steps = _STEP * column_spreads(b)
         rises = [(weights * (self.between(a + s, b) - self.between(a - s, b))).sum(1) for s in np.diag(steps)]
         return np.column_stack(rises) / (2 * steps)
 
@@ -247,12 +253,24 @@ def as_kernel(value: Kernel | float) -> Kernel:
 
 @dataclass(frozen=True)
 class Pair(Kernel):
+    """A sum or a product, whose `combine` joins the two sides' covariances."""
+
     left: Kernel
     right: Kernel
+    combine: ClassVar[np.ufunc]
 
     def __post_init__(self) -> None:
         if not isinstance(self.left, Kernel) or not isinstance(self.right, Kernel):
             raise UncertaintyError("both sides of a sum or a product must be kernels")
+
+    def between(self, a: Floats, b: Floats) -> Floats:
+        return self.combine(self.left.between(a, b), self.right.between(a, b))
+
+    def paired(self, a: Floats, b: Floats) -> Floats:
+        return self.combine(self.left.paired(a, b), self.right.paired(a, b))
+
+    def diagonal(self, a: Floats) -> Floats | float:
+        return self.combine(self.left.diagonal(a), self.right.diagonal(a))
 
     def check(self, dimension: int) -> None:
         self.left.check(dimension)
@@ -273,14 +291,7 @@ class Pair(Kernel):
 
 
 class Sum(Pair):
-    def between(self, a: Floats, b: Floats) -> Floats:
-        return self.left.between(a, b) + self.right.between(a, b)
-
-    def paired(self, a: Floats, b: Floats) -> Floats:
-        return self.left.paired(a, b) + self.right.paired(a, b)
-
-    def diagonal(self, a: Floats) -> Floats | float:
-        return self.left.diagonal(a) + self.right.diagonal(a)
+    combine = np.add
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
         return self.left.gradient(a, b, weights) + self.right.gradient(a, b, weights)
@@ -289,7 +300,7 @@ class Sum(Pair):
         return self.left.input_gradient(a, b, weights) + self.right.input_gradient(a, b, weights)
 
     def at_scale(self, scale: DataScale) -> Kernel:
-        # Equal parts would be optimised in step for ever, so the second starts finer and weaker.
+        # Equal parts would get equal gradients and stay equal, so the second starts finer and weaker.
         finer = scale._replace(variance=scale.variance / 4, length=scale.length / 4)
         return Sum(self.left.at_scale(scale), self.right.at_scale(finer))
 
@@ -298,14 +309,7 @@ class Sum(Pair):
 
 
 class Product(Pair):
-    def between(self, a: Floats, b: Floats) -> Floats:
-        return self.left.between(a, b) * self.right.between(a, b)
-
-    def paired(self, a: Floats, b: Floats) -> Floats:
-        return self.left.paired(a, b) * self.right.paired(a, b)
-
-    def diagonal(self, a: Floats) -> Floats | float:
-        return self.left.diagonal(a) * self.right.diagonal(a)
+    combine = np.multiply
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
         by_left = self.left.gradient(a, b, weights * self.right.between(a, b))

@@ -9,17 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.kernels.base import DataScale, Kernel, KernelFamily
+from utpa_sim.gp.kernels.base import DataScale, Kernel, KernelFamily, column_spreads
 from utpa_sim.support import Floats, finite_number
 
 LengthScale = float | Sequence[float] | Floats
 
 # Smaller covariances would turn subnormal in later products, which makes a large one very slow.
 _LEAST_EXPONENT = -230.0
-
-
-def column_spreads(inputs: Floats) -> Floats:
-    return np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), 1.0)
 
 
 class Stationary(Kernel):

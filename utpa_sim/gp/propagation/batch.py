@@ -1,7 +1,7 @@
 """Many uncertain inputs through one model, sharing the work.
 
 All the inputs' atoms go to the model in one call. Given an atom the output is Gaussian, so ε needs no atoms
-of its own: each output is a mixture, which `mixtures` tabulates.
+of its own: each output is a mixture, which `quadrature` tabulates.
 """
 
 from collections import defaultdict
@@ -10,17 +10,18 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from utpa_sim.distributions.cells import Cells, quantise
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law, w1_distance
-from utpa_sim.engine import sizes
+from utpa_sim.engine import sizes, sobol
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.gp.posterior import Moments, Surrogate
-from utpa_sim.gp.predictions import Point
+from utpa_sim.gp.predictions import Point, uncertain_inputs
 from utpa_sim.gp.propagation import marginals, quadrature
-from utpa_sim.gp.propagation.mixtures import mixture_laws
+from utpa_sim.gp.propagation.quadrature import mixture_laws
 from utpa_sim.support import Floats
 
 DEFAULT_R = 256
@@ -43,12 +44,10 @@ class _NodeGroup(NamedTuple):
     cells: Cells | None
 
 
-def propagate_together(
-    surrogate: Surrogate, points: list[Point], r: int | None, noisy: bool
-) -> dict[int, BatchResult]:
+def propagate_together(surrogate: Surrogate, points: list[Point], r: int | None) -> dict[int, BatchResult]:
     """By each point's place. Those with a condition, an undefined share or a point mass are left out."""
     r = DEFAULT_R if r is None else sizes.check_r(r)
-    counts = [sum(isinstance(term, Node) for term in point) for point in points]
+    counts = [len(uncertain_inputs(point)) for point in points]
     nodes = sum(_SOBOL_PER_ATOM * r if count > 1 else r for count in counts)
     sizes.check_work(nodes * (surrogate.cost + 200), "use a smaller r, or fewer inputs in one call")
     answers = {}
@@ -56,7 +55,7 @@ def propagate_together(
         size = nodes_of_group.shape[1]
         weights = np.full(size, 1 / size) if cells is None else cells.masses
         rows = nodes_of_group.reshape(-1, nodes_of_group.shape[2])
-        means, variances = (values.reshape(-1, size) for values in _moments(surrogate, rows, noisy))
+        means, variances = (values.reshape(-1, size) for values in _moments(surrogate, rows))
         shares = np.zeros(len(members))
         if surrogate.data_range is not None:
             shares = marginals.is_outside(surrogate.data_range, nodes_of_group) @ weights
@@ -64,13 +63,13 @@ def propagate_together(
         resolution = max(r // 4, 32) if cells else 32
         for k, law, share in zip(members, mixture_laws(means, variances, cells, r), shares, strict=True):
             if law is not None:
-                error = partial(_error, surrogate, points[k], r, noisy)
+                error = partial(_error, surrogate, points[k], r)
                 answers[k] = BatchResult(Distribution(law, name, r, resolution, error), share)
     return answers
 
 
-def _error(surrogate: Surrogate, point: Point, r: int, noisy: bool, law: Law) -> float:
-    return w1_distance(law, law_of(quadrature.mixture_over(surrogate, point, r, None, noisy)))
+def _error(surrogate: Surrogate, point: Point, r: int, law: Law) -> float:
+    return w1_distance(law, law_of(quadrature.mixture_over(surrogate, point, r, None)))
 
 
 def _groups(surrogate: Surrogate, points: list[Point], counts: list[int], r: int) -> Iterator[_NodeGroup]:
@@ -97,7 +96,7 @@ def _groups(surrogate: Surrogate, points: list[Point], counts: list[int], r: int
         members = several[start : start + step]
         nodes = np.repeat(plain[members, None], size, axis=1)
         for row, k in zip(nodes, members, strict=True):
-            uncertain = {axis: term for axis, term in enumerate(points[k]) if isinstance(term, Node)}
+            uncertain = uncertain_inputs(points[k])
             function = PointFunction(list(uncertain.values()))
             values, holds = function.at_scores(_sobol_scores(len(function.sources), size))
             row[:, list(uncertain)] = values.T if holds.all() else np.nan
@@ -107,30 +106,26 @@ def _groups(surrogate: Surrogate, points: list[Point], counts: list[int], r: int
 @lru_cache(maxsize=4)
 def _sobol_scores(dimensions: int, count: int) -> Floats:
     """Normal scores, a row for each dimension, each with exactly the mean 0 and the variance 1."""
-    from scipy import special
-    from scipy.stats import qmc
-
-    levels = (np.floor(qmc.Sobol(dimensions, rng=0).random(count).T * count) + 0.5) / count
-    scores = special.ndtri(levels)
+    scores = special.ndtri(sobol.level_stream(dimensions, 0, strata=count)(count))
     return scores / scores[0].std()
 
 
-def _moments(surrogate: Surrogate, rows: Floats, noisy: bool) -> Moments:
+def _moments(surrogate: Surrogate, rows: Floats) -> Moments:
     """Nodes along one line crowd together, so a costly model is asked at a few and interpolated between."""
     varying = np.flatnonzero(np.ptp(rows, axis=0) != 0).tolist() if surrogate.cost > 300 else []
     if len(varying) != 1 or not np.isfinite(rows).all():
-        return surrogate.moments(rows, noisy)
+        return surrogate.moments(rows)
     from scipy.interpolate import CubicSpline
 
     def along(positions: Floats) -> Floats:
         line = np.repeat(rows[:1], len(positions), axis=0)
         line[:, varying[0]] = positions
-        return np.array(surrogate.moments(line, noisy))
+        return np.array(surrogate.moments(line))
 
     positions, places = np.unique(rows[:, varying[0]], return_inverse=True)
     knots = np.append(positions[:-1:_SPLINE_STRIDE], positions[-1])
     if len(knots) < 16 or not np.isfinite(at_knots := along(knots)).all():
-        return surrogate.moments(rows, noisy)
+        return surrogate.moments(rows)
     spline = CubicSpline(knots, at_knots, axis=1)
     # Each piece is checked at its middle, and is computed outright if it or a neighbour misses.
     middles = (knots[1:] + knots[:-1]) / 2

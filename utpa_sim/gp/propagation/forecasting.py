@@ -16,12 +16,12 @@ from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.kernels.base import as_rows
 from utpa_sim.gp.observations import in_order, labels_of
-from utpa_sim.gp.posterior import Seed, Surrogate
+from utpa_sim.gp.posterior import Surrogate
 from utpa_sim.gp.predictions import Point, Scalar, one_point, output, predict_terms
-from utpa_sim.gp.propagation import mixtures, quadrature
+from utpa_sim.gp.propagation import quadrature
 from utpa_sim.gp.propagation.methods import METHODS, check_options, gaussian
 from utpa_sim.gp.propagation.moment_matching import closed_form
-from utpa_sim.support import Floats, finite_array
+from utpa_sim.support import Floats, Seed, finite_array
 
 _MOST_IMPLIED_LAGS = 10
 
@@ -63,20 +63,19 @@ def forecast(
     `propagate`'s, and "naive", which feeds back the mean alone. Each step draws afresh from the posterior.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
-    noisy = noisy or noise_variance is not None
     size, n = check_options(method, (*METHODS, "naive"), r, n)
     known = _controls(surrogate, controls, whole_number("steps", steps, 1, 1000))
     window = _recent(surrogate, history, known.shape[1], lags)
     if method in ("moment_matching", "naive"):
-        return _as_gaussians(surrogate, window, known, noisy, size, n, feed_back=method != "naive")
+        return _as_gaussians(surrogate, window, known, size, n, feed_back=method != "naive")
     if method == "utpa" and len(window) == 1:
-        return _as_chain(surrogate, window[0], known, noisy, r)
+        return _as_chain(surrogate, window[0], known, r)
     moments: list[Scalar] = []
     values: list[Scalar] = []
     for row in known.tolist():
         if method == "quadrature":
-            moments += predict_terms(surrogate, window + row, noisy)
-        values.append(output(surrogate, window + row, noisy))
+            moments += predict_terms(surrogate, window + row)
+        values.append(output(surrogate, window + row))
         window = [*window[1:], values[-1]]
     outputs = [terms.as_node(term) for term in moments or values]
     if method == "utpa":
@@ -91,7 +90,7 @@ def forecast(
     rows = results.draws(outputs, n or 4096, 0, "design")
     weights = np.ones(rows.shape[1])
     name = f"quadrature, {len(weights):,} Sobol paths"
-    laws = [mixtures.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512) for k in range(len(known))]
+    laws = [quadrature.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512) for k in range(len(known))]
     return [Distribution(results.checked(law, True), name, size, 64, lambda law: np.nan) for law in laws]
 
 
@@ -128,22 +127,20 @@ def _recent(surrogate: Surrogate, history: Any, controls: int, lags: int | None)
     return window
 
 
-def _as_chain(
-    surrogate: Surrogate, state: Scalar, known: Floats, noisy: bool, r: int | None
-) -> list[Distribution]:
+def _as_chain(surrogate: Surrogate, state: Scalar, known: Floats, r: int | None) -> list[Distribution]:
     """With one lag the past reaches the future only through the present, which can be compressed."""
     r = r or (512 if len(known) <= 50 else 256)
     sizes.check_work(len(known) * r * (surrogate.cost + 10 * r), "use a smaller r or fewer steps")
     forecasts = []
     for row in known.tolist():
-        following = terms.as_node(output(surrogate, [state, *row], noisy))
+        following = terms.as_node(output(surrogate, [state, *row]))
         forecasts.append(results.deterministic(following, r, True))
         state = Source(law_of(forecasts[-1]))
     return forecasts
 
 
 def _as_gaussians(
-    surrogate: Surrogate, window: Point, known: Floats, noisy: bool, r: int, n: int | None, feed_back: bool
+    surrogate: Surrogate, window: Point, known: Floats, r: int, n: int | None, feed_back: bool
 ) -> list[Distribution]:
     """The state is a Gaussian over the last values, with their covariances."""
     state = normal_moments(window)
@@ -155,13 +152,13 @@ def _as_gaussians(
     forecasts = []
     for row in known:
         if feed_back:
-            exact = closed_form(surrogate, np.append(centre, row), np.pad(covariance, (0, len(row))), noisy)
-            mean, variance, with_inputs = exact or _numerically(surrogate, centre, covariance, row, noisy, n)
+            exact = closed_form(surrogate, np.append(centre, row), np.pad(covariance, (0, len(row))))
+            mean, variance, with_inputs = exact or _numerically(surrogate, centre, covariance, row, n)
             name = f"moment matching, {'closed form' if exact else 'numerical'}"
             with_lags = with_inputs[: len(centre)]
             covariance = np.block([[covariance, with_lags[:, None]], [with_lags, variance]])[1:, 1:]
         else:
-            mean, variance = (part.item() for part in surrogate.moments(np.append(centre, row)[None], noisy))
+            mean, variance = (part.item() for part in surrogate.moments(np.append(centre, row)[None]))
             name = "naive: the mean fed back"
         forecasts.append(gaussian(mean, variance, name, r))
         centre = np.append(centre[1:], mean)
@@ -169,13 +166,13 @@ def _as_gaussians(
 
 
 def _numerically(
-    surrogate: Surrogate, centre: Floats, covariance: Floats, controls: Floats, noisy: bool, n: int | None
+    surrogate: Surrogate, centre: Floats, covariance: Floats, controls: Floats, n: int | None
 ) -> tuple[float, float, Floats]:
     # Quadrature error can leave the state's covariance just short of positive semi-definite.
     spreads, axes = np.linalg.eigh(covariance)
     state = multivariate_normal(centre, (axes * spreads.clip(0)) @ axes.T)
     point = one_point(surrogate, [*state, *controls.tolist()])
     points, weights, _ = quadrature.nodes_of(surrogate, point, n or quadrature.default_nodes(surrogate, 4096))
-    means, variances = surrogate.moments(points, noisy)
-    mean, variance = mixtures.mixture_moments(means, variances, weights)
+    means, variances = surrogate.moments(points)
+    mean, variance = quadrature.mixture_moments(means, variances, weights)
     return mean, variance, (weights * (means - mean)) @ (points[:, : len(centre)] - centre)

@@ -1,6 +1,7 @@
 """Reads a curve backwards by Bayes's rule: p(x | reading) ∝ p(x) · p(reading | x)."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +22,7 @@ from utpa_sim.engine.graph import Node
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.posterior import Surrogate
-from utpa_sim.gp.predictions import one_point
+from utpa_sim.gp.predictions import one_point, uncertain_inputs
 from utpa_sim.gp.propagation import marginals
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats, finite_number
@@ -38,7 +39,7 @@ Curve = Callable[[Floats], Floats]  # the mean and the sd along the unknown inpu
 
 
 class ReadingLikelihood:
-    """Its density is taken as the likelihood of the value that was read. All but 0.2 % lies within `bulk`."""
+    """A reading, whose density is taken as its likelihood. All but 0.2 % lies within `bulk`."""
 
     def __init__(self, value: Any) -> None:
         term = term_of(value)
@@ -110,9 +111,9 @@ class Diagnostics:
 class Inversion(Distribution):
     """The distribution of input number `axis`, given a reading."""
 
-    def __init__(self, law: Law, method: str, error: float, axis: int, doubts: Diagnostics) -> None:
+    def __init__(self, law: Law, method: str, error: float, axis: int, diagnostics: Diagnostics) -> None:
         super().__init__(law, method, estimate_error=lambda law: error)
-        self.axis, self.doubts = axis, doubts
+        self.axis, self.diagnostics = axis, diagnostics
 
     @cached_property
     def peaks(self) -> list[Peak]:
@@ -144,7 +145,7 @@ def invert(
     surrogate, measured = surrogate_of(model, noisy, noise_variance), ReadingLikelihood(reading)
     x, is_default = _with_default_prior(surrogate, x)
     point = one_point(surrogate, x)
-    unknown = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
+    unknown = uncertain_inputs(point).items()
     if len(unknown) != 1:
         raise UncertaintyError(
             f"one reading can find one input, but {len(unknown)} are unknown or uncertain: "
@@ -162,7 +163,7 @@ def invert(
 
     def curve(positions: Floats) -> Floats:
         sizes.check_work(len(positions) * surrogate.cost, "use a narrower prior")
-        mean, variance = surrogate.moments(along(positions), noisy or noise_variance is not None)
+        mean, variance = surrogate.moments(along(positions))
         if not np.isfinite(mean + variance).all():
             where = positions[~np.isfinite(mean + variance)][0]
             raise UncertaintyError(f"the model is undefined at {where:g}: give a prior that avoids it")
@@ -187,12 +188,12 @@ def invert(
     if surrogate.data_range is not None:
         middles = (posterior.knots[1:] + posterior.knots[:-1]) / 2
         share = float(marginals.is_outside(surrogate.data_range, along(middles)) @ posterior.masses)
-    doubts = Diagnostics(
+    diagnostics = Diagnostics(
         distance, share, is_default and bool(likelihood[[0, -1]].max() > 0.1 * likelihood.max())
     )
-    if warn and (messages := doubts.messages()):
-        marginals.warn_of_extrapolation("; ".join(messages))
-    return Inversion(posterior, f"Bayes's rule at {len(knots):,} points", error, axis, doubts)
+    if warn and (messages := diagnostics.messages()):
+        warnings.warn("; ".join(messages), marginals.ExtrapolationWarning, stacklevel=2)
+    return Inversion(posterior, f"Bayes's rule at {len(knots):,} points", error, axis, diagnostics)
 
 
 def _with_default_prior(surrogate: Surrogate, x: Any) -> tuple[object, bool]:

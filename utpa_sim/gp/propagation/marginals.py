@@ -1,7 +1,6 @@
 """One input's own distribution, and how it sits against the data and the kernel."""
 
 import math
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +13,12 @@ from utpa_sim.engine import results
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import slope_of
 from utpa_sim.gp.posterior import GpPosterior, Surrogate
-from utpa_sim.gp.predictions import Point
+from utpa_sim.gp.predictions import Point, uncertain_inputs
 from utpa_sim.support import Floats
 
 MUCH_OUTSIDE = 0.05
 _ATOMS_PER_LENGTH = 8  # for each length scale in one sd of the input
-_COARSEST_RESOLVED = 32  # A smaller r is a sketch by choice.
+_COARSEST_RESOLVED = 32  # a smaller r is never raised, as its caller wants speed
 
 
 class ExtrapolationWarning(UserWarning):
@@ -75,13 +74,13 @@ def is_outside(data_range: Floats, points: Floats) -> np.ndarray:
 
 
 def _with_slack(data_range: Floats) -> Floats:
-    """A range that has been through a scaler and back is a few roundings off."""
+    """The range, widened by the rounding error of a trip through a scaler and back."""
     return data_range + np.array([[-1e-12], [1e-12]]) * np.abs(data_range).max(axis=0)
 
 
 def outside_share(data_range: Floats, point: Point) -> float:
     """The probability that any input lies beyond its least or greatest training value."""
-    uncertain = {axis: term for axis, term in enumerate(point) if isinstance(term, Node)}
+    uncertain = uncertain_inputs(point)
     low, high = _with_slack(data_range)
     if any(not low[k] <= term <= high[k] for k, term in enumerate(point) if not isinstance(term, Node)):
         return 1.0
@@ -110,8 +109,3 @@ def may_lie_outside(data_range: Floats, point: Point) -> bool:
     first = law.knots.searchsorted((low - source.loc) / source.scale)
     last = law.knots.searchsorted((high - source.loc) / source.scale) - 1
     return bool(first >= last or law.below[last] - law.below[first] < 1 - MUCH_OUTSIDE)
-
-
-def warn_of_extrapolation(message: str) -> None:
-    """Points at the line that called the public function that calls this."""
-    warnings.warn(message, ExtrapolationWarning, stacklevel=3)

@@ -1,6 +1,7 @@
 """The distribution of a model's output at an uncertain input, by each method."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,11 @@ from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp.adapters.recognition import surrogate_of
-from utpa_sim.gp.posterior import Seed, Surrogate
-from utpa_sim.gp.predictions import Point, one_point, output, points_of
-from utpa_sim.gp.propagation import batch, marginals, mixtures, quadrature
+from utpa_sim.gp.posterior import Surrogate
+from utpa_sim.gp.predictions import Point, one_point, output, points_of, uncertain_inputs
+from utpa_sim.gp.propagation import batch, marginals, quadrature
 from utpa_sim.gp.propagation.moment_matching import closed_form
+from utpa_sim.support import Seed
 
 METHODS = ("utpa", "monte_carlo", "sobol", "moment_matching", "quadrature")
 DEFAULT_N = {"monte_carlo": 100_000, "sobol": 65_536}
@@ -61,33 +63,36 @@ def propagate(
     the targets' units, is added in place of the model's own. `warn=False` skips the check for extrapolation.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
-    noisy = noisy or noise_variance is not None
     points, shape = points_of(surrogate, x)
     data_range = surrogate.data_range if warn else None
     if not shape:
-        distribution = _at_point(surrogate, points[0], method, r, n, seed, noisy)
+        distribution = _at_point(surrogate, points[0], method, r, n, seed)
         if data_range is not None and marginals.may_lie_outside(data_range, points[0]):
             share = marginals.outside_share(data_range, points[0])
             if share > marginals.MUCH_OUTSIDE:
-                marginals.warn_of_extrapolation(
-                    f"{100 * share:.0f} % of the input's probability lies outside the range of the data"
+                warnings.warn(
+                    f"{100 * share:.0f} % of the input's probability lies outside the range of the data",
+                    marginals.ExtrapolationWarning,
+                    stacklevel=2,
                 )
         return distribution
 
     together: dict[int, batch.BatchResult] = {}
     if method == "utpa":
-        together = batch.propagate_together(surrogate, points, r, noisy)
+        together = batch.propagate_together(surrogate, points, r)
     distributions, shares = np.empty(len(points), object), np.zeros(len(points))
     for k, point in enumerate(points):
         if k in together:
             distributions[k], shares[k] = together[k]
         else:
-            distributions[k] = _at_point(surrogate, point, method, r, n, seed, noisy)
+            distributions[k] = _at_point(surrogate, point, method, r, n, seed)
             shares[k] = 0.0 if data_range is None else marginals.outside_share(data_range, point)
     if warn and (count := np.count_nonzero(shares > marginals.MUCH_OUTSIDE)):
-        marginals.warn_of_extrapolation(
+        warnings.warn(
             f"{count:,} of the {len(points):,} inputs have over 5 % of their probability outside the range "
-            f"of the data; number {shares.argmax()} has {100 * shares.max():.0f} %"
+            f"of the data; number {shares.argmax()} has {100 * shares.max():.0f} %",
+            marginals.ExtrapolationWarning,
+            stacklevel=2,
         )
     return distributions.reshape(shape).tolist()
 
@@ -100,7 +105,7 @@ def prediction(
     Two of them are independent given their inputs; `GaussianProcess.uncertain_function` correlates them.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
-    return Uncertain(output(surrogate, one_point(surrogate, x), noisy or noise_variance is not None))
+    return Uncertain(output(surrogate, one_point(surrogate, x)))
 
 
 def share_outside(model: object, x: object) -> float:
@@ -112,29 +117,29 @@ def share_outside(model: object, x: object) -> float:
 
 
 def _at_point(
-    surrogate: Surrogate, point: Point, method: str, r: int | None, n: int | None, seed: Seed, noisy: bool
+    surrogate: Surrogate, point: Point, method: str, r: int | None, n: int | None, seed: Seed
 ) -> Distribution:
     if method == "utpa":
-        return _by_engine(surrogate, point, r, noisy)
+        return _by_engine(surrogate, point, r)
     r, n = check_options(method, METHODS, r, n)
     if method in DEFAULT_N:
         sampler = evaluation.monte_carlo if method == "monte_carlo" else evaluation.sobol
-        return sampler(Uncertain(output(surrogate, point, noisy)), n or DEFAULT_N[method], seed)
+        return sampler(Uncertain(output(surrogate, point)), n or DEFAULT_N[method], seed)
     if method == "quadrature":
-        return quadrature.mixture_over(surrogate, point, r, n, noisy)
+        return quadrature.mixture_over(surrogate, point, r, n)
     moments = normal_moments(point)
-    if exact := moments and closed_form(surrogate, *moments, noisy):
+    if exact := moments and closed_form(surrogate, *moments):
         return gaussian(exact[0], exact[1], "moment matching, closed form", r)
     nodes, weights, rule = quadrature.nodes_of(surrogate, point, n)
-    *parts, undefined = mixtures.defined_parts(surrogate.moments(nodes, noisy), weights)
+    *parts, undefined = quadrature.defined_parts(surrogate.moments(nodes), weights)
     name = f"moment matching, numerical, {len(weights):,} {rule} nodes"
-    return gaussian(*mixtures.mixture_moments(*parts), name, r, undefined)
+    return gaussian(*quadrature.mixture_moments(*parts), name, r, undefined)
 
 
-def _by_engine(surrogate: Surrogate, point: Point, r: int | None, noisy: bool) -> Distribution:
-    """The paper's Algorithm 1. Atoms further apart than the curve's turns would see a false, slower curve."""
-    y = output(surrogate, point, noisy)
-    uncertain = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
+def _by_engine(surrogate: Surrogate, point: Point, r: int | None) -> Distribution:
+    """The paper's Algorithm 1. r is raised where atoms so far apart would alias the curve."""
+    y = output(surrogate, point)
+    uncertain = uncertain_inputs(point).items()
     if r is None or len(uncertain) != 1:
         return evaluation.evaluate(Uncertain(y), r)
     [(axis, term)], r = uncertain, sizes.check_r(r)

@@ -36,7 +36,7 @@ def _squared_exponential_part(kernel: Any) -> tuple[SquaredExponential, float] |
 
 
 def closed_form(
-    posterior: Surrogate, centre: Floats, covariance: Floats, noisy: bool
+    posterior: Surrogate, centre: Floats, covariance: Floats
 ) -> tuple[float, float, Floats] | None:
     """The output's mean, its variance, and its covariance with each input.
 
@@ -79,7 +79,9 @@ def closed_form(
         magnitude += 2 * np.abs(block).sum()
     explained = float(np.sum((posterior.whitener @ q) ** 2))
     variance = (
-        max(kernel.variance - explained + total, 0.0) + white + (posterior.noise_variance if noisy else 0)
+        max(kernel.variance - explained + total, 0.0)
+        + white
+        + (posterior.noise_variance if posterior.is_noisy else 0)
     )
     if 1e-16 * magnitude > 1e-3 * variance:
         return None

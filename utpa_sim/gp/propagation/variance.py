@@ -5,17 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
-from utpa_sim.arithmetic.uncertain import Uncertain
+from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
+from utpa_sim.arithmetic.terms import as_node
 from utpa_sim.engine import sizes
-from utpa_sim.engine.graph import Node
-from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.model import GaussianProcess
-from utpa_sim.gp.observations import Names, in_order
-from utpa_sim.gp.posterior import GpPosterior, Surrogate
-from utpa_sim.gp.predictions import Point, one_point, predict_terms, shape_of_points
-from utpa_sim.gp.propagation import mixtures, quadrature
+from utpa_sim.gp.observations import Names
+from utpa_sim.gp.posterior import GpPosterior
+from utpa_sim.gp.predictions import (
+    Point,
+    one_point,
+    plain_points,
+    predict_terms,
+    uncertain_inputs,
+)
+from utpa_sim.gp.propagation import quadrature
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats, finite_array
 
@@ -56,33 +61,26 @@ def split_variance(
     model: object, x: object, *, noisy: bool = True, noise_variance: float | None = None
 ) -> VarianceSplit:
     """The parts of the variance of an observation at x, or of f(x) if not `noisy`. See `propagate`."""
-    surrogate = surrogate_of(model, noisy, noise_variance)
+    surrogate, observed = surrogate_of(model), surrogate_of(model, noisy, noise_variance)
     point = one_point(surrogate, x)
     nodes, weights, _ = quadrature.nodes_of(surrogate, point, quadrature.default_nodes(surrogate, 8192))
-    means, variances, weights, _ = mixtures.defined_parts(surrogate.moments(nodes, False), weights)
-    from_input = mixtures.mixture_moments(means, np.zeros(len(means)), weights)[1]
+    means, variances, weights, _ = quadrature.defined_parts(surrogate.moments(nodes), weights)
+    from_input = quadrature.mixture_moments(means, np.zeros(len(means)), weights)[1]
     from_model = max(float(weights @ variances) - surrogate.noise_within, 0.0)
-    noise = surrogate.noise_within + (surrogate.noise if noisy or noise_variance is not None else 0.0)
+    noise = surrogate.noise_within + (observed.noise if observed.is_noisy else 0.0)
 
-    uncertain = [axis for axis, term in enumerate(point) if isinstance(term, Node)]
-    indices = _indices_of_mean(surrogate, point, uncertain if from_input else [])
+    uncertain = uncertain_inputs(point)
+    indices = Sensitivity(np.ones(1), np.ones(1), 0.0, "quadrature")
+    if from_input and len(uncertain) > 1:
+        mean = as_node(predict_terms(surrogate, point)[0])
+        indices = indices_or_reason(mean, [[term] for term in uncertain.values()])
     parts = np.zeros((2, len(point)))
     if from_input:
-        parts[:, uncertain] = from_input * np.array([indices.first, indices.total])
+        parts[:, list(uncertain)] = from_input * np.array([indices.first, indices.total])
     error = from_input * indices.error
     return VarianceSplit(
         from_input, from_model, noise, parts[0], parts[1], surrogate.names, error, indices.method
     )
-
-
-def _indices_of_mean(surrogate: Surrogate, point: Point, uncertain: list[int]) -> Sensitivity:
-    if len(uncertain) < 2:
-        return Sensitivity(np.ones(1), np.ones(1), 0.0, "quadrature")
-    mean = Uncertain(predict_terms(surrogate, point, False)[0])
-    try:
-        return sensitivity(mean, [Uncertain(point[axis]) for axis in uncertain])
-    except UncertaintyError as error:  # The three parts hold even where the inputs cannot be told apart.
-        return Sensitivity.unresolved(len(uncertain), str(error))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,19 +102,22 @@ def next_observation(
     The candidates are plain points, by default 256 that cover x. The observation's `noise_variance` is by
     default the model's, plus what the error bars of its median row add.
     """
-    posterior = surrogate_of(model, True, noise_variance)
+    posterior, noise = surrogate_of(model), surrogate_of(model, True, noise_variance).noise
     if not isinstance(posterior, GpPosterior):
         raise UncertaintyError(
             "choosing an observation needs the model's covariance between points: give a GaussianProcess, "
             "or a GaussianProcessRegressor outside any pipeline"
         )
-    noise = posterior.noise
     if noise_variance is None and isinstance(model, GaussianProcess):
-        noise = model.usual_noise()
+        noise = model.median_noise()
     point = one_point(posterior, x)
     nodes, weights, _ = quadrature.nodes_of(posterior, point, _NODES)
     finite_array("the input", nodes)
-    tried = _covering(point, nodes) if candidates is None else _checked(posterior, candidates)
+    tried = (
+        _covering(point, nodes)
+        if candidates is None
+        else plain_points("candidates", posterior, candidates, MOST_CANDIDATES)
+    )
     sizes.check_work(len(tried) * (2 * posterior.cost + len(nodes) * 20), "use fewer candidates")
 
     at_nodes, kernel, gains = posterior.whitened(nodes), posterior.kernel, np.empty(len(tried))
@@ -124,10 +125,10 @@ def next_observation(
         block = tried[start : start + _CANDIDATES]
         covariance = kernel.between(nodes, block) - at_nodes.T @ posterior.whitened(block)
         # At a row that is known exactly both are rounding errors, whose ratio could be anything.
-        observed = posterior.moments(block, False)[1] + noise
+        observed = posterior.moments(block)[1] + noise
         observed = observed / posterior.scale**2 + 1e-12 * kernel.diagonal(block) + 1e-300
         gains[start : start + _CANDIDATES] = posterior.scale**2 * (weights @ covariance**2) / observed
-    before = float(weights @ posterior.moments(nodes, False)[1]) - posterior.noise_within
+    before = float(weights @ posterior.moments(nodes)[1]) - posterior.noise_within
     gain = float(gains.max())
     share = min(gain / before, 1.0) if before > 0 else 0.0
     return NextObservation(tried[gains.argmax()], gain, share, tried, gains)
@@ -135,7 +136,7 @@ def next_observation(
 
 def _covering(point: Point, nodes: Floats) -> Floats:
     """An even grid across one uncertain input. For several, the first of their Sobol points."""
-    uncertain = [(axis, term) for axis, term in enumerate(point) if isinstance(term, Node)]
+    uncertain = uncertain_inputs(point).items()
     if len(uncertain) != 1:
         return nodes[:_CANDIDATES]
     [(axis, term)] = uncertain
@@ -144,10 +145,3 @@ def _covering(point: Point, nodes: Floats) -> Floats:
     low, high = np.sort(loc + scale * law.ppf(np.array([0.001, 0.999])))
     grid[:, axis] = np.linspace(low, high, _CANDIDATES)
     return grid
-
-
-def _checked(posterior: GpPosterior, candidates: Any) -> Floats:
-    array = finite_array("the candidates", in_order(candidates, posterior.names))
-    shape_of_points(array.shape, posterior.dimension)
-    whole_number("the number of candidates", array.size // posterior.dimension, 1, MOST_CANDIDATES)
-    return array.reshape(-1, posterior.dimension)

@@ -10,7 +10,8 @@ import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.cli import main
 from utpa_sim.studies import Study
-from utpa_sim.tables import error_bar_columns, read_table
+from utpa_sim.tables import read_table
+from utpa_sim.tables.table import error_bar_columns
 
 ARCH = "arch.csv --x dose --y signal --y-sd signal_sd"
 PLANE = "plane.csv --x a,b --y y --kernel linear"
@@ -58,7 +59,7 @@ def test_a_model_saved_from_python_keeps_its_constants(run):
     assert run("m.json --input 9+-1")[0]["sd"] == approx(
         gp.propagate(model, ut.normal(9, 1), warn=False).std()
     )
-    assert Study.of_model(model).model.covariance(x) == approx(model.covariance(x))
+    assert Study.from_json(model.to_json()).model.covariance(x) == approx(model.covariance(x))
 
 
 def test_the_check_gives_a_verdict_and_a_doubtful_one_comes_unasked(run, capsys, tmp_path):

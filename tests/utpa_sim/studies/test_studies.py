@@ -9,25 +9,14 @@ from scipy import integrate, stats
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.studies import (
-    Backtest,
-    Fan,
-    InputShape,
-    Observations,
-    Study,
-    error_against_time,
-    format_kernel,
-    mackey_glass,
-    nodes_to_judge,
-    parse_kernel,
-    plots,
-    report,
-    run_method,
-)
-from utpa_sim.studies.kernels import build_kernel
-from utpa_sim.studies.presets import SERIES, STUDIES
+from utpa_sim.studies import Observations, Study, format_kernel, plots, report
+from utpa_sim.studies.compare import error_against_time, nodes_to_judge, run_method
+from utpa_sim.studies.examples import SERIES, STUDIES
+from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
+from utpa_sim.studies.inputs import FAMILIES, InputShape
+from utpa_sim.studies.kernels import joined, parse_kernel, terms_of
 
-PAPER = STUDIES["paper"].study()
+PAPER = STUDIES["paper"]()
 
 
 def run_script(text, tmp_path):
@@ -42,39 +31,36 @@ def test_the_paper_preset_is_the_papers_problem():
 
 
 def test_presets_teach_what_they_say():
-    straight, step = STUDIES["straight"].study(), STUDIES["step"].study()
+    straight, step = STUDIES["straight"](), STUDIES["step"]()
     truth = straight.propagate("quadrature")
     assert run_method(straight, "moment_matching", truth).error < 0.03 * truth.std()
     truth = step.propagate("quadrature")
     assert truth.pdf(step.propagate("moment_matching").median()) < 0.05 * truth.pdf(truth.modes()).min()
-    assert STUDIES["extrapolation"].study().share_outside_data(0) == pytest.approx(
-        stats.norm.sf(8, 9, 1.5), 0.01
-    )
-    assert len(STUDIES["co2"].study().propagate(r=256).modes()) >= 2
+    assert STUDIES["extrapolation"]().share_outside_data(0) == pytest.approx(stats.norm.sf(8, 9, 1.5), 0.01)
+    assert len(STUDIES["co2"]().propagate(r=256).modes()) >= 2
 
 
 @pytest.mark.parametrize("name", ["co2", "nile", "concrete"])
 def test_stored_settings_are_a_peak_of_the_likelihood(name):
-    study = STUDIES[name].study()
-    first, best = study.kernel[0], study.model.log_marginal_likelihood()
+    study = STUDIES[name]()
+    ((_, first), *rest), best = terms_of(study.kernel), study.model.log_marginal_likelihood()
     for factor in (0.8, 1.25):
-        lengths = np.multiply(first["lengthscale"], factor)
-        term = first.with_settings(lengthscale=tuple(lengths) if lengths.ndim else float(lengths))
+        term = replace(first, lengthscale=np.multiply(first.lengthscale, factor))
         for other in (
-            replace(study, kernel=(term, *study.kernel[1:])),
+            replace(study, kernel=joined([("+", term), *rest])),
             replace(study, noise_variance=factor * study.noise_variance),
         ):
             assert other.model.log_marginal_likelihood() < best
 
 
 def test_the_quick_truth_is_well_within_the_error_that_it_judges():
-    study = STUDIES["co2"].study()
+    study = STUDIES["co2"]()
     quick = study.propagate("quadrature", n=nodes_to_judge(study, 128))
     truth = study.propagate("quadrature")
     assert ut.wasserstein(quick, truth) < 0.25 * run_method(study, "utpa", truth, r=128).error
 
 
-@pytest.mark.parametrize("family", [name for name in InputShape.FAMILIES if name != "fixed"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "fixed"])
 def test_every_input_family_keeps_the_mean_and_sd_and_exports(family, tmp_path):
     shape = InputShape(family, -1.0, 0.7, df=9, weight=0.3, samples=(1.0, 2.0, 7.0))
     study = replace(PAPER, inputs=(shape,))
@@ -96,11 +82,20 @@ def test_a_script_keeps_hostile_column_names_as_text(tmp_path):
 
 def test_kernel_text_round_trips_and_multiplies_before_it_adds():
     inputs = np.arange(8.0).reshape(4, 2)
-    terms = parse_kernel("SE(lengthscale=[1, 2e+3]) + matern32(lengthscale=3) * linear(bias=0)", inputs)
-    assert parse_kernel(format_kernel(terms), inputs) == terms
-    linear = gp.Linear(terms[2]["variance"], terms[2]["offset"])
+    kernel = parse_kernel("SE(lengthscale=[1, 2e+3]) + matern32(lengthscale=3) * linear(bias=0)", inputs)
+    assert parse_kernel(format_kernel(kernel), inputs) == kernel
+    linear = gp.Linear(kernel.right.right.variance, offset=3.5)
     expected = gp.SquaredExponential(1, (1, 2000))(inputs) + gp.Matern(1.5, 1, 3)(inputs) * linear(inputs)
-    np.testing.assert_allclose(build_kernel(terms)(inputs), expected)
+    np.testing.assert_allclose(kernel(inputs), expected)
+
+
+def test_a_study_holds_the_models_own_kernel_and_data_and_hashes_by_their_content():
+    def study(last):
+        return Study.suited_to(Observations(["x", "y"], [[0, 1], [1, 3], [2, last]]), "se + linear")
+
+    first = study(2)
+    assert (first.model.kernel, first.model.data) == (first.kernel, first.data)
+    assert len({first, study(2), study(2.5), replace(first, kernel=first.kernel.left)}) == 3
 
 
 @pytest.mark.parametrize(
@@ -122,7 +117,7 @@ def test_bad_kernel_text(text):
 
 
 def test_fitting_is_repeatable_and_reports_progress():
-    start, seen = Study.suited_to(STUDIES["nile"].study().data, "se + linear"), []
+    start, seen = Study.suited_to(STUDIES["nile"]().data, "se + linear"), []
     best = start.optimized(seen.append)
     assert best == start.optimized()
     assert best.model.log_marginal_likelihood() > start.model.log_marginal_likelihood() + 10
@@ -153,7 +148,7 @@ def test_a_fan_is_scored_by_the_crps():
 
 
 def test_a_backtest_never_sees_the_held_out_values_and_feeding_back_covers_them(tmp_path):
-    series = SERIES["sunspots"].load()
+    series = SERIES["sunspots"]()
     backtest = Backtest.fit(series, 3)
     start = backtest.held_out
     tampered = series.values.copy()

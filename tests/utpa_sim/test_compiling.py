@@ -10,7 +10,7 @@ import pytest
 from utpa_sim import compiling
 
 KERNEL = """
-from utpa_sim.loops.compiling import compiled
+from utpa_sim.compiling import compiled
 
 @compiled
 def double(x):
@@ -48,12 +48,12 @@ def test_a_cache_that_cannot_be_written_is_done_without(load, tmp_path):
 def test_a_step_changes_to_its_loop_once_it_has_cost_enough(monkeypatch):
     step = compiling.accelerated(lambda: "loop")(lambda: "definition")
     assert step() == "definition"
-    monkeypatch.setattr(compiling, "PATIENCE", -1.0)
+    monkeypatch.setattr(compiling, "COMPILE_AFTER_SECONDS", -1.0)
     assert step() == "loop"
 
 
 def test_no_thread_waits_while_another_compiles(monkeypatch):
-    monkeypatch.setattr(compiling, "PATIENCE", -1.0)
+    monkeypatch.setattr(compiling, "COMPILE_AFTER_SECONDS", -1.0)
     started, may_finish = threading.Event(), threading.Event()
     slow = compiling.accelerated(lambda: (started.set(), may_finish.wait(30)))(lambda: None)
     thread = threading.Thread(target=slow)

@@ -167,3 +167,8 @@ def test_a_comparison_with_nan_is_left_out_and_said():
 def test_a_number_is_not_an_event():
     with pytest.raises(ut.UncertaintyError, match="expected an event"):
         ut.probability(ut.uniform())
+
+
+def test_interval_arithmetic_rules_events_out_but_not_by_rounding():
+    assert ut.probability(np.hypot(ut.normal(), ut.normal()) < 0) == 0
+    assert ut.probability(ut.discrete([3, 4]) / 10 <= 0.3) == pytest.approx(0.5)  # 3 * (1 / 10) > 0.3
