@@ -36,7 +36,7 @@ def test_a_line_and_normals_give_the_conjugate_normal(offset, sd):
     ],
 )
 def test_any_reading_matches_a_dense_grid(reading, likelihood):
-    x = np.linspace(PAPER.inputs.min(), PAPER.inputs.max(), 100_001)
+    x = np.linspace(PAPER.data.inputs.min(), PAPER.data.inputs.max(), 100_001)
     mean, variance = PAPER.predict(x, noisy=True)
     below = np.cumsum(likelihood(mean, np.sqrt(variance)))
     assert gp.invert(PAPER, reading, warn=False).cdf(x) == approx(below / below[-1], abs=3e-4)
