@@ -143,7 +143,7 @@ def fold(ufunc: np.ufunc, term: Term, axis: Axes = None, keepdims: bool = False)
     axes = np.lib.array_utils.normalize_axis_tuple(
         tuple(range(len(shape))) if axis is None else axis, len(shape)
     )
-    kept = tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
+    result_shape = tuple(1 if k in axes else n for k, n in enumerate(shape) if keepdims or k not in axes)
     kind = LINEAR if ufunc is np.add else CURVED
     if not axes:
         return term
@@ -152,15 +152,15 @@ def fold(ufunc: np.ufunc, term: Term, axis: Axes = None, keepdims: bool = False)
             ufunc.reduce(np.zeros(shape) if 0 in shape else np.asarray(term), axes, keepdims=keepdims)
         )
     if isinstance(term, Node):
-        return Node(Reduction(ufunc, axes, keepdims), (term,), kind, kept, math.prod(shape))
-    rows = np.moveaxis(entries(term), axes, range(-len(axes), 0)).reshape(math.prod(kept), -1)
+        return Node(Reduction(ufunc, axes, keepdims), (term,), kind, result_shape, math.prod(shape))
+    rows = np.moveaxis(entries(term), axes, range(-len(axes), 0)).reshape(math.prod(result_shape), -1)
     result = np.empty(len(rows), object)
     for k, row in enumerate(map(list, rows)):
         while len(row) > 1:  # in pairs, so that errors grow with the logarithm of the length
             paired = [elementwise(ufunc, pair, kind) for pair in zip(row[::2], row[1::2], strict=False)]
             row = paired + row[2 * len(paired) :]
         result[k] = row[0]
-    return tidy(result.reshape(kept))
+    return tidy(result.reshape(result_shape))
 
 
 def matmul(left: Term, right: Term) -> Term:

@@ -65,7 +65,7 @@ def _of_operation(node: Node, args: list[Bounds]) -> Bounds:
     if function is np.multiply:
         return _at_corners(np.square, [_size(args[0])]) if node.args[0] is node.args[1] else _product(*args)
     if function is np.divide and not args[1][0] <= 0 <= args[1][1]:
-        return _at_corners(function, args)  # rounds as the operation does, which a threshold can tell
+        return _at_corners(function, args)  # a · (1 / b) could round past a threshold
     if function is np.divide:
         return _product(args[0], _reciprocal(args[1]))
     if function is np.reciprocal:

@@ -101,7 +101,7 @@ def _fill_intervals(
                 count += width
                 continue
             # The rare row with undefined values or point masses is sorted out one cell at a time.
-            kept, points = 0, 0
+            spread, points = 0, 0
             for j in range(width):
                 mass, centre = masses[j], centres[j]
                 if mass == 0:
@@ -113,12 +113,12 @@ def _fill_intervals(
                     or (slopes[j] > 0 and not _is_flat(line, j + 1))
                     or (slope > 0 and not _is_flat(values[page, :, j + 1], i))
                 ):
-                    lows[kept], highs[kept], masses[kept] = lows[j], highs[j], mass
-                    kept += 1
+                    lows[spread], highs[spread], masses[spread] = lows[j], highs[j], mass
+                    spread += 1
                 else:
                     centres[points], halves[points] = centre, mass
                     points += 1
-            count += kept
+            count += spread
             for j in range(points):
                 first_point -= 1
                 pieces[1, first_point], pieces[2, first_point] = centres[j], halves[j]

@@ -154,5 +154,5 @@ class Writer:
 
 
 def _is_written_as_a_number(step: Step, value: float) -> bool:
-    """Constant arithmetic is kept, but for Python's bools and long integers, which are not our floats."""
+    """Constant arithmetic is written out, except where Python would give a bool or a long integer."""
     return not step.args or PRECEDENCE.get(step.op) == COMPARISON or abs(value) > _LARGEST_EXACT_INTEGER

@@ -105,7 +105,7 @@ class Budget:
 
     def distribution_statement(self, unit: str = "") -> str:
         result, unit = self.distribution, f" {unit}" if unit else ""
-        scale = spread(result)
+        scale = sd_or_half_width(result)
         low, high = (at_place_of(end, scale, self.digits) for end in result.interval(self.level))
         interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit}"
         if not math.isfinite(result.std()):
@@ -175,7 +175,7 @@ def budget(
     )
 
 
-def spread(distribution: Distribution) -> float:
+def sd_or_half_width(distribution: Distribution) -> float:
     """The sd, or where there is none, half the width of the central 68 %."""
     low, high = distribution.interval(0.6827)
     return distribution.std() if math.isfinite(distribution.std()) else (high - low) / 2
@@ -187,7 +187,7 @@ def _validate(
     """The result's distribution, and the verdict on first order's interval `ends` and its uncertainty."""
 
     def judged(distribution: Distribution, coarser: list[Distribution]) -> tuple[Distribution, Verdict]:
-        scale = uncertainty if 0 < uncertainty < math.inf else spread(distribution)
+        scale = uncertainty if 0 < uncertainty < math.inf else sd_or_half_width(distribution)
         tolerance = float(f"5e{last_place(scale, digits) - 1}") if scale else 0.0
         true_ends = np.array(distribution.interval(level))
         differences = np.abs(true_ends - ends)

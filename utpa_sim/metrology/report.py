@@ -11,7 +11,7 @@ from pathlib import Path
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.files import write_atomically
 from utpa_sim.metrology import report_files
-from utpa_sim.metrology.budget import Budget, BudgetRow, spread
+from utpa_sim.metrology.budget import Budget, BudgetRow, sd_or_half_width
 from utpa_sim.metrology.joint import Joint
 from utpa_sim.metrology.report_files import ReportCell, ReportSection
 from utpa_sim.metrology.rounding import at_place_of
@@ -149,7 +149,7 @@ def budget_section(budget: Budget) -> ReportSection:
 def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     """First order beside the whole distribution, and the verdict between them."""
     result, digits, percent = budget.distribution, budget.digits + 1, f"{100 * budget.level:g} %"
-    scale, (low, high), blank = spread(result), result.interval(budget.level), ReportCell("")
+    scale, (low, high), blank = sd_or_half_width(result), result.interval(budget.level), ReportCell("")
 
     def both(name: str, first_order: float, whole: float) -> list[ReportCell]:
         return [ReportCell(name), _number(first_order, scale, digits), _number(whole, scale, digits)]
@@ -197,7 +197,7 @@ def joint_sections(joint: Joint, level: float) -> list[ReportSection]:
     for (name, each), correlations in zip(
         joint.distributions.items(), joint.correlation.tolist(), strict=True
     ):
-        moments = [_number(moment, spread(each), 3) for moment in (each.mean(), each.std())]
+        moments = [_number(moment, sd_or_half_width(each), 3) for moment in (each.mean(), each.std())]
         rows.append([ReportCell(name), *moments, *(ReportCell(f"{r:.3f}", r) for r in correlations)])
     header = ["Output", "Mean", "Standard uncertainty", *(f"Correlation with {name}" for name in names)]
     limits = ", ".join(

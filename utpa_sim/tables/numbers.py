@@ -118,7 +118,7 @@ def suspected_codes(values: Floats) -> list[tuple[float, int]]:
     for end, inner in ((0, 1), (-1, -2)):
         value, gap = float(distinct[end]), abs(float(distinct[end]) - float(distinct[inner]))
         nines = re.fullmatch(r"-9+(\.9+)?|99+(\.9+)?", f"{value:.7g}") is not None
-        # Nines, or the only negative value, need not lie so far out to raise a doubt.
+        # Nines, or the only negative value, need not lie so far out to be suspect.
         typical = nines or value < 0 <= distinct[1]
         if gap > (0.1 if typical and counts[end] > 1 else 2) * spread and (nines or counts[end] > 1):
             found.append((value, int(counts[end])))

@@ -83,10 +83,12 @@ def _grid(lines: Sequence[str], separator: str, corrections: Corrections, origin
 
 
 def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterator[tuple[int, list[str]]]:
-    kept = ("" if number in skip or line.startswith("```") else line for number, line in enumerate(lines, 1))
+    content = (
+        "" if number in skip or line.startswith("```") else line for number, line in enumerate(lines, 1)
+    )
     if separator == " ":
-        kept = (line.strip().expandtabs(1) + "\n" for line in kept)
-    reader, line = csv.reader(kept, delimiter=separator, skipinitialspace=True), 1
+        content = (line.strip().expandtabs(1) + "\n" for line in content)
+    reader, line = csv.reader(content, delimiter=separator, skipinitialspace=True), 1
     try:
         for cells in reader:
             # A cell of several lines may really be the rows that follow a stray quotation mark.

@@ -181,9 +181,13 @@ def best_blend(options: Sequence[Proposal], fresh: Sample | None) -> Proposal:
         for _ in range(30):  # expectation–maximisation
             shares = shares * (densities @ (weights / (shares @ densities)))
         # An option of many parts is slow, so it is dropped unless its share is large enough.
-        kept = (shares > _LEAST_SHARE) | np.array([len(option.parts) <= _FEW_PARTS for option in options])
-        options = list(itertools.compress(options, kept))
-        shares = _LEAST_SHARE + shares[kept] / shares[kept].sum() * (1 - _LEAST_SHARE * len(options))
+        is_useful = (shares > _LEAST_SHARE) | np.array(
+            [len(option.parts) <= _FEW_PARTS for option in options]
+        )
+        options = list(itertools.compress(options, is_useful))
+        shares = _LEAST_SHARE + shares[is_useful] / shares[is_useful].sum() * (
+            1 - _LEAST_SHARE * len(options)
+        )
     return Proposal.blend(options, shares)
 
 

@@ -155,8 +155,8 @@ class Sample:
         if len(self.weights) <= count:
             return self
         least = self.weights.sum() / count
-        kept = rng.random(len(self.weights)) * least < self.weights
-        return Sample(self.scores[:, kept], np.maximum(self.weights[kept], least))
+        chosen = rng.random(len(self.weights)) * least < self.weights
+        return Sample(self.scores[:, chosen], np.maximum(self.weights[chosen], least))
 
 
 def pooled(samples: Sequence[Sample]) -> Sample:
