@@ -31,7 +31,7 @@ _SUFFIX = ".json"
 _FOR_TABLES = ("x", "y", "x_sd", "y_sd", "kernel", "noise", "inducing")
 
 MOST_BATCH_ROWS = 20_000
-_AT_ONCE = 1000
+_ROWS_AT_ONCE = 1000
 
 
 def is_saved_model(path: str) -> bool:
@@ -164,8 +164,10 @@ def answer_batch(
 ) -> list[str]:
     """Print or write the table. Returns the notices."""
     rows = []
-    for start in range(0, len(batch.means), _AT_ONCE):
-        block = zip(batch.means[start : start + _AT_ONCE], batch.sds[start : start + _AT_ONCE], strict=True)
+    for start in range(0, len(batch.means), _ROWS_AT_ONCE):
+        block = zip(
+            batch.means[start : start + _ROWS_AT_ONCE], batch.sds[start : start + _ROWS_AT_ONCE], strict=True
+        )
         points = [[ut.normal(m, sd) if sd else m for m, sd in zip(*row, strict=True)] for row in block]
         found = gp.propagate(study.model, points, r=args.r, warn=False, **study.noise_options())
         for point, each in zip(points, found if isinstance(found, list) else [found], strict=True):

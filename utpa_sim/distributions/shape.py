@@ -8,6 +8,7 @@ from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats
 
 _CAP = 0.97  # a peak's cap is the part above this share of its height
+_FINE_CAP = 0.99  # the same as _CAP, for the finely tabulated laws of `peaks_of`
 _END_PIECES = 4
 
 _DIP = 0.9  # Two peaks are one unless the density between them falls below this share of the lower.
@@ -172,9 +173,6 @@ def _span(heights: Floats, k: int, level: float) -> tuple[int, int]:
     """The run around k that stays above the level."""
     under = np.flatnonzero(heights <= level)
     return int(under[under < k].max(initial=-1)) + 1, int(under[under >= k].min(initial=len(heights)))
-
-
-_FINE_CAP = 0.99  # the same as _CAP, for the finely tabulated laws of `peaks_of`
 
 
 class Peak(NamedTuple):

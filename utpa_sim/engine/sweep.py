@@ -25,12 +25,11 @@ from utpa_sim.engine.sobol import Margins
 from utpa_sim.support import Floats
 
 _MOST_SOURCES = 40
-
 _BLOCK = 2**16  # cells
 _MOST_FAR_EFFECT = 30.0  # in variances; a normal source that is the only one has 24
 _TRIAL_R, _TRIAL_LINES = 64, 16  # below this r, a trial would take as long as the sweep
 
-_POINTS = 32
+_PROBE_POINTS = 32  # for each source, in finding the direction
 _FAR_LEVELS = np.array([1e-6, 1 - 1e-6])
 
 
@@ -175,9 +174,13 @@ def _turns_often(covers: list[Cover]) -> bool:
 
 @np.errstate(all="ignore")
 def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
-    """None if the value is constant, or is not finite at some of the points."""
-    changes = _changes(stage, [source.placed(strata(source.law, _POINTS)) for source in sources], _shuffled)
-    effects = (np.einsum("ij,ij->i", changes, changes) / (2 * _POINTS)).tolist()  # Jansen's total effects
+    """The direction in which the value varies most. None if it is constant, or not finite at some points."""
+    changes = _changes(
+        stage, [source.placed(strata(source.law, _PROBE_POINTS)) for source in sources], _shuffled
+    )
+    effects = (
+        np.einsum("ij,ij->i", changes, changes) / (2 * _PROBE_POINTS)
+    ).tolist()  # Jansen's total effects
     total = sum(effects)
     if not 0 < total < math.inf:
         return None
@@ -198,7 +201,7 @@ def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
 def far_effects(stage: Stage, sources: list[Source]) -> Floats:
     """For each source, the mean squared change in the value when it is moved far into its tails."""
     tables = [
-        source.placed(np.append(strata(source.law, _POINTS), source.law.ppf(_FAR_LEVELS)))
+        source.placed(np.append(strata(source.law, _PROBE_POINTS), source.law.ppf(_FAR_LEVELS)))
         for source in sources
     ]
     return np.mean(_changes(stage, tables, _far) ** 2, axis=1)
@@ -206,11 +209,11 @@ def far_effects(stage: Stage, sources: list[Source]) -> Floats:
 
 def _shuffled(ranks: Any) -> Any:
     """New ranks, uncorrelated with the old and the same for every source, so that equal sources tie."""
-    return (7 * ranks + 9) % _POINTS
+    return (7 * ranks + 9) % _PROBE_POINTS
 
 
 def _far(ranks: Any) -> Any:
-    return _POINTS + ranks % 2
+    return _PROBE_POINTS + ranks % 2
 
 
 def _changes(stage: Stage, tables: list[Floats], move: Callable[[Any], Any]) -> Floats:
@@ -218,12 +221,12 @@ def _changes(stage: Stage, tables: list[Floats], move: Callable[[Any], Any]) -> 
     rows = _moved_in_turn(len(tables), move)
     values = {leaf: table.take(row) for leaf, table, row in zip(stage.leaves, tables, rows, strict=True)}
     run(stage.operations, values, 1)
-    outputs = values[stage.root].reshape(-1, _POINTS)
+    outputs = values[stage.root].reshape(-1, _PROBE_POINTS)
     return outputs[1:] - outputs[0]
 
 
 def _base_ranks(dimensions: int) -> Any:
-    return sobol.design(dimensions, _POINTS, 0).ranks(0, _POINTS).astype(np.intp)
+    return sobol.design(dimensions, _PROBE_POINTS, 0).ranks(0, _PROBE_POINTS).astype(np.intp)
 
 
 @lru_cache(maxsize=32)
@@ -237,9 +240,9 @@ def _moved_in_turn(dimensions: int, move: Callable[[Any], Any]) -> list[Any]:
 @lru_cache(maxsize=32)
 def _slope_weights(dimensions: int) -> Floats:
     """These turn a normal source's row of changes into its slope, on the scale of the effects' roots."""
-    table, base = strata(laws.normal(), _POINTS), _base_ranks(dimensions)
+    table, base = strata(laws.normal(), _PROBE_POINTS), _base_ranks(dimensions)
     steps = table[_shuffled(base)] - table[base]
-    return steps / np.sqrt(2 * _POINTS * np.sum(steps * steps, axis=1, keepdims=True))
+    return steps / np.sqrt(2 * _PROBE_POINTS * np.sum(steps * steps, axis=1, keepdims=True))
 
 
 def _across(unit: list[float], normals: list[Floats]) -> list[Floats]:

@@ -36,7 +36,7 @@ from utpa_sim.tables.numbers import (
     suspected_codes,
 )
 
-_WORD = r"(?:sd|std|stdev|stderr|sem|err|error|sigma|σ|unc|uncertainty|±)"
+_ERROR_WORD = r"(?:sd|std|stdev|stderr|sem|err|error|sigma|σ|unc|uncertainty|±)"
 _GAP = r"[ _.-]?"
 _UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
@@ -248,7 +248,7 @@ def error_bar_columns(table: Table, check_values: bool = True) -> dict[str, str]
     plain = {name: _UNIT.sub("", name).strip().casefold() for name in table.numeric_names}
     found: dict[str, str] = {}
     for before, name in zip([None, *plain], plain, strict=False):
-        if before and re.fullmatch(_WORD, plain[name]):
+        if before and re.fullmatch(_ERROR_WORD, plain[name]):
             owner: str | None = before
         else:
             stems = _stems(plain[name])
@@ -264,9 +264,9 @@ def error_bar_columns(table: Table, check_values: bool = True) -> dict[str, str]
 def _stems(name: str) -> list[str]:
     """The names that this one could be the error bars of."""
     forms = (
-        rf"(.+?){_GAP}{_WORD}",
-        rf"{_WORD}{_GAP}(.+)",
-        rf"(?:{_WORD}|u|s)\((.+)\)",
+        rf"(.+?){_GAP}{_ERROR_WORD}",
+        rf"{_ERROR_WORD}{_GAP}(.+)",
+        rf"(?:{_ERROR_WORD}|u|s)\((.+)\)",
         r"(?:[dδ]_?|[ue]_)(.+)",
     )
     return [match[1] for form in forms if (match := re.fullmatch(form, name))]

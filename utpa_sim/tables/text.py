@@ -26,9 +26,7 @@ from utpa_sim.tables.layout import find_layout
 # In order of preference. A space stands for any run of spaces and tabs.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " ", "none": "\x1f"}
 _SAMPLE_LINES = 500
-_BYTE_ORDER_MARKS = {
-    "\ufeff".encode(name): name for name in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
-}
+_WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-16's mark starts UTF-32's
 
 
 def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
@@ -55,8 +53,8 @@ def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
 
 def _encoding_of(data: bytes) -> str:
     """The one that a byte-order mark declares, or else Firefox's guess."""
-    for mark, declared in _BYTE_ORDER_MARKS.items():
-        if data.startswith(mark):
+    for declared in _WIDE_ENCODINGS:
+        if data.startswith("\ufeff".encode(declared)):
             return declared
     # Rows of ASCII are no evidence, and would take seconds. A Western domain makes Windows-1252 win a tie.
     evidence = b"\n".join(line for line in data.splitlines() if not line.isascii()) + b"\n"

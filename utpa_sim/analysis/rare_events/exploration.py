@@ -16,7 +16,7 @@ from utpa_sim.analysis.rare_events.events import Event, Inequality
 from utpa_sim.analysis.rare_events.limit_state import LimitState, Sample
 from utpa_sim.support import Floats
 
-_STEP = 1e-4  # of a forward difference
+_DIFFERENCE_STEP = 1e-4  # of a forward difference
 _MOST_ITERATIONS = 30
 _MOST_SEARCHES, _MOST_FRUITLESS = 100, 3
 _SLACK = 1e-3  # a point counts as on the boundary within this distance of it
@@ -58,7 +58,7 @@ def local_search(state: LimitState, start: Floats, calls: int) -> Floats | None:
     def gradients(point: Floats) -> Floats:
         nonlocal slopes
         here = slack(point)[:, None]
-        slopes = (-margins(point[:, None] + _STEP * np.eye(len(point))) - here) / _STEP
+        slopes = (-margins(point[:, None] + _DIFFERENCE_STEP * np.eye(len(point))) - here) / _DIFFERENCE_STEP
         if not slopes.any():
             raise OutOfCallsError  # a flat margin gives the search nothing to follow
         return slopes

@@ -28,7 +28,7 @@ _LENGTHS = (0.6, 0.1, 0.012, 2.0, 0.25, 0.035)
 
 _ROWS_PER_POINT = 24  # The bound is maximised on a random subset of the rows, of this size.
 _LEAST_ROWS = 4000
-_BUDGET = 100
+_SPARSE_CALLS = 100
 
 
 def mean_square(y: Floats) -> float:
@@ -166,7 +166,7 @@ def best_sparse_settings(
         return max(current, chosen, key=lambda points: fit(theta, points).bound)
 
     # New length scales may call for other points, or for more of them.
-    for budget, start, end in ((_BUDGET // 5, 0.2, 0.36), (_BUDGET * 4 // 5, 0.36, 1.0)):
+    for budget, start, end in ((_SPARSE_CALLS // 5, 0.2, 0.36), (_SPARSE_CALLS * 4 // 5, 0.36, 1.0)):
         theta, inducing = optimise(theta, best_points(theta, inducing), budget, part_of(progress, start, end))
     assert not isinstance(inducing, int)
     return *space.unpack(theta), inducing if len(inducing) == count else count

@@ -27,7 +27,7 @@ from utpa_sim.gp.propagation import marginals
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats, finite_number
 
-_PIECES = 128
+_READING_PIECES = 128
 _BLOCK = 512
 
 MOST_KNOTS = 2**18
@@ -59,13 +59,13 @@ class ReadingLikelihood:
         low, lower, self.centre, upper, high = law.ppf(special.ndtr([-3.1, -1, 0, 1, 3.1])).tolist()
         self.width, self.bulk = (upper - lower) / 2, (low, high)
         self.detail = self.width / 8  # It may have edges, or several peaks.
-        if law.is_discrete and len(law.points()[0]) <= 2 * _PIECES:
+        if law.is_discrete and len(law.points()[0]) <= 2 * _READING_PIECES:
             positions, masses = law.points()
             self._pieces = np.array([positions, np.zeros(len(masses)), masses])
             return
         # Steps in probability follow the tails, and even steps the gaps between peaks.
-        quantiles = law.ppf(special.ndtr(np.linspace(-6, 6, _PIECES + 1)))
-        edges = np.union1d(quantiles, np.linspace(low, high, _PIECES + 1))
+        quantiles = law.ppf(special.ndtr(np.linspace(-6, 6, _READING_PIECES + 1)))
+        edges = np.union1d(quantiles, np.linspace(low, high, _READING_PIECES + 1))
         masses = np.diff(np.append(0.0, law.cdf(edges[1:])))
         self._pieces = np.array([(edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, masses])
 

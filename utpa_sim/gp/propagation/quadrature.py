@@ -23,6 +23,7 @@ from utpa_sim.support import Floats
 
 # Beyond so many sds a Gaussian is taken to have no mass. The normal's tables have so many steps in one sd.
 _TAIL_SDS, _STEPS = 7.0, 1024
+_BATCH_TAIL_SDS, _BATCH_STEPS = 6.0, 128
 _SCATTER = 3  # trial values for each knot
 
 
@@ -108,9 +109,6 @@ def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 204
     parts = np.column_stack((weights, means, sds, np.zeros(len(sds))))
     masses = _masses_between(knots, parts, _normal_tables(_TAIL_SDS, _STEPS), _TAIL_SDS)
     return Law(knots, masses, mixture_moments(means, variances, weights), undefined)
-
-
-_BATCH_TAIL_SDS, _BATCH_STEPS = 6.0, 128
 
 
 def mixture_laws(means: Floats, variances: Floats, cells: Cells | None, r: int) -> list[Law | None]:
