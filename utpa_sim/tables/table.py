@@ -112,9 +112,11 @@ class Table:
         if gaps.all():
             raise TableError(f"No row has a value in all of {', '.join(map(quoted, names))}.")
         if gaps.any():
-            lines = lines_text(self.lines[index] for index in np.flatnonzero(gaps))
-            count = counted(int(gaps.sum()), "row")
-            notices.append(f"Left out {count} of {len(self):,} with missing values ({lines}).")
+            lines = [str(self.lines[index]) for index in np.flatnonzero(gaps)[:4]]
+            notices.append(
+                f"Left out {counted(int(gaps.sum()), 'row')} of {len(self):,} with missing values "
+                f"(line{'s' * (len(lines) > 1)} {', '.join(lines[:3])}{', …' * (len(lines) > 3)})."
+            )
         found = tuple(self.names[self._find(name)] for name in names)
         return Selection(found, values[~gaps], tuple(dict.fromkeys(notices)))
 
