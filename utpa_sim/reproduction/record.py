@@ -2,6 +2,7 @@
 
 import json
 import os
+from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,10 @@ def to_json(record: Record) -> str:
     return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
 
 
-def read(path: str | os.PathLike[str]) -> Record:
-    """The record in a file that `utpa-sim reproduce` wrote."""
+def read(path: str | os.PathLike[str] | None = None) -> Record:
+    """The record in a file that `utpa-sim reproduce` wrote; by default, the shipped one."""
+    if path is None:
+        path = str(files("uncertainty_lab_assets") / "reproductions" / "utpa.json")
     content = read_bytes(path, _MOST_BYTES)
     try:
         record = json.loads(content)

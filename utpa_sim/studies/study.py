@@ -156,8 +156,8 @@ class Study:
         """Of a new observation's variance, whether or not the study is `noisy`."""
         return gp.split_variance(self.model, self.point(), noise_variance=self.observation_noise())
 
-    def next_observation(self) -> gp.NextObservation:
-        return gp.next_observation(self.model, self.point())
+    def next_observation(self, candidates: ArrayLike | None = None) -> gp.NextObservation:
+        return gp.next_observation(self.model, self.point(), candidates)
 
     def marginal(self, axis: int) -> ut.Distribution:
         """The distribution of one input."""
