@@ -165,7 +165,7 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
             name,
             state.threshold,
             state.setter("threshold"),
-            partial(results.passing, problem, name),
+            partial(results.exceedance, problem, name),
             state.n,
         ),
         "Export": lambda: result_tabs.exports(

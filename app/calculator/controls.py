@@ -6,13 +6,14 @@ from itertools import combinations
 
 import streamlit as st
 
+from uncertainty_lab.calculator.examples import MODELS
 from uncertainty_lab.calculator.problem import Problem, calculation_of
 from uncertainty_lab.calculator.state import MAX_PAIRS, CalculatorState
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import bound, control
 from uncertainty_lab.ui.workbench import errors_shown, resample_button
-from utpa_sim.formula import Formula, Quantity
-from utpa_sim.studies.presets import MODELS
+from utpa_sim.formula import Quantity
+from utpa_sim.formula.formula import Formula
 
 SYNTAX = """
 **Formulas** use `+ - * / ^` and brackets. Name a line with `name = …` to use it below. The last line is the

@@ -4,10 +4,10 @@ import streamlit as st
 
 from uncertainty_lab.calculator import controls
 from uncertainty_lab.calculator.answer import show_answer
+from uncertainty_lab.calculator.examples import MODELS
 from uncertainty_lab.calculator.state import CalculatorState
 from uncertainty_lab.ui import url
 from uncertainty_lab.ui.workbench import errors_shown, start_engine, tighten_page
-from utpa_sim.studies.presets import MODELS
 
 with url.page("calculator"):
     tighten_page()

@@ -14,8 +14,8 @@ from uncertainty_lab.calculator.state import LONGEST_TITLE, LONGEST_UNIT, Calcul
 from uncertainty_lab.ui import charts, theme
 from uncertainty_lab.ui.theme import markdown_table, markdown_text
 from uncertainty_lab.ui.widgets import bound, control, download
-from utpa_sim.analysis.report import budget_section, correlations_section, joint_sections, summary_section
-from utpa_sim.analysis.report_files import Section
+from utpa_sim.metrology.report import budget_section, correlations_section, joint_sections, summary_section
+from utpa_sim.metrology.report_files import ReportSection
 from utpa_sim.studies.report import window
 
 _XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.state"
@@ -28,7 +28,7 @@ _LEGEND = (
 _POINTS_SHOWN = 2048
 
 
-def show_section(section: Section) -> None:
+def show_section(section: ReportSection) -> None:
     if section.rows:
         header = [markdown_text(name) for name in section.header]
         rows = [[markdown_text(cell.text) for cell in row] for row in section.rows]

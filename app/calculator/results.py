@@ -6,7 +6,8 @@ from uncertainty_lab.runtime.cache import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
 from utpa_sim import formula
-from utpa_sim.studies import Passing, timed
+from utpa_sim.studies.compare import timed
+from utpa_sim.studies.exceedance import Exceedance
 
 _LARGEST_BRIEF = 400  # A calculation of this size takes about half a second at the usual r and n.
 _USUAL_R, _USUAL_N = 512, 100_000
@@ -56,14 +57,14 @@ def report(problem: Problem, level: float, r: int, digits: int) -> ut.Report:
     return compute(("report", problem, level, r, digits), budgets, cost)
 
 
-def passing(problem: Problem, output: str, threshold: float, is_above: bool) -> Passing:
-    def search() -> Passing:
+def exceedance(problem: Problem, output: str, threshold: float, is_above: bool) -> Exceedance:
+    def search() -> Exceedance:
         calculation = calculation_of(problem).only(output)
         inputs = calculation.inputs()
-        return Passing.of(calculation.formula(inputs), inputs, threshold, is_above)
+        return Exceedance.of(calculation.formula(inputs), inputs, threshold, is_above)
 
     cost = _cost(problem, 4, DISTRIBUTION_BYTES, "Searching for the cases that pass the threshold…")
-    return compute(("passing", problem, output, threshold, is_above), search, cost)
+    return compute(("exceedance", problem, output, threshold, is_above), search, cost)
 
 
 def joint(problem: Problem, r: int) -> ut.Joint:

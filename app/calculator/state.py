@@ -4,10 +4,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from uncertainty_lab.calculator.examples import MODELS
 from uncertainty_lab.ui import url
 from utpa_sim import UncertaintyError
-from utpa_sim.formula import Formula
-from utpa_sim.studies.presets import MODELS
+from utpa_sim.formula.formula import Formula
 
 DEFAULT_PRESET = "resistors"
 _LEVELS = [0.5, 0.68, 0.9, 0.95, 0.99, 0.999]
@@ -52,7 +52,7 @@ class CalculatorState(url.State):
 
     def default(self, name: str) -> Any:
         if name == "correlations":
-            return tuple(dict(MODELS[self.preset].correlations).items())
+            return tuple(MODELS[self.preset].correlations_by_pair.items())
         return getattr(MODELS[self.preset], name) if name in ("formula", "level") else super().default(name)
 
     def read(self, link: url.Link) -> None:

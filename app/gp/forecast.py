@@ -9,15 +9,17 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp import table_upload
+from uncertainty_lab.gp.examples import SERIES
 from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
 from uncertainty_lab.ui import charts, result_tabs, theme, url
 from uncertainty_lab.ui.widgets import bound
 from uncertainty_lab.ui.workbench import show_notices
-from utpa_sim.studies import Backtest, Fan, Observations, report
-from utpa_sim.studies.examples import SERIES
-from utpa_sim.tables import csv_text, moments_of
+from utpa_sim.studies import Observations, report
+from utpa_sim.studies.forecast import Backtest, Fan
+from utpa_sim.tables.dates import moments_of
+from utpa_sim.tables.text import csv_text
 
 _METHODS: dict[str, dict[str, int]] = {
     "utpa": {"r": 64},
@@ -74,7 +76,7 @@ def _own_series(messages: DeltaGenerator) -> _Series | None:
     )
     if time is None:
         columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
-    return _Series(Observations(columns, values), notices, time is not None and table.holds_dates(time))
+    return _Series(Observations(columns, values), notices, time is not None and table.read(time).holds_dates)
 
 
 def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan], dates: bool) -> go.Figure:

@@ -13,7 +13,7 @@ from uncertainty_lab.gp.study_link import samples_digest
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from uncertainty_lab.ui.workbench import show_notices
-from utpa_sim.studies import InputShape
+from utpa_sim.studies.inputs import InputShape
 
 _SHAPE_SLIDERS = {
     "lognormal": {

@@ -18,8 +18,8 @@ from uncertainty_lab.gp.sliders import LiveSlider
 from uncertainty_lab.gp.state import MAX_ROWS, GpState
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui import charts, theme
-from utpa_sim.studies import Outcome, Study, report
-from utpa_sim.studies.previewing import preview
+from utpa_sim.studies import Study, report
+from utpa_sim.studies.compare import MethodRun, preview
 
 Range = tuple[float, float]
 _RAYS = 15
@@ -61,18 +61,18 @@ def _input_data(state: GpState, extent: float) -> dict[str, Any]:
     }
 
 
-def _size(outcome: Outcome) -> str:
+def _size(outcome: MethodRun) -> str:
     name = {"utpa": "r", "monte_carlo": "n"}.get(outcome.method)
     return f"{name} = {outcome.options[name]:,}" if name else ""
 
 
-def _error(outcome: Outcome) -> str:
+def _error(outcome: MethodRun) -> str:
     if outcome.method == "quadrature":
         return ""
     return "…" if math.isnan(outcome.error) else f"{outcome.error:.2g}"
 
 
-def _outputs(outcomes: dict[str, Outcome], window: Range, extent: float) -> list[dict[str, Any]]:
+def _outputs(outcomes: dict[str, MethodRun], window: Range, extent: float) -> list[dict[str, Any]]:
     bins = np.clip(round(70 * (window[1] - window[0]) / extent), 20, 200)
     binned = charts.binned(results.distributions(outcomes), int(bins))
     peak = max(density.max() for density, _ in binned.values()) or 1.0
@@ -91,17 +91,17 @@ def _outputs(outcomes: dict[str, Outcome], window: Range, extent: float) -> list
 
 def points(state: GpState) -> list[list[float]]:
     data = state.study.data
-    return data.values[data.rows_to_draw()][:, [state.axis, -1]].tolist()
+    return data.values[report.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
 
 
 def bars(state: GpState) -> list[list[float]]:
     """Each point's sd across and up, if the table has any."""
     data = state.study.data
-    return [] if data.sds is None else data.sds[data.rows_to_draw()][:, [state.axis, -1]].tolist()
+    return [] if data.sds is None else data.sds[report.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
 
 
 def curves(
-    state: GpState, outcomes: dict[str, Outcome], axes: tuple[Range, Range] | None = None, steps: int = 360
+    state: GpState, outcomes: dict[str, MethodRun], axes: tuple[Range, Range] | None = None, steps: int = 360
 ) -> dict[str, Any]:
     """The model, the input and the outputs, on `axes` or else on ranges that hold them all."""
     study, axis, truth = state.study, state.axis, outcomes["quadrature"].distribution
@@ -191,11 +191,11 @@ def _hint(study: Study) -> str:
     if len(study.inputs) > 1:
         return f"{shown}; other inputs at their means"
     if len(study.data) > MAX_ROWS:
-        return f"{shown}; {len(study.data.rows_to_draw()):,} of the {len(study.data):,} rows are drawn"
+        return f"{shown}; {report.MOST_DRAWN:,} of the {len(study.data):,} rows are drawn"
     return f"{shown}; drag a point, or click to add or remove one"
 
 
-def joined_figure(state: GpState, outcomes: dict[str, Outcome]) -> None:
+def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:
     study, sliders = state.study, dict(state.sliders)
     editable = len(study.inputs) == 1 and len(study.data) <= MAX_ROWS
     data = {

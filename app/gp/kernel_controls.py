@@ -1,6 +1,5 @@
 """The sidebar's controls for the Gaussian process itself."""
 
-from dataclasses import replace
 from functools import partial
 
 import streamlit as st
@@ -8,9 +7,10 @@ import streamlit as st
 from uncertainty_lab.gp.sliders import log_slider, slider, stepped
 from uncertainty_lab.gp.state import MAX_PATHS, GpState
 from uncertainty_lab.ui.widgets import choice, control
-from utpa_sim.studies import Term
+from utpa_sim.gp.kernels.base import FAMILIES, arguments_of, family_name
+from utpa_sim.studies.kernels import MOST_TERMS, starting_kernel
 
-_TITLES = {name: family.title for name, family in Term.FAMILIES.items()}
+_TITLES = {name: family.title for name, family in FAMILIES.items()}
 _LABELS = {
     "lengthscale": (
         "Length scale",
@@ -29,24 +29,29 @@ _RELATIVE = " It is relative to the variance of the observed outputs."
 
 
 def _set(index: int, name: str, state: GpState, value: float) -> None:
-    term = state.study.kernel[index]
-    old = term[name]
-    new = (*old[: state.axis], value, *old[state.axis + 1 :]) if isinstance(old, tuple) else value
-    state.set_terms(index, term.with_settings(**{name: new}))
+    sign, term = state.terms[index]
+    settings = arguments_of(term)
+    old = settings[name]
+    settings[name] = (*old[: state.axis], value, *old[state.axis + 1 :]) if isinstance(old, tuple) else value
+    state.set_terms(index, (sign, FAMILIES[family_name(term)].make(**settings)))
 
 
 def _set_family(state: GpState, index: int, family: str) -> None:
-    old = state.study.kernel[index]
-    new = state.new_term(family, old.multiplies)
-    if not {"periodic", "linear"} & {old.family, family}:  # Elsewhere the settings mean the same.
-        new = new.with_settings(variance=old["variance"], lengthscale=old["lengthscale"])
-    state.set_terms(index, new)
+    sign, old = state.terms[index]
+    settings = arguments_of(starting_kernel(family, state.study.data.inputs))
+    if not {"periodic", "linear"} & {family_name(old), family}:  # Elsewhere the settings mean the same.
+        settings |= {name: getattr(old, name) for name in ("variance", "lengthscale")}
+    state.set_terms(index, (sign, FAMILIES[family].make(**settings)))
     state.ranges.clear()
 
 
+def _add_term(state: GpState) -> None:
+    state.set_terms(len(state.terms), ("+", starting_kernel("periodic", state.study.data.inputs)))
+
+
 def _setting(state: GpState, index: int, name: str) -> None:
-    term, (low, high) = state.study.kernel[index], state.data_range()
-    value, (label, help) = term[name], _LABELS[name]
+    (_, term), (low, high) = state.terms[index], state.data_range()
+    value, (label, help) = getattr(term, name), _LABELS[name]
     if isinstance(value, tuple):
         value, help = value[state.axis], help + " Each input has its own; this is the shown input's."
     if name == "variance" and state.study.normalize:
@@ -55,7 +60,7 @@ def _setting(state: GpState, index: int, name: str) -> None:
     key, change = f"{name}.{index}.{state.axis}", partial(_set, index, name)
     if name == "offset":
         slider(state, label, value, (low, high), change, key=key, help=help)
-    elif (term.family, name) == ("periodic", "lengthscale"):
+    elif (family_name(term), name) == ("periodic", "lengthscale"):
         help = "The detail within one period. Short allows sharp features, long gives a sine wave."
         slider(state, label, value, (0, 4), change, positive=True, key=key, help=help)
     elif name in ("lengthscale", "period"):
@@ -67,7 +72,7 @@ def _setting(state: GpState, index: int, name: str) -> None:
 def _family(state: GpState, index: int) -> None:
     choice(
         "Kernel" + f" {index + 1}" * (index > 0),
-        state.study.kernel[index].family,
+        family_name(state.terms[index][1]),
         _TITLES,
         partial(_set_family, state, index),
         key=f"kernel.{index}",
@@ -78,12 +83,13 @@ def _family(state: GpState, index: int) -> None:
 
 def _further_term(state: GpState, index: int) -> None:
     def set_join(join: str) -> None:
-        state.set_terms(index, replace(state.study.kernel[index], multiplies=join == "Times"))
+        state.set_terms(index, ("*" if join == "Times" else "+", state.terms[index][1]))
 
+    sign, term = state.terms[index]
     control(
         st.segmented_control,
         f"Join kernel {index + 1} by",
-        "Times" if state.study.kernel[index].multiplies else "Plus",
+        "Times" if sign == "*" else "Plus",
         set_join,
         options=["Plus", "Times"],
         required=True,
@@ -91,7 +97,7 @@ def _further_term(state: GpState, index: int) -> None:
         help="A sum adds independent curves. A product lets one kernel modulate the one before it.",
     )
     _family(state, index)
-    for name, _ in state.study.kernel[index].settings:
+    for name in arguments_of(term):
         _setting(state, index, name)
     st.button(
         f"Remove kernel {index + 1}",
@@ -104,16 +110,14 @@ def _further_term(state: GpState, index: int) -> None:
 
 def kernel_controls(state: GpState) -> None:
     """The first kernel's family and its main setting, with everything else in an expander."""
-    study = state.study
-    names = [name for name, _ in study.kernel[0].settings]
+    study, terms = state.study, state.terms
+    names = arguments_of(terms[0][1])
     leading = "lengthscale" if "lengthscale" in names else "variance"
     _family(state, 0)
     _setting(state, 0, leading)
     whole = st.empty()  # Keeps its place, so that the expander below is not rebuilt.
-    if len(study.kernel) > 1:
-        joined = "".join(
-            f" {'×' if term.multiplies else '+'} {_TITLES[term.family]}" for term in study.kernel
-        )
+    if len(terms) > 1:
+        joined = "".join(f" {sign.replace('*', '×')} {_TITLES[family_name(term)]}" for sign, term in terms)
         whole.caption(f"The whole kernel: {joined[3:]}.")
     with st.expander("More model settings", key="more_settings"):
         for name in names:
@@ -147,13 +151,13 @@ def kernel_controls(state: GpState) -> None:
             key="paths",
             help="Draw this many whole curves that agree with the observations.",
         )
-        for index in range(1, len(study.kernel)):
+        for index in range(1, len(terms)):
             with st.container(border=True):
                 _further_term(state, index)
         st.button(
             "Add a kernel",
             icon=":material/add:",
-            disabled=len(study.kernel) >= Term.MAX_COUNT,
-            on_click=lambda: state.set_terms(len(state.study.kernel), state.new_term("periodic")),
-            help=f"Build sums and products of up to {Term.MAX_COUNT} kernels.",
+            disabled=len(terms) >= MOST_TERMS,
+            on_click=partial(_add_term, state),
+            help=f"Build sums and products of up to {MOST_TERMS} kernels.",
         )

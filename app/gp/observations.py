@@ -19,7 +19,10 @@ from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
-from utpa_sim.tables import Table, error_bar_columns
+from utpa_sim.studies.kernels import terms_of
+from utpa_sim.studies.study import observations_in
+from utpa_sim.tables import Table
+from utpa_sim.tables.table import error_bar_columns
 
 _MAX_TERMS = 8
 
@@ -54,14 +57,14 @@ def _of_saved_model(file: uploads.File) -> _UploadedStudy:
         notices.append(
             "This page approximates so large a model. The utpa-sim command uses it as it was saved."
         )
-    if len(study.kernel) > _MAX_TERMS:
+    if len(terms_of(study.kernel)) > _MAX_TERMS:
         raise UncertaintyError(f"This page takes a kernel of at most {_MAX_TERMS} terms.")
     return _UploadedStudy(study, SAVED + file.digest, notices)
 
 
 def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _UploadedStudy:
     table_upload.selection(table, *names, *bars.values())  # Raises errors that name the controls.
-    data, notices = Observations.of_table(table, names, bars)
+    data, notices = observations_in(table, names, bars)
     study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
     used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
     return _UploadedStudy(study, table_digest(data), [*map(without_flags, notices), *used])

@@ -16,7 +16,8 @@ from uncertainty_lab.ui.result_tabs import show_threshold
 from uncertainty_lab.ui.widgets import choice
 from uncertainty_lab.ui.workbench import errors_shown, resample_button, show_error, show_notices
 from utpa_sim import UncertaintyError
-from utpa_sim.studies import Outcome, report
+from utpa_sim.studies import report
+from utpa_sim.studies.compare import MethodRun
 
 _OWN_LESSON = "Your table. Drag the input to where your reading lies, and set its width to your uncertainty."
 _SPIKES = (
@@ -80,12 +81,12 @@ def _actions(state: GpState) -> None:
         )
 
 
-def _histogram(outcomes: dict[str, Outcome], name: str) -> None:
+def _histogram(outcomes: dict[str, MethodRun], name: str) -> None:
     caption = "The output, upright and larger. Drag across it to zoom, or click a name to hide that method."
     result_tabs.captioned(caption, charts.histogram(results.distributions(outcomes), name), "histogram")
 
 
-def _summary(outcomes: dict[str, Outcome]) -> None:
+def _summary(outcomes: dict[str, MethodRun]) -> None:
     st.caption(
         "The truth comes from slow, near-exact quadrature. Moment matching gets its mean and sd right and "
         "nothing else. The error, W1, is how far on average the probability must move to match the truth."
@@ -105,7 +106,7 @@ def _race(state: GpState) -> None:
     result_tabs.captioned(caption, charts.error_against_time(runs), "race")
 
 
-def _exports(state: GpState, outcomes: dict[str, Outcome]) -> None:
+def _exports(state: GpState, outcomes: dict[str, MethodRun]) -> None:
     study, axis, r, distributions = state.study, state.axis, state.r, results.distributions(outcomes)
     st.download_button(
         "Save the model",
@@ -157,7 +158,7 @@ def propagation(state: GpState) -> None:
                 name,
                 state.threshold,
                 state.setter("threshold"),
-                lambda threshold, is_above: results.passing(state.study, threshold, is_above),
+                lambda threshold, is_above: results.exceedance(state.study, threshold, is_above),
                 outcomes["monte_carlo"].options["n"],
             ),
             questions.TAB: lambda: questions.questions(state),

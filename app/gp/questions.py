@@ -14,7 +14,8 @@ from uncertainty_lab.ui.charts import scatter
 from uncertainty_lab.ui.theme import markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import bound, control, download, segmented
 from utpa_sim import gp
-from utpa_sim.studies import Backwards, Study, findings, report
+from utpa_sim.studies import Study, findings, report
+from utpa_sim.studies.study import InversePrediction
 
 _UPPER, _LOWER = [0.4, 1.0], [0.0, 0.33]
 _BAND = theme.translucent(theme.GREY, 0.22)
@@ -39,7 +40,7 @@ def _dots(count: int, colour: str) -> dict[str, Any]:
 
 def _curve(study: Study, axis: int, grid: np.ndarray) -> list[dict[str, Any]]:
     mean, sd = study.band(axis, grid)
-    shown = study.data.values[study.data.rows_to_draw()]
+    shown = study.data.values[report.rows_to_draw(len(study.data))]
     outline = np.r_[grid, grid[::-1]], np.r_[mean + 2 * sd, (mean - 2 * sd)[::-1]]
     dots = {"marker": _dots(len(shown), charts.ink()), "opacity": 0.8 if len(study.inputs) == 1 else 0.2}
     return [
@@ -57,7 +58,7 @@ def _stacked(study: Study, axis: int, traces: list[dict[str, Any]], lower: str, 
 
 
 def _misses_chart(study: Study, check: gp.Validation, axis: int) -> go.Figure:
-    shown = study.data.rows_to_draw(check.outliers)
+    shown = report.rows_to_draw(len(study.data), check.outliers)
     x, z = study.data.inputs[shown, axis], check.residuals[shown]
     hover = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
     values, is_inside = np.column_stack([check.targets[shown], check.mean[shown]]), np.abs(z) <= 1.96
@@ -125,7 +126,7 @@ def _gains_chart(study: Study, axis: int, best: gp.NextObservation, line: gp.Nex
     return _stacked(study, axis, traces, "gain")
 
 
-def _backwards_chart(question: Backwards, answer: gp.Inversion) -> go.Figure:
+def _inversion_chart(question: InversePrediction, answer: gp.Inversion) -> go.Figure:
     study, axis = question.study, question.axis
     column = study.data.inputs[:, axis]
     low, high = answer.interval(0.998)
@@ -202,7 +203,7 @@ def _usual_reading(study: Study) -> str:
     return f"{report.number(study.data.targets.mean(), scale, 2)} ± {scale / 50:.1g}"
 
 
-def _backwards(state: GpState) -> None:
+def _inversion(state: GpState) -> None:
     study, axis, text = state.study, state.axis, state.reading or _usual_reading(state.study)
     name, is_known = markdown_text(study.data.names[axis]), study.inputs[axis].family == "fixed"
     left, right = st.columns([2, 3], gap="medium")
@@ -248,10 +249,10 @@ def _backwards(state: GpState) -> None:
             st.caption(f"These are the likeliest {_MAX_PEAKS}.")
         if len(study.inputs) > 1:
             st.caption("The other inputs are held at their means.")
-        for warning in findings.doubts(answer):
+        for warning in findings.diagnostics(answer):
             st.warning(markdown_text(warning), icon=":material/warning:")
     with right:
-        theme.show(_backwards_chart(question, answer), "backwards")
+        theme.show(_inversion_chart(question, answer), "backwards")
         with st.container(horizontal=True):
             download("CSV", lambda: report.curves_csv({"utpa": answer}), "input.csv", "This answer.")
             download("Python script", question.script, "backwards.py", "This answer.")
@@ -259,4 +260,4 @@ def _backwards(state: GpState) -> None:
 
 def questions(state: GpState) -> None:
     segmented("Question for the model", state, "ask", format_func=QUESTIONS.get, label_visibility="collapsed")
-    {"trust": _trust, "spread": _spread, "backwards": _backwards}[state.ask](state)
+    {"trust": _trust, "spread": _spread, "backwards": _inversion}[state.ask](state)

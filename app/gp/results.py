@@ -13,15 +13,11 @@ from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
 from utpa_sim import gp
 from utpa_sim.formula import Quantity
-from utpa_sim.studies import (
-    Backwards,
-    Outcome,
-    Passing,
-    Study,
-    error_against_time,
-    nodes_to_judge,
-    run_method,
-)
+from utpa_sim.studies import Study
+from utpa_sim.studies.compare import MethodRun, error_against_time, nodes_to_judge, run_method
+from utpa_sim.studies.exceedance import Exceedance
+from utpa_sim.studies.kernels import terms_of
+from utpa_sim.studies.study import InversePrediction
 
 T = TypeVar("T")
 
@@ -33,22 +29,22 @@ def _model_bytes(study: Study) -> int:
     return 8 * study.solved_size() ** 2 + 4 * study.data.values.nbytes
 
 
-def _outcome(study: Study, nodes: int | None, method: str, **options: int | None) -> Outcome:
+def _outcome(study: Study, nodes: int | None, method: str, **options: int | None) -> MethodRun:
     """A method's result, with its error against the quadrature on `nodes` nodes."""
 
-    def run() -> Outcome:
+    def run() -> MethodRun:
         if method == "quadrature":
             return run_method(study, method, n=nodes)
         return run_method(study, method, _outcome(study, nodes, "quadrature").distribution, **options)
 
-    def size(outcome: Outcome) -> int:  # A result holds its model, for the estimate of its error.
+    def size(outcome: MethodRun) -> int:  # A result holds its model, for the estimate of its error.
         samples = outcome.options["n"] if method == "monte_carlo" else 0
         return DISTRIBUTION_BYTES + BYTES_PER_SAMPLE * samples + _model_bytes(study)
 
     return compute(("outcome", study, nodes, method, *options.items()), run, Cost(size=size))
 
 
-def compare(state: GpState) -> dict[str, Outcome]:
+def compare(state: GpState) -> dict[str, MethodRun]:
     study, nodes = state.study, nodes_to_judge(state.study, state.r)
     outcomes = [
         _outcome(study, nodes, "quadrature"),
@@ -60,7 +56,7 @@ def compare(state: GpState) -> dict[str, Outcome]:
 
 
 def fitted(study: Study) -> Study:
-    is_short = study.data.values.size * len(study.kernel) <= _VALUES_IN_A_SHORT_FIT
+    is_short = study.data.values.size * len(terms_of(study.kernel)) <= _VALUES_IN_A_SHORT_FIT
     label = f"Fitting the hyperparameters to {len(study.data):,} observations…"
     cost = Cost(Load.MODERATE if is_short else Load.LONG, 2 * study.data.values.nbytes, label)
     return compute(("fit", study), lambda: study.optimized(progress=report_progress), cost)
@@ -85,11 +81,11 @@ def _cached(name: str, function: Callable[[], T], study: Study, *details: Hashab
     return compute((name, study, *details), function, Cost(size=size + study.data.values.nbytes))
 
 
-def passing(study: Study, threshold: float, is_above: bool) -> Passing:
-    def search() -> Passing:
-        return Passing.of(*study.prediction(), threshold, is_above)
+def exceedance(study: Study, threshold: float, is_above: bool) -> Exceedance:
+    def search() -> Exceedance:
+        return Exceedance.of(*study.prediction(), threshold, is_above)
 
-    return _cached("passing", search, study, threshold, is_above, size=DISTRIBUTION_BYTES)
+    return _cached("exceedance", search, study, threshold, is_above, size=DISTRIBUTION_BYTES)
 
 
 def validation(study: Study) -> gp.Validation:
@@ -118,14 +114,14 @@ def gains_along(study: Study, axis: int, ends: tuple[float, float]) -> gp.NextOb
 
 def inversion(
     study: Study, axis: int, reading: str, has_prior: bool, adds_scatter: bool
-) -> tuple[Backwards, gp.Inversion]:
-    def invert() -> tuple[Backwards, gp.Inversion]:
-        question = Backwards(study, axis, Quantity(reading), has_prior, adds_scatter)
+) -> tuple[InversePrediction, gp.Inversion]:
+    def invert() -> tuple[InversePrediction, gp.Inversion]:
+        question = InversePrediction(study, axis, Quantity(reading), has_prior, adds_scatter)
         return question, question.answer()
 
     details = axis, reading, has_prior, adds_scatter
     return _cached("inversion", invert, study, *details, size=10 * DISTRIBUTION_BYTES)
 
 
-def distributions(outcomes: dict[str, Outcome]) -> dict[str, ut.Distribution]:
+def distributions(outcomes: dict[str, MethodRun]) -> dict[str, ut.Distribution]:
     return {method: outcome.distribution for method, outcome in outcomes.items()}

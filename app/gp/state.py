@@ -10,10 +10,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from uncertainty_lab.gp import study_link
+from uncertainty_lab.gp.examples import STUDIES
 from uncertainty_lab.ui import url
-from utpa_sim import UncertaintyError
-from utpa_sim.studies import Observations, Study, Term, affordable_samples, report
-from utpa_sim.studies.examples import STUDIES
+from utpa_sim import UncertaintyError, gp
+from utpa_sim.studies import Observations, Study, report
+from utpa_sim.studies.compare import affordable_samples
+from utpa_sim.studies.kernels import Terms, joined, terms_of
 
 _WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
 
@@ -180,13 +182,14 @@ class GpState(url.State):
     def change_input(self, **changes: Any) -> None:
         self.set_input(self.axis, replace(self.study.inputs[self.axis], **changes))
 
-    def set_terms(self, index: int, *terms: Term) -> None:
-        """Put `terms` in the place of one term of the kernel."""
-        first, *rest = (*self.study.kernel[:index], *terms, *self.study.kernel[index + 1 :])
-        self.change(kernel=(replace(first, multiplies=False), *rest))
+    @property
+    def terms(self) -> Terms:
+        return terms_of(self.study.kernel)
 
-    def new_term(self, family: str, multiplies: bool = False) -> Term:
-        return Term.suited_to(family, self.study.data.inputs, multiplies)
+    def set_terms(self, index: int, *new: tuple[str, gp.Kernel]) -> None:
+        """Put `new` in the place of one term of the kernel."""
+        terms = self.terms
+        self.change(kernel=joined([*terms[:index], *new, *terms[index + 1 :]]))
 
     def set_rows(self, rows: Any, sds: Any = None) -> None:
         """Without `sds`, the rows keep the error bars that they had."""

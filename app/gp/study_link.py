@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from uncertainty_lab.ui import url
-from utpa_sim.studies import InputShape, Observations, Study, format_kernel, parse_kernel
+from utpa_sim.studies import Observations, Study, format_kernel
+from utpa_sim.studies.inputs import InputShape
+from utpa_sim.studies.kernels import parse_kernel
 
 ByDigest = MutableMapping[str, Any]
 NAMES = ("kernel", "noise", "noisy", "input", "drop", "add", "edits")

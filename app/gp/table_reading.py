@@ -15,8 +15,9 @@ from uncertainty_lab.ui import theme, uploads, url
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import control
 from utpa_sim import UncertaintyError
-from utpa_sim.tables import Table, TableError, raw_lines, read_table
-from utpa_sim.tables.table import Reading as Column
+from utpa_sim.tables import Table, TableError, read_table
+from utpa_sim.tables.reading import raw_lines
+from utpa_sim.tables.table import NumericColumn as Column
 
 CORRECTIONS = {
     "header": "Header line",

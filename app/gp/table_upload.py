@@ -18,7 +18,8 @@ from uncertainty_lab.ui import uploads, url
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim import UncertaintyError
-from utpa_sim.tables import Selection, Table, TableError, error_bar_columns
+from utpa_sim.tables import Selection, Table, TableError
+from utpa_sim.tables.table import error_bar_columns
 
 SUFFIXES = ["csv", "tsv", "txt", "dat", "data", "asc", "prn", "xlsx", "xlsm", "xls", "ods"]
 

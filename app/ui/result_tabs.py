@@ -10,10 +10,10 @@ from uncertainty_lab.ui import charts, theme, widgets
 from uncertainty_lab.ui.charts import Distributions
 from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import errors_shown
-from utpa_sim.studies import Passing, report
-from utpa_sim.studies.threshold import chance, is_upper_tail, stated, tail_of
+from utpa_sim.studies import report
+from utpa_sim.studies.exceedance import Exceedance, chance_text, is_upper_tail, probability_text, tail_of
 
-_MAX_INPUTS, _MAX_WAYS = 8, 3
+_MAX_INPUTS, _MAX_DESIGN_POINTS = 8, 3
 
 
 def tabs(panels: Mapping[str, Callable[[], object]]) -> None:
@@ -105,10 +105,10 @@ def show_threshold(
     name: str,
     value: float | None,
     change: Callable[[Any], object],
-    passing_at: Callable[[float, bool], Passing],
+    exceedance_at: Callable[[float, bool], Exceedance],
     samples: int,
 ) -> None:
-    """`passing_at(threshold, is_above)` computes the rarer side. `samples` is Monte Carlo's n."""
+    """`exceedance_at(threshold, is_above)` computes the rarer side. `samples` is Monte Carlo's n."""
     first = next(iter(distributions.values()))
     low, high = report.window(first)
     if value is None:
@@ -129,20 +129,23 @@ def show_threshold(
         caption = "A decision often hangs on one such number, and a normal curve can get it badly wrong."
         captioned(caption, charts.exceedance(distributions, name, value), "exceedance")
     with left:
-        passing = passing_at(value, is_upper_tail(first, value))
-        _probabilities(distributions, passing, samples)
-    if passing.ways:
-        _design_points(passing, name)
+        exceedance = exceedance_at(value, is_upper_tail(first, value))
+        _probabilities(distributions, exceedance, samples)
+    if exceedance.design_points:
+        _design_points(exceedance, name)
 
 
-def _probabilities(distributions: Distributions, passing: Passing, samples: int) -> None:
-    found, rows = passing.probability, {}
+def _probabilities(distributions: Distributions, exceedance: Exceedance, samples: int) -> None:
+    found, rows = exceedance.probability, {}
     for method, distribution in distributions.items():
         drawn = samples if method == "monte_carlo" else None
         tail = (
-            found if method == "utpa" else tail_of(distribution, passing.threshold, passing.is_above, drawn)
+            found
+            if method == "utpa"
+            else tail_of(distribution, exceedance.threshold, exceedance.is_above, drawn)
         )
-        sides = [stated(tail), stated(tail, opposite=True)][:: 1 if passing.is_above else -1]
+        sides = [probability_text(tail), probability_text(tail, opposite=True)]
+        sides = sides if exceedance.is_above else sides[::-1]
         rows[method] = dict(zip(("probability above it", "at or below it"), sides, strict=True))
     table(rows)
     st.caption(_accuracy_text(found), help=f"Method: {theme.markdown_text(found.method)}.")
@@ -153,24 +156,25 @@ def _accuracy_text(found: ut.Probability) -> str:
         return "The UTPA's search could not measure so rare a case, so it gives only an upper limit."
     if found.error <= 1e-6 * found.value:
         return "The UTPA's figure is exact."
-    error = chance(found.error, 1)
+    error = chance_text(found.error, 1)
     return f"The UTPA's figure is good to ± {error}. It seeks out the rare cases that sampling waits for."
 
 
-def _design_points(passing: Passing, name: str) -> None:
-    side, ways = "above" if passing.is_above else "at or below", passing.ways[:_MAX_WAYS]
-    outcome = f"{theme.markdown_text(name)} to end up {side} {passing.threshold:g}"
+def _design_points(exceedance: Exceedance, name: str) -> None:
+    side = "above" if exceedance.is_above else "at or below"
+    points = exceedance.design_points[:_MAX_DESIGN_POINTS]
+    outcome = f"{theme.markdown_text(name)} to end up {side} {exceedance.threshold:g}"
     st.markdown(f"**The most likely way for {outcome}**")
     lines = [
         [
             theme.markdown_text(label),
-            passing.median_text(label),
-            *(passing.value_text(w, label) for w in ways),
+            exceedance.median_text(label),
+            *(exceedance.value_text(point, label) for point in points),
         ]
-        for label in passing.by_importance()[:_MAX_INPUTS]
+        for label in exceedance.by_importance()[:_MAX_INPUTS]
     ]
-    if ways[0].unnamed:
-        lines.append(["the model's own uncertainty", "0 sd", *(f"{way.unnamed:.1f} sd" for way in ways)])
+    if points[0].unnamed:
+        lines.append(["the model's own uncertainty", "0 sd", *(f"{each.unnamed:.1f} sd" for each in points)])
     titles = ["input", "usually", "most likely way", "second way", "third way"]
     st.markdown(theme.markdown_table([dict(zip(titles, line, strict=False)) for line in lines]))
     st.caption(

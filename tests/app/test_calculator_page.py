@@ -4,7 +4,7 @@ from functools import partial
 import pytest
 from visiting import keyed, labelled, opened
 
-from utpa_sim.studies.presets import MODELS
+from uncertainty_lab.calculator.examples import MODELS
 
 visit = partial(opened, "calculator")
 

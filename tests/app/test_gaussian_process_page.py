@@ -9,11 +9,12 @@ import pytest
 from visiting import labelled, opened, state_of
 
 from uncertainty_lab.gp import joined_figure, results
-from uncertainty_lab.gp.state import GpState
+from uncertainty_lab.gp.examples import STUDIES
+from uncertainty_lab.gp.state import INPUT_FAMILIES, GpState
 from uncertainty_lab.runtime import cache, workers
 from utpa_sim.cli import main
-from utpa_sim.studies import InputShape, Term, format_kernel
-from utpa_sim.studies.presets import STUDIES
+from utpa_sim.gp.kernels.base import FAMILIES
+from utpa_sim.studies import format_kernel
 
 NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
 
@@ -60,13 +61,13 @@ def test_on_every_preset_the_utpa_is_closest(preset):
 
 def test_every_kernel_and_input_family_changes_the_result():
     app, seen = visit(input="normal,0.5,2"), set()
-    for family in Term.FAMILIES:
+    for family in FAMILIES:
         seen.add(figures(labelled(app.selectbox, "Kernel").set_value(family).run()).loc["Truth", "sd"])
     labelled(app.button, "Reset").click().run()
-    for family in InputShape.FAMILIES.keys() - {"samples"}:
+    for family in INPUT_FAMILIES.keys() - {"samples"}:
         table = figures(labelled(app.selectbox, "Input distribution").set_value(family).run())
         seen.add(table.loc["Truth", "sd"])
-    assert len(seen) == len(Term.FAMILIES) + len(InputShape.FAMILIES) - 1
+    assert len(seen) == len(FAMILIES) + len(INPUT_FAMILIES) - 1
 
 
 @pytest.mark.parametrize("end", [0, -1])
@@ -231,7 +232,7 @@ def test_a_column_of_samples_is_the_input():
     app = visit()
     labelled(app.selectbox, "Input distribution").set_value("samples").run()
     upload(app, "Your samples", "reading\n-1\n0.5\n2\n")
-    expected = STUDIES["paper"].study().model.predict(np.array([-1, 0.5, 2]))[0].mean()
+    expected = STUDIES["paper"]().model.predict(np.array([-1, 0.5, 2]))[0].mean()
     assert float(figures(app).loc["UTPA", "mean"]) == pytest.approx(expected, abs=1e-3)
 
 

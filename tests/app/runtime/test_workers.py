@@ -11,10 +11,11 @@ import psutil
 import pytest
 from streamlit.testing.v1 import AppTest
 
+from uncertainty_lab.gp import examples
 from uncertainty_lab.runtime import workers
 from uncertainty_lab.runtime.workers import Job, JobStopped
 from utpa_sim.formula import FormulaError, Quantity
-from utpa_sim.studies import Study, examples
+from utpa_sim.studies import Study
 
 
 def finished(function, *arguments):
@@ -123,8 +124,8 @@ def test_a_formula_and_a_fit_do_not_import_streamlit_in_the_worker():
     def page():
         from uncertainty_lab.calculator import results as calculator
         from uncertainty_lab.calculator.problem import Problem
+        from uncertainty_lab.gp import examples
         from uncertainty_lab.gp import results as gp
-        from utpa_sim.studies import examples
 
         calculator.answer(Problem("+".join(["sin(x)"] * 20), (("x", "1 +- 0.1"),)), "result", 2048)
         gp.fitted(examples.STUDIES["straight"]())

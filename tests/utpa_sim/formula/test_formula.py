@@ -11,12 +11,6 @@ import utpa_sim as ut
 from utpa_sim.formula import Calculation, FormulaError, Quantity, first_order, sensitivity
 from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.vocabulary import FUNCTIONS
-from utpa_sim.studies.measurements import MODELS
-
-
-def preset(name):
-    model = MODELS[name]
-    return Calculation(model.formula, model.inputs, model.correlations)
 
 
 def run_script(text, tmp_path):
@@ -137,32 +131,7 @@ def test_every_function_takes_uncertain_values(name):
     assert ut.evaluate(formula({"x": ut.uniform(0.2, 0.7)}), 256).mean() == pytest.approx(expected, abs=3e-3)
 
 
-# JCGM 101:2008, section 9, recomputed: mean, sd, interval, and whether that is the shortest one.
-REFERENCE = {
-    "resistors": (0.651056, 0.134701, (0.41328, 0.88384), False),
-    "sum": (0, 2, (-3.8794, 3.8794), False),
-    "sum-dominant": (0, 10.149, (-17.015, 17.015), False),
-    "mass": (1.2340, 0.07548, (1.0845, 1.3836), False),
-    "loss": (50, 50, (0, 149.8), True),
-    "loss-correlated": (150, 120.52, (12.6, 397.4), True),
-    "gauge-block": (838, 35.8, (744.4, 931.5), False),
-}
-
-
-@pytest.mark.parametrize("name", REFERENCE)
-def test_presets_give_the_reference_values_and_their_scripts_agree(name, tmp_path):
-    mean, sd, ends, shortest = REFERENCE[name]
-    result = ut.evaluate(preset(name).uncertain(), 512)
-    interval = (result.shortest_interval if shortest else result.interval)(MODELS[name].level)
-    assert result.mean() == pytest.approx(mean, abs=0.002 * sd)
-    assert result.std() == pytest.approx(sd, rel=0.003)
-    assert interval == pytest.approx(ends, abs=0.02 * sd)
-    assert ut.wasserstein(run_script(preset(name).script(512), tmp_path), result) < 1e-9 * sd
-
-
 def test_first_order_is_the_law_of_propagation():
-    assert first_order(preset("mass"))[:2] == pytest.approx((1.234, 0.0539), abs=5e-5)
-    assert first_order(preset("loss"))[:2] == (0, 0)
     linear = first_order(Calculation("a * b", {"a": "10 ± 0.5", "b": "2 ± 0.2"}, {("b", "a"): -0.5}))
     assert linear[:2] == pytest.approx((20, math.sqrt(1 + 4 - 2)), rel=1e-5)
     assert math.isnan(first_order(Calculation("1 / (0 ± 1)")).sd)

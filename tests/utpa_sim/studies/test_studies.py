@@ -1,6 +1,7 @@
 import io
 import runpy
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,54 +11,26 @@ from scipy import integrate, stats
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.studies import Observations, Study, format_kernel, plots, report
-from utpa_sim.studies.compare import error_against_time, nodes_to_judge, run_method
-from utpa_sim.studies.examples import SERIES, STUDIES
+from utpa_sim.studies.compare import error_against_time
 from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
 from utpa_sim.studies.inputs import FAMILIES, InputShape
-from utpa_sim.studies.kernels import joined, parse_kernel, terms_of
+from utpa_sim.studies.kernels import parse_kernel
+from utpa_sim.tables import read_table
 
-PAPER = STUDIES["paper"]()
+_PROBLEM = gp.paper_problem()
+PAPER = Study(
+    _PROBLEM.model.data, _PROBLEM.kernel, _PROBLEM.noise_variance, (InputShape("normal", 0, 2),), False
+)
+
+
+def shipped(name):
+    table = read_table(Path(__file__).parents[3] / "assets" / "tables" / f"{name}.csv")
+    return Observations(*table.select(*table.names)[:2])
 
 
 def run_script(text, tmp_path):
     (tmp_path / "script.py").write_text(text, encoding="utf-8")
     return runpy.run_path(str(tmp_path / "script.py"))["distribution"]
-
-
-def test_the_paper_preset_is_the_papers_problem():
-    truth = PAPER.propagate("quadrature")
-    assert (truth.mean(), truth.var()) == pytest.approx((0.0717275, 0.7158727), abs=1e-5)
-    assert run_method(PAPER, "moment_matching", truth).error == pytest.approx(0.170, abs=0.001)
-
-
-def test_presets_teach_what_they_say():
-    straight, step = STUDIES["straight"](), STUDIES["step"]()
-    truth = straight.propagate("quadrature")
-    assert run_method(straight, "moment_matching", truth).error < 0.03 * truth.std()
-    truth = step.propagate("quadrature")
-    assert truth.pdf(step.propagate("moment_matching").median()) < 0.05 * truth.pdf(truth.modes()).min()
-    assert STUDIES["extrapolation"]().share_outside_data(0) == pytest.approx(stats.norm.sf(8, 9, 1.5), 0.01)
-    assert len(STUDIES["co2"]().propagate(r=256).modes()) >= 2
-
-
-@pytest.mark.parametrize("name", ["co2", "nile", "concrete"])
-def test_stored_settings_are_a_peak_of_the_likelihood(name):
-    study = STUDIES[name]()
-    ((_, first), *rest), best = terms_of(study.kernel), study.model.log_marginal_likelihood()
-    for factor in (0.8, 1.25):
-        term = replace(first, lengthscale=np.multiply(first.lengthscale, factor))
-        for other in (
-            replace(study, kernel=joined([("+", term), *rest])),
-            replace(study, noise_variance=factor * study.noise_variance),
-        ):
-            assert other.model.log_marginal_likelihood() < best
-
-
-def test_the_quick_truth_is_well_within_the_error_that_it_judges():
-    study = STUDIES["co2"]()
-    quick = study.propagate("quadrature", n=nodes_to_judge(study, 128))
-    truth = study.propagate("quadrature")
-    assert ut.wasserstein(quick, truth) < 0.25 * run_method(study, "utpa", truth, r=128).error
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "fixed"])
@@ -117,7 +90,7 @@ def test_bad_kernel_text(text):
 
 
 def test_fitting_is_repeatable_and_reports_progress():
-    start, seen = Study.suited_to(STUDIES["nile"]().data, "se + linear"), []
+    start, seen = Study.suited_to(shipped("nile"), "se + linear"), []
     best = start.optimized(seen.append)
     assert best == start.optimized()
     assert best.model.log_marginal_likelihood() > start.model.log_marginal_likelihood() + 10
@@ -148,7 +121,7 @@ def test_a_fan_is_scored_by_the_crps():
 
 
 def test_a_backtest_never_sees_the_held_out_values_and_feeding_back_covers_them(tmp_path):
-    series = SERIES["sunspots"]()
+    series = shipped("sunspots")
     backtest = Backtest.fit(series, 3)
     start = backtest.held_out
     tampered = series.values.copy()

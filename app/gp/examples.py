@@ -1,4 +1,4 @@
-"""Ready-made problems and series, each made when it is first asked for."""
+"""The page's example problems and series, each made when it is first asked for."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -54,7 +54,7 @@ def _beyond() -> Study:
     return _sketch(x, 1 + 0.4 * np.sin(x), 1.5, 0.001, 9.0, 1.5)
 
 
-# The real tables' settings are those that `Study.optimized` finds, kept here so that they open at once.
+# The real tables' settings are those that `Study.optimized` finds, written here so that they open at once.
 @cache
 def _co2() -> Study:
     data = _table("co2", "year", "co2_ppm")
