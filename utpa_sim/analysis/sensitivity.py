@@ -78,7 +78,7 @@ def indices_or_reason(
 ) -> Sensitivity:
     """As `sobol_indices`, but NaN in place of an error, for a caller whose other results still hold."""
     if not entries:
-        return Sensitivity.unresolved(0, "no input is uncertain")
+        return Sensitivity.unresolved(len(unions), "no input is uncertain")
     try:
         return sobol_indices(root, entries, n, unions)
     except UncertaintyError as error:

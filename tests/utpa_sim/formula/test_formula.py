@@ -219,3 +219,9 @@ def test_any_text_parses_or_raises_a_formula_error():
             formula(dict.fromkeys(formula.names, 1.5))
             parsed += 1
     assert parsed > 500
+
+
+def test_an_input_without_spread_has_a_share_of_zero_or_none_if_it_is_alone():
+    shares = sensitivity(Calculation("a * b", {"a": "1 ± 0", "b": "2 ± 1"})).variance_shares
+    assert shares == pytest.approx({("b",): 1, ("a",): 0}, abs=0.01)
+    assert math.isnan(sensitivity(Calculation("a", {"a": "1 ± 0"})).variance_shares[("a",)])
