@@ -40,10 +40,14 @@ def bounds_of(root: Node, cache: dict[Node, Bounds] | None = None) -> Bounds:
             low, high = sorted(leaf.loc + leaf.scale * end for end in leaf.law.bounds)
             known[leaf] = low, high
     for node in operations:
-        args = [known[arg] if isinstance(arg, Node) else (np.min(arg), np.max(arg)) for arg in node.args]
+        args = [known[arg] if isinstance(arg, Node) else _of_constant(arg) for arg in node.args]
         low, high = _of_operation(node, args)
         known[node] = (float(low), float(high)) if low <= high else ANYTHING
     return known[root]
+
+
+def _of_constant(value: Any) -> Bounds:
+    return (value, value) if isinstance(value, float) else (value.min(), value.max())
 
 
 def _of_operation(node: Node, args: list[Bounds]) -> Bounds:
@@ -59,7 +63,8 @@ def _of_operation(node: Node, args: list[Bounds]) -> Bounds:
     if function is np.subtract and node.args[0] is node.args[1]:
         return 0.0, 0.0
     if function in _DOMAINS:
-        return _at_corners(function, [np.clip(arg, *_DOMAINS[function]) for arg in args])
+        least, most = _DOMAINS[function]
+        return _at_corners(function, [[min(max(end, least), most) for end in arg] for arg in args])
     if function in _EVEN:
         return _at_corners(function, [*map(_size, args)])
     if function is np.multiply:

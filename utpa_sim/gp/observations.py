@@ -77,9 +77,11 @@ class Observations:
             )
         if x.size > MOST_VALUES:
             raise TooLargeError(f"the inputs can hold at most {MOST_VALUES:,} numbers, not {x.size:,}")
-        dy = _error_bars("target_sd", target_sd, (len(x), 1))
-        dx = _error_bars("input_sd", _by_name(input_sd, names), (len(x), x.shape[1]))
-        bars = None if target_sd is None and input_sd is None else np.hstack((dx, dy))
+        bars = None
+        if target_sd is not None or input_sd is not None:
+            dy = _error_bars("target_sd", target_sd, (len(x), 1))
+            dx = _error_bars("input_sd", _by_name(input_sd, names), (len(x), x.shape[1]))
+            bars = np.hstack((dx, dy))
         data = cls.__new__(cls)
         data._store(names, (input_names(targets) or (None,))[0], np.column_stack((x, y.ravel())), bars)
         return data
