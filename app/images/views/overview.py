@@ -64,11 +64,8 @@ def show(scene: Scene) -> str:
     stats = _statistics(scene)
     left, right = paper_figure.columns(scene)
     with left:
-        lines = (
-            _scores(stats.nll, stats.entropy)
-            if not scene.task.likelihood.has_labels
-            else measure.area_scores(scene)
-        )
+        has_labels = scene.task.likelihood.has_labels
+        lines = measure.area_scores(scene) if has_labels else _scores(stats.nll, stats.entropy)
     if stats.angles:
         with right:
             _spectrum(scene, stats)
