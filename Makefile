@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-install lint
+.PHONY: run test test-quick test-install lint
 
 run: .venv/compiled
 	$(BIN)/uncertainty-lab $(ARGS)
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest $(ARGS)
+
+test-quick: .venv/installed-dev
+	$(BIN)/python -m pytest -m "not slow" $(ARGS)
 
 test-install: .venv/installed-dev
 	$(BIN)/python -m pytest tests/install $(ARGS)
