@@ -6,9 +6,7 @@ import numpy as np
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.studies import Observations
-from utpa_sim.studies import Study
-from utpa_sim.studies import format_kernel
+from utpa_sim.studies import Observations, Study, format_kernel
 
 
 @dataclass(frozen=True)

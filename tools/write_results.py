@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lrd import reproduction
 from lrd.reproduction.text import TextTable
+from uncertainty_lab.results.sections import GP_RECORD
 from uncertainty_lab.ui.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
@@ -18,7 +19,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 
 def block(part: str) -> str:
     if part == "utpa":
-        record, command = gp_reproduction.read(), "utpa-sim reproduce"
+        record, command = gp_reproduction.read(GP_RECORD), "utpa-sim reproduce"
         claims = gp_reproduction.claims(record)
         tables = [TextTable(*gp_reproduction.caption(record), gp_reproduction.table(record))]
     else:

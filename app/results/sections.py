@@ -9,9 +9,12 @@ import streamlit as st
 
 from lrd import reproduction
 from lrd.reproduction.text import Record, TextTable
+from lrd.storage.shipped import ASSETS
 from uncertainty_lab.results import charts
 from uncertainty_lab.ui import theme, url
 from uncertainty_lab.ui.widgets import control
+
+GP_RECORD = ASSETS / "reproductions" / "utpa.json"
 from utpa_sim import reproduction as gp_reproduction
 
 
@@ -134,7 +137,7 @@ def additions(mixtures: Record, detection: Record) -> None:
 
 
 def gaussian_process() -> None:
-    record = gp_reproduction.read()
+    record = gp_reproduction.read(GP_RECORD)
     _charts(
         protocol=(
             "Figure 1 by the paper's protocol, whose truth is a million samples. Lower left is better.",
@@ -176,7 +179,7 @@ class ExperimentTab:
 @cache
 def _claims(part: str) -> Sequence[tuple[str, bool, str]]:
     if part == "utpa":
-        return gp_reproduction.claims(gp_reproduction.read())
+        return gp_reproduction.claims(gp_reproduction.read(GP_RECORD))
     return reproduction.claims(reproduction.read(part))
 
 

@@ -9,7 +9,7 @@ import pytest
 from streamlit.testing.v1 import AppTest
 
 from lrd import reproduction
-from uncertainty_lab.results.sections import SECTIONS
+from uncertainty_lab.results.sections import GP_RECORD, SECTIONS
 from utpa_sim import reproduction as gp_reproduction
 
 
@@ -22,7 +22,7 @@ def visit(view):
 
 def all_claims(parts=reproduction.PARTS):
     claims = [claim for part in parts for claim in reproduction.claims(reproduction.read(part))]
-    return claims + gp_reproduction.claims(gp_reproduction.read())
+    return claims + gp_reproduction.claims(gp_reproduction.read(GP_RECORD))
 
 
 def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():

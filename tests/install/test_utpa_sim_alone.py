@@ -22,14 +22,12 @@ def test_it_declares_what_it_imports_at_the_whole_projects_versions():
     assert dependencies(PROJECT).items() <= dependencies(ROOT).items()
 
 
-def test_the_library_works_with_its_data_and_without_torch_or_streamlit(commands, tmp_path):
+def test_the_library_works_without_torch_or_streamlit(commands, tmp_path):
     program = """
 import importlib.metadata, importlib.util, utpa_sim as ut
-from utpa_sim import reproduction
-from utpa_sim.studies.presets import STUDIES
-assert not any(map(importlib.util.find_spec, ("torch", "streamlit", "plotly", "lrd")))
+from utpa_sim import formula, reproduction, studies, tables
+assert not any(map(importlib.util.find_spec, ("torch", "streamlit", "plotly", "lrd", "uncertainty_lab_assets")))
 assert ut.__version__ == importlib.metadata.version("uncertainty-lab-utpa-sim")
-assert reproduction.read()["rows"] and all(preset.study() for preset in STUDIES.values())
 print(ut.evaluate(ut.normal(1, 3) + ut.normal(2, 4)).std())
 """
     assert float(run(commands / "python", "-c", program, cwd=tmp_path)) == pytest.approx(5, rel=1e-4)

@@ -22,7 +22,12 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 STORED = Path(__file__).with_name("stored")
-PAGES = [ROOT / "README.md", ROOT / "assets" / "CREDITS.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CHANGELOG.md",
+    ROOT / "assets" / "CREDITS.md",
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 NUMBER = r"[-−]?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 # A comment quotes values up to its first word, as in `# 3e-07, with no warning`.
 QUOTE = re.compile(rf"  # (True|[(\[]*{NUMBER}(?:[ ,()\[\]]+{NUMBER})*)(?=$|[ ,:;)\]])")

@@ -2,7 +2,6 @@
 
 import json
 import os
-from importlib.resources import files
 from typing import Any
 
 import numpy as np
@@ -20,10 +19,8 @@ def to_json(record: Record) -> str:
     return json.dumps(record, indent=1, ensure_ascii=False) + "\n"
 
 
-def read(path: str | os.PathLike[str] | None = None) -> Record:
-    """The record in a file that `utpa-sim reproduce` wrote; by default, the shipped one."""
-    if path is None:
-        path = str(files("uncertainty_lab_assets") / "reproductions" / "utpa.json")
+def read(path: str | os.PathLike[str]) -> Record:
+    """The record in a file that `utpa-sim reproduce` wrote."""
     content = read_bytes(path, _MOST_BYTES)
     try:
         record = json.loads(content)
