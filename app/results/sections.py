@@ -13,9 +13,9 @@ from lrd.storage.shipped import ASSETS
 from uncertainty_lab.results import charts
 from uncertainty_lab.ui import theme, url
 from uncertainty_lab.ui.widgets import control
+from utpa_sim import reproduction as gp_reproduction
 
 GP_RECORD = ASSETS / "reproductions" / "utpa.json"
-from utpa_sim import reproduction as gp_reproduction
 
 
 def _charts(**captioned: tuple[str, go.Figure]) -> None:

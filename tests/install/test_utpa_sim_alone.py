@@ -26,7 +26,8 @@ def test_the_library_works_without_torch_or_streamlit(commands, tmp_path):
     program = """
 import importlib.metadata, importlib.util, utpa_sim as ut
 from utpa_sim import formula, reproduction, studies, tables
-assert not any(map(importlib.util.find_spec, ("torch", "streamlit", "plotly", "lrd", "uncertainty_lab_assets")))
+absent = "torch", "streamlit", "plotly", "lrd", "uncertainty_lab_assets"
+assert not any(map(importlib.util.find_spec, absent))
 assert ut.__version__ == importlib.metadata.version("uncertainty-lab-utpa-sim")
 print(ut.evaluate(ut.normal(1, 3) + ut.normal(2, 4)).std())
 """
