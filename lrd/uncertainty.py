@@ -20,6 +20,10 @@ from lrd.posterior.combining import PARTS, Parts, Rank, combine_draws, part_rank
 from lrd.tasks import Task
 
 
+class _NoLabelsError(LrdError, AttributeError):
+    """Also an `AttributeError`, so that `hasattr` and a notebook's completion work."""
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Uncertainty:
     """What every model predicts: a joint distribution and its two parts, each truncated when first read.
@@ -147,7 +151,7 @@ class Uncertainty:
     def masks(self) -> LabelUncertainty:
         """The distribution of whole masks."""
         if not self.has_labels:
-            raise LrdError("this prediction is of real values, so it has no labels or areas")
+            raise _NoLabelsError("this prediction is of real values, so it has no labels or areas")
         return LabelUncertainty(self.joint, self.shape)
 
     @property
@@ -213,7 +217,9 @@ class Uncertainty:
         Every lower rank of it then takes only a small SVD.
         """
         alone = Parts.of(self.parts.gaussian(part, self.rank, self.update_diagonal))
-        return replace(self, parts=replace(alone, upsampled=self.parts.upsampled), predict_again=None)
+        return replace(
+            self, parts=replace(alone, upsampled=self.parts.upsampled), rank=None, predict_again=None
+        )
 
     def marginal(self, entries: Tensor | slice, task: Task) -> "Uncertainty":
         """The prediction of some entries, in the order chosen, as that of another task."""

@@ -91,13 +91,15 @@ class Trainer:
         batches = DataLoader(
             _Batches(objective), None, sampler=steps, num_workers=self.workers, generator=torch.Generator()
         )
-        label = f"network {member + 1} of {objective.architecture.network_count}"
+        members = objective.architecture.network_count
+        label = "training" if members == 1 else f"network {member + 1} of {members}"
         quiet = not (self.progress and fabric.is_global_zero)
         with tqdm(
             batches, label, objective.steps, initial=first, unit="step", mininterval=2, disable=quiet
         ) as bar:
             for batch in bar:
                 if objective.stops_early():
+                    bar.total = done
                     break
                 if isinstance(batch, str):
                     raise LrdError(batch)
