@@ -21,7 +21,7 @@ from lrd.posterior.combining import Heads, Parts, Rank
 from lrd.posterior.methods import Dropout, Posterior, PredictOptions
 from lrd.scoring.calibration import calibrate
 from lrd.scoring.novelty import NoveltyDetector, NoveltyFeatures
-from lrd.storage.cards import CARD
+from lrd.storage.folders import CARD
 from lrd.storage.models import StoredModel, folder_of, read_model, write_model
 from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
@@ -79,12 +79,19 @@ class Model:
         self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
         return self
 
-    def save(self, folder: Path | str) -> None:
-        """Write a folder that `lrd.load` reads."""
+    def save(
+        self, folder: Path | str, *, example: tuple[Any, Any] | None = None, overwrite: bool = False
+    ) -> None:
+        """Write a folder that `lrd.load` reads. It holds none of your examples, unless you give one.
+
+        Args:
+            example: an input and its target. Both are stored with their prediction, for the app to open.
+            overwrite: whether to replace another model, or an interrupted run, that is in the folder.
+        """
         novelty = {} if self.familiarity is None else self.familiarity.tensors
-        example = self.networks[0].example
         prediction = None if example is None else Prediction.of(self, *example).to_bytes()
-        write_model(Path(folder), StoredModel(self.card, self.networks, self.posterior, novelty), prediction)
+        stored = StoredModel(self.card, self.networks, self.posterior, novelty)
+        write_model(Path(folder), stored, prediction, overwrite)
 
     # Predicting.
 

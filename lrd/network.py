@@ -68,11 +68,6 @@ class BaseNetwork(nn.Module):
     def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
         """Add any optional modules that stored `weights` have."""
 
-    @property
-    def example(self) -> tuple[Tensor, Tensor] | None:
-        """An input and its target, if it holds one. Their prediction is saved for the app to open."""
-        return None
-
     def attach(self, network: Callable[..., Any] | None = None, trunk: Path | str | None = None) -> None:
         """Take the user's frozen `network`, or the folder of a pretrained `trunk`, as `load` does."""
         if network is not None:

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw
 import lrd
 from lrd.data.synthetic_flow import photo_scene
 from lrd.rendering import to_bytes
-from lrd.storage import shipped, weights
+from lrd.storage import shipped
 
 MODELS = {"photo-colorization": "photos", "photo-inpainting": "photos", "photo-flow": "photo-flow"}
 SIDES, QUALITY, FRAME = (640, 480), 90, (384, 512)
@@ -92,8 +92,10 @@ def write_features(samples: Path, models: Path) -> None:
     """They pass through a head's first layer, so they belong with its weights and change with them."""
     for name in MODELS:
         folder = models / name / "dropout"
-        (folder / weights.GALLERY).unlink(missing_ok=True)
         model, stored = lrd.load(folder), {}
+        (network,) = model.networks
+        network.gallery_features = {}
         for sample, example in shipped.examples_in(samples, name, model.task).items():
-            stored |= model.networks[0].gallery_entry(sample, model.task.checked(example.input, model.device))
-        (folder / weights.GALLERY).write_bytes(weights.tensor_bytes(stored))
+            stored |= network.gallery_entry(sample, model.task.checked(example.input, model.device))
+        network.gallery_features = stored
+        model.save(folder)

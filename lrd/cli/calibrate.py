@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lrd.cli import options
+from lrd.data import files
 from lrd.errors import LrdError
 from lrd.scoring.evaluation import first
-from lrd.storage.cards import CARD
+from lrd.storage.folders import model_files
 from lrd.tasks.opening import open_data
 
 
@@ -20,8 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.out.is_file() or (args.out / CARD).exists():
-        raise LrdError(f"{args.out}: is a file or already holds a model; --out names a new folder")
+    if args.out.is_file() or model_files(args.out):
+        raise LrdError(f"{args.out}: is a file or already holds a model or a run; --out names a new folder")
+    files.require_writable(args.out)
     model = options.model_from(args)
     examples = options.chosen_split(
         open_data(args.data, model.task, options=options.read_options(args)), args

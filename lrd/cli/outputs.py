@@ -8,7 +8,7 @@ from pathlib import Path
 from lrd.data import files
 from lrd.data.folder import Folder
 from lrd.errors import LrdError
-from lrd.storage.models import model_files
+from lrd.storage.folders import is_part_of_a_model, model_files
 
 _NEVER_DATA = (".json", ".safetensors", ".pdf")
 
@@ -43,11 +43,8 @@ def require_safe(outputs: Mapping[str, Path | None], args: argparse.Namespace) -
     for flag, path in outputs.items():
         if path and path.is_dir():
             raise LrdError(f"{path}: is a folder; {flag} names a file")
-    taken: dict[object, str] = {}
+    taken = {_identity(path): "part of a model" for path in given.values() if is_part_of_a_model(path)}
     if any(path.exists() for path in given.values()):
-        for path in given.values():
-            folder = Path(os.path.realpath(path)).parent
-            taken |= {_identity(file): "part of a model" for file in model_files(folder)}
         taken |= {_identity(path): role for path, role in _inputs(args)}
     for flag, path in given.items():
         files.require_writable(path.parent)

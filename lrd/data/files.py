@@ -53,28 +53,25 @@ def reading(name: object, kind: str) -> Iterator[None]:
 
 def write_atomically(path: Path, content: bytes) -> None:
     """After a crash or a full disk, `path` holds its old content or the new, never a part."""
-    write_together({path: content})
-
-
-def write_together(contents: Mapping[Path, bytes]) -> None:
-    """Write files that belong together. None is replaced until all are whole on the disk; then in order."""
-    partials: dict[Path, Path] = {}
+    target = Path(os.path.realpath(path))  # a link stays a link
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
-        for path, content in contents.items():
-            if path.exists() and not path.is_file():
-                path.write_bytes(content)  # a device or a pipe has no old content to keep
-                continue
-            target = Path(os.path.realpath(path))  # a link stays a link
-            partials[path] = target.with_name(f".{secrets.token_hex(8)}.partial")
-            _write_beside(target, partials[path], content)
-        for path, partial in partials.items():
-            partial.replace(os.path.realpath(path))
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)  # a device or a pipe has no old content to keep
+        else:
+            _write_beside(target, partial, content)
+            partial.replace(target)
     except OSError as error:
         raise LrdError(f"{path}: cannot be written ({error.strerror})") from None
     finally:
-        for partial in partials.values():
-            with suppress(OSError):
-                partial.unlink()
+        with suppress(OSError):
+            partial.unlink()
+
+
+def remove_partials(folder: Path) -> None:
+    """Remove what `write_atomically` left in a folder when it was killed."""
+    for path in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
+        path.unlink()
 
 
 def _write_beside(target: Path, partial: Path, content: bytes) -> None:

@@ -5,7 +5,7 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,16 @@ from lrd.errors import LrdError
 PATCH = 14
 FOLDER_VARIABLE = "LRD_TRUNK"
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+# For a trunk's name: the commit to fetch, and the SHA-256 checksum of its configuration.
+_PINNED = {
+    "facebook/dinov2-small": (
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "1809f83e3bdb1609a501a610ad4a742f4fd8ae44d72ca4aa0df52d1f2ac8628d",
+    )
+}
 _IMAGENET_MEAN, _IMAGENET_SD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 _LOADING = threading.Lock()
+_LOADED: dict[object, "PretrainedTrunk"] = {}
 
 Progress = Callable[[int, int], object]
 """Is told the bytes done and the bytes in all, perhaps from another thread."""
@@ -42,30 +50,53 @@ class TrunkSource:
     def channels(self) -> int:
         return self.width * len(self.layers)
 
+    @property
+    def revision(self) -> str | None:
+        return _PINNED[self.name][0] if self.name in _PINNED else None
+
     def on_disk(self, folder: Path | str | None = None) -> Path | None:
         """The folder named here or by LRD_TRUNK, or else Hugging Face's cached copy. Uses no network."""
-        from huggingface_hub import try_to_load_from_cache
-
         if named := folder or os.environ.get(FOLDER_VARIABLE):
             return Path(named) if all(Path(named, file).is_file() for file in (_CONFIG, _WEIGHTS)) else None
-        cached = [try_to_load_from_cache(self.name, file) for file in (_CONFIG, _WEIGHTS)]
-        return Path(str(cached[0])).parent if all(isinstance(path, str) for path in cached) else None
+        return self._cached()
+
+    def _cached(self) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        paths = [
+            try_to_load_from_cache(self.name, file, revision=self.revision) for file in (_CONFIG, _WEIGHTS)
+        ]
+        return Path(str(paths[0])).parent if all(isinstance(path, str) for path in paths) else None
 
     def fetch(self, folder: Path | str | None = None, progress: Progress | None = None) -> Path:
-        """Download the trunk into `folder` or Hugging Face's cache. Without `progress`, a bar is printed."""
+        """Download the trunk into `folder` or Hugging Face's cache, unless a whole copy is there.
+
+        Without `progress`, a bar is printed.
+        """
         from huggingface_hub import hf_hub_download
 
         if folder and self._is_in(Path(folder)):
             return Path(folder)
-        bar = _reporting_to(progress) if progress else None
+        cached = None if folder else self._cached()
+        if cached is not None and self._mismatch(cached) is None:
+            return cached
+        # The trunk is public, and a stale token would have the request refused.
+        download = partial(
+            hf_hub_download,
+            self.name,
+            revision=self.revision,
+            local_dir=folder,
+            token=False,
+            force_download=cached is not None,
+        )
         try:
-            hf_hub_download(self.name, _CONFIG, local_dir=folder)
-            weights = hf_hub_download(self.name, _WEIGHTS, local_dir=folder, tqdm_class=bar)
+            download(_CONFIG)
+            weights = download(_WEIGHTS, tqdm_class=_reporting_to(progress) if progress else None)
         except Exception as error:  # the client's network errors share no narrower base class
             raise TrunkMissing(
                 f"new pictures need the pretrained trunk {self.name}, which is not on this machine and "
-                f"could not be fetched from huggingface.co ({type(error).__name__}). Run `lrd fetch` with a "
-                f"network, or set {FOLDER_VARIABLE} to a folder that holds its {_CONFIG} and {_WEIGHTS}"
+                f"could not be fetched from huggingface.co ({_cause_of(error)}). Try `lrd fetch` later, or "
+                f"set {FOLDER_VARIABLE} to a folder that holds its {_CONFIG} and {_WEIGHTS}"
             ) from error
         return Path(weights).parent
 
@@ -86,13 +117,21 @@ class TrunkSource:
                 f"{folder}: wanted a folder with the {_CONFIG} and {_WEIGHTS} of {self.name}; "
                 "`lrd fetch --to FOLDER` makes one"
             )
-        with (folder / _WEIGHTS).open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if found != self.sha256:
-            raise LrdError(
-                f"{folder / _WEIGHTS}: is another trunk than the model's. Its SHA-256 checksum starts "
-                f"{found[:12]}, and that of {self.name} starts {self.sha256[:12]}"
-            )
+        if mismatch := self._mismatch(folder):
+            raise LrdError(mismatch)
+
+    def _mismatch(self, folder: Path) -> str | None:
+        """What is wrong with a folder's files, if they are not this trunk's."""
+        wanted = {_WEIGHTS: self.sha256} | ({_CONFIG: _PINNED[self.name][1]} if self.name in _PINNED else {})
+        for name, checksum in wanted.items():
+            with (folder / name).open("rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            if found != checksum:
+                return (
+                    f"{folder / name}: is damaged, or of another trunk than the model's. Its SHA-256 "
+                    f"checksum starts {found[:12]}, and that of {self.name} starts {checksum[:12]}"
+                )
+        return None
 
     def load(
         self,
@@ -102,9 +141,21 @@ class TrunkSource:
     ) -> "PretrainedTrunk":
         """The trunk, fetched if need be. Models that read the same one share it."""
         with _LOADING:
-            found, named = self.on_disk(folder), folder or os.environ.get(FOLDER_VARIABLE)
-            source = Path(named or found or self.fetch(progress=progress))
-            return _shared_trunk(self, source.resolve(), torch.device(device))
+            named = folder or os.environ.get(FOLDER_VARIABLE)
+            key = self, named and Path(named).resolve(), torch.device(device)
+            if key not in _LOADED:
+                source = Path(named or self.fetch(progress=progress))
+                self.check(source)
+                _LOADED[key] = PretrainedTrunk(source, self.layers).to(device)
+            return _LOADED[key]
+
+
+def _cause_of(error: BaseException) -> str:
+    """The server's status, which the client may have wrapped in an error of its own."""
+    for link in (error, error.__cause__):
+        if (response := getattr(link, "response", None)) is not None:
+            return f"it answered with the status {response.status_code}"
+    return f"no connection: {type(error).__name__}"
 
 
 def _reporting_to(progress: Progress) -> Any:
@@ -124,12 +175,6 @@ def _reporting_to(progress: Progress) -> Any:
         def set_transfer_postfix_str(self, *arguments: Any, **settings: Any) -> None: ...
 
     return Reporter
-
-
-@cache
-def _shared_trunk(source: TrunkSource, folder: Path, device: torch.device) -> "PretrainedTrunk":
-    source.check(folder)
-    return PretrainedTrunk(folder, source.layers).to(device)
 
 
 class PretrainedTrunk(nn.Module):

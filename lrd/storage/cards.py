@@ -7,14 +7,20 @@ from typing import Any
 
 from lrd.architecture import Architecture
 from lrd.data import files
+from lrd.errors import LrdError
+from lrd.storage.folders import CARD, current
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
-CARD = "card.json"
+_SECTIONS = ("task", "architecture", "training", "data", "files")
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    return files.read_json(folder / CARD, "model card", FORMAT, VERSION)
+    card = files.read_json(current(folder, CARD), "model card", FORMAT, VERSION)
+    for section in _SECTIONS:
+        if not isinstance(card.get(section, {}), dict):
+            raise LrdError(f"{folder / CARD}: not a readable model card (its {section} is not a JSON object)")
+    return card
 
 
 def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,9 +31,3 @@ def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:
 def design_in(folder: Path, card: Mapping[str, Any]) -> tuple[Task, Architecture]:
     with files.reading(folder / CARD, "model card"):
         return Task.from_json(card["task"]), Architecture.from_json(card["architecture"])
-
-
-def card_bytes(content: Mapping[str, Any]) -> bytes:
-    card = {"format": FORMAT, "format_version": VERSION, **content}
-    # A file's name may hold bytes that are not text.
-    return (json.dumps(card, indent=2, ensure_ascii=False) + "\n").encode(errors="replace")

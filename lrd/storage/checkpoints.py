@@ -14,7 +14,7 @@ from lrd.data import files
 from lrd.data.examples import Examples
 from lrd.data.notices import warn
 from lrd.errors import LrdError
-from lrd.storage import cards, weights
+from lrd.storage import cards, folders
 
 _FORMAT, _VERSION = "lrd-checkpoint", 1
 DIGEST = "digest"
@@ -38,7 +38,7 @@ def save(
 
 def run_in(folder: Path) -> dict[str, Any] | None:
     """The settings of the finished or interrupted run in a folder, if there is one."""
-    if (folder / cards.CARD).exists():
+    if folders.current(folder, folders.CARD).exists():
         return cards.read_card(folder)
     if not (path := checkpoint_path(folder, 0)).exists():
         return None
@@ -90,20 +90,20 @@ def data_record(examples: Examples) -> dict[str, Any]:
 
 def is_finished(folder: Path, run: Mapping[str, Any], network_count: int = 1) -> bool:
     """Whether `folder` already holds the whole model of this run. One of another run is refused."""
-    card_path = folder / cards.CARD
-    paths = [weights.weights_path(folder, member) for member in range(network_count)]
+    card_path = folders.current(folder, folders.CARD)
+    paths = [folder / folders.weights_name(member) for member in range(network_count)]
     if card_path.exists():
         with files.reading(card_path, "model card"):
             card = cards.read_card(folder)
             require_same_run(card, run, card_path)
-        paths += [folder / weights.POSTERIOR] * bool(card.get("posterior_state"))
+        names = [path.name for path in paths] + [folders.POSTERIOR] * bool(card.get("posterior_state"))
+        paths = [folders.current(folder, name) for name in card.get("files", names)]
         if not (absent := [path for path in paths if not path.exists()]):
             return True
         warn(f"{absent[0]} is missing, so the model is trained again")
     elif paths[0].exists() and not checkpoint_path(folder, 0).exists():
         raise LrdError(
-            f"{paths[0]}: has no {cards.CARD} beside it to say which run made it; move it, or train into "
+            f"{paths[0]}: has no {folders.CARD} beside it to say which run made it; move it, or train into "
             "another folder"
         )
-    files.require_writable(folder)
     return False

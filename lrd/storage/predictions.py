@@ -23,6 +23,7 @@ from lrd.nn.axes import Axes
 from lrd.posterior.combining import PARTS, Parts
 from lrd.scoring.evaluation import Predictor
 from lrd.storage import weight_samples
+from lrd.storage.folders import is_part_of_a_model
 from lrd.tasks import Task
 from lrd.tasks.fitted import as_picture
 from lrd.uncertainty import Uncertainty
@@ -80,6 +81,8 @@ class Prediction:
         return files.pack(tensors, header)
 
     def save(self, path: Path | str) -> None:
+        if is_part_of_a_model(Path(path)):
+            raise LrdError(f"{path}: is part of a model; save the prediction under another name")
         files.write_atomically(Path(path), self.to_bytes())
 
 

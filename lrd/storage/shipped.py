@@ -11,6 +11,7 @@ from lrd.errors import LrdError
 from lrd.posterior.methods import method_names, posterior_named
 from lrd.scoring import evaluation
 from lrd.storage import cards
+from lrd.storage.folders import CARD
 from lrd.tasks import Task
 
 _INSTALLED_ASSETS = Path(__file__).parents[1].with_name("uncertainty_lab_assets")
@@ -26,7 +27,7 @@ def shipped_models() -> dict[str, list[str]]:
     """The name of each shipped model, with the methods that it offers."""
     names = sorted(folder.name for folder in (ASSETS / "models").glob("*/"))
     return {
-        name: [method for method in method_names() if (shipped_folder(name, method) / cards.CARD).exists()]
+        name: [method for method in method_names() if (shipped_folder(name, method) / CARD).exists()]
         for name in names
     }
 

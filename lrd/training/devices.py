@@ -13,14 +13,14 @@ if TYPE_CHECKING:
 
 
 def launched_world() -> tuple[int, int]:
-    """The processes on each node, and the nodes, that `torchrun` or SLURM started: (1, 1) without either."""
+    """The processes on each node, and the nodes, that `torchrun` or `srun` started: (1, 1) without either."""
     from lightning_fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 
     if TorchElasticEnvironment.detect():
         processes = int(os.environ["WORLD_SIZE"])
         nodes = processes // int(os.environ.get("LOCAL_WORLD_SIZE", processes))
-    elif SLURMEnvironment.detect():
-        processes = int(os.environ["SLURM_NTASKS"])
+    elif SLURMEnvironment.detect() and "SLURM_STEP_NUM_TASKS" in os.environ:  # `sbatch` alone starts only one
+        processes = int(os.environ["SLURM_STEP_NUM_TASKS"])
         nodes = int(os.environ.get("SLURM_STEP_NUM_NODES") or os.environ.get("SLURM_NNODES", "1"))
     else:
         return 1, 1
@@ -32,6 +32,7 @@ def launched_world() -> tuple[int, int]:
 def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) -> "Fabric":
     """Under a launcher its world is taken, and `devices` and `nodes` may only repeat it."""
     from lightning_fabric import Fabric
+    from lightning_fabric.plugins.environments import LightningEnvironment
     from lightning_fabric.utilities.exceptions import MisconfigurationException
 
     require_count("devices", devices, 1)
@@ -48,8 +49,11 @@ def start_fabric(accelerator: str = "auto", devices: int = 1, nodes: int = 1) ->
         # Apple's GPUs lack float64, so the loss would shuttle to the CPU: they are used only on request.
         accelerator = "cuda" if torch.cuda.is_available() else "cpu"
     strategy = "ddp" if devices * nodes > 1 else "auto"  # with one device a node, "auto" would not join them
+    plugins = LightningEnvironment() if world == (1, 1) else None  # or Fabric would wait for SLURM's tasks
     try:
-        fabric = Fabric(accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes)
+        fabric = Fabric(
+            accelerator=accelerator, strategy=strategy, devices=devices, num_nodes=nodes, plugins=plugins
+        )
     except (RuntimeError, ValueError, MisconfigurationException) as error:
         raise LrdError(f"cannot use {devices} {accelerator} device(s): {error}") from None
     fabric.launch()

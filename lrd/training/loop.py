@@ -1,6 +1,7 @@
 """The training loop of every family: the same on one CPU and, through Lightning Fabric, on many devices."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from tqdm import tqdm
 from lrd.errors import LrdError
 from lrd.model import Model, load
 from lrd.network import BaseNetwork
-from lrd.storage import checkpoints
+from lrd.storage import checkpoints, folders
 from lrd.training.objective import INITIALISATION, Objective, seed_for
 
 
@@ -53,19 +54,29 @@ class Trainer:
 
     def train(self, objective: Objective, details: Mapping[str, Any] | None = None) -> Model:
         """The model that the objective gives. `details` go into its card."""
-        members, details = range(objective.architecture.network_count), details or {}
-        if self.folder is not None and checkpoints.is_finished(self.folder, objective.run, len(members)):
-            return load(self.folder, **objective.attachments)
-        networks = [self._train_network(objective, member).eval() for member in members]
-        data = {**details.get("data", {}), **objective.run["data"]}
-        model = objective.model(networks, {**objective.run, **details, "data": data})
-        if self.folder is not None and objective.fabric.is_global_zero:
-            model.save(self.folder)
-            for member in members:
-                checkpoints.checkpoint_path(self.folder, member).unlink(missing_ok=True)
-            objective.clean_up()
+        if self.folder is None:
+            return self._trained_model(objective, details or {})
+        writes = objective.fabric.is_global_zero
+        with folders.locked(self.folder) if writes else nullcontext():
+            count = objective.architecture.network_count
+            is_finished = checkpoints.is_finished(self.folder, objective.run, count)
+            objective.fabric.barrier()  # every process has looked before any writes
+            if is_finished:
+                model = load(self.folder, **objective.attachments)
+            else:
+                model = self._trained_model(objective, details or {})
+                if writes:
+                    model.save(self.folder, overwrite=True)  # in place of the checkpoints
+            if writes:
+                objective.clean_up()
         objective.fabric.barrier()
         return model
+
+    def _trained_model(self, objective: Objective, details: Mapping[str, Any]) -> Model:
+        members = range(objective.architecture.network_count)
+        networks = [self._train_network(objective, member).eval() for member in members]
+        data = {**details.get("data", {}), **objective.run["data"]}
+        return objective.model(networks, {**objective.run, **details, "data": data})
 
     def _train_network(self, objective: Objective, member: int) -> BaseNetwork:
         fabric = objective.fabric

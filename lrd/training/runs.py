@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrd.data import files
 from lrd.data.examples import Splits
 from lrd.data.options import ReadOptions, ValueRange
 from lrd.errors import require_count
 from lrd.model import Model, load
 from lrd.scoring.evaluation import spread
 from lrd.scoring.novelty import FEWEST_INPUTS
-from lrd.storage import weights
 from lrd.training import supervised  # noqa: F401  (declaring an objective makes it known)
 from lrd.training.devices import start_fabric
 from lrd.training.loop import Trainer
@@ -59,7 +57,8 @@ def train(
     details = {"command": command, "data": about_data, "limits": limits}
     Trainer(folder, checkpoint_every, workers).train(objective, details)
 
-    model = load(folder, trunk=trunk)  # as stored, which may be in half precision
+    model = load(folder, trunk=trunk)  # on the CPU, wherever it was trained
+    fabric.barrier()  # every process has read it before it changes
     has_enough = min(len(splits["train"]), len(splits["validation"])) >= FEWEST_INPUTS
     if fabric.is_global_zero and model.familiarity is None and has_enough:
         model = store_novelty(model, splits, folder)
@@ -75,6 +74,5 @@ def store_novelty(model: Model, splits: Splits, folder: Path) -> Model:
         (x for x, _ in spread(splits["train"], int(training))),
         (x for x, _ in spread(splits["validation"], int(held_out))),
     )
-    assert fitted.familiarity is not None
-    files.write_atomically(folder / weights.NOVELTY, weights.tensor_bytes(fitted.familiarity.tensors))
+    fitted.save(folder)
     return fitted

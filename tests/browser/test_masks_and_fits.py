@@ -19,7 +19,7 @@ def test_measure_gives_the_librarys_interval_for_the_area_of_nuclei(page):
 def test_a_fitted_models_example_opens_with_its_calibrated_interval(page, tmp_path):
     x, noise = torch.randn(2, 20, 1, 12, 12, generator=torch.Generator().manual_seed(0))
     model = lrd.fit(lambda x: x, x, x + noise.cumsum(-1), rank=2, steps=1, progress=False)
-    model.save(tmp_path)
+    model.save(tmp_path, example=(x[0], x[0]))
     visit(page, "/?task=own&level=0.9")
     send_file(page, "example.safetensors", (tmp_path / "example.safetensors").read_bytes())
     settle(page)

@@ -7,6 +7,7 @@ import os
 import shutil
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -74,6 +75,8 @@ def interrupted(run, monkeypatch, line):
         ("evaluate m --data a.npz --out a.npz/result.json", "a.npz is not a folder"),
         ("predict m pictures/0.png --out m/weights-0.safetensors", "part of the model"),
         ("predict mnist-inpainting pictures/0.png --out m/weights-0.safetensors", "part of a model"),
+        ("predict mnist-inpainting pictures/0.png --out m/novelty.safetensors", "part of a model"),
+        ("calibrate m --data a.npz --split all --out m", "already holds a model"),
         ("predict m pictures/0.png --figure pictures/0.png", "an input"),
         ("predict m --data pictures --figure pictures/3.png", "part of the data"),
         ("predict m pictures/0.png --mask pictures/1.png --mean pictures/1.png", "an input"),
@@ -144,9 +147,73 @@ def test_a_disk_that_fills_midway_leaves_the_whole_old_model(run, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(os, "fsync", fill_up)
-    with pytest.raises(lrd.LrdError, match=r"novelty\.safetensors: cannot be written \(No space"):
-        model.save("m")
+    with pytest.raises(lrd.LrdError, match=r"novelty\.safetensors\.new: cannot be written \(No space"):
+        model.save("m", overwrite=True)
     assert contents() == before
+
+
+def test_saving_replaces_another_model_or_a_run_only_when_asked(run, monkeypatch):
+    interrupted(run, monkeypatch, f"{TRAIN} --data a.npz --out r")
+    Path("r/example.safetensors").write_text("mine")
+    before, other = contents(), lrd.load("mnist-inpainting", "ensemble")
+    for folder in ("m", "r"):
+        with pytest.raises(lrd.LrdError, match="overwrite=True"):
+            other.save(folder)
+    assert "already holds a model or a run" in run("calibrate m --data a.npz --split all --out r")[1]
+    with pytest.raises(lrd.LrdError, match="part of a model"):
+        lrd.Prediction.of(lrd.load("m"), IMAGES[:1]).save("m/novelty.safetensors")
+    assert contents() == before
+
+    lrd.load("m").calibrated(IMAGES[:, None], IMAGES[:, None], samples=2).save("m")  # the same weights
+    assert lrd.load("m").calibration.examples == len(IMAGES)
+    other.save("r", overwrite=True)
+    lrd.load("m").save("r", overwrite=True)
+    names = ["card.json", "example.safetensors", "weights-0.safetensors"]
+    assert sorted(path.name for path in Path("r").iterdir()) == names
+
+
+def test_a_save_killed_at_any_moment_leaves_the_old_model_or_the_new(run):
+    old, new = lrd.load("m"), lrd.load("mnist-inpainting")
+    found, rename = [], Path.replace
+
+    def copy_the_folder_first(path, target):
+        """The copy is what a kill at this moment would leave."""
+        found.append(shutil.copytree("m", f"killed-{len(found)}"))
+        return rename(path, target)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "replace", copy_the_folder_first)
+        new.save("m", overwrite=True)
+    states = [(model.digest(), model.familiarity is not None) for model in map(lrd.load, found)]
+    assert states == [(old.digest(), False)] * 3 + [(new.digest(), True)] * 3
+    for folder in found:
+        old.save(folder, overwrite=True)
+        assert sorted(path.name for path in Path(folder).iterdir()) == ["card.json", "weights-0.safetensors"]
+
+
+def test_a_second_run_into_one_folder_is_refused_while_the_first_trains(run, monkeypatch):
+    save, second = checkpoints.save, []
+
+    def start_another(*arguments):
+        with ThreadPoolExecutor() as pool:
+            second.append(pool.submit(run, f"{TRAIN} --data a.npz --out r").result())
+        save(*arguments)
+
+    monkeypatch.setattr(checkpoints, "save", start_another)
+    assert run(f"{TRAIN} --data a.npz --out r")[0] == 0
+    assert second[0][0] == 1 and "another run is writing there" in second[0][1]
+    assert lrd.load("r").digest() == lrd.load("m").digest()
+
+
+def test_another_models_file_is_refused_and_a_damaged_card_is_named(run):
+    assert run(f"{TRAIN} --data b.npz --out other")[0] == 0
+    shutil.copy("other/weights-0.safetensors", "m")
+    with pytest.raises(lrd.LrdError, match=r"weights-0\.safetensors: .* belongs to another model"):
+        lrd.load("m")
+    card = json.loads(Path("other/card.json").read_text())
+    Path("other/card.json").write_text(json.dumps(card | {"data": None}))
+    status, said = run(f"{TRAIN} --data b.npz --out other")
+    assert (status, said.count("\n")) == (1, 1) and "card.json" in said and "its data is not" in said
 
 
 def test_a_closed_pipe_is_one_line_and_the_file_is_still_written(run, monkeypatch):

@@ -133,7 +133,9 @@ def test_fit_gives_ones_own_segmenter_alternative_masks(tmp_path):
     def network(x):
         return 12 * x
 
-    lrd.fit(network, x, targets, rank=2, steps=40, logits=True, progress=False).save(tmp_path)
+    lrd.fit(network, x, targets, rank=2, steps=40, logits=True, progress=False).save(
+        tmp_path, example=(x[0], targets[0])
+    )
     model = lrd.load(tmp_path, network=network)
     low, high = model.predict(x[0]).area_interval(0.9)
     areas = masks[60:].sum((1, 2))

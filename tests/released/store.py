@@ -124,7 +124,7 @@ def write_lrd():
     names = [*sorted(path.name for path in Path("models").iterdir()), "wide"]
     models = {name: values.load_stored(Path("models"), name) for name in names}
     write_json("models.json", {n: values.of_model(n, m, *values.example_for(n)) for n, m in models.items()})
-    files = [*sorted(Path("predictions").iterdir()), Path("models/residual/example.safetensors")]
+    files = [*sorted(Path("predictions").iterdir()), *Path("models").glob("*/example.safetensors")]
     write_json("predictions.json", {path.as_posix(): values.of_prediction(path) for path in files})
     write_json("shipped.json", {name: values.of_shipped_model(name) for name in values.SHIPPED})
     pairs = lrd.shipped_examples("photo-flow")

@@ -73,6 +73,8 @@ def test_a_killed_run_resumes_and_ends_with_the_weights_of_an_uninterrupted_one(
     assert set(taken.values()) == {steps - done}
     now, then = (load_file(place / "weights-0.safetensors") for place in (folder, STORED / "models" / name))
     for key, weights in then.items():
+        if key.startswith("example_"):  # `fit` stored one of the user's examples, and now makes one up
+            continue
         # One step moves a weight by about 0.003.
         np.testing.assert_allclose(now[key], weights, rtol=1e-4, atol=1e-4, err_msg=key)
 

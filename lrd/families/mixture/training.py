@@ -135,7 +135,7 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
 
     @torch.no_grad()
     def trained(self, steps_done: int) -> BaseNetwork:
-        """With the correlations of each group's residuals, and in half precision to halve the file."""
+        """With each group's residual correlations, and rounded so that it is stored in half precision."""
         network, size = self.network, self.targets.shape[1]
         scatters = self.targets.new_zeros(len(self.groups), size, size)
         members = torch.arange(len(self.targets)).split([len(group) for group in self.groups])
@@ -148,4 +148,4 @@ class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
                 residuals = (self.targets[rows] - logit.sigmoid()) / variance**0.25
                 scatter.addmm_(residuals.T, residuals)
         network.wide.fit(scatters)
-        return network.half()
+        return network.half().float()

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
@@ -144,4 +143,4 @@ class PhotoObjective(RecipeObjective, trains=PhotoArchitecture):
         return model.calibrated((self.held_out[plan[number]] for number in bar), max_pixels=area)
 
     def clean_up(self) -> None:
-        shutil.rmtree(self.views.folder)
+        self.views.remove()

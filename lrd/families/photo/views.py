@@ -1,12 +1,13 @@
 """A photo model's training examples, with the trunk's features. Each is made once and kept on disk."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save
+from safetensors.torch import load_file
 from torch import Tensor
 from tqdm import tqdm
 
@@ -20,6 +21,7 @@ from lrd.tasks.photo.base import PhotoTask
 
 FAVOUR = 4
 """How many times as many views a favoured picture gets."""
+_HEADER = {"format": "lrd-view", "format_version": 1}
 _STORED_PIXELS, _PIXELS_A_STEP = 2048, 768
 
 
@@ -83,9 +85,24 @@ class StoredViews:
     def _path(self, number: int) -> Path:
         return self.folder / f"{number}.safetensors"
 
+    def _is_whole(self, number: int) -> bool:
+        try:
+            with files.reading(self._path(number), "stored view"):
+                return files.unpack(self._path(number).read_bytes())[1] == _HEADER
+        except LrdError:
+            return False
+
     def missing(self, process: int, processes: int) -> list[int]:
-        """One process's share of the views that are not yet stored."""
-        return [number for number in range(process, len(self), processes) if not self._path(number).exists()]
+        """One process's share of the views that are not yet stored, or are damaged."""
+        return [number for number in range(process, len(self), processes) if not self._is_whole(number)]
+
+    def remove(self) -> None:
+        """Remove the views, and their folder unless someone has put other files there."""
+        for number in range(len(self)):
+            self._path(number).unlink(missing_ok=True)
+        files.remove_partials(self.folder)
+        with suppress(OSError):
+            self.folder.rmdir()
 
     def make(
         self, numbers: Sequence[int], task: PhotoTask, examples: Examples, trunk: PretrainedTrunk, seed: int
@@ -97,7 +114,7 @@ class StoredViews:
             halved = {
                 k: (t.half() if t.is_floating_point() else t).contiguous() for k, t in view._asdict().items()
             }
-            files.write_atomically(self._path(number), save(halved))
+            files.write_atomically(self._path(number), files.pack(halved, _HEADER))
 
     def batch(self, numbers: Sequence[int], generator: torch.Generator) -> View:
         """Views stacked, each with a fresh choice of its pixels."""

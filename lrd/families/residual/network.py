@@ -1,6 +1,7 @@
 """A frozen network with a head beside it that describes its errors: what `fit` builds."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,6 @@ from lrd.families.frozen import Frozen
 from lrd.families.residual.head import HeadDesign, ResidualHead
 from lrd.network import BaseNetwork
 from lrd.posterior.combining import Draw
-from lrd.storage.models import EXAMPLE
 from lrd.tasks import Task
 from lrd.tasks.fitted import Fitted
 
@@ -44,7 +44,7 @@ class _StoredArray(nn.Module):
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.register_buffer("values", torch.zeros(shape))
-        self.register_buffer("known", torch.ones(shape, dtype=torch.bool))
+        self.register_buffer("known", torch.zeros(shape, dtype=torch.bool))
 
     def store(self, values: Tensor) -> None:
         self.known.copy_(values.float().isfinite())
@@ -57,7 +57,7 @@ class _StoredArray(nn.Module):
 class ResidualNetwork(BaseNetwork):
     """The user's network gives the mean, and is no part of this module's weights.
 
-    One held-out example stays with the head, to recognise that network by, and to show in the app.
+    Its output for one made-up input stays with the head, so that `load` can tell it from another network.
     """
 
     tolerance: Tensor
@@ -66,28 +66,29 @@ class ResidualNetwork(BaseNetwork):
         super().__init__(task)
         self.errors, self._axes, self._dtype = errors, task.axes, getattr(torch, task.input_dtype)
         self.frozen: Frozen | None = None
+        # Stored files fix these names. The made-up input has no target, so the third stays unknown.
         self.example_input = _StoredArray(task.own_input_shape)
-        self.example_output, self.example_target = (
-            _StoredArray(task.own_output_shape),
-            _StoredArray(task.own_output_shape),
-        )
+        self.example_output = _StoredArray(task.own_output_shape)
+        self.example_target = _StoredArray(task.own_output_shape)
         self.register_buffer("tolerance", torch.zeros(()))
 
-    @property
-    def example(self) -> tuple[Tensor, Tensor]:
-        return self.example_input().to(self._dtype), self.example_target()
-
-    def store_example(self, frozen: Frozen, x: Tensor, target: Tensor) -> None:
-        self.example_input.store(x)
-        self.example_target.store(target)
-        self.example_output.store(frozen(self.example[0][None], self._axes.shape)[0])
-        self.tolerance.fill_(_LEAST_TOLERANCE + 3 * self._departure(frozen))  # it may be random
+    def remember(self, frozen: Frozen, probe: Tensor) -> None:
+        """Store the network's output for a made-up input."""
         self.frozen = frozen
+        self.example_input.store(probe)
+        with suppress(Exception):  # a network may refuse that input in any way, and then goes unchecked
+            self.example_output.store(self._probed(frozen)[0])
+            self.tolerance.fill_(_LEAST_TOLERANCE + 3 * self._departure(frozen))  # it may be random
+
+    def _probed(self, frozen: Frozen) -> Tensor:
+        return frozen(self.example_input().to(self._dtype)[None], self._axes.shape)
 
     def _departure(self, frozen: Frozen) -> float:
-        """How far a network's output for the example is from the stored one, in usual errors."""
+        """How far a network's output for that input is from the stored one, in usual errors."""
+        if not self.example_output.known.any():
+            return 0.0
         stored = self.example_output()[None]
-        difference = frozen(self.example[0][None], self._axes.shape).to(stored) - stored
+        difference = self._probed(frozen).to(stored) - stored
         return float((self._axes.to_grid(difference) / self.errors.unit).square().nanmean().sqrt())
 
     def attach(self, network: Callable[..., Any] | None = None, trunk: Path | str | None = None) -> None:
@@ -95,12 +96,12 @@ class ResidualNetwork(BaseNetwork):
         if network is None:
             raise LrdError(
                 "this model is a head that was fitted beside your own network, so open it in Python with "
-                f"lrd.load(folder, network=network). The app opens its {EXAMPLE}"
+                "lrd.load(folder, network=network). The app opens a prediction that it saves"
             )
         frozen = Frozen(network)
         if not (departure := self._departure(frozen)) <= self.tolerance:
             raise LrdError(
-                "this is not the network that the head was fitted beside: its output for a stored example "
+                "this is not the network that the head was fitted beside: its output for a stored input "
                 f"differs by {departure:.2g} times the usual error. Load its weights, or fit again"
             )
         self.frozen = frozen

@@ -1,6 +1,7 @@
 """One pass of a frozen network over the data, which is all that `fit` needs of it."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -39,8 +40,8 @@ class Residuals:
     """
     unit: Tensor
     usual_target: Tensor
-    example: tuple[Tensor, Tensor]
-    """The last input and its target, which lie in the last fold."""
+    probe: Tensor
+    """A made-up input, to recognise the network by."""
     digest: str
     """Of the inputs and the targets. The network's outputs may round differently from run to run."""
 
@@ -63,6 +64,31 @@ class Residuals:
         head.always_predicted.copy_(
             self.task.axes.to_entries(predicted.view(1, -1)).view_as(self.usual_target)
         )
+
+
+class _InputStatistics:
+    """Each entry's mean and spread over the inputs, from which one can be made up that is none of them."""
+
+    def __init__(self) -> None:
+        self._count = self._sum = self._squares = torch.zeros((), dtype=torch.float64)
+        self._lowest, self._highest = math.inf, -math.inf
+
+    def add(self, inputs: Tensor) -> None:
+        self._is_whole, known = not inputs.is_floating_point(), inputs.isfinite()
+        values = inputs.double().where(known, 0)
+        self._count, self._sum = self._count + known.sum(0), self._sum + values.sum(0)
+        self._squares = self._squares + values.square().sum(0)
+        if known.any():
+            lowest, highest = values[known].aminmax()
+            self._lowest, self._highest = min(self._lowest, float(lowest)), max(self._highest, float(highest))
+
+    def made_up_input(self) -> Tensor:
+        """It lies within the inputs' range, and is NaN where they all are."""
+        mean = self._sum / self._count
+        stddev = (self._squares / self._count - mean.square()).clamp_min(0).sqrt()
+        noise = torch.randn(mean.shape, generator=torch.Generator().manual_seed(0))
+        drawn = (mean + stddev * noise).clamp(self._lowest, self._highest)
+        return drawn.round() if self._is_whole else drawn
 
 
 def _require_room(examples: int, entries_each: int) -> None:
@@ -115,7 +141,7 @@ def collect(
     frozen: Frozen, inputs: Any, targets: Any, channel_axis: ChannelAxis, logits: bool, progress: bool
 ) -> Residuals:
     maps, contexts, errors, count = [], [], [], 0
-    digest = hashlib.sha256()
+    digest, statistics = hashlib.sha256(), _InputStatistics()
     for x, y, mean in _predicted(frozen, inputs, targets, progress):
         if not count:
             task = (FittedMasks if logits else Fitted).of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
@@ -123,6 +149,7 @@ def collect(
             target_sum, target_count = y.new_zeros(y.shape[1:]), y.new_zeros(y.shape[1:])
         own_maps, context = design.features(x, mean)
         count += len(x)
+        statistics.add(x)
         for values in (x, y):
             digest.update(stored_bytes(values))
         _require_room(count_in(inputs) or count, own_maps[0].numel() + task.size)
@@ -151,6 +178,6 @@ def collect(
         scaled,
         unit,
         usual,
-        (x[-1], y[-1]),
+        statistics.made_up_input(),
         digest.hexdigest()[:16],
     )

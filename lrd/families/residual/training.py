@@ -212,7 +212,7 @@ class ResidualObjective(Objective):
 
     def model(self, networks: Sequence[BaseNetwork], card: Mapping[str, Any]) -> Model:
         calibrations = calibrate(self._held_out_predictions(), self.seed)
-        self.network.cpu().store_example(self.frozen, *self.data.example)
+        self.network.cpu().remember(self.frozen, self.data.probe)
         card = {**card, "training": {**card["training"], "steps_taken": self.steps_taken}}
         return super().model(networks, card).with_calibration(*calibrations)
 

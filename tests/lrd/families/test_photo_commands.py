@@ -1,8 +1,10 @@
 """Training on a folder of one's own, the commands, and the trunk's whereabouts."""
 
+import hashlib
 import json
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import huggingface_hub
 import numpy as np
@@ -13,6 +15,7 @@ from PIL import Image
 import lrd
 from lrd.cli import main, train
 from lrd.data.flows import read_flo
+from lrd.nn import pretrained
 from lrd.tasks.photo import flow
 
 
@@ -49,7 +52,8 @@ def offline(monkeypatch):
         raise OSError("no network")
 
     monkeypatch.delenv("LRD_TRUNK", raising=False)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments: None)
+    monkeypatch.setattr(pretrained, "_LOADED", {})
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *arguments, **keywords: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", refuse)
 
 
@@ -73,6 +77,23 @@ def test_stored_views_are_tied_to_the_settings_that_made_them(
         lrd.train(recipe, album, tmp_path, trunk=tiny_trunk)
     with pytest.raises(lrd.LrdError, match="views = 1, not 2"):
         lrd.train(replace(recipe, views=2), album, tmp_path, trunk=tiny_trunk)
+
+
+def test_a_damaged_view_is_made_again_and_only_our_files_are_removed(
+    trained, tiny_recipes, tiny_trunk, album, tmp_path
+):
+    recipe = tiny_recipes["photo-colorization"]
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("lrd.families.photo.training.photo_loss", lambda *arguments: 1 / 0)
+        lrd.train(recipe, album, tmp_path, trunk=tiny_trunk)
+    for view in (tmp_path / "views").iterdir():
+        view.write_bytes(view.read_bytes()[:-8000] + bytes(4000) + view.read_bytes()[-4000:])
+    for name in ("views/notes.txt", "views/.0123456789abcdef.partial", ".0123456789abcdef.partial"):
+        (tmp_path / name).touch()
+    resumed = lrd.train(recipe, album, tmp_path, trunk=tiny_trunk)
+    assert resumed.digest() == lrd.load(trained / "photo-colorization").digest()
+    left = sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*"))
+    assert left == ["card.json", "views", "views/notes.txt", "weights-0.safetensors"]
 
 
 def test_predict_writes_full_size_pictures_that_keep_the_visible_pixels(
@@ -158,7 +179,7 @@ def test_another_trunk_is_refused(trained, tiny_trunk, tmp_path):
 
 
 def test_a_download_reports_its_progress(trained, tiny_trunk, offline, monkeypatch):
-    def download(name, file, local_dir, tqdm_class=None):
+    def download(name, file, tqdm_class=None, **keywords):
         if tqdm_class:
             with tqdm_class(total=10, initial=2, unit="B") as bar:  # as the client does when it resumes
                 bar.update(3)
@@ -171,6 +192,30 @@ def test_a_download_reports_its_progress(trained, tiny_trunk, offline, monkeypat
         progress=lambda *counts: reports.append(counts)
     )
     assert reports == [(5, 10), (10, 10)]
+
+
+def test_the_pinned_trunk_is_fetched_again_if_damaged_with_no_token(tmp_path, offline, monkeypatch):
+    asked = []
+
+    def too_many_requests(name, file, **keywords):
+        asked.append(keywords)
+        error = OSError("slow down")
+        error.response = SimpleNamespace(status_code=429)
+        raise error
+
+    for name in ("config.json", "model.safetensors"):
+        (tmp_path / name).write_text("damaged")
+    monkeypatch.setattr(
+        huggingface_hub, "try_to_load_from_cache", lambda _, file, revision: str(tmp_path / file)
+    )
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", too_many_requests)
+    with pytest.raises(lrd.TrunkMissing, match="status 429"):
+        pretrained.TrunkSource().load()
+    assert (asked[0]["force_download"], asked[0]["token"], len(asked[0]["revision"])) == (True, False, 40)
+
+    same_weights = pretrained.TrunkSource(sha256=hashlib.sha256(b"damaged").hexdigest())
+    with pytest.raises(lrd.LrdError, match=r"config\.json: is damaged, or of another trunk"):
+        same_weights.check(tmp_path)
 
 
 def test_with_no_network_a_new_picture_says_what_is_missing(

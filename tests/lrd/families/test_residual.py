@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch import nn
 from torch.testing import assert_close
 from torch.utils.data import DataLoader, TensorDataset
@@ -111,7 +112,7 @@ def test_series_images_and_volumes_save_load_and_draw(shape, tmp_path):
 
     x, y = torch.randn(16, 4), torch.randn(16, *shape)
     model = lrd.fit(predict, x, y, rank=2, steps=2, progress=False)
-    model.save(tmp_path)
+    model.save(tmp_path, example=(x[-1], y[-1]))
     u, again = model.predict(x[0]), lrd.load(tmp_path, network=predict).predict(x[0])
     assert u.shaped.stddev.shape == shape
     assert_close(u.interval(0.8), again.interval(0.8))
@@ -127,6 +128,30 @@ def test_loading_needs_the_same_network(fitted, tmp_path):
         lrd.load(tmp_path)
     with pytest.raises(lrd.LrdError, match="not the network"):
         lrd.load(tmp_path, network=lambda x: 2 * x)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
+def test_a_saved_fit_holds_none_of_the_examples_and_still_knows_its_network(dtype, tmp_path):
+    x, y = (1000 * torch.rand(2, 20, 12, generator=torch.Generator().manual_seed(0))).to(dtype)
+    table = torch.linspace(0, 1000, 1001)  # indexing fails outside the inputs' range, as an embedding does
+    lrd.fit(lambda x: table[x.long()], x, y.float(), rank=2, steps=2, folder=tmp_path, progress=False)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["card.json", "weights-0.safetensors"]
+    for stored in load_file(tmp_path / "weights-0.safetensors").values():
+        if stored.numel() == 12:
+            assert (stored.flatten().float() == torch.cat([x, y]).float()).sum(1).max() <= 2
+    assert lrd.load(tmp_path, network=lambda x: table[x.long()]).predict(x[0]).shape == (12,)
+    with pytest.raises(lrd.LrdError, match="not the network"):
+        lrd.load(tmp_path, network=lambda x: table.flip(0)[x.long()])
+
+
+def test_a_network_that_refuses_a_made_up_input_is_still_fitted_and_loaded(tmp_path):
+    def of_one_hot(x):
+        assert ((x == 0) | (x == 1)).all()
+        return 2 * x
+
+    x = torch.eye(6).repeat(3, 1)
+    lrd.fit(of_one_hot, x, x.flip(1), rank=1, steps=1, folder=tmp_path, progress=False)
+    assert_close(lrd.load(tmp_path, network=of_one_hot).predict(x[0]).mean, 2 * x[0])
 
 
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):

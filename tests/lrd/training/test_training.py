@@ -69,7 +69,7 @@ def test_batches_can_be_sent_to_a_spawned_process(kind, tmp_path):
     [
         ({}, (1, 1)),
         ({"TORCHELASTIC_RUN_ID": "a", "WORLD_SIZE": "8", "LOCAL_WORLD_SIZE": "4"}, (4, 2)),
-        ({"SLURM_NTASKS": "6", "SLURM_NNODES": "3", "SLURM_JOB_NAME": "train"}, (2, 3)),
+        ({"SLURM_NTASKS": "6", "SLURM_STEP_NUM_TASKS": "6", "SLURM_NNODES": "3"}, (2, 3)),
     ],
 )
 def test_a_launchers_world_is_taken(environment, world, monkeypatch):
@@ -79,6 +79,13 @@ def test_a_launchers_world_is_taken(environment, world, monkeypatch):
     if environment:
         with pytest.raises(lrd.LrdError, match="the launcher started"):
             devices.start_fabric("cpu", devices=5)
+
+
+def test_a_slurm_job_without_srun_trains_in_one_process(monkeypatch):
+    for name, value in {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4", "SLURM_PROCID": "0"}.items():
+        monkeypatch.setenv(name, value)
+    x = torch.randn(10, 4, generator=torch.Generator().manual_seed(0))
+    assert lrd.fit(torch.sin, x, x, rank=1, steps=2, progress=False).card["training"]["steps_taken"] == 2
 
 
 def test_an_executable_without_a_script_relaunches_the_module(tmp_path, monkeypatch):
