@@ -9,6 +9,7 @@ from torch import Tensor
 from lrd.distributions import checks
 from lrd.distributions.checks import anywhere
 from lrd.errors import LrdError
+from lrd.nn.head import HeadOutput
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
 _MARGINAL_WEIGHT = 0.15
@@ -69,6 +70,11 @@ def scheduled_loss(
         loc, factor, diag, target = loc[None], factor[None], diag[None], target[None]
     if target.shape[:1] != loc.shape[:1] or target.numel() != loc.numel():
         raise LrdError(f"the target has shape {tuple(target.shape)}, but the head gave {tuple(loc.shape)}")
+    if isinstance(output, HeadOutput) and target.ndim == 4 and 1 < target.shape[3] <= 4 < target.shape[1]:
+        raise LrdError(
+            f"the target of shape {tuple(target.shape)} seems to have its channels last, unlike the head: "
+            "pass target.movedim(-1, 1). If they are first already, pass target.flatten(1)"
+        )
     weights = progress if isinstance(progress, LossWeights) else loss_weights(progress)
     residual = target.reshape(loc.shape) - loc
     known = ~target.isnan().reshape(loc.shape) if anywhere(target.isnan()) else None

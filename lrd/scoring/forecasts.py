@@ -155,7 +155,10 @@ class SampleForecast:
         shares = ordered.new_tensor(levels)
 
         def quantiles(probabilities: Tensor) -> Tensor:
-            place = probabilities * (len(ordered) - 1)
+            # A new draw falls below the k-th of n samples with the probability k / (n + 1).
+            count = len(ordered)
+            place = probabilities * (count + 1) - 1 if self.fair else probabilities * (count - 1)
+            place = place.clamp(0, count - 1)
             return torch.lerp(
                 ordered[place.floor().long()], ordered[place.ceil().long()], place.frac()[:, None]
             )

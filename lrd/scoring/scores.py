@@ -59,6 +59,7 @@ def score(
         shape: one output's shape, if the target is flat, or if samples are of several examples.
         levels: those of the central intervals whose coverage is counted.
         fair: score the distribution that the samples come from, and not the n samples themselves.
+            Levels above (n − 1) / (n + 1) are then left out, as n samples do not reach them.
         seed: for the regions, and for the draws behind a distribution's energy and variogram scores.
 
     Returns:
@@ -69,6 +70,9 @@ def score(
     levels = [float(level) for level in np.atleast_1d(levels)]
     for level in levels:
         require_level(level)
+    if fair and isinstance(prediction, Tensor | np.ndarray) and prediction.ndim:
+        widest = (len(prediction) - 1) / (len(prediction) + 1)  # between the two extreme samples
+        levels = [level for level in levels if level <= widest]
     generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
     rows, held = [], defaultdict(list)
     for forecast, truth in Pairing(shape, fair, generator).pairs(prediction, target):

@@ -138,3 +138,10 @@ def test_a_prediction_that_would_not_load_is_not_saved(tmp_path):
     with pytest.raises(lrd.LrdError, match="cannot be saved"):
         lrd.Prediction(u, task).save(tmp_path / "p.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_target_with_its_channels_last_is_not_scrambled():
+    output, target = lrd.LowRankHead(2, 3, rank=1)(torch.rand(2, 2, 8, 8)), torch.rand(2, 8, 8, 3)
+    with pytest.raises(lrd.LrdError, match="channels last"):
+        lrd.scheduled_loss(output, target, 0.5)
+    assert lrd.scheduled_loss(output, target.movedim(-1, 1), 0.5).isfinite()
