@@ -113,7 +113,9 @@ class MixtureForecast(GaussianForecast):
 
 def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = None) -> Forecast:
     """For one prediction of real values, on the CPU."""
-    joint = prediction.joint.detach().to("cpu")
+    joint = prediction.joint
+    if joint.loc.device.type != "cpu":  # a copy would not share the cached factorisation
+        joint = joint.to("cpu")
     if prediction.mixture is None:
         return GaussianForecast(joint, prediction.calibration, generator)
     return MixtureForecast(prediction.mixture.to("cpu"), joint, prediction.calibration, generator)
