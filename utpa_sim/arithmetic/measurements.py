@@ -29,7 +29,7 @@ class EstimateLaw(Law):
     def __init__(self, dof: float) -> None:
         t = laws.student_t(dof)
         super().__init__(t.knots, t.masses, (t.mean, t.variance))
-        self.dof = dof
+        self.dof, self.exact_quantiles, self.cut_off = dof, t.exact_quantiles, t.cut_off
 
 
 _estimate_law = lru_cache(maxsize=16)(EstimateLaw)

@@ -6,6 +6,7 @@ grows like δ^−p at a distance δ from a set of codimension k, its tail falls 
 """
 
 import math
+from typing import Any, cast
 
 import numpy as np
 from scipy import special
@@ -18,6 +19,7 @@ from utpa_sim.support import Floats, generator
 # In standard deviations from the sources' medians. A divisor's normal tail always reaches zero somewhere,
 # but beyond these distances the pole leaves no trace in the computed mean, and then in the variance.
 _MEAN_REACH, _VARIANCE_REACH = 4.5, 5.5
+_FURTHEST = 8.0  # a source's table ends a little beyond this
 
 _MOST_DIVISORS, _MOST_SOURCES = 24, 64
 _COSTLY = 1000.0  # nanoseconds; an operation this slow is a user's model, and is not called for this
@@ -25,7 +27,10 @@ _STARTS = np.array([0.05, 0.5, 1.0, 1.5, 2.0, 2.5])  # distances from the median
 _NEWTON_FACTORS = np.array([0.125, 0.25, 0.5, 1.0, 2.0])  # 2 lands on a double zero, 0.5 on a square root's
 _MOST_ITERATIONS = 30
 _FROM_POLE = np.logspace(-2, -5, 4)
-_FROM_END = np.logspace(-6, -12, 4)  # probabilities
+_ALONG_AXIS = np.linspace(-_FURTHEST, _FURTHEST, 161)
+# Probabilities. In (10 + t)² the square takes over only far out, so a power-law tail is followed further.
+_FROM_END, _FROM_FAR_END = np.logspace(-6, -12, 4), np.logspace(-30, -48, 4)
+_LAST_TABULATED = np.logspace(-14, -17, 4)
 
 
 @np.errstate(all="ignore")
@@ -33,10 +38,10 @@ def tail_index(root: Node) -> float:
     """The least α found, or infinity. Moments of order α and above do not exist."""
     leaves, operations = walk([root])
     divisors = [*dict.fromkeys(each for each in map(_divisor, operations) if each is not None)]
-    if len(leaves) > _MOST_SOURCES or any(node.cost >= _COSTLY for node in operations):
+    if any(node.cost >= _COSTLY for node in operations):
         return math.inf
-    has_heavy_source = any(isinstance(s, Source) and tails.tail_index(s.law) < math.inf for s in leaves)
-    if not divisors and not has_heavy_source:
+    own_indices = np.array([tails.tail_index(cast(Source, leaf).law) for leaf in leaves])
+    if not divisors and own_indices.min() == math.inf:
         return math.inf
 
     function = PointFunction([root, *divisors[:_MOST_DIVISORS]])
@@ -46,9 +51,14 @@ def tail_index(root: Node) -> float:
     typical = _values(function, starts)[0]
     gaps = np.abs(np.diff(typical[np.isfinite(typical)]))
     spread = float(np.quantile(gaps, 0.25)) if gaps.size else 0.0
-    indices = [_index_at_ends(function, starts[:, 1], spread)]
+    indices = [_index_at_ends(function, starts[:, 1], own_indices, spread)]
+    if len(leaves) > _MOST_SOURCES:
+        return indices[0]
+    # A power-law tail leaves so much more probability near a distant zero that its trace lasts further.
+    reach = min(_VARIANCE_REACH + 7 / own_indices.min(), _FURTHEST)
     for row in range(1, len(function.outputs)):
-        for zero in _towards_zeros(function, row, starts).T:
+        zeros = _towards_zeros(function, row, np.hstack([starts, _sign_changes(function, row, starts[:, 0])]))
+        for zero in zeros[:, np.linalg.norm(zeros, axis=0) < reach].T:
             indices.append(_index_at_pole(function, row, zero, spread))
     return min(indices)
 
@@ -83,24 +93,40 @@ def _gradients(function: PointFunction, row: int, points: Floats, steps: Floats)
     return values[0], (values[1:] - values[0]) / steps
 
 
+def _along_axes(function: PointFunction, point: Floats, axes: Any, scores: Floats) -> tuple[Floats, Floats]:
+    """The points at which each of these sources in turn takes these scores, and the outputs there."""
+    is_moved = np.equal.outer(np.arange(len(point)), axes)
+    points = np.where(is_moved[:, :, None], scores, point[:, None, None])
+    return points, _values(function, points)
+
+
+def _sign_changes(function: PointFunction, row: int, point: Floats) -> Floats:
+    """The nearest points at which one source alone takes the divisor across zero.
+
+    Newton's method overshoots these when the source has a heavy tail.
+    """
+    points, values = _along_axes(function, point, np.arange(len(point)), _ALONG_AXIS)
+    found = points[:, :, 1:][:, values[row, :, 1:] * values[row, :, :-1] < 0]
+    return found[:, np.argsort(np.linalg.norm(found, axis=0))[:2]]
+
+
 def _towards_zeros(function: PointFunction, row: int, starts: Floats) -> Floats:
-    """Newton's method on one divisor. Gives the points at which it came to rest within reach."""
+    """Newton's method on one divisor. Gives the points at which it came to rest."""
     points, lengths, rested = starts, np.ones(starts.shape[1]), []
     for _ in range(_MOST_ITERATIONS):
         values, gradients = _gradients(function, row, points, np.clip(1e-4 * lengths, 1e-10, 1e-4))
         steps = np.nan_to_num(-values * gradients / np.sum(gradients**2, axis=0), posinf=0, neginf=0)
-        trials = np.clip(points[:, None] + steps[:, None] * _NEWTON_FACTORS[:, None], -8, 8)
+        trials = np.clip(points[:, None] + steps[:, None] * _NEWTON_FACTORS[:, None], -_FURTHEST, _FURTHEST)
         sizes = np.nan_to_num(np.abs(_values(function, trials)[row]), nan=np.inf)
         best = trials[:, sizes.argmin(axis=0), np.arange(points.shape[1])]
         lengths = np.linalg.norm(best - points, axis=0)
         improved = sizes.min(axis=0) < np.abs(values)
         rested.append(points[:, ~improved])
-        moving = improved & (np.linalg.norm(best, axis=0) < 8)
+        moving = improved & (np.linalg.norm(best, axis=0) < _FURTHEST)
         points, lengths = best[:, moving], lengths[moving]
         if not moving.any():
             break
-    found = np.hstack([*rested, points])
-    return found[:, np.linalg.norm(found, axis=0) < _VARIANCE_REACH]
+    return np.hstack([*rested, points])
 
 
 def _exponent(values: Floats, distances: Floats, spread: float) -> float:
@@ -128,10 +154,26 @@ def _index_at_pole(function: PointFunction, row: int, zero: Floats, spread: floa
     return index if np.linalg.norm(zero) < _MEAN_REACH else max(index, 2.0)
 
 
-def _index_at_ends(function: PointFunction, point: Floats, spread: float) -> float:
+def _index_at_ends(function: PointFunction, point: Floats, own_indices: Floats, spread: float) -> float:
     """Towards both ends of each source in turn, as for 1/x where x starts at 0, or a sum with Student's t."""
-    scores = np.array([special.ndtri(_FROM_END), -special.ndtri(_FROM_END)])
-    is_moved = np.eye(len(point), dtype=bool)[:, :, None, None]
-    values = _values(function, np.where(is_moved, scores, point[:, None, None, None]))[0]
-    exponent = _exponent(values.reshape(-1, len(_FROM_END)), _FROM_END, spread)
+    axes = np.argsort(own_indices, kind="stable")[:_MOST_SOURCES]
+
+    def towards_ends(axes: Any, levels: Floats) -> Floats:
+        scores = np.append(special.ndtri(levels), -special.ndtri(levels))
+        return _along_axes(function, point, axes, scores)[1][0].reshape(-1, len(levels))
+
+    exponent = _exponent(towards_ends(axes, _FROM_END), _FROM_END, spread)
+    if len(heavy := axes[own_indices[axes] < math.inf]):
+        exponent = max(exponent, _exponent(towards_ends(heavy, _FROM_FAR_END), _FROM_FAR_END, spread))
+        if _outgrows_powers(towards_ends(heavy, _LAST_TABULATED), spread):
+            return 0.0
     return 1 / exponent if exponent else math.inf
+
+
+def _outgrows_powers(values: Floats, spread: float) -> bool:
+    """Whether a row overflows, or grows ever faster and enough to swamp the variance, as exp(t) does."""
+    sizes = np.abs(values)
+    growth = np.diff(np.log(sizes))
+    is_faster = (growth[:, -1] > 1.2 * growth[:, 0]) & (growth[:, 0] > 0.5) & (np.diff(growth, 2)[:, 0] > 0)
+    swamps = sizes[:, -1] ** 2 * _LAST_TABULATED[-1] > 1e-4 * spread**2
+    return bool(np.isinf(values).any() or (is_faster & swamps).any())

@@ -8,6 +8,8 @@ import pytest
 import utpa_sim as ut
 
 a, z, w, u = ut.normal(1, 0.1), ut.normal(), ut.normal(), ut.uniform()
+four, five = ut.from_readings([10.1, 10.3, 10.2, 10.4]), ut.from_readings([10.1, 10.3, 10.2, 10.4, 10.2])
+close = ut.from_readings([100.01, 100.03, 100.02, 100.04])
 
 NEITHER = {
     "centred divisor": a / z,
@@ -20,14 +22,27 @@ NEITHER = {
     "zero inside a uniform": a / (4 * u - 1),
     "tangent": a * np.tan(1 + z / 2),
     "entangled": (z + a * u) / (z * (1 + u) + a - w),
+    "four readings cubed": four**3,
+    "four readings in an exponent": np.exp(four / 10),
 }
 MEAN_ONLY = {
     "root of the divisor": a / np.sqrt(abs(z)),
     "distance in a plane": a / np.hypot(z, w),
     "three readings": ut.from_readings([1, 2, 4]) + z + u,
     "pole five sds away": a / (5 + z),
+    "four readings squared": math.pi * four**2 / 4,
+    "five readings squared": a * five * five,
+    "close readings squared": close**2,
+    "squared readings among many sources": four**2 + ut.normal(size=80).sum(),
+    "four readings in a divisor": a / four,
+    "five readings in a divisor": a / five,
+    "close readings in a divisor": a / close,
 }
 BOTH = {
+    "a product of readings": four * five,
+    "six readings squared": ut.from_readings([10.1, 10.3, 10.2, 10.4, 10.2, 10.3]) ** 2,
+    "squared readings, bounded afterwards": np.sin(four**2),
+    "many readings in an exponent": np.exp(ut.student_t(30, 1, 0.1)),
     "distant pole": a / (10 + z),
     "bounded afterwards": np.arctan(a / z),
     "removable": a * np.sin(z) / z,
