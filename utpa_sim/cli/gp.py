@@ -128,7 +128,7 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     given = {name: _quantity("--input", text) for name, text in texts.items()}
     reading = None if args.reading is None else _quantity("--reading", args.reading)
     axis = _unknown(names, given) if reading else 0
-    batch = gp_model.read_batch(args.batch, names) if args.batch else None
+    batch = gp_model.read_batch(args, names) if args.batch else None
     ut.evaluate(0.0, args.r)  # refuses a bad r
     medians = dict(zip(names, np.median(study.data.inputs, axis=0).tolist(), strict=True))
     inputs = tuple(given.get(name) or Quantity(repr(medians[name])) for name in names)

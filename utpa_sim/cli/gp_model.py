@@ -13,7 +13,7 @@ from tqdm import tqdm
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.cli.output import finite, new_file, print_json
-from utpa_sim.cli.table import open_table
+from utpa_sim.cli.table import cell_options, open_table
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.files import read_bytes, write_atomically
 from utpa_sim.gp import storage
@@ -139,9 +139,9 @@ class InputBatch(NamedTuple):
     notices: list[str]
 
 
-def read_batch(path: str, names: tuple[str, ...]) -> InputBatch:
+def read_batch(args: argparse.Namespace, names: tuple[str, ...]) -> InputBatch:
     """Each input is normal, with the sd in a column such as x_sd, or exact if it has none."""
-    table = read_table(path)
+    table = read_table(args.batch, **cell_options(args))
     if len(table) > MOST_BATCH_ROWS:
         raise ut.TooLargeError(f"--batch takes at most {MOST_BATCH_ROWS:,} rows, not {len(table):,}.")
     columns, bars = table.select(*names).names, error_bar_columns(table, check_values=False)

@@ -33,6 +33,11 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--missing", action="append", default=[], metavar="VALUE", help="marks a gap; may be repeated")
 
 
+def cell_options(args: argparse.Namespace) -> dict[str, Any]:
+    """How cells are written. Unlike a file's layout, that holds for every table of one command."""
+    return {"decimal": _MARKS.get(args.decimal), "date_order": args.date_order, "missing": args.missing}
+
+
 def open_table(args: argparse.Namespace) -> Table:
     return read_table(
         sys.stdin.buffer if args.table.strip() == "-" else args.table,
@@ -40,10 +45,8 @@ def open_table(args: argparse.Namespace) -> Table:
         skip=",".join(args.skip),
         separator="tab" if args.separator == r"\t" else args.separator,
         encoding=args.encoding,
-        decimal=_MARKS.get(args.decimal),
-        date_order=args.date_order,
         sheet=args.sheet,
-        missing=args.missing,
+        **cell_options(args),
     )
 
 

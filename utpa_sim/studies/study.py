@@ -251,11 +251,8 @@ class InversePrediction:
     adds_scatter: bool = True
 
     def noise_variance(self) -> float:
-        """A reading's own uncertainty takes the place of the table's median error bar."""
-        if not self.adds_scatter:
-            return 0.0
-        is_plain = self.reading.constant is not None
-        return self.study.observation_noise() if is_plain else self.study.model.posterior.noise
+        """The reading's own uncertainty adds to this, so that stating one never narrows the answer."""
+        return self.study.observation_noise() if self.adds_scatter else 0.0
 
     def _point(self, unknown: Any) -> list[Any]:
         known = self.study.along(self.axis, [0.0])[0].tolist()

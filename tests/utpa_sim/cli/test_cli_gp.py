@@ -100,6 +100,18 @@ def test_a_batch_answers_each_row(run, tmp_path):
     assert "'a' is taken as exact" in notes and "1 of the 3 inputs" in notes
 
 
+def test_a_batchs_cells_are_read_as_the_tables_are(run, tmp_path):
+    (tmp_path / "q.csv").write_text("a,b\n1,5\n-99,2\n3,2\n")
+    assert run(f"{PLANE} --batch q.csv --missing -99")[0]["batch"]["mean"] == approx([11, 7], abs=0.05)
+
+
+def test_a_less_certain_reading_never_narrows_the_answer(run):
+    sds = [
+        run(f"{ARCH} --input uniform(0,2) --reading {text}")[0]["sd"] for text in ("3", "3+/-0.01", "3+/-0.1")
+    ]
+    assert sds[0] < sds[1] < sds[2]
+
+
 def test_inducing_points_can_be_asked_for(run):
     sparse, exact = (run(f"{ARCH} --input 1+-0.2 {more}")[0] for more in ("--inducing 5", ""))
     assert (sparse["inducing"], exact["inducing"]) == (5, None)

@@ -20,8 +20,8 @@ OURS = gp.GaussianProcess(gp.SquaredExponential(1, 1.5), 0.05).fit(X, Y)
 
 
 class Exact(gpytorch.models.ExactGP):
-    def __init__(self, dtype=torch.float64, inducing=None):
-        x, y = torch.tensor(X, dtype=dtype), torch.tensor(Y, dtype=dtype)
+    def __init__(self, dtype=torch.float64, inducing=None, rows=(X, Y)):
+        x, y = (torch.tensor(each, dtype=dtype) for each in rows)
         super().__init__(x, y, gpytorch.likelihoods.GaussianLikelihood())
         self.kernel = gpytorch.kernels.RBFKernel()
         self.kernel.lengthscale, self.likelihood.noise = 1.5, 0.05
@@ -59,6 +59,30 @@ def test_anothers_model_gives_what_the_same_model_of_ours_does(model, options):
     last = [gp.forecast(each, [0.1, 0.4], 3, r=32, **options)[-1] for each in (model, OURS)]
     assert ut.wasserstein(*last) < 0.002
     assert getattr(model, "training", True)
+
+
+@pytest.mark.slow
+def test_gpytorch_is_solved_exactly_past_its_own_limit():
+    x = np.random.default_rng(1).uniform(-3, 3, (801, 2))
+    peer = Exact(rows=(x, np.sin(x[:, 0]))).eval()
+    peer(torch.zeros(1, 2, dtype=torch.float64))  # leaves an iterative solve in its cache
+    mean, variance = gp.GaussianProcess(OURS.kernel, 0.05).fit(x, np.sin(x[:, 0])).predict([0.5, 1.0])
+    d = gp.propagate(peer, [0.5, 1.0])
+    assert (d.mean(), d.std()) == approx((mean, variance**0.5), rel=1e-6)
+
+
+class Transformed(Exact):
+    """As in BoTorch, only `posterior` applies the transforms."""
+
+    def posterior(self, x, observation_noise=False):
+        inner = self.likelihood(self(x / 100)) if observation_noise else self(x / 100)
+        return inner * 3 + 7
+
+
+def test_a_model_with_its_own_posterior_is_asked_for_that():
+    mean, variance = OURS.predict([0.01, 0.02], noisy=True)
+    d = gp.propagate(Transformed(), [1.0, 2.0], noisy=True)
+    assert (d.mean(), d.std()) == approx((3 * mean + 7, 3 * variance**0.5), rel=1e-6)
 
 
 def test_the_sparse_bound_is_gpytorchs():

@@ -2,20 +2,14 @@
 
 import inspect
 import math
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.adapters import scikit_learn
+from utpa_sim.gp.adapters import pytorch, scikit_learn
 from utpa_sim.gp.model import GaussianProcess
-from utpa_sim.gp.posterior import FunctionSurrogate, Moments, Surrogate, checked_moments, range_of
-from utpa_sim.support import Floats, finite_number
-
-Module = Any  # Its class cannot be named without importing PyTorch.
+from utpa_sim.gp.posterior import FunctionSurrogate, Surrogate
+from utpa_sim.support import finite_number
 
 
 def surrogate_of(model: object, noisy: bool = False, noise_variance: float | None = None) -> Surrogate:
@@ -38,7 +32,7 @@ def _recognised(model: Any) -> Surrogate:
         return model.posterior
     if isinstance(model, type):
         raise UncertaintyError(f"expected a fitted model, not the class {model.__name__}")
-    if found := scikit_learn.adapt(model, _recognised) or _of_torch_module(model):
+    if found := scikit_learn.adapt(model, _recognised) or pytorch.adapt(model):
         return found
     predict = getattr(model, "predict", None)
     if callable(predict) and _takes(predict, "return_std"):
@@ -58,52 +52,3 @@ def _takes(function: Callable[..., object], argument: str) -> bool:
         return argument in inspect.signature(function).parameters
     except ValueError:  # compiled code may have no signature
         return False
-
-
-def _of_torch_module(model: Module) -> FunctionSurrogate | None:
-    """A GPyTorch model, or any PyTorch module that gives a mean and a variance. None for anything else."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module):
-        return None
-    if hasattr(model, "outcome_transform"):
-        raise UncertaintyError(
-            "calling this model would skip its outcome transform: pass a function that gives the mean and "
-            "variance of its posterior"
-        )
-    trained_on = getattr(model, "train_inputs", None)
-    like = trained_on[0] if trained_on else next(model.parameters(), torch.zeros(0))
-
-    def predict(points: Floats) -> Moments:
-        with torch.no_grad(), _evaluating(model):
-            answer = model(torch.tensor(points, dtype=like.dtype, device=like.device))
-            return checked_moments(answer, len(points))
-
-    if not trained_on:
-        return FunctionSurrogate(predict, cost=5_000.0, noise=_torch_noise(model))
-    rows, dimension = like.shape[-2:]
-    data_range = range_of(like.detach().cpu().double().numpy().reshape(-1, dimension))
-    return FunctionSurrogate(predict, dimension, None, data_range, 5_000.0 + 50 * rows, _torch_noise(model))
-
-
-@contextmanager
-def _evaluating(model: Module) -> Iterator[None]:
-    """A GPyTorch model gives its posterior only in evaluation mode. The caller gets its own mode back."""
-    if not model.training:
-        yield
-        return
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train()
-
-
-def _torch_noise(model: Module) -> float:
-    """That of a Gaussian likelihood with one level. A variational model is kept apart from its likelihood."""
-    if not hasattr(model, "likelihood"):
-        return math.nan if hasattr(model, "variational_strategy") else 0.0
-    kinds = {base.__name__ for base in type(model.likelihood).__mro__}
-    if not kinds & {"GaussianLikelihood", "FixedNoiseGaussianLikelihood"}:
-        return math.nan
-    levels = np.unique(model.likelihood.noise.detach().cpu().double().numpy())
-    return float(levels[0]) if len(levels) == 1 else math.nan
