@@ -55,6 +55,7 @@ from utpa_sim.metrology.budget import Budget, budget
 from utpa_sim.metrology.joint import Joint, Region, joint
 from utpa_sim.metrology.report import Report
 from utpa_sim.metrology.rounding import rounded
+from utpa_sim.reliability import far_tails as _far_tails  # noqa: F401
 from utpa_sim.reliability.design_points import DesignPoint, design_points
 from utpa_sim.reliability.probabilities import Probability, estimate_probability, probability
 from utpa_sim.warming import warm_up

@@ -21,7 +21,7 @@ class UndefinedWarning(RuntimeWarning):
 
 
 class TailWarning(RuntimeWarning):
-    """A probability or a quantile is too far out, or too rare, to be given to the usual accuracy."""
+    """Never given, as a far tail is solved for or refused. Programs' warning filters may name it."""
 
 
 class SharedConditionWarning(RuntimeWarning):

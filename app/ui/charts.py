@@ -99,14 +99,14 @@ def _grid(distributions: Distributions, tail: float) -> np.ndarray:
 
 def cdf(distributions: Distributions, name: str) -> go.Figure:
     grid = _grid(distributions, 0.001)
-    traces = [line(method, grid, each.cdf(grid)) for method, each in distributions.items()]
+    traces = [line(method, grid, each.cdf(grid, warn=False)) for method, each in distributions.items()]
     return figure(traces, name, "probability of a smaller value", hovermode="x unified")
 
 
 def tails(distributions: Distributions, name: str) -> go.Figure:
     grid = _grid(distributions, 1e-6)
     traces = [
-        line(method, grid, np.minimum(each.cdf(grid), each.sf(grid, warn=False)))
+        line(method, grid, np.minimum(each.cdf(grid, warn=False), each.sf(grid, warn=False)))
         for method, each in distributions.items()
     ]
     axis = {"type": "log", "range": [-6, 0], "dtick": 1, "exponentformat": "power"}

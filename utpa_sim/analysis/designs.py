@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from utpa_sim.analysis.conditions import ConditionGroup, never_holds, with_undefined
+from utpa_sim.analysis.conditions import ConditionGroup, never_holds, under_groups, with_undefined
 from utpa_sim.analysis.rare_events import exact, search
 from utpa_sim.analysis.rare_events.importance import shifted_designs
 from utpa_sim.analysis.rare_events.limit_state import BLACK_BOX_SCORE, LimitState, Sample, source_values
@@ -75,7 +75,7 @@ def inside(
     error = partial(results.sampling_error, size / 4)  # twice the expected error of `size` draws
     rows = function.at_values(source_values(function.sources, scores))[0]
     return [
-        _distribution(node, row, weights, method, r, warn, error)
+        _distribution(under_groups(node, groups), row, weights, method, r, warn, error)
         for node, row in zip(nodes, rows, strict=True)
     ]
 
@@ -111,6 +111,8 @@ def _distribution(
     else:
         law = design.interpolated(values, weights, r)
     origin = SampledOrigin(node, tails.FAR_TAIL)
+    if black_boxes([node]):
+        origin.solver = None  # A far tail must not make calls past `max_calls`.
     resolution = round(len(values) ** (1 / 3)) + 8
     return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 

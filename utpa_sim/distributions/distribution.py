@@ -1,7 +1,6 @@
 """The result of an evaluation."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from propcache import cached_property
 from utpa_sim.distributions import cells, laws, shape, tails, ux
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.tails import Origin
-from utpa_sim.errors import TailWarning, UncertaintyError, whole_number
+from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
 DEFAULT_R = 1024
@@ -80,30 +79,47 @@ class Distribution:
     def resolved_tails(self) -> tuple[float, float]:
         """The least probability that is right to within 5 % in the lower tail, and in the upper.
 
-        Asking beyond them gives a TailWarning. They are at most 0.001, and computed when first read.
+        Beyond them, answers come from the expression. They are at most 0.001, and computed when first read.
         """
         lower, upper = self._origin.tail_limits(self._law)
         return min(lower, tails.FAR_TAIL), min(upper, tails.FAR_TAIL)
 
-    def _check_tail(self, side: int, probabilities: Floats) -> None:
-        """Warn if any of these probabilities in one tail is beyond what is resolved."""
-        least = probabilities.min(initial=1.0) * (1 + 1e-9)
-        if least < tails.FAR_TAIL and least < (limit := self.resolved_tails[side]):
-            warnings.warn(
-                f"this result resolves its {('lower', 'upper')[side]} tail only down to a probability of "
-                f"{limit:.1g}, and may be far off beyond that: utpa_sim.probability finds rare events",
-                TailWarning,
-                stacklevel=3,
-            )
+    def _unresolved(self, side: int, probabilities: Floats) -> Any:
+        """Which of these probabilities in one tail are beyond what is resolved."""
+        probabilities = probabilities * (1 + 1e-9)
+        is_far = probabilities < tails.FAR_TAIL
+        return probabilities < self.resolved_tails[side] if is_far.any() else is_far
 
-    def _within_bounds(self, side: int, t: Any, probabilities: Any) -> Floats:
-        """The probabilities, without the zeros that are exact because t lies past a bound."""
-        probabilities, t = np.atleast_1d(probabilities, real_array("t", t))
-        is_doubtful = probabilities > 0
-        if (is_zero := probabilities == 0).any():
+    def _far_tail(self, side: int) -> Any:
+        """The solver for one tail. It sees the upper one mirrored, as a lower tail."""
+        law, bound = (self._law.mirror, -self._bounds[side]) if side else (self._law, self._bounds[side])
+        if solver := self._origin.far_tail(law, bound, side == _UPPER):
+            return solver
+        raise UncertaintyError(
+            f"this result resolves its {('lower', 'upper')[side]} tail only down to a probability of "
+            f"{self.resolved_tails[side]:.1g}, and has no expression that it may solve further: ask "
+            "utpa_sim.probability about the uncertain value"
+        )
+
+    def _with_far_probabilities(self, side: int, t: Any, probabilities: Any) -> Any:
+        """A tail's probabilities at t, with the solver's in place of those that are not resolved."""
+        t, found = real_array("t", t), np.array(probabilities)
+        is_far = np.isfinite(t) & (found < tails.FAR_TAIL)
+        if is_far.any():
             low, high = self._bounds
-            is_doubtful |= is_zero & (t < high if side else t > low)
-        return probabilities[is_doubtful]
+            is_far &= (found > 0) | (t < high if side else t > low)  # A zero past a bound is exact.
+            is_far &= self._unresolved(side, np.where(is_far, found, 1.0))
+        if is_far.any():
+            found[is_far] = self._far_tail(side).cdf(-t[is_far] if side else t[is_far])
+        return found[()]
+
+    def _with_far_quantiles(self, below: Floats, above: Floats, quantiles: Any) -> Any:
+        """The quantiles with these probabilities on either side, with the solver's where it is needed."""
+        found = np.array(quantiles)
+        for side, sign, levels in (_LOWER, 1, below), (_UPPER, -1, above):
+            if (is_far := self._unresolved(side, np.where(levels > 0, levels, 1.0))).any():
+                found[is_far] = sign * self._far_tail(side).ppf(np.asarray(levels)[is_far]) + 0.0
+        return found[()]
 
     def _quantised(self) -> Floats:
         if self._atoms is None:
@@ -161,18 +177,14 @@ class Distribution:
         return float(np.sum(self._law.masses * over_segment)) / (order + 1)
 
     def cdf(self, t: Any, *, warn: bool = True) -> Any:
-        """P(X ≤ t). Unless a whole curve is asked for, it warns beyond `resolved_tails`."""
+        """P(X ≤ t). Beyond `resolved_tails` it is solved for, unless `warn` is off or t is a whole curve."""
         below = _at(t, self._law.cdf)
-        if warn and not _is_curve(below):
-            self._check_tail(_LOWER, self._within_bounds(_LOWER, t, below))
-        return below
+        return self._with_far_probabilities(_LOWER, t, below) if warn and not _is_curve(below) else below
 
     def sf(self, t: Any, *, warn: bool = True) -> Any:
-        """P(X > t). It warns beyond `resolved_tails`."""
+        """P(X > t). Beyond `resolved_tails` it is solved for, unless `warn` is off."""
         above = _at(t, self._law.sf)
-        if warn:
-            self._check_tail(_UPPER, self._within_bounds(_UPPER, t, above))
-        return above
+        return self._with_far_probabilities(_UPPER, t, above) if warn else above
 
     def pmf(self, t: Any) -> Any:
         """P(X = t)."""
@@ -187,20 +199,16 @@ class Distribution:
         return _at(t, lambda points: np.interp(points, *self._density, left=0.0, right=0.0))
 
     def ppf(self, q: Any, *, warn: bool = True) -> Any:
-        """The least t with P(X ≤ t) ≥ q. It warns as `cdf` does."""
+        """The least t with P(X ≤ t) ≥ q. Far tails are solved for as in `cdf`."""
         q = _probabilities("q", q)
-        if warn and not _is_curve(q):
-            self._check_tail(_LOWER, q[q > 0])
-            self._check_tail(_UPPER, 1 - q[q < 1])
-        return self._law.ppf(q)[()]
+        found = self._law.ppf(q)[()]
+        return self._with_far_quantiles(q, 1 - q, found) if warn and not _is_curve(q) else found
 
     def isf(self, q: Any, *, warn: bool = True) -> Any:
-        """The t with P(X > t) = q. It warns as `sf` does."""
+        """The t with P(X > t) = q. Far tails are solved for as in `sf`."""
         q = _probabilities("q", q)
-        if warn:
-            self._check_tail(_UPPER, q[q > 0])
-            self._check_tail(_LOWER, 1 - q[q < 1])
-        return (self._law.ppf(1 - q) if self.is_discrete else -self._law.mirror.ppf(q))[()]
+        found = (self._law.ppf(1 - q) if self.is_discrete else -self._law.mirror.ppf(q))[()]
+        return self._with_far_quantiles(1 - q, q, found) if warn else found
 
     def median(self) -> float:
         return float(self.ppf(0.5))
@@ -213,8 +221,7 @@ class Distribution:
         """The interval that leaves equal probability on each side."""
         outside = (1 - _confidence(confidence)) / 2
         if 0 < outside < tails.FAR_TAIL / 4:  # 99.9 % is an everyday interval
-            self._check_tail(_LOWER, np.array(outside))
-            self._check_tail(_UPPER, np.array(outside))
+            return float(self.ppf(outside)), float(self.isf(outside))
         return float(self._law.ppf(outside)), float(self._law.ppf(1 - outside))
 
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
@@ -252,7 +259,7 @@ class Distribution:
     def __getstate__(self) -> dict[str, Any]:
         """For pickling: whatever needs the expression is computed now, and the expression is left out."""
         found = {name: getattr(self, name) for name in ("error", "resolved_tails", "_tail_index", "_bounds")}
-        return {**vars(self), **found, "_estimate_error": None, "_origin": None}
+        return {**vars(self), **found, "_estimate_error": None, "_origin": Origin(tails.FAR_TAIL)}
 
     def __repr__(self) -> str:
         low, high = self.interval(0.95)
@@ -273,7 +280,7 @@ def _at(t: Any, function: Callable[[Floats], Any]) -> Any:
 
 def _is_curve(probabilities: Any) -> bool:
     """Whether they are many and take in the bulk, as for a plot, where only the absolute error shows."""
-    return np.size(probabilities) >= 32 and bool(np.any(np.abs(probabilities - 0.5) < 0.45))
+    return np.size(probabilities) >= 16 and bool(np.any(np.abs(probabilities - 0.5) < 0.45))
 
 
 def _probabilities(name: str, q: Any) -> Floats:

@@ -1,6 +1,7 @@
 """How heavy a law's tails are, and how far into them a computed law is accurate."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -67,6 +68,10 @@ class Origin:
 
     def tail_limits(self, law: Law) -> Limits:
         return self.tail_limit, self.tail_limit
+
+    def far_tail(self, law: Law, bound: float, is_upper: bool) -> Any:
+        """What solves for a tail beyond those limits, or None."""
+        return None
 
     def bounds(self) -> tuple[float, float]:
         """Values that the true distribution cannot pass."""

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, cast
 
@@ -109,11 +109,16 @@ def _halves_error(values: Floats, law: Law) -> float:
 class SampledOrigin(Origin):
     """For a result that was sampled from `root`."""
 
+    solver: Callable[..., Any] | None = None  # Set by `reliability.far_tails`, which builds on this module.
+
     def __init__(self, root: Node, tail_limit: float) -> None:
         self.root, self.tail_limit = root, tail_limit
 
     def bounds(self) -> Bounds:
         return bounds_of(self.root)
+
+    def far_tail(self, law: Law, bound: float, is_upper: bool) -> Any:
+        return self.solver and self.solver(self.root, law, bound, is_upper)
 
 
 class ComputedOrigin(SampledOrigin):

@@ -19,10 +19,10 @@ from utpa_sim.arithmetic.uncertain import Operand, Uncertain
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.results import NEGLIGIBLE
 from utpa_sim.engine.sizes import check_r
-from utpa_sim.errors import TailWarning, UncertaintyError, UndefinedWarning
+from utpa_sim.errors import UncertaintyError, UndefinedWarning
 from utpa_sim.support import Floats
 
-_ROUGH = 0.05  # `probability` warns of an error above this share of its result
+_ROUGH = 0.05  # `probability` refuses an error above this share of its result
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def probability(
 ) -> float | Floats:
     """The chance that an event such as `x > 3` holds; an array of chances for an array of events.
 
-    It warns if the error may pass 5 %, or if the chance is only known to be below the number returned.
+    A chance that is only known to be below a bound, or not to within 5 %, is an error that says so.
     """
     found, shape = _estimates(event, r, max_calls, progress)
     for each in found:
@@ -99,12 +99,20 @@ def probability(
                 f"the event compares NaN with probability {each.undefined:.3g}; the result describes the rest"
             )
             warnings.warn(message, UndefinedWarning, stacklevel=2)
-        if each.is_bound:
-            warnings.warn(f"the probability could not be resolved: it is {each}", TailWarning, stacklevel=2)
-        elif each.error > _ROUGH * each.value:
-            warnings.warn(f"the probability is only known to be {each}", TailWarning, stacklevel=2)
-    chances = [each.value if each.value > SMALLEST else 0.0 for each in found]
+    chances = [*map(as_number, found)]
     return np.reshape(chances, shape) if shape else chances[0]
+
+
+def as_number(found: Probability) -> float:
+    """The value alone, if it is good enough to stand without its error."""
+    if found.value <= 100 * SMALLEST:
+        return 0.0
+    if found.is_bound or found.error > _ROUGH * found.value:
+        remedy = ", and a larger max_calls may resolve it" if found.calls else ""
+        raise UncertaintyError(
+            f"the probability is only known to be {found}: utpa_sim.estimate_probability gives that{remedy}"
+        )
+    return found.value
 
 
 def _estimates(

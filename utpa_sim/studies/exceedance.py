@@ -70,7 +70,7 @@ class Exceedance:
 
 def is_upper_tail(distribution: ut.Distribution, threshold: float) -> bool:
     """Whether above is the rarer side, which is the one to compute: its opposite then loses no digits."""
-    return bool(distribution.cdf(threshold) >= 0.5)
+    return bool(distribution.cdf(threshold, warn=False) >= 0.5)
 
 
 def tail_of(

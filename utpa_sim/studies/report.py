@@ -119,5 +119,5 @@ def curves_csv(
     columns: dict[str, Any] = {"from": edges[:-1], "to": edges[1:]}
     for method, distribution in distributions.items():
         columns[f"{method}_density"] = distribution.histogram(edges)[0]
-        columns[f"{method}_cdf"] = distribution.cdf(edges[1:])
+        columns[f"{method}_cdf"] = distribution.cdf(edges[1:], warn=False)
     return csv_text(columns)

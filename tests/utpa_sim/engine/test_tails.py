@@ -1,4 +1,4 @@
-"""A far tail is right to within 5 %, or asking for it warns. A density is right up to a bound."""
+"""A far tail is right to within 5 %, from the law or from the solver. A density is right up to a bound."""
 
 import copy
 import math
@@ -35,26 +35,27 @@ KNOWN = {
 }
 
 
-def held_or_none(ask, argument):
-    try:
-        return ask(argument)
-    except ut.TailWarning:
-        return None
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["a line", "a fold", "a corner", "a sweep"])
+def test_a_far_tail_holds(name):
+    value, truth = KNOWN[name]
+    d, levels = ut.evaluate(value, 256), np.array([5e-4, 1e-6, 1e-11])
+    assert d.sf(truth.isf(levels)) == approx(levels, rel=0.05, abs=0)
+    assert d.cdf(truth.ppf(1e-8)) == approx(1e-8, rel=0.05, abs=0)
+    assert truth.sf(d.isf(1e-9)) == approx(1e-9, rel=0.05, abs=0)
 
 
 @pytest.mark.parametrize("r", [32, 256])
 @pytest.mark.parametrize("name", KNOWN)
-def test_a_far_tail_holds_or_warns(name, r):
+def test_the_law_holds_as_far_as_it_claims(name, r):
     value, truth = KNOWN[name]
     d = ut.evaluate(value, r)
-    for p in np.geomspace(5e-4, 1e-12, 18):
-        for ours, exact, theirs in [
-            (d.sf, truth.isf, None),
-            (d.cdf, truth.ppf, None),
-            (d.isf, None, truth.sf),
-        ]:
-            answer = held_or_none(ours, exact(p) if exact else p)
-            assert answer is None or (theirs(answer) if theirs else answer) == approx(p, rel=0.05, abs=0)
+    lower, upper = (np.geomspace(1e-3, max(limit, 1e-12), 12)[1:] for limit in d.resolved_tails)
+    if lower[-1] < 9e-4:
+        assert d.cdf(truth.ppf(lower), warn=False) == approx(lower, rel=0.05, abs=0)
+    if upper[-1] < 9e-4:
+        assert d.sf(truth.isf(upper), warn=False) == approx(upper, rel=0.05, abs=0)
+        assert truth.sf(d.isf(upper, warn=False)) == approx(upper, rel=0.05, abs=0)
 
 
 @pytest.mark.parametrize("name", ["a line", "a sum"])
@@ -65,25 +66,23 @@ def test_by_default_a_simple_tail_holds_to_one_in_a_billion(name):
     assert d.ppf(1e-9) == approx(truth.ppf(1e-9), rel=2e-3)
 
 
-@pytest.mark.parametrize(
-    "ask",
-    [
-        lambda d: d.sf(40),
-        lambda d: d.sf(np.linspace(0, 40, 100)),
-        lambda d: d.cdf(-40),
-        lambda d: d.ppf(1 - 1e-12),
-        lambda d: d.isf(1e-12),
-        lambda d: d.interval(1 - 1e-12),
-    ],
-)
 @pytest.mark.parametrize("compute", [lambda value: ut.evaluate(value, 64), ut.monte_carlo, ut.sobol])
-def test_every_method_warns_of_what_it_cannot_resolve(compute, ask):
-    with pytest.warns(ut.TailWarning, match="utpa_sim.probability") as caught:
-        ask(compute(x * y))
-    assert caught[0].filename == __file__
+def test_every_method_solves_for_what_it_cannot_resolve(compute):
+    d, truth, curve = compute(x + y), stats.norm(0, math.sqrt(2)), np.linspace(0, 80, 200)
+    assert d.sf(curve[:100]) == approx(truth.sf(curve[:100]), rel=0.05, abs=0)
+    assert (d.sf(curve)[-1], d.cdf(-40)) == approx((0, truth.cdf(-40)), rel=1e-6, abs=0)
+    assert (d.ppf(1e-30), d.isf(1e-30)) == approx((truth.ppf(1e-30), truth.isf(1e-30)))
+    assert d.interval(1 - 1e-12) == approx(truth.interval(1 - 1e-12), rel=2e-3)
 
 
-def test_a_zero_that_is_certain_and_a_plotted_curve_do_not_warn():
+def test_far_quantiles_at_bounds_point_masses_and_under_conditions():
+    assert ut.sobol(u**2).ppf(1e-20) == approx(1e-40, rel=1e-3, abs=0)
+    assert ut.sobol(np.maximum(x, 0)).ppf(1e-20) == 0
+    assert ut.sobol(ut.from_scipy(stats.poisson(3))).isf(1e-12) == stats.poisson(3).isf(1e-12)
+    assert ut.sobol(x.given(x > 1)).sf(7) == approx(stats.norm.sf(7) / stats.norm.sf(1), rel=1e-3, abs=0)
+
+
+def test_a_zero_that_is_certain_and_a_plotted_curve_need_no_solver():
     assert ut.evaluate(u + v, 64).sf([2, 3]).tolist() == [0, 0]
     assert ut.monte_carlo(np.sqrt(x * x + y**2), 100).cdf(-1) == 0
     assert ut.evaluate(ut.discrete([1, 2]) * ut.discrete([1, 3], [1, 1e-9])).sf([3, 6]) == approx([5e-10, 0])
@@ -95,15 +94,15 @@ def test_a_zero_that_is_certain_and_a_plotted_curve_do_not_warn():
 
 def test_a_region_that_every_atom_misses_is_not_called_impossible():
     d = ut.evaluate(np.exp(-((1e9 * (u - 0.3)) ** 2)) > 0.5)
-    with pytest.warns(ut.TailWarning):
-        d.sf(0.5)
+    assert d.sf(0.5) == approx(2e-9 * math.sqrt(math.log(2)), rel=1e-3, abs=0)
 
 
-def test_a_users_function_is_not_called_again_to_check_a_tail():
+def test_a_far_tail_makes_no_call_past_max_calls():
     calls = []
-    d = ut.evaluate(ut.apply(lambda a: calls.append(1) or np.exp(a), z), 64)
-    before = len(calls)
-    with pytest.warns(ut.TailWarning):
+    value = ut.apply(lambda a: calls.append(1) or np.exp(a), z)
+    assert ut.evaluate(value, 64).isf(1e-9) == approx(stats.lognorm(1).isf(1e-9), rel=1e-4)
+    d, before = ut.evaluate(value, max_calls=500), len(calls)
+    with pytest.raises(ut.UncertaintyError, match="resolves its upper tail only"):
         d.isf(1e-6)
     assert len(calls) == before
 
@@ -112,6 +111,8 @@ def test_what_is_resolved_travels_to_another_process():
     d = ut.evaluate(abs(x) + u, 64)
     sent = copy.deepcopy(d)  # by way of its state, without the expression
     assert (sent.resolved_tails, sent.cdf(-1), sent.pdf(0.5)) == (d.resolved_tails, 0, d.pdf(0.5))
+    with pytest.raises(ut.UncertaintyError, match="no expression"):
+        sent.sf(40)
 
 
 def scores_within(*intervals):

@@ -124,10 +124,9 @@ def test_what_cannot_be_resolved_is_a_bound_and_never_zero():
     needle = ut.apply(lambda a, b, c: 1.0 * (abs(a * b - c) < 1e-9), x, y, z) > 0
     found = ut.estimate_probability(needle, max_calls=20_000)
     assert found.is_bound and str(found).startswith("below ") and 1e-9 < found.value < 1e-2
-    with pytest.warns(ut.TailWarning, match="below"):
-        assert ut.probability(needle, max_calls=20_000) == found.value
-    with pytest.warns(ut.TailWarning, match="below 1e-300"):
-        assert ut.probability(x > 99) == 0  # as a float must be
+    with pytest.raises(ut.UncertaintyError, match=f"only known to be {found}"):
+        ut.probability(needle, max_calls=20_000)
+    assert ut.probability(x > 99) == 0  # as a float must be
 
 
 @pytest.mark.parametrize("family", [thin_shell, counts_and_noise])

@@ -12,6 +12,7 @@ from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.tails import SMALLEST_TAIL, Origin
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
@@ -38,7 +39,7 @@ def check_options(
 def gaussian(mean: float, variance: float, method: str, r: int, undefined: float = 0.0) -> Distribution:
     law = laws.normal().scaled(mean, math.sqrt(variance)) if variance else Law.of_points(np.array([mean]))
     law = results.checked(Law(law.knots, law.masses, (mean, variance), undefined), True)
-    return Distribution(law, method, r, estimate_error=lambda law: math.nan)
+    return Distribution(law, method, r, estimate_error=lambda law: math.nan, origin=Origin(SMALLEST_TAIL))
 
 
 def propagate(

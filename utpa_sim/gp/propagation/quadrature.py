@@ -9,15 +9,17 @@ from functools import cache
 import numpy as np
 from scipy import special
 
+from utpa_sim.arithmetic.terms import as_node
 from utpa_sim.compiling import accelerated, compiled, helper
 from utpa_sim.distributions.cells import Cells, exact_cells, quantise
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, blend, w1_distance
+from utpa_sim.distributions.tails import FAR_TAIL
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import undefined_share
 from utpa_sim.gp.posterior import Moments, Surrogate
-from utpa_sim.gp.predictions import Point, uncertain_inputs
+from utpa_sim.gp.predictions import Point, output, uncertain_inputs
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats
 
@@ -67,7 +69,8 @@ def mixture_over(surrogate: Surrogate, point: Point, r: int, n: int | None) -> D
 
     law = results.checked(gaussian_mixture(surrogate.moments(points), weights, bins), True)
     name = f"quadrature, {len(weights):,} {rule} nodes"
-    return Distribution(law, name, r, 512 if rule != "Sobol" else 64, estimate_error)
+    origin = results.SampledOrigin(as_node(output(surrogate, point)), FAR_TAIL)
+    return Distribution(law, name, r, 512 if rule != "Sobol" else 64, estimate_error, origin)
 
 
 def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[float, float]:
