@@ -12,7 +12,8 @@ from utpa_sim.arithmetic import sources
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import LINEAR, STEP, Node, Source
+from utpa_sim.engine import decimals
+from utpa_sim.engine.graph import LINEAR, STEP, Node, Source, marked
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, real_array, shares
 
@@ -122,7 +123,8 @@ def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
     row = Source(Law.of_points(np.arange(len(rows), dtype=float), shares(weights, len(rows))[order]))
 
     def entry(column: Floats) -> Uncertain:
-        return Uncertain(Node(lambda k: column.take(np.rint(k).astype(int), mode="clip"), (row,), STEP))
+        mark = marked(denominator=decimals.of_values(column))
+        return Uncertain(Node(mark(lambda k: column.take(np.rint(k).astype(int), mode="clip")), (row,), STEP))
 
     return Uncertain(term_of([entry(column) for column in rows[order].T]))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from utpa_sim.arithmetic import reductions, terms, ufuncs
 from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, array, term_of
-from utpa_sim.engine.graph import CURVED, STEP
+from utpa_sim.engine.graph import CURVED, STEP, marked
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
 from utpa_sim.support import Floats, real_array
 
@@ -74,7 +74,8 @@ def _mapped(function: Callable[[Floats], Floats], x: Operand, kind: int) -> Unce
 
 def _round(a: Operand, decimals: int = 0) -> Uncertain:
     digits = whole_number("decimals", decimals, -400, 400)
-    return _mapped(lambda values: np.round(values, digits), a, STEP)
+    mark = marked(denominator=10 ** min(max(digits, 0), 18))
+    return _mapped(mark(lambda values: np.round(values, digits)), a, STEP)
 
 
 def _interp(

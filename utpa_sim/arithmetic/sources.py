@@ -17,7 +17,7 @@ from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source, clone
+from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source, clone, marked
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, shares
 
@@ -196,6 +196,7 @@ def as_operand(value: Operand | SciPyDistribution) -> Operand:
     return from_scipy(cast(SciPyDistribution, value)) if laws.is_scipy(value) else cast(Operand, value)
 
 
+@marked(passes_on=slice(1, None))
 def _pick(choice: Floats, *parts: Floats) -> Floats:
     result = parts[0]
     for k, part in enumerate(parts[1:], 1):

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 
 from utpa_sim.arithmetic.terms import Term, elementwise, entries, is_constant, is_split, matmul
-from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node, built_in
+from utpa_sim.engine.graph import COMPARE, CURVED, JUMP, LINEAR, STEP, Node, built_in, marked
 from utpa_sim.errors import UnsupportedError
 from utpa_sim.support import Floats
 
@@ -63,18 +63,22 @@ def _truth(x: Floats) -> Floats:
     return np.abs(np.sign(x))
 
 
+@marked(denominator=1)
 def both(a: Floats, b: Floats) -> Floats:
     return np.where((a == 0) | (b == 0), 0.0, _truth(a) * _truth(b))
 
 
+@marked(denominator=1)
 def either(a: Floats, b: Floats) -> Floats:
     return 1 - both(1 - _truth(a), 1 - _truth(b))
 
 
+@marked(denominator=1)
 def exactly_one(a: Floats, b: Floats) -> Floats:
     return np.abs(_truth(a) - _truth(b))
 
 
+@marked(denominator=1)
 def opposite(a: Floats) -> Floats:
     return 1 - _truth(a)
 
@@ -103,6 +107,7 @@ def _on_events(build: Builder) -> Builder:
 
 
 @built_in
+@marked(passes_on=slice(1, None))
 def choose(condition: Floats, yes: Floats, no: Floats) -> Floats:
     return np.where(condition == 0, no, np.where(np.isnan(condition), np.nan, yes))
 

@@ -11,7 +11,7 @@ from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.laws import is_scipy
-from utpa_sim.engine.graph import GIVEN, Node, Source, walk
+from utpa_sim.engine.graph import GIVEN, Node, Source, marked, walk
 from utpa_sim.engine.results import deterministic
 from utpa_sim.errors import UncertaintyError, UnsupportedError
 from utpa_sim.support import Floats, real_array
@@ -80,6 +80,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., "Uncertain"]:
     return method
 
 
+@marked(passes_on=slice(1))
 def under_condition(value: Floats, event: Floats) -> Floats:
     """The engine drops the points where the event fails. Where it is undefined, so is the value."""
     return value + 0 * event

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from utpa_sim.distributions.piecewise import Law
+from utpa_sim.engine import decimals
 from utpa_sim.errors import TooLargeError
 from utpa_sim.support import Floats
 
@@ -29,10 +30,11 @@ class Node:
     """`function(*args)`, where an argument is a node, a float or a constant array.
 
     When it runs, a node's value has its own `shape` first and the axes of the grid last. `cost` is a rough
-    time in nanoseconds for one point of the grid.
+    time in nanoseconds for one point of the grid. Unless `denominator` is 0, every value is a whole number
+    over it, and is rounded to that when it runs, so that 0.1 + 0.2 is 0.3.
     """
 
-    __slots__ = ("args", "cost", "function", "kind", "shape")
+    __slots__ = ("args", "cost", "denominator", "function", "kind", "shape")
 
     def __init__(
         self,
@@ -47,6 +49,10 @@ class Node:
         self.kind = kind
         self.shape = shape
         self.cost = cost
+        self.denominator = int(kind == COMPARE)
+        # Most nodes have a continuous first argument, which is quick to see.
+        if kind != COMPARE and args and (kind >= STEP or getattr(args[0], "denominator", 1)):
+            self.denominator = decimals.of_operation(function, args)
 
 
 class Source(Node):
@@ -61,6 +67,7 @@ class Source(Node):
         self.law = law
         self.loc = loc
         self.scale = scale
+        self.denominator = decimals.of_source(law, loc, scale) if law.is_discrete else 0
 
     def placed(self, values: Floats) -> Floats:
         """Values of X as values of this source."""
@@ -73,6 +80,16 @@ def built_in(function: Function) -> Function:
     """Marks a function or class of the library's own that runs no user's code."""
     cast(Any, function).is_built_in = True
     return function
+
+
+def marked(**facts: Any) -> Callable[[Function], Function]:
+    """Tells `decimals.of_operation` of a function's values."""
+
+    def mark(function: Function) -> Function:
+        vars(function).update(facts)
+        return function
+
+    return mark
 
 
 def is_opaque(node: Node) -> bool:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from utpa_sim.distributions.quantiles import quantiles_at
+from utpa_sim.engine import decimals
 from utpa_sim.engine.graph import COMPARE, GIVEN, STEP, Node, Source, walk
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
@@ -45,6 +46,9 @@ def run(
             else:
                 args.append(arg if isinstance(arg, float) else arg.reshape(arg.shape + (1,) * axes))
         values[node] = node.function(*args)
+        if node.denominator > 1:
+            term = args[0] if node.function in (np.add, np.subtract) else 0.0
+            values[node] = decimals.corrected(values[node], node.denominator, term)
         if node.kind == GIVEN:
             holds = args[1] != 0
             all_hold = holds if all_hold is None else all_hold & holds
