@@ -13,6 +13,8 @@ from utpa_sim.support import Floats
 
 Curve = Callable[[Floats], Any]
 
+_RARE = 0.005
+
 
 class Law:
     """`masses[k]` is spread evenly from `knots[k]` to `knots[k + 1]`; equal knots make a point mass.
@@ -81,6 +83,17 @@ class Law:
     @cached_property
     def is_point(self) -> Any:
         return (self.knots[1:] == self.knots[:-1]) & (self.masses > 0)
+
+    @cached_property
+    def has_rare_outcomes(self) -> bool:
+        """Whether a point mass, or all that lies between them, is too light for even sampling to find.
+
+        The engine sets this on whatever it computes from such a law.
+        """
+        if not self.is_point.any():
+            return False
+        outcomes = np.append(self.masses[self.is_point], self.masses[~self.is_point].sum() or 1.0)
+        return bool(outcomes.min() < min(_RARE, 0.1 / len(outcomes)))
 
     @property
     def range_in_sds(self) -> float:

@@ -11,7 +11,7 @@ from utpa_sim.distributions.piecewise import UNDEFINED, Law, blend, moments_of
 from utpa_sim.distributions.quantiles import quantiles
 from utpa_sim.engine import sobol
 from utpa_sim.engine.graph import Node, Source, is_opaque
-from utpa_sim.engine.plan import Stage, StageResult
+from utpa_sim.engine.plan import TRACKED_LEAVES, Stage, StageResult
 from utpa_sim.engine.program import (
     WORKING_FLOATS,
     in_order,
@@ -22,8 +22,11 @@ from utpa_sim.engine.program import (
 )
 from utpa_sim.engine.sizes import TAILS_R, design_shape
 from utpa_sim.engine.sobol import Margins
+from utpa_sim.engine.sweep import far_shares
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, generator
+
+_FAR_SHARE = 1e-3
 
 
 class Sampler(NamedTuple):
@@ -101,12 +104,13 @@ def at_points(
 def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageResult:
     """The law of the root's values over a Sobol design. This suits any stage, but converges slowly."""
     layers, n = design_shape(stage, r)
-    margins = Margins(sources, n * layers, follow_tails=r >= TAILS_R or not stage.is_cheap)
+    weighted = _needing_weights(stage, sources, r)
+    margins = Margins(sources, n * layers, weighted)
     sampler = _design_sampler(margins, stage.light_leaves() if layers > 1 else [], layers, seed)
     # The weight is one more leaf, so that it is dropped along with a point that breaks a condition.
-    weight = [Node(np.ones, ())] if margins.long_tailed else []
+    weight = [Node(np.ones, ())] if weighted else []
     rows = at_points([stage.root, *weight], stage.leaves + weight, stage.operations, sampler, n, layers)
-    values, weights = rows[0], rows[1] if margins.long_tailed else None
+    values, weights = rows[0], rows[1] if weighted else None
     if len(values) < 100:
         raise UncertaintyError(
             f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
@@ -120,6 +124,17 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageRe
     return StageResult(
         law, method, round((len(values) / layers**0.5) ** (1 / 3)) + 8, 200 * layers / len(values)
     )
+
+
+def _needing_weights(stage: Stage, sources: list[Source], r: int) -> list[int]:
+    """The places of the sources with rare outcomes, or with tails that matter beyond a design's reach."""
+    chosen = np.array([source.law.has_rare_outcomes for source in sources])
+    if stage.is_cheap and len(sources) <= TRACKED_LEAVES:
+        if r >= TAILS_R:
+            chosen |= far_shares(stage, sources) > _FAR_SHARE
+    else:  # trials would cost too much, so the laws alone decide
+        chosen |= [source.law.range_in_sds > (10 if len(sources) <= 3 else 100) for source in sources]
+    return [k for k in np.flatnonzero(chosen).tolist() if len(sources[k].law.masses) > 1]
 
 
 def _design_sampler(margins: Margins, light: list[int], layers: int, seed: int) -> Sampler:
@@ -183,22 +198,25 @@ def interpolated(all_values: Floats, all_weights: Floats | None, r: int) -> Law:
 def _through_sorted(values: Floats, weights: Floats | None, bins: int, undefined: float) -> Law:
     """Knots at about `bins` of the values, which lie closer in rank towards the ends."""
     ranks, gaps = _knot_ranks(len(values), bins), _gaps(values)
+    if weights is not None:
+        gaps = np.union1d(gaps, _steps_to_rare_values(values, weights))
     if len(gaps):
         ranks = np.unique(np.concatenate((ranks, gaps, gaps + 1)))
     knots = values[ranks]
     if not (rises := knots[1:] > knots[:-1]).all():
         ranks = ranks[np.append(True, rises)]
     if weights is None:
-        before, own, total = ranks, np.ones(len(ranks)), len(values)
-    else:
-        running = np.cumsum(weights)
-        before, own, total = running[ranks] - weights[ranks], weights[ranks], running[-1]
+        between, own, total = np.diff(ranks) - 1.0, np.ones(len(ranks)), len(values)
+    else:  # summed piece by piece, since a running sum would round a rare outcome away
+        own, total = weights[ranks], weights.sum()
+        between = np.add.reduceat(weights, ranks)[:-1] - own[:-1]
     # A knot's value gives half its mass to either side, but none to a gap or beyond the ends.
-    below = before + own / 2
+    upwards = own / 2
     if len(gaps):
-        below += own / 2 * (np.isin(ranks, gaps).astype(float) - np.isin(ranks, gaps + 1))
-    below[0], below[-1] = 0.0, total
-    masses = np.maximum(below[1:] - below[:-1], 0.0) / total
+        upwards -= own / 2 * (np.isin(ranks, gaps).astype(float) - np.isin(ranks, gaps + 1))
+    upwards[0], upwards[-1] = own[0], 0.0
+    masses = between + upwards[:-1] + (own - upwards)[1:]
+    masses /= masses.sum()
     moments = _moments(values) if weights is None else moments_of(values, weights / total, 0.0)
     return Law(values[ranks], masses, moments, undefined, False)
 
@@ -220,6 +238,14 @@ def _gaps(values: Floats) -> Any:
     k = k[(k >= 8) & (k < len(values) - 9)]
     around = (values[k] - values[k - 8]) + (values[k + 9] - values[k + 1])
     return k[(values[k + 1] - values[k]) / 8 > around]
+
+
+@np.errstate(over="ignore", invalid="ignore")
+def _steps_to_rare_values(values: Floats, weights: Floats) -> Any:
+    """The ranks after which comes one of the longest steps, from a heavy point to a light one or back."""
+    count = min(256, len(values) // 4)
+    k = np.argpartition(np.diff(values), -count)[-count:]
+    return k[np.maximum(weights[k], weights[k + 1]) > 16 * np.minimum(weights[k], weights[k + 1])]
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -10,7 +10,7 @@ LARGEST_R = 8192
 MOST_CELLS = 2**22
 MOST_POINTS = 2**20
 LAYERS = 16
-TAILS_R = 512  # from this r on, a design spends points on long tails, at some cost in the bulk
+TAILS_R = 128  # from this r on, a design spends points on long tails, at some cost in the bulk
 _VALID_R = {2**k for k in range(1, LARGEST_R.bit_length())}
 
 # Estimated nanoseconds. They depend on the expression alone, never on a clock, so results are reproducible.

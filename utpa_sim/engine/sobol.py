@@ -83,14 +83,18 @@ def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> Sob
 
 
 class Margins:
-    """Each source has n equally likely strata. With `follow_tails`, those of long tails are made lighter."""
+    """Each source has n strata, which are equally likely unless it is `weighted`.
 
-    def __init__(self, sources: Sequence[Source], n: int, follow_tails: bool) -> None:
+    Then each of its outcomes has strata of its own, however rare it is, and a weight restores its mass.
+    """
+
+    def __init__(self, sources: Sequence[Source], n: int, weighted: Sequence[int] = ()) -> None:
         self.sources, self.n = sources, n
-        self.long_tailed = _long_tailed(sources) if follow_tails else []
+        # The weights multiply, so the more sources have them, the nearer to 1 they must stay.
+        share = 1 / (len(weighted) + 2)
+        self._evened = {k: _evened_out(sources[k].law, share) for k in weighted}
         self._tables: dict[Law, Floats] = {}
-        for source in sources:
-            law = source.law
+        for law in (source.law for k, source in enumerate(sources) if k not in self._evened):
             if not (law.is_uniform or law in self._tables or len(self._tables) * n >= _MOST_TABULATED):
                 self._tables[law] = strata(law, n)
 
@@ -100,14 +104,20 @@ class Margins:
         for k, (source, row) in enumerate(zip(self.sources, ranks, strict=True)):
             law = source.law
             scale = source.scale * (1 if law.is_discrete else 1 - _TIE_BREAK * k**1.5)
-            if k in self.long_tailed:
-                levels = (row + 0.5) / self.n
-                density = 6 * levels * (1 - levels)  # of the map below, which moves levels towards 0 and 1
-                weights = density if weights is None else weights * density
-                rows.append(source.placed(quantiles(law, levels * levels * (3 - 2 * levels))))
+            if k in self._evened:
+                values, ratios = self._weighted_values(k, row)
+                weights = ratios if weights is None else weights * ratios
+                rows.append(source.loc + scale * values)
             else:
                 rows.append(self._values(law, source.loc, scale, row))
         return rows, weights
+
+    def _weighted_values(self, k: int, ranks: Ranks) -> tuple[Floats, Floats]:
+        knots, (evened, ratios) = self.sources[k].law.knots, self._evened[k]
+        places = quantiles(evened, (ranks + 0.5) / self.n)
+        segments = np.fmin(places, len(ratios) - 1).astype(np.intp)
+        values = knots.take(segments) + (places - segments) * np.diff(knots).take(segments)
+        return values, np.where(np.isnan(places), 1.0, ratios.take(segments))
 
     def _values(self, law: Law, loc: float, scale: float, ranks: Ranks) -> Floats:
         if law.is_uniform:
@@ -123,9 +133,13 @@ class Margins:
         return values
 
 
-def _long_tailed(sources: Sequence[Source]) -> list[int]:
-    """Weights make the integrand rougher, so among many sources only the heaviest tails get them."""
-    ranges = [0.0 if source.law.is_discrete else source.law.range_in_sds for source in sources]
-    enough = 10.0 if len(sources) <= 3 else 40.0
-    chosen = sorted((k for k in range(len(sources)) if ranges[k] > enough), key=lambda k: -ranges[k])
-    return chosen[:3] if len(sources) <= 12 else []
+def _evened_out(law: Law, share: float) -> tuple[Law, Floats]:
+    """A law of places along the segments, and each segment's true mass over its mass in that.
+
+    This share of its probability goes equally to the point masses, and to the other segments. Those are
+    steps of the normal score or the cells of an earlier stage, so they follow tails and rare parts too.
+    """
+    kinds = [kind for kind in (law.is_point, (law.masses > 0) & ~law.is_point) if kind.any()]
+    masses = (1 - share) * law.masses + sum(share / len(kinds) * kind / kind.sum() for kind in kinds)
+    places = Law(np.arange(len(masses) + 1.0), masses, undefined=law.undefined)
+    return places, law.masses / np.where(masses > 0, masses, 1.0)

@@ -42,12 +42,16 @@ def compute(stages: list[Stage], r: int, seed: int = 0) -> StageResult:
 
 def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, seed: int) -> StageResult:
     if (law := exact_law(stage, sources)) is not None:
-        return StageResult(law, "exact", 1024, 0.0)
-    return (
-        on_grid(stage, sources, r, binning)
-        or on_lines(stage, sources, r, binning, seed)
-        or design.on_design(stage, sources, r, seed)
-    )
+        outcome = StageResult(law, "exact", 1024, 0.0)
+    else:
+        outcome = (
+            on_grid(stage, sources, r, binning)
+            or on_lines(stage, sources, r, binning, seed)
+            or design.on_design(stage, sources, r, seed)
+        )
+    if not outcome.law.is_discrete and any(source.law.has_rare_outcomes for source in sources):
+        outcome.law.has_rare_outcomes = True
+    return outcome
 
 
 def _takes_infinite_values(stage: Stage, sources: list[Any]) -> bool:

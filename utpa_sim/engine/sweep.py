@@ -30,7 +30,7 @@ _MOST_FAR_EFFECT = 30.0  # in variances; a normal source that is the only one ha
 _TRIAL_R, _TRIAL_LINES = 64, 16  # below this r, a trial would take as long as the sweep
 
 _PROBE_POINTS = 32  # for each source, in finding the direction
-_FAR_LEVELS = np.array([1e-6, 1 - 1e-6])
+_FAR_LEVELS = np.logspace(-5, -15, 6)
 
 
 class Direction(NamedTuple):
@@ -52,7 +52,7 @@ class Lines:
         self.stage, self.sources, self.direction, self.count = stage, sources, direction, count
         # The design's dimensions: the other sources, then the normal directions across a combination.
         across = [Source(sources[k].law) for k in direction.places[1:]]
-        self.margins = Margins([sources[k] for k in direction.others] + across, count, follow_tails=False)
+        self.margins = Margins([sources[k] for k in direction.others] + across, count)
         self.design = sobol.design(len(sources) - 1, count, seed)
 
     def covers(self, cells: Cells) -> list[Cover]:
@@ -113,7 +113,7 @@ def _suits(stage: Stage, sources: list[Source]) -> bool:
     """Whether the stage is continuous, and cheap enough for the trials that a sweep needs."""
     if stage.has_jumps or not stage.is_cheap or not 2 < len(sources) <= _MOST_SOURCES:
         return False
-    return not any(source.law.is_discrete or source.law.undefined for source in sources)
+    return not any(s.law.is_discrete or s.law.undefined or s.law.has_rare_outcomes for s in sources)
 
 
 def _choose_cells(
@@ -144,7 +144,7 @@ def _choose_cells(
 
 def _has_long_tails(stage: Stage, sources: list[Source], direction: Direction) -> bool:
     """Whether a long tail lies across the lines. A plain design has more points, and catches more of it."""
-    effects = far_effects(stage, sources)
+    effects = _far_effects(stage, sources, 1e-6)
     effects[direction.places] *= 1 - np.square(direction.weights)  # the rest lies along the lines
     return not (effects < _MOST_FAR_EFFECT * direction.total_effect).all()
 
@@ -198,13 +198,18 @@ def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
 
 
 @np.errstate(all="ignore")
-def far_effects(stage: Stage, sources: list[Source]) -> Floats:
-    """For each source, the mean squared change in the value when it is moved far into its tails."""
-    tables = [
-        source.placed(np.append(strata(source.law, _PROBE_POINTS), source.law.ppf(_FAR_LEVELS)))
-        for source in sources
-    ]
+def _far_effects(stage: Stage, sources: list[Source], tail: float) -> Floats:
+    """For each source, the mean squared change in the value when it is moved this far into its tails."""
+    levels = np.array([tail, 1 - tail])
+    tables = [s.placed(np.append(strata(s.law, _PROBE_POINTS), s.law.ppf(levels))) for s in sources]
     return np.mean(_changes(stage, tables, _far) ** 2, axis=1)
+
+
+@np.errstate(all="ignore")
+def far_shares(stage: Stage, sources: list[Source]) -> Floats:
+    """For each source, roughly the share of the variance that its far tails hold: 0.0002 at most if normal."""
+    usual = np.nansum(_far_effects(stage, sources, 0.16)) / 2
+    return np.fmax.reduce([tail * _far_effects(stage, sources, tail) for tail in _FAR_LEVELS]) / usual
 
 
 def _shuffled(ranks: Any) -> Any:
