@@ -25,7 +25,7 @@ class TailWarning(RuntimeWarning):
 
 
 class SharedConditionWarning(RuntimeWarning):
-    """Entries of one list have different conditions, and each is computed under all of them."""
+    """Never given, as each entry of a list has its own conditions. Programs' warning filters may name it."""
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:

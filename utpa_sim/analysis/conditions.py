@@ -1,12 +1,11 @@
-"""What `given` means to every method: all conditions in an expression, or in a list, hold at once.
+"""What `given` means to every method: all conditions in an expression hold at once.
 
 Where it can be done exactly, a condition is built into the sources, however narrow or rare it is.
 """
 
 import math
-import warnings
-from collections.abc import Sequence
-from typing import NamedTuple, cast
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -32,46 +31,78 @@ from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import quantiles_at, truncated
 from utpa_sim.engine.graph import GIVEN, LINEAR, Node, Source, substitute, walk
 from utpa_sim.engine.program import PointFunction
-from utpa_sim.errors import SharedConditionWarning, UncertaintyError
+from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
 
-_MOST_COMPARED = 100  # entries of a list whose conditions are compared
+Answer = TypeVar("Answer")
 
 
-def separate(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
-    """The nodes without their conditions, and those conditions.
+class Case(NamedTuple):
+    """The entries of a list that have the same conditions: their places, and their nodes without those."""
+
+    places: list[int]
+    nodes: list[Node]
+    conditions: list[Node]
+
+
+def separate(nodes: Sequence[Node]) -> list[Case]:
+    """The nodes by their conditions.
 
     A value that was written twice, as in `(x + y > 1) & (x + y < 2)`, becomes one node.
     """
     bare: dict[Node, Node] = {}
     by_form: dict[tuple[object, ...], Node] = {}
-    conditions = []
+    conditions: dict[Node, dict[Node, None]] = {}  # of the nodes that have any, in order
     for node in walk(nodes)[1]:
         args = tuple(bare.get(arg, arg) if isinstance(arg, Node) else arg for arg in node.args)
+        for arg in node.args:
+            if isinstance(arg, Node) and arg in conditions:
+                conditions[node] = (
+                    conditions[node] | conditions[arg] if node in conditions else conditions[arg]
+                )
         if node.kind == GIVEN:
-            bare[node] = args[0]
-            conditions.append(args[1])
+            bare[node], conditions[node] = args[0], conditions.get(node, {}) | {args[1]: None}
             continue
         form = (id(node.function), *(arg.hex() if isinstance(arg, float) else id(arg) for arg in args))
         is_unchanged = all(new is old for new, old in zip(args, node.args, strict=True))
         rebuilt = node if is_unchanged else Node(node.function, args, node.kind, node.shape, node.cost)
         bare[node] = by_form.setdefault(form, rebuilt)
-    return [bare.get(node, node) for node in nodes], list(dict.fromkeys(conditions))
+    cases: dict[frozenset[Node], Case] = {}
+    for place, node in enumerate(nodes):
+        own = list(conditions.get(node, ()))
+        case = cases.setdefault(frozenset(own), Case([], [], own))
+        case.places.append(place)
+        case.nodes.append(bare.get(node, node))
+    return list(cases.values())
 
 
-def warn_of_shared_conditions(nodes: Sequence[Node]) -> None:
-    """Warns of `[x.given(a), x.given(b)]`, which looks like two cases but puts both conditions on both."""
-    if len(nodes) < 2:
-        return
-    cases = {
-        frozenset(step.args[1] for step in walk([node])[1] if step.kind == GIVEN)
-        for node in nodes[:_MOST_COMPARED]
-    }
-    everything = frozenset().union(*cases)
-    sources = [source for case in cases for source in walk(case)[0]]
-    if everything not in cases and len(set(sources)) < len(sources):
-        message = "every entry of a list is under the conditions of all: to compare cases, ask one by one"
-        warnings.warn(message, SharedConditionWarning, stacklevel=4)
+def by_case(nodes: Sequence[Node], answer: Callable[[Case], Sequence[Answer]]) -> list[Answer]:
+    """An answer for each node, under its own conditions alone."""
+    found: dict[int, Answer] = {}
+    for case in separate(nodes):
+        found.update(zip(case.places, answer(case), strict=True))
+    return [found[place] for place in range(len(nodes))]
+
+
+def without_conditions(nodes: Sequence[Node]) -> tuple[list[Node], list[Node]]:
+    """The nodes without their conditions, and all of those conditions."""
+    cases = separate(nodes)
+    bare = {place: node for case in cases for place, node in zip(case.places, case.nodes, strict=True)}
+    conditions = dict.fromkeys(condition for case in cases for condition in case.conditions)
+    return [bare[place] for place in range(len(nodes))], list(conditions)
+
+
+def require_one_case(nodes: Sequence[Node]) -> None:
+    """Values have a joint distribution only if no condition of one would change another."""
+    cases = separate(nodes)
+    everything = {condition for case in cases for condition in case.conditions}
+    for case in cases:
+        others = everything.difference(case.conditions)
+        if others and not set(walk(others)[0]).isdisjoint(walk(case.nodes + case.conditions)[0]):
+            raise UncertaintyError(
+                "these values are under different conditions, so they have no joint distribution: "
+                "give all the same one, as in utpa_sim.array([x, y]).given(event)"
+            )
 
 
 def under(node: Node, conditions: Sequence[Node]) -> Node:

@@ -7,13 +7,17 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.analysis import designs
 from utpa_sim.analysis.conditions import (
+    Case,
     ConditionGroup,
+    by_case,
+    require_one_case,
     restrict,
     separate,
     under,
     under_groups,
-    warn_of_shared_conditions,
+    without_conditions,
 )
+from utpa_sim.analysis.entries import without_other_entries
 from utpa_sim.analysis.inputs import nested, scalar_nodes
 from utpa_sim.analysis.rare_events import call_budget, exact, search
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
@@ -25,8 +29,8 @@ from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.distributions.piecewise import w1_distance
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import GIVEN, Node, walk
-from utpa_sim.engine.plan import Stage
-from utpa_sim.engine.sizes import check_r
+from utpa_sim.engine.plan import Stage, plan
+from utpa_sim.engine.sizes import check_r, check_work, choose_r, work
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, Seed
 
@@ -35,6 +39,7 @@ Single: TypeAlias = Uncertain | float
 Comparable: TypeAlias = Distribution | Uncertain | SciPyDistribution | ArrayLike
 Sampling: TypeAlias = Literal["monte_carlo", "sobol"]
 _TRIAL_DRAWS, _FEWEST_MET = 4096, 16  # conditions met less often are built into the sources
+_PLANNED, _ENTRY_COST = 7, 3e5  # entries whose work is estimated, and the nanoseconds that any entry takes
 
 
 @overload
@@ -75,15 +80,34 @@ def evaluate(
     whole = None if shape else Stage(nodes[0])  # the plan needs it too, which spares a walk over the graph
     operations = whole.operations if whole else walk(nodes)[1]
     if not [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]:
-        return nested([results.deterministic(node, r, warn, whole) for node in nodes], shape)
+        if whole:
+            return results.deterministic(nodes[0], r, warn, whole)
+        return nested(_by_engine(nodes, r, warn), shape)
+    if limit is None:
+        _check_total_work(nodes, r)
+    share = limit and max(limit // len(separate(nodes)), 1)
     with counting(limit, progress):
-        return nested(_distributions(nodes, r, warn, limit), shape)
+        return nested(by_case(nodes, lambda case: _distributions(case, r, warn, share)), shape)
 
 
-def _distributions(nodes: list[Node], r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
+def _by_engine(nodes: list[Node], r: int | None, warn: bool) -> list[Distribution]:
+    if len(nodes) == 1:
+        return [results.deterministic(nodes[0], r, warn)]
+    _check_total_work(nodes, r)
+    return [results.deterministic(without_other_entries(node), r, warn) for node in nodes]
+
+
+def _check_total_work(nodes: list[Node], r: int | None) -> None:
+    """Refuses an array whose entries would take too long together, judging by a few of them."""
+    r = None if r is None else check_r(r)
+    plans = [plan(without_other_entries(node), r) for node in nodes[:: math.ceil(len(nodes) / _PLANNED)]]
+    each = sum(work(stages, choose_r(stages, r)) for stages in plans) / len(plans)
+    check_work(len(nodes) * (each + _ENTRY_COST), "use a smaller r or fewer entries, or utpa_sim.sample")
+
+
+def _distributions(case: Case, r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
     atoms = DEFAULT_R if r is None else check_r(r)
-    warn_of_shared_conditions(nodes)
-    nodes, conditions = separate(nodes)
+    _, nodes, conditions = case
     is_limited = limit is not None and bool(black_boxes(nodes + conditions))
     points = call_budget.budget_for(nodes + conditions, limit)
     for_conditions = None
@@ -95,7 +119,7 @@ def _distributions(nodes: list[Node], r: int | None, warn: bool, limit: int | No
         return designs.on_design(nodes, points.left, atoms, warn)
     if is_limited or not all(map(_suits_the_engine, groups)):
         return designs.inside(nodes, groups, points.left, atoms, warn)
-    return [results.deterministic(under_groups(node, groups), r, warn) for node in nodes]
+    return _by_engine([under_groups(node, groups) for node in nodes], r, warn)
 
 
 def _suits_the_engine(group: ConditionGroup) -> bool:
@@ -111,7 +135,7 @@ def monte_carlo(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = 
 def monte_carlo(value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution of n random draws."""
     nodes, shape = scalar_nodes(value)
-    return nested(results.sampled(_drawable(nodes), n, seed, "monte_carlo", warn), shape)
+    return nested(_sampled(nodes, n, seed, "monte_carlo", warn), shape)
 
 
 @overload
@@ -121,7 +145,14 @@ def sobol(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -
 def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
     nodes, shape = scalar_nodes(value)
-    return nested(results.sampled(_drawable(nodes), n, seed, "sobol", warn), shape)
+    return nested(_sampled(nodes, n, seed, "sobol", warn), shape)
+
+
+def _sampled(nodes: list[Node], n: int, seed: Seed, method: Sampling, warn: bool) -> list[Distribution]:
+    def of_case(case: Case) -> list[Distribution]:
+        return results.sampled(_drawable([nodes[place] for place in case.places]), n, seed, method, warn)
+
+    return by_case(nodes, of_case)
 
 
 def sample(value: Operand, n: int, seed: Seed = 0, *, method: Sampling = "monte_carlo") -> Floats:
@@ -140,8 +171,8 @@ def _drawable(nodes: list[Node]) -> list[Node]:
     """The nodes as they are, or over restricted sources if hardly any draw would meet their conditions."""
     if not any(step.kind == GIVEN for step in walk(nodes)[1]):
         return nodes
-    warn_of_shared_conditions(nodes)
-    bare, conditions = separate(nodes)
+    require_one_case(nodes)
+    bare, conditions = without_conditions(nodes)
     if black_boxes(conditions):
         return nodes
     if results.draws([under(conditions[0], conditions)], _TRIAL_DRAWS, 0, "sobol").size >= _FEWEST_MET:
@@ -161,6 +192,7 @@ def _moments(first: Operand, second: Operand, r: int | None) -> tuple[float, flo
     a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
     if a.shape or b.shape:
         raise UncertaintyError(f"expected two single values, got shapes {a.shape} and {b.shape}")
+    require_one_case(scalar_nodes([a, b])[0])
     sd_a, sd_b = evaluate(a, r, warn=False).std(), evaluate(b, r, warn=False).std()
     if math.inf in (sd_a, sd_b):
         raise UncertaintyError("there is no covariance: a tail is too heavy for the variance to be finite")

@@ -115,13 +115,23 @@ def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:
         return tidy(move(np.asarray(term)))
     if not term.shape:
         return tidy(move(entries(term)))
-    rank = len(term.shape)
     chosen = np.asarray(move(np.arange(math.prod(term.shape)).reshape(term.shape)))
     if not chosen.shape:
         index = tuple(map(int, np.unravel_index(chosen, term.shape)))
         return Node(operator.itemgetter(index), (term,), LINEAR, cost=0.0)
     check_size(chosen.shape, MOST_ENTRIES)
-    return Node(lambda x: x.reshape(-1, *x.shape[rank:])[chosen], (term,), LINEAR, chosen.shape, chosen.size)
+    return Node(Rearrangement(chosen, len(term.shape)), (term,), LINEAR, chosen.shape, chosen.size)
+
+
+@dataclass(frozen=True, eq=False)
+class Rearrangement:
+    """The function of a node that takes these entries of a flattened array with `rank` axes."""
+
+    chosen: NDArray[np.intp]
+    rank: int
+
+    def __call__(self, values: Floats) -> Floats:
+        return values.reshape(-1, *values.shape[self.rank :])[self.chosen]
 
 
 @built_in

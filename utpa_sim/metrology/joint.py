@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from utpa_sim.analysis.conditions import require_one_case
 from utpa_sim.analysis.evaluation import evaluate, sample
 from utpa_sim.analysis.inputs import independent_groups, single_node
 from utpa_sim.arithmetic.gaussian import normal_moments
@@ -113,6 +114,7 @@ def joint(outputs: Mapping[str, Any] | Sequence[Any] | Uncertain, r: int | None 
     whole_number("the number of outputs", len(outputs), 1, MOST_OUTPUTS)
     nodes = [single_node(value, f"the output {name}") for name, value in outputs.items()]
     values = [Uncertain(node) for node in nodes]
+    require_one_case(nodes)
     distributions = evaluate(values, r, warn=False)
     mean, sds = np.array([(each.mean(), each.std()) for each in distributions]).T
     points = sample(values, _POINTS, method="sobol")

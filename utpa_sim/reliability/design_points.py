@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from utpa_sim.analysis.conditions import conditioning_event, separate
+from utpa_sim.analysis.conditions import conditioning_event, without_conditions
 from utpa_sim.analysis.inputs import named_inputs, normal_score, single_node
 from utpa_sim.analysis.rare_events import call_budget, search
 from utpa_sim.analysis.rare_events.events import ALWAYS, NEVER, all_of
@@ -50,7 +50,7 @@ def design_points(
     """
     root, limit = single_node(event, "the event"), call_budget.checked_limit(max_calls)
     named = named_inputs([], inputs)
-    (root, *nodes), conditions = separate([root, *named.values()])
+    (root, *nodes), conditions = without_conditions([root, *named.values()])
     budget = call_budget.budget_for([root, *conditions], limit)
     budget.left = min(budget.left, _MOST_POINTS)
     with counting(limit, progress):

@@ -7,7 +7,8 @@ from typing import Any, overload
 
 import numpy as np
 
-from utpa_sim.analysis.conditions import conditioning_event, never_holds, separate, warn_of_shared_conditions
+from utpa_sim.analysis.conditions import Case, by_case, conditioning_event, never_holds
+from utpa_sim.analysis.entries import without_other_entries
 from utpa_sim.analysis.inputs import nested, scalar_nodes
 from utpa_sim.analysis.rare_events import call_budget, solver
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
@@ -120,16 +121,19 @@ def _estimates(
 ) -> tuple[list[Probability], tuple[int, ...]]:
     nodes, shape = scalar_nodes(event)
     r, limit = None if r is None else check_r(r), call_budget.checked_limit(max_calls)
-    warn_of_shared_conditions(nodes)
-    nodes, conditions = separate(nodes)
-    found = []
+    share = limit and max(limit // len(nodes), 1)
     with counting(limit, progress) as counter:
-        for node in nodes:
-            before = counter.total
-            budget = call_budget.budget_for([node, *conditions], limit and max(limit // len(nodes), 1))
+
+        def estimate(node: Node, conditions: list[Node]) -> Probability:
+            before, budget = counter.total, call_budget.budget_for([node, *conditions], share)
             integral, undefined = _conditional(node, conditions, budget, r)
-            found.append(_reported(integral, undefined, counter.total - before))
-    return found, shape
+            return _reported(integral, undefined, counter.total - before)
+
+        def of_case(case: Case) -> list[Probability]:
+            own = map(without_other_entries, case.nodes) if shape else case.nodes
+            return [estimate(node, case.conditions) for node in own]
+
+        return by_case(nodes, of_case), shape
 
 
 def _reported(integral: Integral, undefined: float, calls: int) -> Probability:

@@ -11,7 +11,6 @@ METHODS = {
     "evaluate": lambda values: [d.mean() for d in ut.evaluate(values, 256)],
     "monte_carlo": lambda values: [d.mean() for d in ut.monte_carlo(values)],
     "sobol": lambda values: [d.mean() for d in ut.sobol(values)],
-    "sample": lambda values: ut.sample(values, 100_000).mean(axis=1),
 }
 
 
@@ -27,20 +26,38 @@ def test_one_source_is_exact_however_narrow_or_far():
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_every_method_puts_a_whole_list_under_its_conditions(method):
+def test_every_method_gives_each_entry_its_own_conditions(method):
     z, y = ut.normal(size=2)
     half = math.sqrt(2 / math.pi)
-    assert METHODS[method]([z.given(z > 0), z, y]) == approx([half, half, 0], abs=0.02)
-    assert METHODS[method]([z.given(z > 8), z + y]) == approx([8.121, 8.121], abs=0.02)
-    assert METHODS[method]([z.given(z * y > 0), z * y]) == approx([0, half**2], abs=0.02)
-    with pytest.warns(ut.SharedConditionWarning):
-        assert METHODS[method]([z.given(z > -1), z.given(z < 1)]) == approx([0, 0], abs=0.02)
+    assert METHODS[method]([z.given(z > 1), z, y]) == approx([1.525, 0, 0], abs=0.02)
+    assert METHODS[method]([z.given(z > 8), z + y, (z + y).given(z > 8)]) == approx(
+        [8.121, 0, 8.121], abs=0.02
+    )
+    assert METHODS[method]([z * y, (z * y).given(z * y > 0)]) == approx([0, half**2], abs=0.02)
+    assert METHODS[method]([z.given(z > 0), z.given(z < 0)]) == approx([half, -half], abs=0.02)
 
 
-def test_probability_and_covariance_see_the_same_condition():
+def test_each_event_has_its_own_conditions():
     z = ut.normal()
-    assert ut.probability([(z > 1).given(z > 0), z > 1]) == approx([2 * stats.norm.sf(1)] * 2)
-    assert ut.covariance(z.given(z > 0), z) == approx(1 - 2 / math.pi, rel=1e-3)
+    assert ut.probability([(z > 1).given(z > 0), z > 1]) == approx(np.array([2, 1]) * stats.norm.sf(1))
+
+
+@pytest.mark.parametrize(
+    "together",
+    [lambda a, b: ut.sample([a, b], 10), lambda a, b: ut.joint([a, b]), ut.covariance, ut.correlation],
+)
+def test_values_under_different_conditions_have_no_joint_distribution(together):
+    z, y = ut.normal(size=2)
+    for other in z, z.given(z < 1), y.given(y > z):
+        with pytest.raises(ut.UncertaintyError, match="different conditions"):
+            together(z.given(z > 0), other)
+
+
+def test_joint_draws_allow_the_same_condition_or_an_unrelated_one():
+    z, y, w = ut.normal(size=3)
+    draws = ut.sample([z.given(z > 8), (z + y).given(z > 8), w], 100_000)
+    assert draws.mean(axis=1) == approx([8.121, 8.121, 0], abs=0.02)
+    assert ut.covariance(z.given(z > 0), (z + y).given(z > 0)) == approx(1 - 2 / math.pi, rel=1e-3)
 
 
 def test_a_condition_on_a_sum_of_normals():
@@ -55,7 +72,7 @@ def test_a_condition_on_a_sum_of_normals():
 def test_a_rare_condition_on_entangled_sources():
     x, y, z, other = ut.normal(size=4)
     squares = x**2 + y**2
-    excess, side, apart = ut.evaluate([(squares - 40).given(squares > 40), x + z, other])
+    excess, side, apart = ut.evaluate(ut.array([squares - 40, x + z, other]).given(squares > 40))
     assert ut.wasserstein(excess, stats.expon(0, 2)) < excess.error < 0.05
     assert (side.mean(), side.var(), apart.var()) == approx((0, 22, 1), rel=0.02, abs=0.04)
 
