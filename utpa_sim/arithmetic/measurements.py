@@ -94,7 +94,7 @@ def from_readings(readings: ArrayLike) -> Uncertain:
     whole_number("the number of columns", len(means), 1, MOST_COLUMNS)
     residuals = (offsets - offsets.mean(axis=0)) / np.where(errors > 0, errors, 1.0)
     scores = sources.multivariate_normal(np.zeros(len(means)), residuals.T @ residuals / (count * dof))
-    stretch = Source(_stretch_law(dof))
+    stretch = Source(stretch_law(dof))
     entries = [
         Uncertain(Node(PairedMean(mean, error, dof), (term_of(score), stretch), LINEAR, cost=4.0))
         if error
@@ -105,7 +105,7 @@ def from_readings(readings: ArrayLike) -> Uncertain:
 
 
 @lru_cache(maxsize=16)
-def _stretch_law(dof: float) -> Law:
+def stretch_law(dof: float) -> Law:
     """√(ν/χ²), which turns a standard normal into Student's t."""
     from scipy import stats
 

@@ -35,9 +35,10 @@ class Formula:
 
     def __init__(self, text: str) -> None:
         lines = parse_lines(text, self._is_distribution)
+        typos.refuse_doubtful_sums(text, lines, self._is_distribution)
         program = Program(text, lines)
         self.text, self.distributions = text, program.distributions
-        self.notices = typos.notices(text, lines, program.steps, self._is_distribution)
+        self.notices = typos.notices(text, program.steps, self._is_distribution)
         self._steps, self._last_line = program.steps, lines[-1]
         self._choose(program.outputs)
 

@@ -141,7 +141,7 @@ def tokenize(text: str, for_distribution: bool = False) -> list[Token]:
         tokens.pop()
     end = tokens[-1].end if tokens else 0
     tokens.append(Token("end", "", end, end + 1))
-    return _resolve_two_signs(tokens, for_distribution)
+    return _resolve_two_signs(text, tokens, for_distribution)
 
 
 def _refuse_decimal_commas(text: str, at: int) -> None:
@@ -200,8 +200,8 @@ def _error_bars(match: re.Match[str], before: list[Token], for_distribution: boo
     return None
 
 
-def _resolve_two_signs(tokens: list[Token], for_distribution: bool) -> list[Token]:
-    """`+-` and `-+` mean ±, unless they stand in a formula's longer sum with no space, as in x+-1."""
+def _resolve_two_signs(text: str, tokens: list[Token], for_distribution: bool) -> list[Token]:
+    """`+-` and `-+` mean ±, or are two signs where no value comes before. In x+-1 they could be either."""
     resolved: list[Token] = []
     for index, token in enumerate(tokens):
         if token.kind != "+-":
@@ -211,6 +211,14 @@ def _resolve_two_signs(tokens: list[Token], for_distribution: bool) -> list[Toke
         is_spaced = tokens[index - 1].end < token.start or token.end < tokens[index + 1].start
         if follows_a_value and (for_distribution or is_spaced or _joins_two_numbers(tokens, index)):
             resolved.append(token._replace(kind="±"))
+        elif follows_a_value:
+            left = tokens[index - 1].text if tokens[index - 1].kind in ("name", "number") else "(…)"
+            right = tokens[index + 1].text if tokens[index + 1].kind in ("name", "number") else "(…)"
+            cause = (
+                f"{left}{token.text}{right} can be read two ways: write {left} - {right} for a difference, "
+                f"or {left} + (0 ± {right}) for an uncertainty."
+            )
+            raise FormulaError(cause, text, token.start, token.end)
         else:
             first, second = token.text[0], token.text[1]
             middle = token.start + 1

@@ -5,9 +5,15 @@ from collections.abc import Sequence
 
 from utpa_sim.formula.steps import Step
 from utpa_sim.formula.tokens import FormulaError
-from utpa_sim.formula.tree import Expression, Line, Number, Operation
+from utpa_sim.formula.tree import Line, Operation
 
 _DASHED_RANGE = re.compile(r"\s*[0-9.]+\s*–\s*[0-9.]+\s*")
+_NUMBER = r"(?:[0-9]++\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+_STATED_SUM = re.compile(
+    rf"(?:\w+ *[=~] *)?(?P<sum>(?P<value>-?{_NUMBER})(?P<before> *)(?P<sign>[-+])(?P<after> *)"
+    rf"(?P<first>{_NUMBER})(?: *(?P<other>[-+]) *(?P<second>{_NUMBER}))?)\s*(?:[#;]|$)",
+    re.MULTILINE,
+)
 _BARE_LIST = re.compile(r"\s*-?[0-9]+\.[0-9]+(?:(?:,?\s+|[,;]\s*)[0-9.]++){2,}+[\s,;]*")
 
 
@@ -23,20 +29,33 @@ def refuse_dashed_range(text: str) -> None:
         raise FormulaError(cause, text, text.index("–"), text.index("–") + 1)
 
 
-def notices(text: str, lines: Sequence[Line], steps: Sequence[Step], for_distribution: bool) -> list[str]:
-    found = []
+def refuse_doubtful_sums(text: str, lines: Sequence[Line], for_distribution: bool) -> None:
+    """Where a value is stated, plain numbers with signs between them may be a range or error bars."""
     for line, following in zip(lines, [*(line.start for line in lines[1:]), len(text)], strict=True):
-        if (line.label or for_distribution) and _is_sum_of_numbers(line.value):
-            found.append(
-                f"{_quoted(text[line.start : following])} is read as arithmetic, with no uncertainty. "
-                "Error bars are written 5 +0.2 -0.1, and a range 10 to 12."
+        stated = _STATED_SUM.match(text[:following], line.start)
+        if not stated or not (line.label or for_distribution):
+            continue
+        value, sign, first, other_sign, second = stated.group("value", "sign", "first", "other", "second")
+        if second and sign != other_sign:
+            plus, minus = (first, second) if sign == "+" else (second, first)
+            meant = f"{value} +{plus} -{minus} for error bars"
+        elif not second and stated["before"] and not stated["after"]:
+            meant = f"{value} ± {first} for an uncertainty"
+        elif not second and sign == "-" and 0 <= float(value) < float(first):
+            meant = f"{value} to {first} for a range"
+        else:
+            continue
+        if isinstance(line.value, Operation) and line.value.operator in ("+", "-"):
+            cause = (
+                f"{stated['sum']} can be read two ways: write {meant}, or ({stated['sum']}) for arithmetic."
             )
+            raise FormulaError(cause, text, *stated.span("sum"))
+
+
+def notices(text: str, steps: Sequence[Step], for_distribution: bool) -> list[str]:
+    found = []
     for step in steps:
         written = text[step.start : step.end]
-        if step.op in ("+", "-"):
-            left, right = (steps[index] for index in step.args)
-            if re.search(r"\+-|-\+", text[left.end : right.start + 1][-3:]):
-                found.append(f"The two signs in {_quoted(written)} are read as a minus, not as ±.")
         if step.source and not for_distribution and re.fullmatch(r"[0-9]+ ?\([0-9.]+\)", written):
             value, sd = step.source.parameters
             found.append(f"{written} is read as {value:.15g} ± {sd:g}, not as a product.")
@@ -57,21 +76,3 @@ def _about_readings(readings: Sequence[float]) -> list[str]:
             "The budget gives the GUM's standard uncertainty, and the intervals hold."
         ]
     return []
-
-
-def _is_sum_of_numbers(node: Expression) -> bool:
-    """Two or three plain numbers, added and subtracted."""
-    for _ in range(2):
-        if not (isinstance(node, Operation) and node.operator in ("+", "-")):
-            return False
-        node, right = node.operands
-        if not isinstance(right, Number):
-            return False
-        if isinstance(node, Number):
-            return True
-    return False
-
-
-def _quoted(text: str) -> str:
-    words = " ".join(text.partition("#")[0].rstrip(" ;\n").split())
-    return repr(words if len(words) <= 40 else f"…{words[-39:]}")

@@ -186,6 +186,8 @@ def make_spec(
             source = DistributionSpec(family.name, _bound(name, numbers, options))
         else:
             source = _mixture(args, options) if name == "mixture" else _values(name, numbers, options)
+        if source.family == "normal" and dof < math.inf:  # An sd that is an estimate makes it Student's t.
+            source = DistributionSpec("certificate", (*source.parameters, 1.0))
         source = replace(source, dof=dof)
         _check_shapes(source)
         source.uncertain()

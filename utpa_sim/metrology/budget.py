@@ -13,10 +13,13 @@ from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.engine.graph import substitute
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.metrology.estimates import estimates_of, linearised
+from utpa_sim.metrology.estimates import estimates_of, linearised, with_stated_dof
 from utpa_sim.metrology.rounding import at_place_of, last_place, rounded
 from utpa_sim.support import Floats
+
+_AS_NORMAL = 500  # with more degrees of freedom, the coverage factor that is shown is the normal one
 
 
 class Verdict(NamedTuple):
@@ -91,9 +94,10 @@ class Budget:
 
     def statement(self, unit: str = "") -> str:
         """The rounded result: first order's if that is adequate, and otherwise the distribution's."""
-        if self.verdict.adequate:
-            return self.first_order_statement(unit)
-        return self.distribution_statement(unit)
+        if not self.verdict.adequate:
+            return self.distribution_statement(unit)
+        missing = missing_moments(self.distribution)
+        return self.first_order_statement(unit) + (missing and f"; {missing}")
 
     def first_order_statement(self, unit: str = "") -> str:
         if not math.isfinite(self.value + self.expanded_uncertainty):
@@ -101,17 +105,22 @@ class Budget:
         stated = rounded(self.value, self.expanded_uncertainty, self.digits)
         with_unit = f"{stated} {unit}" if stated.exponent else f"({stated}) {unit}"
         coverage = f"k = {self.coverage_factor:.2f}, {100 * self.level:g} %"
-        return f"{self.name} = {with_unit if unit else stated} ({coverage})"
+        statement = f"{self.name} = {with_unit if unit else stated} ({coverage})"
+        if self.dof > _AS_NORMAL:
+            return statement
+        whole = _whole_dof(self.dof)
+        return (
+            f"{statement}, from a t-distribution with {whole:.0f} degree{'s' if whole > 1 else ''} of freedom"
+        )
 
     def distribution_statement(self, unit: str = "") -> str:
         result, unit = self.distribution, f" {unit}" if unit else ""
         scale = sd_or_half_width(result)
         low, high = (at_place_of(end, scale, self.digits) for end in result.interval(self.level))
-        interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit}"
-        if not math.isfinite(result.std()):
-            return (
-                f"{self.name} = {at_place_of(result.median(), scale, self.digits)}{unit} (median), {interval}"
-            )
+        interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit} (probabilistically symmetric)"
+        if missing := missing_moments(result):
+            median = at_place_of(result.median(), scale, self.digits)
+            return f"{self.name} = {median}{unit} (median), {interval}; {missing}"
         mean, sd = (at_place_of(each, result.std(), self.digits) for each in (result.mean(), result.std()))
         return f"{self.name} = {mean}{unit}, standard uncertainty {sd}{unit}, {interval}"
 
@@ -129,8 +138,9 @@ def budget(
     """The budget of a single value. `inputs` names the values that it was computed from, or arrays of them.
 
     An input that is left out still gets a row. `dof` states the degrees of freedom of type B inputs, which
-    are otherwise infinite. `digits` of the uncertainty are meaningful, in the statement and in the verdict.
-    `r` is as for `evaluate`, but its default is doubled if the verdict needs that.
+    are otherwise infinite; they widen the distribution too. `digits` of the uncertainty are meaningful, in
+    the statement and in the verdict. `r` is as for `evaluate`, but its default is doubled if the
+    verdict needs that.
     """
     root, digits = single_node(result, "the result"), whole_number("digits", digits, 1, 15)
     coverage_factor(level)  # Refuses a bad level before any work.
@@ -138,12 +148,12 @@ def budget(
     if unknown := (dof or {}).keys() - named.keys():
         raise UncertaintyError(f"dof names {min(unknown)!r}, which is no uncertain input")
     names, nodes = list(named), list(named.values())
-    given = estimates_of(nodes, [checked_dof((dof or {}).get(each, math.inf)) for each in names])
+    stated_dof = [checked_dof((dof or {}).get(each, math.inf)) for each in names]
+    given = estimates_of(nodes, stated_dof)
     values, jacobian = linearised([root], nodes, given)
     combined = given.through(values, jacobian)
     value, uncertainty, effective_dof = values.item(), combined.uncertainties.item(), combined.dof.item()
-    # GUM G.4.1 takes the next lower whole number of degrees of freedom.
-    k = coverage_factor(level, np.maximum(1.0, np.floor(effective_dof * (1 + 1e-6))))
+    k = coverage_factor(level, _whole_dof(effective_dof))
 
     groups = separable_groups(nodes)
     shares = indices_or_reason(root, [[nodes[place] for place in group] for group in groups])
@@ -157,7 +167,8 @@ def budget(
         for place in group
     }
     ends = value - k * uncertainty, value + k * uncertainty
-    distribution, verdict = _validate(Uncertain(root), ends, uncertainty, level, digits, r)
+    [whole] = substitute([root], with_stated_dof(nodes, stated_dof))
+    distribution, verdict = _validate(Uncertain(whole), ends, uncertainty, level, digits, r)
     return Budget(
         name=name,
         rows=tuple(rows[place] for place in range(len(nodes))),
@@ -173,6 +184,18 @@ def budget(
         verdict=verdict,
         digits=digits,
     )
+
+
+def _whole_dof(dof: float) -> float:
+    """GUM G.4.1 takes the next lower whole number of degrees of freedom."""
+    return float(np.maximum(1.0, np.floor(dof * (1 + 1e-6))))
+
+
+def missing_moments(distribution: Distribution) -> str:
+    """Words for the moments that do not exist, or nothing if the mean and sd do."""
+    if math.isfinite(distribution.std()):
+        return ""
+    return f"no {'' if math.isfinite(distribution.mean()) else 'mean or '}standard deviation exists"
 
 
 def sd_or_half_width(distribution: Distribution) -> float:

@@ -6,12 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from utpa_sim.analysis.inputs import independent_groups, is_correlated_input, normal_score, remaining_inputs
+from utpa_sim.analysis.inputs import (
+    independent_groups,
+    is_correlated_input,
+    normal_score,
+    remaining_inputs,
+    single_node,
+)
 from utpa_sim.arithmetic.gaussian import Margin, normal_moments
-from utpa_sim.arithmetic.measurements import EstimateLaw, PairedMean
+from utpa_sim.arithmetic.measurements import EstimateLaw, PairedMean, from_certificate, stretch_law
+from utpa_sim.arithmetic.sources import multivariate_normal
+from utpa_sim.arithmetic.uncertain import Uncertain, array
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.program import run
+from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats
 
 _STEP = 1e-3  # of a central difference, in units of the input's standard uncertainty
@@ -79,6 +88,32 @@ def estimates_of(nodes: Sequence[Node], stated_dof: Sequence[float] | None = Non
             components.append(Component(np.zeros((len(nodes),) * 2), dof))
             components[-1].covariance[np.ix_(group, group)] = covariance
     return Estimates(values, components)
+
+
+def with_stated_dof(nodes: Sequence[Node], stated_dof: Sequence[float]) -> dict[Node, Node]:
+    """What stands in for each input whose standard uncertainty is only known to so many degrees of freedom.
+
+    Its error is stretched by an uncertain factor (GUM G.4.2), which makes Student's t of a normal. Dependent
+    inputs share the factor, as they share one term in the Welch–Satterthwaite formula.
+    """
+    widened = {}
+    for group in map(sorted, independent_groups([[node] for node in nodes])):
+        members, dof = [nodes[place] for place in group], min(stated_dof[place] for place in group)
+        if dof > 1e9:
+            continue
+        found = _dependent_estimates(members)
+        is_student = any(map(_has_dof, members)) or normal_moments(list(members)) is not None
+        if not np.isfinite(found.covariance).all():
+            raise UncertaintyError("an input without a standard deviation cannot be given degrees of freedom")
+        if is_student and len(members) == 1:
+            values = [from_certificate(found.values.item(), found.uncertainties.item(), 1, dof=dof)]
+        else:
+            errors = array([*map(Uncertain, members)]) - found.values
+            if is_student:  # The stated degrees of freedom take the place of their own.
+                errors = multivariate_normal(np.zeros(len(members)), found.covariance)
+            values = list(errors * Uncertain(Source(stretch_law(dof))) + found.values)
+        widened |= {node: single_node(value, "an input") for node, value in zip(members, values, strict=True)}
+    return widened
 
 
 def _dependent_estimates(nodes: list[Node]) -> Estimates:

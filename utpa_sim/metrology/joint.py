@@ -14,6 +14,7 @@ from utpa_sim.arithmetic.measurements import coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.metrology.budget import missing_moments, sd_or_half_width
 from utpa_sim.metrology.estimates import correlation_of
 from utpa_sim.metrology.rounding import at_place_of
 from utpa_sim.support import Floats, finite_array
@@ -102,8 +103,11 @@ class Joint:
     def __str__(self) -> str:
         width, lines = max(map(len, self.names)), []
         for (name, each), row in zip(self.distributions.items(), self.correlation, strict=True):
-            mean, sd = (at_place_of(number, each.std()) for number in (each.mean(), each.std()))
-            lines.append(f"{name:<{width}}  mean {mean}, sd {sd}, correlations {np.round(row, 3).tolist()}")
+            scale = sd_or_half_width(each)
+            mean, sd, low, high = (at_place_of(x, scale) for x in (each.mean(), each.std(), *each.interval()))
+            missing = missing_moments(each)
+            spread = f"95 % interval [{low}, {high}] ({missing})" if missing else f"mean {mean}, sd {sd}"
+            lines.append(f"{name:<{width}}  {spread}, correlations {np.round(row, 3).tolist()}")
         return "\n".join(lines)
 
 

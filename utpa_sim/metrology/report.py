@@ -11,7 +11,7 @@ from pathlib import Path
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.files import write_atomically
 from utpa_sim.metrology import report_files
-from utpa_sim.metrology.budget import Budget, BudgetRow, sd_or_half_width
+from utpa_sim.metrology.budget import Budget, BudgetRow, missing_moments, sd_or_half_width
 from utpa_sim.metrology.joint import Joint
 from utpa_sim.metrology.report_files import ReportCell, ReportSection
 from utpa_sim.metrology.rounding import at_place_of
@@ -27,6 +27,7 @@ COLUMNS = (
     "Sobol first order",
     "Sobol total",
 )
+_MISSING = ReportCell("does not exist")
 
 
 @dataclass(frozen=True)
@@ -99,6 +100,10 @@ def _number(value: float, scale: float, digits: int) -> ReportCell:
     return ReportCell(at_place_of(value, scale, digits), value)
 
 
+def _moment(value: float, scale: float, digits: int) -> ReportCell:
+    return _number(value, scale, digits) if math.isfinite(value) else _MISSING
+
+
 def _figure(value: float, digits: int = 3) -> ReportCell:
     if not math.isfinite(value):
         return _number(value, 0, digits)
@@ -122,9 +127,9 @@ def _row(row: BudgetRow, digits: int) -> list[ReportCell]:
         if row.name == row.group[0]
         else [ReportCell(f"with {row.group[0]}")] * 2
     )
-    value = _number(row.value, row.standard_uncertainty, digits + 1)
+    value = _moment(row.value, row.standard_uncertainty, digits + 1)
     figures = [
-        _figure(row.standard_uncertainty),
+        _figure(row.standard_uncertainty) if math.isfinite(row.standard_uncertainty) else _MISSING,
         _dof(row.dof),
         _figure(row.coefficient, 4),
         _figure(row.contribution),
@@ -152,7 +157,7 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     scale, (low, high), blank = sd_or_half_width(result), result.interval(budget.level), ReportCell("")
 
     def both(name: str, first_order: float, whole: float) -> list[ReportCell]:
-        return [ReportCell(name), _number(first_order, scale, digits), _number(whole, scale, digits)]
+        return [ReportCell(name), _moment(first_order, scale, digits), _moment(whole, scale, digits)]
 
     rows = [
         both("Estimate", budget.value, result.mean()),
@@ -166,13 +171,18 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     lines = [str(budget.verdict)]
     if math.isfinite(budget.expanded_uncertainty) and not budget.verdict.adequate:
         lines.append(f"First order gives {budget.first_order_statement(unit)}.")
-    if budget.dof < 100 and result.std() > 1.01 * budget.standard_uncertainty:
+    if missing := missing_moments(result):
+        lines.append(f"The distribution's tails are so heavy that {missing}. Its interval holds regardless.")
+    elif budget.dof < 100 and result.std() > 1.01 * budget.standard_uncertainty:
         lines.append("An estimate with few degrees of freedom is Student's t, whose sd exceeds its scale.")
     if result.undefined > 1e-4:
         lines.append(
             f"The result is undefined with probability {result.undefined:.2g}; this describes the rest."
         )
-    lines.append(f"The distribution was computed by {result.method}.")
+    lines.append(
+        "First order's interval is the estimate ± the expanded uncertainty; the distribution's leaves equal "
+        f"probability on either side. The distribution was computed by {result.method}."
+    )
     header = (
         f"{budget.name} ({unit})" if unit else budget.name,
         "First order (GUM)",
@@ -197,7 +207,7 @@ def joint_sections(joint: Joint, level: float) -> list[ReportSection]:
     for (name, each), correlations in zip(
         joint.distributions.items(), joint.correlation.tolist(), strict=True
     ):
-        moments = [_number(moment, sd_or_half_width(each), 3) for moment in (each.mean(), each.std())]
+        moments = [_moment(moment, sd_or_half_width(each), 3) for moment in (each.mean(), each.std())]
         rows.append([ReportCell(name), *moments, *(ReportCell(f"{r:.3f}", r) for r in correlations)])
     header = ["Output", "Mean", "Standard uncertainty", *(f"Correlation with {name}" for name in names)]
     limits = ", ".join(

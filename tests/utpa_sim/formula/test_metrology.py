@@ -90,7 +90,20 @@ def test_inputs_are_ranked_by_what_knowing_them_would_remove(formula, given, ord
 def test_too_few_readings_for_an_sd_get_a_notice_and_a_budget():
     calculation = Calculation("x = readings(10.1, 10.3, 10.2)")
     assert "3 readings" in calculation.notices[0]
-    assert budget(calculation).statement() == "x = 10.20 ± 0.25 (k = 4.30, 95 %)"
+    assert (
+        budget(calculation).statement().startswith("x = 10.20 ± 0.25 (k = 4.30, 95 %), from a t-distribution")
+    )
+
+
+@pytest.mark.parametrize("text", ["normal(10, 0.1, dof=3)", "10 ± 0.1 (k=1, dof=3)"])
+def test_stated_degrees_of_freedom_reach_the_distribution_and_the_statement(text):
+    calculation = Calculation("y = x", {"x": text})
+    assert ut.evaluate(calculation.uncertain()).interval() == pytest.approx(
+        stats.t(3, 10, 0.1).interval(0.95), abs=1e-4
+    )
+    assert budget(calculation).statement() == (
+        "y = 10.00 ± 0.32 (k = 3.18, 95 %), from a t-distribution with 3 degrees of freedom"
+    )
 
 
 def test_any_input_may_state_its_degrees_of_freedom():

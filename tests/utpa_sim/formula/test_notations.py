@@ -86,19 +86,25 @@ def test_error_bars_without_spaces_are_bars_in_an_input_and_a_sum_in_a_formula()
 
 
 @pytest.mark.parametrize(
-    ("formula", "given", "value", "notice"),
+    ("formula", "given", "readings"),
     [
-        ("x", "5 + 0.2 - 0.1", 5.1, "read as arithmetic"),
-        ("x", "10-12", -2, "a range 10 to 12"),
-        ("k = 5 +0.2; k * x", "1", 5.2, "read as arithmetic"),
-        ("x+-1", "3", 2, "read as a minus"),
-        ("2*x-+1", "3", 5, "read as a minus"),
+        ("x", "5 + 0.2 - 0.1", ["5 +0.2 -0.1", "(5 + 0.2 - 0.1)"]),
+        ("x", "10-12", ["10 to 12", "(10-12)"]),
+        ("k = 5 +0.2; k * x", "1", ["5 ± 0.2", "(5 +0.2)"]),
+        ("x+-1", "3", ["x - 1", "x + (0 ± 1)"]),
+        ("2*x-+1", "3", ["x - 1", "x + (0 ± 1)"]),
     ],
 )
-def test_arithmetic_that_looks_like_an_uncertainty_gets_a_notice(formula, given, value, notice):
-    calculation = Calculation(formula, {"x": given})
-    assert calculation.uncertain() == pytest.approx(value)
-    assert [notice in each for each in calculation.notices] == [True]
+def test_arithmetic_that_looks_like_an_uncertainty_is_refused_with_both_readings(formula, given, readings):
+    with pytest.raises(FormulaError, match="two ways") as refusal:
+        Calculation(formula, {"x": given})
+    assert all(reading in str(refusal.value) for reading in readings)
+    assert sorted(Formula(reading).distributions for reading in readings) == [0, 1]
+
+
+@pytest.mark.parametrize(("text", "value"), [("273.15 + 20", 293.15), ("12-10", 2), ("(10-12)", -2)])
+def test_plain_arithmetic_needs_no_notice(text, value):
+    assert (Quantity(text).constant, Quantity(text).notices) == (pytest.approx(value), [])
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,9 @@ def test_h1_the_end_gauge():
     assert budget["θ"].standard_uncertainty == pytest.approx(0.41, abs=0.005)
     assert (budget.standard_uncertainty, budget.dof) == pytest.approx((31.7, 16.7), abs=0.06)
     # The GUM multiplies the rounded 32 nm by 2.92, and so states 93.
-    assert budget.first_order_statement("nm") == "l = (50000838 ± 92) nm (k = 2.92, 99 %)"
+    assert budget.first_order_statement("nm") == (
+        "l = (50000838 ± 92) nm (k = 2.92, 99 %), from a t-distribution with 16 degrees of freedom"
+    )
 
 
 def test_h2_resistance_and_reactance_from_paired_readings():
@@ -102,6 +104,42 @@ def test_random_models_match_gtc(seed):
         [GTC.rp.sensitivity(peer, x) for x in peers]
     )
     assert budget.coverage_factor == pytest.approx(GTC.rp.k_factor(math.floor(peer.df)), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda: [ut.normal(10, 0.1), 0],
+        lambda: [ut.from_certificate(10, 0.2, dof=30), 0],
+        lambda: ut.correlate([ut.normal(4, 0.1), ut.normal(6, 0.1)], -0.5),
+    ],
+)
+def test_stated_degrees_of_freedom_give_students_interval(inputs):
+    a, b = inputs()
+    budget = ut.budget(a + b, {"a": a, "b": b}, dof={"a": 3}, r=256)
+    assert budget.distribution.interval() == pytest.approx(stats.t(3, 10, 0.1).interval(0.95), abs=1e-3)
+    assert budget.statement().startswith("y = 10.00 ± 0.32 (k = 3.18, 95 %), from a t-distribution with 3 ")
+
+
+def test_stated_degrees_of_freedom_widen_any_shape():
+    rng, x = np.random.default_rng(0), ut.uniform(4, 6)
+    draws = 5 + rng.uniform(-1, 1, 400_000) * np.sqrt(4 / rng.chisquare(4, 400_000))
+    budget = ut.budget(x, {"x": x}, dof={"x": 4}, r=256)
+    assert budget.distribution.interval() == pytest.approx(np.quantile(draws, [0.025, 0.975]), abs=0.015)
+    assert budget.statement().endswith("95 % interval [3.47, 6.53] (probabilistically symmetric)")
+
+
+def test_every_form_of_a_report_says_that_no_sd_exists_and_gives_the_interval():
+    d = ut.from_readings([10.1, 10.3, 10.2, 10.4])
+    budget = ut.budget(math.pi * d**2 / 4, {"d": d}, digits=3)
+    low, high = math.pi * np.square(stats.t(3, 10.25, 0.06455).interval(0.95)) / 4
+    assert f"[{low:.2f}, {high:.2f}]" in budget.statement()
+    report = ut.Report(budget, joint=ut.joint({"y": d**2, "d": d}, r=64))
+    sheet = openpyxl.load_workbook(io.BytesIO(report.xlsx())).active
+    for text in str(report), report.html(), str([*sheet.values]):
+        assert budget.statement() in text and "no standard deviation exists" in text
+        assert "does not exist" in text and "infinite" not in text
+    assert "(no standard deviation exists)" in str(report.joint)
 
 
 def test_a_tiny_correction_beside_a_large_value_keeps_its_coefficient():
