@@ -11,6 +11,7 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.gp import table_upload
 from uncertainty_lab.gp.examples import SERIES
 from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
+from uncertainty_lab.gp.table_reading import without_flags
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
 from uncertainty_lab.ui import charts, result_tabs, theme, url
@@ -19,6 +20,8 @@ from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Observations, report
 from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.tables.dates import moments_of
+from utpa_sim.tables.series import series_in, time_column
+from utpa_sim.tables.table import error_bar_columns
 from utpa_sim.tables.text import csv_text
 
 _METHODS: dict[str, dict[str, int]] = {
@@ -65,18 +68,14 @@ def _own_series(messages: DeltaGenerator) -> _Series | None:
     table = table_upload.upload_table("Your series", "series", messages)
     if table is None:
         return None
-    names = table_upload.column_choices(table)
-    value = table_upload.column_box("Value column", "series", names, names[-1], "What to forecast.")
+    names, bars = table_upload.column_choices(table), error_bar_columns(table).values()
+    likely = [name for name in names if name not in bars and not name.startswith("column ")] or names
+    value = table_upload.column_box("Value column", "series", names, likely[-1], "What to forecast.")
     times = [*(name for name in names if name != value), None]
-    time = table_upload.column_box(
-        "Time column", "series", times, times[0], "Numbers or dates, evenly spaced.", "time"
-    )
-    columns, values, notices = (
-        table_upload.selection(table, value) if time is None else table_upload.selection(table, time, value)
-    )
-    if time is None:
-        columns, values = (f"index of {value}", value), np.column_stack([np.arange(len(values)), values])
-    return _Series(Observations(columns, values), notices, time is not None and table.read(time).holds_dates)
+    help = "Numbers or dates, evenly spaced. A year is joined with its month and day."
+    time = table_upload.column_box("Time column", "series", times, time_column(table, value), help, "time")
+    (columns, values, notices), has_dates = series_in(table, value, time)
+    return _Series(Observations(columns, values), tuple(map(without_flags, notices)), has_dates)
 
 
 def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan], dates: bool) -> go.Figure:

@@ -63,7 +63,6 @@ def _of_saved_model(file: uploads.File) -> _UploadedStudy:
 
 
 def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _UploadedStudy:
-    table_upload.selection(table, *names, *bars.values())  # Raises errors that name the controls.
     data, notices = observations_in(table, names, bars)
     study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
     used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
@@ -93,13 +92,7 @@ def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
 def _uploaded_study(messages: DeltaGenerator) -> _UploadedStudy | None:
     """The uploader and the choice of columns."""
     help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
-    file = uploads.uploaded(
-        "Table of observations",
-        "observations.file",
-        [*table_upload.SUFFIXES, "json"],
-        megabytes=20,
-        help=help,
-    )
+    file = uploads.uploaded("Table of observations", "observations.file", None, megabytes=20, help=help)
     if file and file.name.lower().endswith(".json"):
         return uploads.derived("observations.file", file, partial(_of_saved_model, file))
     if (table := table_upload.table_in(file, "observations", messages)) is None:

@@ -23,6 +23,7 @@ CORRECTIONS = {
     "header": "Header line",
     "skip": "Lines to skip",
     "missing": "Missing values",
+    "keep": "Values to keep",
     "separator": "Separator",
     "decimal": "Decimal mark",
     "date_order": "Date order",
@@ -36,6 +37,7 @@ _HELP = {
     "header": "The number of the line with the columns' names, or 0 if there is none.",
     "skip": "Lines to leave out, as in 1-3, 17.",
     "missing": "Values or words that mark a gap, with semicolons between them: -99.99; n.d.",
+    "keep": "Values that are data though they look like a code for a gap, with semicolons between them.",
     "separator": "What lies between two values. Choose one, or type any character.",
     "decimal": "Decides whether 1,234 is about one or about a thousand.",
     "date_order": "Decides whether 01/02/2024 is in February or January, and that Jan-15 is in 2015.",
@@ -114,7 +116,9 @@ def without_flags(message: str) -> str:
 
 
 def _options(corrections: dict[str, str]) -> dict[str, Any]:
-    options: dict[str, Any] = {**corrections, "missing": corrections.get("missing", "").split(";")}
+    options: dict[str, Any] = corrections | {
+        name: corrections.get(name, "").split(";") for name in ("missing", "keep")
+    }
     if header := corrections.get("header"):
         if not re.fullmatch("[0-9]{1,7}", header):
             raise TableError("The header line is a line's number, or 0 for none.")
@@ -163,7 +167,7 @@ def _readable_columns(table: Table) -> dict[str, Column]:
 def _control(upload: Upload, name: str) -> None:
     value, change = upload.corrections.get(name), partial(url.state(UploadChoices).correct, upload.key, name)
     common = {"key": f"{upload.key}.{name}", "help": _HELP[name]}
-    if name in ("header", "skip", "missing"):
+    if name in ("header", "skip", "missing", "keep"):
         hint = "Detect" if name == "header" else "None"
         control(st.text_input, CORRECTIONS[name], value or "", change, placeholder=hint, **common)
         return
@@ -276,7 +280,7 @@ def preview(upload: Upload) -> None:
 
 
 def missing_value_buttons(key: str, table: Table) -> None:
-    """A button for each value that may stand for a gap."""
+    """The two answers for each value that may stand for a gap."""
     reading = url.state(UploadChoices)
     holders = {
         f"{value:.15g}": name
@@ -287,11 +291,11 @@ def missing_value_buttons(key: str, table: Table) -> None:
         return
     with st.container(horizontal=True):
         for value, name in list(holders.items())[:4]:
-            missing = "; ".join(filter(None, [reading.corrections(key).get("missing"), value]))
-            st.button(
-                f"Treat {markdown_text(value)} as missing",
-                key=f"{key}.drop.{value}",
-                icon=":material/filter_alt_off:",
-                on_click=partial(reading.correct, key, "missing", missing),
-                help=f"It lies far outside the other values of {markdown_text(repr(name))}.",
-            )
+            for correction, meaning in (("missing", "missing"), ("keep", "data")):
+                listed = "; ".join(filter(None, [reading.corrections(key).get(correction), value]))
+                st.button(
+                    f"Treat {markdown_text(value)} as {meaning}",
+                    key=f"{key}.{correction}.{value}",
+                    on_click=partial(reading.correct, key, correction, listed),
+                    help=f"It lies far outside the other values of {markdown_text(repr(name))}.",
+                )

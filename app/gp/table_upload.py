@@ -21,8 +21,6 @@ from utpa_sim import UncertaintyError
 from utpa_sim.tables import Selection, Table, TableError
 from utpa_sim.tables.table import error_bar_columns
 
-SUFFIXES = ["csv", "tsv", "txt", "dat", "data", "asc", "prn", "xlsx", "xlsm", "xls", "ods"]
-
 
 def _box(label: str, name: str, titles: dict[Any, str], default: Any, help: str) -> Any:
     reading = url.state(UploadChoices)
@@ -82,14 +80,17 @@ def file_errors_in(messages: DeltaGenerator, key: str, on_error: Callable[[], ob
     except UncertaintyError as error:
         file = file_of(key)
         name = markdown_text(file.name) if file else "The file"
-        first.error(f"**{name}** is not in use. {markdown_text(error)}", icon=":material/error:")
+        first.error(
+            f"**{name}** is not in use. {markdown_text(without_flags(str(error)))}", icon=":material/error:"
+        )
         on_error()
 
 
 def upload_table(label: str, key: str, place: DeltaGenerator) -> Table | None:
     """The uploaded table, kept in this visitor's session alone. How it was read is shown in `place`."""
     help = "CSV, other delimited text or a spreadsheet. Only this browser tab sees it."
-    return table_in(uploads.uploaded(label, f"{key}.file", SUFFIXES, megabytes=20, help=help), key, place)
+    # Instruments each have a suffix of their own, so any is taken.
+    return table_in(uploads.uploaded(label, f"{key}.file", None, megabytes=20, help=help), key, place)
 
 
 def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Table | None:
@@ -107,11 +108,8 @@ def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Tabl
 
 
 def selection(table: Table, *names: str) -> Selection:
-    """As `Table.select`, in words that point to the page's controls."""
-    try:
-        chosen = table.select(*names)
-    except TableError as error:
-        raise TableError(without_flags(str(error))) from None
+    """As `Table.select`, with notices that point to the page's controls."""
+    chosen = table.select(*names)
     return chosen._replace(notices=tuple(map(without_flags, chosen.notices)))
 
 

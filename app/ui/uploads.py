@@ -54,7 +54,7 @@ def forget(key: str) -> None:
 def uploaded(
     label: str,
     key: str,
-    suffixes: Sequence[str],
+    suffixes: Sequence[str] | None,
     *,
     help: str,
     megabytes: int | None = None,

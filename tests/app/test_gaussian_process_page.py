@@ -203,7 +203,11 @@ def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone()
 def test_a_value_that_stands_for_a_gap_is_named_and_one_click_drops_it():
     rows = "".join(f"{day},{-200 if day % 5 == 0 else day}\n" for day in range(1, 12))
     app = upload(visit(), "Table of observations", "day,level\n" + rows)
-    assert "holds -200 in 2 rows" in plain(app.info[0])
+    assert "holds -200 in 2 rows" in plain(app.error[0]) and "--" not in plain(app.error[0])
+    assert state_of(app, GpState).preset == "paper"
+    figures(next(button for button in app.button if button.label.endswith("as data")).click().run())
+    assert state_of(app, GpState).study.data.targets.min() == -200
+    upload(app, "Table of observations", "day,depth\n" + rows)
     figures(next(button for button in app.button if button.label.endswith("as missing")).click().run())
     assert state_of(app, GpState).study.data.targets.tolist() == [1, 2, 3, 4, 6, 7, 8, 9, 11]
 

@@ -85,3 +85,21 @@ def test_error_bars_follow_an_edit_and_a_saved_model_opens_again(page):
     send_file(page, "model.json", saved)
     expect(page.locator("[data-bars]")).to_have_attribute("data-bars", "13")
     expect(page.get_by_text("separate values of dose")).to_be_visible()
+
+
+def test_an_instruments_file_is_taken_and_a_doubtful_code_must_be_settled(page):
+    rows = "".join(f"{x}\t{-99 if x == 4 else x / 2} ± 0.1\n" for x in range(12))
+    visit(page, "/gaussian_process")
+    send_file(page, "run.lvm", f"Channels\t1\n***End***\nx\tforce\n{rows}")
+    expect(page.get_by_text("is not in use")).to_be_visible()
+    press(page, "Treat -99 as missing")
+    expect(page.get_by_text("gives the error bars of")).to_be_visible()
+    expect(page.get_by_text("Left out 1 row of 12")).to_be_visible()
+
+
+def test_a_year_and_a_month_make_a_monthly_series(page):
+    rows = "".join(f"{2016 + k // 12},{k % 12 + 1},{np.sin(k / 2):.2f}\n" for k in range(48))
+    visit(page, "/gaussian_process?mode=forecast&series=upload&steps=4&lags=2")
+    send_file(page, "trips.csv", f"year,month,trips\n{rows}")
+    expect(page.get_by_text("The dates come from the columns")).to_be_visible()
+    expect(page.locator(".xtick").first).to_have_text(re.compile(r"[A-Z][a-z]{2} 201\d"))

@@ -104,11 +104,16 @@ def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]
     bars = by_column("--x-sd", args.x_sd or [], names[:-1], table) | (
         {names[-1]: args.y_sd} if args.y_sd else {}
     )
-    data, notices = observations_in(table, names, {name: _error_bar(table, bars[name]) for name in bars})
-    for name, column in error_bar_columns(table).items():
-        if name in names and name not in bars and column not in names:
-            flag = "--y-sd" if name == names[-1] else "--x-sd"
-            notices.append(f"If {column!r} holds the error bars of {name!r}, give it to {flag}.")
+    found = {
+        name: column
+        for name, column in error_bar_columns(table).items()
+        if name in names and name not in bars and column not in names
+    }
+    stated = {name: _error_bar(table, bars[name]) for name in bars}
+    data, notices = observations_in(table, names, stated | found)
+    for name, column in found.items():
+        flag = "--y-sd" if name == names[-1] else "--x-sd"
+        notices.append(f"The column {column!r} holds the error bars of {name!r} ({flag} 0 ignores it).")
     study = replace(
         Study.suited_to(data, "se" if args.kernel is None else args.kernel), inducing=args.inducing
     )

@@ -9,6 +9,7 @@ from utpa_sim.cli.output import InputFile, new_file, print_notices
 from utpa_sim.files import write_atomically
 from utpa_sim.tables import Table, TableError, read_table
 from utpa_sim.tables.numbers import DecimalMark
+from utpa_sim.tables.table import doubt_about
 from utpa_sim.tables.text import csv_text
 
 _MARKS: dict[str, DecimalMark] = {"point": ".", "comma": ","}
@@ -31,11 +32,23 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--date-order", choices=["day-first", "month-first"], help="for dates such as 01/02/2024")
     add("--sheet", help="a workbook's sheet")
     add("--missing", action="append", default=[], metavar="VALUE", help="marks a gap; may be repeated")
+    add(
+        "--keep",
+        action="append",
+        default=[],
+        metavar="VALUE",
+        help="is no gap; may be repeated",
+    )
 
 
 def cell_options(args: argparse.Namespace) -> dict[str, Any]:
     """How cells are written. Unlike a file's layout, that holds for every table of one command."""
-    return {"decimal": _MARKS.get(args.decimal), "date_order": args.date_order, "missing": args.missing}
+    return {
+        "decimal": _MARKS.get(args.decimal),
+        "date_order": args.date_order,
+        "missing": args.missing,
+        "keep": args.keep,
+    }
 
 
 def open_table(args: argparse.Namespace) -> Table:
@@ -77,5 +90,9 @@ def _run(args: argparse.Namespace) -> None:
     notices = list(table.notices)
     for name in table.numeric_names:
         with suppress(TableError):  # The summary has said why.
-            notices += table.read(name).notices
+            column = table.read(name)
+            notices += [
+                *column.notices,
+                *(doubt_about(name, column.values, code) for code in column.suspects),
+            ]
     print_notices(notices)

@@ -21,10 +21,19 @@ MAX_COLUMNS = 500
 MAX_CELLS = 2_000_000
 MAX_LINES = 2**20  # With the blank ones; as many as a sheet has.
 TOO_LARGE = f"The table is too large: the limit is {MAX_ROWS:,} rows and {MAX_CELLS:,} cells."
+UNSAVED_FORMULAS = (
+    "The workbook has formulas with no stored values: open it in a spreadsheet program, and save it."
+)
 
 
 class TableError(UncertaintyError):
-    """A table that cannot be read, or could be read in two ways."""
+    """A table that cannot be read, or could be read in two ways. Its message names the command's options."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        if flags := dict.fromkeys(re.findall(r"\((?:see )?--([a-z-]+)", message)):
+            keywords = " or ".join(f"{flag.replace('-', '_')}=" for flag in flags)
+            self.add_note(f"In Python, give {keywords} to read_table.")
 
 
 class Row(NamedTuple):
@@ -41,22 +50,34 @@ def number_pattern(mark: str) -> str:
     return rf"[-+]?(?:{digits})(?:(?:[eE][-+]?|[dD][-+])\d{{1,3}})?"
 
 
-SIGNS, FLAGS = "$€£¥₹%", "*#†‡"
+SIGNS = "$€£¥₹%"
+# Statistical offices mark a value as provisional, estimated and so on. No multiplier such as k or M is here.
+_LETTERS = r"(?:[bcdefprsuz]{1,3}|[EPR])"
+FLAG = rf"[*#†‡]+| {_LETTERS}| ?\({_LETTERS}\)| ?\[{_LETTERS}\]"
+PLUS_MINUS = r"±|\+/?-"
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-TIME = r"\d{1,6}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?"
+_ZONE = r"(?: ?(?-i:UTC|Z|[A-Z]{2,3}T))?(?: ?[-+]\d\d?(?::?\d\d)?)?"
+TIME = (
+    rf"(?:-?\d{{1,6}} days?,? \+?)?\d{{1,6}}:\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]m)?{_ZONE}|-?\d{{1,6}} days?"
+)
 DATE = (
     rf"(?:\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{{4}}|\d\d)|\d\d?[-. ]+{_MONTH}[-, ]+\d{{2,4}}"
     rf"|{_MONTH} \d\d?,? \d{{4}})(?:,?[ T]\d\d?:\d\d[-+:.,\w ]*)?"
     rf"|\d{{4}}[-/]\d\d?|\d\d?/\d{{4}}|{_MONTH}[- ]\d\d(?:\d\d)?|(?:\d{{4}} |\d{{1,4}}-){_MONTH}"
 )
-_AMOUNT = rf"(?:[{SIGNS}] ?)?(?:{number_pattern('.')}|{number_pattern(',')})(?: ?[{SIGNS}])?"
+_NUMBER = rf"(?:{number_pattern('.')}|{number_pattern(',')})"
+_AMOUNT = rf"(?:[{SIGNS}] ?)?{_NUMBER}(?: ?[{SIGNS}])?"
+WITH_BAR = rf"({_NUMBER}) ?(?:{PLUS_MINUS}) ?({_NUMBER})|([-+]?\d+[.,]\d+)\((\d{{1,3}})\)"
 _VALUE = re.compile(
     r"-?\d+(?:\.\d+)?|"  # The usual case comes first, for speed.
-    rf"[-+]?{_AMOUNT}[{FLAGS}]*|(?:[{SIGNS}] ?)?(?:\({_AMOUNT}\))|[{SIGNS}] ?-+|-+ ?[{SIGNS}]|{DATE}|{TIME}",
+    rf"[-+]?{_AMOUNT}(?-i:{FLAG})?|(?:[{SIGNS}] ?)?(?:\({_AMOUNT}\))|[{SIGNS}] ?-+|-+ ?[{SIGNS}]"
+    rf"|{DATE}|{TIME}|{WITH_BAR}",
     re.IGNORECASE | re.ASCII,
 )
 _SPREADSHEET_ERROR = r"#\S+[!?]|#\w/\w|#nv|#getting_data|##+|err:\d+"
-_MISSING = re.compile(rf"[-–—.:*?]*|n/?a|n\.a\.|na[nt]|null|none|missing|<na>|{_SPREADSHEET_ERROR}", re.I)
+_MISSING = re.compile(
+    rf"[-–—.:*?]*|: ?[a-z]{{1,3}}|n/?a|n\.a\.|na[nt]|null|none|missing|<na>|{_SPREADSHEET_ERROR}", re.I
+)
 _LONGEST_VALUE = 64
 # Not NFKC, which would turn 10² into 102.
 _PLAIN = {0xFF01 + offset: 0x21 + offset for offset in range(94)} | str.maketrans(
@@ -98,6 +119,7 @@ class Corrections:
     header: int | None = None
     skip: frozenset[int] = frozenset()
     missing: frozenset[str] = frozenset()
+    keep: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -109,6 +131,7 @@ class RawTable:
     separator: str | None = None
     sheets: tuple[str, ...] = ()
     is_frame: bool = False
+    has_unsaved_formulas: bool = False
     notices: list[str] = field(default_factory=list)
 
     @property
@@ -145,6 +168,6 @@ def _typed(value: Any) -> Cell:
     if isinstance(value, Real):
         return "" if math.isnan(value) else float(value)
     if isinstance(value, timedelta) and value >= timedelta(0):
-        minutes, seconds = divmod(value.total_seconds(), 60)
-        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:09.6f}"
+        minutes, seconds = divmod(value / timedelta(seconds=1), 60)  # total_seconds() drops nanoseconds.
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:012.9f}"
     return "" if value is None else str(value)

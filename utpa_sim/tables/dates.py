@@ -16,7 +16,31 @@ DateOrder = Literal["day-first", "month-first"]
 _ORDER_OPTION = "(--date-order day-first or month-first)"
 _FORMS = ("%Y %m %d", "%d %b %Y", "%b %d %Y")
 _MONTH_FORMS = ("%Y %m", "%m %Y", "%b %Y", "%Y %b")
-_CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)? ?[a-z]{0,5} ?(?:([-+])(\d\d?):?(\d\d)?)?$"
+_CLOCK = r"(\d+):([0-5]\d)(?::([0-5]\d(?:[.,]\d+)?))? ?([ap]m)? ?([a-z]{1,5})? ?(?:([-+])(\d\d?):?(\d\d)?)?$"
+_ZONES = {  # Hours ahead of UTC, for the names that have one meaning.
+    **dict.fromkeys(["", "z", "ut", "utc", "gmt", "wet"], 0),
+    "west": 1,
+    "cet": 1,
+    "mez": 1,
+    "cest": 2,
+    "mesz": 2,
+    "eet": 2,
+    "eest": 3,
+    "msk": 3,
+    "jst": 9,
+    "aest": 10,
+    "aedt": 11,
+    "nzst": 12,
+    "nzdt": 13,
+    "edt": -4,
+    "est": -5,
+    "cdt": -5,
+    "mdt": -6,
+    "mst": -7,
+    "pdt": -7,
+    "pst": -8,
+}
+_BESIDE = {"cdt": {"cst": -6}, "gmt": {"bst": 1}}  # Names that their other season settles.
 
 
 def decimal_year(moment: datetime) -> float:
@@ -49,19 +73,50 @@ def dates_in_numbers(name: str, values: Floats) -> list[Cell] | None:
     return None
 
 
-def _clock(text: Any) -> tuple[Floats, Floats]:
-    """The seconds since midnight and the zone's offset in seconds. Zone names, such as CST, are ambiguous."""
+def durations_in_dates(cells: list[Cell]) -> list[Cell] | None:
+    """A workbook counts days from 1900, so it gives 30 hours in a cell of times as a date in that year."""
+    if not all(re.match(r"1900-|\d+:", str(cell)) for cell in cells):
+        return None
+    dated = [str(cell) for cell in cells if str(cell).startswith("1900-")]
+    if len(dated) == len(cells) and (max(dated) >= "1900-03" or not any(":" in cell for cell in dated)):
+        return None
+
+    def duration(cell: str) -> str:
+        moment = datetime.fromisoformat(cell)
+        leap_day = moment.month > 2  # Spreadsheets count a 29 February 1900.
+        return f"{moment.timetuple().tm_yday + leap_day} days {moment.time()}"
+
+    return [duration(str(cell)) if str(cell).startswith("1900-") else cell for cell in cells]
+
+
+def _clock(column: RawColumn, text: Any) -> tuple[Floats, Floats]:
+    """The seconds since midnight and the zone's offset in seconds. A column in one named zone stays in it."""
     codes, distinct = text.factorize()
     parts = distinct.str.replace(",", ".").str.extract(f"^{_CLOCK}")
-    hour, minute, second, zone_hour, zone_minute = parts[[0, 1, 2, 5, 6]].astype(float).T.to_numpy()
+    hour, minute, second, zone_hour, zone_minute = parts[[0, 1, 2, 6, 7]].astype(float).T.to_numpy()
     hour = np.where(parts[3].isna(), hour, hour % 12 + 12 * (parts[3] == "pm"))
-    offset = np.where(parts[4] == "-", -60, 60) * (60 * np.nan_to_num(zone_hour) + np.nan_to_num(zone_minute))
+    offset = np.where(parts[5] == "-", -60, 60) * (60 * np.nan_to_num(zone_hour) + np.nan_to_num(zone_minute))
+    names, has_offset = parts[4].fillna(""), parts[5].notna()
+    if names[names != ""].nunique() > 1 or has_offset.any():
+        zones = _ZONES | {
+            name: hours for other in set(names) for name, hours in _BESIDE.get(other, {}).items()
+        }
+        offset = np.where(has_offset, offset, 3600 * names.map(zones).astype(float))
+        cause = "names a time zone that is unknown or has several meanings. Write its offset, as in UTC-6"
+        column.refuse(np.isnan(offset)[codes], cause)
     return (3600 * hour + 60 * minute + np.nan_to_num(second))[codes], offset[codes]
 
 
 def read_times(column: RawColumn) -> tuple[Floats, list[str]]:
-    hours = _clock(strings(column.cells).str.lower())[0] / 3600
-    column.refuse(np.isnan(hours), "is not a time")
+    """Times of day, and durations such as 30:15 or 1 days 06:15:00."""
+    text = strings(column.cells).str.lower()
+    days = text.str.replace(r"^(-?\d+) day.*|^.*", r"0\1", regex=True).str.replace("0-", "-").astype(float)
+    clock = text.str.replace(r"^-?\d+ days?$", "0:00", regex=True).str.replace(
+        r"^.*days?,? \+?", "", regex=True
+    )
+    seconds, offsets = _clock(column, clock)
+    hours = 24 * days.to_numpy() + (seconds - offsets) / 3600
+    column.refuse(np.isnan(hours), "is not a time (--missing names what marks a gap)")
     return hours, [f"{quoted(column.name)} holds times, read as hours: {column.cells[0]} is {hours[0]:.6g}."]
 
 
@@ -102,9 +157,9 @@ def _year_last(column: RawColumn, text: Any, stated: DateOrder | None) -> Any:
         cause = f"could have the day or the month first. State the date order {_ORDER_OPTION}"
         column.refuse(~np.isnat(days) & (days != months), cause)
     if stated == "month-first" or (stated is None and only_months.any()):
-        column.refuse(only_days, "does not have the month first")
+        column.refuse(only_days, f"does not have the month first {_ORDER_OPTION}")
         return months
-    column.refuse(only_months, "does not have the day first")
+    column.refuse(only_months, f"does not have the day first {_ORDER_OPTION}")
     return days
 
 
@@ -118,8 +173,9 @@ def read_dates(column: RawColumn, stated: DateOrder | None) -> tuple[Floats, lis
     for form in (*_FORMS, *_MONTH_FORMS):
         if (left := np.isnat(days)).any():  # A month stands for its 15th.
             days[left] = _parsed(date[left], form) + np.timedelta64(14 * (form in _MONTH_FORMS), "D")
-    seconds, offsets = _clock(time.replace("", "0:00"))
-    column.refuse(np.isnat(days) | ~(seconds <= 86_400), "is not a date with a day, a month and a year")
+    seconds, offsets = _clock(column, time.replace("", "0:00"))
+    cause = "is not a date with a day, a month and a year. Mend it, or omit its line (see --skip)"
+    column.refuse(np.isnat(days) | ~(seconds <= 86_400), cause)
     moments = days + np.rint(1e6 * (seconds - offsets)).astype("timedelta64[us]")
     years = _decimal_years(moments, whole_days=not seconds.any())
     return years, [f"{quoted(column.name)} holds dates, read as years: {days[0]!s:.10} is {years[0]:.4f}."]

@@ -1,15 +1,17 @@
 """Find the columns' names among the titles, comments and units above the data."""
 
 import re
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from utpa_sim.tables.cells import MAX_COLUMNS, TEXT, VALUE, Cell, RawTable, Row, TableError, kind_of
 
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|.*[/°%²³^].*|[kmcµMG]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L)|pp[mb]|yrs?|years|days|min|h|K|USD|EUR"
-    r"|deg ?[CF]|hours|"
+_SYMBOL = r"[kmcnµμuMGh]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L|K|Ω|[oO]hms?|bar|mol)"
+_SURE_UNIT = (  # Unlike m or days, these are never a column's name.
+    rf"[(\[].*[)\]]|{_SYMBOL}(?:/{_SYMBOL}\^?[23²³]?)+|[%°]|°[CF]|pp[mb]|[kMG]?Hz|[khM]Pa|m[VA]|kW|mbar"
+    r"|[kM]?(?:Ω|[oO]hms?)|(?i:deg(?:rees)?[ _]?[CF]?|m?volts|amps|watts|unitless)"
 )
+_UNIT = re.compile(rf"{_SURE_UNIT}|{_SYMBOL}|.*[/°%²³^].*|yrs?|years|days|min|h|hours|sec|USD|EUR|#|")
 _MARKER = re.compile(r"\s*(?:[#%!;/]+|\w+:(?=\s))")  # Such as "#" or "Data:", before the names.
 _MALFORMED_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.IGNORECASE)
 _YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
@@ -34,6 +36,13 @@ class RowShape(NamedTuple):
     def is_full(self, row: Row) -> bool:
         return self.cells_of(row, VALUE) >= min(2, len(self.columns)) and not self.cells_of(row, TEXT)
 
+    def spans(self, row: Row) -> bool:
+        """Whether a row is as wide as the data, but for a remark."""
+        return self.columns[-1] < len(row.cells) and VALUE not in row.kinds[self.width :]
+
+    def is_title(self, row: Row) -> bool:
+        return len(row.cells) == 1 < self.width or (TEXT in row.kinds and len(row.cells) <= self.columns[-1])
+
     def is_heading(self, row: Row) -> bool:
         return 2 * self.cells_of(row, TEXT) > len(self.columns) and not self.cells_of(row, VALUE)
 
@@ -50,8 +59,8 @@ def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowSha
         return Header([], [])
     if stated:
         if not (near := [row for row in above if row.line == stated]):
-            raise TableError(f"Line {stated} is blank or skipped, so it cannot be the header.")
-        fields = _fields(grid, near[0], shape) or _aligned(grid, near, data[0]).cells or near[0].cells
+            raise TableError(f"Line {stated} is blank or skipped, so it cannot be the header (see --header).")
+        fields = _fields(grid, near[0], data, shape) or _aligned(grid, near, data[0]).cells or near[0].cells
         return Header([stated], fields)
     near = [row for row in takewhile(lambda row: not shape.is_full(row), above[::-1]) if TEXT in row.kinds]
     near = near[:3] if shape.spaced else near[:1000]  # Prose, split at spaces, can have any width.
@@ -62,9 +71,9 @@ def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowSha
         named = sum(kind_of(cell) == TEXT for cell in cells)
         # In a lone column, nothing but its wording tells a bad first value from a name.
         is_value = shape.width == 1 and all(map(_MALFORMED_VALUE.fullmatch, cells))
-        return named * (not is_title), not (is_value or all(map(_UNIT.fullmatch, cells)))
+        return named * (not is_title), not (is_value or _are_units(cells))
 
-    headers = [Header([row.line], _fields(grid, row, shape)) for row in near]
+    headers = [Header([row.line], _fields(grid, row, data, shape)) for row in near]
     best = max(headers, key=score, default=Header([], []))
     if _names_are_years(data, shape) and len(set(best.cells) - {""}) < shape.width:
         return Header([data[0].line], data[0].cells)
@@ -74,11 +83,42 @@ def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowSha
     return best if score(best)[0] and len(aligned.lines) < 2 else aligned
 
 
-def _fields(grid: RawTable, row: Row, shape: RowShape) -> list[Cell]:
+def _are_units(cells: list[str]) -> bool:
+    """Neighbouring columns can share a unit, but not a name."""
+    return (
+        all(map(_UNIT.fullmatch, cells))
+        or any(re.fullmatch(_SURE_UNIT, cell) for cell in cells)
+        or any(left == right != "" for left, right in pairwise(cells))
+    )
+
+
+def _has_row_names(grid: RawTable, header: Row, data: list[Row], shape: RowShape) -> bool:
+    """Whether each row starts with a name or a count that the header has no field for, as R writes them."""
+    if not grid.lines or any(len(row.cells) != len(header.cells) + 1 for row in data):
+        return False
+    above, line = grid.lines[header.line - 1], grid.lines[data[0].line - 1]
+    firsts = [str(row.cells[0]) for row in data]
+    are_words = all(row.kinds[0] == TEXT for row in data)
+    if above.startswith('"') and line.startswith('"') and line.count('"') < 2 * shape.width:
+        return are_words or all(map(str.isdecimal, firsts))
+    # Without quotation marks, the field too many could be a remark, or come from a decimal comma.
+    are_counts = len(data) > 2 and firsts == [str(count + 1) for count in range(len(data))]
+    is_plain = grid.separator != "," and shape.columns[-1] == len(header.cells) > 1
+    follows_text = header.line > 1 and bool(grid.lines[header.line - 2].strip())
+    stands_alone = header.line + 1 == data[0].line and not follows_text
+    return is_plain and stands_alone and (are_words or are_counts)
+
+
+def _fields(grid: RawTable, row: Row, data: list[Row], shape: RowShape) -> list[Cell]:
     """A line's names. Without separators to go by, there must be one for each column."""
     line = grid.lines[row.line - 1] if grid.lines else ""
     marker = _MARKER.match(line)
-    if not shape.spaced and (len(row.cells) > 1 or not marker):
+    if not marker and _has_row_names(grid, row, data, shape):
+        return ["", *row.cells]
+    if not shape.spaced and len(row.cells) == 1 and not marker:
+        set_apart: list[Cell] = [*re.split(r"\s{2,}|\t", str(row.cells[0]))]
+        return set_apart if len(set_apart) == shape.width else row.cells
+    if not shape.spaced and len(row.cells) > 1:
         return row.cells
     rest = line[marker.end() if marker else 0 :].strip()
     words = re.findall(r"[^\s,;]+(?: [(\[][^)\]]{0,40}[)\]])?", rest)  # A unit stays with its name.
@@ -124,7 +164,11 @@ def unique_names(cells: list[Cell], width: int) -> list[str]:
     names: dict[str, None] = {}
     for column, cell in enumerate([*cells, *[""] * (width - len(cells))]):
         stem = f"{cell:g}" if isinstance(cell, float) else " ".join(cell.split())[:100]
-        stem = (stem.lstrip("# ") if column == 0 else stem) or f"column {column + 1}"
+        # A terminal would obey an escape code.
+        stem = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in stem)
+        stem = (
+            re.sub(r"^(?:[#! ]+|// ?|%(?=[^\W\d]))", "", stem) if column == 0 else stem
+        ) or f"column {column + 1}"
         name, copy = stem, 1
         while name in names:
             name = f"{stem} ({(copy := copy + 1)})"

@@ -1,6 +1,5 @@
 """Turns one column into floats, and refuses it if the evidence does not decide its notation."""
 
-import re
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, NoReturn
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from utpa_sim.support import Floats
-from utpa_sim.tables.cells import FLAGS, SIGNS, Cell, TableError, number_pattern, quoted
+from utpa_sim.tables.cells import FLAG, SIGNS, Cell, TableError, number_pattern, quoted
 
 DecimalMark = Literal[".", ","]
 _OTHER: dict[DecimalMark, DecimalMark] = {".": ",", ",": "."}
@@ -38,7 +37,11 @@ def strings(cells: Sequence[Cell]) -> Any:
 
 def interpretations(cells: Sequence[Cell]) -> dict[DecimalMark, Floats]:
     """The cells under either decimal mark, with NaN where that mark does not fit."""
-    text = strings(cells).str.rstrip(FLAGS).str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
+    text = (
+        strings(cells)
+        .str.replace(f"(?:{FLAG})$", "", regex=True)
+        .str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
+    )
     # Accountants write (12) for -12, and $- for zero.
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^-+$", "0", regex=True)
     typed = np.array([cell if isinstance(cell, float) else np.nan for cell in cells])
@@ -79,7 +82,9 @@ def read_numbers(
 ) -> tuple[Floats, list[str]]:
     """`elsewhere` gives the mark that the table's other columns prove, if they agree."""
     found, notices, name = interpretations(column.cells), [], quoted(column.name)
-    column.refuse(np.isnan(found["."]) & np.isnan(found[","]), "is not a number")
+    column.refuse(
+        np.isnan(found["."]) & np.isnan(found[","]), "is not a number (--missing names what marks a gap)"
+    )
     texts = [cell.lstrip("+-") for cell in column.cells if isinstance(cell, str)]
     mark = stated or proven_mark(found)
     if mark is None and len(differ := np.flatnonzero(found["."] != found[","])):
@@ -95,31 +100,24 @@ def read_numbers(
         if needs_notice:
             notices.append(f"In {name}, {quoted(example)} was read as {found[mark][at]:g} (see --decimal).")
     values = found[mark or "."]
-    column.refuse(np.isnan(values), f"does not use {mark!r} as its decimal mark, as the rest do")
-    column.refuse(np.isinf(values), "is not a finite number")
+    remedy = " (see --decimal)" if stated else ", as others do. Mend it, or omit its line (see --skip)"
+    column.refuse(np.isnan(values), f"does not use {mark!r} as its decimal mark{remedy}")
+    column.refuse(np.isinf(values), "is not a finite number (--missing names what marks a gap)")
 
     joined = "".join(texts)
     signs = [sign for sign in SIGNS if sign in joined]
     if len(signs) > 1 or joined.count("%") not in (0, len(texts)):
         raise TableError(f"The numbers in {name} do not all have the same unit sign.")
     notices += [f"{name} was read without its {sign} sign." for sign in signs]
-    notices += [
-        f"Values in {name} that are flagged with {flag} were kept." for flag in FLAGS if flag in joined
-    ]
-    return values, notices
+    return values, notices + _flags(column)
 
 
-def suspected_codes(values: Floats) -> list[tuple[float, int]]:
-    """The extremes that may stand for "missing", such as -99.99, with their counts."""
-    distinct, counts = np.unique(values, return_counts=True)
-    if len(distinct) < 5:
+def _flags(column: RawColumn) -> list[str]:
+    text = strings(column.cells)
+    flagged = text[text.str.contains(f"(?:{FLAG})$")]
+    flags = sorted(set(flagged.str.extract(f"({FLAG})$")[0].str.strip()))
+    if len(flags) > 1 and len(flagged) == len(text) and any(flag.endswith(("s", "u")) for flag in flags):
+        raise TableError(f"The numbers in {quoted(column.name)} do not all have the same unit.")
+    if not flags:
         return []
-    found, spread = [], float(distinct[-2]) - float(distinct[1])
-    for end, inner in ((0, 1), (-1, -2)):
-        value, gap = float(distinct[end]), abs(float(distinct[end]) - float(distinct[inner]))
-        nines = re.fullmatch(r"-9+(\.9+)?|99+(\.9+)?", f"{value:.7g}") is not None
-        # Nines, or the only negative value, need not lie so far out to be suspect.
-        typical = nines or value < 0 <= distinct[1]
-        if gap > (0.1 if typical and counts[end] > 1 else 2) * spread and (nines or counts[end] > 1):
-            found.append((value, int(counts[end])))
-    return found
+    return [f"Values in {quoted(column.name)} that are flagged with {', '.join(flags[:6])} were kept."]

@@ -29,22 +29,24 @@ def read_table(
     separator: str | None = None,
     encoding: str | None = None,
     missing: str | float | Iterable[str | float] = (),
+    keep: str | float | Iterable[str | float] = (),
 ) -> Table:
     """Read delimited text or a workbook, from a path, a binary file or its bytes; or take a DataFrame.
 
     Whatever is not stated is found from the content, and `Table.summary` says what was found. Lines count
     from 1: `header` is the line with the names, or 0 for none, and `skip` is lines such as "1-3,17".
     `decimal` is "." or ",", `date_order` "day-first" or "month-first", and `missing` what marks a gap.
+    `keep` names values that are data, though they look like a code for a gap.
     """
     if decimal not in (None, ".", ","):
         raise TableError(f"decimal must be '.' or ',', not {decimal!r}.")
     if date_order not in (None, "day-first", "month-first"):
         raise TableError(f"date_order must be 'day-first' or 'month-first', not {date_order!r}.")
-    marks = missing if isinstance(missing, Iterable) and not isinstance(missing, str) else [missing]
     corrections = Corrections(
         None if header is None else whole_number("header", header, 0, MAX_LINES),
         _lines(skip),
-        frozenset(tidy(str(mark)).casefold() for mark in marks) - {""},
+        _marks(missing),
+        _marks(keep),
     )
     if hasattr(source, "iloc"):
         return Table(read_frame(source, corrections), decimal, date_order)
@@ -52,7 +54,7 @@ def read_table(
     if data.startswith(WORKBOOK_SIGNATURES):
         return Table(read_workbook(data, sheet, corrections), decimal, date_order)
     if sheet is not None:
-        raise TableError("A sheet was named, but this is a text file, which has none.")
+        raise TableError("A sheet was named, but this is a text file, which has none (see --sheet).")
     return Table(read_text(data, encoding, separator, corrections), decimal, date_order)
 
 
@@ -67,6 +69,11 @@ def raw_lines(
     return [grid.raw_line(line) for line in range(1, min(count, grid.last_line) + 1)], grid.sheets
 
 
+def _marks(given: str | float | Iterable[str | float]) -> frozenset[str]:
+    marks = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return frozenset(tidy(str(mark)).casefold() for mark in marks) - {""}
+
+
 def _lines(skip: str | Iterable[int]) -> frozenset[int]:
     if not isinstance(skip, Iterable):
         raise TableError(
@@ -79,7 +86,9 @@ def _lines(skip: str | Iterable[int]) -> frozenset[int]:
         span = re.fullmatch(r"([1-9]\d{0,6})(?:-([1-9]\d{0,6}))?", part)
         first, last = (int(span[1]), min(int(span[2] or span[1]), MAX_LINES)) if span else (1, 0)
         if last < first:
-            raise TableError(f"Cannot skip {quoted(part)}: write lines, counted from 1, as in 1-3,17.")
+            raise TableError(
+                f"Cannot skip {quoted(part)}: write lines, counted from 1, as in 1-3,17 (see --skip)."
+            )
         lines.update(range(first, last + 1))
     return frozenset(lines)
 

@@ -4,6 +4,7 @@ import io
 import re
 import zipfile
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
@@ -24,13 +25,18 @@ from utpa_sim.tables.cells import (
 WORKBOOK_SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 100_000_000
 _MAX_AREA = 4 * MAX_CELLS
+# calamine gives such a cell as empty. One of type "str" has been computed, and is empty text.
+_UNSAVED_FORMULA = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<]*</f>(?:<v ?/>|<v></v>|</c>)')
 
 
 def read_workbook(data: bytes, wanted: str | None, corrections: Corrections) -> RawTable:
     try:
+        unsaved = False
         if data.startswith(b"PK"):
-            _check_archive(zipfile.ZipFile(io.BytesIO(data)))
-        return _sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), wanted, corrections)
+            _check_archive(archive := zipfile.ZipFile(io.BytesIO(data)))
+            unsaved = any(_UNSAVED_FORMULA.search(archive.read(name)) for name in archive.namelist())
+        grid = _sheet(CalamineWorkbook.from_filelike(io.BytesIO(data)), wanted, corrections)
+        return replace(grid, has_unsaved_formulas=unsaved)
     except (TableError, KeyboardInterrupt):
         raise
     except BaseException as error:  # A damaged file can raise almost anything, even a Rust panic.
@@ -91,7 +97,7 @@ def _sheet(book: CalamineWorkbook, wanted: str | None, corrections: Corrections)
         chosen = [name for name in book.sheet_names if name.strip().casefold() == wanted.strip().casefold()]
     if not chosen:
         listed = ", ".join(map(quoted, book.sheet_names[:20]))
-        raise TableError(f"There is no sheet {quoted(wanted)}; the workbook has {listed}.")
+        raise TableError(f"There is no sheet {quoted(wanted)}; the workbook has {listed} (see --sheet).")
     grid = RawTable(
         list(rows(chosen[0], corrections)), f"sheet {quoted(chosen[0])}", corrections, sheets=filled
     )

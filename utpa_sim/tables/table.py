@@ -9,6 +9,7 @@ import numpy as np
 from propcache import cached_property
 
 from utpa_sim.support import Floats
+from utpa_sim.tables.bars import with_bars_apart
 from utpa_sim.tables.cells import (
     DATE,
     MAX_CELLS,
@@ -17,26 +18,29 @@ from utpa_sim.tables.cells import (
     TEXT,
     TIME,
     TOO_LARGE,
+    UNSAVED_FORMULAS,
     VALUE,
     RawTable,
     TableError,
     counted,
-    kind_of,
     lines_text,
     quoted,
 )
-from utpa_sim.tables.dates import DateOrder, dates_in_numbers, read_dates, read_times
-from utpa_sim.tables.layout import check_widths, find_layout, label_of
+from utpa_sim.tables.codes import stated_numbers, suspected_codes
+from utpa_sim.tables.dates import DateOrder, dates_in_numbers, durations_in_dates, read_dates, read_times
+from utpa_sim.tables.layout import check_widths, find_layout, label_of, other_tables
 from utpa_sim.tables.numbers import (
     DecimalMark,
     RawColumn,
     interpretations,
     proven_mark,
     read_numbers,
-    suspected_codes,
 )
 
-_ERROR_WORD = r"(?:sd|std|stdev|stderr|sem|err|error|sigma|σ|unc|uncertainty|±)"
+_ERROR_WORD = (
+    r"(?:sd|std|stdev|sem|err|error|sigma|σ|unc|uncertainty|±|\+/-|s\.d\.?|s\.e\.(?:m\.?)?|(?<![a-z])se(?![a-z])"
+    r"|(?:std?|standard)[ _.]*(?:err|error|dev|deviation|uncertainty)\.?)"
+)
 _GAP = r"[ _.-]?"
 _UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
@@ -50,7 +54,7 @@ class Selection(NamedTuple):
 
 
 class NumericColumn(NamedTuple):
-    """One column, with NaN where it is missing. `suspects` are values that may stand for "missing"."""
+    """One column, with NaN where it is missing. `suspects` are values in it that may stand for "missing"."""
 
     values: Floats
     notices: list[str]
@@ -63,7 +67,7 @@ def _folded(name: str) -> str:
 
 
 def _without_unit(name: str) -> str:
-    return re.sub(r"[(\[][^(\[]*[)\]]\s*$", "", name)
+    return re.sub(r"[(\[][^(\[]*[)\]]\s*$|(?<=.)±.+", "", name)
 
 
 class Table:
@@ -79,6 +83,7 @@ class Table:
             raise TableError(TOO_LARGE)
         if grid.separator:
             check_widths(layout)
+        self._layout = layout = with_bars_apart(layout)
         self.names, self.sheets = tuple(layout.names), grid.sheets
         self.lines, self.header_lines = [row.line for row in layout.rows], layout.header_lines
         self.last_line = grid.last_line
@@ -111,6 +116,9 @@ class Table:
         gaps = np.isnan(values).any(axis=1)
         if gaps.all():
             raise TableError(f"No row has a value in all of {', '.join(map(quoted, names))}.")
+        for name, column in zip(names, columns, strict=True):
+            if doubtful := [value for value in column.suspects if value in column.values[~gaps]]:
+                raise TableError(doubt_about(self.names[self._find(name)], column.values, doubtful[0]))
         if gaps.any():
             lines = [str(self.lines[index]) for index in np.flatnonzero(gaps)[:4]]
             notices.append(
@@ -125,11 +133,19 @@ class Table:
         index = self._find(name)
         if index not in self._column_cache:
             column = self._column(index)
+            if self._grid.has_unsaved_formulas and len(column.cells) < len(self):
+                raise TableError(f"The column {quoted(column.name)} has gaps. {UNSAVED_FORMULAS}")
             found = self._convert(column, self._kinds(index).replace(MISSING, ""))
             values = np.full(len(self), np.nan)
             values[np.searchsorted(self.lines, column.lines)] = found.values
             self._column_cache[index] = found._replace(values=values)
         return self._column_cache[index]
+
+    def cells(self, name: str) -> list[str]:
+        """One column as it is written."""
+        index = self._find(name)
+        cells = (row.cells[index] if index < len(row.cells) else "" for row in self._rows)
+        return [f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells]
 
     def raw_line(self, line: int) -> str:
         """A line as the file has it, or a sheet's row with bars between its cells."""
@@ -147,7 +163,8 @@ class Table:
     def _instead_of_numbers(self, name: str) -> str:
         index = self._find(name)
         texts = (row.cells[index] for row in self._rows if row.kinds[index : index + 1] == TEXT)
-        return next((f"text, such as {quoted(text)}" for text in texts), "empty")
+        empty = f"empty. {UNSAVED_FORMULAS[:-1]}" if self._grid.has_unsaved_formulas else "empty"
+        return next((f"text, such as {quoted(text)}" for text in texts), empty)
 
     def summary(self) -> str:
         """What was read, from where, and each column's range."""
@@ -168,6 +185,12 @@ class Table:
             notices.append(
                 "No header was found, so the columns are 'column 1' and so on (--header states one)."
             )
+        for other in other_tables(self._grid, self._layout):
+            line, names = other.header_lines[-1], [other.names[at] for at in other.shape.columns[:6]]
+            notices.append(
+                f"Another table has {counted(len(other.rows), 'row')} of {', '.join(map(quoted, names))}. "
+                f"To read it, state line {line} as the header (--header {line})."
+            )
         if above := [line for line in self._ignored if line < self.lines[0]]:
             notices.append(f"Skipped {counted(len(above), 'line')} above the data.")
         if later := self._ignored[len(above) :]:
@@ -185,6 +208,12 @@ class Table:
         if place and int(place[1]) <= len(self.names):
             return int(place[1]) - 1
         listed = ", ".join(map(quoted, self.names[:20])) + ", …" * (len(self.names) > 20)
+        for other in other_tables(self._grid, self._layout):
+            if place_of(name, other.names) is not None:
+                line = other.header_lines[-1]
+                raise TableError(
+                    f"{quoted(name)} is in another table, headed on line {line} (--header {line})."
+                )
         raise TableError(f"There is no column {quoted(name)}; the table has {listed} (see --header).")
 
     def _kinds(self, index: int) -> str:
@@ -204,7 +233,11 @@ class Table:
         if not kinds:
             raise TableError(f"The column {quoted(column.name)} has no values.")
         if TEXT in kinds:
-            column.fail(kinds.index(TEXT), "is not a number or a date (--missing names what marks a gap)")
+            line = column.lines[kinds.index(TEXT)]
+            remedy = f"Name it as a gap (see --missing), or omit the line (--skip {line})"
+            column.fail(kinds.index(TEXT), f"is not a number or a date. {remedy}")
+        if self._grid.sheets and (durations := durations_in_dates(column.cells)):
+            return NumericColumn(*read_times(column._replace(cells=durations)))
         sample = list(map(str, column.cells[:100]))
         if 2 * sum(re.fullmatch(DATE, cell, re.IGNORECASE) is not None for cell in sample) > len(sample):
             return NumericColumn(*read_dates(column, self._date_order), holds_dates=True)
@@ -213,20 +246,36 @@ class Table:
         values, notices = read_numbers(
             column, self._decimal, lambda: self._mark_elsewhere, self._grid.separator
         )
-        if codes := [code for code in self._grid.corrections.missing if kind_of(code) == VALUE]:
-            either = interpretations(codes)
-            values[np.isin(values, np.where(np.isnan(either["."]), either[","], either["."]))] = np.nan
-        if np.isnan(values).all():
-            raise TableError(f"The column {quoted(column.name)} has no values.")
+        values[np.isin(values, stated_numbers(self._grid.corrections.missing))] = np.nan
         if dates := dates_in_numbers(column.name, values):
             return NumericColumn(*read_dates(column._replace(cells=dates), None), holds_dates=True)
-        suspects = suspected_codes(values[~np.isnan(values)])
-        notices += [
-            f"{quoted(column.name)} holds {value:.15g} in {counted(count, 'row')}, far outside its other "
-            f"values. If that marks a gap, drop it (--missing {value:.15g})."
-            for value, count in suspects
-        ]
-        return NumericColumn(values, notices, [value for value, _ in suspects])
+        return self._without_codes(column.name, values, notices)
+
+    def _without_codes(self, name: str, values: Floats, notices: list[str]) -> NumericColumn:
+        kept, suspects = stated_numbers(self._grid.corrections.keep), []
+        for code, is_sure in suspected_codes(values[~np.isnan(values)]).items():
+            if code in kept:
+                continue
+            if is_sure:
+                rows = counted(int((values == code).sum()), "row")
+                notices.append(
+                    f"{quoted(name)} holds {code:.15g} in {rows}, which was read as missing. "
+                    f"If it is data, keep it (--keep {code:.15g})."
+                )
+                values[values == code] = np.nan
+            else:
+                suspects.append(code)
+        if np.isnan(values).all():
+            raise TableError(" ".join([f"The column {quoted(name)} has no values.", *notices]))
+        return NumericColumn(values, notices, suspects)
+
+
+def doubt_about(name: str, values: Floats, code: float) -> str:
+    rows = counted(int((values == code).sum()), "row")
+    return (
+        f"{quoted(name)} holds {code:.15g} in {rows}, far outside its other values. "
+        f"Say whether that marks a gap (--missing {code:.15g}) or is data (--keep {code:.15g})."
+    )
 
 
 def place_of(name: str, names: Sequence[str]) -> int | None:
@@ -250,7 +299,7 @@ def error_bar_columns(table: Table, check_values: bool = True) -> dict[str, str]
     plain = {name: _UNIT.sub("", name).strip().casefold() for name in table.numeric_names}
     found: dict[str, str] = {}
     for before, name in zip([None, *plain], plain, strict=False):
-        if before and re.fullmatch(_ERROR_WORD, plain[name]):
+        if before and re.fullmatch(_ERROR_WORD, plain[name]) and not re.match(r"Se\b", name):  # Selenium.
             owner: str | None = before
         else:
             stems = _stems(plain[name])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.tables.cells import (
     MAX_LINES,
+    PLUS_MINUS,
     TOO_LARGE,
     VALUE,
     Corrections,
@@ -26,6 +27,7 @@ from utpa_sim.tables.layout import find_layout
 # In order of preference. A space stands for any run of spaces and tabs.
 SEPARATORS = {"tab": "\t", "semicolon": ";", "bar": "|", "comma": ",", "space": " ", "none": "\x1f"}
 _SAMPLE_LINES = 500
+_SPACED_BAR = re.compile(rf" (?:{PLUS_MINUS}) +")
 _WIDE_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-16's mark starts UTF-32's
 
 
@@ -43,8 +45,12 @@ def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
     except UnicodeError:
         raise refusal from None
     except (LookupError, ValueError):
-        raise TableError(f"There is no encoding {quoted(encoding)}; give one such as cp1251.") from None
-    if len(re.findall(r"[\0-\b\x0e-\x1f]", text[:4000])) > len(text[:4000]) / 30:  # control characters
+        raise TableError(
+            f"There is no encoding {quoted(encoding)}; give one such as cp1251 (see --encoding)."
+        ) from None
+    if (
+        len(re.findall(r"[\0-\b\x0e-\x1a\x1c-\x1f]", text[:4000])) > len(text[:4000]) / 30
+    ):  # control characters
         raise refusal
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise TableError(TOO_LARGE)
@@ -67,7 +73,9 @@ def read_text(data: bytes, encoding: str | None, separator: str | None, correcti
         separator, corrections = separator or declared[1], replace(corrections, skip=corrections.skip | {1})
     mark = SEPARATORS.get(separator, separator) if separator else _best_separator(lines, corrections)
     if len(mark) != 1 or mark in '"\r\n':
-        raise TableError(f"The separator must be one character, or one of {', '.join(SEPARATORS)}.")
+        raise TableError(
+            f"The separator must be one character, or one of {', '.join(SEPARATORS)} (see --separator)."
+        )
     name = next((name for name, known in SEPARATORS.items() if known == mark), quoted(mark))
     grid = _grid(lines, mark, corrections, f"{used} text, separator {name}")
     if not encoding and not used.startswith("utf"):
@@ -85,7 +93,7 @@ def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterat
         "" if number in skip or line.startswith("```") else line for number, line in enumerate(lines, 1)
     )
     if separator == " ":
-        content = (line.strip().expandtabs(1) + "\n" for line in content)
+        content = (_SPACED_BAR.sub("±", line.strip().expandtabs(1)) + "\n" for line in content)
     reader, line = csv.reader(content, delimiter=separator, skipinitialspace=True), 1
     try:
         for cells in reader:
@@ -106,12 +114,14 @@ def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterat
 def _best_separator(lines: list[str], corrections: Corrections) -> str:
     """Among the separators that split at least half of the rows, prefers a header, then nearly all rows."""
     sample = lines[: _SAMPLE_LINES + (corrections.header or 0)]
-    found = {}
+    found, settings = {}, set()
     for separator in SEPARATORS.values():
         try:
             layout = find_layout(_grid(sample, separator, corrections))
         except TableError:
             continue
+        if layout.may_be_settings:
+            settings.add(separator)
         if separator == SEPARATORS["none"]:
             found[separator] = (
                 len(layout.rows) * ("," not in layout.names[0] or "," not in found),
@@ -119,6 +129,8 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
             )
         elif wide := sum(len(row.cells) > 1 or separator in sample[row.line - 1] for row in layout.rows):
             found[separator] = wide * (len(layout.names) > 1), layout.named
+    if any(rows > 1 and named and each not in settings for each, (rows, named) in found.items()):
+        found = {each: score for each, score in found.items() if each not in settings}
     most = max((rows for rows, _ in found.values()), default=0)
     ranks = {each: (named, rows >= 0.9 * most) for each, (rows, named) in found.items() if 2 * rows >= most}
     return max(ranks, key=ranks.__getitem__, default=",")

@@ -49,7 +49,14 @@ def test_error_bars_reach_a_saved_model_that_answers_as_the_table_did(run):
     assert (result["mean"], notes) == (approx(2.96, abs=0.03), "")
     assert run("m.json --input dose=1+-0.2 --noisy")[0] == result
     assert runpy.run_path("s.py")["distribution"].std() == approx(result["sd"])
-    assert "'signal_sd' holds the error bars" in run("arch.csv --x dose --y signal --check")[1]
+
+
+def test_a_column_named_as_error_bars_is_used_unless_declined(run):
+    notes = run("arch.csv --x dose --y signal --no-fit --save m.json")[1]
+    assert gp.load("m.json").data.target_sd == approx(pd.read_csv("arch.csv").signal_sd)
+    assert "'signal_sd' holds the error bars" in notes
+    run("arch.csv --x dose --y signal --y-sd 0 --no-fit --save none.json")
+    assert gp.load("none.json").data.sds is None
 
 
 def test_a_model_saved_from_python_keeps_its_constants(run):

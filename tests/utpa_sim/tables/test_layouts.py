@@ -86,11 +86,18 @@ def test_a_station_table_keeps_flagged_rows_and_tells_what_it_skips():
 
 
 @pytest.mark.parametrize(
-    ("code", "low", "high"), [(-99.99, 313, 420), (-200, 2, 1479), (9999, 0, 360), (0, 313, 320)]
+    ("code", "low", "high", "is_sure"),
+    [(-99.99, 313, 420, True), (-200, 2, 1479, False), (9999, 0, 360, True), (0, 313, 320, False)],
 )
-def test_a_repeated_far_value_is_named_and_can_be_dropped(code, low, high):
+def test_a_repeated_far_value_is_named_and_can_be_dropped(code, low, high, is_sure):
     frame = pd.DataFrame({"y": [code, *np.linspace(low, high, 30), code]})
-    assert f"--missing {code})" in read_table(frame).select("y").notices[0]
+    if is_sure:
+        assert (
+            f"holds {code} in 2 rows, which was read as missing" in read_table(frame).select("y").notices[0]
+        )
+    else:
+        with pytest.raises(TableError, match=f"--missing {code}"):
+            read_table(frame).select("y")
     assert read_table(frame, missing=code).select("y").values[:, 0].tolist() == frame.y[1:-1].tolist()
 
 
@@ -227,9 +234,9 @@ def test_the_commands_say_what_was_read_and_take_corrections(capsys, tmp_path):
     assert shown.out.splitlines() == [
         "Read 14 rows (utf-8 text, separator comma); header on line 1.",
         "  day    1 to 12",
-        "  level  -99.99 to 13.8",
+        "  level  3.1 to 13.8, 2 missing",
     ]
-    assert "--missing -99.99" in shown.err
+    assert "--keep -99.99" in shown.err
     main(["table", sentinel, "--missing", "-99.99", "--csv", str(out)])
     np.testing.assert_array_equal(pd.read_csv(out).dropna(), CLEAN)
     main(["gp", sentinel, "--x", "day", "--y", "level", "--input", "3", "--no-fit", "--skip", "5,12"])
