@@ -10,7 +10,9 @@ from utpa_sim.tables.cells import VALUE, kind_of
 from utpa_sim.tables.numbers import interpretations
 
 # Nines, their companions for other kinds of gap, and the ends of an integer's range.
-_CUSTOMARY = re.compile(r"-?(?:99\.9+|9{3,}(?:\.9+)?|8{4,}|7{4,}|3276[78]|214748364[78])|65535|4294967295")
+_CUSTOMARY = re.compile(
+    r"-?(?:99\.9+|9{3,}(?:\.9+)?|8{4,}|7{4,}|3276[78]|214748364[78])|-[1-8]999|65535|4294967295"
+)
 _SHORT_NINES = re.compile(r"-9(?:\.9+)?|-?99")
 _FILL = 1e20  # Formats for gridded data fill gaps with this or more.
 _ENDS = 4  # Only a column's few lowest and highest values can be codes.

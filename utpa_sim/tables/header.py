@@ -4,7 +4,7 @@ import re
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from utpa_sim.tables.cells import MAX_COLUMNS, TEXT, VALUE, Cell, RawTable, Row, TableError, kind_of
+from utpa_sim.tables.cells import DATE, MAX_COLUMNS, TEXT, VALUE, Cell, RawTable, Row, TableError, kind_of
 
 _SYMBOL = r"[kmcnµμuMGh]?(?:m|g|s|Pa|W|V|A|Hz|N|J|L|K|Ω|[oO]hms?|bar|mol)"
 _SURE_UNIT = (  # Unlike m or days, these are never a column's name.
@@ -12,8 +12,12 @@ _SURE_UNIT = (  # Unlike m or days, these are never a column's name.
     r"|[kM]?(?:Ω|[oO]hms?)|(?i:deg(?:rees)?[ _]?[CF]?|m?volts|amps|watts|unitless)"
 )
 _UNIT = re.compile(rf"{_SURE_UNIT}|{_SYMBOL}|.*[/°%²³^].*|yrs?|years|days|min|h|hours|sec|USD|EUR|#|")
+_NAME = r"[^\s,;]+(?: [(\[][^)\]]{0,40}[)\]])?"  # A unit stays with its name.
 _MARKER = re.compile(r"\s*(?:[#%!;/]+|\w+:(?=\s))")  # Such as "#" or "Data:", before the names.
 _MALFORMED_VALUE = re.compile(r"[-+]?inf(inity)?|(\w+ |[<>~≈] ?)\d+[.,]\d+", re.IGNORECASE)
+TIME_WORD = re.compile(
+    r"(?i:(?<![a-z])(?:time|date|(?:year|month|week|day|hour|step|period)s?(?![a-z])))|^t\b"
+)
 _YEAR = re.compile(r"(?:1[89]|20)\d\d(?:\.0)?")
 
 
@@ -65,13 +69,16 @@ def find_header(grid: RawTable, above: list[Row], data: list[Row], shape: RowSha
     near = [row for row in takewhile(lambda row: not shape.is_full(row), above[::-1]) if TEXT in row.kinds]
     near = near[:3] if shape.spaced else near[:1000]  # Prose, split at spaces, can have any width.
 
-    def score(header: Header) -> tuple[int, bool]:
+    dated = [at for at, cell in enumerate(data[0].cells) if re.fullmatch(DATE, str(cell), re.IGNORECASE)]
+
+    def score(header: Header) -> tuple[int, bool, bool]:
         cells = [str(header.cells[at])[:100] for at in shape.columns if at < len(header.cells)]
         is_title = len(header.cells) == 1 < shape.width
         named = sum(kind_of(cell) == TEXT for cell in cells)
         # In a lone column, nothing but its wording tells a bad first value from a name.
         is_value = shape.width == 1 and all(map(_MALFORMED_VALUE.fullmatch, cells))
-        return named * (not is_title), not (is_value or _are_units(cells))
+        names_dates = any(TIME_WORD.search(str(cell)) for at in dated for cell in header.cells[at : at + 1])
+        return named * (not is_title), not (is_value or _are_units(cells)), names_dates
 
     headers = [Header([row.line], _fields(grid, row, data, shape)) for row in near]
     best = max(headers, key=score, default=Header([], []))
@@ -116,12 +123,16 @@ def _fields(grid: RawTable, row: Row, data: list[Row], shape: RowShape) -> list[
     if not marker and _has_row_names(grid, row, data, shape):
         return ["", *row.cells]
     if not shape.spaced and len(row.cells) == 1 and not marker:
-        set_apart: list[Cell] = [*re.split(r"\s{2,}|\t", str(row.cells[0]))]
-        return set_apart if len(set_apart) == shape.width else row.cells
+        # Names in one field are told from a title by their wide gaps, or by their number.
+        text = str(row.cells[0])
+        names = re.split(r"\s{2,}|\t", text)
+        if len(names) != shape.width and shape.width > 5 and line.startswith('"'):
+            names = re.findall(_NAME, text)
+        return list(names) if len(names) == shape.width else row.cells
     if not shape.spaced and len(row.cells) > 1:
         return row.cells
     rest = line[marker.end() if marker else 0 :].strip()
-    words = re.findall(r"[^\s,;]+(?: [(\[][^)\]]{0,40}[)\]])?", rest)  # A unit stays with its name.
+    words = re.findall(_NAME, rest)
     choices = [rest.split() if marker else row.cells, words, [rest]]
     return next((list(names) for names in choices if shape.columns[-1] < len(names) <= shape.width), [])
 

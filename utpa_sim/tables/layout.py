@@ -64,14 +64,13 @@ def find_layout(grid: RawTable) -> TableLayout:
         return TableLayout(names, [1], grid.rows[1:], RowShape([], len(names), False))
     stated, spaced = grid.corrections.header, grid.separator == " "
     rows = [row for row in grid.rows if row.line > (stated or 0) and not _COMMENT.match(str(row.cells[0]))]
-    if not any(VALUE in row.kinds for row in rows):
+    # A per cent sign starts a comment among numbers, but a label among labels.
+    plain = [row for row in rows if not _PER_CENT.match(str(row.cells[0]))]
+    if not any(VALUE in row.kinds for row in plain):
         if grid.has_unsaved_formulas:
             raise TableError(UNSAVED_FORMULAS)
         below = f" below line {stated:,} (see --header)" if stated else " (see --separator)"
         raise TableError(f"The file has no rows of numbers{below}.")
-    # A per cent sign starts a comment among numbers, but a label among labels.
-    plain = [row for row in rows if not _PER_CENT.match(str(row.cells[0]))]
-    plain = plain if any(VALUE in row.kinds for row in plain) else rows
     run = _run(plain, spaced, first=bool(stated))
     rows = rows if run[0].kinds[0] == TEXT else plain
     columns = sorted({at for kinds in {row.kinds for row in run} for at, k in enumerate(kinds) if k == VALUE})

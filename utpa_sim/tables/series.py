@@ -7,6 +7,7 @@ import numpy as np
 
 from utpa_sim.tables.cells import TableError, quoted
 from utpa_sim.tables.dates import moments_of, read_dates
+from utpa_sim.tables.header import TIME_WORD
 from utpa_sim.tables.numbers import RawColumn
 from utpa_sim.tables.table import Selection, Table
 
@@ -17,7 +18,6 @@ _PARTS = {
     "day": "day|dy|dd|tag|jour|día",
     "hour": "hour|hr|hh|time|stunde|heure|hora",
 }
-_TIME_WORD = re.compile(r"(?<![a-z])(?:t|time|date|year|month|week|day|hour|step|period)s?(?![a-z])|[Tt]ime")
 
 
 def _part(table: Table, part: str) -> str | None:
@@ -46,11 +46,11 @@ def time_column(table: Table, value: str) -> str | None:
         try:
             column = table.read(name)
         except TableError:
-            return 3 * bool(_TIME_WORD.search(name.lower()))  # Its error must be seen, and not stepped round.
+            return 3 * bool(TIME_WORD.search(name))  # Its error must be seen, and not stepped round.
         if column.holds_dates or _finer_parts(table, name):
             return 4
         times = column.values[~np.isnan(column.values)]
-        is_named = _TIME_WORD.search(name if len(name.split()[0]) == 1 else name.lower())  # T is no time.
+        is_named = TIME_WORD.search(name)
         # Months or hours that start again fall once. Shuffled or reversed rows fall often.
         if is_named and len(np.unique(times)) == len(times) and np.count_nonzero(np.diff(times) < 0) != 1:
             return 2

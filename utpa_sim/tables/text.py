@@ -17,6 +17,7 @@ from utpa_sim.tables.cells import (
     VALUE,
     Corrections,
     RawTable,
+    Row,
     TableError,
     collect,
     kind_of,
@@ -111,6 +112,11 @@ def _split(lines: Sequence[str], separator: str, skip: frozenset[int]) -> Iterat
         ) from None
 
 
+def _is_split(row: Row, line: str, separator: str) -> bool:
+    """A tab left inside a cell shows that the commas around it are decimal marks."""
+    return (len(row.cells) > 1 or separator in line) and not any("\t" in str(cell) for cell in row.cells)
+
+
 def _best_separator(lines: list[str], corrections: Corrections) -> str:
     """Among the separators that split at least half of the rows, prefers a header, then nearly all rows."""
     sample = lines[: _SAMPLE_LINES + (corrections.header or 0)]
@@ -127,7 +133,7 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
                 len(layout.rows) * ("," not in layout.names[0] or "," not in found),
                 layout.named,
             )
-        elif wide := sum(len(row.cells) > 1 or separator in sample[row.line - 1] for row in layout.rows):
+        elif wide := sum(_is_split(row, sample[row.line - 1], separator) for row in layout.rows):
             found[separator] = wide * (len(layout.names) > 1), layout.named
     if any(rows > 1 and named and each not in settings for each, (rows, named) in found.items()):
         found = {each: score for each, score in found.items() if each not in settings}

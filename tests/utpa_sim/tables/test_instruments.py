@@ -63,6 +63,11 @@ RELATIVES = {
     "bare settings": f"7,0,0,1\n8,0,0,1\nx,y\n{ROWS}",
     "a count of rows": f'3\n"x    y"\n{ROWS}',
     "units and processing": f"Logger,7B,v2\nx,y\nRN,Volts\n,Smp\n{ROWS}",
+    "unknown units beside dates": "Timestamp,x,y\nTS,RN,cfs\n"
+    + "".join(f"2024-03-01,{row}\n" for row in ROWS.split()),
+    "names in one quoted field": '"x y (V) a b c d"\n'
+    + ROWS.replace(",", ", ").replace("\n", ", 0, 0, 0, 0\n"),
+    "decimal commas in the settings": "Unit\ts\nX0\t0,0\nStep\t1,0\nEnd\nx\ty\n1\t1,5\n2\t2,5\n3\t4,5\n",
     "a shared unit": "x,y,z\nTS,NTU,NTU\nSmp,Avg,Avg\n" + ROWS.replace("\n", ",0\n"),
     "comments with !": "!x y\n" + ROWS.replace(",", " ").replace("\n", " ! ok\n!Gamma 5\n! 7 8\n"),
     "comments with %": "% x y\n" + ROWS.replace(",", " ").replace("\n", "\n% 9\n"),
@@ -147,7 +152,8 @@ NEAR_FIVE = [4.8, 5.1, 5.0, 4.9, 5.3, 5.2]
 
 
 @pytest.mark.parametrize(
-    "codes", [[-9999], [-999.9, -999.9], [-99.99], [9999], [-9999, -8888], [-32768], [9.96921e36, -1e20]]
+    "codes",
+    [[-9999], [-999.9, -999.9], [-99.99], [9999], [-9999, -8888], [-32768], [-7999], [9.96921e36, -1e20]],
 )
 @pytest.mark.parametrize("values", [NEAR_FIVE, NEAR_FIVE[:3]])
 def test_a_customary_code_is_left_out_and_counted_unless_it_is_kept(values, codes):
