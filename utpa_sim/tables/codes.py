@@ -15,6 +15,7 @@ _CUSTOMARY = re.compile(
 )
 _SHORT_NINES = re.compile(r"-9(?:\.9+)?|-?99")
 _FILL = 1e20  # Formats for gridded data fill gaps with this or more.
+_WIDEST_STEP = np.log(20)  # Of a series in decades.
 _ENDS = 4  # Only a column's few lowest and highest values can be codes.
 
 
@@ -54,7 +55,9 @@ def _gap(value: float, rest: Floats) -> float:
     if len(rest) > 2 and gap <= 3 * np.median(np.diff(rest)):
         return 0
     sizes = np.log(np.sort(np.abs(rest[np.sign(rest) == np.sign(value)]))) if value else np.empty(0)
-    if len(sizes) > 2 and 0 < np.log(abs(value)) - sizes[-1] <= 2 * np.median(np.diff(sizes)):
+    if len(sizes) > 2 and 0 < np.log(abs(value)) - sizes[-1] <= min(
+        2 * np.median(np.diff(sizes)), _WIDEST_STEP
+    ):
         return 0
     return gap
 
@@ -64,7 +67,7 @@ def _is_apart(code: float, rest: Floats) -> bool:
         return code < 0
     if code > 0:
         return code > 2 * float(np.abs(rest).max()) and _gap(code, rest) > 0
-    return code < 1.2 * float(rest[0]) and _gap(code, rest) > 0
+    return rest[0] >= 0 or (code < 1.2 * float(rest[0]) and _gap(code, rest) > 0)
 
 
 def _is_sure(code: float, rest: Floats) -> bool:

@@ -165,7 +165,14 @@ def test_a_customary_code_is_left_out_and_counted_unless_it_is_kept(values, code
 
 @pytest.mark.parametrize(
     ("codes", "values"),
-    [([-99], NEAR_FIVE), ([999], NEAR_FIVE), ([-1, -1], NEAR_FIVE), ([-999], list(range(-500, 500, 10)))],
+    [
+        ([-9999], [12_000, 25_000, 31_000]),
+        ([999], [0.001, 0.2, 5]),
+        ([-99], NEAR_FIVE),
+        ([999], NEAR_FIVE),
+        ([-1, -1], NEAR_FIVE),
+        ([-999], list(range(-500, 500, 10))),
+    ],
 )
 def test_the_user_must_choose_where_a_code_is_in_doubt(codes, values):
     frame = pd.DataFrame({"y": values + codes})
