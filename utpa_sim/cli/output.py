@@ -126,12 +126,12 @@ def _exceedance_rows(exceedance: Exceedance) -> list[tuple[str, str]]:
     return rows
 
 
-def _table(result: dict[str, Any], scale: float, extra_rows: Sequence[tuple[str, str]]) -> str:
+def _table(result: dict[str, Any], figures: dict[str, str], extra_rows: Sequence[tuple[str, str]]) -> str:
     percent = f"{100 * result['level']:g} %"
     rows = [("output", result["output"])] if "outputs" in result else []
-    rows += [(name, report.number(result[name], scale)) for name in ("mean", "sd", "median")]
-    rows.append((f"{percent} interval", report.interval_text(result["interval"], scale)))
-    rows.append((f"shortest {percent}", report.interval_text(result["shortest_interval"], scale)))
+    rows += [(name, figures[name]) for name in ("mean", "sd", "median")]
+    rows.append((f"{percent} interval", figures["interval"]))
+    rows.append((f"shortest {percent}", figures["shortest_interval"]))
     rows += [*extra_rows, ("error (W1)", f"about {result['error']:.1g}"), ("method", result["method"])]
     rows += [("Ux", result["ux"])] if "ux" in result else []
     return aligned(rows)
@@ -188,6 +188,6 @@ class Printout:
         if args.json:
             print_json(result)
         else:
-            table = _table(result, report.spread(distribution), rows)
+            table = _table(result, report.figures(distribution, args.level), rows)
             print("\n".join([table, "", *self.paragraphs]).rstrip(), flush=True)
         print_notices([*self.notices, *report.cautions(distribution)])

@@ -149,7 +149,7 @@ def quantise(law: Law, size: int, lightest: float | None = None) -> Cells:
     """
     cells = law.cache.get((size, lightest))
     if cells is None:
-        cells = law.cache[size, lightest] = _quantise(law, size, _refinement(size, lightest))
+        cells = law.cache[size, lightest] = _quantise(law, size, lightest)
         cells.positions.setflags(write=False)  # users' functions see them
     return cells
 
@@ -163,7 +163,7 @@ def exact_cells(law: Law) -> Cells:
     return Cells(positions, masses, np.zeros(len(masses)), np.zeros((3, len(masses))), True)
 
 
-def _quantise(law: Law, size: int, finer: Refinement) -> Cells:
+def _quantise(law: Law, size: int, lightest: float | None) -> Cells:
     apart = law.is_point  # the point masses that get a cell of their own
     point_count = np.count_nonzero(apart)
     if point_count > size:
@@ -171,12 +171,16 @@ def _quantise(law: Law, size: int, finer: Refinement) -> Cells:
     elif law.is_discrete:
         return exact_cells(law)
     rest = np.where(apart, 0.0, law.masses) if point_count else law.masses
+    finer, variance = _refinement(size, lightest), float(law.variance)
+    if size >= 256 and lightest is None and law.is_long_tailed:
+        # Its variance lies so far out that restoring it would only blur the bulk.
+        finer, variance = (finer[0], min(finer[1], 0.5), 1e-15), np.nan
     rows = split_at_means(law.knots, rest, size.bit_length() - 1, finer)
     if point_count:
         points = law.knots[:-1][apart]
         rows = np.hstack([rows, [points, law.masses[apart], np.zeros(len(points)), points, points]])
         rows = rows[:, np.argsort(rows[0], kind="stable")]
-    axis = _lay_out(np.ascontiguousarray(rows), float(law.mean), float(law.variance), float(law.undefined))
+    axis = _lay_out(np.ascontiguousarray(rows), float(law.mean), variance, float(law.undefined))
     return Cells(axis[0], axis[1], axis[2], axis[3:], False)
 
 

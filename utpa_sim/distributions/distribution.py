@@ -69,7 +69,7 @@ class Distribution:
 
     @cached_property
     def _tail_index(self) -> float:
-        return min(math.inf if self.is_discrete else self._origin.tail_index(), tails.tail_index(self._law))
+        return self._origin.tail_index(self._law)
 
     @cached_property
     def _bounds(self) -> tuple[float, float]:
@@ -146,6 +146,26 @@ class Distribution:
     def error(self) -> float:
         """An estimate of the W1 distance from the true distribution, computed when first read."""
         return 0.0 if self._estimate_error is None else self._estimate_error(self._law)
+
+    @cached_property
+    def _second_law(self) -> Law | None:
+        return self._origin.second_law()
+
+    def error_of(self, figure: Callable[["Distribution"], float]) -> float:
+        """An estimate of one figure's error, as in `d.error_of(Distribution.std)`.
+
+        It is twice the figure's change in a second evaluation, or `error` for a result that has none.
+        """
+        ours, theirs = self._law, self._second_law
+        if theirs is None:
+            return self.error
+        # Both evaluations end their tails at about the same place, so what lies beyond is added.
+        mean, variance = tails.doubtful_moments(ours, theirs)
+        mean += ours.mean + abs(theirs.mean - ours.mean)
+        variance += ours.variance + abs(theirs.variance - ours.variance)
+        other = Distribution(Law(theirs.knots, theirs.masses, (mean, variance)), self.method, self.r)
+        other._tail_index = self._tail_index
+        return 2 * abs(figure(other) - figure(self))
 
     def mean(self) -> float:
         """NaN where the tails are too heavy for a mean, as the Cauchy's are."""
@@ -258,7 +278,8 @@ class Distribution:
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickling: whatever needs the expression is computed now, and the expression is left out."""
-        found = {name: getattr(self, name) for name in ("error", "resolved_tails", "_tail_index", "_bounds")}
+        lazy = ("error", "resolved_tails", "_tail_index", "_bounds", "_second_law")
+        found = {name: getattr(self, name) for name in lazy}
         return {**vars(self), **found, "_estimate_error": None, "_origin": Origin(tails.FAR_TAIL)}
 
     def __repr__(self) -> str:

@@ -32,6 +32,7 @@ def tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None,
         raise UncertaintyError("the distribution's quantiles are not finite: check its parameters")
     law = continuous(np.maximum.accumulate(knots), masses, moments)
     law.exact_quantiles, law.cut_off = (ppf, isf), (tail.item(first), tail.item(2 * half - last))
+    law.has_whole_moments = moments is not None
     return law
 
 

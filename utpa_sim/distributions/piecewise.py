@@ -27,6 +27,8 @@ class Law:
     exact_quantiles: tuple[Curve, Curve] | None = None
     # Where it was tabulated: the probability that was left out beyond the first knot, and beyond the last.
     cut_off = (0.0, 0.0)
+    # Whether the moments take in the whole of the tails, and not only as much as the knots do.
+    has_whole_moments = False
 
     def __init__(
         self,
@@ -102,6 +104,14 @@ class Law:
             return math.inf if self.variance else 0.0
         return (self.knots.item(-1) - self.knots.item(0)) / math.sqrt(self.variance)
 
+    @property
+    def is_long_tailed(self) -> bool:
+        """Whether its range out to one in a million spans 40 interquartile ranges. A normal's spans 7."""
+        if self.range_in_sds < 50 or self.is_discrete:
+            return False
+        lowest, low, high, highest = self.ppf(np.array([1e-6, 0.25, 0.75, 1 - 1e-6]))
+        return bool(highest - lowest > 40 * (high - low))
+
     @cached_property
     def omitted_mass(self) -> tuple[float, float]:
         """Roughly the probability beyond each end of the knots that no quantile formula can reach."""
@@ -134,7 +144,9 @@ class Law:
         masses = self.masses
         if slope < 0:
             knots, masses = knots[::-1].copy(), masses[::-1].copy()
-        return Law(knots, masses, (mean, self.variance * slope * slope), self.undefined, self.is_discrete)
+        law = Law(knots, masses, (mean, self.variance * slope * slope), self.undefined, self.is_discrete)
+        law.has_whole_moments = self.has_whole_moments
+        return law
 
     def scaled(self, loc: float, scale: float) -> "Law":
         if loc == 0 and scale == 1:

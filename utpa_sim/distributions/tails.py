@@ -56,6 +56,21 @@ def _power(law: Law, start: float, step: float) -> float:
     return math.log(step) / far if 0.93 * near < far < 1.15 * near else math.inf
 
 
+@np.errstate(over="ignore", invalid="ignore")
+def doubtful_moments(law: Law, other: Law) -> tuple[float, float]:
+    """What may be missing from the mean and the variance, because two computations of a law both end.
+
+    It is what their outermost tails add, or infinity if that is most of the variance.
+    """
+    if law.has_whole_moments or law.has_rare_outcomes or law.is_discrete or law.range_in_sds <= LIGHT_RANGE:
+        return 0.0, 0.0
+    lower, upper = np.minimum(agreed_limits(law, other, 1e-13), 1e-8)
+    is_far = (law.below[1:] < lower) | (law.mirror.below[:0:-1] < upper)
+    distances = np.abs(law.knots[:-1] + np.diff(law.knots) / 2 - law.mean)[is_far]
+    mean, variance = (float(law.masses[is_far] @ distances**order) for order in (1, 2))
+    return mean, variance if variance < law.variance / 2 else math.inf
+
+
 class Origin:
     """How a result was made, which tells more than its law shows.
 
@@ -73,10 +88,14 @@ class Origin:
         """What solves for a tail beyond those limits, or None."""
         return None
 
+    def second_law(self) -> Law | None:
+        """The same distribution, computed another way."""
+        return None
+
     def bounds(self) -> tuple[float, float]:
         """Values that the true distribution cannot pass."""
         return -math.inf, math.inf
 
-    def tail_index(self) -> float:
+    def tail_index(self, law: Law) -> float:
         """Moments of this order and above do not exist."""
-        return math.inf
+        return tail_index(law)

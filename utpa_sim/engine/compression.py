@@ -194,6 +194,8 @@ def bin_intervals(
         if heaviest * bins < 32:  # otherwise long tails have squeezed the bulk into a few bins
             return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
     knots = _adaptive_knots(blocks, least, greatest, bins)
+    if binning is Binning.SHARPENED:  # uneven bins cannot be sharpened, so they are made finer
+        knots = np.unique(np.interp(np.arange(4 * len(knots) - 3) / 4, np.arange(len(knots)), knots))
     return knots, _summed(lambda block: _bin_between(*block, knots), blocks) / total
 
 
@@ -207,8 +209,10 @@ def _adaptive_knots(blocks: list[Intervals], least: float, greatest: float, bins
     sampled, wanted = [], max(4 * bins // len(blocks), 1)
     for lows, highs, _ in blocks:
         if len(lows) > wanted:
-            spots = np.arange(wanted) * _GOLDEN
-            chosen = ((spots - np.floor(spots)) * len(lows)).astype(np.intp)
+            # Jittered, since any regular step can fall in time with the grid's rows and miss whole columns.
+            turns = np.arange(wanted)
+            jitter = turns * turns * _GOLDEN
+            chosen = ((turns + jitter - np.floor(jitter)) * (len(lows) / wanted)).astype(np.intp)
             lows, highs = lows[chosen], highs[chosen]
         sampled += [lows, highs]
     ends = np.sort(np.concatenate(sampled))

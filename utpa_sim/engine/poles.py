@@ -12,7 +12,8 @@ import numpy as np
 from scipy import special
 
 from utpa_sim.distributions import tails
-from utpa_sim.engine.graph import Node, Source, walk
+from utpa_sim.engine.bounds import ANYTHING, Bounds, bounds_of
+from utpa_sim.engine.graph import CURVED, Node, Source, walk
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.support import Floats, generator
 
@@ -21,6 +22,7 @@ from utpa_sim.support import Floats, generator
 _MEAN_REACH, _VARIANCE_REACH = 4.5, 5.5
 _FURTHEST = 8.0  # a source's table ends a little beyond this
 
+_TAME = (np.multiply, np.square, np.sqrt, np.absolute, np.maximum, np.minimum, np.hypot, np.sin, np.cos)
 _MOST_DIVISORS, _MOST_SOURCES = 24, 64
 _COSTLY = 1000.0  # nanoseconds; an operation this slow is a user's model, and is not called for this
 _STARTS = np.array([0.05, 0.5, 1.0, 1.5, 2.0, 2.5])  # distances from the medians
@@ -61,6 +63,23 @@ def tail_index(root: Node) -> float:
         for zero in zeros[:, np.linalg.norm(zeros, axis=0) < reach].T:
             indices.append(_index_at_pole(function, row, zero, spread))
     return min(indices)
+
+
+def has_every_moment(root: Node) -> bool:
+    """Whether it is bounded, or a polynomial in light-tailed sources and bounded reciprocals."""
+    leaves, operations = walk([root])
+    known: dict[Node, Bounds] = {}
+    if np.isfinite(bounds_of(root, known)).all():
+        return True
+    for node in operations:
+        is_power = node.function is np.power and isinstance(node.args[1], float) and not node.shape
+        if divisor := _divisor(node):
+            low, high = known.get(divisor, ANYTHING)
+            if not (low * high > 0 and (is_power or node.function is not np.power)):
+                return False
+        elif node.kind == CURVED and not (is_power or node.function in _TAME):
+            return False
+    return all(tails.tail_index(cast(Source, leaf).law) == math.inf for leaf in leaves)
 
 
 def _divisor(node: Node) -> Node | None:

@@ -127,11 +127,18 @@ class ComputedOrigin(SampledOrigin):
     def __init__(self, root: Node, tail_limit: float, r: int) -> None:
         self.root, self.tail_limit, self.r = root, tail_limit, r
 
-    def tail_index(self) -> float:
-        return poles.tail_index(self.root)
+    def tail_index(self, law: Law) -> float:
+        seen = tails.tail_index(law)
+        # A rare outcome, or a divisor that nearly reaches zero, can pass for a power-law tail.
+        if seen < math.inf and (law.has_rare_outcomes or poles.has_every_moment(self.root)):
+            seen = math.inf
+        return seen if law.is_discrete else min(seen, poles.tail_index(self.root))
 
     def estimate_error(self, law: Law) -> float:
         return w1_distance(law, self._second_law)
+
+    def second_law(self) -> Law:
+        return self._second_law
 
     def tail_limits(self, law: Law) -> tails.Limits:
         sources, operations = walk([self.root])

@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.distributions.piecewise import UNDEFINED, Law, blend
+from utpa_sim.distributions.tails import LIGHT_RANGE
 from utpa_sim.engine import design
 from utpa_sim.engine.compression import Binning
 from utpa_sim.engine.graph import COMPARE, MIXTURE, Node, Source
 from utpa_sim.engine.grid import on_grid
+from utpa_sim.engine.moments import with_whole_moments
 from utpa_sim.engine.plan import Stage, StageResult, slope_of
 from utpa_sim.engine.program import run
 from utpa_sim.engine.sizes import check_work, work
@@ -49,6 +51,8 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, s
             or on_lines(stage, sources, r, binning, seed)
             or design.on_design(stage, sources, r, seed)
         )
+    if outcome.tail_limit and outcome.law.range_in_sds > LIGHT_RANGE:
+        outcome.law = with_whole_moments(outcome.law, stage, sources)
     if not outcome.law.is_discrete and any(source.law.has_rare_outcomes for source in sources):
         outcome.law.has_rare_outcomes = True
     return outcome

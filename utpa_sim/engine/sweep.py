@@ -207,7 +207,7 @@ def _far_effects(stage: Stage, sources: list[Source], tail: float) -> Floats:
 
 @np.errstate(all="ignore")
 def far_shares(stage: Stage, sources: list[Source]) -> Floats:
-    """For each source, roughly the share of the variance that its far tails hold: 0.0002 at most if normal."""
+    """For each source, roughly the share of the variance that its far tails hold: 0.0002 if it is normal."""
     usual = np.nansum(_far_effects(stage, sources, 0.16)) / 2
     return np.fmax.reduce([tail * _far_effects(stage, sources, tail) for tail in _FAR_LEVELS]) / usual
 

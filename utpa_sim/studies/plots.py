@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 import utpa_sim as ut
 from utpa_sim import gp
 from utpa_sim.studies.forecast import Backtest, Fan
-from utpa_sim.studies.report import TITLES, bin_edges, rows_to_draw, window
+from utpa_sim.studies.report import TITLES, bin_edges, rows_to_draw, spans_decades, window
 from utpa_sim.studies.study import InversePrediction, Study
 from utpa_sim.tables.dates import moments_of
 
@@ -47,13 +47,23 @@ def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideway
             axes.stairs(density, edges, orientation="horizontal" if sideways else "vertical", **style)
 
 
+def _densities_by_decade(axes: Axes, distributions: Mapping[str, ut.Distribution]) -> None:
+    edges = np.geomspace(*next(iter(distributions.values())).interval(0.998), 71)
+    for method, distribution in distributions.items():
+        style = _STYLES[method] | ({"fill": True, "alpha": 0.5} if method == "utpa" else {})
+        masses = distribution.histogram(edges)[0] * np.diff(edges)
+        axes.stairs(masses / np.diff(np.log10(edges)), edges, label=TITLES[method], **style)
+    axes.set_xscale("log")
+
+
 def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str = "result") -> Figure:
     """Densities by method. The first sets the range."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    _densities(axes, distributions)
+    is_logarithmic = spans_decades(next(iter(distributions.values())))
+    (_densities_by_decade if is_logarithmic else _densities)(axes, distributions)
     axes.set_xlabel(name, parse_math=False)
-    axes.set_ylabel("density")
+    axes.set_ylabel("probability per decade" if is_logarithmic else "density")
     axes.legend(frameon=False)
     return figure
 

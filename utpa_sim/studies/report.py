@@ -1,7 +1,7 @@
 """Results as numbers for JSON, as text for people, and as CSV."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,6 +79,38 @@ def interval_text(ends: Iterable[float], scale: float) -> str:
     return f"[{', '.join(number(end, scale) for end in ends)}]"
 
 
+def spans_decades(distribution: ut.Distribution) -> bool:
+    """Whether it is positive, with a tail so long that only ratios can describe it."""
+    lowest, median, high = distribution.ppf([0.001, 0.5, 0.975], warn=False)
+    return bool(lowest > 0 and high > 12 * median and not distribution.is_discrete)
+
+
+def figures(distribution: ut.Distribution, level: float) -> dict[str, str]:
+    """The `summary`'s moments, median and intervals as text, with only the digits that hold."""
+    scale, is_relative = spread(distribution), spans_decades(distribution)
+
+    def text(figure: Callable[[ut.Distribution], float], own_scale: bool) -> str:
+        value = figure(distribution)
+        if not math.isfinite(value):
+            return "does not exist"
+        wanted, error = abs(value) if own_scale else scale, distribution.error_of(figure)
+        if wanted and not error < max(abs(value), wanted) / 3:
+            return f"about {value:.1g} (not converged)"
+        return number(value, wanted and max(wanted, 3000 * error))  # the last of four digits is at the error
+
+    def ends(interval: Callable[[ut.Distribution, float], tuple[float, float]], own_scale: bool) -> str:
+        low, high = (lambda d: interval(d, level)[0]), (lambda d: interval(d, level)[1])
+        return f"[{text(low, own_scale)}, {text(high, is_relative)}]"
+
+    return {
+        "mean": text(ut.Distribution.mean, is_relative),
+        "sd": text(ut.Distribution.std, True),
+        "median": text(ut.Distribution.median, is_relative),
+        "interval": ends(ut.Distribution.interval, is_relative),
+        "shortest_interval": ends(ut.Distribution.shortest_interval, False),  # which may start at almost 0
+    }
+
+
 def duration(seconds: float) -> str:
     value, unit = (seconds, "s") if seconds >= 1 else (1000 * seconds, "ms")
     return f"{number(value, value, 2)} {unit}"
@@ -100,6 +132,8 @@ def bin_edges(distribution: ut.Distribution, bins: int) -> NDArray[np.float64]:
     if distribution.is_discrete and (distribution.positions % 1 == 0).all() and abs(high) < 1e12:
         width = math.ceil((high - low) / bins)
         return np.arange(math.floor(low) - 0.5, math.ceil(high) + width + 0.5, width)
+    if low < 0 <= distribution.support()[0] and not distribution.is_discrete:
+        low = 0.0  # a bin across zero would show mass below it
     return np.linspace(low, high, bins + 1)
 
 

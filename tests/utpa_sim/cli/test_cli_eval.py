@@ -112,3 +112,13 @@ def test_a_mistake_is_named(argv, cause, run, capsys, tmp_path):
         run(*argv)
     assert cause in capsys.readouterr().err
     assert (tmp_path / "h2.csv").read_text() == H2_TABLE
+
+
+def test_a_heavy_tail_gets_the_digits_that_hold_and_a_log_axis(run, tmp_path):
+    printed = run("a*b*c*d*f*g", *(f"{name}=1 to 100" for name in "abcdfg"), "--r", "512", "--plot", "y.svg")
+    rows = dict(line.split("  ", 1) for line in printed.splitlines())
+    assert rows["sd"].strip() == "1.278e+11"
+    assert json.loads(rows["95 % interval"]) == pytest.approx([1206, 8.294e8], rel=0.005)
+    assert "probability per decade" in (tmp_path / "y.svg").read_text()
+    assert "(not converged)" in run("exp(a + b)", "a=0 ± 3", "b=0 ± 3", "--r", "128")
+    assert "does not exist" in run("pi*d^2/4", "d=readings(10.1, 10.3, 10.2, 10.4)", "--r", "64")

@@ -39,6 +39,7 @@ MEAN_ONLY = {
     "close readings in a divisor": a / close,
 }
 BOTH = {
+    "divisor that stops short of zero": a / ut.uniform(1e-7, 1),
     "a product of readings": four * five,
     "six readings squared": ut.from_readings([10.1, 10.3, 10.2, 10.4, 10.2, 10.3]) ** 2,
     "squared readings, bounded afterwards": np.sin(four**2),
