@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -195,6 +196,14 @@ class Program:
                 else:
                     raise self._error(f"The parameters of {name} must be numbers, written out.", at_name)
         values = [value for label, value in node.arguments if not label]
+        if name == "discrete" and [type(value) for value in values] == [Items, Items]:  # values, then weights
+            count = len(cast(Items, values[0]).items)
+            if len(args) != 2 * count:
+                raise self._error(
+                    "Write discrete([1, 2], [0.9, 0.1]), with a weight for each value.", at_name
+                )
+            parts = [DistributionSpec(name, (cast(float, value),)) for value in args[:count]]
+            name, args = "mixture", [each for pair in zip(parts, args[count:], strict=True) for each in pair]
         if name == "certificate" and len(values) > 1 and _is_relative(*values[:2]):
             args[1] *= abs(args[0])  # type: ignore[operator, arg-type]  # Only a mixture has Sources.
         return self._source(name, args, named, node)

@@ -122,3 +122,10 @@ def test_a_heavy_tail_gets_the_digits_that_hold_and_a_log_axis(run, tmp_path):
     assert "probability per decade" in (tmp_path / "y.svg").read_text()
     assert "(not converged)" in run("exp(a + b)", "a=0 ± 3", "b=0 ± 3", "--r", "128")
     assert "does not exist" in run("pi*d^2/4", "d=readings(10.1, 10.3, 10.2, 10.4)", "--r", "64")
+
+
+def test_a_second_list_holds_the_weights_of_discrete_values(run):
+    found = run("a * loss", "a=1 ± 0.1", "loss=discrete([0, 1e8], [1 - 1e-7, 1e-7])", "--r", "64", "--json")
+    assert (found["mean"], found["sd"]) == pytest.approx((10, 31_780), rel=1e-3)
+    with pytest.raises(SystemExit):
+        run("loss", "loss=discrete([0, 1], [1])")
