@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar, cast
 import numpy as np
 
 from utpa_sim.analysis.inputs import independent_groups
-from utpa_sim.analysis.rare_events import call_budget, exact, solver
+from utpa_sim.analysis.rare_events import call_budget, exact, search, solver
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
 from utpa_sim.analysis.rare_events.events import (
     ALWAYS,
@@ -221,7 +221,8 @@ def _restricted_sources(event: Event, budget: CallBudget) -> dict[Node, Node] | 
     values = compared_values(event)
     sources = cast(list[Source], walk(values)[0])
     if len(sources) == 1:
-        return None if sources[0].law.undefined else {sources[0]: _given(LimitState(event, budget))}
+        state = LimitState(event, budget)
+        return None if sources[0].law.undefined or search.oscillates(state) else {sources[0]: _given(state)}
     moments = normal_moments([*values, *sources]) if len(values) == 1 else None
     if moments is None or not moments[1][0, 0] > 0:
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from utpa_sim.analysis.conditions import ConditionGroup, never_holds, under_groups, with_undefined
-from utpa_sim.analysis.rare_events import exact, search
+from utpa_sim.analysis.rare_events import exact, solver
 from utpa_sim.analysis.rare_events.importance import shifted_designs
 from utpa_sim.analysis.rare_events.limit_state import BLACK_BOX_SCORE, LimitState, Sample, source_values
 from utpa_sim.arithmetic.black_box import black_boxes
@@ -86,10 +86,7 @@ def _affordable(count: int, function: PointFunction) -> int:
 
 def _points_where(state: LimitState, count: int) -> Sample:
     state.budget.tolerance = _SAMPLE_TOLERANCE
-    if exact.applies(state):
-        found = exact.integrate(state, sample_size=count)
-    else:
-        found = search.integrate(state, either_side=False)
+    found = solver.by_points(state, sample_size=count)
     if found.sample is None or not found.value or not found.is_resolved:
         raise never_holds(found.value + found.error)
     return found.sample

@@ -36,7 +36,7 @@ KNOWN = {
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["a line", "a fold", "a corner", "a sweep"])
+@pytest.mark.parametrize("name", ["a line", "a fold", "a pole", "a corner"])
 def test_a_far_tail_holds(name):
     value, truth = KNOWN[name]
     d, levels = ut.evaluate(value, 256), np.array([5e-4, 1e-6, 1e-11])

@@ -137,6 +137,39 @@ def test_a_bound_from_few_calls_holds_where_design_points_mislead(family):
         assert covers(found, problem.probability)
 
 
+def test_decimal_atoms_tie_with_a_threshold():
+    a, b, c = (ut.discrete([0.1, 0.2, 0.3]) for _ in range(3))
+    total = a + b + c
+    events = [total > 0.6, total == 0.6, total <= 0.3, total >= 0.9, a + b == c, total / 3 > 0.2]
+    assert 27 * ut.probability(events) == approx([10, 7, 1, 1, 3, 10])
+    assert ut.evaluate(total.given(total <= 0.3)).mean() == 0.3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("event", "truth"),
+    [
+        (lambda x, y: 1e3 * x % 1 < 1e-5, 1e-5),
+        (lambda x, y: 1e4 * x % 1 < 1e-5, 1e-5),
+        (lambda x, y: 1e4 * (x + y) % 1 < 1e-5, 1e-5),
+        (lambda x, y: np.sin(1e4 * x) > math.cos(1e-4), 1e-4 / math.pi),
+        (lambda x, y: x + 1e-3 * np.sin(1e4 * y) > 6, sf(6)),
+        (lambda x, y: x / y > 1e4, stats.cauchy.sf(1e4)),
+        (lambda x, y: (1 + x / y) ** 2 > 1e14, 2 * stats.cauchy.sf(1e7)),
+        (lambda x, y: ut.apply(np.divide, x, y) > 1e4, stats.cauchy.sf(1e4)),
+    ],
+)
+def test_events_that_oscillate_or_lie_beside_a_pole(event, truth):
+    found = ut.estimate_probability(event(*ut.normal(size=2)))
+    assert covers(found, truth) and found.error < 0.05 * truth
+
+
+@pytest.mark.parametrize("max_calls", [16, 40, 100, 2000, 20_000])
+def test_an_oscillation_that_the_calls_cannot_follow_is_a_bound(max_calls):
+    event = ut.apply(lambda x: x % 1, ut.normal(0, 1e4)) < 1e-5
+    assert covers(ut.estimate_probability(event, max_calls=max_calls), 1e-5)
+
+
 def test_what_is_impossible_or_sure_is_exactly_so():
     x, y, u = ut.normal(), ut.normal(), ut.uniform()
     never = [x > x, (x + y > 1) & (x + y < 0), x**2 + y**2 < 0, u + np.sin(x) > 2, x * y == 3, x + y > y + x]

@@ -16,6 +16,7 @@ Curves = Callable[[Indices, Floats], Floats]
 _MOST_ITERATIONS = 100
 _RESOLUTION = 4 * float(np.finfo(float).eps)
 _LARGEST = 1e150
+_GOLDEN = 0.381966011250105
 
 
 class LinePoints(NamedTuple):
@@ -44,7 +45,7 @@ def scan(curves: Curves, knots: Floats, budget: CallBudget) -> LinePoints:
     values = np.clip(points.values, -_LARGEST, _LARGEST).reshape(-1, *knots.shape)
     signs = np.sign(values[..., 1:-1])
     left, middle, right = (signs * part for part in (values[..., :-2], values[..., 1:-1], values[..., 2:]))
-    curve, line, knot = np.nonzero((middle < left) & (middle <= right) & _may_reach_zero(left, middle, right))
+    curve, line, knot = np.nonzero((middle < left) & (middle <= right))
     places = np.array([knots[line, knot + k] for k in range(3)])
     heights = np.array([side[curve, line, knot] for side in (left, middle, right)])
     return _follow_dips(curves, points, (curve, line, signs[curve, line, knot]), places, heights, budget)
@@ -70,6 +71,7 @@ def _follow_dips(
         count = len(curve)
         if not 0 < 2 * count <= budget.left // 2:
             break
+        rises = np.maximum(heights[0], heights[2]) - heights[1]
         lines, between = np.tile(line, 2), (places[:-1] + places[1:]).ravel() / 2
         values = curves(lines, between)
         own = np.tile(sign, 2) * np.clip(values[np.tile(curve, 2), np.arange(2 * count)], -_LARGEST, _LARGEST)
@@ -80,7 +82,8 @@ def _follow_dips(
         around = heights[1:4].argmin(0) + np.arange(3)[:, None]
         places, heights = np.take_along_axis(places, around, 0), np.take_along_axis(heights, around, 0)
         is_wide = places[2] - places[0] > _RESOLUTION * (1 + np.abs(places[1]))
-        active = (heights[1] > 0) & _may_reach_zero(*heights) & is_wide
+        is_pole = np.maximum(heights[0], heights[2]) - heights[1] > 0.8 * rises  # A smooth dip flattens.
+        active = (heights[1] > 0) & (_may_reach_zero(*heights) | is_pole) & is_wide
         curve, line, sign = curve[active], line[active], sign[active]
         places, heights = places[:, active], heights[:, active]
     if not found:
@@ -118,6 +121,18 @@ def roots(curves: Curves, points: LinePoints, budget: CallBudget, tolerance: flo
     return LineIntervals(lines, *found.bracket)
 
 
+def with_zeros(
+    watched: Curves, curves: Curves, points: LinePoints, knots: Floats, budget: CallBudget
+) -> LinePoints:
+    """The points, and the curves on both sides of each zero of `watched`, which is not counted as calls."""
+    uncounted = CallBudget(budget.left, 0.0)
+    zeros = roots(watched, scan(watched, knots, uncounted), uncounted)
+    if not 0 < len(zeros.lines) < budget.left // 8:
+        return points
+    lines, positions = np.tile(zeros.lines, 2), np.append(zeros.lows, zeros.highs)
+    return points.joined(LinePoints(lines, positions, curves(lines, positions)))
+
+
 def where_negative(
     margins: Curves, combine: Callable[[Floats], Floats], points: LinePoints, brackets: LineIntervals
 ) -> LineIntervals:
@@ -132,11 +147,12 @@ def where_negative(
     lines, cuts = lines[order], cuts[order]
     is_piece = (lines[1:] == lines[:-1]) & (np.diff(cuts) > _RESOLUTION * np.abs(cuts[1:]) + 1e-17)
     lines, lows, highs = lines[1:][is_piece], cuts[:-1][is_piece], cuts[1:][is_piece]
-    # A piece at an end of its line is as that end is. Those between two roots need a look.
+    # A piece at an end of its line is as that end is. Those between two roots need a look, and not at their
+    # middle: if periods were skipped, that is where the event comes again.
     starts, ends = first[lines], last[lines]
     at_start, at_end = lows == points.positions[starts], highs == points.positions[ends]
     holds = combine(points.values[:, np.where(at_start, starts, ends)]) < 0
     inner = np.flatnonzero(~at_start & ~at_end)
     if len(inner):
-        holds[inner] = combine(margins(lines[inner], (lows + highs)[inner] / 2)) < 0
+        holds[inner] = combine(margins(lines[inner], (lows + _GOLDEN * (highs - lows))[inner])) < 0
     return LineIntervals(lines[holds], lows[holds], highs[holds])

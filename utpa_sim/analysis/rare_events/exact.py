@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special
 
 from utpa_sim.analysis.rare_events import crossings
-from utpa_sim.analysis.rare_events.call_budget import CallBudget
 from utpa_sim.analysis.rare_events.crossings import Indices, LineIntervals, LinePoints
 from utpa_sim.analysis.rare_events.limit_state import BLACK_BOX_SCORE, SMALLEST, Integral, LimitState, Sample
 from utpa_sim.arithmetic.ufuncs import Comparison
@@ -78,10 +77,10 @@ def holding_intervals(state: LimitState) -> tuple[LineIntervals, float]:
             break
     if state.has_black_box:
         error += 2 * special.ndtr(-end)
-    if not value:
-        # Between knots where the margin is flat, anything could hide.
-        gap = BLACK_BOX_SCORE / count
-        error = max(error, gap if lines.is_flat else SMALLEST if lines.heads_for_zero else _FLOAT_SPACING)
+    if value <= error:
+        # Between knots that are few, or where the margin is flat, anything could hide.
+        gap, is_blind = BLACK_BOX_SCORE / count, lines.is_flat or count < 32
+        error = max(error, gap if is_blind else SMALLEST if lines.heads_for_zero else _FLOAT_SPACING)
     return found, error
 
 
@@ -130,13 +129,8 @@ class _Lines:
             values = watched.at_scores(self._scores(lines, positions), exact=True)[0]
             return np.nan_to_num(values[len(state.function.outputs) :], nan=math.inf)
 
-        uncounted = CallBudget(state.budget.left, 0.0)
         coarse = knots[:, :: max(1, knots.shape[1] // 1024)]
-        zeros = crossings.roots(curves, crossings.scan(curves, coarse, uncounted), uncounted)
-        if not 0 < len(zeros.lines) < state.budget.left // 8:
-            return points
-        lines, positions = np.tile(zeros.lines, 2), np.append(zeros.lows, zeros.highs)
-        return points.joined(LinePoints(lines, positions, self._margins(lines, positions)))
+        return crossings.with_zeros(curves, self._margins, points, coarse, state.budget)
 
 
 def _about_its_threshold(node: Node) -> Node:

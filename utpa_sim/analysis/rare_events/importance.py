@@ -26,6 +26,8 @@ from utpa_sim.support import Floats
 EXTRA_LEVELS = 4
 _CELLS = 8  # of a segment
 _MOST_DIRECTIONS = 24
+_FINEST_SPACING = 1e-11
+_PROBED_LINES, _PROBED_KNOTS = 8, 24
 _DIFFERENCE, _ASIDE = 1e-5, 3e-3
 
 REPLICATES = 16
@@ -85,7 +87,7 @@ class SegmentSampler(PointSampler):
         count = min(_MOST_DIRECTIONS, int(np.searchsorted(np.cumsum(strengths), 0.99)) + 1)
         self._directions = axes @ principal[:, :count]
         self._chances = strengths[:count] / strengths[:count].sum()
-        self._spacing = self._resolving_spacing(inside)
+        self.spacing = self._resolving_spacing(inside)
 
     def _slopes(self, scores: Floats, directions: Floats) -> Floats:
         """The slopes of the inequality whose boundary is nearest to each point, a row for each direction."""
@@ -101,6 +103,8 @@ class SegmentSampler(PointSampler):
     def _resolving_spacing(self, inside: Floats) -> float:
         """Knots close enough that finer ones find no more boundaries."""
         spacing, inside = 0.25, inside[:, :32]
+        while spacing > _FINEST_SPACING and is_noise(self.state, inside, spacing):
+            spacing /= 3
 
         def margins(lines: Indices, positions: Floats) -> Floats:
             return self.state.margins(inside[:, lines] + self._directions[:, :1] * positions)
@@ -114,7 +118,7 @@ class SegmentSampler(PointSampler):
         return spacing
 
     def draw(self, proposal: Proposal, levels: Floats) -> tuple[Indices, Sample]:
-        state, length, calls_before = self.state, _CELLS * self._spacing, self.state.budget.left
+        state, length, calls_before = self.state, _CELLS * self.spacing, self.state.budget.left
         choices, offsets, within = levels[1 + state.dimension :]
         picked = np.searchsorted(np.cumsum(self._chances)[:-1], choices)
         directions = self._directions[:, picked]
@@ -125,11 +129,15 @@ class SegmentSampler(PointSampler):
         def margins(lines: Indices, positions: Floats) -> Floats:
             return state.margins(feet[:, lines] + directions[:, lines] * positions)
 
+        def divisors(lines: Indices, positions: Floats) -> Floats:
+            return state.divisors_at(feet[:, lines] + directions[:, lines] * positions)
+
         # A knot beyond each end shows a dip in the last cell.
-        points = crossings.scan(
-            margins, starts[:, None] + self._spacing * np.arange(-1, _CELLS + 2), state.budget
-        )
-        place = (points.positions - starts[points.lines]) / self._spacing
+        knots = starts[:, None] + self.spacing * np.arange(-1, _CELLS + 2)
+        points = crossings.scan(margins, knots, state.budget)
+        if state.divisors:  # A region beside a pole is thin, and the margin gives no sign of it.
+            points = crossings.with_zeros(divisors, margins, points, knots, state.budget)
+        place = (points.positions - starts[points.lines]) / self.spacing
         own = (place > -1e-6) & (place < _CELLS + 1e-6)
         points = crossings.LinePoints(points.lines[own], points.positions[own], points.values[:, own])
         brackets = crossings.roots(margins, points, state.budget, tolerance=1e-14)
@@ -146,6 +154,19 @@ class SegmentSampler(PointSampler):
             weights *= squares[picked[lines], np.arange(len(lines))] / (self._chances @ squares)
         self.calls_per_draw = math.ceil(1.1 * (calls_before - state.budget.left) / len(starts))
         return lines, Sample(inside, weights)
+
+
+def is_noise(state: LimitState, scores: Floats, spacing: float) -> bool:
+    """Whether a margin turns at many of the knots, along short lines from the first of these points."""
+    rng, scores = np.random.default_rng(0), scores[:, :_PROBED_LINES, None]
+    directions = rng.standard_normal(scores.shape) * state.is_continuous[:, None, None]
+    directions /= np.linalg.norm(directions, axis=0)
+    # Even steps could fall in time with an oscillation, and hide it.
+    positions = spacing * np.cumsum(rng.uniform(0.2, 1.8, (scores.shape[1], _PROBED_KNOTS)), axis=1)
+    margins = state.margins((scores + directions * positions).reshape(state.dimension, -1))
+    rises = np.sign(np.diff(np.clip(margins, -1e150, 1e150).reshape(-1, *positions.shape)))
+    turns = np.count_nonzero(rises[..., 1:] * rises[..., :-1] < 0, axis=-1)
+    return bool(turns.mean(axis=1).max() > _PROBED_KNOTS / 6)
 
 
 def candidates(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import numpy as np
+from propcache import cached_property
 from scipy import special
 
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
@@ -15,7 +16,7 @@ from utpa_sim.arithmetic.black_box import black_boxes
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import quantiles_at
-from utpa_sim.engine.graph import Source
+from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.support import Floats
 
@@ -60,6 +61,25 @@ class LimitState:
             scores = np.clip(scores, -BLACK_BOX_SCORE, BLACK_BOX_SCORE)
         return self.margins_of(self.function.at_values(source_values(self.sources, scores))[0])
 
+    @cached_property
+    def divisors(self) -> list[Node]:
+        """The values whose zeros are poles, unless they run a user's function."""
+        found = []
+        for node in self.function.operations:
+            if node.function is np.divide:
+                found.append(node.args[1])
+            elif node.function is np.reciprocal or (node.function is np.power and _is_negative(node.args[1])):
+                found.append(node.args[0])
+        single = [node for node in dict.fromkeys(n for n in found if isinstance(n, Node)) if not node.shape]
+        return [] if black_boxes(single) else single
+
+    def divisors_at(self, scores: Floats) -> Floats:
+        function = PointFunction(self.divisors)
+        rows = [self.sources.index(source) for source in function.sources]
+        return np.nan_to_num(
+            function.at_values(source_values(function.sources, scores[rows]))[0], nan=math.inf
+        )
+
     @np.errstate(all="ignore")
     def margins_of(self, compared: Floats) -> Floats:
         values = compared[self._value_rows]
@@ -89,6 +109,10 @@ class LimitState:
                 spread = (last - first) / 2 or np.abs(finite).max()
                 self.scales[k] = spread if spread > _TIE else 1.0
         return margins / self.scales
+
+
+def _is_negative(exponent: object) -> bool:
+    return isinstance(exponent, float) and exponent < 0
 
 
 def source_values(sources: list[Source], scores: Floats) -> list[Floats]:

@@ -145,6 +145,8 @@ class _LogicReader:
 
     def _inequality(self, value: Node, threshold: float, strict: bool) -> Event:
         low, high = bounds_of(value, self._bounds)
+        if value.denominator:  # The bounds have the rounding errors that the decimal values are rid of.
+            low, high = np.rint(np.array([low, high]) * float(value.denominator)) / float(value.denominator)
         touches = threshold in (low, high) and has_no_point_mass(value)
         if low > threshold or (low == threshold and (strict or touches)):
             return NEVER

@@ -22,6 +22,7 @@ _MOST_SUBSET_RUNS = 6
 _FEWEST_EFFECTIVE, _MISSED_FACTOR = 12, 300
 _MOST_TRIALS, _TRIAL_DRAWS = 6, 8000
 _GOOD_VARIANCE = 5.0  # of one draw, over the squared probability; each further trial settles for more
+_OSCILLATING = 0.004  # a margin that is noise at knots this far apart, in scores, cannot be followed
 _THIN = 0.03  # a band of less than this, in its value's spread, or a region hit less often
 _NARROW = 0.1  # two bands of less than this at once make a filament, which is thin in two directions
 _BLACK_BOX_BOUND = 1e-12  # the least bound that is given for a black box in which no failure was found
@@ -96,6 +97,24 @@ def nearest_points(state: LimitState) -> list[Floats]:
         if not points or np.linalg.norm(nearest) < 0.95 * np.linalg.norm(points, axis=1).min():
             points = [nearest]
     return sorted(points, key=lambda point: float(point @ point))
+
+
+def oscillates(state: LimitState) -> bool:
+    """Whether the margins turn so often that a line cannot be followed from end to end."""
+    calls = state.budget.left
+    # With few calls, only a lone source is worth the look: its result would otherwise pass for exact.
+    if calls < (_MANY_CALLS if state.is_continuous.sum() > 1 else 64) or not state.is_continuous.any():
+        return False
+    typical = np.random.default_rng(0).standard_normal((state.dimension, min(calls // 2000 + 1, 8)))
+    return importance.is_noise(state, typical, min(max(_OSCILLATING, 40 / calls), 0.05))
+
+
+def along_stretches(state: LimitState) -> Integral:
+    """For an event that oscillates: it is solved along short stretches, drawn from all over the space."""
+    rng, origin = np.random.default_rng(0), proposals.about([np.zeros(state.dimension)])
+    sampler = SegmentSampler(state, rng.standard_normal((state.dimension, 32)))
+    found = importance.integrate(sampler, origin, state.budget.left, rng)
+    return replace(found, error=found.error + 1e-15 / sampler.spacing)  # Each crossing is rounded to a float.
 
 
 def is_common(state: LimitState) -> bool:

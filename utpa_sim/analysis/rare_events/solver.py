@@ -1,5 +1,6 @@
 """Chooses how to integrate an event: in independent parts, exactly, on the engine's grids, or by a search."""
 
+import contextlib
 import math
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ from scipy import special
 
 from utpa_sim.analysis.inputs import independent_groups
 from utpa_sim.analysis.rare_events import exact, search
-from utpa_sim.analysis.rare_events.call_budget import CallBudget
+from utpa_sim.analysis.rare_events.call_budget import CallBudget, OutOfCallsError
 from utpa_sim.analysis.rare_events.events import (
     ALWAYS,
     NEVER,
@@ -52,9 +53,33 @@ def integrate(event: Event, budget: CallBudget, r: int | None = None) -> Integra
             return Integral(value, max(1e-12 * value, SMALLEST), "exact, from the normal distribution")
         event = with_value(event, normal)
     state = LimitState(event, budget)
-    found = exact.integrate(state) if exact.applies(state) else _on_grids(state, r) or search.integrate(state)
+    found = (None if exact.applies(state) else _on_grids(state, r)) or by_points(state)
     omitted = sum(sum(source.law.omitted_mass) for source in state.sources)
     return replace(found, error=found.error + omitted)
+
+
+def by_points(state: LimitState, sample_size: int = 0) -> Integral:
+    """From the event's margins at points. With a `sample_size`, points inside the event are wanted too."""
+    try:
+        if search.oscillates(state):
+            return _oscillating(state, sample_size)
+        if exact.applies(state):
+            return exact.integrate(state, sample_size)
+        return search.integrate(state, either_side=not sample_size)
+    except OutOfCallsError:
+        return Integral(0.0, 1.0, "too few calls")
+
+
+def _oscillating(state: LimitState, sample_size: int) -> Integral:
+    with state.budget.share(0.3) as part, contextlib.suppress(OutOfCallsError):
+        if exact.applies(trial := LimitState(state.event, part)):
+            found = exact.integrate(trial, sample_size)
+            if found.error < 1e-6 * found.value:
+                return found
+    with state.budget.share(0.7) as part:
+        found = search.along_stretches(LimitState(state.event, part))
+    # If no stretch met the event, it lies far out, and the oscillation may be only a ripple on the way there.
+    return found if found.value or state.dimension == 1 else search.integrate(state, not sample_size)
 
 
 def _in_independent_parts(event: AtLeast, budget: CallBudget, r: int | None) -> Integral | None:
