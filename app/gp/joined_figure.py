@@ -6,6 +6,7 @@ web/ draws it. The page sends the numbers, and the live channel sends them again
 import math
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -108,13 +109,16 @@ def curves(
     left, right = axes[0] if axes else state.view_range()
     grid = np.linspace(left, right, steps)
     mean, sd = study.band(axis, grid)
+    # Noise that varies is drawn as a second band, unless the first includes it.
+    scatter = replace(study, noisy=True).band(axis, grid)[1] if study.noise_profile else sd
     paths = study.model.sample_paths(study.along(axis, grid), state.paths) if state.paths else np.empty(0)
     window = report.window(truth)
-    heights = np.concatenate([mean - 2 * sd, mean + 2 * sd, study.data.targets, window])
+    heights = np.concatenate([mean - 2 * scatter, mean + 2 * scatter, study.data.targets, window])
     height = float(np.ptp(heights))
     return {
         "mean": _rounded(mean, height),
         "sd": _rounded(sd, height),
+        "scatter": _rounded(scatter, height) if study.noise_profile and not study.noisy else [],
         "paths": _rounded(paths, height),
         "xRange": [left, right],
         "yRange": axes[1] if axes else [heights.min() - 0.04 * height, heights.max() + 0.04 * height],

@@ -174,6 +174,11 @@ class GpState(url.State):
         self.wants_fit = self._opens_unfitted()
 
     def change(self, **changes: Any) -> None:
+        if changes.keys() & {
+            "kernel",
+            "noise_variance",
+        }:  # Settings that the visitor states are taken as exact.
+            changes["estimated"] = None
         self.study = replace(self.study, **changes)
 
     def set_input(self, axis: int, value: Any) -> None:

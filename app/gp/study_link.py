@@ -3,6 +3,7 @@
 A link names a visitor's own data only by their digest, which is looked up in the session's `by_digest`.
 """
 
+import json
 from collections import Counter
 from collections.abc import MutableMapping
 from dataclasses import replace
@@ -11,12 +12,15 @@ from typing import Any
 import numpy as np
 
 from uncertainty_lab.ui import url
+from utpa_sim.gp.fitting.conditioning import Estimated
+from utpa_sim.gp.model import checked_profile
 from utpa_sim.studies import Observations, Study, format_kernel
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import parse_kernel
 
 ByDigest = MutableMapping[str, Any]
-NAMES = ("kernel", "noise", "noisy", "input", "drop", "add", "edits")
+NAMES = ("kernel", "noise", "fitted", "profile", "noisy", "input", "drop", "add", "edits")
+_ESTIMATED: dict[str, Estimated] = {"none": None, "kernel": "kernel", "all": "all"}
 _LONGEST_EDITS = 3_000
 _SHAPE_SETTINGS = ("skew", "df", "gap", "weight")
 
@@ -109,6 +113,8 @@ def _settings(study: Study, pending: dict[int, str], by_digest: ByDigest) -> dic
     return {
         "kernel": format_kernel(study.kernel),
         "noise": url.text_of(study.noise_variance),
+        "fitted": study.estimated or "none",
+        "profile": json.dumps(study.noise_profile, separators=(",", ":")),
         "noisy": str(int(study.noisy)),
         "input": ";".join(inputs),
     }
@@ -134,6 +140,12 @@ def read(link: url.Link, opened: Study, by_digest: ByDigest) -> tuple[Study, dic
         kernel=link.read("kernel", lambda text: parse_kernel(text, columns), opened.kernel),
         noise_variance=link.read(
             "noise", lambda text: url.parse_number(text, 0, 1e12), opened.noise_variance
+        ),
+        estimated=link.read(
+            "fitted", lambda text: _ESTIMATED[url.parse_choice(text, _ESTIMATED)], opened.estimated
+        ),
+        noise_profile=link.read(
+            "profile", lambda text: checked_profile(json.loads(text), count), opened.noise_profile
         ),
         noisy=link.read("noisy", lambda text: bool(url.parse_choice(text, (0, 1))), opened.noisy),
         inputs=inputs,

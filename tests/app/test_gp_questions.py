@@ -56,6 +56,22 @@ def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_
     )
 
 
+@pytest.mark.slow
+def test_a_fitted_table_shows_its_varying_noise_and_a_link_keeps_the_fit():
+    x = np.linspace(0, 10, 80)
+    text = pd.DataFrame({"x": x, "y": np.random.default_rng(0).normal(np.sin(x), 0.05 + 0.05 * x)}).to_csv(
+        index=False
+    )
+    app = upload(visit(), "t.csv", text)
+    state = state_of(app, GpState)
+    assert "The noise varies along 'x'" in said(app) and state.study.estimated == "all"
+    scatter = joined_figure.redraw(state, {}, {})["scatter"]
+    assert scatter[-len(scatter) // 5] > 3 * scatter[len(scatter) // 8]
+    assert state_of(upload(visit(**app.query_params), "t.csv", text), GpState).study == state.study
+    state.change(noise_variance=0.1)
+    assert state.study.estimated is None
+
+
 def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
     table = arch()
     state = state_of(upload(visit(view="Data"), "t.csv", table.to_csv(index=False)), GpState)

@@ -11,14 +11,14 @@ from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.files import read_bytes, write_atomically
 from utpa_sim.gp import storage
-from utpa_sim.gp.fitting import validation
-from utpa_sim.gp.fitting.conditioning import Fit, Prior, condition, scaled_rows
+from utpa_sim.gp.fitting import noise, validation
+from utpa_sim.gp.fitting.conditioning import Estimated, Fit, Prior, condition, scaled_rows
 from utpa_sim.gp.fitting.likelihood import Progress, SearchSpace, part_of
-from utpa_sim.gp.fitting.search import best_settings, best_sparse_settings, mean_square
+from utpa_sim.gp.fitting.search import best_settings, best_sparse_settings, mean_square, subset
 from utpa_sim.gp.fitting.sparse import choose_inducing
 from utpa_sim.gp.kernels.base import Kernel, as_rows
 from utpa_sim.gp.observations import Names, Observations, in_order
-from utpa_sim.gp.posterior import GpPosterior, Moments, PriorMean
+from utpa_sim.gp.posterior import GpPosterior, Moments, NoiseProfile, NoiseTrend, PriorMean
 from utpa_sim.gp.predictions import UncertainFunction, plain_points, predict_terms, shape_of_points
 from utpa_sim.support import Floats, Seed, finite_array, finite_number, generator
 
@@ -26,6 +26,7 @@ MOST_EXACT_ROWS = 10_000
 DEFAULT_INDUCING = 512
 MOST_INDUCING = 4096
 _MOST_JOINT_POINTS = 4000
+_ROWS_FOR_PROFILE = 1000
 
 
 class GaussianProcess:
@@ -36,6 +37,9 @@ class GaussianProcess:
 
     `inducing` asks for a sparse approximation, by a number of points or by the points themselves. By
     default the fit is exact up to 10,000 rows, and uses 512 points beyond.
+
+    `optimize` sets the last two. `estimated` says that the "kernel"'s settings, or "all" with the noise, are
+    estimates, so that predictions average over them. `noise_profile` is how the noise varies with the inputs.
     """
 
     def __init__(
@@ -46,6 +50,8 @@ class GaussianProcess:
         normalize: bool = False,
         *,
         inducing: int | ArrayLike | None = None,
+        estimated: Estimated = None,
+        noise_profile: NoiseProfile = (),
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise UncertaintyError(f"expected a kernel such as gp.SquaredExponential(), not {kernel!r:.60}")
@@ -56,6 +62,9 @@ class GaussianProcess:
         self.mean = mean if callable(mean) else finite_number("mean", 0.0 if mean is None else mean)
         self.normalize = bool(normalize)
         self.inducing = _checked_inducing(inducing)
+        if estimated not in (None, "kernel", "all"):
+            raise UncertaintyError(f"estimated must be None, 'kernel' or 'all', not {estimated!r:.40}")
+        self.estimated, self.noise_profile = estimated, checked_profile(noise_profile)
         self._fit: Fit | None = None
 
     def fit(
@@ -75,16 +84,21 @@ class GaussianProcess:
 
     def fit_to(self, data: Observations) -> Self:
         """Condition on rows that have been checked already, such as another model's `data`."""
+        if self._fit and self._fit.prior[:2] != self._prior[:2]:  # The user has since stated the settings.
+            self.estimated = None
         self._fit = condition(data, self._prior, self._inducing_points_for(data))
         self.data, self.jitter = data, self._fit.jitter
         return self
 
     @property
     def _prior(self) -> Prior:
-        return Prior(self.kernel, self.noise_variance, self.mean, self.normalize)
+        return Prior(
+            self.kernel, self.noise_variance, self.mean, self.normalize, self.estimated, self.noise_profile
+        )
 
     def _inducing_points_for(self, data: Observations) -> Floats | None:
         self.kernel.check(data.inputs.shape[1])
+        checked_profile(self.noise_profile, data.inputs.shape[1])
         points = self._inducing_for(data)
         if isinstance(points, int):
             return choose_inducing(self.kernel, data.inputs, points)
@@ -102,7 +116,7 @@ class GaussianProcess:
     def _fitted(self) -> Fit:
         if self._fit is None:
             raise UncertaintyError("the model has no data yet: call fit(inputs, targets)")
-        if self._fit.prior != (self.kernel, self.noise_variance, self.mean, self.normalize):
+        if self._fit.prior != self._prior:
             raise UncertaintyError("the settings changed after the fit: call fit again")
         return self._fit
 
@@ -151,7 +165,7 @@ class GaussianProcess:
     def covariance(self, x: object, noisy: bool = False) -> Floats:
         """The posterior covariance matrix of f, or of observations of it, at up to 4,000 plain points."""
         points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
-        return self.posterior.covariance(points) + noisy * self.posterior.noise * np.eye(len(points))
+        return self.posterior.covariance(points, points) + noisy * np.diag(self.posterior.noise_at(points))
 
     def uncertain_function(self) -> UncertainFunction:
         """The unknown curve f itself. Its values f(a) and f(b) are Uncertain, and stay correlated."""
@@ -162,9 +176,12 @@ class GaussianProcess:
         points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
         count = whole_number("count", count, 1, 2**25 // len(points))
         # The symmetric root changes smoothly with the settings, so one seed gives paths that do too.
-        variances, axes = np.linalg.eigh(self.posterior.covariance(points))
-        noise = generator(seed).standard_normal((count, len(points)))
-        return self.posterior.moments(points)[0] + (noise @ axes * np.sqrt(variances.clip(0))) @ axes.T
+        variances, axes = np.linalg.eigh(self.posterior.covariance(points, points))
+        rng = generator(seed)
+        scores = rng.standard_normal((count, len(points)))
+        if (dof := self.posterior.dof) < np.inf:
+            scores *= np.sqrt((dof - 2) / rng.chisquare(dof, (count, 1)))
+        return self.posterior.moments(points)[0] + (scores @ axes * np.sqrt(variances.clip(0))) @ axes.T
 
     def loo(self) -> Moments:
         """The mean and variance of each training target, noise included, predicted from all the others."""
@@ -172,7 +189,7 @@ class GaussianProcess:
 
     def validate(self) -> validation.Validation:
         """How well the leave-one-out predictions, and their intervals, match the targets."""
-        return validation.Validation(self._fitted.data.targets, *self.loo())
+        return validation.Validation(self._fitted.data.targets, *self.loo(), self._fitted.data.inputs)
 
     def optimize(
         self, *, fit_noise: bool = True, restarts: int = 3, progress: Progress | None = None
@@ -180,7 +197,8 @@ class GaussianProcess:
         """A new fitted model whose settings maximise the marginal likelihood. This one is unchanged.
 
         The search starts from the present settings and from `restarts` guesses at the data's own scale.
-        `progress` is called with fractions that rise to 1.
+        The new model's predictions allow for the settings being estimates, and its noise varies with the
+        inputs if the data show that. `progress` is called with fractions that rise to 1.
         """
         data = self._fitted.data
         return self.tuned_to(data, fit_noise=fit_noise, restarts=restarts, progress=progress).fit_to(data)
@@ -196,12 +214,28 @@ class GaussianProcess:
         """As `optimize`, but neither model is fitted, which saves the memory of an exact fit to many rows."""
         restarts, progress = whole_number("restarts", restarts, 0, 100), progress or (lambda fraction: None)
         # The noise that the inputs' errors cause depends on the curve, so it is held still for each round.
-        marks = (0.0, 1.0) if data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
-        best = self
+        marks = (0.0, 0.9) if data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
+        best = self._with(estimated=None, noise_profile=() if fit_noise else self.noise_profile)
         for k in range(len(marks) - 1):
             best = best._tuned(data, fit_noise, restarts * (k < 2), part_of(progress, marks[k], marks[k + 1]))
+        if fit_noise and data.sds is None and len(data) >= noise.LEAST_ROWS:
+            best = best._with_learned_profile(data, part_of(progress, 0.9, 1.0))
         progress(1.0)
-        return best
+        return best._with(estimated="all" if fit_noise else "kernel")
+
+    def _with(self, **changes: Any) -> "GaussianProcess":
+        settings: dict[str, Any] = {**self._prior._asdict(), "inducing": self.inducing, **changes}
+        return GaussianProcess(**settings)
+
+    def _with_learned_profile(self, data: Observations, progress: Progress) -> "GaussianProcess":
+        """The profile follows from the misses of a fit, and the kernel's settings from the profile."""
+        rows = subset(scaled_rows(data, self._prior, None)[0], _ROWS_FOR_PROFILE)
+        variance, profile = noise.learn_profile(self.kernel, self.noise_variance, (), rows)
+        if not profile:
+            return self
+        model = self._with(noise_variance=variance, noise_profile=profile)._tuned(data, False, 0, progress)
+        variance, profile = noise.learn_profile(model.kernel, variance, profile, rows)
+        return model._with(noise_variance=variance, noise_profile=profile) if profile else self
 
     def _tuned(
         self, data: Observations, fit_noise: bool, restarts: int, progress: Progress
@@ -210,10 +244,10 @@ class GaussianProcess:
         rows = scaled_rows(data, self._prior, points)[0]
         space = SearchSpace(self.kernel, self.noise_variance, fit_noise, mean_square(rows.y))
         if inducing is None:
-            kernel, noise = best_settings(space, rows, restarts, progress)
+            kernel, variance = best_settings(space, rows, restarts, progress)
         else:
-            kernel, noise, inducing = best_sparse_settings(space, rows, inducing, restarts, progress)
-        return GaussianProcess(kernel, noise, self.mean, self.normalize, inducing=inducing)
+            kernel, variance, inducing = best_sparse_settings(space, rows, inducing, restarts, progress)
+        return self._with(kernel=kernel, noise_variance=variance, inducing=inducing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings and the data as JSON, which `gp.load` reads."""
@@ -243,6 +277,20 @@ def _checked_inducing(inducing: int | ArrayLike | None) -> int | Floats | None:
     whole_number("the number of inducing points", len(points), 1, MOST_INDUCING)
     points.flags.writeable = False
     return points
+
+
+def checked_profile(profile: Any, inputs: int = 10**6) -> NoiseProfile:
+    try:
+        trends = [(axis, *finite_array("a noise profile", lists).tolist()) for axis, *lists in profile]
+        if all(np.all(np.diff(knots) > 0) and min(factors) > 0 for _, knots, factors in trends):
+            return tuple(
+                NoiseTrend(whole_number("axis", k, 0, inputs - 1), tuple(x), tuple(y)) for k, x, y in trends
+            )
+    except (TypeError, ValueError):
+        pass
+    raise UncertaintyError(
+        "a noise profile is a list of (an input's number, rising knots, a positive factor for each)"
+    )
 
 
 def load(path: str | os.PathLike[str]) -> GaussianProcess:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,24 @@ PriorMean = float | Callable[[Floats], ArrayLike]
 
 Moments = tuple[Floats, Floats]
 
-_BLOCK = 1024  # rows for one call of a model whose memory may grow with their square
+
+class NoiseTrend(NamedTuple):
+    """A factor on the noise's sd along one input: linear between the knots, and level beyond them."""
+
+    axis: int
+    knots: tuple[float, ...]
+    factors: tuple[float, ...]
+
+
+NoiseProfile = tuple[NoiseTrend, ...]
+
+
+def noise_factors(profile: NoiseProfile, points: Floats) -> Floats:
+    """What the noise variance is multiplied by at each point."""
+    product = np.ones(len(points))
+    for axis, knots, factors in profile:
+        product *= np.interp(points[:, axis], knots, factors) ** 2
+    return product
 
 
 def row_blocks(n: int) -> Iterator[slice]:
@@ -84,7 +101,7 @@ class GpPosterior:
 
     `data_range` holds the least and the greatest training value of each input, as two rows. `noise_within`
     is noise that the variance always includes, as a WhiteKernel's. With `is_noisy`, `moments` describes an
-    observation of f.
+    observation of f. A prediction is Student's t with `dof` degrees of freedom: by default a Gaussian.
     """
 
     kernel: Kernel
@@ -99,6 +116,13 @@ class GpPosterior:
     names: Names | None = None
     noise_within: float = 0.0
     is_noisy: bool = False
+    noise_profile: NoiseProfile = ()
+    dof: float = math.inf
+
+    @property
+    def members(self) -> tuple["GpPosterior", ...]:
+        """The Gaussian processes that this one is the average of."""
+        return (self,)
 
     @property
     def dimension(self) -> int:
@@ -106,15 +130,18 @@ class GpPosterior:
 
     @property
     def noise(self) -> float:
-        """The variance that an observation adds, in the targets' units. NaN if it is unknown."""
+        """The variance that an observation adds on average, in the targets' units. NaN if it is unknown."""
         return self.noise_variance * self.scale**2
+
+    def noise_at(self, points: Floats) -> Floats:
+        return self.noise * noise_factors(self.noise_profile, points)
 
     @cached_property
     def noisy(self) -> Self:
         return replace(self, is_noisy=True)
 
     def with_noise(self, variance: float) -> Self:
-        return replace(self, noise_variance=variance / self.scale**2, is_noisy=True)
+        return replace(self, noise_variance=variance / self.scale**2, is_noisy=True, noise_profile=())
 
     @cached_property
     def cost(self) -> float:
@@ -147,7 +174,7 @@ class GpPosterior:
         # At a noiseless point rounding leaves a tiny variance of either sign, and √ needs it positive.
         variance = abs(self.kernel.diagonal(points) - self._ones.dot(whitened))
         if self.is_noisy:
-            variance += self.noise_variance
+            variance += self.noise_variance * noise_factors(self.noise_profile, points)
         if self.scale != 1:
             mean *= self.scale
             variance *= self.scale**2
@@ -163,10 +190,55 @@ class GpPosterior:
         """A column for each point, whose inner products are the covariance that the data explain."""
         return self.whiten(self.kernel.between(self.inputs, points))
 
-    def covariance(self, points: Floats) -> Floats:
-        """Of f between every two points."""
-        whitened = self.whitened(points)
-        return self.scale**2 * (self.kernel.between(points, points) - whitened.T @ whitened)
+    def covariance(self, a: Floats, b: Floats) -> Floats:
+        """Of f between each point of a and each of b. It is quickest if a is the shorter."""
+        whitened = self.whitened(a)
+        if 2 * len(a) < len(b):
+            explained = whitened.T @ self.whitener @ self.kernel.between(self.inputs, b)
+        else:
+            explained = whitened.T @ (whitened if a is b else self.whitened(b))
+        return self.scale**2 * (self.kernel.between(a, b) - explained)
+
+
+@dataclass(frozen=True, eq=False)
+class AveragedPosterior(GpPosterior):
+    """The mean and covariance of equally likely `parts`. The inherited fields are the likeliest settings'."""
+
+    parts: tuple[GpPosterior, ...] = ()
+
+    @property
+    def members(self) -> tuple[GpPosterior, ...]:
+        return self.parts
+
+    @property
+    def likeliest(self) -> GpPosterior:
+        shared = {each.name: getattr(self, each.name) for each in fields(GpPosterior)}
+        return replace(GpPosterior(**shared), dof=math.inf)
+
+    @property
+    def noise(self) -> float:
+        return float(np.mean([part.noise for part in self.parts]))
+
+    @cached_property
+    def noisy(self) -> Self:
+        return replace(self, is_noisy=True, parts=tuple(part.noisy for part in self.parts))
+
+    def with_noise(self, variance: float) -> Self:
+        parts = tuple(part.with_noise(variance) for part in self.parts)
+        return replace(super().with_noise(variance), parts=parts)
+
+    @cached_property
+    def cost(self) -> float:
+        return sum(part.cost for part in self.parts)
+
+    def moments(self, points: Floats) -> Moments:
+        means, variances = np.array([part.moments(points) for part in self.parts]).swapaxes(0, 1)
+        return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+
+    def covariance(self, a: Floats, b: Floats) -> Floats:
+        at_a, at_b = (np.array([part.moments(points)[0] for part in self.parts]) for points in (a, b))
+        between_means = (at_a - at_a.mean(axis=0)).T @ (at_b - at_b.mean(axis=0))
+        return sum((part.covariance(a, b) for part in self.parts), between_means) / len(self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -184,10 +256,16 @@ class FunctionSurrogate:
     noise: float = 0.0
     noise_within: float = 0.0
     is_noisy: bool = False
+    covariance: Callable[[Floats, Floats], Floats] | None = None
+    block: int = 1024  # rows for one call, whose memory may grow with their square
+    dof: float = math.inf
 
     @property
     def noisy(self) -> Self:
         return self.with_noise(self.noise)
+
+    def noise_at(self, points: Floats) -> Floats:
+        return np.full(len(points), self.noise)
 
     def with_noise(self, variance: float) -> Self:
         return replace(self, noise=variance, is_noisy=True)
@@ -195,8 +273,8 @@ class FunctionSurrogate:
     def moments(self, points: Floats) -> Moments:
         mean, variance = np.full((2, len(points)), np.nan)
         defined = np.flatnonzero(np.isfinite(points).all(axis=1))
-        for start in range(0, len(defined), _BLOCK):
-            rows = defined[start : start + _BLOCK]
+        for start in range(0, len(defined), self.block):
+            rows = defined[start : start + self.block]
             mean[rows], variance[rows] = checked_moments(self.predict(points[rows]), len(rows))
         return mean, variance + self.noise if self.is_noisy else variance
 

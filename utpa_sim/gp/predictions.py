@@ -1,13 +1,15 @@
 """A model's predictions at plain or uncertain points, as parts of an expression."""
 
+import math
 import threading
 from operator import itemgetter
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
+from scipy import special
 
 from utpa_sim.arithmetic import terms
-from utpa_sim.arithmetic.sources import normal
+from utpa_sim.arithmetic.sources import discrete, normal
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.engine.graph import CURVED, LINEAR, Node, Source
@@ -100,14 +102,31 @@ def predict_terms(surrogate: Surrogate, point: Point) -> tuple[Scalar, Scalar]:
     return mean.item(), variance.item()
 
 
-def output(surrogate: Surrogate, point: Point) -> Scalar:
-    """The paper's Algorithm 1: y = m + √v · ε."""
+def unit_error(dof: float) -> Source:
+    """ε, of variance 1: normal, or Student's t where the settings are estimates."""
+    if dof == math.inf:
+        return Source(laws.normal())
+    return Source(laws.student_t(dof), 0.0, math.sqrt(1 - 2 / dof))
+
+
+def scale_mixture(dof: float) -> tuple[Floats, Floats]:
+    """Variances and weights of Gaussians that add up to ε, by a Gauss–Hermite rule over Student's χ²."""
+    if dof == math.inf:
+        return np.ones(1), np.ones(1)
+    scores, weights = special.roots_hermitenorm(2 + math.ceil(36 / dof))
+    variances, weights = 1 / special.chdtri(dof, special.ndtr(scores)), weights / weights.sum()
+    return variances / (weights @ variances), weights
+
+
+def output(surrogate: Surrogate, point: Point, error: Source | None = None) -> Scalar:
+    """The paper's Algorithm 1: y = m + √v · ε, with a new ε unless `error` is one."""
+    error = error or unit_error(surrogate.dof)
     if moments := _moments_node(surrogate, point):
         # One node for three operations: at a small r, a node costs more than its arithmetic.
-        arguments = Node(_MEAN, (moments,), LINEAR, (), 0.0), moments, Source(laws.normal())
+        arguments = Node(_MEAN, (moments,), LINEAR, (), 0.0), moments, error
         return Node(_with_noise, arguments, LINEAR, (), 7.0)
     mean, variance = map(Uncertain, predict_terms(surrogate, point))
-    return cast(Scalar, term_of(mean + np.sqrt(variance) * normal(0.0, 1.0)))
+    return cast(Scalar, term_of(mean + np.sqrt(variance) * Uncertain(error)))
 
 
 def _with_noise(mean: Floats, moments: Moments, noise: Floats) -> Floats:
@@ -120,7 +139,8 @@ class UncertainFunction:
     """One unknown curve f. Calling it gives Uncertain values that are correlated with all its earlier ones.
 
     The k-th value is m(xₖ) + Σⱼ Lₖⱼ εⱼ, where L is the Cholesky factor of the covariance of the values so
-    far, and each value brings one new standard normal εₖ. Where a point is uncertain, L is too.
+    far, and each value brings one new standard normal εₖ. Where a point is uncertain, L is too. Where
+    the settings are estimates, the normals share one uncertain factor, which makes them Student's t.
     """
 
     def __init__(self, posterior: GpPosterior) -> None:
@@ -128,6 +148,10 @@ class UncertainFunction:
         self._values: dict[tuple[Scalar, ...], Uncertain] = {}
         self._normals: list[Uncertain] = []
         self._lock = threading.Lock()
+        self._factor: Uncertain | None = None
+        if posterior.dof < math.inf:
+            variances, weights = scale_mixture(posterior.dof)
+            self._factor = discrete(np.sqrt(variances), weights)
 
     def __call__(self, x: object, noisy: bool = False) -> Uncertain:
         """f at one point or an array of them, plain or uncertain. `noisy` adds fresh observation noise."""
@@ -137,8 +161,17 @@ class UncertainFunction:
             self._add([list(point) for point in (*self._values, *new)], len(new))
         values = [self._values[tuple(point)] for point in points]
         if noisy:
-            values = [value + normal(0.0, self._posterior.noise**0.5) for value in values]
+            values = [value + self._noise(point) for value, point in zip(values, points, strict=True)]
         return Uncertain(terms.tidy(np.array([term_of(value) for value in values], object).reshape(shape)))
+
+    def _scaled(self, error: Any) -> Uncertain:
+        return error if self._factor is None else self._factor * error
+
+    def _noise(self, point: Point) -> Uncertain:
+        sd = self._posterior.noise**0.5
+        for axis, knots, factors in self._posterior.noise_profile:
+            sd = sd * np.interp(Uncertain(point[axis]), knots, factors)
+        return self._scaled(sd * normal(0.0, 1.0))
 
     def _add(self, points: list[Point], count: int) -> None:
         """Give values to the last `count` of these points."""
@@ -158,7 +191,7 @@ class UncertainFunction:
             else:
                 mean, *weights = _last_row(self._posterior, points[: k + 1])
             parts = (weight * unit for weight, unit in zip(weights, self._normals, strict=True))
-            self._values[tuple(points[k])] = mean + sum(parts)
+            self._values[tuple(points[k])] = mean + self._scaled(sum(parts))
 
 
 def _last_row(posterior: GpPosterior, points: list[Point]) -> list[Uncertain]:
@@ -168,7 +201,7 @@ def _last_row(posterior: GpPosterior, points: list[Point]) -> list[Uncertain]:
     def row(*columns: Floats) -> Floats:
         rows, grid = rows_of_grid(columns)
         cases = rows.reshape(len(rows), count, -1).swapaxes(0, 1)
-        step = max(16, 2**18 // (count * len(posterior.inputs)))
+        step = max(16, 2**18 // (count * len(posterior.inputs) * len(posterior.members)))
         blocks = [_joint_moments(posterior, cases[:, k : k + step]) for k in range(0, len(rows), step)]
         return np.hstack([np.vstack((means[-1], factor[-1])) for means, factor in blocks]).reshape(-1, *grid)
 
@@ -181,13 +214,20 @@ def _joint_moments(posterior: GpPosterior, points: Floats) -> tuple[Floats, Floa
     """For points of shape (k, cases, d): the means (k, cases) and the Cholesky factors (k, k, cases)."""
     count, cases, dimension = points.shape
     rows = points.reshape(-1, dimension)
-    whitened = posterior.whitened(rows).reshape(-1, count, cases)
+    members = posterior.members
+    whitened = [member.whitened(rows).reshape(-1, count, cases) for member in members]
+    means = np.array([member.moments(rows)[0].reshape(count, cases) for member in members])
+    deviations = means - means.mean(axis=0)
     factor = np.zeros((count, count, cases))
     for j in range(count):
         later = points[j:].reshape(-1, dimension)
-        prior = posterior.kernel.paired(later, np.tile(points[j], (count - j, 1))).reshape(-1, cases)
-        column = prior - np.einsum("nkc,nc->kc", whitened[:, j:], whitened[:, j])
+        column = np.mean(deviations[:, j:] * deviations[:, j, None], axis=0)
+        for member, own in zip(members, whitened, strict=True):
+            prior = member.kernel.paired(later, np.tile(points[j], (count - j, 1))).reshape(-1, cases)
+            column += (
+                member.scale**2 / len(members) * (prior - np.einsum("nkc,nc->kc", own[:, j:], own[:, j]))
+            )
         column -= np.einsum("kic,ic->kc", factor[j:, :j], factor[j, :j])
-        column[0] = np.maximum(column[0], 0) + _JITTER * prior[0]
+        column[0] = np.maximum(column[0], 0) + _JITTER * posterior.scale**2 * prior[0]
         factor[j:, j] = column / np.sqrt(np.maximum(column[0], 1e-300))
-    return posterior.moments(rows)[0].reshape(count, cases), posterior.scale * factor
+    return means.mean(axis=0), factor

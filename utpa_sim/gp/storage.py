@@ -10,7 +10,7 @@ from utpa_sim.gp.fitting.conditioning import Fit, Prior
 from utpa_sim.gp.kernels.base import FAMILIES, Constant, Kernel, Pair, Product, Sum, arguments_of, family_name
 from utpa_sim.gp.observations import Names, Observations
 
-FORMAT, VERSION = "utpa-gp", 1
+FORMAT, VERSION = "utpa-gp", 2
 MOST_BYTES = 200_000_000
 MOST_KERNELS = 32
 _PAIRS: dict[str, type[Pair]] = {"+": Sum, "*": Product}
@@ -65,11 +65,13 @@ def from_json(text: str | bytes) -> tuple[dict[str, Any], Observations]:
         raise UncertaintyError("this is not a saved Gaussian process, or it is cut short") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise UncertaintyError("this is not a saved Gaussian process")
-    if content.get("version") != VERSION:
+    if content.get("version") not in (1, VERSION):
         raise UncertaintyError(
             f"the model was saved in version {content.get('version')!r:.20} of the format, and this "
-            f"release reads version {VERSION}"
+            f"release reads versions 1 and {VERSION}"
         )
+    if content["version"] == 1:
+        content |= {"estimated": None, "noise_profile": ()}
     try:
         settings = {name: content[name] for name in (*Prior._fields, "inducing")}
         if not isinstance(settings["normalize"], bool):

@@ -66,9 +66,9 @@ def nodes_to_judge(study: Study, r: int) -> int | None:
 
 
 def affordable_samples(study: Study) -> int:
-    """How many Monte Carlo samples take about a second. Each costs one solve against the whole table."""
-    rows = study.solved_size()
-    return int(2.5e10 / (rows**2 + 200 * rows * len(terms_of(study.kernel)) + 5_000))
+    """How many Monte Carlo samples take about a second. Each costs a solve for each averaged setting."""
+    rows, settings = study.solved_size(), len(study.model.posterior.members) if study.estimated else 1
+    return int(2.5e10 / settings / (rows**2 + 200 * rows * len(terms_of(study.kernel)) + 5_000))
 
 
 def error_against_time(study: Study, truth: ut.Distribution, seconds: float = 0.1) -> Iterator[MethodRun]:

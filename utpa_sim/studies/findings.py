@@ -7,7 +7,7 @@ from utpa_sim.gp.propagation.marginals import MUCH_OUTSIDE
 from utpa_sim.studies.report import interval_text, number
 from utpa_sim.studies.study import Study
 
-_DOUBTFUL = ("overconfident", "outliers", "no skill")
+_DOUBTFUL = ("overconfident", "uneven", "outliers", "no skill")
 
 
 def percent(share: float) -> str:
@@ -41,6 +41,13 @@ def verdict(study: Study, check: gp.Validation) -> str:
                 f"The fit is overconfident. {covered}, and the misses are {check.miss_ratio:.1f} times the "
                 "size that it expects. It needs more noise, other settings or another kernel."
             )
+        case "uneven" if stretch := check.uneven:
+            axis, low, high, ratio = stretch
+            ends = interval_text((low, high), float(np.ptp(study.data.inputs[:, axis])))
+            return (
+                f"The fit's intervals are uneven. {covered}, but for {study.data.names[axis]!r} in {ends} "
+                f"the misses are {ratio:.2g} times the size that it expects."
+            )
         case "outliers":
             worst, count = check.outliers[0], len(check.outliers)
             place = point_text(study, study.data.values[worst])
@@ -64,11 +71,17 @@ def verdict(study: Study, check: gp.Validation) -> str:
 
 
 def of_model(study: Study) -> list[str]:
-    """Notices about the fit: inducing points, and noise beyond the error bars."""
+    """Notices about the fit: inducing points, noise that varies, and noise beyond the error bars."""
     notes, data = [], study.data
     if (points := study.model.inducing_points) is not None:
         notes.append(f"All {len(data):,} rows are used, through {len(points):,} inducing points.")
-    extra, median_target_sd = study.model.posterior.noise**0.5, data.median_target_sd
+    posterior = study.model.posterior
+    for axis, _, factors in study.noise_profile:
+        low, high = posterior.noise**0.5 * np.array([min(factors), max(factors)])
+        notes.append(
+            f"The noise varies along {data.names[axis]!r}: its sd runs from {low:.2g} to {high:.2g}."
+        )
+    extra, median_target_sd = posterior.scale * study.noise_variance**0.5, data.median_target_sd
     if 0 < median_target_sd < 2 * extra:
         notes.append(
             f"The model adds noise with an sd of {extra:.2g} to the output's error bars, whose median is "

@@ -13,10 +13,12 @@ from utpa_sim import gp
 from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
 from utpa_sim.gp import storage
-from utpa_sim.gp.fitting.conditioning import Prior
+from utpa_sim.gp.adapters.recognition import surrogate_of
+from utpa_sim.gp.fitting.conditioning import Estimated, Prior
 from utpa_sim.gp.fitting.likelihood import Progress
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS
 from utpa_sim.gp.observations import Observations
+from utpa_sim.gp.posterior import NoiseProfile
 from utpa_sim.studies.inputs import InputShape
 from utpa_sim.studies.kernels import joined, parse_kernel, terms_of
 from utpa_sim.support import Floats
@@ -29,7 +31,7 @@ Inducing = int | tuple[tuple[float, ...], ...] | None
 
 @lru_cache(maxsize=4)
 def _cached_model(data: Observations, prior: Prior, inducing: Inducing) -> gp.GaussianProcess:
-    return gp.GaussianProcess(*prior, inducing=inducing).fit_to(data)
+    return gp.GaussianProcess(**prior._asdict(), inducing=inducing).fit_to(data)
 
 
 def observations_in(
@@ -53,6 +55,10 @@ def _inducing_of(model: gp.GaussianProcess) -> Inducing:
     return given if given is None or isinstance(given, int) else tuple(map(tuple, given.tolist()))
 
 
+def _keywords(options: Mapping[str, object]) -> str:
+    return ", ".join(f"{name}={value}" for name, value in options.items())
+
+
 def _first_inputs(data: Observations) -> tuple[InputShape, ...]:
     """The first input uncertain and the rest known, each near its median."""
     for name, span in zip(data.names, np.ptp(data.values, axis=0), strict=True):
@@ -70,7 +76,7 @@ def _first_inputs(data: Observations) -> tuple[InputShape, ...]:
 class Study:
     """With `normalize`, the variances are in units of the targets'. `noisy` adds the observation noise.
 
-    `inducing` and `prior_mean` are the `inducing` and `mean` of `gp.GaussianProcess`.
+    The last four are arguments of `gp.GaussianProcess`, where `prior_mean` is called `mean`.
     """
 
     data: Observations
@@ -81,6 +87,8 @@ class Study:
     noisy: bool = False
     inducing: Inducing = None
     prior_mean: float = 0.0
+    estimated: Estimated = None
+    noise_profile: NoiseProfile = ()
 
     @classmethod
     def suited_to(cls, data: Observations, kernel: str = "se") -> "Study":
@@ -98,11 +106,23 @@ class Study:
         model.kernel.check(data.inputs.shape[1])
         kernel, inputs = joined(terms_of(model.kernel)), _first_inputs(data)
         study = cls(data, kernel, model.noise_variance, inputs, model.normalize)
-        return replace(study, inducing=_inducing_of(model), prior_mean=cast(float, model.mean))
+        return replace(study, prior_mean=cast(float, model.mean))._fitted_like(model)
+
+    def _fitted_like(self, model: gp.GaussianProcess) -> "Study":
+        return replace(
+            self, inducing=_inducing_of(model), estimated=model.estimated, noise_profile=model.noise_profile
+        )
 
     @property
     def _prior(self) -> Prior:
-        return Prior(self.kernel, self.noise_variance, self.prior_mean, self.normalize)
+        return Prior(
+            self.kernel,
+            self.noise_variance,
+            self.prior_mean,
+            self.normalize,
+            self.estimated,
+            self.noise_profile,
+        )
 
     @property
     def model(self) -> gp.GaussianProcess:
@@ -119,20 +139,20 @@ class Study:
         """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
         if len(self.data) < 3:
             raise ut.UncertaintyError("Fitting the hyperparameters needs at least three observations.")
-        start = gp.GaussianProcess(*self._prior, inducing=self.inducing)
+        start = gp.GaussianProcess(**self._prior._asdict(), inducing=self.inducing)
         best = start.tuned_to(self.data, fit_noise=fit_noise, progress=progress)
         kernel, noise = joined(terms_of(best.kernel, 6)), float(f"{best.noise_variance:.6g}")
-        return replace(self, kernel=kernel, noise_variance=noise, inducing=_inducing_of(best))
+        return replace(self, kernel=kernel, noise_variance=noise)._fitted_like(best)
 
-    def observation_noise(self) -> float:
-        """The variance about the curve of a new observation, whose error bar is the table's median one."""
-        return self.model.posterior.noise + self.data.median_target_sd**2
+    def noise_options(self, noisy: bool | None = None) -> dict[str, Any]:
+        """The arguments of `gp.propagate` that stand for `noisy`, which by default is the study's.
 
-    def noise_options(self) -> dict[str, Any]:
-        """The arguments of `gp.propagate` that stand for `noisy`."""
-        if self.noisy and self.data.sds is not None:
-            return {"noise_variance": self.observation_noise()}
-        return {"noisy": self.noisy}
+        A new observation gets the table's median error bar.
+        """
+        noisy = self.noisy if noisy is None else noisy
+        if noisy and self.data.median_target_sd:
+            return {"noise_variance": self.model.posterior.noise + self.data.median_target_sd**2}
+        return {"noisy": noisy}
 
     def point(self) -> list[ut.Uncertain | float]:
         """A new value for each input."""
@@ -154,7 +174,7 @@ class Study:
 
     def split(self) -> gp.VarianceSplit:
         """Of a new observation's variance, whether or not the study is `noisy`."""
-        return gp.split_variance(self.model, self.point(), noise_variance=self.observation_noise())
+        return gp.split_variance(self.model, self.point(), **self.noise_options(True))
 
     def next_observation(self, candidates: ArrayLike | None = None) -> gp.NextObservation:
         return gp.next_observation(self.model, self.point(), candidates)
@@ -171,8 +191,8 @@ class Study:
 
     def band(self, axis: int, grid: ArrayLike) -> tuple[Floats, Floats]:
         """The posterior mean and sd along one input."""
-        mean, variance = self.model.predict(self.along(axis, grid))
-        return mean, np.sqrt(variance + self.observation_noise() if self.noisy else variance)
+        mean, variance = surrogate_of(self.model, **self.noise_options()).moments(self.along(axis, grid))
+        return mean, np.sqrt(variance)
 
     def neighbour_correlation(self) -> float:
         """The kernel's correlation between a typical observation and the one most like it."""
@@ -198,6 +218,8 @@ class Study:
         lines = [f"# Columns: {list(self.data.names)!r}", *array("data", self.data.values)]
         settings = f"noise_variance={self.noise_variance}, normalize={self.normalize}"
         settings += f", mean={self.prior_mean}" if self.prior_mean else ""
+        settings += f", estimated={self.estimated!r}" if self.estimated else ""
+        settings += f", noise_profile={list(map(tuple, self.noise_profile))}" if self.noise_profile else ""
         bars = ""
         if self.data.sds is not None:
             lines += array("sds", self.data.sds)
@@ -227,7 +249,7 @@ class Study:
             names.append(variables.new(column))
             lines += [*before, f"{names[-1]} = {expression}"]
         x = f"[{', '.join(names)}]" if names[1:] else names[0]
-        noise = ", ".join(f"{name}={value}" for name, value in self.noise_options().items())
+        noise = _keywords(self.noise_options())
         return script(lines, f'gp.propagate(model, {x}, "utpa", r={r}, {noise})', level)
 
 
@@ -241,7 +263,8 @@ class InversePrediction:
     """A study's curve read backwards, from a reading of its output to input `axis`.
 
     The other inputs are held at their means. With `has_prior` the study's own input is the prior; otherwise
-    that is uniform over the data. With `adds_scatter` the reading scatters about the curve as the rows do.
+    that is uniform over the data. With `adds_scatter` the reading scatters about the curve as the rows do,
+    besides any uncertainty of its own.
     """
 
     study: Study
@@ -250,18 +273,14 @@ class InversePrediction:
     has_prior: bool = False
     adds_scatter: bool = True
 
-    def noise_variance(self) -> float:
-        """The reading's own uncertainty adds to this, so that stating one never narrows the answer."""
-        return self.study.observation_noise() if self.adds_scatter else 0.0
-
     def _point(self, unknown: Any) -> list[Any]:
         known = self.study.along(self.axis, [0.0])[0].tolist()
         return [unknown if axis == self.axis else value for axis, value in enumerate(known)]
 
     def answer(self) -> gp.Inversion:
         point = self._point(self.study.inputs[self.axis].uncertain() if self.has_prior else None)
-        reading, noise = self.reading.uncertain(), self.noise_variance()
-        return gp.invert(self.study.model, reading, point, noise_variance=noise, warn=False)
+        reading, noise = self.reading.uncertain(), self.study.noise_options(self.adds_scatter)
+        return gp.invert(self.study.model, reading, point, warn=False, **noise)
 
     def script(self, level: float = 0.95) -> str:
         """A Python program that computes the same distribution."""
@@ -274,5 +293,6 @@ class InversePrediction:
             names[label] = variables.new(label)
             lines += [*before, f"{names[label]} = {expression}"]
         point = ", ".join(map(str, self._point(names.get("prior"))))
-        call = f"gp.invert(model, {names['reading']}, [{point}], noise_variance={self.noise_variance()})"
+        noise = _keywords(self.study.noise_options(self.adds_scatter))
+        call = f"gp.invert(model, {names['reading']}, [{point}], {noise})"
         return script(lines, call, level)

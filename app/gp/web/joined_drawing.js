@@ -118,11 +118,13 @@ class Drawing {
   }
 
   drawModel(panel) {
-    const { xRange, mean, sd, paths, points, bars, editable, colours } = this.data;
+    const { xRange, mean, sd, scatter, paths, points, bars, editable, colours } = this.data;
     const grid = scale([0, mean.length - 1], xRange);
     const along = (values) => values.map((value, i) => [this.x(grid(i)), this.y(value)]);
-    const edge = (side) => along(mean.map((value, i) => value + 2 * side * sd[i]));
-    add(panel, "path", { d: path([...edge(1), ...edge(-1).reverse()]), fill: colours.model, opacity: 0.22 });
+    const edge = (sds, side) => along(mean.map((value, i) => value + 2 * side * sds[i]));
+    const band = (sds) => path([...edge(sds, 1), ...edge(sds, -1).reverse()]);
+    if (scatter.length) add(panel, "path", { d: band(scatter), fill: colours.model, opacity: 0.12 });
+    add(panel, "path", { d: band(sd), fill: colours.model, opacity: 0.22 });
     for (const values of paths)
       add(panel, "path", { d: path(along(values)), class: "line sample-path", stroke: colours.paths, opacity: 0.6 });
     const size = points.length > 400 ? 2.5 : points.length > 50 ? 4.5 : bars.length ? 6 : 9;

@@ -122,6 +122,9 @@ def test_a_less_certain_reading_never_narrows_the_answer(run):
 def test_inducing_points_can_be_asked_for(run):
     sparse, exact = (run(f"{ARCH} --input 1+-0.2 {more}")[0] for more in ("--inducing 5", ""))
     assert (sparse["inducing"], exact["inducing"]) == (5, None)
+    # A sparse fit is not averaged over its settings.
+    stated = f"--no-fit --kernel {exact['kernel']} --noise {exact['noise_variance']}"
+    exact = run(f"{ARCH} --input 1+-0.2 {stated}")[0]
     assert (sparse["mean"], sparse["sd"]) == approx((exact["mean"], exact["sd"]), abs=0.01)
 
 

@@ -46,7 +46,8 @@ def test_error_bars_on_the_inputs_make_steep_and_flat_parts_equally_honest():
     x, y = true + rng.normal(0, 0.1, 300), np.tanh(2 * true) + rng.normal(0, 0.02, 300)
     start, steep = gp.GaussianProcess(gp.Matern(2.5), 0.01), np.abs(x) < 0.5
     told = start.fit(x, y, input_sd=0.1).optimize(restarts=1)
-    untold = start.fit(x, y).optimize(restarts=1)
+    learned = start.fit(x, y).optimize(restarts=1)
+    untold = gp.GaussianProcess(learned.kernel, learned.noise_variance).fit(x, y)
     assert told.noise_variance**0.5 == approx(0.02, rel=0.25)
     assert [told.validate().residuals[part].std() for part in (steep, ~steep)] == approx([1, 1], abs=0.25)
     assert untold.validate().residuals[steep].std() > 2
@@ -121,7 +122,7 @@ def test_a_saved_model_predicts_the_same_bits(frame, tmp_path, kernel, inducing)
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [
-        ('"version":1', '"version":2', "version 2"),
+        ('"version":2', '"version":3', "version 3"),
         ('"utpa-gp"', '"other"', "not a saved"),
         ("}}", "", "cut short"),
         ('"targets"', '"other"', "no 'targets'"),

@@ -56,8 +56,9 @@ def test_anothers_model_gives_what_the_same_model_of_ours_does(model, options):
     )
     back = [gp.invert(each, 0.6, x, **options) for each in (model, OURS)]
     assert ut.wasserstein(*back) < 0.001
-    last = [gp.forecast(each, [0.1, 0.4], 3, r=32, **options)[-1] for each in (model, OURS)]
-    assert ut.wasserstein(*last) < 0.002
+    if not options:  # A function gives no covariances, so its paths cannot follow one curve.
+        last = [gp.forecast(each, [0.1, 0.4], 3, r=64)[-1] for each in (model, OURS)]
+        assert ut.wasserstein(*last) < 0.01 * last[1].std()
     assert getattr(model, "training", True)
 
 
@@ -115,6 +116,15 @@ def test_a_bayesian_line_is_propagated():
     model = BayesianRidge().fit(X, Y)
     split = gp.split_variance(model, [ut.normal(0, 0.5), 0.0])
     assert (split.input, split.noise) == approx((0.25 * model.coef_[0] ** 2, 1 / model.alpha_), rel=1e-4)
+
+
+def test_a_bayesian_lines_forecast_keeps_its_weights_along_each_path():
+    rng, x = np.random.default_rng(0), np.linspace(-1, 1, 8)
+    model = BayesianRidge(fit_intercept=False).fit(x[:, None], rng.normal(x, 0.1))
+    slopes, values = rng.normal(model.coef_, model.sigma_.item() ** 0.5, 50_000), 3.0
+    for _ in range(8):
+        values = rng.normal(slopes * values, model.alpha_**-0.5)
+    assert gp.forecast(model, [3.0], 8, r=64)[-1].std() == approx(values.std(), rel=0.03)
 
 
 @pytest.mark.parametrize("method", ["utpa", "moment_matching", "quadrature", "monte_carlo"])

@@ -130,15 +130,43 @@ def test_lagged_rows_run_from_oldest_to_newest():
     assert (inputs.tolist(), targets.tolist()) == ([[1, 2], [2, 3]], [3, 4])
 
 
+def simulated_paths(model, history, steps, count=20_000):
+    """Each step's value of f is drawn given the data and the path's earlier values, for a unit kernel."""
+    rng, (x, y), lags = np.random.default_rng(0), (model.data.inputs, model.data.targets), model.dimension
+    inverse = np.linalg.inv(model.kernel(x) + model.noise_variance * np.eye(len(x)))
+    paths, scores = np.tile(history[-lags:], (count, 1)), rng.standard_normal((count, steps))
+    for step in range(1, steps + 1):
+        points = np.lib.stride_tricks.sliding_window_view(paths, lags, axis=1)
+        with_data = model.kernel(points.reshape(-1, lags), x).reshape(count, step, -1)
+        prior = np.exp(-0.5 * np.sum((points[:, None] - points[:, :, None]) ** 2, axis=-1))
+        factor = np.linalg.cholesky(prior - with_data @ inverse @ with_data.mT + 1e-9 * np.eye(step))
+        f = with_data[:, -1] @ inverse @ y + np.sum(factor[:, -1] * scores[:, :step], axis=1)
+        paths = np.c_[paths, rng.normal(f, model.noise_variance**0.5)]
+    return paths[:, lags:].T
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("lags", [1, 3])
-@pytest.mark.parametrize("method", ["utpa", "monte_carlo", "sobol", "quadrature"])
-def test_a_forecast_matches_simulated_paths(series, lags, method):
-    model = gp.GaussianProcess(gp.SquaredExponential(), 0.02).fit(*gp.lagged(series, lags))
-    rng, paths = np.random.default_rng(0), np.tile(series[-lags:], (20_000, 1))
-    for d in gp.forecast(model, series, 5, method, r=128):
-        mean, variance = model.predict(paths[:, -lags:], noisy=True)
-        paths = np.c_[paths, rng.normal(mean, np.sqrt(variance))]
-        assert ut.wasserstein(d, paths[:, -1]) < 0.04 * d.std()
+def test_a_forecast_matches_simulated_paths(series, lags):
+    model = gp.GaussianProcess(gp.SquaredExponential(), 0.02).fit(*gp.lagged(series[:15], lags))
+    paths = simulated_paths(model, series, 5)
+    for method in ("utpa", "monte_carlo", "sobol", "quadrature"):
+        for d, values in zip(gp.forecast(model, series, 5, method, r=128), paths, strict=True):
+            assert ut.wasserstein(d, values) < 0.04 * d.std()
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.0004])
+def test_a_forecast_keeps_one_slope_along_each_path(noise):
+    rng, series = np.random.default_rng(0), [1.0]
+    for _ in range(15):
+        series.append(rng.normal(0.98 * series[-1], 0.02))
+    model = gp.GaussianProcess(gp.Linear(), 0.0004).fit(*gp.lagged(series, 1))
+    mean, variance = model.predict(1.0)
+    slopes, values = rng.normal(mean, variance**0.5, 50_000), series[-1]
+    for _ in range(30):
+        values = rng.normal(slopes * values, noise**0.5)
+    last = gp.forecast(model, series, 30, r=64, noisy=bool(noise))[-1]
+    assert ut.wasserstein(last, values) < 0.02 * values.std()
 
 
 @pytest.mark.parametrize("kernel", [gp.SquaredExponential(1, 2), gp.Matern(2.5, 1, 3)])
@@ -151,9 +179,11 @@ def test_a_moment_matched_forecast_carries_the_lags_covariance(kernel):
         method: gp.forecast(model, history, 6, method, r=64)[-1]
         for method in ("utpa", "moment_matching", "naive")
     }
-    assert last["moment_matching"].std() == approx(last["utpa"].std(), rel=0.02)
-    assert last["moment_matching"].mean() == approx(last["utpa"].mean(), abs=0.01)
-    assert last["naive"].std() < last["utpa"].std() / 2
+    # Like moment matching, a plain function draws afresh at each step.
+    afresh = gp.forecast(model.predict, history, 6, r=64, noise_variance=0.004)[-1]
+    assert last["moment_matching"].std() == approx(afresh.std(), rel=0.02)
+    assert last["moment_matching"].mean() == approx(afresh.mean(), abs=0.01)
+    assert 2 * last["naive"].std() < afresh.std() < last["utpa"].std()
 
 
 def test_quadrature_over_two_inputs_covers_the_whole_output():

@@ -14,6 +14,8 @@ from utpa_sim.support import Floats
 
 Module = Any  # Its class cannot be named without importing PyTorch.
 
+_JOINT_POINTS = 512
+
 
 def adapt(model: Module) -> FunctionSurrogate | None:
     """None if the model is no PyTorch module."""
@@ -42,14 +44,26 @@ def adapt(model: Module) -> FunctionSurrogate | None:
         with answer_at(points, **options) as answer:
             return checked_moments(answer, len(points))
 
-    noise = _noise(model)
+    def between(a: Floats, b: Floats) -> Floats:
+        blocks = []
+        for start in range(0, len(b), _JOINT_POINTS):
+            with answer_at(np.vstack((a, b[start : start + _JOINT_POINTS]))) as answer:
+                blocks.append(
+                    _array(getattr(answer, "distribution", answer).covariance_matrix[: len(a), len(a) :])
+                )
+        return np.hstack(blocks)
+
+    is_gp = any(base.__module__ == "gpytorch.models.gp" for base in type(model).__mro__)
+    noise, covariance = _noise(model), between if is_gp or is_botorch else None
     if not trained_on:
-        return FunctionSurrogate(predict, cost=5_000.0, noise=noise)
+        return FunctionSurrogate(predict, cost=5_000.0, noise=noise, covariance=covariance)
     inputs = _array(like).reshape(-1, like.shape[-1])
     if is_botorch and not math.isnan(noise):  # The likelihood's noise is in the transformed outcome's units.
         noise = (predict(inputs[:1], observation_noise=True)[1] - predict(inputs[:1])[1]).item()
     cost = 5_000.0 + 50 * len(inputs)
-    return FunctionSurrogate(predict, inputs.shape[1], None, range_of(inputs), cost, noise)
+    return FunctionSurrogate(
+        predict, inputs.shape[1], None, range_of(inputs), cost, noise, covariance=covariance
+    )
 
 
 def _array(tensor: Any) -> Floats:

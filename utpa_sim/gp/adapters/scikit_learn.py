@@ -95,16 +95,28 @@ def with_standard_deviation(model: Estimator) -> FunctionSurrogate:
         mean, sd = model.predict(_as_fitted(points, names), return_std=True)
         return mean, np.square(sd)
 
-    noise = 1 / model.alpha_ if type(model).__name__ in ("BayesianRidge", "ARDRegression") else 0.0
-    return FunctionSurrogate(predict, getattr(model, "n_features_in_", None), names, noise_within=noise)
+    def covariance(a: Floats, b: Floats) -> Floats:
+        """The variance is a quadratic form plus the noise, so that at a midpoint gives the covariance."""
+        at_a, at_b = predict(a)[1], predict(b)[1]
+        between = predict(((a[:, None] + b) / 2).reshape(-1, a.shape[1]))[1].reshape(len(a), len(b))
+        return 2 * between - (at_a[:, None] + at_b) / 2 - 1 / model.alpha_
+
+    dimension = getattr(model, "n_features_in_", None)
+    if type(model).__name__ in ("BayesianRidge", "ARDRegression"):
+        return FunctionSurrogate(
+            predict, dimension, names, noise_within=1 / model.alpha_, covariance=covariance
+        )
+    return FunctionSurrogate(predict, dimension, names)
 
 
 def _behind_transformers(pipeline: Estimator, last: Surrogate) -> FunctionSurrogate:
     transformers, names = pipeline[:-1], _names(pipeline)
 
+    def features(points: Floats) -> Floats:
+        return np.asarray(transformers.transform(_as_fitted(points, names)), dtype=np.float64)
+
     def predict(points: Floats) -> Moments:
-        features = transformers.transform(_as_fitted(points, names))
-        return last.moments(np.asarray(features, dtype=np.float64))
+        return last.moments(features(points))
 
     data_range = None
     if isinstance(last, GpPosterior):
@@ -112,8 +124,10 @@ def _behind_transformers(pipeline: Estimator, last: Surrogate) -> FunctionSurrog
             inputs = transformers.inverse_transform(_as_fitted(last.inputs, last.names))
             data_range = range_of(np.asarray(inputs, dtype=np.float64))
     dimension = getattr(pipeline, "n_features_in_", None)
+    inner, noises = last.covariance, (last.noise, last.noise_within)
+    covariance = None if inner is None else lambda a, b: inner(features(a), features(b))
     return FunctionSurrogate(
-        predict, dimension, names, data_range, last.cost + 200, last.noise, last.noise_within
+        predict, dimension, names, data_range, last.cost + 200, *noises, covariance=covariance
     )
 
 
@@ -138,4 +152,8 @@ def _with_scaled_targets(model: Estimator, inner: Surrogate) -> FunctionSurrogat
         return images[0] + slope * mean, slope**2 * variance
 
     names, noises = inner.names or _names(model), (slope**2 * inner.noise, slope**2 * inner.noise_within)
-    return FunctionSurrogate(predict, inner.dimension, names, inner.data_range, inner.cost, *noises)
+    scaled = inner.covariance
+    covariance = None if scaled is None else lambda a, b: slope**2 * scaled(a, b)
+    return FunctionSurrogate(
+        predict, inner.dimension, names, inner.data_range, inner.cost, *noises, covariance=covariance
+    )

@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.gp.fitting.likelihood import ScaledRows
+from utpa_sim.gp.fitting import averaging
+from utpa_sim.gp.fitting.likelihood import ScaledRows, SearchSpace
+from utpa_sim.gp.fitting.search import mean_square
 from utpa_sim.gp.fitting.sparse import SparseFit, choose_inducing, column_blocks
 from utpa_sim.gp.kernels.base import Kernel
 from utpa_sim.gp.observations import Observations
 from utpa_sim.gp.posterior import (
+    AveragedPosterior,
     GpPosterior,
+    NoiseProfile,
     PriorMean,
     factorise,
     inverse_factor,
+    noise_factors,
     prior_mean,
     range_of,
     solve,
@@ -25,6 +30,9 @@ from utpa_sim.support import Floats, finite_array
 
 _MOST_ROUNDS = 8  # of turning the inputs' errors into noise
 _MOST_ROWS_FOR_EXACT_SLOPES = 2000  # Each round is a whole fit, and the slopes need only be rough.
+_LEVEL_VARIANCE = 10.0  # the prior of standardised targets' mean: wide beside their variance of 1
+
+Estimated = Literal["kernel", "all"] | None
 
 
 class Prior(NamedTuple):
@@ -34,6 +42,8 @@ class Prior(NamedTuple):
     noise_variance: float
     mean: PriorMean
     normalize: bool
+    estimated: Estimated = None
+    noise_profile: NoiseProfile = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +54,7 @@ class Fit:
     prior: Prior
     posterior: GpPosterior
     residuals: Floats
-    row_noise: Floats  # what the error bars add to the noise that all rows share
+    row_noise: Floats  # what the error bars and the noise's profile add to `noise_variance`
     jitter: float
     log_likelihood: float
     is_sparse: bool
@@ -52,11 +62,13 @@ class Fit:
 
 def scaled_rows(data: Observations, prior: Prior, inducing: Floats | None) -> tuple[ScaledRows, float, float]:
     """The rows in the kernel's units, with the noise that their error bars add; then the shift and scale."""
-    (kernel, noise_variance, mean, normalize), x = prior, np.ascontiguousarray(data.inputs)
+    (kernel, noise_variance, mean, normalize, _, profile), x = prior, np.ascontiguousarray(data.inputs)
     residuals = finite_array("the prior mean", data.targets - prior_mean(mean, x))
     shift, scale = _standardising(residuals) if normalize else (0.0, 1.0)
     residuals = (residuals - shift) / scale
-    row_noise = np.zeros(len(x)) if data.target_sd is None else _squared("target_sd", data.target_sd / scale)
+    row_noise = noise_variance * (noise_factors(profile, x) - 1)
+    if data.target_sd is not None:
+        row_noise += _squared("target_sd", data.target_sd / scale)
     if data.input_sd is None:
         return ScaledRows(x, residuals, row_noise), shift, scale
     if inducing is None and len(x) > _MOST_ROWS_FOR_EXACT_SLOPES:
@@ -82,7 +94,7 @@ def scaled_rows(data: Observations, prior: Prior, inducing: Floats | None) -> tu
 
 def condition(data: Observations, prior: Prior, inducing: Floats | None) -> Fit:
     (x, residuals, row_noise), shift, scale = scaled_rows(data, prior, inducing)
-    kernel, noise_variance, mean, _ = prior
+    kernel, noise_variance, mean = prior[:3]
     if inducing is None:
         factor, jitter = factorise(kernel, x, noise_variance + row_noise)
         weights, log_likelihood = solve(factor, residuals)
@@ -94,8 +106,28 @@ def condition(data: Observations, prior: Prior, inducing: Floats | None) -> Fit:
     posterior = GpPosterior(
         kernel, basis, weights, whitener, noise_variance, range_of(x), mean, shift, scale, data.input_names
     )
+    posterior = replace(posterior, noise_profile=prior.noise_profile)
+    if prior.estimated and inducing is None and averaging.matters(kernel, len(x)):
+        posterior = _averaged(posterior, prior, ScaledRows(x, residuals, row_noise))
     log_likelihood -= len(x) * math.log(scale)
     return Fit(data, prior, posterior, residuals, row_noise, jitter, log_likelihood, inducing is not None)
+
+
+def _averaged(likeliest: GpPosterior, prior: Prior, rows: ScaledRows) -> AveragedPosterior:
+    shape = noise_factors(prior.noise_profile, rows.inputs)
+    rows = rows._replace(noise=rows.noise - prior.noise_variance * (shape - 1))
+    space = SearchSpace(prior.kernel, prior.noise_variance, prior.estimated == "all", mean_square(rows.y))
+    settings, dof, gain = averaging.average(space, rows, shape, _LEVEL_VARIANCE * prior.normalize)
+    parts = []
+    for kernel, noise in settings:
+        factor = factorise(kernel, rows.inputs, noise * shape + rows.noise)[0]
+        # The gain goes into the scale and out of the weights, so that the mean stays.
+        weights, scale = solve(factor, rows.y)[0] / math.sqrt(gain), likeliest.scale * math.sqrt(gain)
+        part = replace(
+            likeliest, kernel=kernel, weights=weights, whitener=inverse_factor(factor), scale=scale
+        )
+        parts.append(replace(part, noise_variance=noise if space.fit_noise else noise / gain))
+    return replace(AveragedPosterior(**vars(likeliest)), parts=tuple(parts), dof=dof)
 
 
 def _standardising(residuals: Floats) -> tuple[float, float]:

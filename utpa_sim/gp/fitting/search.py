@@ -55,7 +55,7 @@ def _strongest_period(inputs: Floats, y: Floats) -> float | None:
     return float(np.ptp(x) / cycles[np.nanargmax(power)])
 
 
-def _subset(rows: ScaledRows, count: int) -> ScaledRows:
+def subset(rows: ScaledRows, count: int) -> ScaledRows:
     """Scattered rows show the long length scales, and a patch of neighbours the short ones."""
     inputs = rows.inputs
     if len(inputs) <= count:
@@ -86,9 +86,9 @@ def best_settings(
     final_rows: int = 2500,
 ) -> tuple[Kernel, float]:
     """Every start is optimised on `search_rows` of the rows, and the best of them on `final_rows`."""
-    kernel, few, many = space.kernel, _subset(rows, search_rows), _subset(rows, final_rows)
+    kernel, few, many = space.kernel, subset(rows, search_rows), subset(rows, final_rows)
     names = [name for name, _ in kernel.settings()]
-    period = _strongest_period(*_subset(rows, 2500)[:2]) if "period" in names else None
+    period = _strongest_period(*subset(rows, 2500)[:2]) if "period" in names else None
     starts = [space.vector(kernel, space.noise), *_guesses(space, rows, period, restarts)]
     box = space.box_about(kernel.at_scale(DataScale(rows.inputs, space.mean_square, 1.0, period)))
 

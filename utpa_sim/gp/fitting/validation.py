@@ -1,9 +1,10 @@
 """Leave-one-out predictions in closed form, and what they say of the fit."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import special
 
 from utpa_sim.errors import UncertaintyError
@@ -12,10 +13,13 @@ from utpa_sim.gp.fitting.sparse import column_blocks, inducing_whitener
 from utpa_sim.gp.posterior import Moments
 from utpa_sim.support import Floats, finite_number
 
-FitVerdict = Literal["too few rows", "no skill", "overconfident", "outliers", "underconfident", "calibrated"]
+FitVerdict = Literal[
+    "too few rows", "no skill", "overconfident", "uneven", "outliers", "underconfident", "calibrated"
+]
 
 _FALSE_ALARM = 0.01  # the chance that a calibrated model fails one of the checks
 _TOLERATED = 1.25  # intervals within this factor of the right width pass, however many rows there are
+_STRETCHES, _LEAST_IN_STRETCH = 4, 8
 
 
 def leave_one_out(fit: Fit) -> Moments:
@@ -45,6 +49,15 @@ def _sparse_misses(fit: Fit) -> Moments:
     return (fit.residuals - fitted) / remaining, noise / remaining + beyond
 
 
+class Stretch(NamedTuple):
+    """The rows whose input `axis` is from `low` to `high`. They miss by `miss_ratio` times as predicted."""
+
+    axis: int
+    low: float
+    high: float
+    miss_ratio: float
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation:
     """Each target beside its prediction from all the other rows."""
@@ -52,6 +65,7 @@ class Validation:
     targets: Floats
     mean: Floats
     variance: Floats
+    inputs: Floats
 
     @property
     def residuals(self) -> Floats:
@@ -91,17 +105,42 @@ class Validation:
         return np.argsort(-sizes, kind="stable")[:count].tolist()
 
     @property
-    def verdict(self) -> FitVerdict:
+    def _judged(self) -> NDArray[np.intp]:
+        """A few wild rows are a finding of their own; many mean that the intervals are too narrow."""
         rows, outliers = len(self.targets), self.outliers
-        if rows < 5:
+        return np.delete(np.arange(rows), outliers if len(outliers) <= max(1, rows // 10) else [])
+
+    @property
+    def uneven(self) -> Stretch | None:
+        """The quarter of an input's rows whose misses differ most surely from the rest's, by an F test."""
+        inputs, squares = self.inputs[self._judged], self.residuals[self._judged] ** 2
+        count = min(_STRETCHES, len(squares) // _LEAST_IN_STRETCH)
+        if count < 2 or not squares.all():
+            return None
+        found = []
+        for axis, column in enumerate(inputs.T):
+            places = np.searchsorted(np.quantile(column, np.arange(1, count) / count), column)
+            for place in np.unique(places) if np.ptp(places) else ():
+                own, rest = squares[places == place], squares[places != place]
+                below = special.fdtr(len(own), len(rest), own.mean() / rest.mean())
+                ratio, values = float(np.sqrt(own.mean())), column[places == place].tolist()
+                if not 1 / _TOLERATED < ratio < _TOLERATED:
+                    found.append((2 * min(below, 1 - below), Stretch(axis, min(values), max(values), ratio)))
+        chance, stretch = min(found, default=(1.0, None))
+        return stretch if chance * count * inputs.shape[1] < _FALSE_ALARM else None
+
+    @property
+    def verdict(self) -> FitVerdict:
+        if len(self.targets) < 5:
             return "too few rows"
-        # A few wild rows are a finding of their own; many mean that the intervals are too narrow.
-        judged = np.delete(self.residuals, outliers if len(outliers) <= max(1, rows // 10) else [])
+        judged = self.residuals[self._judged]
         ratio = np.sqrt(np.mean(judged**2))
         most, least = np.sqrt(special.chdtri(len(judged), [_FALSE_ALARM, 1 - _FALSE_ALARM]) / len(judged))
         if ratio > max(most, _TOLERATED):
             return "overconfident"
-        if outliers:
+        if self.uneven:
+            return "uneven"
+        if self.outliers:
             return "outliers"
         if self.r_squared < 0.05:
             return "no skill"

@@ -14,12 +14,12 @@ from scipy import special
 
 from utpa_sim.distributions.cells import Cells, quantise
 from utpa_sim.distributions.distribution import Distribution, law_of
-from utpa_sim.distributions.piecewise import Law, w1_distance
+from utpa_sim.distributions.piecewise import Law, blend, w1_distance
 from utpa_sim.engine import sizes, sobol
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.gp.posterior import Moments, Surrogate
-from utpa_sim.gp.predictions import Point, uncertain_inputs
+from utpa_sim.gp.predictions import Point, scale_mixture, uncertain_inputs
 from utpa_sim.gp.propagation import marginals, quadrature
 from utpa_sim.gp.propagation.quadrature import mixture_laws
 from utpa_sim.support import Floats
@@ -61,11 +61,22 @@ def propagate_together(surrogate: Surrogate, points: list[Point], r: int | None)
             shares = marginals.is_outside(surrogate.data_range, nodes_of_group) @ weights
         name = f"UTPA, r = {r}, in a batch: Gaussians at {size:,} {'atoms' if cells else 'Sobol points'}"
         resolution = max(r // 4, 32) if cells else 32
-        for k, law, share in zip(members, mixture_laws(means, variances, cells, r), shares, strict=True):
+        for k, law, share in zip(
+            members, _laws(means, variances, cells, r, surrogate.dof), shares, strict=True
+        ):
             if law is not None:
                 error = partial(_error, surrogate, points[k], r)
                 answers[k] = BatchResult(Distribution(law, name, r, resolution, error), share)
     return answers
+
+
+def _laws(means: Floats, variances: Floats, cells: Cells | None, r: int, dof: float) -> list[Law | None]:
+    """Student's t is a blend of Gaussians of several widths."""
+    factors, weights = scale_mixture(dof)
+    widths = [mixture_laws(means, factor * variances, cells, r) for factor in factors]
+    if len(widths) == 1:
+        return widths[0]
+    return [None if None in laws else blend(laws, weights.tolist()) for laws in zip(*widths, strict=True)]
 
 
 def _error(surrogate: Surrogate, point: Point, r: int, law: Law) -> float:

@@ -16,11 +16,12 @@ from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.kernels.base import as_rows
 from utpa_sim.gp.observations import in_order, labels_of
-from utpa_sim.gp.posterior import Surrogate
-from utpa_sim.gp.predictions import Point, Scalar, one_point, output, predict_terms
+from utpa_sim.gp.posterior import AveragedPosterior, Surrogate
+from utpa_sim.gp.predictions import Point, Scalar, one_point, output, predict_terms, unit_error
 from utpa_sim.gp.propagation import quadrature
 from utpa_sim.gp.propagation.methods import METHODS, check_options, gaussian
 from utpa_sim.gp.propagation.moment_matching import closed_form
+from utpa_sim.gp.propagation.paths import one_function_a_path
 from utpa_sim.support import Floats, Seed, finite_array
 
 _MOST_IMPLIED_LAGS = 10
@@ -60,22 +61,29 @@ def forecast(
 
     The end of `history`, which may be uncertain, starts the forecast. `controls` has a row of known inputs
     for each step. `lags` is for a model that does not say how many inputs it has. The methods are
-    `propagate`'s, and "naive", which feeds back the mean alone. Each step draws afresh from the posterior.
+    `propagate`'s, and "naive", which feeds back the mean alone. Those that simulate paths follow one
+    function along each, if the model gives covariances; otherwise its variance counts as noise.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
     size, n = check_options(method, (*METHODS, "naive"), r, n)
     known = _controls(surrogate, controls, whole_number("steps", steps, 1, 1000))
     window = _recent(surrogate, history, known.shape[1], lags)
     if method in ("moment_matching", "naive"):
+        surrogate = surrogate.likeliest if isinstance(surrogate, AveragedPosterior) else surrogate
         return _as_gaussians(surrogate, window, known, size, n, feed_back=method != "naive")
-    if method == "utpa" and len(window) == 1:
+    function: Point = []
+    # Over several steps, heavy tails come from each path's having settings of its own.
+    errors = [unit_error(surrogate.dof if len(known) == 1 else np.inf) for _ in known]
+    if surrogate.covariance is not None and len(known) > 1:
+        surrogate, function = one_function_a_path(surrogate, window, known, errors)
+    elif method == "utpa" and len(window) == 1:
         return _as_chain(surrogate, window[0], known, r)
     moments: list[Scalar] = []
     values: list[Scalar] = []
-    for row in known.tolist():
+    for row, error in zip(known.tolist(), errors, strict=True):
         if method == "quadrature":
-            moments += predict_terms(surrogate, window + row)
-        values.append(output(surrogate, window + row))
+            moments += predict_terms(surrogate, window + row + function)
+        values.append(output(surrogate, window + row + function, error))
         window = [*window[1:], values[-1]]
     outputs = [terms.as_node(term) for term in moments or values]
     if method == "utpa":
@@ -83,6 +91,8 @@ def forecast(
             size = 256
             while size > 32 and sizes.design_size(size) * len(known) * surrogate.cost > 3e9:
                 size //= 2
+        while sizes.design_size(size) * len(known) > results.MOST_SAMPLES:
+            size //= 2
         return results.on_one_design(outputs, size, True)
     if method != "quadrature":
         n = n or (10_000 if method == "monte_carlo" else 8192)
@@ -90,7 +100,10 @@ def forecast(
     rows = results.draws(outputs, n or 4096, 0, "design")
     weights = np.ones(rows.shape[1])
     name = f"quadrature, {len(weights):,} Sobol paths"
-    laws = [quadrature.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512) for k in range(len(known))]
+    laws = [
+        quadrature.gaussian_mixture(rows[2 * k : 2 * k + 2], weights, 512, surrogate.dof)
+        for k in range(len(known))
+    ]
     return [Distribution(results.checked(law, True), name, size, 64, lambda law: np.nan) for law in laws]
 
 

@@ -22,7 +22,7 @@ from utpa_sim.engine.graph import Node
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.posterior import Surrogate
-from utpa_sim.gp.predictions import one_point, uncertain_inputs
+from utpa_sim.gp.predictions import one_point, scale_mixture, uncertain_inputs
 from utpa_sim.gp.propagation import marginals
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats, finite_number
@@ -69,7 +69,13 @@ class ReadingLikelihood:
         masses = np.diff(np.append(0.0, law.cdf(edges[1:])))
         self._pieces = np.array([(edges[1:] + edges[:-1]) / 2, np.diff(edges) / 2, masses])
 
-    def likelihood(self, means: Floats, sds: Floats) -> Floats:
+    def likelihood(self, means: Floats, sds: Floats, dof: float) -> Floats:
+        """Of predictions that are Student's t: a mixture of Gaussians."""
+        parts = zip(*scale_mixture(dof), strict=True)
+        found = [weight * self._of_gaussians(means, math.sqrt(variance) * sds) for variance, weight in parts]
+        return np.sum(found, axis=0)
+
+    def _of_gaussians(self, means: Floats, sds: Floats) -> Floats:
         """∫ q(y) N(y; mean, sd²) dy, where q is the reading's density."""
         if self._pieces is None:
             widths = np.hypot(sds, self.width)
@@ -175,8 +181,8 @@ def invert(
         sd = float(np.diff(prior.ppf(np.array([0.16, 0.84]))).item())
         knots = _first_knots(prior, marginals.atoms_to_resolve(surrogate, axis, sd, _FIRST_KNOTS, 2**15))
     knots, means, sds = _refined(curve, knots, measured, is_fixed=prior.is_discrete)
-    likelihood = measured.likelihood(means, sds)
-    distance = _distance(likelihood, np.hypot(sds, measured.width))
+    likelihood = measured.likelihood(means, sds, surrogate.dof)
+    distance = _distance(measured.likelihood(means, sds, math.inf), np.hypot(sds, measured.width))
     if distance > _NO_FIT:
         raise UncertaintyError(
             f"no value of the input gives a reading of {measured.centre:.6g}: over the values considered, "

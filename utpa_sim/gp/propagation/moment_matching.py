@@ -42,7 +42,7 @@ def closed_form(
 
     None if there is no closed form, or if an ill-conditioned kernel matrix would drown it in rounding.
     """
-    if not isinstance(posterior, GpPosterior):
+    if type(posterior) is not GpPosterior or (posterior.is_noisy and posterior.noise_profile):
         return None
     found = _squared_exponential_part(posterior.kernel)
     if found is None or callable(posterior.mean):

@@ -4,7 +4,7 @@ This chooses the nodes in x, and tabulates the mixtures: one at a time, or many 
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 from scipy import special
@@ -65,9 +65,9 @@ def mixture_over(surrogate: Surrogate, point: Point, r: int, n: int | None) -> D
 
     def estimate_error(law: Law) -> float:
         fewer, halved, _ = nodes_of(surrogate, point, 1 << max(0, len(weights).bit_length() - 2))
-        return w1_distance(law, gaussian_mixture(surrogate.moments(fewer), halved, bins // 2))
+        return w1_distance(law, gaussian_mixture(surrogate.moments(fewer), halved, bins // 2, surrogate.dof))
 
-    law = results.checked(gaussian_mixture(surrogate.moments(points), weights, bins), True)
+    law = results.checked(gaussian_mixture(surrogate.moments(points), weights, bins, surrogate.dof), True)
     name = f"quadrature, {len(weights):,} {rule} nodes"
     origin = results.SampledOrigin(as_node(output(surrogate, point)), FAR_TAIL)
     return Distribution(law, name, r, 512 if rule != "Sobol" else 64, estimate_error, origin)
@@ -87,8 +87,10 @@ def defined_parts(moments: Moments | Floats, weights: Floats) -> tuple[Floats, F
     return moments[0][defined], moments[1][defined], weights[defined] / weights[defined].sum(), undefined
 
 
-def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 2048) -> Law:
-    """The law of one weighted mixture. A component without variance is a point mass."""
+def gaussian_mixture(
+    moments: Moments | Floats, weights: Floats, bins: int = 2048, dof: float = math.inf
+) -> Law:
+    """The law of one weighted mixture, of Student's t if `dof` is finite. Parts may be point masses."""
     means, variances, weights, undefined = defined_parts(moments, weights)
     sds = np.sqrt(variances)
     sharp = means - sds == means
@@ -96,7 +98,7 @@ def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 204
         return Law.of_points(means, weights, undefined)
     if sharp.any():
         laws = [
-            gaussian_mixture(np.array([means, variances])[:, side], weights[side], bins)
+            gaussian_mixture(np.array([means, variances])[:, side], weights[side], bins, dof)
             for side in (sharp, ~sharp)
         ]
         law = blend(laws, [weights[sharp].sum(), weights[~sharp].sum()])
@@ -107,10 +109,15 @@ def gaussian_mixture(moments: Moments | Floats, weights: Floats, bins: int = 204
     if len(means) > len(index):  # Every second Sobol point would cover only half of the space.
         part = np.argsort(means, kind="stable")[part]
     scores = (1.8 * special.ndtri((index * (math.sqrt(5) - 1) / 2 + 0.5) % 1)).clip(-_TAIL_SDS, _TAIL_SDS)
-    lows, highs = means - _TAIL_SDS * sds, means + _TAIL_SDS * sds
+    tail, tables = _TAIL_SDS, _normal_tables(_TAIL_SDS, _STEPS)
+    if dof < math.inf:
+        tail, tables = _student_tables(dof)
+        steps = np.linspace(-tail, tail, tables.shape[1] - 1)
+        scores = np.interp(special.ndtr(scores), tables[0, :-1], steps)
+    lows, highs = means - tail * sds, means + tail * sds
     knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))
     parts = np.column_stack((weights, means, sds, np.zeros(len(sds))))
-    masses = _masses_between(knots, parts, _normal_tables(_TAIL_SDS, _STEPS), _TAIL_SDS)
+    masses = _masses_between(knots, parts, tables, tail)
     return Law(knots, masses, mixture_moments(means, variances, weights), undefined)
 
 
@@ -209,6 +216,15 @@ def _normal_tables(tail: float, steps: int) -> Floats:
     """The normal CDF and its integral, at even steps."""
     z = np.arange(2 * tail * steps + 2) / steps - tail
     return np.array([special.ndtr(z), z * special.ndtr(z) + np.exp(-z * z / 2) / math.sqrt(2 * math.pi)])
+
+
+@lru_cache(maxsize=16)
+def _student_tables(dof: float) -> tuple[float, Floats]:
+    """For Student's t of variance 1: the sds at which it is cut, and its CDF in both tables' places."""
+    unit = math.sqrt(1 - 2 / dof)
+    tail = max(_TAIL_SDS, -unit * float(special.stdtrit(dof, 1e-7)))
+    steps = int(_TAIL_SDS * _STEPS)
+    return tail, np.tile(special.stdtr(dof, (np.arange(2 * steps + 2) / steps - 1) * tail / unit), (2, 1))
 
 
 @helper

@@ -64,10 +64,10 @@ def split_variance(
     surrogate, observed = surrogate_of(model), surrogate_of(model, noisy, noise_variance)
     point = one_point(surrogate, x)
     nodes, weights, _ = quadrature.nodes_of(surrogate, point, quadrature.default_nodes(surrogate, 8192))
+    noise = surrogate.noise_within + (float(weights @ observed.noise_at(nodes)) if observed.is_noisy else 0.0)
     means, variances, weights, _ = quadrature.defined_parts(surrogate.moments(nodes), weights)
     from_input = quadrature.mixture_moments(means, np.zeros(len(means)), weights)[1]
     from_model = max(float(weights @ variances) - surrogate.noise_within, 0.0)
-    noise = surrogate.noise_within + (observed.noise if observed.is_noisy else 0.0)
 
     uncertain = uncertain_inputs(point)
     indices = Sensitivity(np.ones(1), np.ones(1), 0.0, "quadrature")
@@ -102,14 +102,14 @@ def next_observation(
     The candidates are plain points, by default 256 that cover x. The observation's `noise_variance` is by
     default the model's, plus what the error bars of its median row add.
     """
-    posterior, noise = surrogate_of(model), surrogate_of(model, True, noise_variance).noise
+    if noise_variance is None and isinstance(model, GaussianProcess) and not model.noise_profile:
+        noise_variance = model.median_noise()
+    posterior, noisy = surrogate_of(model), surrogate_of(model, True, noise_variance)
     if not isinstance(posterior, GpPosterior):
         raise UncertaintyError(
             "choosing an observation needs the model's covariance between points: give a GaussianProcess, "
             "or a GaussianProcessRegressor outside any pipeline"
         )
-    if noise_variance is None and isinstance(model, GaussianProcess):
-        noise = model.median_noise()
     point = one_point(posterior, x)
     nodes, weights, _ = quadrature.nodes_of(posterior, point, _NODES)
     finite_array("the input", nodes)
@@ -120,14 +120,13 @@ def next_observation(
     )
     sizes.check_work(len(tried) * (2 * posterior.cost + len(nodes) * 20), "use fewer candidates")
 
-    at_nodes, kernel, gains = posterior.whitened(nodes), posterior.kernel, np.empty(len(tried))
+    gains = np.empty(len(tried))
     for start in range(0, len(tried), _CANDIDATES):
         block = tried[start : start + _CANDIDATES]
-        covariance = kernel.between(nodes, block) - at_nodes.T @ posterior.whitened(block)
         # At a row that is known exactly both are rounding errors, whose ratio could be anything.
-        observed = posterior.moments(block)[1] + noise
-        observed = observed / posterior.scale**2 + 1e-12 * kernel.diagonal(block) + 1e-300
-        gains[start : start + _CANDIDATES] = posterior.scale**2 * (weights @ covariance**2) / observed
+        observed = noisy.moments(block)[1] + 1e-12 * posterior.scale**2 * posterior.kernel.diagonal(block)
+        covariance = posterior.covariance(block, nodes) / np.sqrt(observed + 1e-300)[:, None]
+        gains[start : start + _CANDIDATES] = covariance**2 @ weights
     before = float(weights @ posterior.moments(nodes)[1]) - posterior.noise_within
     gain = float(gains.max())
     share = min(gain / before, 1.0) if before > 0 else 0.0
