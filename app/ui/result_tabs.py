@@ -1,5 +1,6 @@
 """The tabs below a result on the Gaussian process and Calculator pages. Only the open tab is computed."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -54,10 +55,14 @@ def atoms(distribution: ut.Distribution, name: str) -> None:
 
 def summary_table(distributions: Distributions, level: float, extra: Mapping[str, Mapping[str, str]]) -> None:
     scale = report.spread(next(iter(distributions.values())))
+
+    def moment(value: float) -> str:
+        return report.number(value, scale) if math.isfinite(value) else "does not exist"
+
     rows = {
         method: {
-            "mean": report.number(each.mean(), scale),
-            "sd": report.number(each.std(), scale),
+            "mean": moment(each.mean()),
+            "sd": moment(each.std()),
             f"{100 * level:g} % interval": report.interval_text(each.interval(level), scale),
             **{title: column.get(method, "") for title, column in extra.items()},
         }

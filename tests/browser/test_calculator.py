@@ -86,6 +86,7 @@ def test_a_ratio_without_moments_says_so_and_gives_quantiles(page):
     visit(page, link("a/b", a="1 ± 0.1", b="0 ± 1"))
     expect(headline(page)).to_have_text(["none", "none", re.compile(r"\[-15\.9\d, 15\.9\d\]")])
     expect(page.get_by_text("Neither a mean nor a standard deviation exists")).to_be_in_viewport()
+    expect(page.get_by_role("cell", name="does not exist")).to_have_count(2)
 
 
 def test_a_calibration_goes_from_its_budget_to_a_report_of_one_page(page, tmp_path):
