@@ -12,7 +12,7 @@ from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
 from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
-from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.engine.graph import substitute
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.metrology.estimates import estimates_of, linearised, with_stated_dof
@@ -139,8 +139,7 @@ def budget(
 
     An input that is left out still gets a row. `dof` states the degrees of freedom of type B inputs, which
     are otherwise infinite; they widen the distribution too. `digits` of the uncertainty are meaningful, in
-    the statement and in the verdict. `r` is as for `evaluate`, but its default is doubled if the
-    verdict needs that.
+    the statement and in the verdict. `r` is as for `evaluate`, but is doubled for a close verdict.
     """
     root, digits = single_node(result, "the result"), whole_number("digits", digits, 1, 15)
     coverage_factor(level)  # Refuses a bad level before any work.
@@ -227,6 +226,7 @@ def _validate(
     # Two coarser runs show the ends' own error; one alone too often agrees by chance.
     half, quarter = (evaluate(result, max(2, first.r // part), warn=False) for part in (2, 4))
     distribution, verdict = judged(first, [half, quarter])
-    if verdict.adequate is None and r is None:
-        return judged(evaluate(result, 2 * first.r, warn=False), [first, half])
+    if verdict.adequate is None and first.r <= DEFAULT_R:
+        finer, verdict = judged(evaluate(result, 2 * first.r, warn=False), [first, half])
+        return finer if r is None else first, verdict
     return distribution, verdict
