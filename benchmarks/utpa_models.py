@@ -16,6 +16,7 @@ from scipy.stats import qmc
 from utpa_problems import ALL_MODELS, MODELS, race
 
 import utpa_sim as ut
+from utpa_sim import compiling
 
 TARGETS = (1e-2, 1e-3)  # W1, in standard deviations
 
@@ -128,6 +129,10 @@ def second_core() -> None:
 
 if __name__ == "__main__":
     os.environ["UTPA_SIM_THREADS"] = "1"  # Sobol in NumPy has one thread too
+    print("Without `warm_up`, as in a program too short to load the compiled loops:")
+    compiling.COMPILE_AFTER_SECONDS = math.inf
+    against_sobol()
+    print("\nAfter `warm_up`:\n")
     ut.warm_up()
     by_default()
     against_sobol()

@@ -14,7 +14,7 @@ import numpy as np
 from utpa_problems import race
 
 import utpa_sim as ut
-from utpa_sim import gp
+from utpa_sim import compiling, gp
 from utpa_sim.reproduction.experiment import Samplers
 
 TARGETS = (0.003, 0.0004)
@@ -35,7 +35,6 @@ def mean_error(sampler: Any, n: int, seeds: int) -> float:
 
 
 def main() -> None:
-    ut.warm_up()
     errors = {r: ut.wasserstein(utpa(r)[0], truth) for r in (16, 32, 64, 128, 256, 512, 1024, 2048)}
     # Monte Carlo's mean W1 falls exactly as 1/√n, so one well-averaged size fixes the constant.
     constant = mean_error(monte_carlo, 20_000, 300) * math.sqrt(20_000)
@@ -67,4 +66,9 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    print("Without `warm_up`, as in a program too short to load the compiled loops:\n")
+    compiling.COMPILE_AFTER_SECONDS = math.inf
+    main()
+    print("\nAfter `warm_up`:\n")
+    ut.warm_up()
     main()

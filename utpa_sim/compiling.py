@@ -20,36 +20,48 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Loading or compiling a loop takes about this many seconds, so NumPy serves until it has taken as long.
 COMPILE_AFTER_SECONDS = 1.0
+# Once Numba is running and has found its disk cache filled, a further loop loads in this share of that.
+_CACHED_SHARE = 0.02
 
 _compiler = threading.RLock()
 _eager = contextvars.ContextVar("eager", default=False)
 
 
+class _Costs:
+    """The time that the steps have taken in NumPy since a loop was last made ready."""
+
+    seconds = 0.0
+    is_cache_filled = False
+
+    @classmethod
+    def exceed_compiling(cls) -> bool:
+        return cls.seconds > COMPILE_AFTER_SECONDS * (_CACHED_SHARE if cls.is_cache_filled else 1)
+
+
 def accelerated(loop: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Replace a NumPy function by its compiled `loop` once it has taken `COMPILE_AFTER_SECONDS` in all.
+    """Replace a NumPy function by its compiled `loop`, once such functions have cost as much as that will.
 
     A short program therefore never waits for the compiler, and no thread waits for another's compilation.
     """
 
     def decorate(definition: Function) -> Function:
-        is_ready, seconds_spent = False, 0.0
+        is_ready = False
 
         @functools.wraps(definition)
         def call(*args: Any) -> Any:
-            nonlocal is_ready, seconds_spent
+            nonlocal is_ready
             if is_ready:
                 return loop(*args)
-            if (_eager.get() or seconds_spent > COMPILE_AFTER_SECONDS) and _compiler.acquire(
-                blocking=_eager.get()
-            ):
+            if (_eager.get() or _Costs.exceed_compiling()) and _compiler.acquire(blocking=_eager.get()):
                 try:
                     result, is_ready = loop(*args), True
                 finally:
+                    _Costs.seconds = 0.0
                     _compiler.release()
                 return result
             start = time.thread_time()
             result = definition(*args)
-            seconds_spent += time.thread_time() - start
+            _Costs.seconds += time.thread_time() - start
             return result
 
         cast(Any, call).loop = loop
@@ -107,6 +119,7 @@ def _compile(function: Any, args: tuple[Any, ...]) -> Any:
         except Exception:
             kernel.recompile()  # empties the cache's index, so that a damaged entry is written afresh
             kernel.compile(signature)
+        _Costs.is_cache_filled = bool(kernel.stats.cache_hits)
         return kernel
     return _jit(function, cache=False)
 

@@ -1,3 +1,4 @@
+import math
 import os
 import runpy
 import subprocess
@@ -47,6 +48,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(load, tmp_path):
 
 def test_a_step_changes_to_its_loop_once_it_has_cost_enough(monkeypatch):
     step = compiling.accelerated(lambda: "loop")(lambda: "definition")
+    monkeypatch.setattr(compiling, "COMPILE_AFTER_SECONDS", math.inf)
     assert step() == "definition"
     monkeypatch.setattr(compiling, "COMPILE_AFTER_SECONDS", -1.0)
     assert step() == "loop"
