@@ -4,6 +4,7 @@
 
 A mean, a standard deviation or an end of the 95 % interval passes if it is within 1 % of the interval's
 width, or within the error that the result states for it. A moment that does not exist must be said not to.
+A figure that is said not to have converged counts as refused.
 """
 
 import itertools
@@ -21,6 +22,7 @@ import utpa_sim as ut
 
 LEVELS = np.array([0.025, 0.975])
 POINTS = 2**18
+VERDICTS = ("within 1 %", "within its error", "refused", "wrong")
 Random = np.random.Generator
 Terms = list[tuple[Any, dict[int, int]]]  # each term's coefficient, and the powers of its inputs
 
@@ -252,25 +254,25 @@ def check(seed: int, r: int | None = None) -> tuple[str, str]:
         if least is None or str(found) == str(least):  # as when both are NaN
             continue
         miss = abs(found - np.clip(found, least, most)) if math.isfinite(found + least) else math.inf
-        if miss > 0.01 * np.ptp(model.ends.mean(axis=1)) + 1e-12 * abs(found) or miss == math.inf:
+        if miss > 0.01 * np.ptp(model.ends.mean(axis=1)) + 1e-12 * max(abs(found), 1) or miss == math.inf:
             stated = result.error_of(figure)
-            verdict = "within its error" if miss <= stated < math.inf and verdict != "wrong" else "wrong"
+            own = "wrong" if not miss <= stated else "refused" if stated == math.inf else "within its error"
+            verdict = max(verdict, own, key=VERDICTS.index)
             notes.append(f"{name} {found:.6g} ± {stated:.2g} for {least:.6g}")
     return verdict, "; ".join(notes)
 
 
 def main(first: int = 100_000, count: int = 2000) -> None:
     ut.warm_up()
-    verdicts = ("within 1 %", "within its error", "refused", "wrong")
     tally: Counter[tuple[str, str]] = Counter()
     for seed in range(first, first + count):
         family, (verdict, notes) = FAMILIES[seed % len(FAMILIES)].__name__, check(seed)
         tally[family, verdict] += 1
         if notes:
             print(f"seed {seed}, {family}, {verdict}: {notes}", flush=True)
-    print(f"\n| models | {' | '.join(verdicts)} |\n" + "| --- " * 5 + "|")
+    print(f"\n| models | {' | '.join(VERDICTS)} |\n" + "| --- " * 5 + "|")
     for family in (each.__name__ for each in FAMILIES):
-        print(f"| {family.replace('_', ' ')} | {' | '.join(str(tally[family, each]) for each in verdicts)} |")
+        print(f"| {family.replace('_', ' ')} | {' | '.join(str(tally[family, each]) for each in VERDICTS)} |")
 
 
 if __name__ == "__main__":

@@ -93,28 +93,19 @@ def show_importance(answer: FormulaResult) -> None:
 
 
 def _headline(distribution: ut.Distribution, level: float) -> None:
-    sd, percent = report.spread(distribution), f"{100 * level:g} %"
-
-    def moment(value: float) -> str:
-        return report.number(value, sd) if math.isfinite(value) else "none"
-
+    figures, percent = report.figures(distribution, level, missing="none"), f"{100 * level:g} %"
     with st.container(horizontal=True, gap="medium"):
         for label, value, help in (
-            ("Mean", moment(distribution.mean()), "The result's expected value."),
-            ("Standard deviation", moment(distribution.std()), "The result's standard uncertainty."),
-            (
-                f"{percent} interval",
-                report.interval_text(distribution.interval(level), sd),
-                "It leaves equal probability on either side.",
-            ),
+            ("Mean", figures["mean"], "The result's expected value."),
+            ("Standard deviation", figures["sd"], "The result's standard uncertainty."),
+            (f"{percent} interval", figures["interval"], "It leaves equal probability on either side."),
         ):
             st.metric(label, value, help=help, width="content")
     own_error = f" The engine puts its own error at about {distribution.error:.1g}."
     if math.isnan(distribution.mean()):  # Then no W1 distance exists either.
         own_error = ""
     st.caption(
-        f"Shortest {percent} interval {report.interval_text(distribution.shortest_interval(level), sd)}; "
-        f"median {report.number(distribution.median(), sd)}.{own_error}",
+        f"Shortest {percent} interval {figures['shortest_interval']}; median {figures['median']}.{own_error}",
         help=f"The error is a W1 distance, estimated by computing again at half the size. "
         f"Method: {theme.markdown_text(distribution.method)}.",
     )

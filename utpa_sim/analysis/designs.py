@@ -19,6 +19,7 @@ from utpa_sim.engine import design, results
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.program import PointFunction, is_discrete_valued
 from utpa_sim.engine.results import SampledOrigin
+from utpa_sim.engine.sobol import Margins
 from utpa_sim.support import Floats
 
 _MOST_POINTS, _MOST_FLOATS = 2**19, 2**24
@@ -40,11 +41,16 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
     count = _affordable(count, function)
     points = shifted_designs(len(function.sources), count, 1, np.random.default_rng(0))
     # Ranks give each source exactly its evenly spaced quantiles, whatever the number of points.
-    levels = (points.argsort(1).argsort(1) + 0.5) / count
+    ranks = points.argsort(1).argsort(1)
+    if rare := [k for k, source in enumerate(function.sources) if source.law.has_rare_outcomes]:
+        values, weights = Margins(function.sources, count, rare).at(ranks)
+        rows = function.at_values(values)[0]
+    else:
+        rows, weights = function.at_levels((ranks + 0.5) / count)[0], None
     method = f"Sobol design of {count:,} points, within max_calls"
     return [
-        _distribution(node, row, None, method, r, warn, partial(_design_error, row))
-        for node, row in zip(nodes, function.at_levels(levels)[0], strict=True)
+        _distribution(node, row, weights, method, r, warn, partial(_design_error, row, weights))
+        for node, row in zip(nodes, rows, strict=True)
     ]
 
 
@@ -114,11 +120,12 @@ def _distribution(
     return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 
 
-def _design_error(values: Floats, law: Law) -> float:
+def _design_error(values: Floats, weights: Floats | None, law: Law) -> float:
     """Each quarter of a Sobol design is a coarser design, and so further from the whole than the truth is."""
-    quarters = [design.empirical(quarter) for quarter in np.array_split(values, 4)]
+    places = np.array_split(np.arange(len(values)), 4)
+    quarters = [design.empirical(values[k], None if weights is None else weights[k]) for k in places]
     if any(quarter.undefined == 1 for quarter in quarters):
         return math.inf
     # Where the points all agree, a part of the inputs too small to hold one may still differ.
-    unseen = float(np.ptp(law.knots)) / len(values)
+    unseen = float(np.ptp(law.knots if weights is None else law.ppf(np.array([0.001, 0.999])))) / len(values)
     return float(np.mean([w1_distance(law, quarter) for quarter in quarters])) + unseen

@@ -13,8 +13,9 @@ from utpa_sim.analysis.inputs import check_count, independent_groups, invertible
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
-from utpa_sim.engine import poles, sobol
+from utpa_sim.engine import poles, results, sobol
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
+from utpa_sim.engine.plan import Stage
 from utpa_sim.engine.program import PointFunction, values_at_scores
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats
@@ -105,6 +106,8 @@ def sobol_indices(
         return Sensitivity.unresolved(
             len(subspaces), "the result's tails are too heavy for it to have a variance"
         )
+    if _hides_variance(root, function):
+        return Sensitivity.unresolved(len(subspaces), "outcomes too rare to sample hold much of the variance")
 
     on_design = partial(_on_design, function, subspaces, len(entries))
     if n is not None:
@@ -115,6 +118,14 @@ def sobol_indices(
     while not (found := on_design(count)).error <= _GOOD_ERROR and count < most:
         count = min(4 * count, most)
     return found
+
+
+def _hides_variance(root: Node, function: PointFunction) -> bool:
+    """Whether an even design misses the variance that the engine finds in rare outcomes."""
+    if not (any(source.law.has_rare_outcomes for source in function.sources) and Stage(root).is_cheap):
+        return False
+    sampled = results.sampled([root], _MOST_POINTS, 0, "sobol", warn=False)[0]
+    return sampled.var() < 0.8 * results.deterministic(root, 64, warn=False).var()
 
 
 def _entries(inputs: Any) -> list[list[Node]]:
@@ -177,8 +188,8 @@ def _points(sources: Sequence[Source], scores: Floats) -> DesignSample:
 
 
 def _results(function: PointFunction, values: Floats) -> Floats:
-    results, holds = function.at_values(values)
-    return np.where(holds & np.isfinite(results[0]), results[0], np.nan)
+    (found, *_), holds = function.at_values(values)
+    return np.where(holds & np.isfinite(found), found, np.nan)
 
 
 def _mixed(function: PointFunction, base: DesignSample, donor: DesignSample, subspace: Subspace) -> Floats:

@@ -49,7 +49,8 @@ def _split(knots: Floats, masses: Floats, levels: int, finer: Refinement, by_med
     cells = _Level(np.array([0]), np.array([len(masses) - 1]), knots[:1], knots[-1:])
     before, finished = np.zeros(1), []  # the mass before each cell
     for depth in range(loops.DEEPEST + 1):
-        cells = _trimmed(cells, knots, held)
+        if len(held) < len(masses):
+            cells = _trimmed(cells, knots, held)
         parts = _Parts(cells, knots, masses)
         mass, mean = parts.mass_and_mean()
         if depth == 0:
@@ -67,9 +68,14 @@ def _split(knots: Floats, masses: Floats, levels: int, finer: Refinement, by_med
         if not splits.any():
             break
         cells = _halves(_Level(*(field[splits] for field in cells)), cut[splits], knots)
-        before = np.repeat(before[splits], 2)
+        before = before[splits].repeat(2)
     found = np.hstack(finished)
     return np.ascontiguousarray(found[:5, np.lexsort((found[3], found[5]))])
+
+
+def _clip(values: Any, low: Any, high: Any) -> Any:
+    """Several times quicker than `np.clip` on short arrays."""
+    return np.minimum(np.maximum(values, low), high)
 
 
 def _trimmed(cells: _Level, knots: Floats, held: Any) -> _Level:
@@ -81,10 +87,10 @@ def _trimmed(cells: _Level, knots: Floats, held: Any) -> _Level:
 
 def _halves(cells: _Level, cut: Floats, knots: Floats) -> _Level:
     """Each cell's lower and upper half, side by side. A point mass at the cut goes to the upper."""
-    segment = np.clip(np.searchsorted(knots, cut) - 1, cells.first, cells.last)
+    segment = _clip(knots.searchsorted(cut) - 1, cells.first, cells.last)
     lower = (cells.first, segment, cells.low, cut)
     upper = (segment + (knots[segment + 1] <= cut), cells.last, cut, cells.high)
-    return _Level(*(np.column_stack(pair).ravel() for pair in zip(lower, upper, strict=True)))
+    return _Level(*(np.array(pair).ravel("F") for pair in zip(lower, upper, strict=True)))
 
 
 class _Parts:
@@ -93,9 +99,9 @@ class _Parts:
     def __init__(self, cells: _Level, knots: Floats, masses: Floats) -> None:
         counts = cells.last - cells.first + 1
         self.cells = cells
-        self.origin = np.clip(knots[(cells.first + cells.last + 1) // 2], cells.low, cells.high)
-        self.cell = np.repeat(np.arange(len(counts)), counts)
-        self.first_part = np.cumsum(counts) - counts
+        self.origin = _clip(knots[(cells.first + cells.last + 1) // 2], cells.low, cells.high)
+        self.cell = np.arange(len(counts)).repeat(counts)
+        self.first_part = counts.cumsum() - counts
         segment = np.arange(len(self.cell)) + (cells.first - self.first_part)[self.cell]
         start, stop = knots[segment], knots[segment + 1]
         left, right = np.maximum(start, cells.low[self.cell]), np.minimum(stop, cells.high[self.cell])
@@ -105,7 +111,7 @@ class _Parts:
     def mass_and_mean(self) -> tuple[Floats, Floats]:
         # Measured from a knot inside the cell, so that a large offset costs no digits.
         mass, torque = self._sum(self.mass), self._sum(self.mass * (self.centre - self.origin[self.cell]))
-        mean = np.clip(self.origin + torque / mass, self.cells.low, self.cells.high)
+        mean = _clip(self.origin + torque / mass, self.cells.low, self.cells.high)
         return mass, np.where(mass > 0, mean, self.cells.low)
 
     def second_moment(self, mean: Floats) -> Floats:
@@ -174,7 +180,9 @@ def _quantise(law: Law, size: int, lightest: float | None) -> Cells:
     finer, variance = _refinement(size, lightest), float(law.variance)
     if size >= 256 and lightest is None and law.is_long_tailed:
         # Its variance lies so far out that restoring it would only blur the bulk.
-        finer, variance = (finer[0], min(finer[1], 0.5), 1e-15), np.nan
+        low, median = law.ppf(np.array([0.01, 0.5]))
+        fineness = 4 if 0 < 1e5 * low < median else 1  # or one cell would span a decade
+        finer, variance = (finer[0] / fineness, min(finer[1], 0.5 / fineness), 1e-15), np.nan
     rows = split_at_means(law.knots, rest, size.bit_length() - 1, finer)
     if point_count:
         points = law.knots[:-1][apart]

@@ -159,7 +159,6 @@ class Distribution:
         ours, theirs = self._law, self._second_law
         if theirs is None:
             return self.error
-        # Both evaluations end their tails at about the same place, so what lies beyond is added.
         mean, variance = tails.doubtful_moments(ours, theirs)
         mean += ours.mean + abs(theirs.mean - ours.mean)
         variance += ours.variance + abs(theirs.variance - ours.variance)

@@ -58,17 +58,23 @@ def _power(law: Law, start: float, step: float) -> float:
 
 @np.errstate(over="ignore", invalid="ignore")
 def doubtful_moments(law: Law, other: Law) -> tuple[float, float]:
-    """What may be missing from the mean and the variance, because two computations of a law both end.
+    """How far off a long-tailed law's mean and variance may be, even if another computation's agree.
 
-    It is what their outermost tails add, or infinity if that is most of the variance.
+    Errors may cancel by chance, so the CDFs' differences are added up by size. Both laws end somewhere, so
+    the outermost tails count whole; if they hold most of the variance, any amount more may lie beyond.
     """
-    if law.has_whole_moments or law.has_rare_outcomes or law.is_discrete or law.range_in_sds <= LIGHT_RANGE:
+    if law.has_whole_moments or law.is_discrete or law.range_in_sds <= LIGHT_RANGE:
         return 0.0, 0.0
-    lower, upper = np.minimum(agreed_limits(law, other, 1e-13), 1e-8)
-    is_far = (law.below[1:] < lower) | (law.mirror.below[:0:-1] < upper)
-    distances = np.abs(law.knots[:-1] + np.diff(law.knots) / 2 - law.mean)[is_far]
-    mean, variance = (float(law.masses[is_far] @ distances**order) for order in (1, 2))
-    return mean, variance if variance < law.variance / 2 else math.inf
+    edges = np.union1d(law.knots, other.knots)
+    widths = np.diff(edges)
+    t = edges[:-1] + widths / 2
+    ours, theirs = (np.where(t < law.mean, each.cdf(t), each.sf(t)) for each in (law, other))
+    # The mean and the variance are integrals of a tail's probability, with these weights.
+    weights = np.array([widths, 2 * np.abs(t - law.mean) * widths])
+    limits = np.minimum(agreed_limits(law, other, 1e-13), 0.0 if law.has_rare_outcomes else 1e-8)
+    outermost = weights @ np.where(ours < np.where(t < law.mean, *limits), ours, 0.0)
+    mean, variance = (outermost + weights @ np.abs(ours - theirs) / 2).tolist()
+    return mean, variance if outermost[1] < law.variance / 3 else math.inf
 
 
 class Origin:

@@ -15,6 +15,7 @@ from utpa_sim.distributions.piecewise import Law
 from utpa_sim.support import Floats
 
 _PLACES, _MOST_UNITS = 18, 1e13  # a longer decimal cannot be told from a rounding error
+_SIMPLE_FRACTIONS = 1000 * math.lcm(*range(1, 17))  # a quotient is corrected where it is one of these
 _KEEP_UNITS = (np.add, np.subtract, np.negative, np.absolute, np.fabs, np.maximum, np.minimum)
 _WHOLE = (np.floor, np.ceil, np.rint, np.trunc, np.sign, np.floor_divide)
 
@@ -48,6 +49,8 @@ def of_operation(function: Callable[..., Any], args: tuple[Any, ...]) -> int:
     if function is np.multiply:
         return _limited(math.prod(known))
     constant = args[-1] if isinstance(args[-1], float) and known[-1] else 0.0
+    if function is np.divide and not isinstance(args[1], float):
+        return _SIMPLE_FRACTIONS if all(known) else 0
     if function is np.divide:
         return _limited(known[0] * abs(Fraction(str(constant)).numerator))
     exponent = 2 if function is np.square else constant if function is np.power else 0

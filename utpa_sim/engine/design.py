@@ -134,7 +134,7 @@ def _needing_weights(stage: Stage, sources: list[Source], r: int) -> list[int]:
             chosen |= far_shares(stage, sources) > _FAR_SHARE
     else:  # trials would cost too much, so the laws alone decide
         chosen |= [source.law.range_in_sds > (10 if len(sources) <= 3 else 100) for source in sources]
-    return [k for k in np.flatnonzero(chosen).tolist() if len(sources[k].law.masses) > 1]
+    return [k for k in np.flatnonzero(chosen).tolist() if sources[k].law.variance]
 
 
 def _design_sampler(margins: Margins, light: list[int], layers: int, seed: int) -> Sampler:
@@ -199,6 +199,7 @@ def _through_sorted(values: Floats, weights: Floats | None, bins: int, undefined
     """Knots at about `bins` of the values, which lie closer in rank towards the ends."""
     ranks, gaps = _knot_ranks(len(values), bins), _gaps(values)
     if weights is not None:
+        ranks = np.union1d(ranks, _tail_ranks(weights))
         gaps = np.union1d(gaps, _steps_to_rare_values(values, weights))
     if len(gaps):
         ranks = np.unique(np.concatenate((ranks, gaps, gaps + 1)))
@@ -224,6 +225,14 @@ def _through_sorted(values: Floats, weights: Floats | None, bins: int, undefined
 @lru_cache(maxsize=32)
 def _knot_ranks(count: int, bins: int) -> Any:
     return np.unique(np.round(np.sin(np.linspace(0, np.pi / 2, bins + 1)) ** 2 * (count - 1)).astype(np.intp))
+
+
+def _tail_ranks(weights: Floats) -> Any:
+    """Ranks at geometric steps of each tail's weight, and their neighbours: one point may hold much."""
+    levels = np.geomspace(1e-18, 0.01, 200) * weights.sum()
+    lower, upper = (np.searchsorted(np.cumsum(side), levels) for side in (weights, weights[::-1]))
+    ranks = np.append(lower, len(weights) - 1 - upper)
+    return np.clip(ranks[:, None] + [-1, 0, 1], 0, len(weights) - 1)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -45,6 +45,9 @@ def tail_index(root: Node) -> float:
     own_indices = np.array([tails.tail_index(cast(Source, leaf).law) for leaf in leaves])
     if not divisors and own_indices.min() == math.inf:
         return math.inf
+    if own_indices.min() < math.inf:  # a user's function may divide, and then its reciprocal has a zero
+        boxes = (node for node in operations if hasattr(node.function, "is_black_box") and not node.shape)
+        divisors += [Node(np.reciprocal, (box,)) for box in boxes]
 
     function = PointFunction([root, *divisors[:_MOST_DIVISORS]])
     directions = generator(0).standard_normal((len(leaves), len(_STARTS)))
@@ -59,7 +62,7 @@ def tail_index(root: Node) -> float:
     # A power-law tail leaves so much more probability near a distant zero that its trace lasts further.
     reach = min(_VARIANCE_REACH + 7 / own_indices.min(), _FURTHEST)
     for row in range(1, len(function.outputs)):
-        zeros = _towards_zeros(function, row, np.hstack([starts, _sign_changes(function, row, starts[:, 0])]))
+        zeros = _towards_zeros(function, row, np.hstack([starts, _dips(function, row, starts[:, 0])]))
         for zero in zeros[:, np.linalg.norm(zeros, axis=0) < reach].T:
             indices.append(_index_at_pole(function, row, zero, spread))
     return min(indices)
@@ -84,9 +87,7 @@ def has_every_moment(root: Node) -> bool:
 
 def _divisor(node: Node) -> Node | None:
     """The single value at whose zeros this operation is unbounded."""
-    if node.shape:
-        return None
-    if node.function is np.tan:
+    if node.function is np.tan and not node.shape:
         return Node(np.cos, node.args)
     is_negative_power = node.function in (np.power, np.float_power) and not (
         isinstance(node.args[1], float) and node.args[1] >= 0
@@ -95,7 +96,7 @@ def _divisor(node: Node) -> Node | None:
         divisor = node.args[0]
     else:
         divisor = node.args[1] if node.function is np.divide else None
-    return divisor if isinstance(divisor, Node) else None
+    return divisor if isinstance(divisor, Node) and not divisor.shape else None
 
 
 def _values(function: PointFunction, scores: Floats) -> Floats:
@@ -119,14 +120,15 @@ def _along_axes(function: PointFunction, point: Floats, axes: Any, scores: Float
     return points, _values(function, points)
 
 
-def _sign_changes(function: PointFunction, row: int, point: Floats) -> Floats:
-    """The nearest points at which one source alone takes the divisor across zero.
+def _dips(function: PointFunction, row: int, point: Floats) -> Floats:
+    """The nearest points at which one source alone brings the divisor close to zero.
 
     Newton's method overshoots these when the source has a heavy tail.
     """
     points, values = _along_axes(function, point, np.arange(len(point)), _ALONG_AXIS)
-    found = points[:, :, 1:][:, values[row, :, 1:] * values[row, :, :-1] < 0]
-    return found[:, np.argsort(np.linalg.norm(found, axis=0))[:2]]
+    sizes = np.abs(values[row])
+    found = points[:, :, 1:-1][:, (sizes[:, 1:-1] < sizes[:, :-2]) & (sizes[:, 1:-1] <= sizes[:, 2:])]
+    return found[:, np.argsort(np.linalg.norm(found, axis=0))[:4]]
 
 
 def _towards_zeros(function: PointFunction, row: int, starts: Floats) -> Floats:

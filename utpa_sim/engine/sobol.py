@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from utpa_sim.distributions.laws import tabulate
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import quantiles, strata
 from utpa_sim.engine.graph import Source
@@ -113,7 +114,7 @@ class Margins:
         return rows, weights
 
     def _weighted_values(self, k: int, ranks: Ranks) -> tuple[Floats, Floats]:
-        knots, (evened, ratios) = self.sources[k].law.knots, self._evened[k]
+        evened, knots, ratios = self._evened[k]
         places = quantiles(evened, (ranks + 0.5) / self.n)
         segments = np.fmin(places, len(ratios) - 1).astype(np.intp)
         values = knots.take(segments) + (places - segments) * np.diff(knots).take(segments)
@@ -133,13 +134,19 @@ class Margins:
         return values
 
 
-def _evened_out(law: Law, share: float) -> tuple[Law, Floats]:
-    """A law of places along the segments, and each segment's true mass over its mass in that.
+def _evened_out(law: Law, share: float) -> tuple[Law, Floats, Floats]:
+    """A law of places along the segments, their knots, and each segment's true mass over its mass in that.
 
-    This share of its probability goes equally to the point masses, and to the other segments. Those are
-    steps of the normal score or the cells of an earlier stage, so they follow tails and rare parts too.
+    This share of its probability goes equally to the point masses, to the other segments, and to where the
+    variance lies. Segments are steps of the normal score or an earlier stage's cells, so they follow tails.
     """
-    kinds = [kind for kind in (law.is_point, (law.masses > 0) & ~law.is_point) if kind.any()]
-    masses = (1 - share) * law.masses + sum(share / len(kinds) * kind / kind.sum() for kind in kinds)
+    if law.is_uniform:  # its one segment would not follow the ends
+        low, high = law.knots
+        law = tabulate(lambda q: low + (high - low) * q, lambda q: high - (high - low) * q)
+    with np.errstate(over="ignore", invalid="ignore"):
+        variances = law.masses * (law.knots[1:] - law.mean) ** 2
+    claims = [law.is_point, (law.masses > 0) & ~law.is_point, variances]
+    shares = [claim / claim.sum() for claim in claims if 0 < claim.sum() < np.inf]
+    masses = (1 - share) * law.masses + share * np.mean(shares, axis=0)
     places = Law(np.arange(len(masses) + 1.0), masses, undefined=law.undefined)
-    return places, law.masses / np.where(masses > 0, masses, 1.0)
+    return places, law.knots, law.masses / np.where(masses > 0, masses, 1.0)

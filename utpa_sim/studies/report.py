@@ -85,14 +85,14 @@ def spans_decades(distribution: ut.Distribution) -> bool:
     return bool(lowest > 0 and high > 12 * median and not distribution.is_discrete)
 
 
-def figures(distribution: ut.Distribution, level: float) -> dict[str, str]:
+def figures(distribution: ut.Distribution, level: float, missing: str = "does not exist") -> dict[str, str]:
     """The `summary`'s moments, median and intervals as text, with only the digits that hold."""
     scale, is_relative = spread(distribution), spans_decades(distribution)
 
     def text(figure: Callable[[ut.Distribution], float], own_scale: bool) -> str:
         value = figure(distribution)
         if not math.isfinite(value):
-            return "does not exist"
+            return missing
         wanted, error = abs(value) if own_scale else scale, distribution.error_of(figure)
         if wanted and not error < max(abs(value), wanted) / 3:
             return f"about {value:.1g} (not converged)"

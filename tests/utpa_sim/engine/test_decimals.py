@@ -15,6 +15,7 @@ FORMULAS = {
     "a sum": lambda a, b, c, tenth: a + b + c,
     "a difference": lambda a, b, c, tenth: a + b - c,
     "an average": lambda a, b, c, tenth: (a + b + c) / 3,
+    "a quotient": lambda a, b, c, tenth: (a + b) / c,
     "entangled": lambda a, b, c, tenth: a * b + b * c - c * a + tenth * a**2,
     "a tie": lambda a, b, c, tenth: (a + b > c) * tenth + (a + tenth == c) * (2 * tenth),
     "a choice": lambda a, b, c, tenth: np.where((a < b) & (b < c), a, c) + b,

@@ -35,6 +35,9 @@ MEAN_ONLY = {
     "close readings squared": close**2,
     "squared readings among many sources": four**2 + ut.normal(size=80).sum(),
     "four readings in a divisor": a / four,
+    "four readings squared in a divisor": a / (math.pi * four**2 / 4),
+    "four readings under an array": np.sum(np.array([1.0, 2.0]) / four),
+    "four readings in a user's divisor": ut.apply(lambda d: 1 / d, four),
     "five readings in a divisor": a / five,
     "close readings in a divisor": a / close,
 }

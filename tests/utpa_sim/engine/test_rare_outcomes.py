@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from pytest import approx
 from scipy import stats
@@ -9,6 +10,7 @@ from scipy import stats
 import utpa_sim as ut
 
 a, b, c = ut.normal(1, 0.1, size=3)
+u = ut.uniform()
 ENTANGLED = a * b + b * c + c * a  # with mean 3 and variance 0.1203
 RARE = [1 - 1e-7, 1e-7]
 
@@ -26,6 +28,7 @@ LOSSES = {
         1.0098e10,
     ),
     "many": (sum(ut.discrete([0, 1e6], [1, 1e-6]) * a for _ in range(10)), 10, 1.01e7),
+    "the end of a uniform": (np.where(u < 1e-7, 1e8, 0 * u * a), 10, 1e9),
     "a far threshold": ((a > 1.52) * 1e8, 1e8 * stats.norm.sf(5.2), 1e16 * stats.norm.sf(5.2)),
 }
 
@@ -42,3 +45,20 @@ def test_its_probability_is_exact_and_the_bulk_is_undisturbed():
     assert d.sf(1e6, warn=False) == approx(1e-7, rel=1e-3)
     assert d.interval() == approx(ut.evaluate(ENTANGLED, 64).interval(), abs=0.005)
     assert d.error < 0.02
+
+
+def test_shares_of_the_variance_that_would_miss_it_are_refused():
+    loss = ut.discrete([0, 1e8], RARE)
+    assert "too rare to sample" in ut.sensitivity(ENTANGLED + loss * a, [a, b, c, loss]).method
+
+
+def test_within_a_limit_on_calls():
+    model = ut.apply(lambda a, b, loss: a * b + loss * a, a, b, ut.discrete([0, 1e8], RARE))
+    d = ut.evaluate(model, max_calls=4000)
+    assert (d.mean(), d.std()) == approx((11, math.sqrt(1.01e9)), rel=0.01)
+
+
+def test_no_mass_is_smeared_from_the_bulk_to_a_rare_excess():
+    d = ut.evaluate(ENTANGLED + 1e9 * np.maximum(ut.normal() - 5, 0) * a, 256)
+    assert d.mean() == approx(3 + 1e9 * (stats.norm.pdf(5) - 5 * stats.norm.sf(5)), rel=0.01)
+    assert d.error < 2
