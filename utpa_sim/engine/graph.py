@@ -51,7 +51,7 @@ class Node:
         self.cost = cost
         self.denominator = int(kind == COMPARE)
         # Most nodes have a continuous first argument, which is quick to see.
-        if kind != COMPARE and args and (kind >= STEP or getattr(args[0], "denominator", 1)):
+        if kind != COMPARE and args and (kind >= STEP or getattr(args[0], "denominator", True)):
             self.denominator = decimals.of_operation(function, args)
 
 
