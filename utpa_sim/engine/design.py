@@ -9,7 +9,7 @@ import numpy as np
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import UNDEFINED, Law, blend, moments_of
 from utpa_sim.distributions.quantiles import quantiles
-from utpa_sim.engine import sobol
+from utpa_sim.engine import poles, sobol
 from utpa_sim.engine.graph import Node, Source, is_opaque
 from utpa_sim.engine.plan import TRACKED_LEAVES, Stage, StageResult
 from utpa_sim.engine.program import (
@@ -26,7 +26,7 @@ from utpa_sim.engine.sweep import far_shares
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, generator
 
-_FAR_SHARE = 1e-3
+_FAR_SHARE, _BEFORE_POLES = 1e-3, 1e-9
 
 
 class Sampler(NamedTuple):
@@ -105,7 +105,9 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageRe
     """The law of the root's values over a Sobol design. This suits any stage, but converges slowly."""
     layers, n = design_shape(stage, r)
     weighted = _needing_weights(stage, sources, r)
-    margins = Margins(sources, n * layers, weighted)
+    # Many points around a pole that is too distant to count would let it swamp the variance.
+    least_tail = _BEFORE_POLES if weighted and poles.divides(stage.operations) else 0.0
+    margins = Margins(sources, n * layers, weighted, least_tail)
     sampler = _design_sampler(margins, stage.light_leaves() if layers > 1 else [], layers, seed)
     # The weight is one more leaf, so that it is dropped along with a point that breaks a condition.
     weight = [Node(np.ones, ())] if weighted else []

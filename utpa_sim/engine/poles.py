@@ -85,6 +85,10 @@ def has_every_moment(root: Node) -> bool:
     return all(tails.tail_index(cast(Source, leaf).law) == math.inf for leaf in leaves)
 
 
+def divides(operations: list[Node]) -> bool:
+    return any(map(_divisor, operations))
+
+
 def _divisor(node: Node) -> Node | None:
     """The single value at whose zeros this operation is unbounded."""
     if node.function is np.tan and not node.shape:

@@ -87,13 +87,16 @@ class Margins:
     """Each source has n strata, which are equally likely unless it is `weighted`.
 
     Then each of its outcomes has strata of its own, however rare it is, and a weight restores its mass.
+    A continuous tail is followed down to a probability of `least_tail`.
     """
 
-    def __init__(self, sources: Sequence[Source], n: int, weighted: Sequence[int] = ()) -> None:
+    def __init__(
+        self, sources: Sequence[Source], n: int, weighted: Sequence[int] = (), least_tail: float = 0.0
+    ) -> None:
         self.sources, self.n = sources, n
         # The weights multiply, so the more sources have them, the nearer to 1 they must stay.
         share = 1 / (len(weighted) + 2)
-        self._evened = {k: _evened_out(sources[k].law, share) for k in weighted}
+        self._evened = {k: _evened_out(sources[k].law, share, least_tail) for k in weighted}
         self._tables: dict[Law, Floats] = {}
         for law in (source.law for k, source in enumerate(sources) if k not in self._evened):
             if not (law.is_uniform or law in self._tables or len(self._tables) * n >= _MOST_TABULATED):
@@ -134,7 +137,7 @@ class Margins:
         return values
 
 
-def _evened_out(law: Law, share: float) -> tuple[Law, Floats, Floats]:
+def _evened_out(law: Law, share: float, least_tail: float) -> tuple[Law, Floats, Floats]:
     """A law of places along the segments, their knots, and each segment's true mass over its mass in that.
 
     This share of its probability goes equally to the point masses, to the other segments, and to where the
@@ -146,6 +149,10 @@ def _evened_out(law: Law, share: float) -> tuple[Law, Floats, Floats]:
     with np.errstate(over="ignore", invalid="ignore"):
         variances = law.masses * (law.knots[1:] - law.mean) ** 2
     claims = [law.is_point, (law.masses > 0) & ~law.is_point, variances]
+    if least_tail and not law.has_rare_outcomes:
+        claims = [
+            claim * (law.below[1:] > least_tail) * (law.below[:-1] < 1 - least_tail) for claim in claims
+        ]
     shares = [claim / claim.sum() for claim in claims if 0 < claim.sum() < np.inf]
     masses = (1 - share) * law.masses + share * np.mean(shares, axis=0)
     places = Law(np.arange(len(masses) + 1.0), masses, undefined=law.undefined)

@@ -68,3 +68,11 @@ def test_which_moments_exist(name, r):
 
 def test_quantiles_are_still_given():
     assert ut.evaluate(a / z).ppf([0.25, 0.75]) == pytest.approx([-1.474, 1.474], abs=0.01)
+
+
+def test_a_pole_that_is_too_distant_to_count_leaves_the_variance_alone():
+    volts, amperes = [5.007, 4.994, 5.005, 4.990, 4.999], [19.663, 19.639, 19.640, 19.685, 19.678]
+    phases = [1.0456, 1.0438, 1.0468, 1.0428, 1.0433]
+    v, i, phase = ut.from_readings(np.transpose([volts, amperes, phases]))
+    # JCGM 100, H.2, gives 0.0711, and Student's t with four degrees of freedom is √2 times as wide.
+    assert ut.evaluate(1000 * v / i * np.cos(phase), 512).std() == pytest.approx(0.1005, rel=0.005)
