@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -195,8 +195,22 @@ def bin_intervals(
             return knots, _sharpen(masses) if binning is Binning.SHARPENED else masses
     knots = _adaptive_knots(blocks, least, greatest, bins)
     if binning is Binning.SHARPENED:  # uneven bins cannot be sharpened, so they are made finer
-        knots = np.unique(np.interp(np.arange(4 * len(knots) - 3) / 4, np.arange(len(knots)), knots))
-    return knots, _summed(lambda block: _bin_between(*block, knots), blocks) / total
+        knots = _subdivided(knots, np.full(len(knots) - 1, 4))
+    masses = _summed(partial(_bin_block, knots), blocks) / total
+    if masses.max() > max(0.01, 32 / bins):  # as when most of the cells are those of rare outcomes
+        knots = _subdivided(knots, 1 + (masses * bins).astype(np.intp))
+        masses = _summed(partial(_bin_block, knots), blocks) / total
+    return knots, masses
+
+
+def _bin_block(knots: Floats, block: Intervals) -> Floats:
+    return _bin_between(*block, knots)
+
+
+def _subdivided(knots: Floats, parts: Any) -> Floats:
+    """The knots, with each bin cut into so many equal parts."""
+    places = np.append(0, np.cumsum(parts))
+    return np.unique(np.interp(np.arange(places[-1] + 1), places, knots))
 
 
 def _summed(bin_block: Callable[[Intervals], Floats], blocks: list[Intervals]) -> Floats:
