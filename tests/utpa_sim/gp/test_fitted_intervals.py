@@ -61,7 +61,7 @@ def test_intervals_from_eight_rows_hold_their_level():
         model = fitted(gp.SquaredExponential(), x, rng.normal(np.sin(0.6 * x + phase), 0.2))
         ends = np.array([gp.propagate(model, each, noisy=True).interval(0.95) for each in at])
         held.append(np.diff(stats.norm.cdf(ends, np.sin(0.6 * at + phase)[:, None], 0.2)))
-    assert 0.93 < np.mean(held) < 0.99
+    assert 0.93 < np.mean(held) < 0.98
 
 
 def test_stated_settings_stay_exact(standards):

@@ -20,6 +20,7 @@ from utpa_sim.support import Floats
 _MOST_ANCHORS = 48
 _UNEXPLAINED = 1e-3  # the share of a point's variance below which it needs no anchor
 _PILOT_PATHS, _CANDIDATES = 256, 256
+_FARTHEST = 1e70  # Where an unstable path has gone further, covariances overflow.
 
 
 class _Features(NamedTuple):
@@ -82,7 +83,7 @@ def _visited(model: Surrogate, window: Point, known: Floats) -> Floats:
         mean, variance = model.moments(np.hstack((visited[-1], function)))
         states = np.column_stack((states[:, 1:], mean + np.sqrt(variance) * rng.standard_normal(len(mean))))
     points = np.vstack(visited)
-    return rng.permutation(points[np.isfinite(points).all(axis=1)])[:_CANDIDATES]
+    return rng.permutation(points[(np.abs(points) < _FARTHEST).all(axis=1)])[:_CANDIDATES]
 
 
 def one_function_a_path(
