@@ -1,6 +1,6 @@
 """How often a fitted Gaussian process's 95 % intervals hold the truth, in seeded simulations.
 
-python benchmarks/utpa_gp_coverage.py [fits] [forecasts] [noise] [--tables 100] [--seed 1]
+python benchmarks/utpa_gp_coverage.py [forecasts] [fits] [noise] [--tables 100] [--seed 1]
 """
 
 import argparse
@@ -114,7 +114,7 @@ def report(name: str, hits: list) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fits, forecasts, noise)}
+    parts = {part.__name__: part for part in (forecasts, fits, noise)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--tables", type=int, default=100)

@@ -68,7 +68,7 @@ def _fit_sds(hats: Floats, squares: Floats) -> tuple[float, Floats]:
         slopes = (1 - (_TAILS + 1) * ratios / (1 + ratios)) / sds @ hats * np.exp(logs)
         # One lucky row at an end could pull its knot to zero, so neighbouring knots are tied loosely.
         steps = np.diff(logs)
-        return value + _TIE * steps @ steps / 2, slopes - _TIE * np.diff(steps, prepend=0, append=0)
+        return float(value + _TIE * steps @ steps / 2), slopes - _TIE * np.diff(steps, prepend=0, append=0)
 
     best = minimize(loss, np.zeros(hats.shape[1]), jac=True, bounds=[(-8, 4)] * hats.shape[1])
     return -float(best.fun), np.exp(best.x)
