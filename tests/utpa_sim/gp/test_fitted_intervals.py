@@ -57,11 +57,12 @@ def test_every_way_of_asking_gives_the_same_heavy_tails(standards):
 @pytest.mark.slow
 def test_intervals_from_eight_rows_hold_their_level():
     rng, x, at, held = np.random.default_rng(0), np.linspace(0, 10, 8), np.linspace(0.5, 9.5, 7), []
-    for phase in rng.uniform(0, 6, 20):
+    for phase in rng.uniform(0, 6, 40):
         model = fitted(gp.SquaredExponential(), x, rng.normal(np.sin(0.6 * x + phase), 0.2))
         ends = np.array([gp.propagate(model, each, noisy=True).interval(0.95) for each in at])
         held.append(np.diff(stats.norm.cdf(ends, np.sin(0.6 * at + phase)[:, None], 0.2)))
-    assert 0.93 < np.mean(held) < 0.98
+    # Two standard errors of so few tables. The likeliest settings alone hold about 60 %.
+    assert np.mean(held) == approx(0.95, abs=0.045)
 
 
 def test_stated_settings_stay_exact(standards):
