@@ -50,7 +50,7 @@ def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideway
 def _densities_by_decade(axes: Axes, distributions: Mapping[str, ut.Distribution]) -> None:
     edges = np.geomspace(*next(iter(distributions.values())).interval(0.998), 71)
     for method, distribution in distributions.items():
-        style = _STYLES[method] | ({"fill": True, "alpha": 0.5} if method == "utpa" else {})
+        style: dict[str, Any] = _STYLES[method] | ({"fill": True, "alpha": 0.5} if method == "utpa" else {})
         masses = distribution.histogram(edges)[0] * np.diff(edges)
         axes.stairs(masses / np.diff(np.log10(edges)), edges, label=TITLES[method], **style)
     axes.set_xscale("log")
