@@ -262,7 +262,7 @@ def check(seed: int, r: int | None = None) -> tuple[str, str]:
     return verdict, "; ".join(notes)
 
 
-def main(first: int = 200_000, count: int = 2000) -> None:
+def main(first: int = 300_000, count: int = 2000) -> None:
     ut.warm_up()
     tally: Counter[tuple[str, str]] = Counter()
     for seed in range(first, first + count):

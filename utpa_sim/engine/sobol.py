@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from utpa_sim.distributions.laws import tabulate
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import quantiles, strata
+from utpa_sim.distributions.tails import tail_index
 from utpa_sim.engine.graph import Source
 from utpa_sim.errors import TooLargeError
 from utpa_sim.support import Floats, generator
@@ -87,7 +88,7 @@ class Margins:
     """Each source has n strata, which are equally likely unless it is `weighted`.
 
     Then each of its outcomes has strata of its own, however rare it is, and a weight restores its mass.
-    A continuous tail is followed down to a probability of `least_tail`.
+    A power-law tail is followed down to a probability of `least_tail`.
     """
 
     def __init__(
@@ -149,7 +150,7 @@ def _evened_out(law: Law, share: float, least_tail: float) -> tuple[Law, Floats,
     with np.errstate(over="ignore", invalid="ignore"):
         variances = law.masses * (law.knots[1:] - law.mean) ** 2
     claims = [law.is_point, (law.masses > 0) & ~law.is_point, variances]
-    if least_tail and not law.has_rare_outcomes:
+    if least_tail and not law.has_rare_outcomes and tail_index(law) < np.inf:
         claims = [
             claim * (law.below[1:] > least_tail) * (law.below[:-1] < 1 - least_tail) for claim in claims
         ]

@@ -35,7 +35,7 @@ def test_a_moment_that_has_not_converged_states_an_error_that_holds():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", [*range(12, 24), 100_105])
+@pytest.mark.parametrize("seed", [*range(12, 24), 100_105, 200_217])
 def test_random_models(seed):
     verdict, notes = utpa_random_models.check(seed, 256)
     assert verdict.startswith("within"), notes
