@@ -25,8 +25,11 @@ def test_a_stored_gaussian_process_predicts_what_it_did_and_can_be_saved_again(n
 
 @pytest.mark.parametrize("name", runs.UTPA_COMMANDS)
 def test_a_commands_json_has_the_keys_and_values_that_it_had(name, monkeypatch):
+    """With CHANGELOG.md's upgrade steps for a reading's error bar and for a statement's ending."""
     monkeypatch.chdir(STORED)
-    now = json.loads(output_of(f"{runs.UTPA_COMMANDS[name]} --json"))
+    upgrade = " --no-scatter" if name == "reading" else ""
+    printed = output_of(f"{runs.UTPA_COMMANDS[name]}{upgrade} --json")
+    now = json.loads(printed.replace(" (probabilistically symmetric)", ""))
     assert differences(json.loads((STORED / f"{name}.json").read_text("utf-8")), now) == []
 
 
