@@ -74,8 +74,12 @@ def _mapped(function: Callable[[Floats], Floats], x: Operand, kind: int) -> Unce
 
 def _round(a: Operand, decimals: int = 0) -> Uncertain:
     digits = whole_number("decimals", decimals, -400, 400)
-    mark = marked(denominator=10 ** min(max(digits, 0), 18))
-    return _mapped(mark(lambda values: np.round(values, digits)), a, STEP)
+
+    @marked(denominator=10 ** min(max(digits, 0), 18))
+    def rounded(values: Floats) -> Floats:
+        return np.round(values, digits)
+
+    return _mapped(rounded, a, STEP)
 
 
 def _interp(

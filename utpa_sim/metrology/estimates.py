@@ -96,7 +96,7 @@ def with_stated_dof(nodes: Sequence[Node], stated_dof: Sequence[float]) -> dict[
     Its error is stretched by an uncertain factor (GUM G.4.2), which makes Student's t of a normal. Dependent
     inputs share the factor, as they share one term in the Welch–Satterthwaite formula.
     """
-    widened = {}
+    widened: dict[Node, Node] = {}
     for group in map(sorted, independent_groups([[node] for node in nodes])):
         members, dof = [nodes[place] for place in group], min(stated_dof[place] for place in group)
         if dof > 1e9:
