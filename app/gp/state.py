@@ -174,10 +174,8 @@ class GpState(url.State):
         self.wants_fit = self._opens_unfitted()
 
     def change(self, **changes: Any) -> None:
-        if changes.keys() & {
-            "kernel",
-            "noise_variance",
-        }:  # Settings that the visitor states are taken as exact.
+        # The sliders are estimates only of the rows that they were fitted to. Otherwise they are exact.
+        if changes.keys() & {"kernel", "noise_variance", "data"}:
             changes["estimated"] = None
         self.study = replace(self.study, **changes)
 

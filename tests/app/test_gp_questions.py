@@ -72,6 +72,15 @@ def test_a_fitted_table_shows_its_varying_noise_and_a_link_keeps_the_fit():
     assert state.study.estimated is None
 
 
+def test_after_an_edit_the_curve_is_that_of_the_sliders_and_the_check_is_of_that_curve():
+    state = state_of(upload(visit(), "arch.csv", arch().to_csv(index=False)), GpState)
+    assert state.study.estimated == "all"
+    state.edit_points(add=(2.1, 0.0))
+    study, data = state.study, state.study.data
+    stated = gp.GaussianProcess(study.kernel, study.noise_variance, normalize=True).fit_to(data)
+    assert np.array(study.model.predict(data.inputs)) == approx(np.array(stated.predict(data.inputs)))
+
+
 def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
     table = arch()
     state = state_of(upload(visit(view="Data"), "t.csv", table.to_csv(index=False)), GpState)
