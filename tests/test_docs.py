@@ -10,6 +10,7 @@ from .released.programs import PAGES, ROOT, current, faults_of
 PROGRAMS = current()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_runs_and_prints_what_the_manual_shows(name):
     assert faults_of(name, PROGRAMS[name]) == []

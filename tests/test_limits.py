@@ -113,6 +113,7 @@ def said(tmp_path_factory):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("line", "cause"), REFUSALS.items(), ids=[line[:70] for line in REFUSALS])
 def test_the_refusal_names_the_limit(said, line, cause):
     assert cause in said[line].splitlines()[-1]

@@ -9,6 +9,8 @@ import pytest
 from acting import choose, download, open_tab, parameter, press, settle, visit
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 
 def type_formula(page, text):
     box = page.get_by_role("textbox", name="Formula")

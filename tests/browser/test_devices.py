@@ -8,6 +8,8 @@ from acting import settle, visit
 from PIL import Image
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def phone(browser, app_url):

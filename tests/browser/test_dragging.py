@@ -7,6 +7,8 @@ from acting import open_tab, parameter, press, query, settle, visit
 from gp_page import density, observation, thumb
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 METHODS = ("Truth", "UTPA", "Monte Carlo", "Moment matching")
 
 

@@ -9,6 +9,8 @@ from acting import download, open_tab, press, printed, send_file, settle, visit
 from PIL import Image
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 
 def cells(page, method):
     return page.get_by_role("tabpanel").get_by_role("row", name=method).get_by_role("cell")

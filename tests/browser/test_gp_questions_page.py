@@ -2,8 +2,11 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from acting import choose, parameter, send_file, settle, visit
 from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_table_with_error_bars_is_read_backwards_and_the_bars_can_be_dropped(page):

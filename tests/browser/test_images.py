@@ -19,6 +19,8 @@ from lrd import exploring
 from lrd.rendering import Renderer, to_bytes
 from uncertainty_lab.images import panels
 
+pytestmark = pytest.mark.slow
+
 DIGITS, SAMPLES = "mnist-inpainting", 8
 
 

@@ -2,11 +2,14 @@
 
 import re
 
+import pytest
 import torch
 from acting import radio, send_file, settle, visit
 from playwright.sync_api import expect
 
 import lrd
+
+pytestmark = pytest.mark.slow
 
 
 def test_measure_gives_the_librarys_interval_for_the_area_of_nuclei(page):

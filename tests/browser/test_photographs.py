@@ -18,6 +18,8 @@ from lrd import exploring
 from lrd.rendering import to_bytes
 from uncertainty_lab.images import catalogue
 
+pytestmark = pytest.mark.slow
+
 COLOURS, REPAIR = "The model's colours", "The model's repair"
 
 

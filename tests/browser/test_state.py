@@ -23,6 +23,8 @@ from acting import (
 )
 from playwright.sync_api import expect
 
+pytestmark = pytest.mark.slow
+
 DIGITS = "/?task=mnist-inpainting&samples=4"
 NILE = (files("uncertainty_lab_assets") / "tables" / "nile.csv").read_bytes()
 

@@ -11,6 +11,8 @@ from playwright.sync_api import expect
 
 import utpa_sim as ut
 
+pytestmark = pytest.mark.slow
+
 NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
 
 

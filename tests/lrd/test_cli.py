@@ -18,6 +18,8 @@ import lrd
 from lrd.cli import main
 from lrd.training.supervised import SupervisedObjective
 
+pytestmark = pytest.mark.slow
+
 PATTERN = np.tile(np.linspace(-1, 1, 6), (7, 1))
 
 
@@ -196,10 +198,10 @@ def edit_card(folder, change):
         (lambda f: edit_card(f, lambda c: c.update(format_version=2)), "card.json: has format version 2"),
         (lambda f: edit_card(f, lambda c: c.pop("task")), "it has no 'task'"),
         (lambda f: edit_card(f, lambda c: c["architecture"].update(rank=5)), "safetensors: does not match"),
-        (lambda f: os.truncate(f / "weights-0.safetensors", 5000), "weights-0.safetensors: not a readable"),
+        (lambda f: os.truncate(f / "weights-0.safetensors", 5000), "weights-0.safetensors: is damaged"),
         (
             lambda f: (f / "weights-0.safetensors").write_bytes(b"\0" * 99),
-            "safetensors: not a readable weights",
+            "weights-0.safetensors: is damaged",
         ),
     ],
 )

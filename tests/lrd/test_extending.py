@@ -47,12 +47,14 @@ class FrozenFilters(lrd.Architecture, family="frozen-filters"):
         return lrd.Network(task, trunk, lrd.LowRankHead(self.width, task.output_channels, self.rank))
 
 
+@pytest.mark.slow
 def test_the_example_task_beats_its_trivial_predictor(capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "lrd_new_task.py"))
     model, trivial = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()[-2:])
     assert model < 0.7 * trivial
 
 
+@pytest.mark.slow
 def test_a_task_an_architecture_and_a_posterior_train_load_and_draw(tmp_path):
     images = np.random.default_rng(0).random((20, 6, 6))
     np.savez(tmp_path / "data.npz", images=images)

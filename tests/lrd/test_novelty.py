@@ -45,6 +45,7 @@ def familiar_inputs(name):
     return [example.input for key, example in lrd.shipped_examples(name).items() if "fashion" not in key][:3]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), SCORED)
 def test_every_shipped_model_accepts_one_of_its_samples(name, method):
     model = lrd.load(name, method=method)
@@ -52,6 +53,7 @@ def test_every_shipped_model_accepts_one_of_its_samples(name, method):
     assert type(scores[0]) is float and model.familiarity.share_below(min(scores)) < 0.99
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "method"),
     [
@@ -76,6 +78,7 @@ def test_clothes_are_unfamiliar_and_hidden_pixels_do_not_count():
         model.novelty(torch.zeros(3, 5, 5))
 
 
+@pytest.mark.slow
 def test_a_fitted_model_learns_its_inputs_and_keeps_them_when_saved(tmp_path):
     network, inputs = torch.nn.Identity(), normal(80, 12).cumsum(1)
     plain = lrd.fit(network, inputs, inputs + 0.1 * normal(80, 12, seed=1), rank=1, steps=2)

@@ -75,6 +75,7 @@ def test_an_angle_bound_is_never_rounded_down():
     assert texts == ["≤ 1°", "≤ 8°", "no bound"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_the_figure_labels_ten_directions_with_their_singular_values(name):
     p = prediction(name)
@@ -84,6 +85,7 @@ def test_the_figure_labels_ten_directions_with_their_singular_values(name):
     assert {"Truth", "Mean", "Diagonal's sd"} <= set(titles)
 
 
+@pytest.mark.slow
 def test_threads_write_the_same_figure_files():
     p = prediction("digit", rank=0)
     with ThreadPoolExecutor(3) as pool:

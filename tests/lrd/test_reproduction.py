@@ -19,6 +19,8 @@ from lrd.reproduction import novelty, precision, published, sources, truncation
 from lrd.scoring import evaluation
 from lrd.storage.shipped import ASSETS
 
+pytestmark = pytest.mark.slow
+
 DIGITS = [e.input for name, e in lrd.shipped_examples("mnist-inpainting").items() if name.startswith("test")][
     :6
 ]

@@ -7,6 +7,8 @@ from urllib.parse import parse_qsl
 import pytest
 from streamlit.testing.v1 import AppTest
 
+pytestmark = pytest.mark.slow
+
 APP = files("uncertainty_lab")
 FOLDERS = {
     "images": "images",

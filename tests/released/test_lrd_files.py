@@ -29,6 +29,7 @@ MODELS, PREDICTIONS, CLAIMS, SHIPPED = (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHIPPED)
 def test_a_shipped_model_predicts_what_it_did(name):
     assert values.of_shipped_model(name) == to_rounding(SHIPPED[name])
@@ -40,12 +41,14 @@ def test_the_shipped_flow_model_predicts_what_it_did():
     assert any(values.of_shipped_model("photo-flow/dropout", key) == to_rounding(pairs[key]) for key in pairs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MODELS)
 def test_a_stored_model_predicts_what_it_did(name):
     model = values.load_stored(STORED / "models", name)
     assert values.of_model(name, model, *values.example_for(name)) == to_rounding(MODELS[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in MODELS if name != "wide"])
 def test_a_stored_model_loses_nothing_when_it_is_saved_again(name, tmp_path):
     lrd.load(STORED / "models" / name, network=values.NETWORKS.get(name)).save(tmp_path / name)
@@ -63,6 +66,7 @@ def test_a_stored_prediction_holds_what_it_did_and_can_be_saved_again(name, tmp_
     assert values.of_prediction(again) == to_rounding(PREDICTIONS[name])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", runs.RUNS)
 def test_a_killed_run_resumes_and_ends_with_the_weights_of_an_uninterrupted_one(name, tmp_path, monkeypatch):
     run, steps, done = runs.RUNS[name]

@@ -4,6 +4,8 @@ import pytest
 
 from .programs import faults_of, frozen
 
+pytestmark = pytest.mark.slow
+
 PROGRAMS = frozen()
 
 

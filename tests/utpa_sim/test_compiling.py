@@ -67,6 +67,7 @@ def test_no_thread_waits_while_another_compiles(monkeypatch):
     assert answer == "definition"
 
 
+@pytest.mark.slow
 def test_a_short_program_never_imports_numba():
     code = (
         "import sys, numpy as np, utpa_sim as ut; x, y, z = ut.normal(size=3);"

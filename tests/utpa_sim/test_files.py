@@ -71,6 +71,7 @@ def test_a_replaced_file_keeps_its_links_and_its_mode(folder):
     assert Path("d.csv").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_one_line():
     read_end, write_end = os.pipe()
     os.close(read_end)

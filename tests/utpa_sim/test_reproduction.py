@@ -29,6 +29,7 @@ def test_w1_between_samples_is_the_scipy_function_that_the_paper_used():
     assert ut.wasserstein(first, second) == pytest.approx(stats.wasserstein_distance(first, second))
 
 
+@pytest.mark.slow
 def test_the_command_writes_every_row_and_the_plot(tmp_path, capsys):
     out, plot = tmp_path / "utpa.json", tmp_path / "pareto.pdf"
     main(

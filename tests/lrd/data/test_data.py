@@ -225,6 +225,7 @@ def test_a_bad_file_is_named_with_its_fault(tmp_path, name, content, message):
         open_data([tmp_path / name], COLOUR)["train"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["idx", "flo", "png", "npz", "safetensors"])
 def test_damaged_files_raise_only_our_error(tmp_path, kind):
     path = tmp_path / "file"

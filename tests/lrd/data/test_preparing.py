@@ -80,6 +80,7 @@ def test_a_crop_stays_inside_and_shrinking_keeps_the_proportions():
         crop_square(picture, size=float("nan"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("desk", "paper", "ink", "angle", "size"),
     [
@@ -100,6 +101,7 @@ def test_the_desk_around_the_sheet_is_left_out(desk, paper, ink, angle, size):
     assert np.corrcoef(digit.flatten(), lrd.prepare_digit(seven("black", "white")).flatten())[0, 1] > 0.6
 
 
+@pytest.mark.slow
 def test_an_enlarged_digit_with_a_loop_is_not_taken_for_a_sheet():
     for example in list(lrd.shipped_examples("mnist-inpainting").values())[:11]:
         large = torch.nn.functional.interpolate(example.truth[None], scale_factor=8, mode="bilinear")[0]

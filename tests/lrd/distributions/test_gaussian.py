@@ -91,6 +91,7 @@ def test_an_index_may_be_a_slice_an_array_or_a_mask(index):
     assert_close(g.marginal(index).mean, g.mean[2:5])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("noise", [0.0, 0.3, torch.tensor([0.0, 2.0, 0.1], dtype=torch.float64)])
 def test_condition(g, noise):
     seen, others, values = [6, 1, 4], [0, 2, 3, 5, 7, 8], draw(3, seed=5)
@@ -192,6 +193,7 @@ OPERATIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_gradients_match_finite_differences(name):
     g = random_gaussian(rank=3, size=5, seed=20)

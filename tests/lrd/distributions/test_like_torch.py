@@ -35,6 +35,7 @@ QUESTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit.script")
 @pytest.mark.parametrize("question", QUESTIONS)
 @pytest.mark.parametrize("moved", range(3))

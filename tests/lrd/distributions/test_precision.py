@@ -32,6 +32,7 @@ def qr_oracle(g, value):
     return float(-(constant + pivots[-1] ** 2) / 2), float((constant + g.size) / 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("size", "rank", "jitter", "scale"),
     [
@@ -63,6 +64,7 @@ def test_gradients_are_finite_and_match_float64(scale):
         assert (single - double).norm() < 1e-4 * double.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jitter", [1, 1e-2, 1e-5])
 def test_truncation_in_float32_keeps_the_diagonal_and_the_strongest_directions(jitter):
     g, _ = hard_case(40_000, 128, jitter)

@@ -162,6 +162,7 @@ def assert_same(first, second):
         assert first.mixture.labels == second.mixture.labels
 
 
+@pytest.mark.slow
 def test_every_family_that_ships_is_checked(data_folder):
     families = families_in(data_folder)
     assert list(families) == NAMES
@@ -169,6 +170,7 @@ def test_every_family_that_ships_is_checked(data_folder):
     assert {name.split()[0] for name in NAMES} >= shipped & set(lrd.architecture._FAMILIES)
 
 
+@pytest.mark.slow
 def test_it_predicts_one_input(model, examples):
     state, u = torch.get_rng_state(), model.predict(examples[0][0], SAMPLES, rank=None)
     assert type(model) is lrd.Model and type(u) is lrd.Uncertainty
@@ -185,6 +187,7 @@ def test_it_predicts_one_input(model, examples):
     assert_close(expected.epistemic.variance, u.epistemic.variance)
 
 
+@pytest.mark.slow
 def test_a_batch_is_its_members(finished, examples):
     inputs = examples[0][:3]
     batch = finished.predict(inputs, SAMPLES, rank=1)
@@ -194,6 +197,7 @@ def test_a_batch_is_its_members(finished, examples):
     assert_same(batch.with_rank(3)[1], finished.predict(inputs[1], SAMPLES, rank=3))
 
 
+@pytest.mark.slow
 def test_calibration_keeps_the_mean_and_makes_intervals_hold(model, finished, examples):
     inputs, truths = examples
     u = finished.predict(inputs, SAMPLES)
@@ -206,6 +210,7 @@ def test_calibration_keeps_the_mean_and_makes_intervals_hold(model, finished, ex
     assert 0.87 < ((low <= values) & (values <= high)).double().mean() <= (1 if u.has_labels else 0.93)
 
 
+@pytest.mark.slow
 def test_score_and_evaluate_rate_what_the_prediction_gives(finished, examples):
     x, truth = examples[0][0], examples[1][1]  # a pair that was calibrated on could lie on an interval's end
     u, report = finished.predict(x, SAMPLES), evaluate(finished, [(x, truth)], PredictOptions(SAMPLES))
@@ -233,6 +238,7 @@ def test_an_unfamiliar_input_is_more_novel(finished, examples):
     assert finished.familiarity.share_below(finished.novelty(strange)) == 1
 
 
+@pytest.mark.slow
 def test_it_is_plotted(model, examples):
     x, truth = (part[0] for part in examples)
     for figure in (lrd.plot(model, x, truth, samples=SAMPLES), lrd.plot(model.predict(x, SAMPLES))):
@@ -247,6 +253,7 @@ def test_a_saved_model_loses_nothing(finished, family, examples, tmp_path):
     assert_same(*(own.predict(x, SAMPLES, head="diagonal") for own in (loaded, finished)))
 
 
+@pytest.mark.slow
 def test_a_saved_prediction_loses_nothing(finished, examples, tmp_path):
     x, truth = (part[0] for part in examples)
     lrd.Prediction.of(finished, x, truth, samples=SAMPLES).save(tmp_path / "saved.safetensors")
@@ -257,6 +264,7 @@ def test_a_saved_prediction_loses_nothing(finished, examples, tmp_path):
     assert lrd.score(loaded.uncertainty, target)["coverage"] == lrd.score(u, target)["coverage"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(family, model, tmp_path):
     steps = {}
 
@@ -287,6 +295,7 @@ def two_processes(data_folder, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_two_processes_share_the_work(name, family, examples, two_processes):
     first, second = (json.loads((two_processes / f"{name}-{rank}.json").read_text()) for rank in (0, 1))
     assert len(first["losses"]) == family.steps

@@ -50,6 +50,7 @@ def dense(gaussian):
     return gaussian.cov_factor @ gaussian.cov_factor.T + gaussian.cov_diag.diag()
 
 
+@pytest.mark.slow
 def test_training_finds_both_modes_and_their_weights(folder):
     picture = torch.from_numpy(bars(1)) / 255
     u = lrd.load(folder / "model").predict(picture)
@@ -101,6 +102,7 @@ def test_the_two_parts_are_those_of_the_weight_samples(shipped):
     assert_close(dense(shipped.predict(FOUR, samples=4, rank=None).epistemic), means.T.cov(correction=0))
 
 
+@pytest.mark.slow
 def test_a_score_rates_the_mixture_and_not_its_moment_match(shipped):
     u, target = shipped.predict(FOUR, samples=8), shipped.task.select(FOUR)
     assert lrd.score(u, FOUR)["nll"] == pytest.approx(-float(u.mixture.log_prob(target)), rel=1e-6)

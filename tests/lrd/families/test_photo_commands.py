@@ -18,6 +18,8 @@ from lrd.data.flows import read_flo
 from lrd.nn import pretrained
 from lrd.tasks.photo import flow
 
+pytestmark = pytest.mark.slow
+
 
 def run(*arguments):
     return main([str(argument) for argument in arguments])

@@ -82,6 +82,7 @@ def test_flow_is_in_the_pixels_of_its_own_size(predict):
     assert float(u.full_size()[0].mean() / u.task.to_image(u.mean)[0].mean()) == pytest.approx(2, rel=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_pixels", [10**6, 64 * 64])
 @pytest.mark.parametrize("secret", [0.0, 1.0, math.nan, 1e9])
 def test_no_hidden_pixel_is_read_and_no_visible_one_changed(untrained, picture, max_pixels, secret):
@@ -152,6 +153,7 @@ def test_a_saved_prediction_is_compact_and_the_same(predict, name):
     assert len(content) < 3 * u.joint.cov_factor.nbytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["photo-colorization", "photo-inpainting"])
 def test_calibrating_undoes_a_known_error_of_scale_and_survives_a_file(untrained, picture, name):
     model, generator, inputs, targets = untrained[name], torch.Generator().manual_seed(0), [], []

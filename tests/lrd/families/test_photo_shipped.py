@@ -54,12 +54,14 @@ def test_the_card_and_the_results_belong_to_the_weights(name):
     assert min(report["error"], key=lambda row: report["error"][row]["rmse"]) == "model"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_correlations_make_the_truth_likelier(gallery, name):
     gains = [float(u.joint.log_prob(y) - d.joint.log_prob(y)) for u, d, y in gallery(name)]
     assert np.median(gains) > 0 and np.mean(gains) > 0
 
 
+@pytest.mark.slow
 def test_colour_beats_grey_and_ten_hints_halve_the_error(gallery):
     errors = []
     for u, _, target in gallery("photo-colorization"):

@@ -44,6 +44,7 @@ def fitted():
     return lrd.fit(identity, *problem(600), rank=2, steps=160, progress=False)
 
 
+@pytest.mark.slow
 def test_the_law_of_the_errors_is_found(fitted):
     x, y = problem(200, seed=1)
     u = fitted.predict(x)
@@ -66,6 +67,7 @@ def test_a_batch_is_its_members(fitted):
     assert batch.shaped.quantile([0.1, 0.9]).shape == (2, 3, 1, 5, 6)
 
 
+@pytest.mark.slow
 def test_the_network_and_the_global_seed_stay_as_they_were():
     network = nn.Sequential(nn.Conv2d(1, 3, 1), nn.BatchNorm2d(3), nn.Dropout(), nn.Conv2d(3, 1, 1))
     before, (x, y), seed = copy.deepcopy(network), problem(20), torch.get_rng_state()
@@ -77,6 +79,7 @@ def test_the_network_and_the_global_seed_stay_as_they_were():
     assert_close(model.predict(x[0]).shaped.mean, before.eval()(x[:1])[0].detach(), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "offset"), [(1e-15, 0), (1e6, 0), (1, 300)])
 def test_other_units_change_nothing_but_the_scale(scale, offset):
     x, y = (part.double() for part in problem(30))
@@ -85,6 +88,7 @@ def test_other_units_change_nothing_but_the_scale(scale, offset):
     assert_same(plain.predict(x[0]).joint, scaled.predict(x[0]).joint, scale, rtol=5e-3)
 
 
+@pytest.mark.slow
 def test_arrays_datasets_and_loaders_give_one_model():
     x, y = problem(20)
     wanted, dataset = lrd.fit(identity, x, y, **QUICK).predict(x[0]).joint, TensorDataset(x, y)
@@ -92,6 +96,7 @@ def test_arrays_datasets_and_loaders_give_one_model():
         assert_same(wanted, lrd.fit(identity, *data, **QUICK).predict(x[0]).joint)
 
 
+@pytest.mark.slow
 def test_masked_entries_are_missing_whatever_lies_under_the_mask():
     x, y = problem(30)
     hidden = np.random.default_rng(0).random(y.shape) < 0.2
@@ -102,6 +107,7 @@ def test_masked_entries_are_missing_whatever_lies_under_the_mask():
     assert with_nan.stddev.max() < 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(), (12,), (2, 12), (6, 7), (6, 7, 3), (4, 5, 6), (2, 3, 4, 5)])
 def test_series_images_and_volumes_save_load_and_draw(shape, tmp_path):
     torch.manual_seed(0)
@@ -130,6 +136,7 @@ def test_loading_needs_the_same_network(fitted, tmp_path):
         lrd.load(tmp_path, network=lambda x: 2 * x)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int64])
 def test_a_saved_fit_holds_none_of_the_examples_and_still_knows_its_network(dtype, tmp_path):
     x, y = (1000 * torch.rand(2, 20, 12, generator=torch.Generator().manual_seed(0))).to(dtype)
@@ -154,6 +161,7 @@ def test_a_network_that_refuses_a_made_up_input_is_still_fitted_and_loaded(tmp_p
     assert_close(lrd.load(tmp_path, network=of_one_hot).predict(x[0]).mean, 2 * x[0])
 
 
+@pytest.mark.slow
 def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     (x, y), save, options = problem(20), checkpoints.save, {**QUICK, "steps": 45}
 
@@ -171,6 +179,7 @@ def test_an_interrupted_fit_resumes_to_the_same_model(tmp_path, monkeypatch):
     assert lrd.fit(identity, x, y, folder=tmp_path, **options).digest() == resumed.digest()
 
 
+@pytest.mark.slow
 def test_a_numpy_function_data_frames_and_inference_mode_give_the_same_model():
     x, y = (values.flatten(1) for values in problem(20))
     plain = lrd.fit(identity, x, y, **QUICK).predict(x[:3])
@@ -181,6 +190,7 @@ def test_a_numpy_function_data_frames_and_inference_mode_give_the_same_model():
     assert u.shaped.sample((4, 2)).shape == (4, 2, 3, 30)
 
 
+@pytest.mark.slow
 def test_it_stops_early_when_held_out_examples_gain_nothing():
     x, y = torch.randn(2, 10, 6, generator=torch.Generator().manual_seed(0))
     assert lrd.fit(identity, x, y, rank=1, progress=False).card["training"]["steps_taken"] <= 400
@@ -207,6 +217,7 @@ def test_bad_input_is_named(network, change, message):
         lrd.fit(network, *change(*problem(20)), **QUICK)
 
 
+@pytest.mark.slow
 def test_an_entry_that_is_seldom_wrong_keeps_room_for_a_usual_error_and_a_small_one_stays_small():
     errors = torch.randn(200, 12, generator=torch.Generator().manual_seed(0))
     errors[:, 0] *= 1e-4

@@ -108,6 +108,7 @@ RANDOM_NETWORKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 @pytest.mark.parametrize("kind", RANDOM_NETWORKS)
 def test_every_random_layer_varies_as_in_training_and_follows_the_seed(kind):
@@ -140,6 +141,7 @@ def test_a_trunk_of_ones_own_draws_its_stochastic_depth():
     assert first.epistemic.variance.sum() > 0
 
 
+@pytest.mark.slow
 def test_a_wrapped_network_is_a_model_that_calibrates_and_takes_a_batch():
     torch.manual_seed(0)
     network = nn.Sequential(nn.Conv2d(1, 8, 1), nn.Dropout2d(0.3), nn.Conv2d(8, 1, 1))

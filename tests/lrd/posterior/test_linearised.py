@@ -36,6 +36,7 @@ class WithCovariance(nn.Module):
         return mean, self.FACTOR.expand(len(x), -1, -1), self.DIAG.expand_as(mean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correlated", [False, True])
 def test_laplace_is_bayesian_linear_regression(correlated):
     layer, x, y, features = least_squares()
@@ -72,6 +73,7 @@ def test_swags_samples_have_its_stated_covariance():
     assert_close(model.predict(x[0], 1000).epistemic.variance, wanted, rtol=0.15, atol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "fit", [lrd.fit_laplace, lrd.fit_swag, lambda *data: lrd.fit_swag(*data, every_layer=True)]
 )
@@ -91,6 +93,7 @@ def test_a_convolutional_network_is_left_as_it_was(fit):
     assert torch.equal(seed, torch.get_rng_state())
 
 
+@pytest.mark.slow
 def test_lrd_train_fits_it_and_a_trained_model_takes_another(tmp_path):
     inputs, targets = np.random.default_rng(0).random((2, 10, 1, 6, 7), dtype=np.float32)
     np.savez(tmp_path / "d.npz", inputs=inputs, targets=targets)

@@ -30,11 +30,13 @@ def errors(count, seed, factor_scale, diagonal_scale, degrees=None):
     return torch.from_numpy(factor_scale * shared + diagonal_scale * own).view(count, *SHAPE)
 
 
+@pytest.mark.slow
 def test_the_two_scales_are_recovered():
     found = calibration_on(errors(400, 0, 3.0, 0.5))
     assert (found.factor_scale, found.diagonal_scale) == pytest.approx((3.0, 0.5), rel=0.08)
 
 
+@pytest.mark.slow
 def test_conformal_intervals_hold_at_every_level_under_heavy_tails():
     found = calibration_on(errors(600, 0, 0.4, 2.0, degrees=3))
     shaped, fresh = replace(PREDICTION, calibration=found), errors(20_000, 1, 0.4, 2.0, degrees=3)

@@ -67,6 +67,7 @@ def test_torchs_own_distributions_score_alike():
     assert laplace["nll"] == pytest.approx(-scipy.stats.laplace(g.mean, g.stddev).logpdf(truth[0]).sum())
 
 
+@pytest.mark.slow
 def test_coverage_is_right_for_the_true_law_and_too_low_for_regions_without_correlations():
     g = lrd.LowRankGaussian(torch.zeros(64), torch.ones(64, 1), torch.full((64,), 0.5))
     truths = draws(g, 120).view(-1, 8, 8)

@@ -39,6 +39,7 @@ def test_every_task_and_every_digit_method_is_shipped():
     assert all(lrd.load(name).method == "dropout" for name in SIZES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "method"), SHIPPED)
 def test_each_model_predicts_and_has_its_card_and_its_results(name, method):
     model = lrd.load(name, method=method)
@@ -84,6 +85,7 @@ def test_the_diagonal_head_shares_the_mean_and_has_no_correlations():
     assert torch.equal(diagonal.mean, model.predict(DIGIT, 4).joint.mean)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -81,6 +81,7 @@ def test_a_launchers_world_is_taken(environment, world, monkeypatch):
             devices.start_fabric("cpu", devices=5)
 
 
+@pytest.mark.slow
 def test_a_slurm_job_without_srun_trains_in_one_process(monkeypatch):
     for name, value in {"SLURM_NTASKS": "4", "SLURM_NTASKS_PER_NODE": "4", "SLURM_PROCID": "0"}.items():
         monkeypatch.setenv(name, value)

@@ -77,6 +77,7 @@ def test_a_rare_condition_on_entangled_sources():
     assert (side.mean(), side.var(), apart.var()) == approx((0, 22, 1), rel=0.02, abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_narrow_observation():
     rate, wait = ut.exponential(), ut.exponential()
     # Given a waiting time of 3, a rate with a unit exponential prior is gamma with shape 2 and rate 4.
@@ -93,6 +94,7 @@ def test_several_narrow_observations():
     assert (posterior.mean(), posterior.std()) == approx((6 / 3.01, 3.01**-0.5), rel=0.005)
 
 
+@pytest.mark.slow
 def test_two_rare_conditions_stay_independent():
     a, b, c, d = ut.exponential(size=4)
     total = ut.evaluate(a.given(a + b > 20) + c.given(c + d > 20))

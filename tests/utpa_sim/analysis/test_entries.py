@@ -41,6 +41,7 @@ def test_a_curve_has_its_closed_form():
     assert sds == approx(np.sqrt((1 - np.exp(-2 * t**2)) / 2), rel=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", [lambda v: v, lambda v: v.given(x > 0), lambda v: v - v.mean()])
 def test_too_many_entries_are_refused(change):
     with pytest.raises(ut.TooLargeError, match="fewer entries"):

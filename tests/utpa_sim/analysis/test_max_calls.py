@@ -28,6 +28,7 @@ def test_all_outputs_and_all_questions_stay_within_the_limit(vectorized, limit):
     assert abs(total.mean()) < total.error
 
 
+@pytest.mark.slow
 def test_the_error_covers_the_true_distance_without_being_idle():
     ratios = []
     for seed in range(60):

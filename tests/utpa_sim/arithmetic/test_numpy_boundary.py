@@ -102,6 +102,7 @@ def agrees(call):
     return accepted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", ARRAY_FUNCTIONS, ids=lambda function: function.__name__)
 def test_a_function_with_any_two_keywords(function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
@@ -124,6 +125,7 @@ NUMPY_UFUNCS = {value for value in vars(np).values() if isinstance(value, np.ufu
 BITWISE = {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ufunc", sorted(NUMPY_UFUNCS, key=str), ids=lambda ufunc: ufunc.__name__)
 def test_a_ufunc_with_each_method_and_keyword(ufunc):
     def operands(v):

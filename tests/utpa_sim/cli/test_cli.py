@@ -30,6 +30,7 @@ def run(capsys):
     return call
 
 
+@pytest.mark.slow
 def test_eval_in_a_process_of_its_own_prints_a_table():
     done = subprocess.run([sys.executable, "-m", "utpa_sim.cli", *RESISTORS], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
@@ -107,6 +108,7 @@ def test_gp_reads_a_european_export_alike_and_counts_its_gaps(run, tmp_path):
     assert "1 row of 101 with missing values" in notes
 
 
+@pytest.mark.slow
 def test_gp_with_several_inputs_dates_and_a_script(run, tmp_path):
     days = np.datetime64("2020-01-01") + 7 * np.arange(40)
     doses = np.random.default_rng(0).uniform(0, 4, 40)

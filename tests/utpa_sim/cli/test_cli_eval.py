@@ -114,6 +114,7 @@ def test_a_mistake_is_named(argv, cause, run, capsys, tmp_path):
     assert (tmp_path / "h2.csv").read_text() == H2_TABLE
 
 
+@pytest.mark.slow
 def test_a_heavy_tail_gets_the_digits_that_hold_and_a_log_axis(run, tmp_path):
     printed = run("a*b*c*d*f*g", *(f"{name}=1 to 100" for name in "abcdfg"), "--r", "512", "--plot", "y.svg")
     rows = dict(line.split("  ", 1) for line in printed.splitlines())

@@ -39,6 +39,7 @@ def run(capsys):
     return call
 
 
+@pytest.mark.slow
 def test_error_bars_reach_a_saved_model_that_answers_as_the_table_did(run):
     result, notes = run(
         f"{ARCH} --x-sd dose=dx --input 1+-0.2 --noisy --save m.json --plot p.png --script s.py"
@@ -69,6 +70,7 @@ def test_a_model_saved_from_python_keeps_its_constants(run):
     assert Study.from_json(model.to_json()).model.covariance(x) == approx(model.covariance(x))
 
 
+@pytest.mark.slow
 def test_the_check_gives_a_verdict_and_a_doubtful_one_comes_unasked(run, capsys, tmp_path):
     main(["gp", *ARCH.split(), "--check", "--check-plot", "c.pdf"])
     assert "The fit passes its check" in capsys.readouterr().out
@@ -77,6 +79,7 @@ def test_the_check_gives_a_verdict_and_a_doubtful_one_comes_unasked(run, capsys,
     assert result["check"]["verdict"] == "overconfident" and "The fit is overconfident" in notes
 
 
+@pytest.mark.slow
 def test_the_split_names_each_inputs_part(run, capsys):
     result, _ = run(f"{PLANE} --input 5+-1 --input 5+-1 --split --r 64")
     assert result["split"]["by_input"] == approx({"a": 1, "b": 4}, abs=0.05)
@@ -98,6 +101,7 @@ def test_a_reading_gives_both_doses_and_a_prior_chooses(run, tmp_path):
     assert run(f"{PLANE} --reading 12 --input a=4")[0]["mean"] == approx(4, abs=0.01)
 
 
+@pytest.mark.slow
 def test_a_batch_answers_each_row(run, tmp_path):
     (tmp_path / "q.csv").write_text("b,a,b_sd\n5,1,0.5\n2,3,0\n20,3,1\n")
     result, notes = run(f"{PLANE} --batch q.csv --csv out.csv")

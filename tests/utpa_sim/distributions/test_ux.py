@@ -31,6 +31,7 @@ def test_signaloid_reads_what_we_write(value):
     assert back.masses == approx(d.masses, abs=1e-14)
 
 
+@pytest.mark.slow
 def test_we_read_signaloids_samples_as_it_does():
     table = files("signaloid.distributional") / "test_ux_value_pairs.csv"
     compared = 0

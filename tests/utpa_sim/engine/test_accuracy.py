@@ -46,6 +46,7 @@ x, y, z = ut.normal(size=3)
 u, v = ut.uniform(size=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("value", "truth"),
     [
@@ -130,6 +131,7 @@ def random_formula(seed, values):
     return total
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_random_expressions_agree_with_plain_monte_carlo(seed):
     rng, n = np.random.default_rng(seed), 300_000

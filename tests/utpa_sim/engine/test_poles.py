@@ -59,6 +59,7 @@ BOTH = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("r", [64, 512])
 @pytest.mark.parametrize("name", [*NEITHER, *MEAN_ONLY, *BOTH])
 def test_which_moments_exist(name, r):

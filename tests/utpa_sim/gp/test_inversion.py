@@ -22,6 +22,7 @@ def test_a_line_and_normals_give_the_conjugate_normal(offset, sd):
     assert d.modes() == approx([d.mean()], abs=0.02 * d.std())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("reading", "likelihood"),
     [

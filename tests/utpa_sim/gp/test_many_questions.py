@@ -35,6 +35,7 @@ def test_a_batch_of_points_with_several_inputs_keeps_its_shape_and_counts_extrap
         assert ut.wasserstein(d, truth) < 0.01 * truth.std()
 
 
+@pytest.mark.slow
 def test_values_of_one_function_have_the_posterior_covariance():
     f, points = PAPER.uncertain_function(), [0.0, 0.2, 5.0]
     values = [f(x) for x in points]

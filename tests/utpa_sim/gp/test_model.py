@@ -68,6 +68,7 @@ def test_the_likelihoods_gradient_matches_finite_differences(d, kernel):
     assert at(theta)[1] == approx(differences, rel=1e-4, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_fitting_is_repeatable_and_as_good_as_scikit_learns():
     x, y = data(80, 2)
     start = gp.GaussianProcess(gp.SquaredExponential(1, [1e3, 1e-3]), 1e-4).fit(1e4 * x, y)

@@ -37,6 +37,7 @@ def regressor(kernel, **options):
     return GaussianProcessRegressor(kernel, optimizer=None, **{"alpha": 0.05, **options})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model", "options"),
     [

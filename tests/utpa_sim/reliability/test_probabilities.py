@@ -51,11 +51,13 @@ def test_one_source_is_exact_however_narrow_or_far(source, event, truth):
     assert abs(found.value - truth) <= found.error + 1e-8 * truth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["RP14", "RP25", "RP28", "RP55", "RP57", "RP77", "RP111", "four branches"])
 def test_published_problems(name):
     assert ut.probability(PUBLISHED[name].event()) == approx(PUBLISHED[name].probability, rel=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["series of 19 under one load", "40 separate regions"])
 def test_a_black_box_with_twenty_inputs_and_many_ways_to_fail(name):
     problem = RARE[name]
@@ -73,18 +75,21 @@ def test_a_plain_function_with_branches():
     assert found == approx(sf(5) + sf(5.2), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_thin_ring():
     x, y = ut.normal(size=2)
     found = ut.estimate_probability(abs(x**2 + y**2 - 9) < 1e-5)
     assert found.value == approx(2e-5 * stats.chi2(2).pdf(9), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_thin_ring_within_a_band():
     x, y, z = ut.normal(size=3)
     found = ut.estimate_probability((abs(x**2 + y**2 - 4) < 1e-4) & (abs(z + 1e-9 * x - 1) < 0.04))
     assert found.value == approx(2e-4 * stats.chi2(2).pdf(4) * (sf(0.96) - sf(1.04)), rel=0.03)
 
 
+@pytest.mark.slow
 def test_an_event_around_the_origin():
     assert ut.probability(np.std(ut.normal(size=4)) < 0.005) == approx(stats.chi2(3).cdf(1e-4), rel=0.03)
 
@@ -107,6 +112,7 @@ def test_k_out_of_n():
     assert ut.probability(failures >= 3) == approx(stats.binom(6, sf(3)).sf(2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("max_calls", [1000, 20_000])
 def test_the_error_covers_the_truth_on_seeded_problems(max_calls):
     covered = []

@@ -85,6 +85,7 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("data", SAVED_AS.values(), ids=SAVED_AS)
 def test_tables_as_people_save_them_equal_the_clean_one(data):
     assert read(data, "year", "débit").values.tolist() == VALUES
@@ -200,6 +201,7 @@ def test_a_file_without_a_header_keeps_its_first_row():
     assert "No header" in selection.notices[0]
 
 
+@pytest.mark.slow
 def test_limits():
     bomb = io.BytesIO()
     with zipfile.ZipFile(bomb, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
@@ -224,6 +226,7 @@ def test_written_csv_keeps_digits_and_defuses_formulas():
 PIECES = [*',;\t\n\n\n" .-e%#', "1", "23", "456", "x", "date", "NA", "2024-01-31", "1/2/2024", "Total", "Jan"]
 
 
+@pytest.mark.slow
 def test_damaged_files_give_finite_numbers_or_a_table_error():
     rng = random.Random(0)
     originals = [data if isinstance(data, bytes) else data.encode() for data in SAVED_AS.values()]
@@ -247,6 +250,7 @@ WESTERN = ["I (µA)", "µ", "T (°C)", "y ± sd", "durée", "é", "price (£)", 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rows", [1, 3000])
 @pytest.mark.parametrize(
     ("name", "encodings"),
