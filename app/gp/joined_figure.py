@@ -199,6 +199,12 @@ def _hint(study: Study) -> str:
     return f"{shown}; drag a point, or click to add or remove one"
 
 
+def _stamp(state: GpState) -> str:
+    """Changes with the problem that is drawn. The kernel is spelt out, as a sum and a product hash alike."""
+    problem = (state.study, repr(state.study.kernel), state.axis)
+    return f"{hash((problem, state.r, state.samples(), state.seed, state.paths)):x}"
+
+
 def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:
     study, sliders = state.study, dict(state.sliders)
     editable = len(study.inputs) == 1 and len(study.data) <= MAX_ROWS
@@ -214,7 +220,7 @@ def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:
         "sliders": {name: slider.position for name, slider in sliders.items()},
         "token": live.register(_KEY, partial(redraw, copy(state), sliders)),
         "answered": state.answered,
-        "stamp": f"{hash((study, state.axis, state.r, state.samples(), state.seed, state.paths)):x}",
+        "stamp": _stamp(state),
     }
     # Registered on every run, because a registration belongs to one Streamlit runtime and tests start many.
     mount = st.components.v2.component(_KEY, js=_JS, css=_CSS)

@@ -2,6 +2,7 @@
 
 import io
 import random
+from contextlib import suppress
 from importlib.resources import files
 
 import numpy as np
@@ -21,6 +22,7 @@ from acting import (
     settle,
     visit,
 )
+from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
@@ -246,4 +248,8 @@ def test_after_random_clicks_the_url_alone_rebuilds_the_view(page, address):
     assert page.url != start
     other = page.context.new_page()
     visit(other, page.url)
+    # Figures are mounted a moment after the script has run.
+    with suppress(PlaywrightTimeout):
+        same = f"wanted => JSON.stringify(({VIEW})()) === JSON.stringify(wanted)"
+        other.wait_for_function(same, arg=page.evaluate(VIEW), polling=200, timeout=20_000)
     assert other.evaluate(VIEW) == page.evaluate(VIEW)

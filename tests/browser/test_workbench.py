@@ -3,10 +3,9 @@
 import re
 import runpy
 from importlib.resources import files
-from pathlib import Path
-from urllib.parse import parse_qs, urlparse
 
 import pytest
+from acting import choose, download, open_tab, parameter, press, settle
 from playwright.sync_api import expect
 
 import utpa_sim as ut
@@ -14,10 +13,6 @@ import utpa_sim as ut
 pytestmark = pytest.mark.slow
 
 NILE = files("uncertainty_lab_assets") / "tables" / "nile.csv"
-
-
-def settle(page):
-    expect(page.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
 
 
 def redraw(page, action):
@@ -29,36 +24,8 @@ def redraw(page, action):
     settle(page)
 
 
-def parameter(page, name):
-    page.wait_for_function("name => new URLSearchParams(location.search).has(name)", arg=name)
-    return parse_qs(urlparse(page.url).query)[name][0]
-
-
-def choose(page, label, option):
-    box = page.get_by_role("combobox", name=label, exact=True)
-    box.scroll_into_view_if_needed()  # Scrolling would close an open list.
-    box.click()
-    box.fill(option)
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).click()
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-    return page.get_by_role("tabpanel", name=name)
-
-
 def outline(page, method):
     return page.locator(f"path[data-method='{method}']").get_attribute("d")
-
-
-def download(page, label):
-    with page.expect_download() as started:
-        press(page, label)
-    return Path(started.value.path())
 
 
 def drag(page, start, end):
