@@ -29,6 +29,7 @@ def test_it_opens_on_the_resistors_with_help_on_every_control():
     assert [widget.label for kind in kinds for widget in kind if not widget.help] == []
 
 
+@pytest.mark.slow
 def test_every_preset_agrees_with_monte_carlo():
     app = visit()
     for name, model in MODELS.items():
@@ -70,6 +71,7 @@ def test_a_mistake_is_pointed_at_and_loses_nothing():
     assert not app.metric
 
 
+@pytest.mark.slow
 def test_unusual_results_are_drawn():
     for formula in [
         "7",
@@ -87,6 +89,7 @@ def test_unusual_results_are_drawn():
             assert [each.label for each in app.tabs if each.children] == [tab]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("formula", "given", "sentence"),
     [
@@ -111,6 +114,7 @@ def test_inputs_of_any_shape_can_be_correlated():
     assert float(headline(app)[1]) == pytest.approx(2 / 12**0.5, abs=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("formula", ["a, b", "x = a / (b - 2); x, a", "k = 3; c = 2*a; k, a, c"])
 def test_unusual_outputs_are_drawn_together_and_can_be_computed_on(formula):
     app = visit(formula=formula, r=64, n=1000, view="Joint")
@@ -120,6 +124,7 @@ def test_unusual_outputs_are_drawn_together_and_can_be_computed_on(formula):
     assert "Joint" not in [tab.label for tab in app.tabs]
 
 
+@pytest.mark.slow
 def test_the_chosen_output_and_its_unit_survive_a_link():
     app = visit(preset="impedance", r=64, n=1000, view="Budget")
     keyed(app, "output").set_value("Z").run()

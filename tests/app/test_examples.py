@@ -66,6 +66,7 @@ def test_presets_teach_what_they_say():
     assert len(STUDIES["co2"]().propagate(r=256).modes()) >= 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["co2", "nile", "concrete"])
 def test_stored_settings_are_a_peak_of_the_likelihood(name):
     study = STUDIES[name]()

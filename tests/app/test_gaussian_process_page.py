@@ -53,12 +53,14 @@ def test_it_opens_on_the_papers_problem_with_help_on_every_control():
     assert [widget.label for kind in kinds for widget in kind if not widget.help] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("preset", list(STUDIES)[1:])
 def test_on_every_preset_the_utpa_is_closest(preset):
     errors = figures(visit(preset=preset))["error (W1)"].drop("Truth").astype(float)
     assert errors.idxmin() == "UTPA"
 
 
+@pytest.mark.slow
 def test_every_kernel_and_input_family_changes_the_result():
     app, seen = visit(input="normal,0.5,2"), set()
     for family in FAMILIES:
@@ -122,6 +124,7 @@ def test_bad_parameters_are_ignored_by_name(parameters):
     assert plain(app.info[0]).count("ignored") == len(parameters)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -145,6 +148,7 @@ def test_the_chance_of_passing_a_threshold_by_each_method():
     assert passing["Moment matching"] == pytest.approx(17.88, abs=0.02)
 
 
+@pytest.mark.slow
 def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     app = upload(visit(), "Table of observations", NILE.read_text().replace(",", ";") + "1971;\n")
     main(["gp", str(NILE), "--x", "year", "--y", "volume", "--input", "normal(1900, 10)", "--json"])
@@ -162,6 +166,7 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
     assert state_of(other, GpState).study == state_of(app, GpState).study
 
 
+@pytest.mark.slow
 def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkeypatch):
     table, means = "x,y\n" + "".join(f"{x},{np.sin(x / 3):.2f}\n" for x in range(20)), []
     for is_idle in (False, True):
@@ -182,6 +187,7 @@ def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
     assert state_of(app, GpState).study.data.targets.tolist() == [1125, 2250, 3375]
 
 
+@pytest.mark.slow
 def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone():
     app = upload(visit(), "Table of observations", "title\na,b\n1,2\n3,4,5\n6,n.d.\n7,8\n8,9\n9,7\n")
     assert "Line 4 has 3 fields" in plain(app.error[0]) and "(see 'Lines to skip')" in plain(app.error[0])
@@ -200,6 +206,7 @@ def test_the_preview_marks_each_line_and_takes_corrections_for_that_file_alone()
     assert state_of(app, GpState).study.data.targets.tolist() == [7, 3, 4]
 
 
+@pytest.mark.slow
 def test_a_value_that_stands_for_a_gap_is_named_and_one_click_drops_it():
     rows = "".join(f"{day},{-200 if day % 5 == 0 else day}\n" for day in range(1, 12))
     app = upload(visit(), "Table of observations", "day,level\n" + rows)
@@ -221,6 +228,7 @@ def test_months_with_short_years_are_read_or_the_doubt_is_named():
     assert "'month' is text, such as 'Q1'" in plain(app.error[0])
 
 
+@pytest.mark.slow
 def test_several_inputs_can_be_chosen_and_made_uncertain():
     rows = np.random.default_rng(0).uniform(0, 10, (30, 2))
     app = upload(
@@ -240,6 +248,7 @@ def test_a_column_of_samples_is_the_input():
     assert float(figures(app).loc["UTPA", "mean"]) == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_forecasts_of_a_preset_and_of_an_upload():
     app = visit(mode="forecast", series="mackey-glass", steps="12")
     spread = figures(app)["last sd"].astype(float)

@@ -89,6 +89,7 @@ def test_a_moved_point_keeps_its_error_bar_and_so_do_the_others():
     assert bars[:, 1] == approx(table.signal_sd[[0, 1, 2, *range(4, 30), 3]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("parameters", "answer"),
     [

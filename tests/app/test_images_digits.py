@@ -12,6 +12,7 @@ from uncertainty_lab.images.views import reveal
 DIGITS = lrd.shipped_examples("mnist-inpainting")
 
 
+@pytest.mark.slow
 def test_every_view_of_the_mixture_draws_and_its_script_runs(tmp_path):
     app = visit(image="test-4", samples=2)
     next(button for button in app.button if "See them apart" in button.label).click().run()

@@ -50,6 +50,7 @@ def test_the_first_screen_scores_a_live_prediction():
     assert any("singular" in caption.value for caption in choose(app, "part", "epistemic").caption)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "task", ["mnist-inpainting", "face-inpainting", "flower-colorization", "optical-flow"]
 )
@@ -63,6 +64,7 @@ def test_every_view_draws_and_its_script_runs(task, tmp_path):
         np.testing.assert_allclose(exported(choose(app, "view", view), tmp_path)["g"].variance, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["photo-colorization", "photo-inpainting", "photo-flow"])
 def test_every_view_draws_a_photograph_and_its_script_runs(task, tmp_path):
     app = visit(task=task, samples=2, rank=4, walk="1_-2", reveal="0_0~100_120", box="0_30_0_30", pixel="0_0")
@@ -72,6 +74,7 @@ def test_every_view_draws_a_photograph_and_its_script_runs(task, tmp_path):
         assert exported(choose(app, "view", view), tmp_path)["g"].size == first.size
 
 
+@pytest.mark.slow
 def test_measure_gives_the_area_of_nuclei_and_every_views_script_runs(tmp_path):
     app = visit(task="nuclei-segmentation", samples=2, rank=8, walk="1_-2", view="reveal", level=0.9)
     low, high = exported(app, tmp_path)["u"].area_interval(0.9)
@@ -100,6 +103,7 @@ def test_reveals_live_answer_refuses_what_is_not_a_list_of_pixels(pixels):
     assert scene.state.reveal == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -131,6 +135,7 @@ def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     assert len(runs) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["mnist-inpainting", "photo-flow", "nuclei-segmentation"])
 def test_a_prepared_picture_opens_without_its_network_or_its_factor(task, monkeypatch):
     name = list(subjects.gallery(task))[1]

@@ -6,11 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from uncertainty_lab.images import opening
 
 
+@pytest.mark.slow
 def test_the_stored_pictures_are_the_shipped_models():
     tool = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "make_opening.py"))
     pictures = dict(tool["pictures"]())

@@ -25,6 +25,7 @@ def all_claims(parts=reproduction.PARTS):
     return claims + gp_reproduction.claims(gp_reproduction.read(GP_RECORD))
 
 
+@pytest.mark.slow
 def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
     shown = []
     for view in SECTIONS:

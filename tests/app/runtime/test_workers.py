@@ -120,6 +120,7 @@ def test_two_visitors_who_ask_for_one_long_job_get_one_result():
     assert first == second
 
 
+@pytest.mark.slow
 def test_a_formula_and_a_fit_do_not_import_streamlit_in_the_worker():
     def page():
         from uncertainty_lab.calculator import results as calculator
