@@ -86,7 +86,7 @@ def test_an_input_that_was_not_given_is_flagged_with_near_matches(page):
 
 def test_a_ratio_without_moments_says_so_and_gives_quantiles(page):
     visit(page, link("a/b", a="1 ± 0.1", b="0 ± 1"))
-    expect(headline(page)).to_have_text(["none", "none", "[-15.9, 15.9]"])
+    expect(headline(page)).to_have_text(["none", "none", re.compile(r"\[-15\.9\d, 15\.9\d\]")])
     expect(page.get_by_text("Neither a mean nor a standard deviation exists")).to_be_in_viewport()
     expect(page.get_by_role("cell", name="does not exist")).to_have_count(2)
 

@@ -106,7 +106,7 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageRe
     layers, n = design_shape(stage, r)
     weighted = _needing_weights(stage, sources, r)
     # Many points around a pole that is too distant to count would let it swamp the variance.
-    least_tail = _BEFORE_POLES if weighted and poles.divides(stage.operations) else 0.0
+    least_tail = _BEFORE_POLES if weighted and poles.divisors_in(stage.operations) else 0.0
     margins = Margins(sources, n * layers, weighted, least_tail)
     sampler = _design_sampler(margins, stage.light_leaves() if layers > 1 else [], layers, seed)
     # The weight is one more leaf, so that it is dropped along with a point that breaks a condition.

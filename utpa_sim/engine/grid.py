@@ -11,12 +11,15 @@ import numpy as np
 from utpa_sim.distributions.cells import SINGLE_CELL, Cells, exact_cells, quantise
 from utpa_sim.distributions.piecewise import UNDEFINED, Law
 from utpa_sim.distributions.tails import SMALLEST_TAIL
+from utpa_sim.engine import design, poles
 from utpa_sim.engine.compression import Binning, cover, law_of_covers
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage, StageResult
 from utpa_sim.engine.program import WORKING_FLOATS, is_discrete_valued, lifetimes, run, undefined_share
 from utpa_sim.engine.sizes import MOST_CELLS, design_size, line_size, plane_sizes
 from utpa_sim.support import Floats
+
+_POLE_PROBES = 1024
 
 # A leaf of the stage, the source that it stands for, and that source's cells.
 Axis = tuple[Node, Source, Cells]
@@ -107,9 +110,11 @@ def _plane(r: int, curved_axes: int, pages: int) -> tuple[tuple[int, ...], str, 
 
 
 def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> StageResult | None:
-    """None if no grid suits the stage, or its function turns out to oscillate faster than the cells."""
+    """None if no grid suits the stage, or its function has a pole or oscillates faster than the cells."""
     grid = _choose_axes(stage, sources, r)
     if grid is None:
+        return None
+    if r >= 256 and grid.continuous == 2 and _crosses_a_pole(stage, sources):
         return None
     values, holds = _evaluate(stage, grid.axes)
     if r >= 256 and grid.continuous == 2 and stage.is_curved and oscillates(values):
@@ -123,6 +128,18 @@ def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> St
             binning = Binning.ADAPTIVE  # a fine line resolves more than equal bins would keep
         law = _continuous_law(values, holds, grid.axes, bins, binning)
     return StageResult(law, grid.method, grid.resolution, 0.0 if grid.method == "exact" else SMALLEST_TAIL)
+
+
+def _crosses_a_pole(stage: Stage, sources: list[Source]) -> bool:
+    """Whether a divisor changes sign. The cell around its zero would send all its mass to one tail."""
+    divisors = poles.divisors_in(stage.operations)
+    if not divisors or not stage.is_cheap:
+        return False
+    known = {*stage.leaves, *stage.operations}
+    operations = [*stage.operations, *(node for node in divisors if node not in known)]
+    sampler = design.sobol_sampler(sources, 0, _POLE_PROBES)
+    values = design.at_points(divisors, stage.leaves, operations, sampler, _POLE_PROBES)
+    return bool(((values < 0).any(axis=1) & (values > 0).any(axis=1)).any())
 
 
 def oscillates(values: Floats) -> bool:

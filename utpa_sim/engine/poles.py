@@ -39,7 +39,7 @@ _LAST_TABULATED = np.logspace(-14, -17, 4)
 def tail_index(root: Node) -> float:
     """The least α found, or infinity. Moments of order α and above do not exist."""
     leaves, operations = walk([root])
-    divisors = [*dict.fromkeys(each for each in map(_divisor, operations) if each is not None)]
+    divisors = divisors_in(operations)
     if any(node.cost >= _COSTLY for node in operations):
         return math.inf
     own_indices = np.array([tails.tail_index(cast(Source, leaf).law) for leaf in leaves])
@@ -78,15 +78,21 @@ def has_every_moment(root: Node) -> bool:
         is_power = node.function is np.power and isinstance(node.args[1], float) and not node.shape
         if divisor := _divisor(node):
             low, high = known.get(divisor, ANYTHING)
-            if not (low * high > 0 and (is_power or node.function is not np.power)):
+            is_clear = low * high > 0 or (low >= 0 and _fades_before_zero(divisor))
+            if not (is_clear and (is_power or node.function is not np.power)):
                 return False
         elif node.kind == CURVED and not (is_power or node.function in _TAME):
             return False
     return all(tails.tail_index(cast(Source, leaf).law) == math.inf for leaf in leaves)
 
 
-def divides(operations: list[Node]) -> bool:
-    return any(map(_divisor, operations))
+def _fades_before_zero(divisor: Node) -> bool:
+    """Whether it is a source whose density falls faster than any power towards zero, like a log-normal."""
+    return isinstance(divisor, Source) and tail_index(Node(np.reciprocal, (divisor,))) == math.inf
+
+
+def divisors_in(operations: list[Node]) -> list[Node]:
+    return [*dict.fromkeys(each for each in map(_divisor, operations) if each is not None)]
 
 
 def _divisor(node: Node) -> Node | None:

@@ -34,6 +34,21 @@ def test_a_moment_that_has_not_converged_states_an_error_that_holds():
     assert d.error_of(ut.Distribution.median) < 0.01
 
 
+@pytest.mark.parametrize("centre", [0.635, 0.973, 1.7])
+def test_a_ratio_across_a_pole_has_the_right_mass_in_each_tail(centre):
+    d = ut.evaluate(ut.normal(5, 0.2) / ut.normal(centre, 1), 512)
+    for level in (0.01, 0.025, 0.975, 0.99):
+        # Beyond q, the divisor lies between zero and a / q.
+        q = d.ppf(level)
+        beyond = abs(stats.norm.cdf((5 / q - centre) / math.hypot(1, 0.2 / q)) - stats.norm.cdf(-centre))
+        assert beyond == approx(min(level, 1 - level), rel=0.003)
+
+
+def test_dividing_by_a_wide_log_normal_leaves_a_standard_deviation():
+    verdict, notes = utpa_random_models.check(400_515, 512)
+    assert verdict.startswith("within"), notes
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", [*range(12, 24), 100_105, 200_217])
 def test_random_models(seed):
