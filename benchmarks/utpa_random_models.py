@@ -228,6 +228,8 @@ def conditions(rng: Random) -> Model:
     values, samples = [each.value for each in inputs], sobol_values(rng, inputs, 4 * POINTS)
     threshold = float(np.quantile(polynomial(tested, samples), 1 - 10 ** rng.uniform(-1.5, -0.1)))
     kept = polynomial(terms, samples)[polynomial(tested, samples) > threshold]
+    if not len(kept):  # The tested terms cancelled.
+        return conditions(rng)
     value = polynomial(terms, values).given(polynomial(tested, values) > threshold)
     return Model(value, kept.mean(), kept.std(), sampled_ends(kept))
 
@@ -262,7 +264,7 @@ def check(seed: int, r: int | None = None) -> tuple[str, str]:
     return verdict, "; ".join(notes)
 
 
-def main(first: int = 300_000, count: int = 2000) -> None:
+def main(first: int = 400_000, count: int = 2000) -> None:
     ut.warm_up()
     tally: Counter[tuple[str, str]] = Counter()
     for seed in range(first, first + count):
