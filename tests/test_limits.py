@@ -119,6 +119,7 @@ def test_the_refusal_names_the_limit(said, line, cause):
     assert cause in said[line].splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_a_table_beyond_the_exact_limit_is_fitted_under_the_same_caps(said):
     assert "All 12,000 rows are used" in said[BEYOND_EXACT]
     assert "error" not in said[BEYOND_EXACT]

@@ -20,6 +20,7 @@ def sd_by_method(app):
     return {cells[1].strip(): float(cells[3]) for cells in (row.split("|") for row in text.splitlines()[2:])}
 
 
+@pytest.mark.slow
 def test_it_opens_on_the_resistors_with_help_on_every_control():
     app = visit()
     assert headline(app) == ["0.6511", "0.1347", "[0.4133, 0.8838]"]
@@ -39,6 +40,7 @@ def test_every_preset_agrees_with_monte_carlo():
         assert model.lesson in [text.value for text in app.markdown]
 
 
+@pytest.mark.slow
 def test_a_typed_formula_with_a_correlation_survives_a_link():
     app = visit()
     keyed(app, "formula").set_value("d = v - u\nd^1").run()

@@ -72,6 +72,7 @@ def test_every_kernel_and_input_family_changes_the_result():
     assert len(seen) == len(FAMILIES) + len(INPUT_FAMILIES) - 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [0, -1])
 def test_sliders_at_their_ends_give_a_result(end):
     app = visit()
@@ -83,6 +84,7 @@ def test_sliders_at_their_ends_give_a_result(end):
     assert np.isfinite(figures(app.run())["mean"].astype(float)).all()
 
 
+@pytest.mark.slow
 def test_a_link_restores_everything():
     app = visit(preset="straight", add="1,2;3,-1", drop="0,4")
     assert len(state_of(app, GpState).study.data) == 11
@@ -103,6 +105,7 @@ def test_resampling_moves_monte_carlo_alone():
     assert list(before.index[before != after]) == ["Monte Carlo"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "parameters",
     [
@@ -178,6 +181,7 @@ def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkey
     assert means[0][0][0] == pytest.approx(np.sin(1.5), abs=0.01)
 
 
+@pytest.mark.slow
 def test_an_ambiguous_upload_names_the_cause_and_an_option_settles_it():
     app = upload(visit(), "Table of observations", "x;*y*\n1;1.125\n2;2.250\n3;3.375\n")
     assert "column '*y*': '1.125' could be 1.125 or 1125" in plain(app.error[0])

@@ -41,6 +41,7 @@ def test_the_first_screen_has_no_message_and_extrapolation_gets_one():
     assert "75 % of 'x' lies outside the data" in said(visit(preset="extrapolation"))
 
 
+@pytest.mark.slow
 def test_a_calibration_table_is_checked_and_read_backwards_and_a_link_keeps_the_question():
     table = arch()
     app = upload(visit(view=TAB, ask="backwards"), "t.csv", table.to_csv(index=False))

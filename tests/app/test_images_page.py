@@ -120,6 +120,7 @@ def test_the_corners_of_the_controls_give_a_result(settings, tmp_path):
         assert exported(choose(app, "view", view), tmp_path)["g"].size == 560
 
 
+@pytest.mark.slow
 def test_a_change_of_view_part_or_rank_never_reruns_the_network(monkeypatch):
     runs, predict = [], lrd.Model.predict
     monkeypatch.setattr(

@@ -29,6 +29,7 @@ def test_a_job_runs_in_another_process_which_is_used_again():
     assert first == second != os.getpid()
 
 
+@pytest.mark.slow
 def test_a_fit_reports_its_progress_and_gives_what_it_would_here():
     study = examples.STUDIES["straight"]()
     job = finished(partial(Study.optimized, study, progress=workers.report_progress))

@@ -229,6 +229,7 @@ def test_score_and_evaluate_rate_what_the_prediction_gives(finished, examples):
     assert report["coverage"]["pixels"]["joint"] == pytest.approx(held, abs=1e-3)
 
 
+@pytest.mark.slow
 def test_an_unfamiliar_input_is_more_novel(finished, examples):
     inputs = examples[0]
     strange = torch.where(

@@ -60,6 +60,7 @@ def test_training_finds_both_modes_and_their_weights(folder):
     assert mixture.log_prob(target) > u.joint.log_prob(target)
 
 
+@pytest.mark.slow
 def test_a_trained_model_has_a_novelty_and_a_wide_gaussian_and_is_not_trained_twice(folder):
     model, picture = lrd.train(RECIPE, folder / "bars.npz", folder / "model"), torch.from_numpy(bars(1)) / 255
     assert model.familiarity.share_below(model.novelty(1 - picture)) == 1

@@ -87,6 +87,7 @@ def test_a_hint_spreads_over_its_object_and_spares_the_wall():
     assert bluer[side] > 0.15 and bluer[side] > 2 * abs(bluer[wall])
 
 
+@pytest.mark.slow
 def test_repairs_beat_biharmonic_ones(gallery):
     ours, classical = [], []
     for u, _, target in gallery("photo-inpainting"):
@@ -104,6 +105,7 @@ def test_a_repair_never_reads_what_is_hidden():
     assert torch.equal(first.mean, second.mean) and torch.equal(first.cov_factor, second.cov_factor)
 
 
+@pytest.mark.slow
 def test_flow_is_far_better_than_none_and_its_directions_are_not_noise(gallery):
     ours, zero = [], []
     for u, _, target in gallery("photo-flow"):

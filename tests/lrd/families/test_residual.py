@@ -58,6 +58,7 @@ def test_the_law_of_the_errors_is_found(fitted):
     assert 0.84 < ((low <= means) & (means <= high)).float().mean() < 0.96
 
 
+@pytest.mark.slow
 def test_a_batch_is_its_members(fitted):
     x = problem(3)[0]
     batch = fitted.predict(x)

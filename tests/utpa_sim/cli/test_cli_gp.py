@@ -89,6 +89,7 @@ def test_the_split_names_each_inputs_part(run, capsys):
     assert "More data:" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_reading_gives_both_doses_and_a_prior_chooses(run, tmp_path):
     result, notes = run(f"{ARCH} --reading 3+-0.05 --above 2 --plot p.pdf --script s.py --csv c.csv")
     assert [peak["position"] for peak in result["peaks"]] == approx([1, 3], abs=0.03)
