@@ -14,6 +14,7 @@ from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
 from utpa_sim.gp import storage
 from utpa_sim.gp.adapters.recognition import surrogate_of
+from utpa_sim.gp.fitting import averaging
 from utpa_sim.gp.fitting.conditioning import Estimated, Prior
 from utpa_sim.gp.fitting.likelihood import Progress
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS
@@ -29,9 +30,13 @@ _LEAST_SPAN = 1e-50  # A kernel's settings are squares and reciprocals of spans,
 Inducing = int | tuple[tuple[float, ...], ...] | None
 
 
-@lru_cache(maxsize=4)
-def _cached_model(data: Observations, prior: Prior, inducing: Inducing) -> gp.GaussianProcess:
+def _solved(data: Observations, prior: Prior, inducing: Inducing) -> gp.GaussianProcess:
     return gp.GaussianProcess(**prior._asdict(), inducing=inducing).fit_to(data)
+
+
+_cached_model = lru_cache(maxsize=4)(_solved)
+# An average over the settings is small but slow to make, so a whole class's must stay cached at once.
+_cached_average = lru_cache(maxsize=48)(_solved)
 
 
 def observations_in(
@@ -127,7 +132,8 @@ class Study:
     @property
     def model(self) -> gp.GaussianProcess:
         """The model conditioned on the data. The last few are cached."""
-        return _cached_model(self.data, self._prior, self.inducing)
+        is_average = self.estimated and averaging.matters(self.kernel, len(self.data))
+        return (_cached_average if is_average else _cached_model)(self.data, self._prior, self.inducing)
 
     def solved_size(self) -> int:
         """The most rows, or inducing points, that a prediction is solved against."""
