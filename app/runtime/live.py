@@ -18,6 +18,7 @@ import anyio
 import streamlit as st
 from starlette.routing import WebSocketRoute
 from starlette.websockets import WebSocket, WebSocketDisconnect
+from streamlit.web.server.starlette.starlette_websocket import _is_origin_allowed
 
 from uncertainty_lab.runtime import scheduler
 
@@ -83,6 +84,10 @@ def _parse(text: str | None) -> tuple[_Handler, dict[str, Any]] | None:
 
 async def _serve(socket: WebSocket) -> None:
     """Answer requests in order. A malformed or overlong one, or an unknown token, closes the connection."""
+    origin, host = socket.headers.get("Origin"), socket.headers.get("Host")
+    # The rule of Streamlit's own socket, which may wait to look up this machine's addresses.
+    if not await anyio.to_thread.run_sync(_is_origin_allowed, origin, host):
+        return await socket.close(_POLICY_VIOLATION)
     await socket.accept()
     with suppress(WebSocketDisconnect):
         while (received := await socket.receive())["type"] == "websocket.receive":

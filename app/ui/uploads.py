@@ -59,12 +59,15 @@ def uploaded(
     help: str,
     megabytes: int | None = None,
 ) -> File | None:
-    """The file last given here, until the visitor removes it."""
-    slot = _slot(key)
+    """The file last given here, until the visitor removes it. One of over `megabytes` is refused."""
+    slot, megabytes = _slot(key), megabytes or st.get_option("server.maxUploadSize")
+    most_bytes = megabytes * 2**20  # Streamlit leaves a widget's own limit to the browser.
     widget_key = f"{key}~{slot.generation}" if slot.generation else key
 
     def receive() -> None:
         given = st.session_state.get(widget_key)
+        if given and given.size > most_bytes:
+            given = None
         content = given.getvalue() if given else b""
         if not given:
             slot.emptied = time.monotonic()
@@ -75,6 +78,8 @@ def uploaded(
     shown = st.file_uploader(
         label, suffixes, key=widget_key, help=help, max_upload_size=megabytes, on_change=receive
     )
+    if shown and shown.size > most_bytes:
+        st.error(f"**{markdown_text(shown.name)}** is over {megabytes} MB.", icon=":material/error:")
     if slot.file is None:
         slot.derived = None
     elif shown is None:

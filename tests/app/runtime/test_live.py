@@ -2,11 +2,13 @@
 
 import gc
 import json
+from contextlib import nullcontext
 
 import pytest
 from starlette.applications import Starlette
 from starlette.testclient import TestClient
 from starlette.websockets import WebSocketDisconnect
+from streamlit.testing.v1.util import patch_config_options
 
 from uncertainty_lab.runtime import live
 
@@ -61,6 +63,29 @@ def test_a_malformed_request_closes_the_connection(socket, monkeypatch, message)
     socket.send_text(message.replace("TOKEN", json.dumps(registered(monkeypatch, {}, dict))))
     with pytest.raises(WebSocketDisconnect):
         socket.receive_text()
+
+
+@pytest.mark.parametrize(
+    ("origin", "is_allowed"),
+    [
+        ("http://testserver", True),
+        ("http://localhost:8501", True),
+        ("https://proxy.example", True),
+        ("https://other.example", False),
+        ("http://testserver.other.example", False),
+        ("null", False),
+    ],
+)
+def test_only_the_origins_that_streamlit_allows_may_connect(monkeypatch, origin, is_allowed):
+    for lookup in ("get_internal_ip", "get_external_ip"):  # these would use the network
+        monkeypatch.setattr(f"streamlit.net_util.{lookup}", lambda: None)
+    token, client = registered(monkeypatch, {}, dict), TestClient(Starlette(routes=[live.route()]))
+    with (
+        patch_config_options({"server.corsAllowedOrigins": ["https://proxy.example"]}),
+        nullcontext() if is_allowed else pytest.raises(WebSocketDisconnect),
+        client.websocket_connect("/live", headers={"Origin": origin}) as connected,
+    ):
+        assert ask(connected, token, x=1) == {"answer": {"x": 1}}
 
 
 def test_a_token_ends_with_its_visitors_session(socket, monkeypatch):
