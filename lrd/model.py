@@ -18,7 +18,7 @@ from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import LrdError
 from lrd.network import BaseNetwork, Network
 from lrd.posterior.combining import Heads, Parts, Rank
-from lrd.posterior.methods import Dropout, Posterior, PredictOptions
+from lrd.posterior.methods import Dropout, Posterior, PredictOptions, RankOrAuto
 from lrd.scoring.calibration import calibrate
 from lrd.scoring.novelty import NoveltyDetector, NoveltyFeatures
 from lrd.storage.folders import CARD
@@ -99,7 +99,7 @@ class Model:
         self,
         x: Any,
         samples: int = 64,
-        rank: Rank = 64,
+        rank: RankOrAuto = "auto",
         seed: int = 0,
         *,
         head: str = "low-rank",
@@ -114,7 +114,7 @@ class Model:
         Args:
             x: may also have its channels last, or be uint8 in 0..255. A batch of inputs gives a batch.
             samples: T. An ensemble gives at most one for each member, and the method "none" gives one.
-            rank, update_diagonal: see `combine`.
+            rank, update_diagonal: see `combine`. "auto" is 64, and all 256 columns of the method "wide".
             head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
             expected_weights: take the aleatoric part from one pass with the expected weights.
             exact: True holds all T factors for one joint SVD, and False folds each in as it comes, so that
@@ -124,7 +124,7 @@ class Model:
         """
         if head not in HEADS:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
-        rank = 0 if head == "diagonal" else rank
+        rank = 0 if head == "diagonal" else self.posterior.chosen_rank(rank)
         options = PredictOptions(samples, rank, seed, update_diagonal, expected_weights, exact)
         return self._predict(x, options, mask, max_pixels)[HEADS.index(head)]
 
@@ -206,7 +206,9 @@ class Model:
         variant.card = {**self.card, **stored}
         return variant
 
-    def calibrated(self, inputs: Any, targets: Any = None, *, rank: Rank = 64, **options: Any) -> "Model":
+    def calibrated(
+        self, inputs: Any, targets: Any = None, *, rank: RankOrAuto = "auto", **options: Any
+    ) -> "Model":
         """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
 
         They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
@@ -215,7 +217,8 @@ class Model:
         plain = self.with_calibration(UNCALIBRATED)
         options.pop("head", None)
         examples = (
-            (*plain.predict_both(x, rank=rank, **options), y) for x, y in examples_in(inputs, targets)
+            (*plain.predict_both(x, rank=self.posterior.chosen_rank(rank), **options), y)
+            for x, y in examples_in(inputs, targets)
         )
         return self.with_calibration(*calibrate(examples))
 

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     examples = options.chosen_split(
         open_data(args.data, model.task, options=options.read_options(args)), args
     )
-    model = model.calibrated(first(examples, args.limit), **asdict(options.settings_from(args)))
+    model = model.calibrated(first(examples, args.limit), **asdict(options.settings_from(args, model)))
     model.card = {**model.card, "calibration_command": shlex.join(["lrd", *args.arguments])}
     model.save(args.out)
     found = model.calibration

@@ -79,7 +79,8 @@ def _task_of_examples(task: Task, args: argparse.Namespace) -> Task:
 
 def run(args: argparse.Namespace) -> None:
     outputs.require_safe({"--out": args.out}, args)
-    model, settings = options.model_from(args), options.settings_from(args)
+    model = options.model_from(args)
+    settings = options.settings_from(args, model)
     splits = open_data(
         args.data, _task_of_examples(model.task, args), args.digits, options.read_options(args)
     )

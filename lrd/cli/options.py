@@ -32,7 +32,9 @@ def wholes(text: str) -> tuple[int, ...]:
     return tuple(whole(part.strip()) for part in text.lower().replace("×", "x").replace("x", ",").split(","))
 
 
-def _rank(text: str) -> int | tuple[int, ...] | None:
+def _rank(text: str) -> int | tuple[int, ...] | str | None:
+    if text == "auto":
+        return text
     return None if text == "all" else wholes(text) if "," in text else whole(text)
 
 
@@ -41,7 +43,12 @@ def add_prediction_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("how to predict").add_argument
     add("--method", choices=method_names(), help="the kind of weight uncertainty")
     add("--samples", type=positive, default=64, metavar="T", help="weight samples (default: 64)")
-    add("--rank", type=_rank, default=64, help="columns kept: R (default: 64), A,E for separate SVDs, or all")
+    add(
+        "--rank",
+        type=_rank,
+        default="auto",
+        help="columns kept: R, A,E for separate SVDs, or all (default: 64, or 256 if wide)",
+    )
     add(
         "--no-diagonal-update",
         dest="update_diagonal",
@@ -86,8 +93,9 @@ def model_from(args: argparse.Namespace) -> Model:
     return load(args.model, args.method, trunk=args.trunk).to(device_from(args))
 
 
-def settings_from(args: argparse.Namespace) -> PredictOptions:
-    return PredictOptions(args.samples, args.rank, args.seed, args.update_diagonal, args.expected_weights)
+def settings_from(args: argparse.Namespace, model: Model) -> PredictOptions:
+    rank = model.posterior.chosen_rank(args.rank)
+    return PredictOptions(args.samples, rank, args.seed, args.update_diagonal, args.expected_weights)
 
 
 def add_data_arguments(parser: argparse.ArgumentParser, required: bool, split: str = "test") -> None:

@@ -99,7 +99,8 @@ def run(args: argparse.Namespace) -> None:
     if args.figure and args.figure.suffix.lower() not in (".png", ".pdf"):
         raise LrdError(f"{args.figure}: the figure's file name must end in .png or .pdf")
     outputs.require_safe(paths, args)
-    model, settings = options.model_from(args), options.settings_from(args)
+    model = options.model_from(args)
+    settings = options.settings_from(args, model)
     _require_picture_names(args, model.task)
     x, truth = _example(args, model.task)
     u = model.predict(x, head=args.head, max_pixels=args.max_pixels, **asdict(settings))

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Literal, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -12,6 +12,8 @@ from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
 from lrd.posterior.combining import AnyDraw, Draw, Heads, Rank, part_ranks
 from lrd.posterior.folding import fold
+
+RankOrAuto = Rank | Literal["auto"]
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class Posterior:
     reads_weights_of: ClassVar[str | None] = None
     """The method whose trained weights serve this one too."""
     max_samples: ClassVar[int | None] = 1024
+    default_rank: ClassVar[int] = PredictOptions.rank
 
     def __init_subclass__(cls, method: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -86,6 +89,9 @@ class Posterior:
 
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
         """Fill `state` from (inputs, targets) batches, once the networks are trained."""
+
+    def chosen_rank(self, asked: RankOrAuto) -> Rank:
+        return self.default_rank if asked == "auto" else asked
 
     def count(self, samples: int) -> int:
         """How many weight samples it gives when asked for `samples`."""

@@ -56,6 +56,7 @@ class Wide(Posterior, method="wide"):
     """One Gaussian of rank 256 from a mixture's network, with its epistemic part left inside it."""
 
     family = reads_weights_of = "mixture"
+    default_rank = WIDE_RANK
     has_expected_weights = False
     networks: Sequence["MixtureNetwork"]
 

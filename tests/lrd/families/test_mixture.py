@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.testing import assert_close
 
 import lrd
+from lrd.cli import main
 from lrd.distributions.calibration import Calibration
 from lrd.families.mixture.wide import low_rank_forms
 from lrd.revealing import MixtureRevealer
@@ -132,11 +134,20 @@ def test_revealing_a_digit_moves_the_weight_to_it(shipped):
 
 
 def test_the_wide_gaussian_keeps_the_variances_and_beats_the_moment_match(shipped):
-    wide = lrd.load("mnist-inpainting", method="wide").predict(SEVEN, rank=None).joint
+    wide = lrd.load("mnist-inpainting", method="wide").predict(SEVEN).joint
     mixture, target = shipped.predict(SEVEN).mixture, shipped.task.select(SEVEN)
     assert wide.rank == 256 and wide.cov_diag.min() >= 0.999e-4
     assert_close(wide.variance, mixture.variance, rtol=0.01, atol=1e-4)
     assert wide.log_prob(target) > mixture.moment_matched().log_prob(target)
+
+
+def test_the_command_saves_the_wide_gaussian_whole_unless_it_is_given_a_rank(tmp_path):
+    Image.fromarray((255 * SEVEN[0]).byte().numpy()).save(tmp_path / "7.png")
+    out = tmp_path / "wide.safetensors"
+    command = ["predict", "mnist-inpainting", str(tmp_path / "7.png"), "--method", "wide", "--out", str(out)]
+    for flags, rank in (([], 256), (["--rank", "64"], 64)):
+        assert main(command + flags) == 0
+        assert lrd.load_prediction(out).uncertainty.joint.rank == rank
 
 
 def test_the_low_rank_form_recovers_a_covariance_that_has_one():
