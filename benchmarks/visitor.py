@@ -119,9 +119,8 @@ class Visitor:
 
     def click(self, key: str, message: Any) -> None:
         """Send what one of the Images page's components sends on a click."""
-        component, events = self.widget(key).id, json.dumps([{"event": "message", "value": message}])
-        trigger = WidgetState(id=f"$$STREAMLIT_INTERNAL_KEY_{component}__events", json_trigger_value=events)
-        self._run(WidgetState(id=component, json_value="{}"), trigger)
+        state = json.dumps({"message": {"id": time.monotonic_ns(), "body": message}})
+        self._run(WidgetState(id=self.widget(key).id, json_value=state))
 
     def upload(self, key: str, name: str, content: bytes) -> None:
         request = BackMsg(

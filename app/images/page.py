@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 import lrd
-from uncertainty_lab.images import catalogue, controls, export, own_model, picker, scores, views
+from uncertainty_lab.images import catalogue, controls, export, messages, own_model, picker, scores, views
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import ImagesState
 from uncertainty_lab.images.subjects import Subject
@@ -34,10 +34,10 @@ def choose_subject(state: ImagesState) -> tuple[Subject | None, st.delta_generat
         side, main = st.container(horizontal=True, key="explorer_uploaders"), st.container()
     else:
         side, main = st.columns([1, 4.2], gap="medium")
-    messages = main.container()
+    notices = main.container()
     with side:
-        own = (picker.drawing if state.source == "draw" else picker.upload)(state, network, messages)
-    return own or picker.sample(state, network, sample, messages), main
+        own = (picker.drawing if state.source == "draw" else picker.upload)(state, network, notices)
+    return own or picker.sample(state, network, sample, notices), main
 
 
 def show(state: ImagesState) -> None:
@@ -76,6 +76,7 @@ def show(state: ImagesState) -> None:
 with url.page("images", landing={"task": catalogue.LANDING}):
     st.html(Path(__file__).with_name("web") / "page.css")
     try:
+        messages.deliver()
         show(url.state(ImagesState))
     except lrd.LrdError as error:
         st.error(theme.markdown_text(error))

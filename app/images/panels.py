@@ -17,7 +17,7 @@ from torch import Tensor
 
 from lrd.rendering import Renderer, flow_key, to_bytes
 from lrd.screen import Screen, reduced
-from uncertainty_lab.images import catalogue
+from uncertainty_lab.images import catalogue, messages
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui import theme, url
@@ -51,19 +51,13 @@ def pack(data: dict[str, Any]) -> bytes:
 
 
 def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
-    """Show web/`name`.js. `on_send` is called, before the next run, with whatever it sends.
+    """Show web/`name`.js. `messages.deliver` calls `on_send` with whatever it sends.
 
     `on_send` lives as long as the tab. It must not hold a scene, or evicting its factor would free nothing.
     """
-
-    def received() -> None:
-        # A message can arrive just after its component has left the page.
-        if on_send and (message := st.session_state.get(key, {}).get("message")) is not None:
-            on_send(message)
-
-    _component(name)(
-        key=key, data=pack(data | {"navigations": url.navigation_count()}), on_message_change=received
-    )
+    delivered = messages.listen(key, on_send) if on_send else None
+    packed = pack(data | {"navigations": url.navigation_count(), "delivered": delivered})
+    _component(name)(key=key, data=packed, on_message_change=messages.deliver)
 
 
 def signed_colours() -> list[str]:

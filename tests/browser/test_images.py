@@ -106,6 +106,33 @@ def test_a_digit_is_picked_walked_probed_and_restored_from_its_url(page):
     expect(page).to_have_url(re.compile("pixel=10_17"))
 
 
+@pytest.mark.parametrize("button", ["Reveal the best pixel", "Undo"])
+def test_a_button_follows_a_click_that_it_overtook(page, button):
+    p, held_back = prediction(DIGITS), []
+    g, task, renderer = parts(p)
+
+    def without_the_click(socket):
+        server = socket.connect_to_server()
+        socket.on_message(
+            lambda m: held_back.append(m) if b"[13,19]" in m and not held_back else server.send(m)
+        )
+
+    page.route_web_socket("**/_stcore/stream", without_the_click)
+    page.goto(f"/?samples={SAMPLES}&view=reveal&reveal=9_10")
+    page.mouse.click(*point(page, "Truth", 13, 19))
+    expect(page.get_by_text("2 revealed")).to_be_visible()  # by the live channel
+    page.get_by_role("button", name=button).click()
+
+    def given(told):
+        return exploring.reveal(g, task, {pixel: p.truth[:, *pixel] for pixel in told})
+
+    told = [(9, 10), (13, 19)]
+    told = told[:1] if button == "Undo" else [*told, exploring.most_informative_pixel(given(told), task)]
+    expect(page.get_by_text(f"{len(told)} revealed")).to_be_visible()
+    shows(page, "LR+D: mean", renderer.prediction(given(told).mean))
+    assert held_back
+
+
 def test_a_digit_is_revealed_sampled_measured_compared_and_taken_away(page):
     p = prediction(DIGITS)
     g, task, renderer = parts(p)

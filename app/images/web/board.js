@@ -41,7 +41,9 @@ class Board {
     if (data.token) this.channel.open(data.token);
     this.data = data;
     this.wasRefused = this.pending.some((pixel) => this.isRefused(pixel));
-    this.pending = this.pending.filter((pixel) => !this.isRevealed(pixel) && !this.isRefused(pixel));
+    const delivered = data.delivered === this.sent?.id ? this.sent.pixels : []; // and perhaps undone since
+    const isAnswered = (pixel) => this.isRevealed(pixel) || this.isRefused(pixel) || delivered.includes(pixel);
+    this.pending = this.pending.filter((pixel) => !isAnswered(pixel));
     this.sentBox = null;
     // While clicks are still unanswered by the page, the live channel's pictures are the newer ones.
     if (this.pending.length && this.channel.isOpen) return this.draw();
@@ -57,7 +59,11 @@ class Board {
 
   answered({ answer }, asked) {
     if (answer) this.show(answer);
-    this.send(asked);
+    this.sendPixels(asked);
+  }
+
+  sendPixels(pixels) {
+    this.sent = { id: this.send(pixels), pixels };
   }
 
   close() {
@@ -85,7 +91,7 @@ class Board {
     } else if (!this.isRevealed(pixel)) {
       this.pending.push(pixel);
       if (this.channel.isOpen) this.channel.ask({ pixels: this.pending }, [...this.pending]);
-      else this.send(this.pending);
+      else this.sendPixels([...this.pending]);
       this.draw();
     }
   }
