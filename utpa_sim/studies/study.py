@@ -1,11 +1,13 @@
 """A Gaussian process problem as one hashable value, so that it can be cached, shared and written out."""
 
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, cast
 
 import numpy as np
+from cachetools import LRUCache, cached
 from numpy.typing import ArrayLike
 
 import utpa_sim as ut
@@ -14,7 +16,6 @@ from utpa_sim.formula import Quantity
 from utpa_sim.formula.script import Variables, script
 from utpa_sim.gp import storage
 from utpa_sim.gp.adapters.recognition import surrogate_of
-from utpa_sim.gp.fitting import averaging
 from utpa_sim.gp.fitting.conditioning import Estimated, Prior
 from utpa_sim.gp.fitting.likelihood import Progress
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS
@@ -26,17 +27,20 @@ from utpa_sim.support import Floats
 from utpa_sim.tables import Table
 
 _LEAST_SPAN = 1e-50  # A kernel's settings are squares and reciprocals of spans, and must stay finite.
+_CACHE_BYTES = 64 << 20
 
 Inducing = int | tuple[tuple[float, ...], ...] | None
 
 
+def _cache_size(model: gp.GaussianProcess) -> int:
+    """Its bytes, within bounds that keep at least four models in the cache, and at most 256."""
+    size = sum(member.whitener.nbytes for member in model.posterior.members)
+    return min(max(size, _CACHE_BYTES // 256), _CACHE_BYTES // 4)
+
+
+@cached(LRUCache(_CACHE_BYTES, getsizeof=_cache_size), lock=threading.Lock())
 def _solved(data: Observations, prior: Prior, inducing: Inducing) -> gp.GaussianProcess:
     return gp.GaussianProcess(**prior._asdict(), inducing=inducing).fit_to(data)
-
-
-_cached_model = lru_cache(maxsize=4)(_solved)
-# An average over the settings is small but slow to make, so a whole class's must stay cached at once.
-_cached_average = lru_cache(maxsize=48)(_solved)
 
 
 def observations_in(
@@ -132,8 +136,7 @@ class Study:
     @property
     def model(self) -> gp.GaussianProcess:
         """The model conditioned on the data. The last few are cached."""
-        is_average = self.estimated and averaging.matters(self.kernel, len(self.data))
-        return (_cached_average if is_average else _cached_model)(self.data, self._prior, self.inducing)
+        return _solved(self.data, self._prior, self.inducing)
 
     def solved_size(self) -> int:
         """The most rows, or inducing points, that a prediction is solved against."""

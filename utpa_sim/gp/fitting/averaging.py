@@ -20,6 +20,7 @@ from utpa_sim.support import Floats
 _ROWS_PER_SETTING, _MOST_ROWS = 30, 200
 _POINTS, _MOST_ROUNDS = 128, 8
 _ENOUGH = 100  # effective samples
+_FEW_ROWS = 50  # With more, the settings' posterior is narrow, and two rounds about its peak find it.
 _CLIPPED = 12  # The largest weights are made equal, so that no one sample decides.
 _TAILS = 4  # degrees of freedom of the priors and the proposals
 _PRIOR_WIDTHS = {"variance": 1.5}  # of a setting's logarithm; 1 for the others
@@ -105,12 +106,14 @@ def _log_proposal(thetas: Floats, centre: Floats, root: Floats) -> Floats:
 def _weighted_samples(posterior: _SettingsPosterior) -> tuple[Floats, Floats, Floats]:
     """Values of θ, their weights, and their rows' log variances."""
     spread = posterior.spread_at_peak()
-    # With few rows the peak may be far from most of the probability, so the second round looks widely.
-    starts = [(posterior.peak, spread), (posterior.typical, np.diag(posterior.widths**2))]
+    starts, rounds = [(posterior.peak, spread)], 2
+    if len(posterior.rows.y) <= _FEW_ROWS:
+        # The peak may be far from most of the probability, so the second round looks widely.
+        starts, rounds = [*starts, (posterior.typical, np.diag(posterior.widths**2))], _MOST_ROUNDS
     proposals: list[tuple[Floats, Floats]] = []
     found: list[tuple[float, float]] = []
     thetas = np.empty((0, len(spread)))
-    for points in _standard_points(len(spread)):
+    for points in _standard_points(len(spread))[:rounds]:
         if starts:
             centre, covariance = starts.pop(0)
         proposals.append((centre, np.linalg.cholesky(covariance)))
@@ -130,7 +133,7 @@ def average(space: SearchSpace, rows: ScaledRows, shape: Floats, level_variance:
     """`level_variance` is that of a constant that is added to the kernel, if the mean is an estimate too."""
     posterior = _SettingsPosterior(space, rows, shape, level_variance)
     thetas, weights, log_variances = _weighted_samples(posterior)
-    count, order = 16 if len(rows.y) <= 50 else 8, np.argsort(log_variances)
+    count, order = 16 if len(rows.y) <= _FEW_ROWS else 8, np.argsort(log_variances)
     chosen = order[np.searchsorted(np.cumsum(weights[order]), (np.arange(count) + 0.5) / count)]
 
     # A Student's t is a Gaussian whose variance is s²ν/χ². Its logarithm has the variance ψ′(ν/2).
