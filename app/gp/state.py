@@ -212,7 +212,9 @@ class GpState(url.State):
 
     def sample_counts(self) -> list[int]:
         """The values of n that this table can afford."""
-        return [n for n in SAMPLES if n <= max(affordable_samples(self.study), 1_000)]
+        # An averaged model is itself slow to make, which takes the other half of the time.
+        most = affordable_samples(self.study) / (2 if self.study.member_count() > 1 else 1)
+        return [n for n in SAMPLES if n <= max(most, 1_000)]
 
     def samples(self) -> int:
         return min(self.n, self.sample_counts()[-1])

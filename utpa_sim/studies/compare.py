@@ -67,7 +67,7 @@ def nodes_to_judge(study: Study, r: int) -> int | None:
 
 def affordable_samples(study: Study) -> int:
     """How many Monte Carlo samples take about a second. Each costs a solve for each averaged setting."""
-    rows, settings = study.solved_size(), len(study.model.posterior.members) if study.estimated else 1
+    rows, settings = study.solved_size(), study.member_count()
     return int(2.5e10 / settings / (rows**2 + 200 * rows * len(terms_of(study.kernel)) + 5_000))
 
 

@@ -144,6 +144,10 @@ class Study:
             return len(self.data) if len(self.data) <= MOST_EXACT_ROWS else DEFAULT_INDUCING
         return self.inducing if isinstance(self.inducing, int) else len(self.inducing)
 
+    def member_count(self) -> int:
+        """How many settings the model averages over."""
+        return len(self.model.posterior.members) if self.estimated else 1
+
     def optimized(self, progress: Progress | None = None, fit_noise: bool = True) -> "Study":
         """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
         if len(self.data) < 3:
