@@ -9,6 +9,7 @@ from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.labels import LabelUncertainty
 from lrd.distributions.mixture import LowRankMixture
 from lrd.distributions.spectrum import Directions
+from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, SingularCovarianceError
 from lrd.families.mixture.network import MixtureArchitecture
 from lrd.families.residual.training import fit
@@ -49,6 +50,7 @@ __all__ = [
     "LowRankGaussian",
     "LowRankHead",
     "LowRankMixture",
+    "LowRankStudentT",
     "LrdError",
     "MixtureArchitecture",
     "Model",

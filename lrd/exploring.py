@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributions import Normal
+from torch.distributions import Distribution, Normal
 
 from lrd.data.pictures import with_brightness
 from lrd.distributions import blocks, checks
-from lrd.distributions.calibration import gaussian_half_width
+from lrd.distributions.calibration import LowRankDistribution, require_level
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.solvers import factorise
 from lrd.errors import LrdError, require_count
@@ -195,15 +195,16 @@ def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:
     return weights / weights.sum()
 
 
-def region_mean(gaussian: LowRankGaussian, task: Task, box: Box, channel: int = 0) -> Normal:
+def region_mean(distribution: LowRankDistribution, task: Task, box: Box, channel: int = 0) -> Distribution:
     """The distribution of a channel's mean value over a box."""
-    return gaussian.linear(region_weights(task, box, channel))
+    return distribution.linear(region_weights(task, box, channel))
 
 
-def interval(normal: Normal, level: float = 0.95) -> tuple[Any, Any]:
-    """The central interval that holds `level` of a scalar Gaussian: two floats, or a batch's tensors."""
-    half = gaussian_half_width(level) * normal.scale
-    low, high = normal.loc - half, normal.loc + half
+def interval(scalar: Distribution, level: float = 0.95) -> tuple[Any, Any]:
+    """The central interval that holds `level` of what `linear` gives: two floats, or a batch's tensors."""
+    require_level(level)
+    shares = torch.tensor([(1 - level) / 2, (1 + level) / 2], dtype=torch.float64)
+    low, high = map(scalar.icdf, shares)
     return (low, high) if low.numel() != 1 else (low.item(), high.item())
 
 

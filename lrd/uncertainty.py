@@ -11,7 +11,7 @@ from propcache import cached_property
 from torch import Tensor
 
 from lrd.distributions import checks
-from lrd.distributions.calibration import UNCALIBRATED, Calibration
+from lrd.distributions.calibration import UNCALIBRATED, Calibration, LowRankDistribution
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.labels import AREA_SAMPLES, LabelUncertainty
 from lrd.distributions.mixture import LowRankMixture
@@ -35,7 +35,7 @@ class Uncertainty:
     rank: Rank = None
     update_diagonal: bool = True
     calibration: Calibration = UNCALIBRATED
-    """It scales each part once that is truncated, and sets the widths of `interval` and `region_interval`."""
+    """It scales each part once that is truncated, and sets the tails and the intervals' widths."""
     task: Task | None = None
     """Says what the entries mean, and where they lie in the picture. `combine` knows no task."""
     input: Tensor | None = None
@@ -85,7 +85,7 @@ class Uncertainty:
     def mixture(self) -> LowRankMixture | None:
         """The mixture whose moments `joint` matches, if there is one. It is whole, whatever the rank."""
         plain = self.parts.mixture
-        if plain is None or (scaled := self.calibration.scale(plain.components)) is plain.components:
+        if plain is None or (scaled := self.calibration.scale(plain.gaussians)) is plain.components:
             return plain
         # The components' distances from the mean are columns of the moment match, and are scaled as such.
         loc = plain.mean.unsqueeze(-2).lerp(scaled.loc, self.calibration.factor_scale)
@@ -93,9 +93,9 @@ class Uncertainty:
         return LowRankMixture(components, logits=plain.log_weights, labels=plain.labels)
 
     @property
-    def distribution(self) -> LowRankGaussian | LowRankMixture:
-        """The model's best distribution, which `score` rates: its mixture if it has one, and else `joint`."""
-        return self.mixture or self.joint
+    def distribution(self) -> LowRankDistribution:
+        """The model's best, which `score` rates: `mixture` or else `joint`, with any calibrated tails."""
+        return self.calibration.with_tails(self.mixture or self.joint)
 
     # In the output's own shape.
 
@@ -108,12 +108,12 @@ class Uncertainty:
 
     @property
     def shaped(self) -> "Shaped":
-        """The joint distribution's mean, standard deviation, samples and quantiles in that shape."""
-        return Shaped(self.joint, self.shape)
+        """The mean, standard deviation, samples and quantiles in that shape."""
+        return Shaped(self.joint, self.distribution, self.calibration, self.shape)
 
     def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
         """The ends of each entry's central interval, in the output's shape. Conformal, once calibrated."""
-        mean, half = self.shaped.mean, self.calibration.half_width(level) * self.shaped.stddev
+        mean, half = self.shaped.mean, float(self.calibration.half_width(level)) * self.shaped.stddev
         return mean - half, mean + half
 
     def region_interval(self, region: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
@@ -124,8 +124,8 @@ class Uncertainty:
             raise LrdError("a region is a mask or non-negative weights, with at least one entry chosen")
         weights = weights / weights.sum(-1, keepdim=True)
         average, sizes = self.joint.linear(weights), 1 / weights.square().sum(-1)
-        widths = [self.calibration.half_width(level, size) for size in sizes.flatten().tolist()]
-        half = average.stddev * average.stddev.new_tensor(widths).view(sizes.shape)
+        widths = self.calibration.half_width(level, sizes.numpy(force=True))
+        half = average.stddev * average.stddev.new_tensor(widths)
         return average.mean - half, average.mean + half
 
     def full_size(self, values: Tensor | None = None) -> Tensor:
@@ -230,9 +230,14 @@ class Uncertainty:
 
 @dataclass(frozen=True)
 class Shaped:
-    """`Uncertainty.shaped`: each result has `shape` where the Gaussian's would have its S entries."""
+    """`Uncertainty.shaped`: each result has `shape` where a distribution's would have its S entries.
+
+    Whole outputs follow the best distribution, and single entries agree with `Uncertainty.interval`.
+    """
 
     gaussian: LowRankGaussian
+    distribution: LowRankDistribution
+    calibration: Calibration
     shape: tuple[int, ...]
 
     def _unflatten(self, values: Tensor) -> Tensor:
@@ -263,7 +268,7 @@ class Shaped:
         for side in shape:
             require_count("count", side, 1)
         require_count("seed", seed)
-        return self._unflatten(self.gaussian.sample(shape, torch.Generator().manual_seed(seed)))
+        return self._unflatten(self.distribution.sample(shape, torch.Generator().manual_seed(seed)))
 
     def directions(self, count: int = 10) -> Tensor:
         """(count, ...): the change for one standard deviation along each leading direction."""
@@ -271,14 +276,20 @@ class Shaped:
         return self._unflatten((vectors * values.unsqueeze(-2)).movedim(-1, 0))
 
     def cdf(self, values: Any) -> Tensor:
-        return self._unflatten(self.gaussian.cdf(self.flatten("the value", values)))
+        values, mean, stddev = self.flatten("the value", values), self.gaussian.mean, self.gaussian.stddev
+        checks.require_vectors("the value", values, self.gaussian.size, self.gaussian.batch_shape)
+        scores = torch.where((stddev == 0) & (values == mean), math.inf, (values - mean) / stddev)
+        return self._unflatten(self.calibration.cdf(scores))
 
     def quantile(self, levels: Sequence[float] | float) -> Tensor:
-        return self._unflatten(self.gaussian.quantile(levels))
+        mean, stddev = self.gaussian.mean, self.gaussian.stddev
+        scores = self.calibration.icdf(checks.as_real("the levels", levels)).to(mean)
+        scores = scores.reshape(*scores.shape, *(1,) * mean.ndim)
+        return self._unflatten(mean + torch.where(stddev > 0, scores, 0) * stddev)
 
     def log_prob(self, values: Any) -> Tensor:
         """The joint log density, without NaN and masked entries."""
-        return self.gaussian.log_prob(self.flatten("the value", values), missing="marginalize")
+        return self.distribution.log_prob(self.flatten("the value", values), missing="marginalize")
 
 
 def combine(

@@ -1,15 +1,23 @@
-"""What held-out examples say about a model's spread: two scales, and the widths of conformal intervals."""
+"""What held-out examples say about a model's spread: its scales, its tails, and conformal intervals."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+import scipy.special
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
 
+from lrd.distributions import checks
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
+from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError
+
+LowRankDistribution = LowRankGaussian | LowRankStudentT | LowRankMixture
 
 TABLE_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999)
 
@@ -22,7 +30,7 @@ def require_level(level: float) -> None:
 def gaussian_half_width(level: float) -> float:
     """The standard deviations on each side of a Gaussian's central interval."""
     require_level(level)
-    return NormalDist().inv_cdf((1 + level) / 2)
+    return float(scipy.special.ndtri((1 + level) / 2))
 
 
 @dataclass(frozen=True)
@@ -37,18 +45,24 @@ class Calibration:
     """For each size and each of `TABLE_LEVELS`, the conformal interval in scaled standard deviations."""
     examples: int = 0
     """How many held-out examples it rests on."""
+    df: float | None = None
+    """The degrees of freedom of the Student's t that replaces each scaled Gaussian, if any does."""
+    tail_scale: float = 1.0
+    """That t's scale matrix is `tail_scale`² Σ."""
 
     def __post_init__(self) -> None:
         widths = [width for row in self.half_widths for width in row]
-        if not all(
-            0 < n < math.inf for n in (self.factor_scale, self.diagonal_scale, *self.region_sizes, *widths)
-        ):
+        scales = self.factor_scale, self.diagonal_scale, self.tail_scale
+        if not all(0 < n < math.inf for n in (*scales, *self.region_sizes, *widths)):
             raise LrdError("a calibration's scales, sizes and widths must be positive and finite")
         if [len(row) for row in self.half_widths] != [len(TABLE_LEVELS)] * len(self.region_sizes):
             raise LrdError(f"a calibration needs {len(TABLE_LEVELS)} half widths for each region size")
+        if self.df is not None and not 2 < self.df < math.inf:
+            raise LrdError(f"a calibration's df must be above 2 and finite, not {self.df}")
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        left_out = ("df", "tail_scale") if self.df is None else ()  # older releases read the rest
+        return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any] | None) -> "Calibration":
@@ -67,18 +81,52 @@ class Calibration:
         return gaussian._like(gaussian.loc, factor, diag)
 
     def without_scales(self) -> "Calibration":
-        """The conformal widths alone, for Gaussians that are already scaled."""
+        """The tails and the conformal widths alone, for Gaussians that are already scaled."""
         return replace(self, factor_scale=1.0, diagonal_scale=1.0)
 
-    def half_width(self, level: float, region_size: float = 1) -> float:
-        """The scaled standard deviations on each side of the interval for a region of so many entries."""
+    def with_tails(self, scaled: LowRankGaussian | LowRankMixture) -> LowRankDistribution:
+        if self.df is None:
+            return scaled
+        if isinstance(scaled, LowRankGaussian):
+            return LowRankStudentT(scaled, self.df, self.tail_scale)
+        return scaled._with(LowRankStudentT(scaled.gaussians, self.df, self.tail_scale))
+
+    def half_width(self, level: float, region_sizes: ArrayLike = 1) -> np.ndarray:
+        """The scaled standard deviations on each side of the interval, for regions of so many entries."""
         gaussian = gaussian_half_width(level)
         if not self.region_sizes:
+            return np.full(np.shape(region_sizes), self._entry_widths(np.array(gaussian)))
+        widths = [_widths_from(row, gaussian) for row in self.half_widths]
+        return np.asarray(np.interp(np.log(region_sizes), np.log(self.region_sizes), widths))
+
+    def _entry_widths(self, gaussian: np.ndarray) -> np.ndarray:
+        """An entry's half widths, at the levels at which a Gaussian has these."""
+        if self.region_sizes:
+            return _widths_from(self.half_widths[0], gaussian)
+        if self.df is None:
             return gaussian
-        # As ratios to the Gaussian's widths, the table varies slowly and can be held flat beyond its ends.
-        table = np.array([gaussian_half_width(tabled) for tabled in TABLE_LEVELS])
-        ratios = [np.interp(gaussian, table, row / table) for row in self.half_widths]
-        return gaussian * float(np.interp(math.log(max(region_size, 1)), np.log(self.region_sizes), ratios))
+        return self.tail_scale * np.abs(scipy.special.stdtrit(self.df, scipy.special.ndtr(-gaussian)))
+
+    def icdf(self, levels: Tensor) -> Tensor:
+        """An entry's quantiles, in scaled standard deviations from its mean."""
+        checks.require_levels(levels)
+        gaussian = scipy.special.ndtri(levels.numpy(force=True))
+        return levels.new_tensor(np.sign(gaussian) * self._entry_widths(np.abs(gaussian)))
+
+    def cdf(self, scores: Tensor) -> Tensor:
+        """The inverse of `icdf`."""
+        widths = np.maximum.accumulate(self._entry_widths(_FINE_WIDTHS))
+        ratios = np.interp(scores.abs().numpy(force=True), widths, widths / _FINE_WIDTHS)
+        return 0.5 * torch.erfc(-scores / scores.new_tensor(ratios) * 0.5**0.5)
+
+
+_TABLE_WIDTHS = np.array([gaussian_half_width(level) for level in TABLE_LEVELS])
+_FINE_WIDTHS = np.linspace(0.002, 8, 4000)
+
+
+def _widths_from(row: tuple[float, ...], gaussian: np.ndarray | float) -> np.ndarray:
+    # As ratios to the Gaussian's widths, the table varies slowly and can be held flat beyond its ends.
+    return np.asarray(gaussian * np.interp(gaussian, _TABLE_WIDTHS, row / _TABLE_WIDTHS))
 
 
 UNCALIBRATED = Calibration()

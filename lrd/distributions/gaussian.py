@@ -1,7 +1,7 @@
 """N(μ, D + PPᵀ) as a torch distribution."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,6 +13,18 @@ from lrd.distributions.checks import Index, anywhere, positions_of, split_index,
 from lrd.distributions.solvers import Density, conditioned, density, density_and_distance
 from lrd.distributions.woodbury import LOG_2PI
 from lrd.errors import LrdError, require_count
+
+Missing = Literal["error", "marginalize"]
+
+
+class DensityTerms(NamedTuple):
+    """All that a Gaussian's or a Student's t density needs to know of a value, in float64."""
+
+    distance: Tensor
+    """The squared Mahalanobis distance."""
+    log_det: Tensor
+    size: Tensor
+    """How many entries are not missing."""
 
 
 class LowRankGaussian(Distribution):
@@ -193,14 +205,9 @@ class LowRankGaussian(Distribution):
             checks.require_finite(name, value, advice)
         return value
 
-    def log_prob(self, value: Tensor, missing: Literal["error", "marginalize"] = "error") -> Tensor:
-        """The log density in nats (Eq. 11).
-
-        A masked array's masked entries are left out, and with `missing="marginalize"` so are NaN entries.
-        """
+    def density_terms(self, value: Tensor, missing: Missing = "error") -> DensityTerms:
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
-        result_type = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
         marginalize = missing == "marginalize" or checks.is_masked(value)
         value = checks.as_real("the value", value, self.loc.device)
         absent = value.isnan() if marginalize else None
@@ -208,15 +215,26 @@ class LowRankGaussian(Distribution):
         value = value if absent is None else value.masked_fill(absent, 0)
         value = self._vectors("the value", value, self.size, advice)
         if absent is None or not anywhere(absent):
-            total = self._mahalanobis_squared(value) + self._solver.log_det + self.size * LOG_2PI
-        else:
-            # An absent entry becomes an independent N(0, 1) seen at 0, which adds only a known constant.
-            patterns = absent.reshape(-1, self.size)
-            absent = absent if anywhere(patterns != patterns[0]) else patterns[0]
-            solver = density(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
-            distance = solver.mahalanobis_squared(value, self.loc * ~absent)
-            total = distance + solver.log_det + (~absent).sum(-1).to(distance) * LOG_2PI
-        return (-0.5 * total).to(self.loc.device, result_type)
+            distance = self._mahalanobis_squared(value)
+            return DensityTerms(distance, self._solver.log_det, distance.new_full((), self.size))
+        # An absent entry becomes an independent N(0, 1) seen at 0, which adds nothing to either term.
+        patterns = absent.reshape(-1, self.size)
+        absent = absent if anywhere(patterns != patterns[0]) else patterns[0]
+        solver = density(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
+        distance = solver.mahalanobis_squared(value, self.loc * ~absent)
+        return DensityTerms(distance, solver.log_det, (~absent).sum(-1).to(distance))
+
+    def _as_result(self, log_density: Tensor, value: Any) -> Tensor:
+        dtype = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
+        return log_density.to(self.loc.device, dtype)
+
+    def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
+        """The log density in nats (Eq. 11).
+
+        A masked array's masked entries are left out, and with `missing="marginalize"` so are NaN entries.
+        """
+        distance, log_det, size = self.density_terms(value, missing)
+        return self._as_result(-0.5 * (distance + log_det + size * LOG_2PI), value)
 
     def entropy(self) -> Tensor:
         """The differential entropy in nats."""
@@ -236,6 +254,10 @@ class LowRankGaussian(Distribution):
         """The same mean and correlations, with each entry's standard deviation multiplied by `scale`."""
         scale = self._for_each_entry("the scale", scale).to(self.loc)
         return self._like(self.loc, self._factor * scale.unsqueeze(-1), self._diag * scale.square())
+
+    def with_noise(self, variance: Tensor) -> "LowRankGaussian":
+        """With independent noise of that variance added to each entry."""
+        return self._like(self.loc, self._factor, self._diag + variance)
 
     def truncate(self, rank: int, update_diagonal: bool = True) -> "LowRankGaussian":
         """Keep the `rank` strongest directions of the factor (Eqs. 5, 6 and 10).

@@ -1,18 +1,38 @@
-"""A mixture of LR+D Gaussians as a torch distribution."""
+"""A mixture of LR+D Gaussians, or of Student's t distributions, as a torch distribution."""
 
-from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, MixtureSameFamily, Normal, constraints
+from torch.distributions import Categorical, Distribution, MixtureSameFamily, constraints
 
 from lrd.distributions import checks
 from lrd.distributions.checks import Index, positions_of
-from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.gaussian import LowRankGaussian, Missing
+from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, require_count
 
+Components = LowRankGaussian | LowRankStudentT
 _BISECTIONS = 60
+
+
+def _bisect(cdf: Callable[[Tensor], Tensor], levels: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """A mixture's quantiles, which lie between its components' lowest and highest."""
+    unbounded = torch.where(levels < 0.5, low, high)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        is_below = cdf(middle) < levels
+        low, high = torch.where(is_below, middle, low), torch.where(is_below, high, middle)
+    return torch.where(unbounded.isinf(), unbounded, high)
+
+
+class ScalarMixture(MixtureSameFamily):
+    """Adds the `icdf` that torch's class lacks."""
+
+    def icdf(self, value: Tensor) -> Tensor:
+        bounds = self.component_distribution.icdf(value.unsqueeze(-1)).aminmax(dim=-1)
+        return _bisect(self.cdf, value, *bounds)
 
 
 class Alternative(NamedTuple):
@@ -25,7 +45,7 @@ class Alternative(NamedTuple):
 
 
 class LowRankMixture(Distribution):
-    """p(y) = Σₖ wₖ N(y; μₖ, Dₖ + PₖPₖᵀ).
+    """p(y) = Σₖ wₖ N(y; μₖ, Dₖ + PₖPₖᵀ), or the same with Student's t in place of N.
 
     The last batch axis of `components` runs over the K components. Give their (..., K) `weights` or `logits`,
     which are normalised here; with neither, they weigh the same. `labels` names each for `alternatives`.
@@ -36,13 +56,13 @@ class LowRankMixture(Distribution):
 
     def __init__(
         self,
-        components: LowRankGaussian,
+        components: Components,
         weights: Tensor | Sequence[float] | None = None,
         *,
         logits: Tensor | None = None,
         labels: Sequence[str] | None = None,
     ) -> None:
-        if not (isinstance(components, LowRankGaussian) and components.batch_shape[-1:].numel()):
+        if not (isinstance(components, Components) and components.batch_shape[-1:].numel()):
             raise LrdError(f"the components are a batch of at least one LowRankGaussian, not {components!r}")
         if not components.batch_shape:
             raise LrdError("the components need a batch axis: loc (K, S), cov_factor (K, S, R) and cov_diag")
@@ -60,7 +80,7 @@ class LowRankMixture(Distribution):
         batch = f", batch_shape={tuple(self.batch_shape)}" if self.batch_shape else ""
         return f"LowRankMixture(size={self.size}, count={self.count}, rank={self.components.rank}{batch})"
 
-    def _with(self, components: LowRankGaussian) -> "LowRankMixture":
+    def _with(self, components: Components) -> "LowRankMixture":
         return LowRankMixture(components, logits=self.log_weights, labels=self.labels)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankMixture":
@@ -83,6 +103,11 @@ class LowRankMixture(Distribution):
     @property
     def weights(self) -> Tensor:
         return self.log_weights.exp()
+
+    @property
+    def gaussians(self) -> LowRankGaussian:
+        """The components, or the Gaussians that they are built on."""
+        return self.components if isinstance(self.components, LowRankGaussian) else self.components.gaussian
 
     def _averaged(self, values: Tensor) -> Tensor:
         """The weighted mean of (..., K, S) values over the components."""
@@ -110,23 +135,24 @@ class LowRankMixture(Distribution):
     def moment_matched(self, rank: int | None = None) -> LowRankGaussian:
         """The Gaussian of the same mean and covariance, with K (R + 1) columns or truncated to `rank`."""
         parts, mean = self.components, self.mean
+        parts = parts if isinstance(parts, LowRankGaussian) else parts.moment_matched()
         columns = torch.cat([parts.cov_factor, (parts.loc - mean.unsqueeze(-2)).unsqueeze(-1)], -1)
         factor = (columns * (self.log_weights / 2).exp()[..., None, None]).movedim(-3, -2).flatten(-2)
         matched = LowRankGaussian(mean, factor, self._averaged(parts.cov_diag))
         return matched if rank is None else matched.truncate(rank)
 
-    def _log_joint(self, value: Tensor, missing: Literal["error", "marginalize"]) -> Tensor:
+    def _log_joint(self, value: Tensor, missing: Missing) -> Tensor:
         """log wₖ + log pₖ(value)."""
         missing = "marginalize" if checks.is_masked(value) else missing
         return self.log_weights + self.components.log_prob(
             self._vectors("the value", value, self.size), missing
         )
 
-    def log_prob(self, value: Tensor, missing: Literal["error", "marginalize"] = "error") -> Tensor:
+    def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
         """The exact log density in nats. Entries can be left out as in `LowRankGaussian.log_prob`."""
         return self._log_joint(value, missing).logsumexp(-1)
 
-    def responsibilities(self, value: Tensor, missing: Literal["error", "marginalize"] = "error") -> Tensor:
+    def responsibilities(self, value: Tensor, missing: Missing = "error") -> Tensor:
         """(..., K): the probability that each component gave `value`."""
         return self._log_joint(value, missing).softmax(-1)
 
@@ -157,17 +183,12 @@ class LowRankMixture(Distribution):
 
     @torch.no_grad()
     def icdf(self, value: Tensor | float) -> Tensor:
-        """The inverse of `cdf`, by bisection between the components' own quantiles."""
+        """The inverse of `cdf`."""
         levels = torch.atleast_1d(checks.as_real("the probability", value, self.log_weights.device))
         # Entries are inverted one by one, so the correlations need not be carried along.
-        wide = self._with(self.components.independent()).to(torch.float64)
-        low, high = wide.components.icdf(self._per_component(levels)).aminmax(dim=-2)
-        unbounded = torch.where(levels < 0.5, low, high)
-        for _ in range(_BISECTIONS):
-            middle = (low + high) / 2
-            is_below = wide.cdf(middle) < levels
-            low, high = torch.where(is_below, middle, low), torch.where(is_below, high, middle)
-        return torch.where(unbounded.isinf(), unbounded, high).to(self.components.loc)
+        wide = self._with(self.components.truncate(0)).to(torch.float64)
+        bounds = wide.components.icdf(self._per_component(levels)).aminmax(dim=-2)
+        return _bisect(wide.cdf, levels, *bounds).to(self.components.loc)
 
     def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
         """Each entry's quantile: (..., S) for one level, and (L, ..., S) for L of them."""
@@ -189,16 +210,15 @@ class LowRankMixture(Distribution):
         noise = self._per_component(checks.as_real("noise_variance", noise_variance, seen.device))
         is_masked = checks.is_masked(values)
         given = self.components.condition(seen, values if is_masked else measured, noise, keep_observed)
-        prior = self.components.marginal(seen)
-        noisy = LowRankGaussian(prior.loc, prior.cov_factor, prior.cov_diag + noise)
+        noisy = self.components.marginal(seen).with_noise(noise)
         evidence = noisy.log_prob(measured, "marginalize" if is_masked else "error")
         return LowRankMixture(given, logits=self.log_weights + evidence, labels=self.labels)
 
-    def linear(self, weights: Tensor) -> MixtureSameFamily:
+    def linear(self, weights: Tensor) -> ScalarMixture:
         """The distribution of weights · y. A boolean mask gives a region's sum; (M, S) weights give M."""
-        sums: Normal = self.components.linear(self._vectors("weights", weights, self.size))
+        sums = self.components.linear(self._vectors("weights", weights, self.size))
         shares = Categorical(logits=self.log_weights.expand(sums.batch_shape), validate_args=False)
-        return MixtureSameFamily(shares, sums, validate_args=False)
+        return ScalarMixture(shares, sums, validate_args=False)
 
     def _chosen(self, kept: Tensor) -> "LowRankMixture":
         labels = self.labels and [self.labels[component] for component in kept.tolist()]
@@ -229,7 +249,7 @@ class LowRankMixture(Distribution):
         return sorted(found, key=lambda alternative: -alternative.weight)
 
 
-def _log_weights(components: LowRankGaussian, weights: Any, logits: Any) -> Tensor:
+def _log_weights(components: Components, weights: Any, logits: Any) -> Tensor:
     loc, count = components.loc, components.batch_shape[-1]
     if weights is not None and logits is not None:
         raise LrdError("give weights or logits, not both")

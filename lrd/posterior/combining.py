@@ -125,7 +125,7 @@ class Parts:
             stacked["upsampled"] = Upsampled(torch.stack([member.mean for member in members]), grids)
         if mixtures := [member.mixture for member in members if member.mixture]:
             stacked["mixture"] = LowRankMixture(
-                stack_gaussians([mixture.components for mixture in mixtures]),
+                stack_gaussians([mixture.gaussians for mixture in mixtures]),
                 logits=torch.stack([mixture.log_weights for mixture in mixtures]),
                 labels=mixtures[0].labels,
             )

@@ -1,8 +1,8 @@
-"""Calibrating on held-out examples: two scales for the Gaussian, then conformal widths about it.
+"""Calibrating on held-out examples: two scales for the Gaussian, then its tails and conformal widths.
 
 The likelihood settles the diagonal's scale, but hardly minds a factor that is twice too long. The factor's
 scale is therefore the one at which 90 % intervals for region means hold 90 % of the time. For masks it
-is the one at which 90 % intervals for their areas hold.
+is the one at which 90 % intervals for their areas hold. The tails are those of the likeliest Student's t.
 """
 
 import math
@@ -17,10 +17,11 @@ from torch import Tensor
 
 from lrd.distributions import blocks
 from lrd.distributions.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
-from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.gaussian import DensityTerms, LowRankGaussian
 from lrd.distributions.labels import central_interval
+from lrd.distributions.student_t import log_density
 from lrd.errors import LrdError
-from lrd.scoring.regions import box_shapes, random_regions
+from lrd.scoring.regions import box_shapes, random_regions, region_sizes, region_sums, region_variances
 from lrd.tasks import Task
 from lrd.uncertainty import Uncertainty
 
@@ -31,6 +32,7 @@ _LOG_RATIOS = (-math.log(30), math.log(30))  # bounds on the factor's scale over
 _AREA_DRAWS, _BISECTIONS, _LOG_AREA_SCALES = 400, 7, (math.log(1 / 16), math.log(16))
 _MOST_PIXELS_DRAWN = 1 << 16
 _SMALLEST_WIDTH = 1e-12
+_DF_BOUNDS = (2.5, 1000.0)  # towards 2 the variance grows without bound, and the likelihood hardly gains
 
 
 def conformal_widths(scores: Sequence[np.ndarray], levels: Sequence[float]) -> list[float]:
@@ -102,6 +104,31 @@ class _Whitened(NamedTuple):
         return max(self.squared_length - float(explained.sum()), 0.0)
 
 
+class _Components(NamedTuple):
+    """One example under a mixture of K Gaussians, or under a single one."""
+
+    terms: DensityTerms
+    log_weights: Tensor
+
+
+def _likeliest_tails(examples: Sequence[_Components]) -> tuple[float, float]:
+    """The degrees of freedom and the scale of the t under which the examples are most likely."""
+    rows = [torch.stack(torch.broadcast_tensors(*own.terms, own.log_weights.double())) for own in examples]
+    distance, log_det, size, log_weights = torch.stack(rows, 1).cpu()
+
+    def nll(logs: np.ndarray) -> float:
+        each = log_density(
+            DensityTerms(distance, log_det, size), math.exp(logs[0]), torch.tensor(logs[1]).exp()
+        )
+        return -float((log_weights + each).logsumexp(-1).mean())
+
+    typical = float((distance / size).amin(-1).mean().log()) / 2
+    start, bounds = np.array([math.log(5), typical]), [np.log(_DF_BOUNDS), (typical - 7, typical + 7)]
+    simplex = {"initial_simplex": start + np.eye(3, 2) / 2}
+    best = scipy.optimize.minimize(nll, start, method="Nelder-Mead", bounds=bounds, options=simplex)
+    return math.exp(best.x[0]), math.exp(best.x[1])
+
+
 class _HeldOutValues:
     """Collects what calibration needs of each example. That is a few thousand numbers, whatever its size."""
 
@@ -110,12 +137,18 @@ class _HeldOutValues:
         self._by_box: dict[int, list[_RegionErrors]] = defaultdict(list)
         self._sizes: dict[int, list[float]] = defaultdict(list)
         self._whitened: list[_Whitened] = []
+        self._mixtures: list[_Components] = []
 
-    def add(self, gaussian: LowRankGaussian, truth: Tensor) -> None:
+    def add(self, prediction: Uncertainty, truth: Tensor) -> None:
         """`truth` has the output's shape, and NaN where it is missing."""
-        gaussian, truth = gaussian.detach().to("cpu"), truth.cpu().double()
+        assert prediction.task is not None
         if truth.isinf().any():
             raise LrdError("a target has infinite entries; mark missing ones with NaN")
+        if mixture := prediction.mixture:
+            terms = mixture.gaussians.density_terms(truth.flatten(), "marginalize")
+            self._mixtures.append(_Components(terms, mixture.log_weights))
+        gaussian = prediction.joint.detach().to("cpu")
+        gaussian, truth = _over_a_rectangle(gaussian, truth.cpu().double(), prediction.task)
         known, residual = ~truth.isnan(), truth.flatten() - gaussian.mean
         factor, diag = gaussian.cov_factor, gaussian.cov_diag.double()
         if (diag > 0).all():
@@ -125,11 +158,8 @@ class _HeldOutValues:
         self._keep(0, 1, residual[chosen], blocks.row_squares(factor[chosen]), diag[chosen])
         for number, box in enumerate(box_shapes(truth.shape), 1):
             if len(regions := random_regions(known, box, _REGIONS_OF_EACH_SIZE, self._rng)):
-                from_factor = blocks.transpose_times(factor, regions).square().sum(-1)
-                size = float((regions > 0).sum(1).double().mean())
-                self._keep(
-                    number, size, regions @ residual.nan_to_num(), from_factor, regions.square() @ diag
-                )
+                errors, size = region_sums(regions, residual.nan_to_num()), region_sizes(regions).mean()
+                self._keep(number, size, errors, *region_variances(regions, gaussian))
 
     def _keep(self, box: int, size: float, *columns: Tensor) -> None:
         self._by_box[box].append(_RegionErrors(*(column.numpy() for column in columns)))
@@ -139,7 +169,8 @@ class _HeldOutValues:
         examples = len(self._by_box[0])
         if not any(own.errors.any() for own in self._by_box[0]):
             raise LrdError("the predictions equal the targets, so there is no error to calibrate on")
-        scales = self._scales()
+        # Scaling a mixture's factor would move its components' means.
+        scales = (1.0, 1.0) if self._mixtures else self._scales()
         table = {
             float(np.mean(self._sizes[box])): conformal_widths(
                 [e.scores(*scales) for e in errors], TABLE_LEVELS
@@ -147,7 +178,19 @@ class _HeldOutValues:
             for box, errors in sorted(self._by_box.items(), reverse=True)
         }
         sizes = tuple(sorted(table))
-        return Calibration(*scales, sizes, tuple(tuple(table[size]) for size in sizes), examples)
+        widths = tuple(tuple(table[size]) for size in sizes)
+        return Calibration(*scales, sizes, widths, examples, *self._tails(*scales))
+
+    def _tails(self, factor_scale: float, diagonal_scale: float) -> tuple[float | None, float]:
+        if self._mixtures:
+            return _likeliest_tails(self._mixtures)
+        if len(self._whitened) < len(self._by_box[0]):  # some have no density
+            return None, 1.0
+        gaussians, zero = [], torch.zeros(1, dtype=torch.float64)
+        for example in self._whitened:  # the determinant does not depend on the tails
+            distance = example.distance(factor_scale / diagonal_scale) / diagonal_scale**2
+            gaussians.append(_Components(DensityTerms(zero + distance, zero, zero + example.size), zero))
+        return _likeliest_tails(gaussians)
 
     def _shortfall(self, factor_scale: float, diagonal_scale: float) -> float:
         """How many times wider the regions' intervals should be. Every size of box weighs the same."""
@@ -225,28 +268,25 @@ def calibrate(
 ) -> tuple[Calibration, Calibration]:
     """The LR+D head's calibration and the diagonal head's, from their uncalibrated predictions and the truth.
 
-    For real values the diagonal head gets its likeliest scale, so that it stays a fair baseline.
+    For real values both are fitted in the same way, so that the diagonal head stays a fair baseline.
     """
-    values, masks = _HeldOutValues(seed), _HeldOutMasks(seed)
-    count, squared_scores = 0, []
+    values, baseline, masks = _HeldOutValues(seed), _HeldOutValues(seed), _HeldOutMasks(seed)
+    count, has_labels = 0, False
     for low_rank, diagonal, truth in examples:
         assert low_rank.task is not None
-        target = low_rank.task.checked_target(truth)
+        target, has_labels = low_rank.task.checked_target(truth), low_rank.has_labels
         if target.isnan().all():
             continue
         count += 1
-        if low_rank.has_labels:
+        if has_labels:
             masks.add(low_rank.joint, target)
-            continue
-        values.add(*_over_a_rectangle(low_rank.joint, target, low_rank.task))
-        errors = target.flatten().to(diagonal.mean.device) - diagonal.mean
-        squared_scores.append(float((errors.square() / diagonal.joint.variance).nanmean()))
+        else:
+            values.add(low_rank, target)
+            baseline.add(diagonal, target)
     if count < FEWEST_EXAMPLES:
         raise LrdError(
             f"calibrating needs {FEWEST_EXAMPLES} or more examples with a known target, not {count}"
         )
-    if not squared_scores:
-        return masks.calibration(), Calibration()
-    scale = math.sqrt(np.mean(squared_scores))
-    # An entry with no variance, as a few dropout samples can leave, has no likeliest scale.
-    return values.calibration(), Calibration(scale, scale) if 0 < scale < math.inf else Calibration()
+    return (
+        (masks.calibration(), Calibration()) if has_labels else (values.calibration(), baseline.calibration())
+    )

@@ -68,7 +68,8 @@ def _cases(model: Predictor, examples: Iterable[Example], options: PredictOption
         target = task.checked_target(truth).flatten()
         if target.isnan().all():
             raise LrdError(f"example {number} has no known value among those that are predicted")
-        independent = Uncertainty(Parts.of(low_rank.joint.independent()), task=task)
+        alone, calibration = Parts.of(low_rank.joint.independent()), low_rank.calibration.without_scales()
+        independent = Uncertainty(alone, calibration=calibration, task=task)
         yield _Case(x, task, target, dict(zip(VARIANTS, (low_rank, independent, diagonal), strict=True)))
 
 
@@ -96,15 +97,17 @@ def _evaluate_values(
     rng = np.random.default_rng(seed)
     scores: dict[str, list[dict[str, Any]]] = defaultdict(list)
     errors: dict[str, list[dict[str, float]]] = defaultdict(list)
-    variances, unknown = [], []
+    variances, unknown, without_tails = [], [], []
     for x, task, target, variants in cases:
         low_rank, known = variants["joint"], ~target.isnan()
         if model.posterior.has_expected_weights and not model.posterior.shares_covariance:
             variants["expected"] = low_rank.with_aleatoric(model.predict_expected(x)[0]).with_rank(None)
-        boxes = mixed_boxes(task, _REGIONS_PER_EXAMPLE, rng).double() * known
-        boxes = boxes[boxes.any(1)] if boxes.any() else known.double()[None]
+        boxes = mixed_boxes(task, _REGIONS_PER_EXAMPLE, rng) & known
+        boxes = boxes[boxes.any(1)] if boxes.any() else known[None]
         for name, prediction in variants.items():
             scores[name].append(_scores(prediction, target.double(), boxes))
+        if low_rank.calibration.df is not None:
+            without_tails.append(-float((low_rank.mixture or low_rank.joint).log_prob(target, "marginalize")))
         unknown.append(float((~known).float().mean()))
         variances.append([float(g.variance.sum()) for g in (low_rank.joint, variants["diagonal"].epistemic)])
         for name, guess in ({"model": low_rank.mean.cpu(), "trivial": fill} | task.baselines(x)).items():
@@ -114,12 +117,14 @@ def _evaluate_values(
     def column(variant: str, key: str) -> list[Any]:
         return [row[key] for row in scores[variant]]
 
+    nlls = {variant: column(variant, "nll") for variant in VARIANTS}
+    nlls |= {"without_tails": without_tails} if without_tails else {}
     return {
         "examples": len(scores["joint"]),
         **({"unknown_share": float(np.mean(unknown))} if any(unknown) else {}),
-        "nll": {variant: summary(column(variant, "nll")) for variant in VARIANTS},
+        "nll": {name: summary(own) for name, own in nlls.items()},
         "gain": {
-            v: summary(np.subtract(column(v, "nll"), column("joint", "nll")).tolist()) for v in VARIANTS[1:]
+            name: summary(np.subtract(own, nlls["joint"])) for name, own in nlls.items() if name != "joint"
         },
         "error": {
             name: {k: float(np.mean([r[k] for r in rows])) for k in rows[0]} for name, rows in errors.items()

@@ -1,28 +1,32 @@
-"""One example's prediction as the scores see it: through a Gaussian's formulas, or through samples."""
+"""One example's prediction as the scores see it: through a distribution's formulas, or through samples."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import numpy as np
+import scipy.special
 import torch
-from propcache import cached_property
 from torch import Tensor
 
+from lrd.distributions import blocks
 from lrd.distributions.calibration import Calibration
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import SingularCovarianceError
+from lrd.scoring.regions import region_sizes, region_sums, region_variances
 from lrd.uncertainty import Uncertainty
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 _SAMPLED_ENTRIES = 1 << 20
 _FEWEST_SAMPLES, _MOST_SAMPLES = 64, 1024
+_ENTRIES_IN_A_SUBSET, _MOST_SUBSETS = _SAMPLED_ENTRIES // _FEWEST_SAMPLES, 16
 
 
-def sample_count(size: int) -> int:
+def sample_count(size: int, effort: float = 1.0) -> int:
     """How many draws stand for a distribution. Scores over many entries need fewer to settle."""
-    return min(max(_SAMPLED_ENTRIES // size, _FEWEST_SAMPLES), _MOST_SAMPLES)
+    return max(int(effort * min(_SAMPLED_ENTRIES // size, _MOST_SAMPLES)), _FEWEST_SAMPLES)
 
 
 class Forecast(Protocol):
@@ -33,9 +37,8 @@ class Forecast(Protocol):
     fair: bool
     """Whether to score the distribution that the samples come from, and not the samples themselves."""
 
-    @property
-    def samples(self) -> Tensor:
-        """(n, S)"""
+    def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
+        """Those positions, or random subsets of them, each with its (n, positions) samples."""
 
     def nll(self, truth: Tensor) -> float | None:
         """None where there is no density."""
@@ -44,92 +47,84 @@ class Forecast(Protocol):
         """For each entry."""
 
     def intervals(self, levels: Sequence[float], regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The (levels, K) ends of central intervals: for the entries, or for (K, S) weighted sums of them."""
+        """The (levels, K) ends of central intervals: for the entries, or for the sums over (K, S) masks."""
 
 
-class GaussianForecast:
+class LowRankForecast:
+    """A Gaussian, or the mixture that it matches, with the tails and intervals that `calibration` gives."""
+
     fair = True
 
     def __init__(
-        self, gaussian: LowRankGaussian, calibration: Calibration, generator: torch.Generator | None = None
+        self,
+        gaussian: LowRankGaussian,
+        calibration: Calibration,
+        generator: torch.Generator | None = None,
+        mixture: LowRankMixture | None = None,
     ) -> None:
         self._gaussian, self._calibration, self._generator = gaussian, calibration, generator
+        self._distribution = calibration.with_tails(mixture or gaussian)
         self.mean, self.stddev = gaussian.mean.double(), gaussian.stddev.double()
 
-    @cached_property
-    def samples(self) -> Tensor:
-        # Drawn about zero, since float32 would round a small spread about a large mean.
-        gaussian = self._gaussian
-        centred = gaussian._like(torch.zeros_like(gaussian.loc), gaussian.cov_factor, gaussian.cov_diag)
-        return self.mean + centred.sample((sample_count(gaussian.size),), self._generator)
+    def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
+        if len(entries) > _ENTRIES_IN_A_SUBSET:
+            entries = entries[torch.randperm(len(entries), generator=self._generator)]
+        subsets = entries.tensor_split(math.ceil(len(entries) / _ENTRIES_IN_A_SUBSET))
+        for subset in subsets[: math.ceil(effort * _MOST_SUBSETS)]:
+            few = self._distribution if len(subset) == len(self.mean) <= _ENTRIES_IN_A_SUBSET else None
+            # In float64, since float32 would round a small spread about a large mean.
+            wide = (few or self._distribution.marginal(subset)).to(torch.float64)
+            yield subset, wide.sample((sample_count(len(subset), effort),), self._generator)
 
     def nll(self, truth: Tensor) -> float | None:
         try:
-            return -float(self._gaussian.log_prob(truth, missing="marginalize"))
+            return -float(self._distribution.log_prob(truth, missing="marginalize"))
         except SingularCovarianceError:
             return None
 
     def crps(self, truth: Tensor) -> Tensor:
-        """E|X − y| − ½ E|X − X'|, in closed form."""
-        error = (truth - self.mean).abs()
-        score = error / self.stddev.clamp_min(torch.finfo(error.dtype).tiny)
-        density = (-0.5 * score.square()).exp() / math.sqrt(2 * math.pi)
-        return error * torch.erf(score / math.sqrt(2)) + self.stddev * (2 * density - 1 / math.sqrt(math.pi))
+        """E|X − y| − ½ E|X − X'|, in closed form but for a mixture."""
+        if isinstance(self._distribution, LowRankMixture):
+            samples = self._distribution.sample((_FEWEST_SAMPLES,), self._generator)
+            return SampleForecast(samples.double(), self.fair).crps(truth)
+        df, error = self._calibration.df, (truth - self.mean).abs()
+        scale = self.stddev * self._calibration.tail_scale
+        score = (error / scale.clamp_min(torch.finfo(error.dtype).tiny)).clamp_max(1e100)
+        if df is None:
+            density = (-0.5 * score.square()).exp() / math.sqrt(2 * math.pi)
+            return error * torch.erf(score / math.sqrt(2)) + scale * (2 * density - 1 / math.sqrt(math.pi))
+        beta, inside = scipy.special.beta(0.5, df / 2), 2 * scipy.special.stdtr(df, score.numpy()) - 1
+        shape = (1 + score.square() / df) ** ((1 - df) / 2) - scipy.special.beta(0.5, df - 0.5) / beta
+        return error * torch.from_numpy(inside) + scale * 2 * math.sqrt(df) / ((df - 1) * beta) * shape
 
     def intervals(self, levels: Sequence[float], regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        centre, stddev, sizes = self.mean, self.stddev, [1.0]
+        centre, stddev, sizes = self.mean, self.stddev, np.ones(1)
         if regions is not None:
-            centre, stddev = regions @ self.mean, self._gaussian.linear(regions).stddev
-            sizes = (regions != 0).sum(1).tolist()
-        widths = centre.new_tensor(
-            [[self._calibration.half_width(p, size) for size in sizes] for p in levels]
+            centre, sizes = region_sums(regions, self.mean), region_sizes(regions)
+            stddev = torch.add(*region_variances(regions, self._gaussian)).sqrt()
+        widths = np.reshape(
+            [self._calibration.half_width(level, sizes) for level in levels], (-1, len(sizes))
         )
-        return centre - widths * stddev, centre + widths * stddev
-
-
-class MixtureForecast(GaussianForecast):
-    """A mixture's density and samples. Its intervals are those that its prediction gives."""
-
-    def __init__(
-        self,
-        mixture: LowRankMixture,
-        matched: LowRankGaussian,
-        calibration: Calibration,
-        generator: torch.Generator | None = None,
-    ) -> None:
-        super().__init__(matched, calibration, generator)
-        self._mixture = mixture
-
-    @cached_property
-    def samples(self) -> Tensor:
-        return self._mixture.sample((sample_count(self._mixture.size),), self._generator).double()
-
-    def nll(self, truth: Tensor) -> float | None:
-        return -float(self._mixture.log_prob(truth, missing="marginalize"))
-
-    def crps(self, truth: Tensor) -> Tensor:
-        return SampleForecast(self.samples, self.fair).crps(truth)
+        half = torch.from_numpy(widths) * stddev
+        return centre - half, half.add_(centre)
 
 
 def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = None) -> Forecast:
     """For one prediction of real values, on the CPU."""
-    joint = prediction.joint
+    joint, mixture = prediction.joint, prediction.mixture
     if joint.loc.device.type != "cpu":  # a copy would not share the cached factorisation
-        joint = joint.to("cpu")
-    if prediction.mixture is None:
-        return GaussianForecast(joint, prediction.calibration, generator)
-    return MixtureForecast(prediction.mixture.to("cpu"), joint, prediction.calibration, generator)
+        joint, mixture = joint.to("cpu"), mixture and mixture.to("cpu")
+    return LowRankForecast(joint, prediction.calibration, generator, mixture)
 
 
 def coverage(
     forecast: Forecast, truth: Tensor, levels: Sequence[float], regions: Tensor | None = None
 ) -> list[float]:
-    """At each level, the share of known entries, or of (K, S) weighted sums of them, in their interval."""
-    known = ~truth.isnan()
-    values = truth if regions is None else regions @ truth.nan_to_num()
+    """At each level, the share of known entries, or of their sums over (K, S) masks, in their interval."""
+    values = truth if regions is None else region_sums(regions, truth.nan_to_num())
     low, high = forecast.intervals(levels, regions)
     inside = (low <= values) & (values <= high)
-    return (inside[:, known] if regions is None else inside).double().mean(1).tolist()
+    return (np.count_nonzero(inside.numpy(), 1) / int(values.isfinite().count_nonzero())).tolist()
 
 
 @dataclass
@@ -143,6 +138,9 @@ class SampleForecast:
     def __post_init__(self) -> None:
         self.stddev, self.mean = torch.std_mean(self.samples, 0, correction=0)
 
+    def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
+        yield entries, self.samples if len(entries) == len(self.mean) else self.samples[:, entries]
+
     def nll(self, truth: Tensor) -> float | None:
         return self.known_nll
 
@@ -153,7 +151,8 @@ class SampleForecast:
         return errors.abs().mean(0) - weights @ errors / pair_count(count, self.fair)
 
     def intervals(self, levels: Sequence[float], regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        ordered = (self.samples if regions is None else self.samples @ regions.T).sort(0).values
+        values = self.samples if regions is None else blocks.transpose_times(self.samples.T, regions).T
+        ordered = values.sort(0).values
         shares = ordered.new_tensor(levels)
 
         def quantiles(probabilities: Tensor) -> Tensor:

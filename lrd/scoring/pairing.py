@@ -19,11 +19,12 @@ from torch.distributions import (
 )
 
 from lrd.distributions import checks
-from lrd.distributions.calibration import UNCALIBRATED
+from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.labels import LabelUncertainty
+from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError
-from lrd.scoring.forecasts import Forecast, GaussianForecast, SampleForecast, forecast_of, sample_count
+from lrd.scoring.forecasts import Forecast, LowRankForecast, SampleForecast, forecast_of, sample_count
 from lrd.tasks.segmentation import as_labels
 from lrd.uncertainty import Uncertainty
 
@@ -69,8 +70,8 @@ class Pairing:
                 yield forecast_of(member, self.generator), truth
         elif not isinstance(prediction, Distribution):
             yield from self._samples(checks.as_real("the samples", prediction), target)
-        elif (gaussian := self._as_gaussian(prediction)) is not None:
-            yield from self._gaussians(gaussian, target)
+        elif (low_rank := self._as_low_rank(prediction)) is not None:
+            yield from self._low_ranks(low_rank, target)
         else:
             yield from self._other(prediction, target)
 
@@ -79,8 +80,8 @@ class Pairing:
         whole = distribution.event_shape or self.shape or distribution.batch_shape
         return math.prod(whole)
 
-    def _as_gaussian(self, given: Distribution) -> LowRankGaussian | None:
-        if isinstance(given, LowRankGaussian):
+    def _as_low_rank(self, given: Distribution) -> LowRankGaussian | LowRankStudentT | None:
+        if isinstance(given, LowRankGaussian | LowRankStudentT):
             return given
         if isinstance(given, LowRankMultivariateNormal):
             return LowRankGaussian(given.loc, given.cov_factor, given.cov_diag)
@@ -107,13 +108,16 @@ class Pairing:
             raise LrdError(f"an output of shape {tuple(shape)} does not match a target of shape {tuple(own)}")
         return target.reshape(-1, *(shape or (1,)))
 
-    def _gaussians(self, batch: LowRankGaussian, target: Tensor) -> Iterator[Pair]:
-        members = [batch.detach().to("cpu")]
-        while members[0].batch_shape:
-            members = [member for group in members for member in group]
+    def _low_ranks(self, batch: LowRankGaussian | LowRankStudentT, target: Tensor) -> Iterator[Pair]:
+        batch = batch.to("cpu")
+        members = [batch[at] for at in np.ndindex(batch.batch_shape)]
         truths = self._examples(target, batch.size, len(members))
         for member, truth in zip(cycle(members), truths, strict=False):
-            yield GaussianForecast(member, UNCALIBRATED, self.generator), truth
+            if isinstance(member, LowRankGaussian):
+                yield LowRankForecast(member, UNCALIBRATED, self.generator), truth
+            else:
+                tails = Calibration(df=member.df, tail_scale=float(member.scale))
+                yield LowRankForecast(member.gaussian, tails, self.generator), truth
 
     def _samples(self, samples: Tensor, target: Tensor) -> Iterator[Pair]:
         if not (samples.ndim and len(samples) and _can_be_read_as(samples.shape[1:], target.shape)):

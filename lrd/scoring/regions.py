@@ -7,6 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.distributions import blocks
+from lrd.distributions.gaussian import LowRankGaussian
 from lrd.tasks import Task
 
 SIDE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
@@ -29,15 +31,30 @@ def box_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
 
 
 def random_regions(known: Tensor, box: Sequence[int], count: int, rng: np.random.Generator) -> Tensor:
-    """(K, S) weights that average the `known` entries of up to `count` distinct boxes that have any."""
+    """(K, S) masks of the `known` entries of up to `count` distinct boxes that have any."""
     places = np.subtract(known.shape, box) + 1
-    masks = torch.zeros(min(count, int(places.prod())), *known.shape, device=known.device)
-    for mask, place in zip(masks, rng.choice(places.prod(), len(masks), replace=False), strict=True):
-        corner = np.unravel_index(place, places)
-        mask[tuple(slice(start, start + side) for start, side in zip(corner, box, strict=True))] = 1
-    masks = (masks * known).flatten(1)
-    masks = masks[masks.any(1)].double()
-    return masks / masks.sum(1, keepdim=True)
+    masks = np.zeros((min(count, int(places.prod())), *known.shape), bool)
+    corners = np.unravel_index(rng.choice(places.prod(), len(masks), replace=False), places)
+    for mask, *corner in zip(masks, *corners, strict=True):
+        mask[tuple(slice(start, start + side) for start, side in zip(corner, box, strict=True))] = True
+    masks = (masks & known.numpy()).reshape(len(masks), -1)
+    return torch.from_numpy(masks[masks.any(1)])
+
+
+def region_sizes(regions: Tensor) -> np.ndarray:
+    """(K,): how many entries each mask has."""
+    return np.array([np.count_nonzero(mask) for mask in regions.numpy()])
+
+
+def region_sums(regions: Tensor, values: Tensor) -> Tensor:
+    """(K,) float64 sums of (S,) values. The masks are never held as floats, which take eight times more."""
+    return blocks.transpose_times(values[:, None], regions)[:, 0]
+
+
+def region_variances(regions: Tensor, gaussian: LowRankGaussian) -> tuple[Tensor, Tensor]:
+    """The variances of the regions' sums that come from the factor, and from the diagonal."""
+    from_factor = blocks.transpose_times(gaussian.cov_factor, regions).square().sum(-1)
+    return from_factor, region_sums(regions, gaussian.cov_diag)
 
 
 def mixed_boxes(task: Task, count: int, rng: np.random.Generator) -> Tensor:
@@ -55,4 +72,4 @@ def mixed_boxes(task: Task, count: int, rng: np.random.Generator) -> Tensor:
             masks.append(task.select(image))
         if len(masks) == count:
             break
-    return torch.stack(masks) if masks else torch.ones(1, task.size)
+    return (torch.stack(masks) if masks else torch.ones(1, task.size)) > 0

@@ -6,8 +6,8 @@ from torch import Tensor
 from lrd.scoring.forecasts import pair_count
 
 _DIFFERENCES = 1 << 23  # the variogram's budget: pairs of entries, times samples
-_FEWEST_PAIRS = 1 << 13
-_DIFFERENCES_AT_ONCE = 1 << 20
+_FEWEST_PAIRS = 1 << 11
+_DIFFERENCES_AT_ONCE = 1 << 16  # which stay in the processor's cache
 _SPARSIFICATION_STEPS = 100
 
 
@@ -18,10 +18,12 @@ def energy_score(samples: Tensor, truth: Tensor, fair: bool) -> float:
     return float((samples - truth).norm(dim=1).mean() - between / (2 * pair_count(len(samples), fair)))
 
 
-def variogram_score(samples: Tensor, truth: Tensor, fair: bool, generator: torch.Generator) -> float:
-    """Σᵢⱼ (|yᵢ − yⱼ|^½ − E|Xᵢ − Xⱼ|^½)² (Scheuerer and Hamill, 2015), from random pairs if there are many."""
+def variogram_score(
+    samples: Tensor, truth: Tensor, fair: bool, effort: float, generator: torch.Generator
+) -> float:
+    """The mean of (|yᵢ − yⱼ|^½ − E|Xᵢ − Xⱼ|^½)² (Scheuerer and Hamill, 2015), over all or random pairs."""
     count, size = samples.shape
-    budget = max(_DIFFERENCES // count, _FEWEST_PAIRS)
+    budget = max(int(effort * _DIFFERENCES) // count, _FEWEST_PAIRS)
     if size * (size - 1) // 2 <= budget:
         first, second = torch.triu_indices(size, size, 1)
     else:
@@ -34,7 +36,7 @@ def variogram_score(samples: Tensor, truth: Tensor, fair: bool, generator: torch
         total += float(((truth[i] - truth[j]).abs().sqrt() - drawn.mean(1)).square().sum())
         if fair and count > 1 and len(drawn):
             total -= float(drawn.var(1).sum()) / count  # the sample mean's own variance
-    return total * size * (size - 1) / max(len(first), 1)
+    return total / max(len(first), 1)
 
 
 def sparsification_error(errors: Tensor, stddev: Tensor) -> float:

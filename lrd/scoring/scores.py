@@ -74,10 +74,12 @@ def score(
         widest = (len(prediction) - 1) / (len(prediction) + 1)  # between the two extreme samples
         levels = [level for level in levels if level <= widest]
     generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
-    rows, held = [], defaultdict(list)
+    rows: list[dict[str, Any]] = []
+    held = defaultdict(list)
     for forecast, truth in Pairing(shape, fair, generator).pairs(prediction, target):
         if not truth.isnan().all():
-            rows.append(_scores_of(forecast, truth.flatten(), generator))
+            # The draws' noise averages out over the examples, so later ones need fewer.
+            rows.append(_scores_of(forecast, truth.flatten(), 1 / (1 + len(rows)), generator))
             for size, shares in _coverage_of(forecast, truth, levels, rng).items():
                 held[size].append(shares)
     if not rows:
@@ -91,14 +93,22 @@ def score(
     return scores
 
 
-def _scores_of(forecast: Forecast, truth: Tensor, generator: torch.Generator) -> dict[str, Any]:
+def _scores_of(
+    forecast: Forecast, truth: Tensor, effort: float, generator: torch.Generator
+) -> dict[str, Any]:
     known = ~truth.isnan()
-    samples, errors = forecast.samples[:, known], (truth - forecast.mean)[known]
+    errors, energies, variograms = (truth - forecast.mean)[known], [], []
+    for entries, samples in forecast.draws(known.nonzero()[:, 0], effort):
+        # A subset's scores are scaled up to all the entries, and to all their pairs.
+        energy = rules.energy_score(samples, truth[entries], forecast.fair)
+        energies.append(energy * math.sqrt(len(errors) / len(entries)))
+        per_pair = rules.variogram_score(samples, truth[entries], forecast.fair, effort, generator)
+        variograms.append(per_pair * len(errors) * (len(errors) - 1))
     return {
         "nll": forecast.nll(truth),
         "crps": float(forecast.crps(truth)[known].mean()),
-        "energy": rules.energy_score(samples, truth[known], forecast.fair),
-        "variogram": rules.variogram_score(samples, truth[known], forecast.fair, generator),
+        "energy": float(np.mean(energies)),
+        "variogram": float(np.mean(variograms)),
         "sparsification": rules.sparsification_error(errors, forecast.stddev[known]),
         "mse": float(errors.square().mean()),
     }

@@ -12,15 +12,21 @@ from lrd.storage.folders import CARD, current
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
+_WITH_TAILS = 2  # a card takes the lowest version that holds it, so that an older release opens what it can
 _SECTIONS = ("task", "architecture", "training", "data", "files")
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    card = files.read_json(current(folder, CARD), "model card", FORMAT, VERSION)
+    card = files.read_json(current(folder, CARD), "model card", FORMAT, _WITH_TAILS)
     for section in _SECTIONS:
         if not isinstance(card.get(section, {}), dict):
             raise LrdError(f"{folder / CARD}: not a readable model card (its {section} is not a JSON object)")
     return card
+
+
+def version_of(card: Mapping[str, Any]) -> int:
+    has_tails = any("df" in (card.get(name) or {}) for name in ("calibration", "baseline_calibration"))
+    return _WITH_TAILS if has_tails else VERSION
 
 
 def as_stored(sections: Mapping[str, Any]) -> dict[str, Any]:

@@ -99,6 +99,7 @@ def write_model(folder: Path, model: StoredModel, example: bytes | None, overwri
             "a model of your own modules has no architecture to store; save their weights yourself"
         )
     card = {"format": cards.FORMAT, "format_version": cards.VERSION, **model.card}
+    card["format_version"] = cards.version_of(card)
     # The method may have changed since it was loaded, as when one member of an ensemble stands alone.
     card["architecture"] = {**card["architecture"], "method": model.posterior.method}
     if model.posterior.state:

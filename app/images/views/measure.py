@@ -101,7 +101,7 @@ def _calibrated(scene: Scene, weights: Tensor, mean: Normal, truth: float | None
     calibration = scene.subject.uploaded.with_rank(0).calibration
     if not calibration.region_sizes:
         return False
-    half = calibration.half_width(scene.state.level, int(weights.count_nonzero())) * float(mean.stddev)
+    half = float(calibration.half_width(scene.state.level, int(weights.count_nonzero())) * float(mean.stddev))
     st.markdown(_line("**Calibrated**", (float(mean.mean) - half, float(mean.mean) + half), truth))
     st.caption(
         f"This is the file's conformal interval, from {calibration.examples:,} held-out examples. Unlike the "

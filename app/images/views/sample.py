@@ -27,7 +27,7 @@ def _sides(scene: Scene) -> dict[str, lrd.LowRankGaussian | lrd.LowRankMixture]:
     if mixture is None:
         return {"LR+D": as_chosen(gaussian), "Diagonal": gaussian.independent()}
     return {
-        "Mixture": lrd.LowRankMixture(as_chosen(mixture.components), mixture.weights),
+        "Mixture": lrd.LowRankMixture(as_chosen(mixture.gaussians), mixture.weights),
         "Gaussian": as_chosen(gaussian),
     }
 

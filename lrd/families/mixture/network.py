@@ -42,7 +42,7 @@ def _split_covariance(mixture: LowRankMixture, drawn: Tensor) -> tuple[LowRankGa
 
     With M the components' centred means, a sample's covariance between components is Mᵀ(diag w − wwᵀ)M.
     """
-    parts, mean, count = mixture.components, mixture.mean, len(drawn)
+    parts, mean, count = mixture.gaussians, mixture.mean, len(drawn)
     centred, wide = parts.loc - mean, drawn.double()
     values, vectors = torch.linalg.eigh(wide.mean(0).diag() - wide.T @ wide / count)
     between = centred.T @ (vectors * values.clamp_min(0).sqrt()).to(centred)

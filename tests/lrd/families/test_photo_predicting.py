@@ -174,10 +174,10 @@ def test_calibrating_undoes_a_known_error_of_scale_and_survives_a_file(untrained
         assert found.interval()[0].shape == found.shape
     baselines = (calibrated.predict(x, 2, head="diagonal").joint for x in inputs)
     scores = [
-        ((model.task.for_input(x).select(y) - g.mean) / g.stddev).square().mean()
+        (model.task.for_input(x).select(y) - g.mean) / g.stddev
         for x, y, g in zip(inputs, targets, baselines, strict=True)
     ]
-    assert float(sum(scores)) / 12 == pytest.approx(1, rel=1e-3)
+    assert float(torch.cat(scores).square().mean()) == pytest.approx(1, rel=1e-3)
 
 
 def test_without_its_trunk_a_model_reads_features_of_zero(untrained, picture, monkeypatch, tmp_path):

@@ -1,13 +1,15 @@
-"""Scaling and split conformal intervals, on errors whose law is known."""
+"""Scaling, tails and split conformal intervals, on errors whose law is known."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.stats
 import torch
 
 import lrd
+from lrd.distributions.calibration import TABLE_LEVELS, UNCALIBRATED, Calibration
 from lrd.posterior.combining import Parts
 from lrd.scoring.calibration import calibrate, conformal_widths
 
@@ -34,6 +36,41 @@ def errors(count, seed, factor_scale, diagonal_scale, degrees=None):
 def test_the_two_scales_are_recovered():
     found = calibration_on(errors(400, 0, 3.0, 0.5))
     assert (found.factor_scale, found.diagonal_scale) == pytest.approx((3.0, 0.5), rel=0.08)
+    assert found.df > 100 and found.tail_scale == pytest.approx(1, abs=0.02)
+
+
+@pytest.mark.slow
+def test_both_heads_get_the_tails_of_errors_that_are_easy_or_hard_as_a_whole():
+    law = scipy.stats.multivariate_t(shape=4 * np.eye(64), df=5, seed=0)
+    truths = torch.from_numpy(law.rvs(300)).view(-1, *SHAPE)
+    alone = replace(PREDICTION, parts=Parts.of(STATED.truncate(0, update_diagonal=False)))
+    for found in calibrate((alone, alone, truth) for truth in truths):
+        assert found.df == pytest.approx(5, rel=0.25)
+        assert found.tail_scale * found.diagonal_scale == pytest.approx(2, rel=0.06)
+        nll = -replace(alone, calibration=found).distribution.log_prob(truths.flatten(1)).mean()
+        assert -law.logpdf(truths.flatten(1)).mean() - 0.05 < nll <= -law.logpdf(truths.flatten(1)).mean()
+
+
+WIDTHS = tuple(scipy.stats.laplace.interval(level)[1] for level in TABLE_LEVELS)
+
+
+@pytest.mark.parametrize(
+    ("calibration", "law"),
+    [
+        (UNCALIBRATED, scipy.stats.norm()),
+        (Calibration(df=4, tail_scale=0.5), scipy.stats.t(4, scale=0.5)),
+        (Calibration(2, 3, (1,), (WIDTHS,), df=4), scipy.stats.laplace()),
+    ],
+)
+def test_an_entrys_quantiles_probabilities_and_intervals_agree(calibration, law):
+    u, levels = replace(PREDICTION, calibration=calibration), np.array([0, 0.05, 0.25, 0.5, 0.95, 0.995, 1])
+    quantiles = u.shaped.quantile(levels)
+    np.testing.assert_allclose((quantiles / u.shaped.stddev)[:, 2, 3], law.ppf(levels), rtol=1e-5)
+    np.testing.assert_allclose(u.shaped.cdf(quantiles)[:, 2, 3], levels, atol=1e-4)
+    torch.testing.assert_close(u.interval(0.9), (quantiles[1], quantiles[4]))
+    drawn = u.distribution.sample((2,), torch.Generator().manual_seed(0))
+    assert torch.equal(u.shaped.sample(2).flatten(1), drawn)
+    assert torch.equal(u.shaped.log_prob(drawn.view(2, *SHAPE)), u.distribution.log_prob(drawn))
 
 
 @pytest.mark.slow
@@ -59,7 +96,8 @@ def test_one_score_an_example_gives_the_textbook_order_statistic(count):
 
 
 def test_a_shipped_model_calibrates_saves_and_keeps_its_mean(tmp_path):
-    model, examples = lrd.load("mnist-inpainting"), list(lrd.shipped_examples("mnist-inpainting").values())
+    model = lrd.load("mnist-inpainting").with_calibration(UNCALIBRATED)
+    examples = list(lrd.shipped_examples("mnist-inpainting").values())
     inputs, truths = (torch.stack([getattr(e, part) for e in examples[:6]]) for part in ("input", "truth"))
     before = model.predict(inputs[0], 4)
     model.calibrated(inputs, truths, samples=4).save(tmp_path)
@@ -69,6 +107,10 @@ def test_a_shipped_model_calibrates_saves_and_keeps_its_mean(tmp_path):
     assert not torch.equal(after.joint.variance, before.joint.variance)
     assert torch.equal(model.predict(inputs[0], 4).joint.variance, before.joint.variance)
     assert after.interval(0.5)[0].shape == (1, 20, 28)
+    assert isinstance(after.distribution, lrd.LowRankStudentT)
+    assert lrd.load(tmp_path).card["format_version"] == 2
+    saved, target = lrd.load_prediction(lrd.Prediction.of(after).to_bytes()), model.task.select(truths[0])
+    assert saved.uncertainty.distribution.log_prob(target) == after.distribution.log_prob(target)
 
 
 @pytest.mark.parametrize(

@@ -49,6 +49,26 @@ def test_a_gaussian_scores_as_its_closed_forms_and_many_samples_do():
     assert scores["variogram"] == pytest.approx(sampled["variogram"], rel=0.1)
 
 
+def test_a_students_t_scores_as_its_closed_forms():
+    t = lrd.LowRankStudentT(gaussian(), 4, 0.7)
+    truths, loc, scale = draws(t, 3, 9).numpy(), t.mean.numpy(), 0.7 * t.gaussian.stddev.numpy()
+    scores, law = lrd.score(t, truths), scipy.stats.multivariate_t(loc, 0.49 * dense(t.gaussian), 4)
+    assert scores["nll"] == pytest.approx(-law.logpdf(truths).mean())
+    assert scores["crps"] == pytest.approx(scoringrules.crps_t(truths, 4, loc, scale, backend="numpy").mean())
+    low, high = scipy.stats.t(4, loc, scale).interval(0.5)
+    assert scores["coverage"][0.5] == pytest.approx(np.mean((low < truths) & (truths < high)))
+
+
+@pytest.mark.slow
+def test_a_large_output_is_scored_through_subsets_of_its_entries():
+    """Between two independent standard normals, ‖X − y‖² is 2S, and |Xᵢ − Xⱼ| is half normal."""
+    size = 40_000
+    g = lrd.LowRankGaussian(torch.zeros(size), torch.zeros(size, 0), torch.ones(size))
+    scores, gaps = lrd.score(g, draws(g, 1)[0]), scipy.stats.halfnorm(scale=2**0.5)
+    assert scores["energy"] == pytest.approx((2 * size) ** 0.5 / 2, rel=0.02)
+    assert scores["variogram"] == pytest.approx(size**2 * (gaps.mean() - gaps.expect(np.sqrt) ** 2), rel=0.03)
+
+
 def test_torchs_own_distributions_score_alike():
     g = gaussian()
     truth = draws(g, 3, 9)
