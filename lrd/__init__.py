@@ -1,6 +1,7 @@
 """Joint aleatoric and epistemic uncertainty of image-sized outputs as one low-rank plus diagonal Gaussian."""
 
 from lrd.architecture import Architecture
+from lrd.data.masks import read_mask
 from lrd.data.notices import DataWarning
 from lrd.data.pictures import read_picture
 from lrd.data.preparing import prepare_digit
@@ -79,6 +80,7 @@ __all__ = [
     "predict_dropout",
     "predict_ensemble",
     "prepare_digit",
+    "read_mask",
     "read_picture",
     "scheduled_loss",
     "score",

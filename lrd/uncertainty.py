@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ import torch
 from propcache import cached_property
 from torch import Tensor
 
+from lrd.data.decoding import StoredPicture, decode
+from lrd.data.encoding import encode
+from lrd.data.files import write_atomically
+from lrd.data.options import ValueRange
 from lrd.distributions import checks
 from lrd.distributions.calibration import UNCALIBRATED, Calibration, LowRankDistribution
 from lrd.distributions.gaussian import LowRankGaussian
@@ -139,6 +144,27 @@ class Uncertainty:
             )
         whole = values if self.task is None else self.task.full_size(values, self.input)
         return whole.reshape(self.shape) if whole.numel() == len(values) else whole
+
+    def save_picture(
+        self,
+        path: Path | str,
+        values: Tensor | None = None,
+        *,
+        like: Path | str | bytes | StoredPicture | None = None,
+        value_range: ValueRange | None = None,
+    ) -> None:
+        """Write `full_size(values)` as PNG, TIFF, WebP or JPEG.
+
+        `like` is the file that the input was read from, with `value_range` if one was stated. Its colour
+        profile, bit depth, resolution and transparency are kept, and its values wherever none were predicted.
+        """
+        if self.task is None or self.input is None or not self.task.output_is_picture:
+            raise LrdError("this prediction is not of a picture; full_size() gives its values")
+        original = (
+            like if like is None or isinstance(like, StoredPicture) else decode(like, None, value_range)
+        )
+        content = encode(self.full_size(values), Path(path), original, self.task.holes_of(self.input))
+        write_atomically(Path(path), content)
 
     # Masks.
 

@@ -1,14 +1,15 @@
 """Exporting a view: as a figure, a file, a script or a link."""
 
-import io
 from collections.abc import Callable
+from pathlib import Path
 
 import streamlit as st
-from PIL import Image
+import torch
 from torch import Tensor
 
 import lrd
-from lrd.rendering import flow_colours, to_bytes
+from lrd.data.encoding import encode
+from lrd.rendering import flow_colours
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime.compute import Cost, Load, compute
@@ -45,20 +46,21 @@ def script(scene: Scene, view_lines: str) -> str:
     return "\n".join([*lines, f"g = u.{state.part}", view_lines])
 
 
-def full_size_png(scene: Scene, values: Tensor) -> bytes:
-    """Predicted values as a picture of the photograph's own size."""
+def full_size_file(scene: Scene, values: Tensor) -> bytes:
+    """Predicted values as a picture of the photograph's own size, with all else as it was uploaded."""
     task, photograph, renderer = scene.task, scene.subject.photograph, scene.renderer
     assert photograph
-    original, values = photograph.original(), renderer.whole(values)
+    values, name = renderer.whole(values), Path(f"picture{photograph.suffix}")
 
-    def encode() -> bytes:
-        whole, content = photograph.task.enlarged(values, original), io.BytesIO()
-        growth = whole.shape[2] / task.mask.shape[1]
-        pixels = flow_colours(whole, growth * renderer.high) if task.style == "flow" else to_bytes(whole)
-        Image.fromarray(pixels).save(content, "PNG", compress_level=1)
-        return content.getvalue()
+    def content() -> bytes:
+        x, stored = photograph.original()
+        whole = photograph.task.enlarged(values, x)
+        if task.output_is_picture:
+            return encode(whole, name, stored, task.holes_of(x))
+        colours = flow_colours(whole, whole.shape[2] / task.mask.shape[1] * renderer.high)
+        return encode(torch.from_numpy(colours).permute(2, 0, 1) / 255, name)
 
-    return compute(None, encode, Cost(Load.FILE))
+    return compute(None, content, Cost(Load.FILE))
 
 
 def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | None) -> None:
@@ -77,12 +79,12 @@ def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | Non
 
     def full_size() -> bytes:
         fresh = snapshot.snapshot()
-        return full_size_png(fresh, picture(fresh) if picture else fresh.mean)
+        return full_size_file(fresh, picture(fresh) if picture else fresh.mean)
 
     with st.container(horizontal=True):
-        if scene.subject.photograph:
+        if photograph := scene.subject.photograph:
             help = "The mean; or as moved in Walk, as told in Reveal, or the first draw in Sample."
-            download("Full-size picture", full_size, "picture.png", help)
+            download("Full-size picture", full_size, f"picture{photograph.suffix}", help)
         download("PNG", lambda: figure("png"), "overview.png", "The overview as a picture.")
         download("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper.")
         download("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`.")

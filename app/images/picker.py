@@ -16,7 +16,8 @@ from torch import Tensor
 
 import lrd
 from lrd.data import preparing
-from lrd.data.pictures import fit_picture
+from lrd.data.decoding import StoredPicture
+from lrd.data.pictures import as_seen, fit_picture, has_colour
 from lrd.rendering import to_bytes
 from lrd.tasks.photo.base import PhotoTask
 from uncertainty_lab.images import catalogue, panels, subjects
@@ -183,12 +184,18 @@ def _cropped_subject(state: ImagesState, task: lrd.Task, uploaded: Frames) -> Su
 def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Subject:
     def example(frames: list[Tensor]) -> subjects.Example:
         x, first = task.input_of(*frames), frames[0]
-        is_grey = torch.equal(first, first[:1].expand_as(first))
-        has_truth = task.takes_hidden_box or (task.output_is_picture and not is_grey)
+        has_truth = task.takes_hidden_box or (task.output_is_picture and has_colour(first))
         return x, first.expand(3, -1, -1) if has_truth else None
 
-    reduced, original = partial(example, uploaded.reduced), lambda: example(uploaded.at_full_size())
-    return subjects.of_photograph(uploaded.key, task, state.strokes, reduced, original)
+    def original() -> tuple[subjects.Example, StoredPicture]:
+        stored = uploaded.decoded()
+        return example([as_seen(each) for each in stored]), stored[0]
+
+    reduced, suffix = (
+        partial(example, uploaded.reduced),
+        uploaded.suffix if task.output_is_picture else ".png",
+    )
+    return subjects.of_photograph(uploaded.key, task, state.strokes, reduced, original, suffix)
 
 
 def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:

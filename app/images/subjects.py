@@ -12,6 +12,7 @@ from typing import cast
 from torch import Tensor
 
 import lrd
+from lrd.data.decoding import StoredPicture
 from lrd.data.masks import Stroke, painted
 from lrd.screen import reduced, size_of, size_within
 from lrd.storage.shipped import ShippedExample
@@ -22,6 +23,8 @@ from uncertainty_lab.runtime.compute import Cost, compute
 
 Example = tuple[Tensor, Tensor | None]
 """An input and its truth."""
+Original = Callable[[], tuple[Example, StoredPicture | None]]
+"""Reads an example at its own size, with the samples of the file that it came from."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +36,10 @@ class Photograph:
     input: Tensor
     truth: Tensor | None
     max_pixels: int
-    original: Callable[[], Tensor]
+    original: Callable[[], tuple[Tensor, StoredPicture | None]]
     """Reads the input again at its own size, which is too large to keep."""
+    suffix: str
+    """That of the file in which it is given back."""
     with_trunk: bool = True
 
 
@@ -85,7 +90,7 @@ def _with_holes(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
 
 
 def _new_photograph(
-    key: str, task: PhotoTask, example: Example, strokes: Strokes, original: Callable[[], Example]
+    key: str, task: PhotoTask, example: Example, strokes: Strokes, original: Original, suffix: str
 ) -> Subject:
     whole, truth = _with_holes(task, example, strokes), example[1]
     x = task.rescaled(whole, size_within(size_of(whole), catalogue.SCREEN_PIXELS))
@@ -95,9 +100,12 @@ def _new_photograph(
     working = task.rescaled(x, working_size(*size_of(x), max_pixels))
     own_task = task.for_input(working)
     sharp_truth = None if truth is None else reduced(truth, catalogue.SCREEN_PIXELS)
-    photograph = Photograph(
-        own_task, x, sharp_truth, max_pixels, lambda: _with_holes(task, original(), strokes)
-    )
+
+    def own_size() -> tuple[Tensor, StoredPicture | None]:
+        large, stored = original()
+        return _with_holes(task, large, strokes), stored
+
+    photograph = Photograph(own_task, x, sharp_truth, max_pixels, own_size, suffix)
     working_truth = None if truth is None else own_task.truth_from(truth)
     return Subject(key, own_task, working.nan_to_num(), working_truth, photograph=photograph)
 
@@ -107,7 +115,8 @@ def of_photograph(
     task: PhotoTask,
     strokes: Strokes,
     example: Callable[[], Example],
-    original: Callable[[], Example] | None = None,
+    original: Original | None = None,
+    suffix: str = ".png",
 ) -> Subject:
     """`name` identifies the content of `example`, which may be a reduced copy of the `original`."""
     strokes = strokes if task.takes_hidden_box else ()
@@ -120,7 +129,9 @@ def of_photograph(
 
     return compute(
         ("photograph", key),
-        lambda: _new_photograph(key, task, example(), strokes, original or example),
+        lambda: _new_photograph(
+            key, task, example(), strokes, original or (lambda: (example(), None)), suffix
+        ),
         Cost(size=size),
     )
 

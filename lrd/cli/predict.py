@@ -1,28 +1,36 @@
 """Predict one input's distribution, and write it as a file, a figure or both."""
 
 import argparse
-import io
-import struct
 from dataclasses import asdict
 from pathlib import Path
+from typing import NamedTuple
 
-from PIL import Image
+import torch
 from torch import Tensor
 
 from lrd.cli import options, outputs
-from lrd.data import files
-from lrd.data.pictures import read_picture
+from lrd.data import encoding, files, masks
+from lrd.data.decoding import StoredPicture, decode
+from lrd.data.flows import flo_bytes
+from lrd.data.pictures import as_seen, in_one_range
 from lrd.data.preparing import prepare_digit
+from lrd.distributions.upsampling import require_factor_fits
 from lrd.errors import LrdError
-from lrd.model import HEADS
-from lrd.rendering import to_bytes
+from lrd.model import HEADS, Model
+from lrd.posterior.combining import part_ranks
 from lrd.storage.predictions import Prediction, load_prediction
 from lrd.tasks import Task
 from lrd.tasks.opening import example_from, open_data
+from lrd.uncertainty import Uncertainty
 
 _DIGIT_MODELS = ("mnist-inpainting", "mnist-inpainting-no-2")
-_PICTURES, _FLOW = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp"), (".flo",)
-_QUALITY = 95
+
+
+class _Example(NamedTuple):
+    input: Tensor
+    truth: Tensor | None
+    original: StoredPicture | None = None
+    """The file's own samples, which a predicted picture is written into."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,45 +57,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _example(args: argparse.Namespace, task: Task) -> tuple[Tensor, Tensor | None]:
+def _example(args: argparse.Namespace, task: Task) -> _Example:
     if bool(args.pictures) == bool(args.data):
         raise LrdError("give either a picture or --data")
     if args.pictures:
-        longest = None if task.takes_any_size else task.detail_needed
-        pictures = [
-            read_picture(path, longest=longest, value_range=args.value_range) for path in args.pictures
-        ]
-        if args.model in _DIGIT_MODELS if args.digit is None else args.digit:
-            pictures = [prepare_digit(picture) for picture in pictures]
-        truth, x = example_from(task, *pictures)[1], task.input_of(*pictures)
-        return x if args.mask is None else task.masked(x, options.with_mask(task, args).mask), truth
+        return _example_in_pictures(args, task)
     splits = open_data(args.data, options.with_mask(task, args), options=options.read_options(args))
     examples = options.chosen_split(splits, args)
     if args.index >= len(examples):
         raise LrdError(f"--index {args.index} is past the last of {len(examples)} examples")
-    return examples[args.index]
+    return _Example(*examples[args.index])
 
 
-def _require_picture_names(args: argparse.Namespace, task: Task) -> None:
+def _example_in_pictures(args: argparse.Namespace, task: Task) -> _Example:
+    stored = in_one_range([decode(path, value_range=args.value_range) for path in args.pictures])
+    pictures = [as_seen(each, None if task.takes_any_size else task.detail_needed) for each in stored]
+    if is_digit := args.model in _DIGIT_MODELS if args.digit is None else args.digit:
+        pictures = [prepare_digit(picture) for picture in pictures]
+    truth, x = example_from(task, *pictures)[1], task.input_of(*pictures)
+    if args.mask is not None:
+        with files.reading(args.mask, "mask"):
+            is_own = args.mask.samefile(args.pictures[0])
+            mask = torch.from_numpy(masks.erased(stored[0])) if is_own else masks.read_mask(args.mask)
+            x = task.masked(x, mask)
+    return _Example(x, truth, None if is_digit else stored[0])
+
+
+def _require_picture_names(args: argparse.Namespace, task: Task, size: tuple[int, ...]) -> None:
     for path in filter(None, (args.mean, args.sample)):
-        if not (task.output_is_picture or task.style == "flow"):
+        if task.output_is_picture:
+            encoding.format_for(path, size)
+        elif task.style != "flow":
             raise LrdError(f"--mean and --sample write a picture or flow, which {task.kind} does not predict")
-        wanted = _PICTURES if task.output_is_picture else _FLOW
-        if path.suffix.lower() not in wanted:
-            raise LrdError(f"{path}: the file name must end in {' or '.join(wanted)}")
+        elif path.suffix.lower() != ".flo":
+            raise LrdError(f"{path}: the file name must end in .flo")
 
 
-def _write_picture(path: Path, image: Tensor) -> None:
-    content = io.BytesIO()
-    if path.suffix.lower() in _FLOW:
-        content.write(b"PIEH" + struct.pack("<ii", image.shape[2], image.shape[1]))
-        content.write(image.permute(1, 2, 0).numpy().astype("<f4").tobytes())
+def _require_room(args: argparse.Namespace, model: Model, x: Tensor) -> None:
+    """A sample and a figure need the factor in the working size's own pixels."""
+    if model.task.has_working_size and (args.sample or args.figure) and args.head != "diagonal":
+        rank = model.posterior.chosen_rank(args.rank)
+        aleatoric, epistemic = part_ranks(rank)
+        columns = min(aleatoric, model.card["architecture"]["rank"]) + min(epistemic, args.samples)
+        columns = min(columns, rank) if isinstance(rank, int) else columns
+        require_factor_fits(model.task.at_working_size(x, args.max_pixels).size, int(columns))
+
+
+def _write_picture(path: Path, u: Uncertainty, values: Tensor, original: StoredPicture | None) -> None:
+    if path.suffix.lower() == ".flo":
+        files.write_atomically(path, flo_bytes(u.full_size(values)))
     else:
-        form = Image.registered_extensions()[path.suffix.lower()]
-        Image.fromarray(to_bytes(image)).save(
-            content, form, **({"quality": _QUALITY} if form != "TIFF" else {})
-        )
-    files.write_atomically(path, content.getvalue())
+        u.save_picture(path, values, like=original)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -101,13 +121,14 @@ def run(args: argparse.Namespace) -> None:
     outputs.require_safe(paths, args)
     model = options.model_from(args)
     settings = options.settings_from(args, model)
-    _require_picture_names(args, model.task)
-    x, truth = _example(args, model.task)
+    x, truth, original = _example(args, model.task)
+    _require_picture_names(args, model.task, x.shape[-2:])
+    _require_room(args, model, x)
     u = model.predict(x, head=args.head, max_pixels=args.max_pixels, **asdict(settings))
     if args.mean:
-        _write_picture(args.mean, u.full_size())
+        _write_picture(args.mean, u, u.mean, original)
     if args.sample:
-        _write_picture(args.sample, u.full_size(u.distribution.sample(generator=settings.generator())))
+        _write_picture(args.sample, u, u.distribution.sample(generator=settings.generator()), original)
     # Through the file's own bytes, the figure shows exactly what was saved, and from the CPU.
     content = Prediction.of(u, x, truth).to_bytes()
     if args.out:

@@ -2,13 +2,16 @@
 
 import gzip
 import math
+import mmap
+import os
 import shutil
 import struct
+import sys
 import tempfile
-import zipfile
+from multiprocessing import reduction
 from pathlib import Path
 from tokenize import TokenError
-from typing import IO, cast
+from typing import IO, Any, Literal, cast
 
 import numpy as np
 
@@ -19,25 +22,59 @@ _IN_MEMORY_BYTES = 1 << 28
 _MAX_COMPRESSION = 200  # pictures reach about 10, and a file of zeros 1,000
 
 
-def _bytes_from(stream: IO[bytes] | gzip.GzipFile, shape: tuple[int, ...]) -> np.ndarray:
+class _Spill(mmap.mmap):
+    """A temporary file, mapped. It has no name to be left behind, so another process gets its descriptor."""
+
+    file: IO[bytes]
+
+    @classmethod
+    def of(cls, file: IO[bytes]) -> "_Spill":
+        spill = cls(file.fileno(), 0, access=mmap.ACCESS_READ)
+        spill.file = file
+        return spill
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (
+            self.file.name if sys.platform == "win32" else reduction.DupFd(self.file.fileno()),
+        )
+
+
+def _reopened(handle: Any) -> _Spill:
+    if sys.platform == "win32":
+        return _Spill.of(os.fdopen(os.open(handle, os.O_RDONLY | os.O_TEMPORARY), "rb"))
+    return _Spill.of(os.fdopen(handle.detach(), "rb"))
+
+
+class MappedArray(np.ndarray):
+    """An array in a `_Spill`, or a view of one. A spawned process maps it again, and gets no copy."""
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        spill = self.base
+        while isinstance(spill, np.ndarray):
+            spill = spill.base
+        if not isinstance(spill, _Spill):
+            return np.asarray(self).__reduce_ex__(protocol)
+        offset = self.ctypes.data - np.frombuffer(spill, np.uint8).ctypes.data
+        return MappedArray, (self.shape, self.dtype, spill, offset, self.strides)
+
+
+def _array_from(
+    stream: IO[bytes] | gzip.GzipFile, shape: tuple[int, ...], dtype: np.dtype, order: Literal["C", "F"] = "C"
+) -> np.ndarray:
     """The rest of a stream as an array; past `_IN_MEMORY_BYTES`, by way of a temporary file."""
-    size = math.prod(shape)
+    size = math.prod(shape) * dtype.itemsize
     if size <= _IN_MEMORY_BYTES:
         content = stream.read(size + 1)
         require_length(len(content), size)
-        return np.frombuffer(content, np.uint8).reshape(shape)
-    _require_room(size)
-    with tempfile.TemporaryFile() as spill:
-        while spill.tell() <= size and (chunk := stream.read(1 << 24)):
-            spill.write(chunk)
-        require_length(spill.tell(), size)
-        spill.flush()
-        return np.memmap(spill, np.uint8, "r", shape=shape)
-
-
-def _require_room(size: int) -> None:
+        return np.ndarray(shape, dtype, content, order=order)
     if size > shutil.disk_usage(tempfile.gettempdir()).free:
         raise LrdError(f"unpacks to {size / 1e9:.1f} GB, more than is free in {tempfile.gettempdir()}")
+    file = tempfile.TemporaryFile()  # noqa: SIM115  (it lives as long as the array)
+    while file.tell() <= size and (chunk := stream.read(1 << 24)):
+        file.write(chunk)
+    require_length(file.tell(), size)
+    file.flush()
+    return MappedArray(shape, dtype, _Spill.of(file), order=order)
 
 
 def require_plausible(unpacked: int, packed: int, always_allowed: int = _IN_MEMORY_BYTES) -> None:
@@ -67,7 +104,7 @@ def read_idx(path: Path) -> np.ndarray:
             raise LrdError("not an idx file of images or labels")
         shape = struct.unpack(f">{magic[3]}I", sizes)
         require_plausible(math.prod(shape), path.stat().st_size)
-        return _bytes_from(stream, shape)
+        return _array_from(stream, shape, np.dtype(np.uint8))
 
 
 def read_npz(
@@ -80,34 +117,29 @@ def read_npz(
         assert npz.zip is not None
         for key in (key for key in names if key in npz.files):
             member = npz.zip.getinfo(f"{key}.npy")
-            shape, dtype = _header_of(npz.zip, member)
-            if dtype.kind not in "buifUS" or min(shape, default=0) < 0:
-                raise LrdError(f"{key} holds {dtype} values of shape {shape}, not an array of numbers")
-            if (max_bytes := max_bytes - math.prod(shape) * max(dtype.itemsize, 4)) < 0:
-                raise LrdError(f"{key}, of shape {shape}, unpacks to more than the limit")
-            size = max(math.prod(shape) * dtype.itemsize, member.file_size)
-            require_plausible(size, member.compress_size)
-            arrays[key] = _mapped(npz.zip, member) if size > _IN_MEMORY_BYTES else npz[key]
+            with npz.zip.open(member) as stream:
+                shape, is_fortran, dtype = _header_of(stream)
+                if dtype.kind not in "buifUS" or min(shape, default=0) < 0:
+                    raise LrdError(f"{key} holds {dtype} values of shape {shape}, not an array of numbers")
+                if (max_bytes := max_bytes - math.prod(shape) * max(dtype.itemsize, 4)) < 0:
+                    raise LrdError(f"{key}, of shape {shape}, unpacks to more than the limit")
+                size = max(math.prod(shape) * dtype.itemsize, member.file_size)
+                require_plausible(size, member.compress_size)
+                order: Literal["C", "F"] = "F" if is_fortran else "C"
+                arrays[key] = (
+                    _array_from(stream, shape, dtype, order) if size > _IN_MEMORY_BYTES else npz[key]
+                )
         if not arrays:
             held = ", ".join(npz.files[:8]) or "nothing"
             raise LrdError(f"has none of the arrays {', '.join(names[:4])}; it holds {held}")
     return arrays
 
 
-def _header_of(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype]:
-    """An array's shape and type, so that the limits apply before anything is allocated."""
+def _header_of(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    """An array's shape, order and type, so that the limits apply before anything is allocated."""
     formats = np.lib.format
-    with archive.open(member) as stream:
-        is_version_1 = formats.read_magic(stream) == (1, 0)
-        read_header = formats.read_array_header_1_0 if is_version_1 else formats.read_array_header_2_0
-        try:
-            shape, _, dtype = read_header(stream)
-        except TokenError:
-            raise LrdError(f"the header of {member.filename} is damaged") from None
-    return shape, dtype
-
-
-def _mapped(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
-    _require_room(member.file_size)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        return np.load(archive.extract(member, folder), mmap_mode="r", allow_pickle=False)
+    is_version_1 = formats.read_magic(stream) == (1, 0)
+    try:
+        return (formats.read_array_header_1_0 if is_version_1 else formats.read_array_header_2_0)(stream)
+    except TokenError:
+        raise LrdError(f"the header of {stream.name} is damaged") from None

@@ -56,7 +56,7 @@ def crops_with_masks(images: Tensor, masks: Tensor, generator: torch.Generator) 
     images, masks = torch.stack(crops).split([images.shape[1], 1], 1)
     count, channels = images.shape[:2]
     gain = (0.35 * draw(count, 1, 1, 1) - 0.1 + 0.08 * draw(count, channels, 1, 1)).exp()
-    return (images ** (0.25 * draw(count, 1, 1, 1)).exp() * gain).clamp(0, 1), (masks > 0.5).float()
+    return (images ** (0.25 * draw(count, 1, 1, 1)).exp() * gain).clamp(0, 1), masks.round()
 
 
 def random_crop(picture: Tensor, size: tuple[int, int], rng: np.random.Generator) -> Tensor:

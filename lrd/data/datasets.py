@@ -4,18 +4,20 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.data import arrays, flows, pictures
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
-from lrd.data.masks import read_mask
+from lrd.data.masks import any_marks_unknown, as_labels, read_labels
 from lrd.data.notices import listed
 from lrd.data.options import (
     OPTION_ARRAYS,
@@ -51,7 +53,7 @@ def sources_at(
     if digits is not None:
         raise LrdError(f"{path}: choosing digits needs MNIST's idx files, with their labels")
     if path.suffix.lower() == ".npz":
-        return [_npz(path, options)]
+        return _npz_files([path], options)
     if folder is None:
         raise LrdError(f"{path}: wanted a folder, a zip, an npz file or an idx file of images")
     if flows.holds_flow(folder):
@@ -59,11 +61,12 @@ def sources_at(
     if masked := _masked_pictures(folder, options):
         return [masked]
     if images := pictures.picture_names(names):
+        folder.picture_names = images
         keys = _celeba_splits(folder, images) or divide(images)
         return [Pictures(path, keys, partial(folder.picture, options), content=folder.use_only(images))]
     if path.is_dir() and (npz_files := [name for name in names if name.lower().endswith(".npz")]):
         folder.use_only(npz_files)
-        return [_npz(path / name, options) for name in npz_files]
+        return _npz_files([path / name for name in npz_files], options)
     raise LrdError(
         f"{path}: holds no pictures, idx files, npz files or .flo files, only {listed(names) or 'folders'}"
     )
@@ -88,8 +91,16 @@ def _idx(path: Path, digits: Collection[int] | None, options: ReadOptions) -> Pi
     return _stacked_pictures(path, [chosen.tolist() for chosen in keys], images[:, None], options)
 
 
-def _npz(path: Path, options: ReadOptions) -> Pictures | ArrayPairs:
-    stored = arrays.read_npz(path, path, ("images", "inputs", "targets", "id", *OPTION_ARRAYS))
+def _npz_files(paths: list[Path], options: ReadOptions) -> list[DataSource]:
+    held = [
+        arrays.read_npz(path, path, ("images", "inputs", "targets", "id", *OPTION_ARRAYS)) for path in paths
+    ]
+    stacks = [stored[key] for stored in held for key in ("images", "inputs") if key in stored]
+    brightest = max((int(each.max(initial=0)) for each in stacks if each.dtype.name == "uint16"), default=0)
+    return [_npz(path, stored, options, brightest) for path, stored in zip(paths, held, strict=True)]
+
+
+def _npz(path: Path, stored: dict[str, np.ndarray], options: ReadOptions, brightest: int) -> DataSource:
     with reading(path, "npz file of images, or of inputs and targets"):
         options = options.with_defaults_from(stored)
         paired = "inputs" in stored or "targets" in stored
@@ -102,15 +113,15 @@ def _npz(path: Path, options: ReadOptions) -> Pictures | ArrayPairs:
             )
         keys = divide(range(count), list(map(str, stored["id"])) if "id" in stored else None)
     if not paired:
-        return _stacked_pictures(path, keys, stacks[0], options)
+        return _stacked_pictures(path, keys, stacks[0], options, brightest)
     content = partial(_values_of, stacks, options)
-    return ArrayPairs(path, keys, stacks[0], stacks[1], options.value_range, content=content)
+    return ArrayPairs(path, keys, stacks[0], stacks[1], options.value_range, brightest, content=content)
 
 
 def _stacked_pictures(
-    path: Path, keys: Sequence[Sequence[int]], images: np.ndarray, options: ReadOptions
+    path: Path, keys: Sequence[Sequence[int]], images: np.ndarray, options: ReadOptions, brightest: int = 0
 ) -> Pictures:
-    ends = options.value_range or usual_range(images, path)
+    ends = options.value_range or usual_range(images, brightest)
     read = partial(_read_image, path, images, ends, bool(options.value_range))
     return Pictures(path, keys, read, content=partial(_values_of, [images], options))
 
@@ -174,26 +185,41 @@ def _masked_pictures(folder: Folder, options: ReadOptions) -> MaskedPictures | N
         )
 
     keys = sorted(masks_of, key=lambda name: images[name][1])
+    folder.picture_names = keys
     used = [name for key in keys for name in (key, *masks_of[key])]
     return MaskedPictures(
         folder.path,
         divide(keys, [images[key][1] for key in keys], _MASKS_HELD_OUT),
         partial(folder.picture, options),
-        partial(_read_with_mask, folder, options, dict(masks_of)),
+        _MaskedReader(folder, options, dict(masks_of)),
         content=folder.use_only(used),
     )
 
 
-def _read_with_mask(
-    folder: Folder, options: ReadOptions, masks_of: dict[str, list[str]], key: str
-) -> tuple[Tensor, Tensor]:
-    picture = folder.picture(options, key)
-    union = torch.zeros(picture.shape[1:], dtype=torch.bool)
-    for name in masks_of[key]:
-        mask = read_mask(folder.read(name), str(folder.path / name))
-        if mask.shape != union.shape:
-            raise LrdError(
-                f"{folder.path / name}: its size, {mask.shape[1]}×{mask.shape[0]}, is not its picture's"
-            )
-        union |= mask
-    return picture, union[None].float()
+@dataclass
+class _MaskedReader:
+    """Reads a picture with the union of its masks."""
+
+    folder: Folder
+    options: ReadOptions
+    masks_of: dict[str, list[str]]
+
+    def __call__(self, key: str) -> tuple[Tensor, Tensor]:
+        picture = self.folder.picture(self.options, key)
+        union = torch.zeros(picture.shape[1:])
+        for name in self.masks_of[key]:
+            with reading(self.folder.path / name, "mask"):
+                labels = self._labels(name, self._marks_unknown)
+                mask = as_labels(labels.astype(np.float32), self._marks_unknown)
+                if mask.shape != union.shape:
+                    raise LrdError(f"its size, {mask.shape[1]}×{mask.shape[0]}, is not its picture's")
+            union = torch.where((union == 1) | (mask == 1), 1, union + mask)
+        return picture, union[None]
+
+    def _labels(self, name: str, among_marked: bool = False) -> np.ndarray:
+        return read_labels(self.folder.read(name), str(self.folder.path / name), among_marked)
+
+    @cached_property
+    def _marks_unknown(self) -> bool:
+        names = [own[0] for own in self.masks_of.values()]
+        return any_marks_unknown(lambda index: self._labels(names[index]), len(names))

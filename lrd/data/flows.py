@@ -1,6 +1,5 @@
 """Optical flow with its frames, as Flying Chairs, Middlebury, Sintel and KITTI lay them out."""
 
-import io
 import posixpath
 import re
 import struct
@@ -12,10 +11,10 @@ import torch
 from torch import Tensor
 
 from lrd.data import arrays, pictures
+from lrd.data.decoding import decode
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
-from lrd.data.high_bit_depth import read_samples
 from lrd.data.masks import read_mask
 from lrd.data.options import ReadOptions
 from lrd.data.sources import FlowPairs
@@ -49,13 +48,19 @@ def read_flo(content: bytes, name: object) -> np.ndarray:
         return np.where((np.abs(flow) < _UNKNOWN_ABOVE).all(0), flow, np.float32("nan")).copy()
 
 
+def flo_bytes(flow: Tensor) -> bytes:
+    """The content of a .flo file for (2, H, W) flow."""
+    header = _FLO_MAGIC + struct.pack("<ii", flow.shape[2], flow.shape[1])
+    return header + flow.permute(1, 2, 0).numpy().astype("<f4").tobytes()
+
+
 def read_kitti(content: bytes, name: object) -> np.ndarray:
     """The same from KITTI's 16-bit PNG, which holds 64 u + 2¹⁵, 64 v + 2¹⁵, and whether it is known."""
     with reading(name, "KITTI flow file"):
-        samples = read_samples(io.BytesIO(content), name)
-        if samples is None or samples.values.shape[2] != 3:
+        values = decode(content, str(name)).values
+        if values.dtype != np.uint16 or values.shape[2] != 3:
             raise LrdError("not KITTI's flow, which is a PNG of three 16-bit channels")
-        channels = samples.values.transpose(2, 0, 1).astype(np.float32, order="C")
+        channels = values.transpose(2, 0, 1).astype(np.float32, order="C")
         return np.where(channels[2] > 0, (channels[:2] - 2**15) / 64, np.float32("nan"))
 
 
@@ -98,6 +103,7 @@ def flow_pairs(folder: Folder, options: ReadOptions) -> FlowPairs:
     used = sorted(
         {name for pair in pairs.values() for name in (pair.flow, *pair.frames, pair.invalid) if name}
     )
+    folder.picture_names = sorted({frame for pair in pairs.values() for frame in pair.frames})
     keys = divide(list(pairs), [pair.scene for pair in pairs.values()])
     return FlowPairs(
         folder.path, keys, partial(_read_pair, folder, pairs, options), content=folder.use_only(used)

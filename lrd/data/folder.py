@@ -3,16 +3,19 @@
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from propcache import cached_property
 from torch import Tensor
 
 from lrd.data.arrays import require_plausible
+from lrd.data.decoding import StoredPicture, decode
 from lrd.data.files import reading
 from lrd.data.notices import listed, notices_to, warn
-from lrd.data.options import ReadOptions
-from lrd.data.pictures import read_picture
+from lrd.data.options import ReadOptions, ValueRange, widest
+from lrd.data.pictures import as_seen
 
 
 class Folder:
@@ -20,6 +23,8 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.picture_names: Sequence[str] = ()
+        """Those that `picture` will be asked for, which share one black and white."""
         self._index_files: set[str] = set()
         self._has_warned, self._is_zip = False, not path.is_dir()
         self._archives: dict[int, zipfile.ZipFile] = {}
@@ -55,12 +60,28 @@ class Folder:
                 return stream.read(member.file_size)
 
     def picture(self, options: ReadOptions, name: str, longest: int | None = None) -> Tensor:
+        picture = self._decoded(name, options.value_range, longest)
+        if not picture.stated_range and picture.value_range != (0, 65535):
+            picture = replace(picture, stated_range=self._shared_ranges[picture.values.dtype.name])
+        return as_seen(picture, longest)
+
+    @cached_property
+    def _shared_ranges(self) -> dict[str, ValueRange]:
+        """For each type of sample, a range that holds all the pictures whose files state none."""
+        ranges: dict[str, ValueRange] = {}
+        for picture in map(self._decoded, self.picture_names):
+            if not picture.stated_range:
+                kind, own = picture.values.dtype.name, picture.value_range
+                ranges[kind] = widest([own, ranges.get(kind, own)])
+        return ranges
+
+    def _decoded(
+        self, name: str, value_range: ValueRange | None = None, longest: int | None = None
+    ) -> StoredPicture:
         """A folder's pictures are mostly alike, so only the first warning about them is given."""
         notices: list[str] = []
         with notices_to(notices.append):
-            picture = read_picture(
-                self.read(name), str(self.path / name), longest, value_range=options.value_range
-            )
+            picture = decode(self.read(name), str(self.path / name), value_range, longest)
         if notices and not self._has_warned:
             self._has_warned = True
             warn(f"{'; '.join(notices)}. Others in {self.path} may be the same")

@@ -1,78 +1,134 @@
 """(H, W) boolean masks, of a picture's hidden pixels or of its foreground: read, drawn and resized."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageDraw
+from PIL import Image, ImageDraw
 from torch import Tensor
 
-from lrd.data.files import reading
-from lrd.data.high_bit_depth import Samples, upright
-from lrd.data.pictures import open_picture
+from lrd.data.decoding import StoredPicture, decode
+from lrd.data.pictures import srgb_pixels
 from lrd.distributions import checks
 from lrd.errors import LrdError
 from lrd.nn.resizing import resize
 
+UNKNOWN_LABEL = 255
 _SHARE_THAT_HIDES = 0.1
 _COMPRESSION_NOISE = 16
 _MAX_PAINTED_SHADES = 32  # more make a photograph
+_UNEVEN_IN_BLUR, _MAX_TEXTURED_SHARE = 0.7, 0.25
+_MASKS_SAMPLED = 32
 _HOLE_SHARES = (0.05, 0.25)
 
 
 def read_mask(source: Path | str | bytes, name: str | None = None) -> Tensor:
-    """True where a picture is not zero; docs/your-files.md gives the rules for blur and transparency."""
+    """(H, W), true where a picture is not black; docs/your-files.md has the rules for blur and layers."""
+    return torch.from_numpy(read_labels(source, name) != 0)
+
+
+def read_labels(
+    source: Path | str | bytes, name: str | None = None, among_marked: bool = False
+) -> np.ndarray:
+    """(H, W), and zero in the background: a mask's own numbers if it holds labels, and else booleans.
+
+    `among_marked` says that its data set `marks_unknown`, so that it holds labels even if none of them is 0.
+    """
     name = name or ("the mask" if isinstance(source, bytes) else str(source))
-    with reading(name, "picture"):
-        content = source if isinstance(source, bytes) else Path(source).read_bytes()
-    with open_picture(content, name) as image:
-        samples = image if isinstance(image, Samples) else _stored_labels(image)
-        is_lossy = not isinstance(image, Samples) and _is_lossy(image, content)
-    colours, alpha = np.split(samples.values, [3 if samples.values.shape[2] >= 3 else 1], -1)
-    brightness = colours.max(-1)
-    if is_lossy:
-        mask = brightness > max(brightness.max() / 2, _COMPRESSION_NOISE)
-    elif brightness.min() > 0:  # the background is not quite black
-        mask = brightness > brightness.max() / 2
-    else:
-        mask = colours.any(-1)
-    if alpha.size and (transparent := alpha[..., 0] < alpha.max() / 2).any():
-        mask = _mask_in_layer(mask, colours, transparent)
-    return upright(torch.from_numpy(mask)[None], samples.orientation)[0]
+    picture = decode(source, name)
+    levels = _levels(picture)
+    low, high = levels.min(), levels.max()
+    has_no_black = low > 0 and not among_marked
+    is_cut = has_no_black or (picture.is_lossy and high > _COMPRESSION_NOISE) or _is_soft(levels, picture)
+    labels = levels > high / 2 if is_cut else levels
+    if erased(picture).any():
+        return _mask_in_layer(labels, picture)
+    if _is_a_photograph(levels):
+        raise LrdError(f"{name}: is a photograph, not a mask; paint on black, or on a transparent layer")
+    return labels
 
 
-def _stored_labels(image: Image.Image) -> Samples:
-    """Grey or RGB values that are zero in the background, and then any alpha."""
-    palette = np.reshape(image.getpalette() or [], (-1, 3))
-    # A palette's indices are labels, unless the encoder gave black another index than 0.
-    is_reordered = palette[:1].any() and not np.asarray(image.convert("RGB")).any(-1).all()
-    if image.mode in ("P", "PA") and not is_reordered:
-        values = np.atleast_3d(np.asarray(image))[..., :1]
-    else:
-        values = np.atleast_3d(np.asarray(image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")))
-    if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:
-        values = 255 - values  # Pillow inverts a WhiteIsZero TIFF, which is how booleans are often saved
-    if image.has_transparency_data:
-        values = np.dstack([values, np.asarray(image.convert("RGBA").getchannel("A"))])
-    return Samples(values, 8)
+def _levels(picture: StoredPicture) -> np.ndarray:
+    """Each pixel's brightest channel, its strength of colour on white, or its index in a palette."""
+    channels = np.moveaxis(picture.colours, -1, 0)
+    if picture.colour_count == 4:
+        channels = srgb_pixels(picture)[:3].numpy() * picture.full_scale
+    brightness, whiteness = reduce(np.maximum, channels), reduce(np.minimum, channels)
+    strength = brightness - whiteness
+    is_on_white = brightness.all() and (whiteness > 0.9 * picture.full_scale).mean() > 0.5
+    if is_on_white and strength.max() > picture.full_scale / 4:
+        return strength
+    if picture.indices is None or (brightness.any() and not strength.any()):
+        return brightness
+    # An encoder orders a palette as it likes, so its indices count only if the first is a dark background.
+    first = brightness[picture.indices == 0]
+    return picture.indices if first.size and first[0] / 2 <= brightness.min() else brightness
 
 
-def _is_lossy(image: Image.Image, content: bytes) -> bool:
-    if image.format == "WEBP":
-        return b"VP8 " in content  # the chunk of lossy data
-    return image.format in ("JPEG", "MPO", "HEIF", "AVIF") or "jpeg" in str(image.info.get("compression"))
+def _is_uneven(levels: np.ndarray) -> np.ndarray:
+    """True where a pixel differs from its upper or left neighbour. Labels lie in flat areas."""
+    padded = np.pad(levels, (1, 0), "edge")
+    return (levels != padded[:-1, 1:]) | (levels != padded[1:, :-1])
 
 
-def _mask_in_layer(nonzero: np.ndarray, colours: np.ndarray, transparent: np.ndarray) -> np.ndarray:
+def _is_soft(levels: np.ndarray, picture: StoredPicture) -> bool:
+    """Whether the levels below white are the blur of an edge."""
+    white = picture.full_scale
+    between = (levels > 0) & (levels < white)
+    if levels is picture.indices or levels.max() != white or not (levels[between] >= white // 2).any():
+        return False
+    return bool(_is_uneven(levels)[between].mean() > _UNEVEN_IN_BLUR)
+
+
+def _is_a_photograph(levels: np.ndarray) -> bool:
+    """Whether much of it is textured, in shades that are neither its ground nor its brightest."""
+    high, ground = float(levels.max()), float(np.median(levels[::4, ::4]))
+    shades = levels / np.float32(high or 1)
+    is_other = (shades > 0.1) & (shades < 0.9) & (np.abs(shades - ground / (high or 1)) > 0.1)
+    is_textured = (is_other & _is_uneven(levels)).mean() > _MAX_TEXTURED_SHARE
+    return is_textured and len(np.unique(levels)) > _MAX_PAINTED_SHADES
+
+
+def _mask_in_layer(labels: np.ndarray, picture: StoredPicture) -> np.ndarray:
     """What is painted on a transparent layer, or the hole that was erased from a picture."""
-    if transparent.mean() > 0.5:
-        return ~transparent
-    painted = nonzero & ~transparent
-    is_photograph = len(np.unique(colours[painted].sum(-1))) > _MAX_PAINTED_SHADES
-    return transparent if is_photograph or not painted.any() else painted
+    alpha = picture.alpha[..., 0]
+    opaque = alpha > alpha.max() / 2
+    if opaque.mean() < 0.5:
+        return opaque
+    has_many_shades = len(np.unique(picture.colours[opaque].sum(-1))) > _MAX_PAINTED_SHADES
+    return erased(picture) if has_many_shades or not labels[opaque].any() else labels * opaque
+
+
+def erased(picture: StoredPicture) -> np.ndarray:
+    """(H, W), true where a picture is even partly transparent."""
+    opaque = picture.full_scale - _COMPRESSION_NOISE * picture.is_lossy
+    return np.asarray((picture.alpha < opaque).any(-1))
+
+
+def marks_unknown(labels: np.ndarray) -> bool:
+    """Whether 255 stands beside small labels, as data sets mark the pixels that nobody labelled."""
+    is_marked = labels == UNKNOWN_LABEL
+    return bool(is_marked.any() and 1 <= np.nanmax(np.where(is_marked, 0, labels)) < UNKNOWN_LABEL // 2)
+
+
+def any_marks_unknown(read: Callable[[int], np.ndarray], count: int) -> bool:
+    """The same for a data set's masks, of which one with no foreground cannot tell by itself."""
+    return any(marks_unknown(read(index)) for index in range(0, count, 1 + count // _MASKS_SAMPLED))
+
+
+def as_labels(mask: Any, among_marked: bool = False) -> Tensor:
+    """0, 1 and NaN. Any positive value is foreground, but 255 is unknown beside other labels."""
+    mask = checks.as_real("the mask", mask)
+    if (mask < 0).any():
+        raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
+    unknown = mask.isnan()
+    if among_marked or marks_unknown(mask.detach().float().numpy(force=True)):
+        unknown |= mask == UNKNOWN_LABEL
+    return mask.sign().masked_fill(unknown, math.nan)
 
 
 def checked_mask(mask: Tensor, size: tuple[int, int]) -> Tensor:

@@ -1,7 +1,7 @@
 """What a user can state about arrays and pictures, and what is assumed otherwise."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,31 +81,47 @@ def channels_first(array: np.ndarray, name: str, layout: str | None = None) -> n
     return array.transpose([axes.index(axis) for axis in "NCHW"])
 
 
-def usual_range(images: np.ndarray, name: object) -> ValueRange:
-    """Black and white in a stack of images: by its type, or 0..255 if it holds whole numbers up to that."""
+def usual_range(images: np.ndarray, brightest: int = 0) -> ValueRange:
+    """Black and white in a stack of images: by its type, or 0..255 if it holds whole numbers up to that.
+
+    `brightest` is the largest 16-bit value in the rest of its data set.
+    """
     if images.dtype == np.uint8:
         return 0, 255
+    if images.dtype.name == "uint16":
+        return _camera_range(max(brightest, int(images.max())))
     sample = images[:: max(1, len(images) // _IMAGES_FOR_SCALE)]
-    if images.dtype.str[1:] == "u2":
-        warn_if_dark(name, int(sample.max()), 65535)
-        return 0, 65535
     return 0, 255 if 1 < sample.max() <= 255 and (sample % 1 == 0).all() else 1
 
 
-def warn_if_dark(name: object, brightest: int, white: int) -> None:
-    """Cameras store their 10, 12 or 14 bits in 16, and do not say so."""
-    if 0 < brightest <= white // 4:
-        likely = 4 ** math.ceil(brightest.bit_length() / 2) - 1
-        warn(
-            f"{name}: its values reach only {brightest:,} of {white:,}, so it is dark. If white is lower, "
-            f"state the value range (--range 0,{likely})"
-        )
+def _camera_range(brightest: int) -> ValueRange:
+    """Cameras store their 8, 10, 12 or 14 bits in 16, and do not say so."""
+    return 0, max(255, 4 ** math.ceil(brightest.bit_length() / 2) - 1)
+
+
+def likely_range(values: np.ndarray) -> ValueRange:
+    """Black and white in a picture whose file states none. Unusual values are stretched, as by a viewer."""
+    low, high = float(values.min()), float(values.max())
+    if values.dtype.kind != "f" and low >= 0:
+        return 0, min(_camera_range(int(high))[1], np.iinfo(values.dtype).max)
+    black, white = usual_range(values[None])
+    if low >= black - 1e-3 and high <= white + 1e-3:
+        return black, white
+    return low, high if high > low else low + abs(low)
+
+
+def widest(ranges: Iterable[ValueRange]) -> ValueRange:
+    blacks, whites = zip(*ranges, strict=True)
+    return min(blacks), max(whites)
 
 
 def to_unit_range(array: np.ndarray, ends: ValueRange, clip: bool = False) -> Tensor:
     """Values past the ends are refused, unless they are to be clipped, as for a stated range."""
-    pixels = (torch.from_numpy(np.array(array, dtype=np.float32)) - ends[0]) / (ends[1] - ends[0])
-    pixels = pixels.clamp(0, 1) if clip else pixels
+    pixels = torch.from_numpy(np.array(array, dtype=np.float32))
+    if array.dtype == np.uint8 and tuple(ends) == (0, 255):  # the usual case needs no check
+        return pixels.div_(255)
+    pixels.sub_(ends[0]).div_(ends[1] - ends[0])
+    pixels = pixels.clamp_(0, 1) if clip else pixels
     require_unit_range(pixels, array)
     return pixels
 

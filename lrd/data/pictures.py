@@ -1,39 +1,24 @@
 """Pictures as people save them, as (C, H, W) tensors in 0..1, fitted to a size and to grey or RGB."""
 
-import io
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image
 from torch import Tensor
+from torch.nn import functional
 
-from lrd.data import high_bit_depth
-from lrd.data.files import reading
-from lrd.data.high_bit_depth import MAX_PIXELS, Samples
-from lrd.data.options import ReadOptions, ValueRange, to_unit_range
+from lrd.data import profiles
+from lrd.data.decoding import SUFFIXES, StoredPicture, decode, reduction
+from lrd.data.options import ValueRange, to_unit_range, widest
 from lrd.distributions import checks
 from lrd.errors import LrdError
 from lrd.nn.resizing import resize
 
-_SUFFIXES_OF = {
-    "PNG": ".png",
-    "JPEG": ".jpg .jpeg .jfif .jpe",
-    "AVIF": ".avif",
-    "HEIF": ".heic .heif .hif",
-    "WEBP": ".webp",
-    "BMP": ".bmp",
-    "TIFF": ".tif .tiff",
-    "PPM": ".ppm .pgm .pbm .pnm",
-    "GIF": ".gif",
-}
-SUFFIXES = tuple(" ".join(_SUFFIXES_OF.values()).split())
 _LUMA = (0.299, 0.587, 0.114)  # ITU-R BT.601, as in Pillow's convert("L")
-
-pillow_heif.register_heif_opener()
+_STAINS = (0.02, 0.003)  # the most that an old print departs from its toning: along one hue, and across it
 
 
 def picture_names(names: Iterable[str]) -> list[str]:
@@ -47,60 +32,38 @@ def read_picture(
     *,
     value_range: ValueRange | None = None,
 ) -> Tensor:
-    """A grey (1, H, W) or RGB (3, H, W) picture, upright, with any transparency flattened.
+    """A grey (1, H, W) or RGB (3, H, W) picture in sRGB, upright, with any transparency flattened.
 
     With `longest`, a large picture is reduced towards that side first, which saves most of the memory.
     `value_range` gives the stored values of black and white, such as (0, 4095) for a 12-bit camera.
     """
-    name = name or ("the picture" if isinstance(source, bytes) else str(source))
-    ReadOptions(value_range=value_range)  # checks it
-    with open_picture(source, name) as image:
-        side = max(image.size if isinstance(image, Image.Image) else image.values.shape[:2])
-        reduction = max(1, side // (longest or side))
-        if isinstance(image, Image.Image):
-            return _flattened(_byte_pixels(image, reduction, value_range))
-        return _flattened(high_bit_depth.to_pixels(image, name, reduction, value_range))
+    return as_seen(decode(source, name, value_range, longest), longest)
 
 
-@contextmanager
-def open_picture(source: Path | str | bytes, name: str) -> Iterator[Image.Image | Samples]:
-    """An upright 8-bit picture, or the samples of one with a higher bit depth."""
-    with (
-        reading(name, "picture"),
-        io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as raw,
-    ):
-        file = raw if raw.seekable() else io.BytesIO(raw.read())
-        if samples := high_bit_depth.read_samples(file, name):
-            yield samples
-            return
-        try:
-            image = Image.open(file, formats=list(_SUFFIXES_OF))
-        except UnidentifiedImageError:
-            raise LrdError(f"not a picture in any of the formats {', '.join(_SUFFIXES_OF)}") from None
-        except Image.DecompressionBombError:
-            raise LrdError(f"has far more than the {MAX_PIXELS:,} pixels that a picture may have") from None
-        with image:
-            high_bit_depth.check_pixel_count(image.width * image.height)
-            # A photograph's further frames are only its previews and depth maps.
-            pages = getattr(image, "n_frames", 1) if image.format in ("TIFF", "GIF", "WEBP", "PNG") else 1
-            if pages > 1:
-                high_bit_depth.warn_of_more_pages(name, pages)
-            ImageOps.exif_transpose(image, in_place=True)
-            has_more_bits = image.mode.startswith(("I", "F"))
-            yield Samples(np.asarray(image)[..., None], 16) if has_more_bits else image
+def as_seen(picture: StoredPicture, longest: int | None = None) -> Tensor:
+    """What `read_picture` gives for a picture that is already decoded."""
+    return flattened(srgb_pixels(picture, reduction(picture.values.shape[:2], longest)))
 
 
-def _byte_pixels(image: Image.Image, reduction: int, value_range: ValueRange | None) -> Tensor:
-    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-    colours, mode = len(mode), mode + "A" * image.has_transparency_data
-    array = np.atleast_3d(np.array((image if image.mode == mode else image.convert(mode)).reduce(reduction)))
-    pixels = torch.from_numpy(array).permute(2, 0, 1) / 255
-    if value_range:
-        pixels[:colours] = to_unit_range(np.moveaxis(array[..., :colours], -1, 0), value_range, clip=True)
-    return pixels
+def in_one_range(pictures: Sequence[StoredPicture]) -> list[StoredPicture]:
+    """Frames of one camera, where a darker one must not be brightened more than the others."""
+    ranges = [picture.value_range for picture in pictures if not picture.stated_range]
+    return [replace(picture, stated_range=picture.stated_range or widest(ranges)) for picture in pictures]
 
 
-def _flattened(pixels: Tensor) -> Tensor:
+def srgb_pixels(picture: StoredPicture, factor: int = 1) -> Tensor:
+    """(C, H, W) in 0..1 with any alpha last, and with each side divided by `factor`."""
+    planes, count = np.moveaxis(picture.values, -1, 0), picture.colour_count
+    if factor > 1:
+        planes = np.stack([np.asarray(Image.fromarray(p.astype(np.float32)).reduce(factor)) for p in planes])
+    colours = to_unit_range(planes[:count], picture.value_range, clip=True)
+    colours = profiles.to_srgb(colours, picture.profile, picture.values.dtype != np.uint8)
+    if len(planes) == count:
+        return colours
+    return torch.cat([colours, to_unit_range(planes[count:], (0, picture.full_scale), clip=True)])
+
+
+def flattened(pixels: Tensor) -> Tensor:
     if len(pixels) in (1, 3):
         return pixels
     colour, alpha = pixels[:-1], pixels[-1:]
@@ -134,6 +97,16 @@ def fit_picture(picture: Tensor, channels: int, height: int, width: int) -> Tens
 def to_grey(images: Tensor) -> Tensor:
     """(..., 3, H, W) to (..., 1, H, W)."""
     return (images * images.new_tensor(_LUMA)[:, None, None]).sum(-3, keepdim=True)
+
+
+def has_colour(picture: Tensor) -> bool:
+    """False for a grey picture, and for a sepia or other toned print, whose tint follows from its grey."""
+    sample = functional.interpolate(picture.expand(3, -1, -1)[None], (128, 128))[0].double()
+    colours, curves = sample.flatten(1).T, torch.linalg.vander(to_grey(sample).flatten(), N=8)
+    toning = curves @ torch.linalg.lstsq(curves, colours, driver="gelsd").solution
+    departure = resize((colours - toning).T.reshape_as(sample), (16, 16))  # which averages away the grain
+    along, across = (torch.linalg.svdvals(departure.flatten(1))[:2] / 16).tolist()
+    return along > _STAINS[0] or across > _STAINS[1]
 
 
 def with_brightness(colour: Tensor | Sequence[float], grey: Tensor | float) -> Tensor:

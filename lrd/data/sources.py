@@ -52,7 +52,7 @@ class MaskedPictures(Pictures):
     contents = "pictures with masks"
 
     read_with_mask: Callable[[Any], tuple[Tensor, Tensor]]
-    """The whole picture, and its (1, H, W) mask of 0 and 1."""
+    """The whole picture, and its (1, H, W) mask of 0 and 1, with NaN where it is unknown."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,8 @@ class ArrayPairs(DataSource):
     """Both (N, C, H, W), and indexed by the keys."""
     value_range: ValueRange | None = None
     """As stated, for those of the two that are pictures."""
+    brightest: int = 0
+    """The largest 16-bit value among the inputs of its whole data set."""
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ def pair_reader(source: ArrayPairs, task: ArrayTask) -> Callable[[int], Example]
 def _range_of(source: ArrayPairs, stack: np.ndarray, is_picture: bool) -> ValueRange:
     """What becomes 0 and 1. Numbers that are no picture keep their units, unless they are bytes."""
     if is_picture:
-        return source.value_range or usual_range(stack, source.path)
+        return source.value_range or usual_range(stack, source.brightest)
     return 0, 255 if stack.dtype == np.uint8 else 1
 
 

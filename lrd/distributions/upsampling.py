@@ -20,6 +20,14 @@ _EDGE_CONTRAST = 0.08
 _LEAST_CELL_WEIGHT = 1e-3
 
 
+def require_factor_fits(entries: int, rank: int) -> None:
+    if entries * rank > MAX_FACTOR_ENTRIES:
+        raise LrdError(
+            f"{rank} columns of {entries:,} entries are too many: a factor may hold "
+            f"{MAX_FACTOR_ENTRIES:,} numbers. Ask for a lower rank, or for fewer max_pixels"
+        )
+
+
 class Upsampling(NamedTuple):
     """Each of N pixels as a weighted mean of the 3×3 grid cells around it."""
 
@@ -117,11 +125,7 @@ class Grid:
         Where neighbouring cells disagree, their average is shorter than they are. The diagonal makes that up.
         """
         (pixels, channels), rank = self._gain_by_pixel.shape, coarse.rank
-        if channels * pixels * rank > MAX_FACTOR_ENTRIES:
-            raise LrdError(
-                f"{rank} columns of {channels * pixels:,} entries are too many: a factor may hold "
-                f"{MAX_FACTOR_ENTRIES:,} numbers. Ask for a lower rank, or for fewer max_pixels"
-            )
+        require_factor_fits(channels * pixels, rank)
         columns = (coarse.cov_factor.unflatten(0, (channels, -1)) / self.cell_weights[:, None]).contiguous()
         own_variances = coarse.cov_diag.view(channels, -1) / self.cell_weights.square()
         variances = torch.stack([own_variances, columns.square().sum(-1)], -1)

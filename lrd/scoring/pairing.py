@@ -18,6 +18,7 @@ from torch.distributions import (
     Normal,
 )
 
+from lrd.data.masks import as_labels
 from lrd.distributions import checks
 from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
@@ -25,7 +26,6 @@ from lrd.distributions.labels import LabelUncertainty
 from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError
 from lrd.scoring.forecasts import Forecast, LowRankForecast, SampleForecast, forecast_of, sample_count
-from lrd.tasks.segmentation import as_labels
 from lrd.uncertainty import Uncertainty
 
 Pair = tuple[Forecast, Tensor]

@@ -1,9 +1,8 @@
 """Colouring a grey picture."""
 
-import torch
 from torch import Tensor
 
-from lrd.data.pictures import to_grey, with_brightness
+from lrd.data.pictures import has_colour, to_grey, with_brightness
 from lrd.tasks.base import Task
 
 
@@ -25,8 +24,7 @@ class Colorization(Task, kind="colorization"):
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
         grey, whole = super().example_from(*pictures)
-        has_colour = whole is not None and not torch.equal(whole, whole[:1].expand_as(whole))
-        return grey, whole if has_colour else None
+        return grey, whole if whole is not None and has_colour(whole) else None
 
     def baselines(self, x: Tensor) -> dict[str, Tensor]:
         return {"trivial": x.expand(3, -1, -1).flatten()}

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor
 
+from lrd.data.masks import as_labels
 from lrd.data.rows import as_tensor
 from lrd.distributions.checks import common_dtype, same_layout
 from lrd.errors import LrdError
@@ -15,7 +16,6 @@ from lrd.nn.resizing import resize
 from lrd.tasks.arrays import Regression
 from lrd.tasks.base import Pictured, Task
 from lrd.tasks.likelihoods import CategoricalLikelihood
-from lrd.tasks.segmentation import as_labels
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,10 @@ class OutputLayout:
         mask[top:bottom, left:right] = True
         return mask
 
+    def holes_of(self, x: Tensor) -> Tensor | None:
+        """(H, W) at a checked input's own size: the predicted pixels, or None if all are."""
+        return self.mask if self.hidden else None
+
     def select(self, images: Tensor) -> Tensor:
         """(..., C', H, W) to the (..., S) predicted entries, in row-major order."""
         top, bottom, left, right = self.box

@@ -1,5 +1,6 @@
 """Binary masks, through a Gaussian over logits: a pixel is foreground where its logit is positive."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -10,25 +11,16 @@ from torch import Tensor
 
 from lrd.data.augment import crops_with_masks
 from lrd.data.examples import Example, Splits, splits_of
-from lrd.data.masks import read_mask
+from lrd.data.masks import any_marks_unknown, as_labels, read_mask
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.rows import as_tensor
-from lrd.data.sources import DataSource, MaskedPictures, Pictures
-from lrd.distributions import checks
+from lrd.data.sources import ArrayPairs, DataSource, MaskedPictures, Pictures, pair_reader
 from lrd.errors import LrdError
 from lrd.tasks.base import Task
 from lrd.tasks.likelihoods import CategoricalLikelihood
 
 _MAX_PIXELS = 1024 * 1024
 _MIN_CONTRAST = 0.03
-
-
-def as_labels(mask: Any) -> Tensor:
-    """0, 1 and NaN. Any positive value is foreground, as in masks of 255 or with a number for each object."""
-    mask = checks.as_real("the mask", mask)
-    if (mask < 0).any():
-        raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
-    return mask.sign().where(~mask.isnan(), mask)
 
 
 class Segmentation(Task, kind="segmentation"):
@@ -104,13 +96,23 @@ class Segmentation(Task, kind="segmentation"):
             return splits_of(partial(self._masked_example, source), *source.keys)
         if isinstance(source, Pictures):
             raise LrdError(f"{source.path}: segmentation needs images/ID.png with masks/ID.png")
+        if isinstance(source, ArrayPairs):
+            marked = any_marks_unknown(source.targets.__getitem__, len(source.targets))
+            pairs = pair_reader(source, self)
+            return splits_of(partial(_labelled_pair, pairs, source.targets, marked), *source.keys)
         return super().examples(source)
 
     def _masked_example(self, source: MaskedPictures, key: Any) -> Example:
         picture, mask = source.read_with_mask(key)
-        return fit_picture(picture, *self.input_shape), (fit_picture(mask, *self.output_shape) > 0.5).float()
+        foreground, known = (fit_picture(each.float(), *self.output_shape) for each in (mask == 1, mask >= 0))
+        labels = (foreground > known / 2).float().where(known > 0.5, torch.nan)
+        return fit_picture(picture, *self.input_shape), labels
 
     def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
         if augmentation != "none":
             x, y = crops_with_masks(x, y, generator)
         return x, as_labels(y[:, 0])
+
+
+def _labelled_pair(pairs: Callable[[int], Example], masks: np.ndarray, marked: bool, index: int) -> Example:
+    return pairs(index)[0], as_labels(masks[index].astype(np.float32), marked)

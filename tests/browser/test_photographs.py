@@ -7,6 +7,7 @@ import re
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from acting import download, parameter, press, query, radio, send_file, settle, visit
 from canvases import canvas, drag, eventually, pixels, point
@@ -124,6 +125,22 @@ def test_a_phones_photograph_is_painted_on_and_repaired_at_its_own_size(page, tr
     page.go_back()
     settle(page)
     assert "strokes" not in query(page)
+
+
+def test_a_deep_scan_comes_back_with_its_own_values_and_resolution(page, trunk):
+    stored, content = np.int16(landing()[0].input[0].numpy() * 4095 - 1000), io.BytesIO()
+    tifffile.imwrite(content, stored, resolution=(600, 600))
+    visit(page, "/?task=photo-inpainting&source=upload&samples=4")
+    send_file(page, "scan.tif", content.getvalue())
+    parameter(page, "file")
+    settle(page)
+    expect(page.get_by_role("spinbutton", name="White level")).to_be_visible()
+    assert pixels(page, REPAIR).max() > 200
+
+    press(page, "Take it away")
+    saved = Image.open(download(page, "Full-size picture"))
+    assert (saved.format, saved.info["dpi"]) == ("TIFF", (600, 600))
+    assert 0 < (np.array(saved) != stored).mean() < 0.06
 
 
 def test_a_large_prediction_of_ones_own_is_shown_with_its_input(page):

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from lrd.data.augment import random_crop
+from lrd.data.decoding import MAX_PIXELS
 from lrd.data.examples import Example
-from lrd.data.high_bit_depth import MAX_PIXELS
 from lrd.data.pictures import fit_picture
 from lrd.distributions import checks
 from lrd.errors import LrdError, require_count

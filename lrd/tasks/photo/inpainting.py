@@ -58,6 +58,9 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
     def result_shape(self) -> tuple[int, ...]:
         return 3, int(self.mask.sum())
 
+    def holes_of(self, x: Tensor) -> Tensor:
+        return holes_in(x)
+
     def select(self, images: Tensor) -> Tensor:
         return images[..., self.mask].flatten(-2)
 

@@ -2,8 +2,11 @@
 
 import gzip
 import io
+import operator
 import struct
 import zipfile
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -120,7 +123,21 @@ def test_npz_pairs_in_any_layout_and_larger_than_memory(tmp_path, monkeypatch, i
     x, y = open_data([path], task)["train"][1]
     assert_close(x, as_tensor(RGB[1]))
     assert_close(y, as_tensor(RGB[1, :, :, 0]) * 255 - 300)
-    assert isinstance(arrays.read_npz(path, path, ("inputs",))["inputs"], np.memmap) == (in_memory == 10)
+    assert isinstance(arrays.read_npz(path, path, ("inputs",))["inputs"], arrays.MappedArray) == (
+        in_memory == 10
+    )
+
+
+@pytest.mark.slow
+def test_a_spawned_process_maps_a_large_array_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(arrays, "_IN_MEMORY_BYTES", 10)
+    np.savez(tmp_path / "a.npz", images=RGB)
+    mapped = arrays.read_npz(tmp_path / "a.npz", "a", ("images",))["images"]
+    view = mapped.transpose(0, 3, 1, 2)[7:]
+    # A loader's worker gets its data set as this pool's gets `initargs`. A copy would be writable.
+    with ProcessPoolExecutor(1, get_context("spawn"), np.shares_memory, (mapped, view)) as pool:
+        assert pool.submit(operator.attrgetter("flags.writeable"), view).result() is False
+        assert pool.submit(np.ndarray.tolist, view).result() == RGB[7:].transpose(0, 3, 1, 2).tolist()
 
 
 @pytest.mark.parametrize(

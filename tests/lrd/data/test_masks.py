@@ -7,10 +7,12 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import Image
 
 import lrd
 from lrd.data.masks import Stroke, painted, read_mask
+from lrd.tasks.opening import open_data
 
 MASK = np.zeros((32, 40), bool)
 MASK[5:17, 9:21] = True
@@ -27,9 +29,9 @@ def saved(values, kind="PNG", palette=None, **options):
     return file.getvalue()
 
 
-def tiff(values):
+def tiff(values, **options):
     file = io.BytesIO()
-    tifffile.imwrite(file, values)
+    tifffile.imwrite(file, values, **options)
     return file.getvalue()
 
 
@@ -48,6 +50,19 @@ EXACT = {
     "a palette with white first": saved(np.uint8(~MASK), palette=[255] * 3 + [0] * 3),
     "a GIF with white first": saved(np.uint8(~MASK), "GIF", palette=[255] * 3 + [0] * 3),
     "booleans by tifffile": tiff(MASK),
+    "a scanner's bits, with white as zero": tiff(~MASK, software="scanner"),
+    "bytes with white as zero": tiff(255 - WHITE, photometric="miniswhite"),
+    "a palette of white and dark grey": saved(np.uint8(~MASK), palette=[255] * 3 + [30] * 3),
+    "CMYK": tiff(np.dstack([0 * WHITE] * 3 + [255 - WHITE]), photometric="separated"),
+    "a JPEG saved again as PNG": saved(np.array(Image.open(io.BytesIO(saved(WHITE, "JPEG"))))),
+    "a soft edge": saved(
+        np.array(Image.fromarray(WHITE).resize((160, 128), Image.NEAREST).resize((40, 32), Image.BILINEAR))
+    ),
+    "probabilities": tiff(np.float32(0.01 + 0.9 * MASK)),
+    "three greys": saved(MASK * np.uint8(85) * (1 + np.arange(40, dtype=np.uint8) // 8 % 3)),
+    "a faint hole in a photograph": layer(PHOTOGRAPH, 255 - WHITE // 4),
+    "red on white": saved(np.dstack([WHITE | 255, ~WHITE, ~WHITE])),
+    "a palette of yellow and purple": saved(np.uint8(~MASK), palette=[253, 231, 37, 68, 1, 84]),
     "booleans by Pillow": saved(MASK, "TIFF"),
     "16-bit grey with alpha": imagecodecs.png_encode(np.dstack([MASK, MASK | True]) * np.uint16(65535)),
     "an opaque layer": layer(WHITE[..., None], np.full_like(WHITE, 255)),
@@ -71,6 +86,44 @@ def test_a_lossy_masks_blur_is_cut_at_half(kind):
 
 def test_a_stroke_may_cover_most_of_its_layer():
     np.testing.assert_array_equal(read_mask(layer((255, 0, 0), 255 - WHITE)), ~MASK)
+
+
+MARKED = MASK.astype(np.uint8)
+MARKED[20:] = 255
+MEANT = np.where(MARKED == 255, np.nan, MARKED)
+SEGMENTATION = lrd.Task("segmentation", (3, 32, 40), 1)
+
+
+@pytest.mark.parametrize(
+    ("stored", "meant"), [(MARKED, MEANT), (WHITE, MASK), (np.maximum(WHITE, 128 * ~MASK), MASK | True)]
+)
+def test_255_is_unknown_only_beside_small_labels(stored, meant):
+    np.testing.assert_array_equal(SEGMENTATION.checked_target(stored), meant)
+
+
+@pytest.mark.parametrize("form", ["PNG", "GIF", "palette", "npz"])
+def test_255_is_unknown_throughout_a_data_set_even_where_nothing_else_is_labelled(tmp_path, form):
+    masks = np.stack([MARKED, MARKED * ~MASK])
+    if form == "npz":
+        np.savez(tmp_path / "set.npz", inputs=np.stack([PHOTOGRAPH] * 2), targets=masks)
+    else:
+        options = {"palette": list(range(256)) * 3} if form == "palette" else {"kind": form}
+        for folder, files in (
+            ("images", [saved(PHOTOGRAPH)] * 2),
+            ("masks", [saved(m, **options) for m in masks]),
+        ):
+            (tmp_path / folder).mkdir()
+            for number, content in enumerate(files):
+                (tmp_path / folder / f"{number}.png").write_bytes(content)
+    x, y = open_data([tmp_path], SEGMENTATION)["train"].batch([0, 1])
+    np.testing.assert_array_equal(y[:, 0], [MEANT, MEANT * ~MASK])
+    crops = SEGMENTATION.training_batch(x, y, "crops", torch.Generator().manual_seed(0))[1]
+    assert crops[1].isnan().any() and crops[1].nansum() == 0
+
+
+def test_a_photograph_with_a_stroke_on_it_is_refused():
+    with pytest.raises(lrd.LrdError, match="is a photograph, not a mask"):
+        read_mask(saved(np.maximum(PHOTOGRAPH, WHITE[..., None])))
 
 
 def test_a_missing_mask_is_named(tmp_path):
