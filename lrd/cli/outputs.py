@@ -8,6 +8,7 @@ from pathlib import Path
 from lrd.data import files
 from lrd.data.folder import Folder
 from lrd.errors import LrdError
+from lrd.nn.pretrained import FOLDER_VARIABLE
 from lrd.storage.folders import is_part_of_a_model, model_files
 
 _NEVER_DATA = (".json", ".safetensors", ".pdf")
@@ -25,8 +26,8 @@ def _identity(path: Path) -> object:
 def _inputs(args: argparse.Namespace) -> Iterator[tuple[Path, str]]:
     yield from ((path, "an input") for path in (*vars(args).get("pictures", ()), args.mask) if path)
     yield from ((path, "part of the model") for path in model_files(Path(args.model)))
-    if args.trunk:
-        yield from ((path, "part of the trunk") for path in args.trunk.glob("*"))
+    if trunk := args.trunk or os.environ.get(FOLDER_VARIABLE):
+        yield from ((path, "part of the trunk") for path in Path(trunk).glob("*"))
     for path in args.data or ():
         yield path, "the data"
         # Labels and splits may lie beside what was named.

@@ -76,6 +76,10 @@ def interrupted(run, monkeypatch, line):
         ("predict m pictures/0.png --out m/weights-0.safetensors", "part of the model"),
         ("predict mnist-inpainting pictures/0.png --out m/weights-0.safetensors", "part of a model"),
         ("predict mnist-inpainting pictures/0.png --out m/novelty.safetensors", "part of a model"),
+        ("predict m pictures/0.png --out m/novelty.safetensors", "part of"),
+        ("predict m pictures/0.png --out m/Posterior.safetensors", "part of a model"),
+        ("predict mnist-inpainting pictures/0.png --out linked/example.safetensors", "part of a model"),
+        ("predict m pictures/0.png --out trunk/model.safetensors", "part of the trunk"),
         ("calibrate m --data a.npz --split all --out m", "already holds a model"),
         ("predict m pictures/0.png --figure pictures/0.png", "an input"),
         ("predict m --data pictures --figure pictures/3.png", "part of the data"),
@@ -89,7 +93,12 @@ def interrupted(run, monkeypatch, line):
         ("evaluate m --data a.npz --device hpu", "cannot use the device hpu"),
     ],
 )
-def test_it_is_refused_in_one_line_and_nothing_changes(run, line, cause):
+def test_it_is_refused_in_one_line_and_nothing_changes(run, monkeypatch, line, cause):
+    monkeypatch.delattr(lrd.Model, "_predict")  # so the refusal comes before any work
+    monkeypatch.setenv("LRD_TRUNK", "trunk")
+    Path("trunk").mkdir()
+    Path("trunk/model.safetensors").write_text("weights")
+    Path("linked").symlink_to("m")
     os.link("a.npz", "link.json")
     before = contents()
     status, said = run(line)
