@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from lrd.data import files
+from lrd.data.masks import with_labels
 from lrd.data.rows import examples_in, rows_of
 from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
@@ -216,9 +217,10 @@ class Model:
         """
         plain = self.with_calibration(UNCALIBRATED)
         options.pop("head", None)
+        pairs = examples_in(inputs, targets)
         examples = (
             (*plain.predict_both(x, rank=self.posterior.chosen_rank(rank), **options), y)
-            for x, y in examples_in(inputs, targets)
+            for x, y in (with_labels(pairs) if self.task.likelihood.has_labels else pairs)
         )
         return self.with_calibration(*calibrate(examples))
 

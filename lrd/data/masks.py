@@ -1,8 +1,9 @@
 """(H, W) boolean masks, of a picture's hidden pixels or of its foreground: read, drawn and resized."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -129,6 +130,13 @@ def as_labels(mask: Any, among_marked: bool = False) -> Tensor:
     if among_marked or marks_unknown(mask.detach().float().numpy(force=True)):
         unknown |= mask == UNKNOWN_LABEL
     return mask.sign().masked_fill(unknown, math.nan)
+
+
+def with_labels(examples: Iterator[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Inputs with their masks `as_labels`. The first few say what 255 means in all of them."""
+    first = list(islice(examples, _MASKS_SAMPLED))
+    marked = any(marks_unknown(mask.float().numpy(force=True)) for _, mask in first)
+    return ((x, as_labels(mask, marked)) for x, mask in chain(first, examples))
 
 
 def checked_mask(mask: Tensor, size: tuple[int, int]) -> Tensor:

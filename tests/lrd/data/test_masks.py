@@ -121,6 +121,14 @@ def test_255_is_unknown_throughout_a_data_set_even_where_nothing_else_is_labelle
     assert crops[1].isnan().any() and crops[1].nansum() == 0
 
 
+@pytest.mark.slow
+def test_calibration_takes_255_as_it_takes_nan():
+    model, x = lrd.load("nuclei-segmentation"), np.stack([PHOTOGRAPH] * 10)
+    marked, meant = (np.stack([each * ~MASK, *[each] * 9]) for each in (MARKED, MEANT))
+    first, second = (model.calibrated(x, masks, samples=2).calibration for masks in (marked, meant))
+    assert first.to_json() == second.to_json()
+
+
 def test_a_photograph_with_a_stroke_on_it_is_refused():
     with pytest.raises(lrd.LrdError, match="is a photograph, not a mask"):
         read_mask(saved(np.maximum(PHOTOGRAPH, WHITE[..., None])))
