@@ -1,15 +1,19 @@
 """The principal components of a network's errors, which `fit` starts from.
 
 A few dozen examples cannot pin down directions over thousands of entries. Errors tend to look alike a little
-way apart, so shifted copies join them, as far as held-out examples say that it helps.
+way apart, so shifted copies join them, as far as held-out examples say that it helps. The components
+are stored, and among so few some would each be one example's own error, so those are left out.
 """
 
+import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lrd.distributions.woodbury import Woodbury
 from lrd.families.residual.head import ErrorComponents
@@ -20,6 +24,8 @@ _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
 _LOGISTIC_STDDEV, _SMOOTH_SHARE = 1.7, 0.4  # Φ(x / 1.7) is nearly the logistic function
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 _HEAVY_KURTOSIS = 20  # a Gaussian's is 3
+_MOST_OF_A_DIRECTION = 0.5  # that one example may give
+_ENOUGH_KEPT, _EVENING_STEPS = 0.95, 8
 
 
 def _usual_error(errors: Tensor) -> Tensor:
@@ -48,43 +54,99 @@ def variance_floor(errors: Tensor) -> Tensor:
 
 def _shifted(errors: Tensor, share: float, rows: int, generator: torch.Generator) -> Tensor:
     """`rows` copies of the examples in turn, each moved at random, and mirrored where it meets an edge."""
-    copies = []
-    for row in range(rows):
-        copy = errors[row % len(errors)]
-        for axis, side in enumerate(errors.shape[2:], 1):
-            offset = round(float(torch.randn((), generator=generator)) * share * side)
-            places = (torch.arange(side) + offset) % (2 * side)
-            copy = copy.index_select(axis, places.minimum(2 * side - 1 - places)) if offset else copy
-        copies.append(copy)
-    return torch.stack(copies)
+    copies, sides = errors[torch.arange(rows) % len(errors)], errors.shape[2:]
+    # Torch fills a strided array as it draws single numbers, with which stored runs were begun.
+    noise = torch.empty(rows, len(sides), 2)[..., 0].normal_(generator=generator).double()
+    for axis, (side, own) in enumerate(zip(sides, noise.T, strict=True), 2):
+        places = (torch.arange(side) + (own[:, None] * share * side).round().long()) % (2 * side)
+        mirrored = places.minimum(2 * side - 1 - places).view(rows, *(1,) * (copies.ndim - 2), side)
+        copies = copies.gather(axis, mirrored.movedim(-1, axis).expand_as(copies))
+    return copies
 
 
-def _leading_rows(matrix: Tensor, rank: int, generator: torch.Generator) -> Tensor:
-    """ΨVᵀ of a truncated SVD, by subspace iteration (Halko et al., 2011), with zeros past its rank."""
+def _evening_weights(examples: Tensor) -> Tensor:
+    """They shrink each example to about twice the mean variance or less, and to less among very few."""
+    squares, weights = examples.flatten(1).square(), torch.ones(len(examples))
+    for _ in range(_EVENING_STEPS):
+        shares = (weights * (squares @ (weights @ squares).clamp_min(1e-24).reciprocal())).clamp_min(1e-12)
+        weights *= (min(2, math.sqrt(len(examples)) / 2) * shares.mean() / shares).clamp_max(1)
+    return weights.sqrt()
+
+
+def _truncated_svd(matrix: Tensor, rank: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """U and ΨVᵀ, by subspace iteration (Halko et al., 2011)."""
     basis = torch.randn(len(matrix), min(rank + _EXTRA_COLUMNS, len(matrix)), generator=generator)
     for _ in range(_POWER_STEPS):
         basis = torch.linalg.qr(matrix @ (matrix.T @ basis)).Q
     sketch = basis.T @ matrix
-    rotation = torch.linalg.eigh(sketch.double() @ sketch.double().T).eigenvectors.flip(1)[:, :rank]
-    rows = rotation.T.float() @ sketch
+    rotation = torch.linalg.eigh(sketch.double() @ sketch.double().T).eigenvectors.flip(1)[:, :rank].float()
+    rows = rotation.T @ sketch
     signs = (rows @ torch.randn(rows.shape[1], generator=generator)).sign()  # whichever LAPACK chose
-    return torch.cat([rows * signs[:, None], rows.new_zeros(rank - len(rows), rows.shape[1])])
+    return basis @ rotation, rows * signs[:, None]
 
 
-def principal_components(errors: Tensor, rank: int, shift: float, seed: int) -> ErrorComponents:
-    """Of (n, C, *space) errors with NaN where they are missing. They are not centred: a bias is an error."""
-    generator, size = torch.Generator().manual_seed(seed), errors[0].numel()
+def _shared_columns(left: Tensor, examples: int) -> Tensor:
+    """The leading columns of U in whose span no direction is mostly one example's.
+
+    The examples take U's rows in turn.
+    """
+    by_example = (
+        functional.pad(left, (0, 0, 0, -len(left) % examples)).unflatten(0, (-1, examples)).transpose(0, 1)
+    )
+    shares = by_example.square().sum(1)
+    shared = (shares.amax(0) <= _MOST_OF_A_DIRECTION).nonzero()[:, 0]
+    suspects = by_example[shares.sum(1) > _MOST_OF_A_DIRECTION]
+
+    def gives_one_away(last: int) -> bool:
+        largest_shares = torch.linalg.matrix_norm(suspects[..., shared[: last + 1]], 2).square()
+        return bool((largest_shares > _MOST_OF_A_DIRECTION).any())
+
+    if not gives_one_away(len(shared)):
+        return shared
+    return shared[: bisect.bisect(range(len(shared)), False, key=gives_one_away)]
+
+
+def _shared_templates(examples: Tensor, rows: Tensor, rank: int, generator: torch.Generator) -> Tensor:
+    """The shared leading components of the correlations of `rows`, which the examples take in turn.
+
+    Where that loses much, a few large errors have claimed the components, so the examples are evened out.
+    """
+
+    def components() -> tuple[Tensor, Tensor]:
+        rows.div_(torch.linalg.vector_norm(rows, dim=0).clamp_min(1e-12))
+        left, templates = _truncated_svd(rows, rank, generator)
+        return templates, templates[_shared_columns(left, len(examples))]
+
+    leading, shared = components()
+    if shared.square().sum() >= _ENOUGH_KEPT * leading.square().sum():
+        return shared
+    if (weights := _evening_weights(examples)).min() == 1:
+        return shared
+    rows *= weights[torch.arange(len(rows)) % len(examples), None]
+    return max(shared, components()[1], key=lambda templates: float(templates.square().sum()))
+
+
+def principal_components(
+    errors: Tensor, ranks: Sequence[int], shift: float, seed: int
+) -> list[ErrorComponents]:
+    """At each rank, of (n, C, *space) errors with NaN for gaps. They are not centred: a bias is an error."""
+    generator, size, most = torch.Generator().manual_seed(seed), errors[0].numel(), max(ranks)
     stddev = _usual_error(errors)
-    most_rows = min(max(_MOST_ENTRIES // size, _FEWEST_ROWS, 2 * rank), _MOST_ROWS)
+    most_rows = min(max(_MOST_ENTRIES // size, _FEWEST_ROWS, 2 * most), _MOST_ROWS)
     chosen = torch.linspace(0, len(errors) - 1, min(len(errors), most_rows)).long()
-    rows = (errors[chosen] / stddev).nan_to_num_(0)
-    rows = (_shifted(rows, shift, most_rows, generator) if shift else rows).flatten(1)
-    rows /= torch.linalg.vector_norm(rows, dim=0).clamp_min(1e-12)  # rowsᵀ rows is a correlation matrix
-    templates = _leading_rows(rows, rank, generator)
-    unexplained = (1 - templates.square().sum(0)).clamp_min(0)
-    # An entry that these examples happen to explain wholly will not be so lucky with the next.
-    unexplained = torch.lerp(unexplained, unexplained.mean(), min(1, rank / len(errors)))
-    return ErrorComponents(stddev.flatten(), templates, unexplained + _SMALLEST_UNEXPLAINED)
+    examples = (errors[chosen] / stddev).nan_to_num_(0)
+    rows = _shifted(examples, shift, most_rows, generator) if shift else examples.clone()
+    templates = _shared_templates(examples, rows.flatten(1), most, generator)
+
+    def at(rank: int) -> ErrorComponents:
+        kept = templates[:rank]
+        unexplained = (1 - kept.square().sum(0)).clamp_min(0)
+        # An entry that these examples happen to explain wholly will not be so lucky with the next.
+        unexplained = torch.lerp(unexplained, unexplained.mean(), min(1, rank / len(errors)))
+        padded = functional.pad(kept, (0, 0, 0, rank - len(kept)))
+        return ErrorComponents(stddev.flatten(), padded, unexplained + _SMALLEST_UNEXPLAINED)
+
+    return [at(rank) for rank in ranks]
 
 
 def _held_out_fit(components: ErrorComponents, errors: Tensor) -> tuple[float, float]:
@@ -101,6 +163,32 @@ def _held_out_fit(components: ErrorComponents, errors: Tensor) -> tuple[float, f
     return float(solver.log_det) / len(factor) + math.log(distance), multiple
 
 
+def _without(folds: Sequence[Tensor], number: int) -> Tensor:
+    return torch.cat([*folds[:number], *folds[number + 1 :]])
+
+
+def _best_method(
+    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int
+) -> Callable[[Tensor], ErrorComponents]:
+    """From errors to their components, with the shift, rank and diagonal that held-out folds like best."""
+    judges = range(len(folds) if errors.numel() <= _MOST_ENTRIES // 16 else 1)
+    longest = max(errors.shape[2:])
+    fits: dict[tuple[float, int], list[tuple[float, float]]] = defaultdict(list)
+    for shift in (shift for shift in _SHIFTS if not shift or (max(ranks) and shift * longest >= 0.4)):
+        for judge in judges:
+            held = errors[folds[judge][:_FEWEST_ROWS]]
+            for tried in principal_components(errors[_without(folds, judge)], ranks, shift, seed):
+                fits[shift, len(tried.templates)].append(_held_out_fit(tried, held))
+    means = {settings: torch.tensor(found).mean(0).tolist() for settings, found in fits.items()}
+    shift, rank = min(means, key=lambda settings: means[settings][0])
+
+    def components_of(examples: Tensor) -> ErrorComponents:
+        (found,) = principal_components(examples, [rank], shift, seed)
+        return found._replace(unexplained=found.unexplained * means[shift, rank][1])
+
+    return components_of
+
+
 def cross_fitted(
     errors: Tensor, folds: Sequence[Tensor], rank: int, seed: int
 ) -> tuple[ErrorComponents, list[ErrorComponents]]:
@@ -108,27 +196,23 @@ def cross_fitted(
 
     Training each fold against components that never saw it teaches the head how large new errors are.
     """
-    others = [torch.cat([*folds[:number], *folds[number + 1 :]]) for number in range(len(folds))]
-    judges = range(len(folds) if errors.numel() <= _MOST_ENTRIES // 16 else 1)
-    longest = max(errors.shape[2:])
-    shifts = [shift for shift in _SHIFTS if not shift or (rank and shift * longest >= 0.4)]
-    fits = {}
-    for shift in shifts:
-        tried = (principal_components(errors[others[k]], rank, shift, seed) for k in judges)
-        held = (errors[folds[k][:_FEWEST_ROWS]] for k in judges)
-        fits[shift] = torch.tensor(list(map(_held_out_fit, tried, held))).mean(0).tolist()
-    shift = min(fits, key=lambda tried: fits[tried][0])
-
-    def components_of(examples: Tensor) -> ErrorComponents:
-        found = principal_components(examples, rank, shift, seed)
-        return found._replace(unexplained=found.unexplained * fits[shift][1])
-
+    components_of = _best_method(errors, folds, [rank], seed)
     whole, by_fold = components_of(errors), []
-    for examples in others:
-        own = components_of(errors[examples])
+    for number in range(len(folds)):
+        own = components_of(errors[_without(folds, number)])
         left, _, right = torch.linalg.svd((whole.templates @ own.templates.T).double())  # Procrustes
         by_fold.append(own._replace(templates=(left @ right).float() @ own.templates))
     return whole, by_fold
+
+
+def likeliest_components(errors: Tensor, folds: Sequence[Tensor], most: int) -> ErrorComponents:
+    """For a head that no training will correct: at the best rank, and with each entry's own mean square."""
+    most, unit = min(most, errors[0].numel()), errors.square().nanmean(0).sqrt()
+    unit = unit.where((unit > 0) & ((~errors.isnan()).sum(0) > 1), 1)
+    ranks = sorted({most >> halvings for halvings in range(most.bit_length() + 1)})
+    found = _best_method(errors / unit, folds, ranks, seed=0)(errors / unit)
+    variance = found.templates.square().sum(0) + found.unexplained
+    return found._replace(stddev=unit.flatten() * found.stddev / variance.sqrt())
 
 
 def smooth_components(height: int, width: int, rank: int) -> ErrorComponents:
