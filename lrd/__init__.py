@@ -12,17 +12,11 @@ from lrd.distributions.mixture import LowRankMixture
 from lrd.distributions.spectrum import Directions
 from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, SingularCovarianceError
+from lrd.families.linearising import fit_laplace, fit_swag
 from lrd.families.mixture.network import MixtureArchitecture
 from lrd.families.residual.training import fit
 from lrd.families.unet import UNetArchitecture
-from lrd.families.wrapped import (
-    fit_laplace,
-    fit_swag,
-    from_dropout,
-    from_ensemble,
-    predict_dropout,
-    predict_ensemble,
-)
+from lrd.families.wrapped import from_dropout, from_ensemble, predict_dropout, predict_ensemble
 from lrd.model import Model, load
 from lrd.network import Network
 from lrd.nn.head import LowRankHead

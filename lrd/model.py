@@ -288,8 +288,8 @@ def load(
     """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
 
     `method` is "dropout" (a shipped name's default), "svi", "ensemble", "none" (an ensemble's first member
-    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model from `fit` needs its
-    `network` again.
+    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model of your own `network`
+    needs it again.
     `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
     Face when it is first needed.
     """

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -24,9 +24,6 @@ _THUMBNAIL_VALUES = 28 * 28
 
 class BaseNetwork(nn.Module):
     """Maps a batch of inputs to a mean, a factor and a diagonal. A family need only write `forward`."""
-
-    can_be_linearised: ClassVar[bool] = False
-    """Whether Laplace and SWAG can vary the weights behind its mean."""
 
     def __init__(self, task: Task) -> None:
         super().__init__()
@@ -52,6 +49,10 @@ class BaseNetwork(nn.Module):
         view.task = task
         return view
 
+    def differentiable(self) -> nn.Module:
+        """A module with the same `forward`, whose weights Laplace and SWAG can vary."""
+        raise LrdError(f"Laplace and SWAG cannot vary the weights behind this {self.task.kind} model's mean")
+
     def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
         """What novelty is judged by, with a row for each input of a batch."""
         drawn = self(x)
@@ -67,6 +68,10 @@ class BaseNetwork(nn.Module):
 
     def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
         """Add any optional modules that stored `weights` have."""
+
+    def identity(self) -> dict[str, Tensor]:
+        """The stored tensors by which it differs from another model's network."""
+        return self.state_dict()
 
     def attach(self, network: Callable[..., Any] | None = None, trunk: Path | str | None = None) -> None:
         """Take the user's frozen `network`, or the folder of a pretrained `trunk`, as `load` does."""
@@ -101,8 +106,6 @@ class Network(BaseNetwork):
 
     `diagonal_head` is the baseline that the head is measured against. It shares the trunk and the mean.
     """
-
-    can_be_linearised = True
 
     def __init__(
         self, task: Task, trunk: nn.Module, head: nn.Module, diagonal_head: Head | None = None
@@ -145,6 +148,9 @@ class Network(BaseNetwork):
     def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
         if "units.inputs" in weights:
             self.units = Units(self.task.input_shape[0], self.task.output_channels)
+
+    def differentiable(self) -> nn.Module:
+        return self
 
     def kl(self) -> Tensor | float:
         """KL(posterior ‖ prior) of all variational layers."""

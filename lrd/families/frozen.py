@@ -1,7 +1,7 @@
 """A user's own network, or any function, run without changing it."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from lrd.distributions import checks
 from lrd.errors import LrdError
+from lrd.families.outputs import prediction_in
 from lrd.posterior.dropout_mode import eval_copy
 
 _FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
@@ -21,35 +22,43 @@ class Frozen:
     def __init__(self, network: Callable[[Tensor], Any]) -> None:
         if not callable(network):
             raise LrdError(f"the network must be a module or a function, not a {type(network).__name__}")
-        self._network: Callable[[Any], Any] = eval_copy(network)
+        self.network: Callable[[Any], Any] = eval_copy(network)
         self._takes_numpy = False
 
-    def _run(self, x: Tensor) -> Any:
+    def run(self, x: Tensor) -> Any:
         """A function that fails on a tensor is given a NumPy array, which other frameworks' models want."""
         if self._takes_numpy:
-            return self._network(x.numpy(force=True).copy())
-        given = as_the_network_takes(self._network, x)
+            return self.network(x.numpy(force=True).copy())
+        given = as_the_network_takes(self.network, x)
         try:
-            return self._network(given)
+            return self.network(given)
         except _FAILURES as error:
-            if not isinstance(self._network, nn.Module):
+            if not isinstance(self.network, nn.Module):
                 with suppress(*_FAILURES):
-                    output = self._network(x.numpy(force=True).copy())
+                    output = self.network(x.numpy(force=True).copy())
                     self._takes_numpy = True
                     return output
             batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
             raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
 
-    @torch.no_grad()
-    def __call__(self, x: Tensor, shape: tuple[int, ...]) -> Tensor:
-        """The (B, *shape) outputs for a batch of inputs, in at least float32."""
-        mean = checks.as_real("the network's output", first_array(self._run(x)))
-        if not checks.same_layout(mean.shape, (len(x), *shape)) and mean.shape != (len(x), math.prod(shape)):
+    @staticmethod
+    def mean_in(output: Any, count: int, shape: tuple[int, ...]) -> Tensor:
+        """The (count, *shape) prediction in an output, in at least float32."""
+        entries = count * math.prod(shape)
+        mean = checks.as_real("the network's output", prediction_in(output, entries))
+        one_is_flat = (
+            mean.shape[:1] == (count,) and mean.numel() == entries and (mean.ndim == 2 or len(shape) == 1)
+        )
+        if not (one_is_flat or checks.same_layout(mean.shape, (count, *shape))):
             raise LrdError(
-                f"the network gave shape {tuple(mean.shape)} for {len(x)} input(s), but a target has shape "
+                f"the network gave shape {tuple(mean.shape)} for {count} input(s), but a target has shape "
                 f"{shape}; wrap it in a function that returns the targets' shape"
             )
-        return mean.detach().reshape(len(x), *shape).to(checks.common_dtype(mean))
+        return mean.reshape(count, *shape).to(checks.common_dtype(mean))
+
+    @torch.no_grad()
+    def __call__(self, x: Tensor, shape: tuple[int, ...]) -> Tensor:
+        return self.mean_in(self.run(x), len(x), shape).detach()
 
 
 def as_the_network_takes(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
@@ -57,10 +66,3 @@ def as_the_network_takes(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
     weights = network.parameters() if isinstance(network, nn.Module) else ()
     like = next((weight for weight in weights if weight.is_floating_point()), x)
     return x.to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
-
-
-def first_array(output: Any) -> Any:
-    """Many networks return their prediction first in a tuple or a dictionary."""
-    if isinstance(output, Mapping) and output:
-        return output["out"] if "out" in output else next(iter(output.values()))
-    return output[0] if isinstance(output, tuple) and output else output

@@ -36,10 +36,11 @@ def _sampled_gradients(
     wanted = min(max(4 * columns // rows, _FEWEST_GRADIENTS), _MOST_GRADIENTS)
     repeats = math.ceil(wanted / len(batches))
     for x, target in batches:
-        loc, factor, diag = network(x)[:3]
-        gaussian = LowRankGaussian(loc, factor.detach(), diag.detach())
+        drawn = network(x)
+        errors, diag = subset.as_regression(drawn, target)
+        gaussian = LowRankGaussian(drawn.loc, drawn.cov_factor.detach(), diag)
         for _ in range(repeats):
-            sampled = gaussian.sample(generator=generator).masked_fill(target.isnan(), torch.nan)
+            sampled = gaussian.sample(generator=generator).masked_fill(errors.isnan(), torch.nan)
             log_prob = gaussian.log_prob(sampled, missing="marginalize").sum()
             gradient = _as_matrix(torch.autograd.grad(log_prob, weights, retain_graph=True))
             yield gradient.cpu().double() * math.sqrt(subset.total / len(subset.inputs) / repeats)
@@ -52,11 +53,12 @@ def _rotated(rows: Tensor, matrix: Tensor, columns: Tensor) -> Tensor:
 
 
 def _prior_precision(curvature: Tensor, weights: Tensor) -> Tensor:
-    """By MacKay's fixed point. Weights that the mean does not depend on say nothing about the prior."""
-    squared_length = weights[curvature > 1e-12 * curvature.max()].square().sum().clamp_min(1e-30)
+    """By MacKay's fixed point, for each row, as the outputs may each have a unit of their own."""
+    matters = curvature > 1e-12 * curvature.amax(1, keepdim=True)  # other weights say nothing of the prior
+    squared_length = (weights * matters).square().sum(1, keepdim=True).clamp_min(1e-30)
     precision = 1 / squared_length
     for _ in range(_EVIDENCE_STEPS):
-        precision = (curvature / (curvature + precision)).sum().clamp_min(1) / squared_length
+        precision = (curvature / (curvature + precision)).sum(1, keepdim=True).clamp_min(1) / squared_length
     return precision
 
 

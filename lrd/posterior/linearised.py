@@ -18,6 +18,7 @@ from lrd.posterior.methods import Posterior
 Batch = tuple[Tensor, Tensor]
 _MOST_EXAMPLES, _MOST_ENTRIES, _BATCH_SIZE, _BATCH_ENTRIES = 2048, 1 << 27, 32, 1 << 18
 _CENTRE = "centre/"
+_LOGISTIC_STDDEV = 1.7  # Φ(x / 1.7) is nearly the logistic function
 
 
 class Subset(NamedTuple):
@@ -27,6 +28,7 @@ class Subset(NamedTuple):
     targets: Tensor
     total: int
     """How many the data has."""
+    has_labels: bool = False
 
     @classmethod
     def of(cls, batches: Iterable[Batch]) -> "Subset":
@@ -36,10 +38,12 @@ class Subset(NamedTuple):
             for x, y in zip(inputs, targets, strict=True):
                 if y.isinf().any():
                     raise LrdError("the targets have infinite entries; mark missing ones with NaN")
+                if kept and (x.shape, y.shape) != (kept[0][0].shape, kept[0][1].shape):
+                    raise LrdError("the inputs must share one shape, and so must the targets")
                 if y.isnan().all():
                     continue
                 if total % stride == 0:
-                    kept.append((x.clone(), y.flatten().clone()))
+                    kept.append((x.clone(), y.clone()))
                 total += 1
                 if len(kept) > min(_MOST_EXAMPLES, max(_MOST_ENTRIES // (x.numel() + y.numel()), 2)):
                     kept, stride = kept[::2], 2 * stride
@@ -49,7 +53,20 @@ class Subset(NamedTuple):
 
     @property
     def batch_size(self) -> int:
-        return min(max(_BATCH_ENTRIES // self.targets.shape[1], 1), _BATCH_SIZE)
+        return min(max(_BATCH_ENTRIES // self.targets[0].numel(), 1), _BATCH_SIZE)
+
+    def as_regression(self, drawn: Draw, target: Tensor) -> tuple[Tensor, Tensor]:
+        """Errors in the mean's units, NaN where unknown, and the diagonal of a Gaussian that tells as much.
+
+        A label is the sign of a noisy logit. It tells little where it is nearly certain, as in IRLS.
+        """
+        loc, diag = drawn.loc.detach(), drawn.cov_diag.detach()
+        target = target.reshape(loc.shape).to(loc)
+        if not self.has_labels:
+            return loc - target, diag
+        scale = diag.sqrt() / _LOGISTIC_STDDEV
+        chance = torch.sigmoid(loc / scale)
+        return 4 * scale * (chance - target), scale.square() / (chance * (1 - chance)).clamp_min(1e-6)
 
     def batches(self) -> list[Batch]:
         return list(zip(self.inputs.split(self.batch_size), self.targets.split(self.batch_size), strict=True))
@@ -109,11 +126,6 @@ class Linearised(Posterior):
     _cached: tuple[dict[str, Tensor], tuple[nn.Module, list[Tensor]]] | None = None
 
     @property
-    def network(self) -> nn.Module:
-        assert isinstance(self.networks[0], nn.Module)
-        return self.networks[0]
-
-    @property
     def centre(self) -> dict[str, Tensor]:
         """The mean of the weights that vary, by name."""
         if not self.state:
@@ -124,15 +136,19 @@ class Linearised(Posterior):
         """The copy is cached until `state` is replaced, as it is by a move to another device."""
         if self._cached is None or self._cached[0] is not self.state:
             with torch.inference_mode(False):
-                self._cached = self.state, with_weights(self.network, self.centre)
+                self._cached = self.state, with_weights(self.networks[0].differentiable(), self.centre)
         return self._cached[1]
 
-    def fit(self, batches: Iterable[Batch], every_layer: bool = False) -> None:
-        with torch.inference_mode(False), torch.enable_grad():
-            subset, named = Subset.of(batches), dict(self.network.named_parameters())
-            chosen = named if every_layer else last_layer(self.network, subset.inputs)
+    def fit(self, batches: Iterable[Batch]) -> None:
+        self.fit_to(Subset.of(batches))
+
+    def fit_to(self, subset: Subset, every_layer: bool = False) -> None:
+        network = self.networks[0].differentiable()
+        subset = subset._replace(has_labels=self.networks[0].task.likelihood.has_labels)
+        with torch.enable_grad():
+            chosen = dict(network.named_parameters()) if every_layer else last_layer(network, subset.inputs)
             chosen = {name: chosen[name] for name in sorted(chosen)}
-            twin, weights = with_weights(self.network, chosen)
+            twin, weights = with_weights(network, chosen)
             state = self.estimate(twin, weights, subset, torch.Generator().manual_seed(0))
         state |= {_CENTRE + name: weight.detach() for name, weight in zip(chosen, weights, strict=True)}
         if not all(tensor.isfinite().all() for tensor in state.values()):

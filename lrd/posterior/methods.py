@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Protocol, Self
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
@@ -39,11 +39,16 @@ class PredictOptions:
 class RandomNetwork(Protocol):
     """What a posterior asks of a network."""
 
+    task: Any
+
     def __call__(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
         """One weight sample for a batch of inputs, or the expected weights without a `generator`."""
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         """`count` dropout samples for one input, sharing the layers that come before the first dropout."""
+
+    def differentiable(self) -> nn.Module:
+        """A module with the same `forward`, whose weights can be varied."""
 
 
 _POSTERIORS: dict[str, type["Posterior"]] = {}
@@ -68,7 +73,7 @@ class Posterior:
     reads_weights_of: ClassVar[str | None] = None
     """The method whose trained weights serve this one too."""
     max_samples: ClassVar[int | None] = 1024
-    default_rank: ClassVar[int] = PredictOptions.rank
+    default_rank: ClassVar[Rank] = PredictOptions.rank
 
     def __init_subclass__(cls, method: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)

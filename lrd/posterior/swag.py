@@ -1,7 +1,8 @@
 """SWAG (Maddox et al., 2019): a Gaussian fitted to where SGD takes the trained weights at a constant rate.
 
 Its covariance is half the snapshots' own, which has low rank, and half their variances alone. SGD lowers the
-mean's squared error, at a rate set by that loss's largest curvature, so that units do not matter.
+mean's squared error, or labels' cross-entropy, at a rate set by the largest curvature, so that units do not
+matter.
 """
 
 import math
@@ -47,8 +48,10 @@ class Swag(Linearised, method="swag"):
             raise LrdError(f"SWAG can hold {_MOST_ENTRIES // SNAPSHOTS:,} weights, not {size:,}")
 
         def random_batch() -> tuple[Tensor, Tensor]:
+            """Its mean, and that mean's errors."""
             chosen = torch.randint(len(subset.inputs), (subset.batch_size,), generator=generator)
-            return network(subset.inputs[chosen]).loc, subset.targets[chosen]
+            drawn = network(subset.inputs[chosen])
+            return drawn.loc, subset.as_regression(drawn, subset.targets[chosen])[0].nan_to_num(0)
 
         curvatures = [
             _largest_curvature(random_batch()[0], weights, generator) for _ in range(_BATCHES_FOR_CURVATURE)
@@ -56,8 +59,7 @@ class Swag(Linearised, method="swag"):
         rate, snapshots = _SHARE_OF_STABLE_RATE * 2 / max(curvatures), []
         for _ in range(_SKIPPED_SNAPSHOTS + SNAPSHOTS):
             for _ in range(_STEPS_PER_SNAPSHOT):
-                mean, target = random_batch()
-                errors = (mean.detach() - target.to(mean)).masked_fill(target.isnan(), 0)
+                mean, errors = random_batch()
                 gradients = _shaped(_pulled_back(mean, weights, errors), weights)
                 for weight, gradient in zip(weights, gradients, strict=True):
                     weight.data -= rate * gradient

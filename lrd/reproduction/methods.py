@@ -4,7 +4,7 @@ from itertools import product
 from typing import Any
 
 from lrd.data.examples import Splits
-from lrd.families.wrapped import fit_laplace, fit_swag
+from lrd.families.linearising import fit_laplace, fit_swag
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import DIGITS, Lab, gain, nll_row, with_architecture
 from lrd.reproduction.text import Claim, Record, TextTable

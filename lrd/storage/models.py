@@ -141,5 +141,5 @@ def _holds(folder: Path, model: StoredModel) -> bool:
 
 
 def _packed_weights(model: StoredModel) -> list[object]:
-    states = [*(network.state_dict() for network in model.networks), model.posterior.state]
+    states = [*(network.identity() for network in model.networks), model.posterior.state]
     return [model.posterior.method, *(_packed(state) for state in states if state)]

@@ -141,5 +141,5 @@ def test_fit_gives_ones_own_segmenter_alternative_masks(tmp_path):
     areas = masks[60:].sum((1, 2))
     assert 0.8 < ((low <= areas) & (areas <= high)).float().mean() < 0.98
     assert lrd.load_prediction(tmp_path / "example.safetensors").task.kind == "segmentation"
-    with pytest.warns(UserWarning, match="logits=True"):
+    with pytest.raises(lrd.LrdError, match="logits=True"):
         lrd.fit(network, x[:8], masks[:8], rank=0, steps=0, progress=False)

@@ -48,7 +48,7 @@ class HeadDesign:
 
     def __post_init__(self) -> None:
         require_count("rank", self.rank, 0, 1024)
-        require_count("width", self.width, 1, 1024)
+        require_count("width", self.width, 0, 1024)
 
     def input_maps(self, x: Tensor) -> Tensor | None:
         """A batch of inputs as maps of the output's size, or None if they do not lie over the output."""
@@ -132,8 +132,8 @@ class Pyramid(nn.Module):
         return joined + self.finish(joined)
 
 
-class ResidualHead(nn.Module):
-    """Gives P and D in the grid's order, for errors divided by each channel's `unit`."""
+class MeasuredHead(nn.Module):
+    """Gives P and D in the grid's order, for errors divided by each channel's `unit`, for any input."""
 
     unit: Tensor
     stddev: Tensor
@@ -148,6 +148,26 @@ class ResidualHead(nn.Module):
         super().__init__()
         self.design = design
         grid, size = design.axes.grid, math.prod(design.axes.grid)
+        self.register_buffer("unit", torch.ones(grid[0], *(1,) * (len(grid) - 1)))
+        self.register_buffer("stddev", torch.ones(size))
+        self.register_buffer("templates", torch.zeros(design.rank, size))
+        self.register_buffer("unexplained", torch.ones(size))
+        self.register_buffer("floor", torch.zeros(size))
+        self.register_buffer("usual_target", torch.zeros(design.axes.shape))
+        self.register_buffer("always_predicted", torch.ones(design.axes.shape, dtype=torch.bool))
+
+    def covariance(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+        """(B, S, R) and (B, S), for a batch of inputs and the network's predictions."""
+        factor, diag = (self.stddev * self.templates).T, self.stddev.square() * self.unexplained + self.floor
+        return factor.expand(len(x), -1, -1), diag.expand(len(x), -1)
+
+
+class ResidualHead(MeasuredHead):
+    """With the small network that adapts them to each input."""
+
+    def __init__(self, design: HeadDesign) -> None:
+        super().__init__(design)
+        grid, size = design.axes.grid, math.prod(design.axes.grid)
         maps, context = design.features(torch.zeros(1, *design.input_shape), torch.zeros(1, size))
         each_channel = (maps.shape[1], *(1,) * (len(grid) - 1))
         self.levels = Standardiser(each_channel, each_channel)
@@ -158,13 +178,14 @@ class ResidualHead(nn.Module):
         for weight in self.last.parameters():
             nn.init.zeros_(weight)
         self.template_change = nn.Parameter(torch.zeros(design.rank, size))
-        self.register_buffer("unit", torch.ones(grid[0], *each_channel[1:]))
-        self.register_buffer("stddev", torch.ones(size))
-        self.register_buffer("templates", torch.zeros(design.rank, size))
-        self.register_buffer("unexplained", torch.ones(size))
-        self.register_buffer("floor", torch.zeros(size))
-        self.register_buffer("usual_target", torch.zeros(design.axes.shape))
-        self.register_buffer("always_predicted", torch.ones(design.axes.shape, dtype=torch.bool))
+
+    def standardise_by(self, maps: Tensor, context: Tensor) -> None:
+        self.levels.measure(maps)
+        self.anomalies.measure(maps)
+        self.context.measure(context)
+
+    def covariance(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
+        return self(*self.design.features(x, mean))
 
     def forward(
         self, maps: Tensor, context: Tensor, components: ErrorComponents | None = None

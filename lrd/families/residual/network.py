@@ -4,20 +4,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from lrd.architecture import Architecture
 from lrd.errors import LrdError
-from lrd.families.frozen import Frozen
-from lrd.families.residual.head import HeadDesign, ResidualHead
+from lrd.families.frozen import Frozen, as_the_network_takes
+from lrd.families.outputs import covariance_in
+from lrd.families.residual.head import HeadDesign, MeasuredHead, ResidualHead
 from lrd.network import BaseNetwork
 from lrd.posterior.combining import Draw
 from lrd.tasks import Task
 from lrd.tasks.fitted import Fitted
 
+Stated = Literal["variances", "covariance"] | None
 _FLOAT32_UNITS = (1e-12, 1e12)  # beyond these, a variance would leave float32's range
 _LEAST_TOLERANCE = 0.05  # of the usual error; more than another device's rounding
 
@@ -26,13 +28,15 @@ _LEAST_TOLERANCE = 0.05  # of the usual error; more than another device's roundi
 class ResidualArchitecture(Architecture, family="residual"):
     method: str = "none"
     width: int = 24
+    """Of the head's own small network. With 0 it has none."""
+    stated: Stated = None
+    """What is kept of a covariance that the network itself returns."""
 
     def build(self, task: Task) -> "ResidualNetwork":
         if not isinstance(task, Fitted):
             raise LrdError(f"a residual head is for models from `lrd.fit`, not for {task.kind}")
-        return ResidualNetwork(
-            task, ResidualHead(HeadDesign(task.own_input_shape, task.axes, self.rank, self.width))
-        )
+        design = HeadDesign(task.own_input_shape, task.axes, self.rank, self.width)
+        return ResidualNetwork(task, (ResidualHead if self.width else MeasuredHead)(design), self.stated)
 
 
 class _StoredArray(nn.Module):
@@ -54,6 +58,17 @@ class _StoredArray(nn.Module):
         return self.values.where(self.known, torch.nan)
 
 
+class _Differentiable(nn.Module):
+    """Its weights are the user's module's alone."""
+
+    def __init__(self, module: nn.Module, draw: Callable[[Tensor, Any], Draw]) -> None:
+        super().__init__()
+        self.module, self._draw = module, draw
+
+    def forward(self, x: Tensor) -> Draw:
+        return self._draw(x, self.module(as_the_network_takes(self.module, x)))
+
+
 class ResidualNetwork(BaseNetwork):
     """The user's network gives the mean, and is no part of this module's weights.
 
@@ -62,8 +77,9 @@ class ResidualNetwork(BaseNetwork):
 
     tolerance: Tensor
 
-    def __init__(self, task: Fitted, errors: ResidualHead) -> None:
+    def __init__(self, task: Fitted, errors: MeasuredHead, stated: Stated) -> None:
         super().__init__(task)
+        self._stated = stated
         self.errors, self._axes, self._dtype = errors, task.axes, getattr(torch, task.input_dtype)
         self.frozen: Frozen | None = None
         # Stored files fix these names. The made-up input has no target, so the third stays unknown.
@@ -72,10 +88,16 @@ class ResidualNetwork(BaseNetwork):
         self.example_target = _StoredArray(task.own_output_shape)
         self.register_buffer("tolerance", torch.zeros(()))
 
+    @property
+    def device(self) -> torch.device:
+        return self.errors.unit.device
+
     def remember(self, frozen: Frozen, probe: Tensor) -> None:
         """Store the network's output for a made-up input."""
         self.frozen = frozen
         self.example_input.store(probe)
+        for stored in (self.example_output, self.example_target):
+            stored.store(torch.tensor(torch.nan))
         with suppress(Exception):  # a network may refuse that input in any way, and then goes unchecked
             self.example_output.store(self._probed(frozen)[0])
             self.tolerance.fill_(_LEAST_TOLERANCE + 3 * self._departure(frozen))  # it may be random
@@ -105,20 +127,53 @@ class ResidualNetwork(BaseNetwork):
                 f"differs by {departure:.2g} times the usual error. Load its weights, or fit again"
             )
         self.frozen = frozen
+        if self.example_target.known.any():  # an older file, which has one of the user's own examples
+            own = self.example_input()
+            low, high = own[own.isfinite()].aminmax()
+            probe = torch.lerp(low, high, torch.rand(own.shape, generator=torch.Generator().manual_seed(0)))
+            self.remember(frozen, probe.where(own.isfinite(), own))
 
+    def identity(self) -> dict[str, Tensor]:
+        return self.errors.state_dict()
+
+    def differentiable(self) -> nn.Module:
+        module = self.frozen and self.frozen.network
+        if not isinstance(module, nn.Module):
+            raise LrdError("the weights of a function cannot be varied; give the network as a torch module")
+        if any(isinstance(part, torch.jit.ScriptModule) for part in module.modules()):
+            raise LrdError(
+                "the network is scripted or traced, so its weights cannot be varied; pass the module"
+            )
+        return _Differentiable(module, lambda x, output: self._draw(x, output))  # a copy shares this head
+
+    @torch.no_grad()
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
         assert self.frozen is not None
+        return self._draw(x, self.frozen.run(x))
+
+    def _draw(self, x: Tensor, output: Any) -> Draw:
+        """For a batch of inputs, and the network's output for them."""
         head, axes = self.errors, self._axes
-        mean = self.frozen(x, axes.shape).to(head.unit.device)
+        mean = Frozen.mean_in(output, len(x), axes.shape).to(self.device)
         absent = ~mean.isfinite()
         if (lost := absent & head.always_predicted).any():
             raise LrdError(
                 f"the network gave NaN or infinite values at {int(lost.sum())} entries that it always "
                 "predicted when the head was fitted; does the input have NaN?"
             )
-        factor, diag = head(*head.design.features(x.to(mean.device), mean))
+        factor, diag = head.covariance(x.to(mean.device), mean.detach())
         unit = head.unit.expand(axes.grid).flatten()
         fits_float32 = _FLOAT32_UNITS[0] < unit.min() and unit.max() < _FLOAT32_UNITS[1]
         unit = unit.to(mean.dtype if fits_float32 else torch.float64)
         loc = torch.where(absent, head.usual_target, mean).reshape(len(x), -1).to(unit)
-        return Draw(loc, axes.to_entries(factor * unit[:, None]), axes.to_entries(diag * unit.square()))
+        factor, diag = axes.to_entries(factor * unit[:, None]), axes.to_entries(diag * unit.square())
+        if self._stated is None:
+            return Draw(loc, factor, diag)
+        if (own := covariance_in(output, loc)) is None:
+            raise LrdError(
+                f"the network no longer returns the {self._stated} that this model was fitted with"
+            )
+        if self._stated == "covariance":
+            return Draw(loc, *own)
+        ratio = own[1] / (diag + factor.square().sum(-1))  # its variances, with the measured correlations
+        return Draw(loc, factor * ratio.sqrt()[..., None], diag * ratio)

@@ -11,12 +11,12 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.files import stored_bytes
-from lrd.data.notices import warn
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.families.frozen import Frozen
-from lrd.families.residual.head import HeadDesign, ResidualHead
+from lrd.families.residual.head import HeadDesign, MeasuredHead
 from lrd.nn.axes import Axes, ChannelAxis
+from lrd.storage import checkpoints
 from lrd.tasks.fitted import Fitted, FittedMasks
 from lrd.tasks.segmentation import as_labels
 
@@ -51,19 +51,24 @@ class Residuals:
         count = len(self.errors)
         blocks = FOLDS if count < 2 * _MOST_BLOCKS else _MOST_BLOCKS
         fold_of = (((torch.arange(count) + 1) * blocks - 1) // count) % FOLDS
-        return [(fold_of == fold).nonzero()[:, 0] for fold in range(FOLDS)]
+        return [(fold_of == fold).nonzero()[:, 0] for fold in fold_of.unique()]
 
-    def measure_into(self, head: ResidualHead) -> None:
-        """Give a new head the statistics by which it standardises what it reads."""
-        head.levels.measure(self.maps)
-        head.anomalies.measure(self.maps)
-        head.context.measure(self.context)
+    @property
+    def record(self) -> dict[str, Any]:
+        """For the card."""
+        error_size = float(f"{self.unit.mean():.4g}")
+        return {"examples": len(self.errors), "error_size": error_size, checkpoints.DIGEST: self.digest}
+
+    def measure_into(self, head: MeasuredHead) -> None:
+        """Give a new head the errors' units, and what it needs where the network gives NaN."""
         head.unit.copy_(self.unit)
-        head.usual_target.copy_(self.usual_target)
         predicted = self.maps[:, : len(self.unit)].isfinite().all(0)
         head.always_predicted.copy_(
             self.task.axes.to_entries(predicted.view(1, -1)).view_as(self.usual_target)
         )
+        head.usual_target.copy_(
+            self.usual_target.where(~head.always_predicted, 0)
+        )  # stored only where needed
 
 
 class _InputStatistics:
@@ -115,7 +120,8 @@ def _units(errors: list[Tensor]) -> Tensor:
 
 
 def _look_like_masks_and_logits(targets: Tensor, outputs: Tensor) -> bool:
-    return bool(((targets == 0) | (targets == 1)).all() and (outputs < -1).any() and targets.ndim > 2)
+    is_binary = ((targets == 0) | (targets == 1) | targets.isnan()).all()
+    return bool(is_binary and ((outputs < -1) | (outputs > 2)).float().mean() > 0.25)
 
 
 def _predicted(frozen: Frozen, inputs: Any, targets: Any, progress: bool) -> Iterator[tuple[Tensor, ...]]:
@@ -138,9 +144,15 @@ def _predicted(frozen: Frozen, inputs: Any, targets: Any, progress: bool) -> Ite
 
 
 def collect(
-    frozen: Frozen, inputs: Any, targets: Any, channel_axis: ChannelAxis, logits: bool, progress: bool
+    frozen: Frozen,
+    inputs: Any,
+    targets: Any,
+    channel_axis: ChannelAxis = "auto",
+    logits: bool = False,
+    progress: bool = False,
+    fewest: int = FEWEST_EXAMPLES,
 ) -> Residuals:
-    maps, contexts, errors, count = [], [], [], 0
+    maps, contexts, errors, count, look_like_logits = [], [], [], 0, not logits
     digest, statistics = hashlib.sha256(), _InputStatistics()
     for x, y, mean in _predicted(frozen, inputs, targets, progress):
         if not count:
@@ -149,6 +161,7 @@ def collect(
             target_sum, target_count = y.new_zeros(y.shape[1:]), y.new_zeros(y.shape[1:])
         own_maps, context = design.features(x, mean)
         count += len(x)
+        look_like_logits = look_like_logits and _look_like_masks_and_logits(y, mean)
         statistics.add(x)
         for values in (x, y):
             digest.update(stored_bytes(values))
@@ -161,16 +174,20 @@ def collect(
         target_sum += y.nansum(0)
         target_count += (~y.isnan()).sum(0)
 
-    if count < FEWEST_EXAMPLES:
+    if count < fewest:
         raise LrdError(
-            f"fitting needs {FEWEST_EXAMPLES} or more examples in which the target and the network's output "
+            f"fitting needs {fewest} or more examples in which the target and the network's output "
             f"are not all NaN, but there are {count}. NaN in an input spreads through most networks"
         )
-    if not logits and _look_like_masks_and_logits(y, mean):
-        warn("the targets look like masks and the outputs like logits; if they are, pass logits=True")
+    if look_like_logits:
+        raise LrdError(
+            "the targets are all 0 or 1, and the outputs look like logits. Use `fit` with logits=True, or "
+            "end the network with a sigmoid"
+        )
     unit = torch.ones(1, 1, 1).double() if logits else _units(errors)
     usual = torch.zeros_like(target_sum) if logits else target_sum / target_count
-    usual, scaled = usual.nan_to_num(float(usual.nanmean())), torch.cat(errors).div_(unit)
+    usual = usual.where(target_count >= fewest, usual.nanmean())  # a mean of very few would give them away
+    scaled = torch.cat(errors).div_(unit)
     return Residuals(
         task,
         torch.cat(maps),

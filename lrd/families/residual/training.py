@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from lrd.network import BaseNetwork
 from lrd.nn.axes import ChannelAxis
 from lrd.posterior.combining import Parts
 from lrd.scoring.calibration import calibrate
-from lrd.storage import cards, checkpoints
+from lrd.storage import cards
 from lrd.training.devices import start_fabric
 from lrd.training.loop import Trainer
 from lrd.training.objective import ORDER, Objective, seed_for
@@ -131,21 +131,21 @@ class ResidualObjective(Objective):
         self.data, self.frozen, self.folds = data, frozen, data.folds
         batch_size = min(max(_ENTRIES_PER_BATCH // data.task.size, _SMALLEST_BATCH), _LARGEST_BATCH)
         self.share = math.ceil(min(batch_size, len(self.folds[0])) / self.processes)
-        about_data = {"examples": len(data.errors), "error_size": float(f"{data.unit.mean():.4g}")}
         self.run = cards.as_stored(
             {
                 "task": asdict(data.task),
                 "architecture": architecture.to_json(),
                 "training": {"steps": steps, "seed": seed},
-                "data": {**about_data, checkpoints.DIGEST: data.digest},
+                "data": data.record,
             }
         )
 
     def start(self, member: int) -> nn.Module:
         data, rank = self.data, self.architecture.rank
         self.network = self.architecture.build(data.task)
-        head = self.network.errors
+        head = self.head = cast(ResidualHead, self.network.errors)
         data.measure_into(head)
+        head.standardise_by(data.maps, data.context)
         if data.task.likelihood.has_labels:
             whole = smooth_components(*data.task.input_shape[1:], rank)
             by_fold = [whole] * len(self.folds)
@@ -154,12 +154,13 @@ class ResidualObjective(Objective):
             head.floor = variance_floor(data.errors)
         head.stddev, head.templates, head.unexplained = (part.clone() for part in whole)
         self.components: list[ErrorComponents] = self.fabric.to_device(by_fold)
-        self.stopping = _EarlyStopping(self.network.to(self.device).errors).to(self.device)
+        self.network.to(self.device)
+        self.stopping = _EarlyStopping(head).to(self.device)
         self._check()
         return self.stopping
 
     def optimisers(self) -> list[Optimizer]:
-        head = self.network.errors
+        head = self.head
         others = [weight for weight in head.parameters() if weight is not head.template_change]
         template_rate = _LEARNING_RATE * min(1.0, len(self.data.errors) / _EXAMPLES_TO_LEARN_TEMPLATES)
         groups: list[dict[str, Any]] = [
@@ -181,7 +182,7 @@ class ResidualObjective(Objective):
         """The mean, factor, diagonal and target of some examples. A real target is the error about 0."""
         held = self.data.maps, self.data.context, self.data.errors
         maps, context, target = (rows[chosen].to(self.device) for rows in held)
-        factor, diag = self.network.errors(maps, context, self.components[fold])
+        factor, diag = self.head(maps, context, self.components[fold])
         if self.data.task.likelihood.has_labels:  # the first of the maps is the network's output
             return maps[:, 0].flatten(1).nan_to_num().float(), factor, diag, target
         return torch.zeros_like(diag), factor, diag, target
@@ -207,7 +208,7 @@ class ResidualObjective(Objective):
 
     def trained(self, steps_done: int) -> BaseNetwork:
         self.steps_taken = steps_done
-        self.network.errors.load_state_dict(self.stopping.best.state_dict())
+        self.head.load_state_dict(self.stopping.best.state_dict())
         return self.network.requires_grad_(False)
 
     def model(self, networks: Sequence[BaseNetwork], card: Mapping[str, Any]) -> Model:

@@ -1,6 +1,8 @@
 """`lrd.fit`, on errors whose law is known."""
 
 import copy
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -150,6 +152,41 @@ def test_a_saved_fit_holds_none_of_the_examples_and_still_knows_its_network(dtyp
     assert lrd.load(tmp_path, network=lambda x: table[x.long()]).predict(x[0]).shape == (12,)
     with pytest.raises(lrd.LrdError, match="not the network"):
         lrd.load(tmp_path, network=lambda x: table.flip(0)[x.long()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("count", "outlier"), [(8, 1), (40, 1), (40, 30)])
+def test_no_mix_of_the_stored_components_is_one_examples_error(count, outlier, tmp_path):
+    torch.manual_seed(0)
+    own, pattern = torch.randn(count, 1, 48, 48), torch.randn(48, 48)
+    own[0] *= outlier
+    errors, x = own + torch.randn(count, 1, 1, 1) * pattern, torch.zeros_like(own)
+    lrd.fit(identity, x, errors, steps=2, folder=tmp_path, progress=False)
+    stored = {name: tensor.double() for name, tensor in load_file(tmp_path / "weights-0.safetensors").items()}
+    _, sizes, basis = torch.linalg.svd(stored["errors.templates"], full_matrices=False)
+
+    def share_in_their_span(maps):
+        rows = nn.functional.normalize(maps.reshape(-1, 48 * 48) / stored["errors.stddev"])
+        return (rows @ basis[sizes > 1e-4].T).square().sum(1)
+
+    assert share_in_their_span(own).max() < 0.55
+    assert share_in_their_span(pattern) > 0.6  # what they have in common stays
+    assert not stored["errors.usual_target"].any()
+
+
+def test_an_older_fit_loses_its_stored_example_when_it_is_saved_again(tmp_path):
+    def network(x):
+        return x.flip(-1) / 2
+
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/b2fdc05/models/residual", tmp_path / "fit")
+    before = load_file(folder / "weights-0.safetensors")
+    lrd.load(folder, network=network).save(folder)
+    after = load_file(folder / "weights-0.safetensors")
+    for name in ("example_input.values", "example_output.values", "example_target.values"):
+        assert not (before[name] == after[name]).any()
+    assert not (folder / "example.safetensors").exists()
+    with pytest.raises(lrd.LrdError, match="not the network"):
+        lrd.load(folder, network=identity)
 
 
 def test_a_network_that_refuses_a_made_up_input_is_still_fitted_and_loaded(tmp_path):

@@ -59,7 +59,7 @@ def test_noise_variance_gives_plain_functions_a_density():
         (lambda: lrd.predict_dropout(nn.Linear(2, 2), torch.zeros(2)), "no dropout"),
         (lambda: lrd.predict_ensemble([], torch.zeros(2)), "one or more"),
         (lambda: lrd.predict_ensemble([nn.Linear(2, 2), nn.Linear(2, 3)], torch.zeros(2)), "gave 3 entries"),
-        (lambda: lrd.predict_ensemble([lambda x: {"mean": x, "variance": x}], torch.zeros(2)), "not dict"),
+        (lambda: lrd.predict_ensemble([lambda x: {"mean": x, "sigma": x}], torch.zeros(2)), "sigma"),
         (lambda: lrd.predict_ensemble([lambda x: (x, x[:, :1])], torch.zeros(2)), "returned shapes"),
     ],
 )

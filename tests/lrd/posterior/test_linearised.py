@@ -40,7 +40,7 @@ class WithCovariance(nn.Module):
 @pytest.mark.parametrize("correlated", [False, True])
 def test_laplace_is_bayesian_linear_regression(correlated):
     layer, x, y, features = least_squares()
-    noise = (layer(x) - y).square().mean().detach() * torch.eye(3)
+    noise = (layer(x) - y).square().mean(0).detach().diag()
     if correlated:
         noise = WithCovariance.FACTOR @ WithCovariance.FACTOR.T + WithCovariance.DIAG.diag()
     u = lrd.fit_laplace(WithCovariance(layer) if correlated else layer, x, y).predict(x[0] + 2, 1000, None)
@@ -48,7 +48,7 @@ def test_laplace_is_bayesian_linear_regression(correlated):
     wanted = noise * (new @ torch.linalg.solve(features.T @ features, new))
     found = u.epistemic.cov_factor @ u.epistemic.cov_factor.T
     assert (found - wanted).norm() < 0.2 * wanted.norm()
-    assert_close(u.aleatoric.variance, noise.diag())
+    assert_close(u.aleatoric.variance, noise.diag(), rtol=1e-3, atol=0)
     assert_close(u.mean, layer(x[0] + 2).detach())
 
 
@@ -125,9 +125,11 @@ def test_what_cannot_take_a_posterior_is_named():
     layer, x, y, _ = least_squares(10)
     with pytest.raises(lrd.LrdError, match="module with weights"):
         lrd.fit_laplace(torch.sin, x, y)
-    with pytest.raises(lrd.LrdError, match="3 entries, but an output has 2"):
+    with pytest.raises(lrd.LrdError, match="a target has shape"):
         lrd.fit_laplace(layer, x, y[:, :2])
     with pytest.raises(lrd.LrdError, match="no linear layer"):
         lrd.fit_swag(nn.LayerNorm(4), x, x)
+    with pytest.raises(lrd.LrdError, match="cannot vary"):
+        lrd.fit_swag(lrd.load("mnist-inpainting", "mixture"), x, y)
     with pytest.raises(lrd.LrdError, match="plain weights"):
         lrd.fit_swag(lrd.load("mnist-inpainting", "svi"), x, y)

@@ -1,0 +1,65 @@
+"""Laplace and SWAG for a trained model, or for a user's own module."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import nn
+
+from lrd.data.rows import batches_in
+from lrd.errors import LrdError
+from lrd.families.residual.measuring import measured_model
+from lrd.model import Model
+from lrd.posterior.laplace import Laplace
+from lrd.posterior.linearised import Batch, Linearised, Subset
+from lrd.posterior.swag import Swag
+
+
+def fit_laplace(network: Model | nn.Module, inputs: Any, targets: Any = None) -> Model:
+    """A model with Laplace's approximation over the last layer's weights. The mean stays as it is.
+
+    Args:
+        network: a `Model`, or a module that returns a mean, (mean, variance) or (mean, cov_factor,
+            cov_diag). What a module leaves unstated of its errors' covariance is measured on these examples.
+        inputs, targets: the examples that it was trained on, in any form that `fit` takes.
+    """
+    return _with_posterior(Laplace, network, inputs, targets, every_layer=False)
+
+
+def fit_swag(
+    network: Model | nn.Module, inputs: Any, targets: Any = None, *, every_layer: bool = False
+) -> Model:
+    """The same with SWAG, over the last layer or over `every_layer`. The mean is the averaged weights'."""
+    return _with_posterior(Swag, network, inputs, targets, every_layer)
+
+
+def _checked_batches(model: Model, inputs: Any, targets: Any) -> Iterator[Batch]:
+    task, device = model.task, model.device
+    for x, y in batches_in(inputs, targets):
+        checked = torch.stack([task.checked(one, device) for one in x])
+        yield checked.to(device), torch.stack([task.checked_target(one) for one in y]).to(device)
+
+
+@torch.inference_mode(False)
+def _with_posterior(
+    kind: type[Linearised], network: Any, inputs: Any, targets: Any, every_layer: bool
+) -> Model:
+    if isinstance(network, Model):
+        if network.method == "svi":
+            raise LrdError(f"{kind.method} is for plain weights, not {network!r}")
+        network.networks[0].differentiable()  # refused before the data is read
+        model, subset = network, Subset.of(_checked_batches(network, inputs, targets))
+    elif isinstance(network, nn.Module) and next(network.parameters(), None) is not None:
+        subset = Subset.of(batches_in(inputs, targets))
+        model = measured_model(network, subset.inputs, subset.targets)
+    else:
+        raise LrdError(f"wanted a Model or a module with weights, not a {type(network).__name__}")
+    posterior = kind(model.networks[:1])
+    posterior.fit_to(subset, every_layer)
+
+    # A calibration holds only for the weight samples that it was made with, or for none.
+    drew_weights = model.card.get("architecture", {}).get("method") != "none"
+    stale = [key for key in model.card if drew_weights and "calibration" in key]
+    variant = Model(posterior, {key: value for key, value in model.card.items() if key not in stale})
+    variant.familiarity = model.familiarity  # it is judged by the same network's expected weights
+    return variant
