@@ -200,9 +200,8 @@ def _hint(study: Study) -> str:
 
 
 def _stamp(state: GpState) -> str:
-    """Changes with the problem that is drawn. The kernel is spelt out, as a sum and a product hash alike."""
-    problem = (state.study, repr(state.study.kernel), state.axis)
-    return f"{hash((problem, state.r, state.samples(), state.seed, state.paths)):x}"
+    """Changes with the problem that is drawn."""
+    return f"{hash((state.study, state.axis, state.r, state.samples(), state.seed, state.paths)):x}"
 
 
 def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:

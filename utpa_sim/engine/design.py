@@ -101,6 +101,13 @@ def at_points(
     return results[:, :filled]
 
 
+def probe(stage: Stage, sources: list[Source], nodes: list[Node], n: int) -> Floats:
+    """A row of values at n Sobol points for each of these functions of the stage's leaves."""
+    known = {*stage.leaves, *stage.operations}
+    operations = [*stage.operations, *(node for node in nodes if node not in known)]
+    return at_points(nodes, stage.leaves, operations, sobol_sampler(sources, 0, n), n)
+
+
 def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageResult:
     """The law of the root's values over a Sobol design. This suits any stage, but converges slowly."""
     layers, n = design_shape(stage, r)

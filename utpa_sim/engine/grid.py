@@ -114,10 +114,11 @@ def on_grid(stage: Stage, sources: list[Source], r: int, binning: Binning) -> St
     grid = _choose_axes(stage, sources, r)
     if grid is None:
         return None
-    if r >= 256 and grid.continuous == 2 and _crosses_a_pole(stage, sources):
+    is_fine_plane = r >= 256 and grid.continuous == 2
+    if is_fine_plane and _crosses_a_pole(stage, sources):
         return None
     values, holds = _evaluate(stage, grid.axes)
-    if r >= 256 and grid.continuous == 2 and stage.is_curved and oscillates(values):
+    if is_fine_plane and stage.is_curved and oscillates(values):
         return None
     if grid.axes[-1][2].is_discrete or (stage.has_jumps and _is_discrete_valued(stage, grid.axes)):
         law = _point_masses(values, holds, grid.axes)
@@ -135,10 +136,7 @@ def _crosses_a_pole(stage: Stage, sources: list[Source]) -> bool:
     divisors = poles.divisors_in(stage.operations)
     if not divisors or not stage.is_cheap:
         return False
-    known = {*stage.leaves, *stage.operations}
-    operations = [*stage.operations, *(node for node in divisors if node not in known)]
-    sampler = design.sobol_sampler(sources, 0, _POLE_PROBES)
-    values = design.at_points(divisors, stage.leaves, operations, sampler, _POLE_PROBES)
+    values = design.probe(stage, sources, divisors, _POLE_PROBES)
     return bool(((values < 0).any(axis=1) & (values > 0).any(axis=1)).any())
 
 

@@ -59,8 +59,7 @@ def _compute_stage(stage: Stage, sources: list[Any], r: int, binning: Binning, s
 
 
 def _takes_infinite_values(stage: Stage, sources: list[Any]) -> bool:
-    sampler = design.sobol_sampler(sources, 0, 4096)
-    return bool(np.isinf(design.at_points([stage.root], stage.leaves, stage.operations, sampler, 4096)).any())
+    return bool(np.isinf(design.probe(stage, sources, [stage.root], 4096)).any())
 
 
 def _compute_uncut(root: Node, r: int, seed: int) -> StageResult:

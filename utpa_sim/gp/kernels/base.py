@@ -263,6 +263,9 @@ class Pair(Kernel):
         if not isinstance(self.left, Kernel) or not isinstance(self.right, Kernel):
             raise UncertaintyError("both sides of a sum or a product must be kernels")
 
+    def __hash__(self) -> int:
+        return hash((self.combine, self.left, self.right))
+
     def between(self, a: Floats, b: Floats) -> Floats:
         return self.combine(self.left.between(a, b), self.right.between(a, b))
 
