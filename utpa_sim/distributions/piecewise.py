@@ -61,15 +61,16 @@ class Law:
         totals /= totals.sum()
         masses = np.zeros(2 * len(points) - 1)
         masses[::2] = totals
-        return cls(np.repeat(points + 0.0, 2), masses, moments_of(points, totals, 0.0), undefined, True)
+        return cls(np.repeat(points + 0.0, 2), masses, moments_of(points, totals), undefined, True)
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickling, which leaves out the quantile formulas."""
         return {**vars(self), "exact_quantiles": None}
 
+    @np.errstate(over="ignore")
     def _own_moments(self) -> tuple[float, float]:
         widths = np.diff(self.knots)
-        return moments_of(self.knots[:-1] + widths / 2, self.masses, widths)
+        return moments_of(self.knots[:-1] + widths / 2, self.masses, widths**2 / 12)
 
     @cached_property
     def below(self) -> Floats:
@@ -187,12 +188,13 @@ class Law:
 UNDEFINED = Law(np.zeros(2), np.ones(1), (0.0, 0.0), undefined=1.0)  # of a value that is never defined
 
 
-def moments_of(centres: Floats, masses: Floats, widths: Any) -> tuple[float, float]:
-    # Measured from the heaviest piece, so that a large offset costs no digits and a constant stays exact.
-    origin = centres[masses.argmax()]
+def moments_of(means: Floats, masses: Floats, variances: Any = 0.0) -> tuple[float, float]:
+    """The mean and variance of a mixture, from those of its parts."""
+    # Measured from the heaviest part, so that a large offset costs no digits and a constant stays exact.
+    origin = means[masses.argmax()]
     with np.errstate(over="ignore", invalid="ignore"):
-        mean = origin + np.sum(masses * (centres - origin))
-        return float(mean), float(np.sum(masses * ((centres - mean) ** 2 + widths**2 / 12)))
+        mean = origin + np.sum(masses * (means - origin))
+        return float(mean), float(np.sum(masses * ((means - mean) ** 2 + variances)))
 
 
 def blend(laws: Sequence[Law], weights: Any) -> Law:
@@ -214,8 +216,7 @@ def blend(laws: Sequence[Law], weights: Any) -> Law:
     keep[1::2] = True
     starts = np.repeat(edges, 2)[:-1]
     means, variances, shares = np.array([(t.mean, t.variance, w) for t, w in parts]).T
-    mean, between = moments_of(means, shares, 0.0)
-    moments = (mean, between + float(shares @ variances))
+    moments = moments_of(means, shares, variances)
     return Law(np.append(starts[keep], edges[-1]), masses[keep], moments, undefined)
 
 

@@ -92,13 +92,12 @@ def pooled(covers: list[Cover]) -> Cover:
     if not spread:
         return whole
     masses, means, variances = np.array([(each.mass, each.mean, each.variance) for each in spread]).T
-    shares = masses / masses.sum()
-    mean, between = moments_of(means, shares, 0.0)
+    mean, variance = moments_of(means, masses / masses.sum(), variances)
     return replace(
         whole,
         mass=float(masses.sum()),
         mean=mean,
-        variance=between + float(np.sum(shares * variances)),
+        variance=variance,
         least=min(each.least for each in spread),
         greatest=max(each.greatest for each in spread),
     )

@@ -204,6 +204,7 @@ def interpolated(all_values: Floats, all_weights: Floats | None, r: int) -> Law:
     return blend([spread, points], [share, 1 - share])
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _through_sorted(values: Floats, weights: Floats | None, bins: int, undefined: float) -> Law:
     """Knots at about `bins` of the values, which lie closer in rank towards the ends."""
     ranks, gaps = _knot_ranks(len(values), bins), _gaps(values)
@@ -227,7 +228,11 @@ def _through_sorted(values: Floats, weights: Floats | None, bins: int, undefined
     upwards[0], upwards[-1] = own[0], 0.0
     masses = between + upwards[:-1] + (own - upwards)[1:]
     masses /= masses.sum()
-    moments = _moments(values) if weights is None else moments_of(values, weights / total, 0.0)
+    moments = (
+        (float(values.mean()), float(values.var()))
+        if weights is None
+        else moments_of(values, weights / total)
+    )
     return Law(values[ranks], masses, moments, undefined, False)
 
 
@@ -264,14 +269,3 @@ def _steps_to_rare_values(values: Floats, weights: Floats) -> Any:
     count = min(256, len(values) // 4)
     k = np.argpartition(np.diff(values), -count)[-count:]
     return k[np.maximum(weights[k], weights[k + 1]) > 16 * np.minimum(weights[k], weights[k + 1])]
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _moments(values: Floats) -> tuple[float, float]:
-    # Measured from the median, so that a large offset costs no digits.
-    median = values.item(len(values) // 2)
-    offsets = values - median
-    offset = float(offsets.sum()) / len(values)
-    offsets *= offsets
-    second_moment = float(offsets.sum()) / len(values)
-    return median + offset, second_moment - offset * offset if second_moment < np.inf else np.inf

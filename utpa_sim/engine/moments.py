@@ -58,7 +58,7 @@ def _by_quadrature(stage: Stage, sources: list[Source]) -> Moments | None:
     values, density = known[stage.root], np.exp(-(_SCORES**2) / 2)
     # Half of the points, over a shorter range, agree only if the function is smooth and its tails fade.
     whole, half = (
-        moments_of(values[some], density[some] / density[some].sum(), 0.0)
+        moments_of(values[some], density[some] / density[some].sum())
         for some in (slice(None), slice(250, -250, 2))
     )
     return whole if abs(whole[1] - half[1]) < 1e-9 * whole[1] else None

@@ -10,6 +10,7 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.sources import multivariate_normal
 from utpa_sim.arithmetic.uncertain import term_of
 from utpa_sim.distributions.distribution import Distribution, law_of
+from utpa_sim.distributions.piecewise import moments_of
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
@@ -187,5 +188,5 @@ def _numerically(
     point = one_point(surrogate, [*state, *controls.tolist()])
     points, weights, _ = quadrature.nodes_of(surrogate, point, n or quadrature.default_nodes(surrogate, 4096))
     means, variances = surrogate.moments(points)
-    mean, variance = quadrature.mixture_moments(means, variances, weights)
+    mean, variance = moments_of(means, weights, variances)
     return mean, variance, (weights * (means - mean)) @ (points[:, : len(centre)] - centre)

@@ -11,7 +11,7 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
-from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.piecewise import Law, moments_of
 from utpa_sim.distributions.tails import SMALLEST_TAIL, Origin
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node, Source
@@ -132,9 +132,9 @@ def _at_point(
     if exact := moments and closed_form(surrogate, *moments):
         return gaussian(exact[0], exact[1], "moment matching, closed form", r)
     nodes, weights, rule = quadrature.nodes_of(surrogate, point, n)
-    *parts, undefined = quadrature.defined_parts(surrogate.moments(nodes), weights)
+    means, variances, shares, undefined = quadrature.defined_parts(surrogate.moments(nodes), weights)
     name = f"moment matching, numerical, {len(weights):,} {rule} nodes"
-    return gaussian(*quadrature.mixture_moments(*parts), name, r, undefined)
+    return gaussian(*moments_of(means, shares, variances), name, r, undefined)
 
 
 def _by_engine(surrogate: Surrogate, point: Point, r: int | None) -> Distribution:

@@ -13,7 +13,7 @@ from utpa_sim.arithmetic.terms import as_node
 from utpa_sim.compiling import accelerated, compiled, helper
 from utpa_sim.distributions.cells import Cells, exact_cells, quantise
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.piecewise import Law, blend, w1_distance
+from utpa_sim.distributions.piecewise import Law, blend, moments_of, w1_distance
 from utpa_sim.distributions.tails import FAR_TAIL
 from utpa_sim.engine import results, sizes
 from utpa_sim.engine.graph import Node
@@ -73,11 +73,6 @@ def mixture_over(surrogate: Surrogate, point: Point, r: int, n: int | None) -> D
     return Distribution(law, name, r, 512 if rule != "Sobol" else 64, estimate_error, origin)
 
 
-def mixture_moments(means: Floats, variances: Floats, weights: Floats) -> tuple[float, float]:
-    mean = float(means[0] + np.sum(weights * (means - means[0])))
-    return mean, float(np.sum(weights * (variances + (means - mean) ** 2)))
-
-
 def defined_parts(moments: Moments | Floats, weights: Floats) -> tuple[Floats, Floats, Floats, float]:
     """The finite means and variances, their weights scaled to 1, and the share that was dropped."""
     defined = np.isfinite(moments).all(0)
@@ -118,7 +113,7 @@ def gaussian_mixture(
     knots = np.unique(np.append(np.sort(means[part] + sds[part] * scores)[::8], [lows.min(), highs.max()]))
     parts = np.column_stack((weights, means, sds, np.zeros(len(sds))))
     masses = _masses_between(knots, parts, tables, tail)
-    return Law(knots, masses, mixture_moments(means, variances, weights), undefined)
+    return Law(knots, masses, moments_of(means, weights, variances), undefined)
 
 
 def mixture_laws(means: Floats, variances: Floats, cells: Cells | None, r: int) -> list[Law | None]:

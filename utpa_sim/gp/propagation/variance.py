@@ -7,6 +7,7 @@ import numpy as np
 
 from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.terms import as_node
+from utpa_sim.distributions.piecewise import moments_of
 from utpa_sim.engine import sizes
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.gp.adapters.recognition import surrogate_of
@@ -66,7 +67,7 @@ def split_variance(
     nodes, weights, _ = quadrature.nodes_of(surrogate, point, quadrature.default_nodes(surrogate, 8192))
     noise = surrogate.noise_within + (float(weights @ observed.noise_at(nodes)) if observed.is_noisy else 0.0)
     means, variances, weights, _ = quadrature.defined_parts(surrogate.moments(nodes), weights)
-    from_input = quadrature.mixture_moments(means, np.zeros(len(means)), weights)[1]
+    from_input = moments_of(means, weights)[1]
     from_model = max(float(weights @ variances) - surrogate.noise_within, 0.0)
 
     uncertain = uncertain_inputs(point)
