@@ -17,6 +17,7 @@ from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.distributions.quantiles import quantiles_at
 from utpa_sim.engine.graph import Node, Source
+from utpa_sim.engine.poles import divisors_in
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.support import Floats
 
@@ -64,14 +65,8 @@ class LimitState:
     @cached_property
     def divisors(self) -> list[Node]:
         """The values whose zeros are poles, unless they run a user's function."""
-        found = []
-        for node in self.function.operations:
-            if node.function is np.divide:
-                found.append(node.args[1])
-            elif node.function is np.reciprocal or (node.function is np.power and _is_negative(node.args[1])):
-                found.append(node.args[0])
-        single = [node for node in dict.fromkeys(n for n in found if isinstance(n, Node)) if not node.shape]
-        return [] if black_boxes(single) else single
+        found = divisors_in(self.function.operations)
+        return [] if black_boxes(found) else found
 
     def divisors_at(self, scores: Floats) -> Floats:
         function = PointFunction(self.divisors)
@@ -109,10 +104,6 @@ class LimitState:
                 spread = (last - first) / 2 or np.abs(finite).max()
                 self.scales[k] = spread if spread > _TIE else 1.0
         return margins / self.scales
-
-
-def _is_negative(exponent: object) -> bool:
-    return isinstance(exponent, float) and exponent < 0
 
 
 def source_values(sources: list[Source], scores: Floats) -> list[Floats]:
