@@ -8,7 +8,7 @@ import numpy as np
 from propcache import cached_property
 
 from utpa_sim.distributions import cells, laws, shape, tails, ux
-from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.piecewise import Law, w1_distance
 from utpa_sim.distributions.tails import Origin
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
@@ -37,7 +37,6 @@ class Distribution:
         self._origin = origin or Origin(0.0 if estimate_error is None else tails.FAR_TAIL)
         self._resolution = resolution  # how many pieces of density the computation supports
         self._estimate_error = estimate_error
-        self._atoms: Floats | None = None
         self.method = method
         self.r = r
         self.undefined = law.undefined
@@ -121,22 +120,21 @@ class Distribution:
                 found[is_far] = sign * self._far_tail(side).ppf(np.asarray(levels)[is_far]) + 0.0
         return found[()]
 
-    def _quantised(self) -> Floats:
-        if self._atoms is None:
-            has_no_mean = self._law.range_in_sds > tails.LIGHT_RANGE and self._tail_index < 1.02
-            atoms = cells.atoms(self._law, self.r, by_median=has_no_mean)
-            atoms.setflags(write=False)
-            self._atoms = atoms
-        return self._atoms
+    @cached_property
+    def _atoms(self) -> Floats:
+        has_no_mean = self._law.range_in_sds > tails.LIGHT_RANGE and self._tail_index < 1.02
+        atoms = cells.atoms(self._law, self.r, by_median=has_no_mean)
+        atoms.setflags(write=False)
+        return atoms
 
     @property
     def positions(self) -> Floats:
         """The positions of at most r TTR atoms, in increasing order."""
-        return self._quantised()[0]
+        return self._atoms[0]
 
     @property
     def masses(self) -> Floats:
-        return self._quantised()[1]
+        return self._atoms[1]
 
     @property
     def is_discrete(self) -> bool:
@@ -145,11 +143,13 @@ class Distribution:
     @cached_property
     def error(self) -> float:
         """An estimate of the W1 distance from the true distribution, computed when first read."""
+        if self._second_law is not None:
+            return w1_distance(self._law, self._second_law)
         return 0.0 if self._estimate_error is None else self._estimate_error(self._law)
 
     @cached_property
     def _second_law(self) -> Law | None:
-        return self._origin.second_law()
+        return self._origin.second_law
 
     def error_of(self, figure: Callable[["Distribution"], float]) -> float:
         """An estimate of one figure's error, as in `d.error_of(Distribution.std)`.

@@ -81,7 +81,7 @@ class Origin:
     """How a result was made, which tells more than its law shows.
 
     This one knows only the least tail probability that the method resolves. Those of `engine.results` have
-    the expression too. A Distribution calls each method lazily, and at most once.
+    the expression too. A Distribution asks each question lazily, and at most once.
     """
 
     def __init__(self, tail_limit: float) -> None:
@@ -94,6 +94,7 @@ class Origin:
         """What solves for a tail beyond those limits, or None."""
         return None
 
+    @property
     def second_law(self) -> Law | None:
         """The same distribution, computed another way."""
         return None

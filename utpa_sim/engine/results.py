@@ -50,7 +50,7 @@ def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) ->
     outcome = compute(stages, size)
     law, origin = checked(outcome.law, warn), ComputedOrigin(root, outcome.tail_limit, size)
     method = f"UTPA, r = {size}, {outcome.method}"
-    return Distribution(law, method, size, outcome.resolution, origin.estimate_error, origin)
+    return Distribution(law, method, size, outcome.resolution, origin=origin)
 
 
 def draws(outputs: Sequence[Node], n: Any, seed: Any, method: str) -> Floats:
@@ -134,12 +134,6 @@ class ComputedOrigin(SampledOrigin):
             seen = math.inf
         return seen if law.is_discrete else min(seen, poles.tail_index(self.root))
 
-    def estimate_error(self, law: Law) -> float:
-        return w1_distance(law, self._second_law)
-
-    def second_law(self) -> Law:
-        return self._second_law
-
     def tail_limits(self, law: Law) -> tails.Limits:
         sources, operations = walk([self.root])
         cut_off = sum(sum(source.law.cut_off) for source in sources if isinstance(source, Source))
@@ -149,7 +143,7 @@ class ComputedOrigin(SampledOrigin):
         if least >= tails.FAR_TAIL or any(hasattr(node.function, "is_black_box") for node in operations):
             return tails.FAR_TAIL, tails.FAR_TAIL  # a user's function is not called again for this
         if self.r >= _FINER_R:
-            return tails.agreed_limits(law, self._second_law, least)
+            return tails.agreed_limits(law, self.second_law, least)
         # Small sizes cut the tails into the same cells, so they would agree on the same error.
         stages = plan(self.root)
         if work(stages, _FINER_R) > _MOST_FINER_WORK:
@@ -157,7 +151,7 @@ class ComputedOrigin(SampledOrigin):
         return tails.agreed_limits(law, compute(stages, _FINER_R, seed=1).law, least)
 
     @cached_property
-    def _second_law(self) -> Law:
+    def second_law(self) -> Law:
         # Small sizes share their minimum grids with their halves, so they compare with a finer run.
         r = self.r // 2 if self.r >= 256 else max(2 * self.r, 128)
         return compute(plan(self.root), r, seed=1).law
