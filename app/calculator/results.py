@@ -27,7 +27,7 @@ def _passes(r: int) -> float:
 def answer(problem: Problem, output: str, r: int) -> FormulaResult:
     def evaluate() -> FormulaResult:
         calculation = calculation_of(problem).only(output)
-        distribution, seconds = timed(lambda: ut.evaluate(calculation.value_of(output), r, warn=False))
+        distribution, seconds = timed(lambda: ut.evaluate(calculation.uncertain(), r, warn=False))
         report_progress(0.5)
         linear, ranking = formula.first_order(calculation), formula.sensitivity(calculation)
         report_progress(0.75)  # The distribution's own error is still to come.
@@ -39,8 +39,8 @@ def answer(problem: Problem, output: str, r: int) -> FormulaResult:
 
 def monte_carlo(problem: Problem, output: str, n: int, seed: int) -> tuple[ut.Distribution, float]:
     def sample() -> tuple[ut.Distribution, float]:
-        calculation = calculation_of(problem)
-        return timed(lambda: ut.monte_carlo(calculation.value_of(output), n, seed, warn=False))
+        calculation = calculation_of(problem).only(output)
+        return timed(lambda: ut.monte_carlo(calculation.uncertain(), n, seed, warn=False))
 
     cost = _cost(problem, n / _USUAL_N / 4, BYTES_PER_SAMPLE * n, "Sampling for comparison…")
     return compute(("monte_carlo", problem, output, n, seed), sample, cost)

@@ -46,7 +46,7 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
         values, weights = Margins(function.sources, count, rare).at(ranks)
         rows = function.at_values(values)[0]
     else:
-        rows, weights = function.at_levels((ranks + 0.5) / count)[0], None
+        rows, weights = function.at_scores(special.ndtri((ranks + 0.5) / count))[0], None
     method = f"Sobol design of {count:,} points, within max_calls"
     return [
         _distribution(node, row, weights, method, r, warn, partial(_design_error, row, weights))

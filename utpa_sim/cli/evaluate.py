@@ -138,7 +138,7 @@ def _run(args: argparse.Namespace) -> None:
     calculation = _calculation_of(args)
     output = args.output or calculation.formula.output
     chosen = calculation.only(output)
-    distribution = ut.evaluate(calculation.value_of(output), args.r, warn=False)
+    distribution = ut.evaluate(chosen.uncertain(), args.r, warn=False)
     linear, ranking, sd = formula.first_order(chosen), formula.sensitivity(chosen), spread(distribution)
 
     printout = Printout(calculation.notices, {"output": output})

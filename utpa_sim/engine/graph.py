@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -76,20 +76,18 @@ class Source(Node):
         return self.loc + values if self.loc else values
 
 
-def built_in(function: Function) -> Function:
-    """Marks a function or class of the library's own that runs no user's code."""
-    cast(Any, function).is_built_in = True
-    return function
-
-
 def marked(**facts: Any) -> Callable[[Function], Function]:
-    """Tells `decimals.of_operation` of a function's values."""
+    """Sets facts on a function or class, which `is_opaque` and `decimals.of_operation` read."""
 
     def mark(function: Function) -> Function:
-        vars(function).update(facts)
+        for name, fact in facts.items():
+            setattr(function, name, fact)
         return function
 
     return mark
+
+
+built_in = marked(is_built_in=True)  # for one of the library's own that runs no user's code
 
 
 def is_opaque(node: Node) -> bool:

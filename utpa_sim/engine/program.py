@@ -12,7 +12,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from scipy import special
 
 from utpa_sim.distributions.quantiles import quantiles_at
 from utpa_sim.engine import decimals
@@ -128,10 +127,6 @@ class PointFunction:
         return self.at_values(
             [values_at_scores(s, row, exact) for s, row in zip(self.sources, scores, strict=True)]
         )
-
-    def at_levels(self, levels: Floats) -> tuple[Floats, Any]:
-        """At points of the unit cube."""
-        return self.at_scores(special.ndtri(levels))
 
 
 def values_at_scores(source: Source, scores: Floats, exact: bool = False) -> Floats:

@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Mapping, Sequence
 from itertools import count
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -24,8 +24,8 @@ class Calculation:
     """For example `Calculation("a*b", {"a": "10 ± 0.5", "b": "2 ± 0.1"}, {("a", "b"): 0.9})`.
 
     `labels` names the uncertain inputs, and `texts` holds every input as it was written. `correlation` is the
-    Gaussian copula's matrix over `labels`, `correlatable` those that it may join, and `normals` maps the
-    normal ones to their mean and sd. `notices` lists what looks like a typo but is no error.
+    Gaussian copula's matrix over `labels`, and `correlatable` lists those that it may join. `notices` lists
+    what looks like a typo but is no error.
     """
 
     def __init__(
@@ -40,10 +40,7 @@ class Calculation:
         # A distribution written into the formula is an input like the others.
         inline = {label: self.formula.written(label) for label in self.formula.sources}
         self.texts = {name: each.text for name, each in self._quantities.items()} | inline
-        sources = {name: each.source for name, each in self._quantities.items() if each.sources}
-        sources |= self.formula.sources
-        self.labels = tuple(sources)
-        self.normals = {name: s.parameters for name, s in sources.items() if s and s.family == "normal"}
+        self.labels = (*(name for name, each in self._quantities.items() if each.sources), *inline)
 
         self._columns = [
             PairedColumn(name, label, source)
@@ -186,10 +183,6 @@ class Calculation:
     def uncertain(self) -> Value:
         """The result, ready for `ut.evaluate` or `ut.monte_carlo`. Several outputs make an array."""
         return self.formula(self.inputs())
-
-    def value_of(self, output: str) -> ut.Uncertain | float:
-        """One output alone."""
-        return cast(ut.Uncertain | float, self.only(output).uncertain())
 
     def script(self, r: int | None = None, level: float = 0.95) -> str:
         """A Python program that computes the same distribution, or those of several outputs."""

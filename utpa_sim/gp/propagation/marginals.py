@@ -42,12 +42,6 @@ def marginal_of(term: Node, r: int | None) -> Marginal:
     return _affine(term) or Marginal(law_of(evaluate(Uncertain(term), r, warn=False)), 0.0, 1.0)
 
 
-def sd_of(term: Node) -> float:
-    if isinstance(term, Source):
-        return abs(term.scale) * math.sqrt(term.law.variance)
-    return marginal_of(term, 16).sd
-
-
 def _affine(term: Node, depth: int = 8) -> Marginal | None:
     if isinstance(term, Source):
         return Marginal(term.law, term.loc, term.scale)

@@ -144,7 +144,7 @@ def _by_engine(surrogate: Surrogate, point: Point, r: int | None) -> Distributio
     if r is None or len(uncertain) != 1:
         return evaluation.evaluate(Uncertain(y), r)
     [(axis, term)], r = uncertain, sizes.check_r(r)
-    finer = marginals.atoms_to_resolve(surrogate, axis, marginals.sd_of(term), r, most=1024)
+    finer = marginals.atoms_to_resolve(surrogate, axis, marginals.marginal_of(term, 16).sd, r, most=1024)
     if isinstance(term, Source) and isinstance(y, Node):  # so there is no condition or black box to look for
         distribution = results.deterministic(y, finer, True)
     else:
