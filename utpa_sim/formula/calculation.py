@@ -51,7 +51,7 @@ class Calculation:
             PairedColumn(label, label, source) for label, source in self.formula.sources.items()
         ]
         self._sets = paired_sets(self._columns)
-        paired = {owner for each in self._sets.values() for owner in each.owners}
+        paired = {column.owner for column in self._columns if column.source.set is not None}
         self.correlatable = tuple(label for label in self.labels if label not in paired)
         self.correlations = dict(correlations or {})
         self.correlation = correlation_matrix(self.correlations, self.labels, self.correlatable)
@@ -156,8 +156,8 @@ class Calculation:
     def groups(self) -> list[tuple[str, ...]]:
         """The uncertain inputs, in groups that are independent of one another."""
         linked = self.correlation != 0
-        for paired in self._sets.values():
-            members = [self.labels.index(owner) for owner in paired.owners]
+        for columns in self._sets.values():
+            members = [self.labels.index(column.owner) for column in columns]
             linked[np.ix_(members, members)] = True
         return self._components(linked)
 
@@ -170,8 +170,8 @@ class Calculation:
     def inputs(self) -> dict[str, Value]:
         """Fresh values for all inputs, independent of those from any other call."""
         paired: dict[str, dict[str, ut.Uncertain]] = {name: {} for name in self.texts}
-        for each in self._sets.values():
-            for column, value in zip(each.columns, each.uncertain(), strict=True):
+        for columns in self._sets.values():
+            for column, value in zip(columns, _table_of(columns).uncertain(), strict=True):
                 paired[column.owner][column.label] = value
         values = {name: quantity(paired[name]) for name, quantity in self._quantities.items()}
         for label, source in self.formula.sources.items():
@@ -201,10 +201,10 @@ class Calculation:
     def _input_statements(self, variables: Variables, names: Mapping[str, str]) -> list[str]:
         lines: list[str] = []
         paired: dict[str, dict[str, str]] = {name: {} for name in self.texts}
-        for each in self._sets.values():
+        for columns in self._sets.values():
             table = variables.new("paired")
-            lines.append(f"{table} = {each.python()}")
-            for index, column in enumerate(each.columns):
+            lines.append(f"{table} = {_table_of(columns).python()}")
+            for index, column in enumerate(columns):
                 paired[column.owner][column.label] = f"{table}[{index}]"
         for name, quantity in self._quantities.items():
             before, code = (
@@ -236,34 +236,18 @@ class PairedColumn(NamedTuple):
     source: DistributionSpec
 
 
-class PairedSet(NamedTuple):
-    """The columns of one table, which has a row for each occasion."""
-
-    columns: list[PairedColumn]
-
-    @property
-    def owners(self) -> list[str]:
-        return [column.owner for column in self.columns]
-
-    def _call(self) -> tuple[str, list[tuple[float, ...]]]:
-        function = "from_readings" if self.columns[0].source.family == "readings" else "from_rows"
-        return function, list(zip(*(column.source.parameters for column in self.columns), strict=True))
-
-    def uncertain(self) -> ut.Uncertain:
-        function, rows = self._call()
-        return getattr(ut, function)(rows)
-
-    def python(self) -> str:
-        function, rows = self._call()
-        return f"ut.{function}({python_value(rows)})"
+def _table_of(columns: Sequence[PairedColumn]) -> DistributionSpec:
+    """A set's columns as one distribution, whose parameters are a row for each occasion."""
+    rows = tuple(zip(*(column.source.parameters for column in columns), strict=True))
+    return DistributionSpec("readings" if columns[0].source.family == "readings" else "rows", rows)
 
 
-def paired_sets(columns: Sequence[PairedColumn]) -> dict[float, PairedSet]:
-    sets: dict[float, PairedSet] = {}
+def paired_sets(columns: Sequence[PairedColumn]) -> dict[float, list[PairedColumn]]:
+    sets: dict[float, list[PairedColumn]] = {}
     for column in columns:
         if column.source.set is None:
             continue
-        members = sets.setdefault(column.source.set, PairedSet([])).columns
+        members = sets.setdefault(column.source.set, [])
         members.append(column)
         first = members[0]
         if first.source.family != column.source.family:

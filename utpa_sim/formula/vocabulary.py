@@ -68,10 +68,9 @@ FUNCTIONS = {
 
 
 class Family(NamedTuple):
-    name: str  # utpa_sim's function, or scipy.stats', unless `Source.call` says otherwise.
+    name: str  # utpa_sim's function, or scipy.stats', unless `DistributionSpec.call` says otherwise.
     parameters: tuple[str, ...]  # Empty where their number varies.
     defaults: Mapping[str, float] = {}
-    scipy_keywords: tuple[str, ...] = ()
 
 
 _FAMILIES = (
@@ -83,9 +82,9 @@ _FAMILIES = (
     Family("triangular", ("low", "mode", "high")),
     Family("exponential", ("scale",)),
     Family("arcsine", ("low", "high")),
-    Family("gamma", ("shape", "scale"), scipy_keywords=("a", "scale")),
-    Family("beta", ("a", "b"), scipy_keywords=("a", "b")),
-    Family("poisson", ("mean",), scipy_keywords=("mu",)),
+    Family("gamma", ("shape", "scale")),
+    Family("beta", ("a", "b")),
+    Family("poisson", ("mean",)),
     Family("asymmetric", ("value", "plus", "minus")),
     Family("between", ("low", "high", "level"), {"level": 0.9}),
     Family("quantiles", ("low", "high", "p_low", "p_high"), {"p_low": 0.05, "p_high": 0.95}),
@@ -96,6 +95,7 @@ _FAMILIES = (
     Family("mixture", ()),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}
+_SCIPY_KEYWORDS = {"gamma": ("a", "scale"), "beta": ("a", "b"), "poisson": ("mu",)}
 _ALIASES = {"n": "normal", "gaussian": "normal", "u": "uniform", "rectangular": "uniform"}
 FAMILIES |= {alias: FAMILIES[name] for alias, name in _ALIASES.items()}
 
@@ -114,14 +114,14 @@ def python_value(value: object) -> str:
 
 @dataclass(frozen=True)
 class DistributionSpec:
-    """A distribution with its parameters. A mixture's are its weights.
+    """A distribution with its parameters. A mixture's are its weights, and a paired set's its rows.
 
     `dof` is the degrees of freedom stated for a budget. Readings or discrete values with the same `set` were
     taken together, row by row.
     """
 
     family: str
-    parameters: tuple[float, ...]
+    parameters: tuple[Any, ...]
     parts: tuple["DistributionSpec", ...] = ()
     dof: float = math.inf
     set: float | None = None
@@ -131,8 +131,8 @@ class DistributionSpec:
         numbers = self.parameters
         if self.family == "mixture":
             return "mixture", [self.parts, numbers] if numbers else [self.parts], {}
-        if self.family in ("discrete", "readings"):
-            return "discrete" if self.family == "discrete" else "from_readings", [numbers], {}
+        if self.family in ("discrete", "readings", "rows"):
+            return "discrete" if self.family == "discrete" else f"from_{self.family}", [numbers], {}
         if self.family == "certificate":
             return "from_certificate", numbers, {"dof": self.dof} if self.dof < math.inf else {}
         if self.family == "quantiles":
@@ -162,7 +162,7 @@ class DistributionSpec:
         return f"ut.{function}({_python_arguments(arguments, keywords)})"
 
     def scipy_keywords(self) -> dict[str, float]:
-        return dict(zip(FAMILIES[self.family].scipy_keywords, self.parameters, strict=False))
+        return dict(zip(_SCIPY_KEYWORDS.get(self.family, ()), self.parameters, strict=False))
 
 
 def _python_arguments(arguments: Sequence[object], keywords: Mapping[str, float]) -> str:
