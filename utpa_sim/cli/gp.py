@@ -22,6 +22,7 @@ from utpa_sim.cli.output import (
 )
 from utpa_sim.cli.table import add_table_options, print_summary
 from utpa_sim.formula import FormulaError, Quantity
+from utpa_sim.formula.calculation import named_quantity
 from utpa_sim.studies import Study, findings, format_kernel
 from utpa_sim.studies.study import InversePrediction
 
@@ -99,13 +100,6 @@ def _misuse(args: argparse.Namespace) -> str | None:
     )
 
 
-def _quantity(flag: str, text: str) -> Quantity:
-    try:
-        return Quantity(text)
-    except FormulaError as error:
-        raise FormulaError(f"In {flag}: {error}") from None
-
-
 def _unknown(names: tuple[str, ...], given: dict[str, Quantity]) -> int:
     """The input that a reading is to find: the one that is not given a number."""
     unknown = [axis for axis, name in enumerate(names) if name not in given or given[name].constant is None]
@@ -125,8 +119,8 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
 
     # Every question is read before the fit, so that a typo costs no time.
     texts = gp_model.by_column("--input", args.input, names, table)
-    given = {name: _quantity("--input", text) for name, text in texts.items()}
-    reading = None if args.reading is None else _quantity("--reading", args.reading)
+    given = {name: named_quantity("--input", text) for name, text in texts.items()}
+    reading = None if args.reading is None else named_quantity("--reading", args.reading)
     axis = _unknown(names, given) if reading else 0
     batch = gp_model.read_batch(args, names) if args.batch else None
     ut.evaluate(0.0, args.r)  # refuses a bad r

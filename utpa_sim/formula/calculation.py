@@ -71,7 +71,7 @@ class Calculation:
 
         quantities, distributions = {}, self.formula.distributions
         for name in names:
-            quantities[name] = quantity = _quantity(name, given[name])
+            quantities[name] = quantity = named_quantity(name, given[name])
             self.notices += [f"In {name}: {notice}" for notice in quantity.notices]
             distributions += quantity.distributions
             if distributions > MAX_INPUTS:
@@ -132,7 +132,7 @@ class Calculation:
             if name in (*self.texts, *self.formula.lines):
                 raise FormulaError(f"The earlier calculation has a {name} already: use it, or another name.")
         new_sources = [
-            source for name, text in inputs.items() for source in _quantity(name, text).sources.values()
+            source for name, text in inputs.items() for source in named_quantity(name, text).sources.values()
         ]
         for source in (*new_sources, *following.sources.values()):
             if source.set in self._sets:
@@ -219,7 +219,8 @@ class Calculation:
         return lines
 
 
-def _quantity(name: str, text: str) -> Quantity:
+def named_quantity(name: str, text: str) -> Quantity:
+    """A mistake in the text says which input it is in."""
     try:
         return Quantity(text)
     except FormulaError as error:

@@ -12,8 +12,6 @@ from utpa_sim.formula.tree import Argument, Call, Expression, Items, Line, Name,
 from utpa_sim.formula.vocabulary import COMPARISON, POWER, PRECEDENCE, PRODUCT, SIGN, SUM, UNCERTAINTY
 from utpa_sim.tables.dates import decimal_year
 
-__all__ = ["Argument", "Call", "Expression", "Items", "Name", "Number", "Operation", "parse_expression"]
-
 MAX_DEPTH = 40  # of brackets, of signs and of powers, each
 
 _PARTS = {"%": 100.0, "ppm": 1e6, "ppb": 1e9}

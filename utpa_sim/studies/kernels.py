@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 
 from utpa_sim import gp
 from utpa_sim.errors import TooLargeError, UncertaintyError
-from utpa_sim.formula.syntax import Call, Expression, Items, Name, Number, Operation, parse_expression
+from utpa_sim.formula.syntax import parse_expression
 from utpa_sim.formula.tokens import FormulaError, did_you_mean
+from utpa_sim.formula.tree import Call, Expression, Items, Name, Number, Operation
 from utpa_sim.formula.vocabulary import python_number
 from utpa_sim.gp.kernels.base import FAMILIES, Setting, arguments_of, family_name
 from utpa_sim.gp.kernels.families import Stationary

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import special
 
-from utpa_sim.errors import UncertaintyError
+from utpa_sim.arithmetic.measurements import coverage_factor
 from utpa_sim.gp.fitting.conditioning import Fit
 from utpa_sim.gp.fitting.sparse import column_blocks, inducing_whitener
 from utpa_sim.gp.posterior import Moments
-from utpa_sim.support import Floats, finite_number
+from utpa_sim.support import Floats
 
 FitVerdict = Literal[
     "too few rows", "no skill", "overconfident", "uneven", "outliers", "underconfident", "calibrated"
@@ -93,9 +93,7 @@ class Validation:
 
     def coverage(self, level: float = 0.95) -> float:
         """The share of the targets inside their central intervals."""
-        if not 0 < finite_number("level", level) < 1:
-            raise UncertaintyError(f"level must be a probability between 0 and 1, not {level}")
-        return float(np.mean(np.abs(self.residuals) <= special.ndtri((1 + level) / 2)))
+        return float(np.mean(np.abs(self.residuals) <= coverage_factor(level)))
 
     @property
     def outliers(self) -> list[int]:
