@@ -130,12 +130,6 @@ def _fill_cells(
         low, high, before = edges[waiting, 0], edges[waiting, 1], edges[waiting, 2]
 
 
-def look_up(knots: Floats, below: Floats, levels: Floats) -> Floats:
-    values = np.empty(len(levels))
-    _fill_quantiles(knots, below, levels, values)
-    return values
-
-
 @helper
 def _segment(below: Floats, level: float, k: int, candidates: int) -> int:
     """The last of the candidate segments from k on that starts at or below the level."""
@@ -147,7 +141,8 @@ def _segment(below: Floats, level: float, k: int, candidates: int) -> int:
 
 
 @compiled
-def _fill_quantiles(knots: Floats, below: Floats, levels: Floats, values: Floats) -> None:
+def look_up(knots: Floats, below: Floats, levels: Floats) -> Floats:
+    values = np.empty(len(levels))
     # The segment in which each of some equal steps of probability starts narrows every search down.
     steps = 4096 if len(levels) >= 8192 else 256 if len(levels) >= 512 else 1
     guide = np.zeros(steps + 1, np.int64)
@@ -165,6 +160,7 @@ def _fill_quantiles(knots: Floats, below: Floats, levels: Floats, values: Floats
         step = int(level * steps)
         k = _segment(below, level, guide[step], guide[step + 1] - guide[step] + 1)
         values[i] = knots[k] + (knots[k + 1] - knots[k]) * ((level - below[k]) / (below[k + 1] - below[k]))
+    return values
 
 
 @helper

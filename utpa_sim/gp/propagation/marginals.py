@@ -90,16 +90,10 @@ def outside_share(data_range: Floats, point: Point) -> float:
 
 
 def may_lie_outside(data_range: Floats, point: Point) -> bool:
-    """A quick screen, which spares the commonest case the cost of `outside_share`."""
+    """A quick screen by Chebyshev's inequality, which spares the commonest case `outside_share`'s cost."""
     source = point[0]
     if len(point) > 1 or not isinstance(source, Source) or source.scale <= 0:
         return True
-    low, high = data_range.item(0), data_range.item(1)
-    law = source.law
-    mean = source.loc + source.scale * law.mean
-    room = min(mean - low, high - mean) / source.scale
-    if room > 0 and law.variance < MUCH_OUTSIDE * room * room:  # Chebyshev's inequality
-        return False
-    first = law.knots.searchsorted((low - source.loc) / source.scale)
-    last = law.knots.searchsorted((high - source.loc) / source.scale) - 1
-    return bool(first >= last or law.below[last] - law.below[first] < 1 - MUCH_OUTSIDE)
+    mean = source.loc + source.scale * source.law.mean
+    room = min(mean - data_range.item(0), data_range.item(1) - mean) / source.scale
+    return not (room > 0 and source.law.variance < MUCH_OUTSIDE * room * room)
