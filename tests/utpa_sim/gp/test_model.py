@@ -93,6 +93,11 @@ def test_fitting_finds_a_period_from_a_wrong_start_on_many_rows():
     ).kernel.period == approx(1.7, rel=1e-3)
 
 
+def test_a_sum_and_a_product_of_the_same_kernels_hash_apart():
+    smooth, rough = gp.SquaredExponential(), gp.Matern()
+    assert hash(smooth + rough) == hash(gp.Sum(smooth, rough)) != hash(smooth * rough)
+
+
 def test_a_prior_mean_rules_far_from_the_data():
     x, y = data(20, 1)
     model = gp.GaussianProcess(gp.Matern(), 1e-8, mean=lambda rows: 2 * rows[:, 0]).fit(x, y)
