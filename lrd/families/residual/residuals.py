@@ -11,6 +11,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.files import stored_bytes
+from lrd.data.masks import as_labels
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.families.frozen import Frozen
@@ -18,7 +19,6 @@ from lrd.families.residual.head import HeadDesign, MeasuredHead
 from lrd.nn.axes import Axes, ChannelAxis
 from lrd.storage import checkpoints
 from lrd.tasks.fitted import Fitted, FittedMasks
-from lrd.tasks.segmentation import as_labels
 
 FOLDS, FEWEST_EXAMPLES = 5, 8
 MOST_ENTRIES = 1 << 30
@@ -168,9 +168,7 @@ def collect(
         _require_room(count_in(inputs) or count, own_maps[0].numel() + task.size)
         maps.append(own_maps)
         contexts.append(context)
-        errors.append(
-            task.axes.to_grid(as_labels(y.where(~mean.isnan(), mean)) if logits else y - mean).float()
-        )
+        errors.append(task.axes.to_grid(y.where(~mean.isnan(), mean) if logits else y - mean).float())
         target_sum += y.nansum(0)
         target_count += (~y.isnan()).sum(0)
 
@@ -187,7 +185,7 @@ def collect(
     unit = torch.ones(1, 1, 1).double() if logits else _units(errors)
     usual = torch.zeros_like(target_sum) if logits else target_sum / target_count
     usual = usual.where(target_count >= fewest, usual.nanmean())  # a mean of very few would give them away
-    scaled = torch.cat(errors).div_(unit)
+    scaled = as_labels(torch.cat(errors)) if logits else torch.cat(errors).div_(unit)
     return Residuals(
         task,
         torch.cat(maps),

@@ -122,11 +122,19 @@ def test_255_is_unknown_throughout_a_data_set_even_where_nothing_else_is_labelle
 
 
 @pytest.mark.slow
-def test_calibration_takes_255_as_it_takes_nan():
-    model, x = lrd.load("nuclei-segmentation"), np.stack([PHOTOGRAPH] * 10)
+@pytest.mark.parametrize("fitting", [False, True])
+def test_calibration_and_fit_take_255_as_they_take_nan(monkeypatch, fitting):
+    monkeypatch.setattr("lrd.data.rows._LARGEST_BATCH", 1)
+    x = np.stack([PHOTOGRAPH] * 10)
+
+    def calibration(masks):
+        if not fitting:
+            return lrd.load("nuclei-segmentation").calibrated(x, masks, samples=2).calibration
+        options = {"rank": 1, "steps": 2, "logits": True, "progress": False}
+        return lrd.fit(lambda x: x[..., 0] / 128 - 1, x, masks, **options).calibration
+
     marked, meant = (np.stack([each * ~MASK, *[each] * 9]) for each in (MARKED, MEANT))
-    first, second = (model.calibrated(x, masks, samples=2).calibration for masks in (marked, meant))
-    assert first.to_json() == second.to_json()
+    assert calibration(marked).to_json() == calibration(meant).to_json()
 
 
 def test_a_photograph_with_a_stroke_on_it_is_refused():
