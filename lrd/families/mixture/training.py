@@ -12,6 +12,7 @@ from torch.nn import functional
 from torch.optim import AdamW, Optimizer
 
 from lrd.data.examples import Examples
+from lrd.distributions.woodbury import Woodbury
 from lrd.errors import LrdError
 from lrd.families.mixture.layers import ComponentOutput
 from lrd.families.mixture.network import MixtureArchitecture, MixtureNetwork
@@ -51,16 +52,9 @@ def likeliest_clusters(points: Tensor, count: int, kept: int) -> Tensor:
 
 
 def _cost(components: ComponentOutput, targets: Tensor) -> Tensor:
-    """Twice each example's NLL, less a constant. Float32 is enough to choose between components."""
-    whiten = components.cov_diag.rsqrt()
-    columns, residual = (
-        components.cov_factor.mT * whiten[:, None],
-        (targets - components.logit.sigmoid()) * whiten,
-    )
-    lower = torch.linalg.cholesky(columns @ columns.mT + torch.eye(columns.shape[1], device=columns.device))
-    explained = torch.linalg.solve_triangular(lower, columns @ residual[..., None], upper=False)
-    log_det = 2 * lower.diagonal(dim1=1, dim2=2).log().sum(1) + components.cov_diag.log().sum(1)
-    return residual.square().sum(1) - explained.square().sum((1, 2)) + log_det
+    """Twice each example's NLL, less a constant."""
+    solver = Woodbury(components.cov_factor, components.cov_diag, may_stay_narrow=True)
+    return solver.mahalanobis_squared(targets, components.logit.sigmoid()) + solver.log_det
 
 
 class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):
