@@ -131,7 +131,8 @@ def measure(problem: Problem) -> dict[str, float]:
                 float(((low <= means) & (means <= high)).double().mean())
                 for low, high in (u.region_interval(regions, LEVEL), gaussian, independent)
             ]
-            rows.append([-float(u.shaped.log_prob(y)), -float(alone.shaped.log_prob(y)), *held])
+            gaussians = u.joint, alone.joint  # without heavy tails, which the PCA does not have
+            rows.append([-float(g.log_prob(y.flatten(), missing="marginalize")) for g in gaussians] + held)
     names = ("NLL", "diagonal head", "held, conformal", "held, Gaussian", "held, diagonal head")
     found = dict(zip(names, np.mean(rows, 0), strict=True))
     return found | {"PCA": float(torch.cat(pca).mean()), "seconds": np.mean(seconds), "tested": len(rows)}

@@ -18,7 +18,7 @@ from lrd.posterior.methods import Posterior
 Batch = tuple[Tensor, Tensor]
 _MOST_EXAMPLES, _MOST_ENTRIES, _BATCH_SIZE, _BATCH_ENTRIES = 2048, 1 << 27, 32, 1 << 18
 _CENTRE = "centre/"
-_LOGISTIC_STDDEV = 1.7  # Φ(x / 1.7) is nearly the logistic function
+LOGISTIC_STDDEV = 1.7  # Φ(x / 1.7) is nearly the logistic function
 
 
 class Subset(NamedTuple):
@@ -64,7 +64,7 @@ class Subset(NamedTuple):
         target = target.reshape(loc.shape).to(loc)
         if not self.has_labels:
             return loc - target, diag
-        scale = diag.sqrt() / _LOGISTIC_STDDEV
+        scale = diag.sqrt() / LOGISTIC_STDDEV
         chance = torch.sigmoid(loc / scale)
         return 4 * scale * (chance - target), scale.square() / (chance * (1 - chance)).clamp_min(1e-6)
 

@@ -17,11 +17,12 @@ from torch.nn import functional
 
 from lrd.distributions.woodbury import Woodbury
 from lrd.families.residual.head import ErrorComponents
+from lrd.posterior.linearised import LOGISTIC_STDDEV
 
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side
 _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
-_LOGISTIC_STDDEV, _SMOOTH_SHARE = 1.7, 0.4  # Φ(x / 1.7) is nearly the logistic function
+_SMOOTH_SHARE = 0.4
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 _HEAVY_KURTOSIS = 20  # a Gaussian's is 3
 _MOST_OF_A_DIRECTION = 0.5  # that one example may give
@@ -226,4 +227,4 @@ def smooth_components(height: int, width: int, rank: int) -> ErrorComponents:
         wave = torch.outer((down * rows).cos(), (across * columns).cos())
         template += _SMOOTH_SHARE * wave.flatten() / (1 + math.hypot(down, across))
     ones = torch.ones(height * width)
-    return ErrorComponents(_LOGISTIC_STDDEV * ones, templates, ones)
+    return ErrorComponents(LOGISTIC_STDDEV * ones, templates, ones)

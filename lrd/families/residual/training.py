@@ -38,6 +38,7 @@ _LEARNING_RATE, _WARM_UP_STEPS = 0.004, 10
 _ENTRIES_PER_BATCH, _SMALLEST_BATCH, _LARGEST_BATCH = 1 << 15, 2, 128
 _STEPS_PER_CHECK, _BATCHES_PER_CHECK, _PATIENCE, _LEAST_GAIN = 40, 16, 4, 0.002
 _EXAMPLES_TO_LEARN_TEMPLATES = 2000  # with fewer, they move that much more slowly, as they soon overfit
+_FEWEST_FOR_A_TEMPLATE = 4  # with fewer they stay, or each would learn one example's own error
 _FEWEST_TO_CALIBRATE, _MOST_TO_CALIBRATE = 50, 400
 _MOST_TEMPLATE_ENTRIES = 1 << 27
 
@@ -162,7 +163,9 @@ class ResidualObjective(Objective):
     def optimisers(self) -> list[Optimizer]:
         head = self.head
         others = [weight for weight in head.parameters() if weight is not head.template_change]
-        template_rate = _LEARNING_RATE * min(1.0, len(self.data.errors) / _EXAMPLES_TO_LEARN_TEMPLATES)
+        count = len(self.data.errors)
+        is_enough = count >= _FEWEST_FOR_A_TEMPLATE * self.architecture.rank
+        template_rate = _LEARNING_RATE * min(1.0, count / _EXAMPLES_TO_LEARN_TEMPLATES) if is_enough else 0.0
         groups: list[dict[str, Any]] = [
             {"params": others},
             {"params": [head.template_change], "lr": template_rate},

@@ -171,7 +171,7 @@ def test_no_mix_of_the_stored_components_is_one_examples_error(count, outlier, t
 
     assert share_in_their_span(own).max() < 0.55
     assert share_in_their_span(pattern) > 0.6  # what they have in common stays
-    assert not stored["errors.usual_target"].any()
+    assert not stored["errors.usual_target"].any() and not stored["errors.template_change"].any()
 
 
 def test_an_older_fit_loses_its_stored_example_when_it_is_saved_again(tmp_path):
