@@ -31,15 +31,32 @@ def quantiles(law: Law, levels: Floats) -> Floats:
 
 
 def strata(law: Law, n: int) -> Floats:
-    """The median of each of n equally likely strata, in order."""
+    """A value for each of n equally likely strata, in order."""
     values = law.cache.get(n)
-    if values is None:
+    if values is not None:
+        return values
+    is_cached = n <= _MOST_CACHED
+    # In a heavy tail the outermost stratum's mean lies far beyond most of its mass.
+    if is_cached and n >= 256 and law.range_in_sds < 100 and not (law.undefined or law.is_point.any()):
+        values = _means(law, n)
+    else:
         levels = np.arange(0.5, n) / (n * (1 - law.undefined))
         values = np.interp(levels, law.below, law.knots, right=np.nan)
-        if n <= _MOST_CACHED:
-            values.setflags(write=False)
-            law.cache[n] = values
+    if is_cached:
+        values.setflags(write=False)
+        law.cache[n] = values
     return values
+
+
+def _means(law: Law, n: int) -> Floats:
+    """Each stratum's mean, from the integral of the quantile function."""
+    levels, centred = np.arange(n + 1) / n, law.knots - law.mean
+    at_knots = np.append(0.0, np.cumsum(np.diff(law.below) * (centred[:-1] + centred[1:]) / 2))
+    k = np.searchsorted(law.below, levels, "right") - 1
+    at_levels = (
+        at_knots[k] + (levels - law.below[k]) * (centred[k] + np.interp(levels, law.below, centred)) / 2
+    )
+    return np.clip(law.mean + n * np.diff(at_levels), law.knots[0], law.knots[-1])
 
 
 @accelerated(loops.look_up)
