@@ -5,7 +5,7 @@ A pixel is (row, column) in the whole image, and a box is (top, bottom, left, ri
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -15,7 +15,9 @@ from lrd.data.pictures import with_brightness
 from lrd.distributions import blocks, checks
 from lrd.distributions.calibration import LowRankDistribution, require_level
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.mixture import LowRankMixture
 from lrd.distributions.solvers import factorise
+from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, require_count
 from lrd.tasks import Task
 from lrd.tasks.layout import Box
@@ -35,6 +37,7 @@ __all__ = [
 
 Pixel = tuple[int, int]
 PixelValues = Mapping[Pixel, Tensor | Sequence[float]]
+_Distribution = TypeVar("_Distribution", LowRankGaussian, LowRankStudentT, LowRankMixture)
 
 _MIN_RELATIVE_NOISE = 1e-4
 _MAX_CANDIDATES = 4096
@@ -104,13 +107,14 @@ def observations(task: Task, values: PixelValues) -> tuple[list[int], Tensor]:
     return entries_of(task, values), torch.tensor(each, dtype=torch.float64).flatten()
 
 
-def reveal(gaussian: LowRankGaussian, task: Task, values: PixelValues) -> LowRankGaussian:
+def reveal(distribution: _Distribution, task: Task, values: PixelValues) -> _Distribution:
     """The distribution of all S entries, given a value for each channel of some pixels."""
     if not values:
-        return gaussian
-    entries, observed = observations(task, values)
-    noise = (noise_floor(gaussian) - gaussian.cov_diag[entries]).clamp_min(0)
-    return gaussian.condition(entries, observed, noise, keep_observed=True)
+        return distribution
+    (entries, observed), noise = observations(task, values), torch.zeros(())
+    if isinstance(distribution, LowRankGaussian):  # which alone may be a part with no diagonal
+        noise = (noise_floor(distribution) - distribution.cov_diag[entries]).clamp_min(0)
+    return distribution.condition(entries, observed, noise, keep_observed=True)
 
 
 class PixelChooser:

@@ -237,6 +237,11 @@ class Uncertainty:
                 raise LrdError("the network has changed since this prediction; predict again with that rank")
         return replace(self, parts=parts, rank=rank, update_diagonal=update)
 
+    def independent(self) -> "Uncertainty":
+        """`joint` with its correlations dropped, under the same tails and conformal widths."""
+        parts, calibration = Parts.of(self.joint.independent()), self.calibration.without_scales()
+        return replace(self, parts=parts, calibration=calibration, predict_again=None)
+
     def only(self, part: str) -> "Uncertainty":
         """One of the three parts as a prediction of its own, which holds no more columns than its rank.
 

@@ -1,6 +1,6 @@
 """N(μ, D + PPᵀ) as a torch distribution."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import torch
@@ -57,8 +57,8 @@ class LowRankGaussian(Distribution):
             checks.require_variances("cov_diag", diag)
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
         self._factor, self._diag = factor, diag
-        self._solvers: dict[tuple[bool, bool], Density] = {}
-        self._cache: dict[str, Tensor] | None = None
+        self._solvers: dict[Hashable, Density] = {}
+        self._cache: dict[Hashable, Tensor] | None = None
         self.loc = loc.expand(*batch_shape, -1)
         self.cov_factor = factor.expand(*batch_shape, -1, -1)
         self.cov_diag = diag.expand(*batch_shape, -1)
@@ -100,18 +100,24 @@ class LowRankGaussian(Distribution):
         return self._like(self.loc.detach(), self._factor.detach(), self._diag.detach())
 
     @property
-    def _autograd_mode(self) -> tuple[bool, bool]:
+    def _versions(self) -> Hashable:
+        """Changes when the covariance is changed in place, as by an optimiser's step."""
+        return tuple(0 if tensor.is_inference() else tensor._version for tensor in (self._factor, self._diag))
+
+    @property
+    def _solver_key(self) -> Hashable:
         # A solver made under no_grad would give later calls no gradient, and under inference_mode, an error.
-        return tracked(self._factor, self._diag), torch.is_inference_mode_enabled()
+        return tracked(self._factor, self._diag), torch.is_inference_mode_enabled(), self._versions
 
     @property
     def _solver(self) -> Density:
-        if (mode := self._autograd_mode) not in self._solvers:
-            self._solvers[mode] = density(self._factor, self._diag)
-        return self._solvers[mode]
+        if (solver := self._solvers.get(key := self._solver_key)) is None:
+            solver = density(self._factor, self._diag)
+            self._solvers = {key: solver}
+        return solver
 
     def cached(self) -> "LowRankGaussian":
-        """The same distribution, computing its variances and PᵀP only once. Its tensors must not change."""
+        """The same distribution, computing its variances and PᵀP only once."""
         same = self._like(self.loc, self._factor, self._diag)
         same._cache = {} if self._cache is None else self._cache
         return same
@@ -119,9 +125,9 @@ class LowRankGaussian(Distribution):
     def _from_cache(self, name: str, compute: Callable[[], Tensor]) -> Tensor:
         if self._cache is None:
             return compute()
-        if name not in self._cache:
-            self._cache[name] = compute()
-        return self._cache[name]
+        if (key := (name, self._versions)) not in self._cache:
+            self._cache[key] = compute()
+        return self._cache[key]
 
     @property
     def _cached_gram(self) -> Tensor | None:
@@ -131,9 +137,10 @@ class LowRankGaussian(Distribution):
         return self._from_cache("gram", lambda: blocks.gram(self._factor))
 
     def _mahalanobis_squared(self, value: Tensor) -> Tensor:
-        if (mode := self._autograd_mode) in self._solvers:
+        if (key := self._solver_key) in self._solvers:
             return self._solver.mahalanobis_squared(value, self.loc)
-        self._solvers[mode], distance = density_and_distance(self._factor, self._diag, value, self.loc)
+        solver, distance = density_and_distance(self._factor, self._diag, value, self.loc)
+        self._solvers = {key: solver}
         return distance
 
     @property

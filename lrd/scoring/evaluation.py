@@ -18,7 +18,6 @@ from lrd.data.examples import Example, Examples, Splits
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.labels import central_interval, dice
 from lrd.errors import LrdError, SingularCovarianceError
-from lrd.posterior.combining import Parts
 from lrd.posterior.methods import Posterior, PredictOptions
 from lrd.scoring.forecasts import LEVELS, coverage, forecast_of
 from lrd.scoring.regions import mixed_boxes
@@ -68,8 +67,7 @@ def _cases(model: Predictor, examples: Iterable[Example], options: PredictOption
         target = task.checked_target(truth).flatten()
         if target.isnan().all():
             raise LrdError(f"example {number} has no known value among those that are predicted")
-        alone, calibration = Parts.of(low_rank.joint.independent()), low_rank.calibration.without_scales()
-        independent = Uncertainty(alone, calibration=calibration, task=task)
+        independent = low_rank.independent()
         yield _Case(x, task, target, dict(zip(VARIANTS, (low_rank, independent, diagonal), strict=True)))
 
 

@@ -36,6 +36,8 @@ class Forecast(Protocol):
     stddev: Tensor
     fair: bool
     """Whether to score the distribution that the samples come from, and not the samples themselves."""
+    widest_level: float
+    """That of the widest interval that it can give."""
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
         """Those positions, or random subsets of them, each with its (n, positions) samples."""
@@ -53,7 +55,7 @@ class Forecast(Protocol):
 class LowRankForecast:
     """A Gaussian, or the mixture that it matches, with the tails and intervals that `calibration` gives."""
 
-    fair = True
+    fair, widest_level = True, 1.0
 
     def __init__(
         self,
@@ -134,9 +136,12 @@ class SampleForecast:
     known_nll: float | None = None
     mean: Tensor = field(init=False)
     stddev: Tensor = field(init=False)
+    widest_level: float = field(init=False)
 
     def __post_init__(self) -> None:
         self.stddev, self.mean = torch.std_mean(self.samples, 0, correction=0)
+        count = len(self.samples)  # a new draw lies between the two extreme samples this often
+        self.widest_level = (count - 1) / (count + 1) if self.fair else 1.0
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
         yield entries, self.samples if len(entries) == len(self.mean) else self.samples[:, entries]

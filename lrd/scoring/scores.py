@@ -70,14 +70,12 @@ def score(
     levels = [float(level) for level in np.atleast_1d(levels)]
     for level in levels:
         require_level(level)
-    if fair and isinstance(prediction, Tensor | np.ndarray) and prediction.ndim:
-        widest = (len(prediction) - 1) / (len(prediction) + 1)  # between the two extreme samples
-        levels = [level for level in levels if level <= widest]
     generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
     rows: list[dict[str, Any]] = []
-    held = defaultdict(list)
+    held, widest = defaultdict(list), 1.0
     for forecast, truth in Pairing(shape, fair, generator).pairs(prediction, target):
         if not truth.isnan().all():
+            widest = min(widest, forecast.widest_level)
             # The draws' noise averages out over the examples, so later ones need fewer.
             rows.append(_scores_of(forecast, truth.flatten(), 1 / (1 + len(rows)), generator))
             for size, shares in _coverage_of(forecast, truth, levels, rng).items():
@@ -88,7 +86,12 @@ def score(
     names = [name for name in rows[0] if all(row[name] is not None for row in rows)]
     scores = Scores({name: float(np.mean([row[name] for row in rows])) for name in names})
     scores["rmse"] = math.sqrt(scores.pop("mse"))
-    by_size = {size: dict(zip(levels, np.mean(held[size], 0).tolist(), strict=True)) for size in sorted(held)}
+    by_size = {
+        size: {
+            p: float(share) for p, share in zip(levels, np.mean(held[size], 0), strict=True) if p <= widest
+        }
+        for size in sorted(held)
+    }
     scores.update(coverage=by_size.pop(1), region_coverage=by_size, examples=len(rows))
     return scores
 

@@ -35,3 +35,12 @@ def test_the_original_still_follows_its_tensors():
     before = g.cached().variance
     g.cov_diag.add_(1)
     torch.testing.assert_close(g.variance, before + 1)
+
+
+def test_parameters_that_change_in_place_are_factorised_again():
+    loc, factor, diag = torch.zeros(5), torch.ones(5, 2), torch.ones(5)
+    g, value = lrd.LowRankGaussian(loc, factor, diag).cached(), torch.arange(5.0)
+    for changed in (factor, diag, loc):
+        dense = torch.distributions.MultivariateNormal(loc, factor @ factor.T + diag.diag())
+        torch.testing.assert_close((g.log_prob(value), g.variance), (dense.log_prob(value), dense.variance))
+        changed += 1

@@ -62,6 +62,14 @@ def test_conditioning_divides_the_joint_density_by_the_marginal(noise):
     assert_allclose(kept.marginal(REST).log_prob(y[REST]), wanted)
 
 
+def test_a_revealed_pixel_conditions_it():
+    t, y = student(), values()
+    after = exploring.reveal(t, lrd.Task("regression", (1, 1, SIZE), 1), {(0, at): y[[at]] for at in SEEN})
+    assert_allclose(
+        after.marginal(REST).log_prob(y[REST]), dense(t).logpdf(y) - dense(t, SEEN).logpdf(y[SEEN])
+    )
+
+
 def test_entries_and_sums_are_scalar_ts():
     t, weights, y = student(), values(2), values()
     shape, loc = dense(t).shape, t.mean.numpy()

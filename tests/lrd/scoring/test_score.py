@@ -139,5 +139,6 @@ def test_bad_input_is_named(prediction, target, options, message):
 
 def test_a_few_samples_of_the_right_distribution_have_the_right_fair_coverage():
     truth, *members = torch.randn(11, 64, 64, generator=torch.Generator().manual_seed(0))
-    coverage = lrd.score(torch.stack(members), truth, fair=True)["coverage"]
-    assert coverage == pytest.approx({0.5: 0.5, 0.8: 0.8}, abs=0.025)
+    for samples in (torch.stack(members), [member.numpy() for member in members]):
+        coverage = lrd.score(samples, truth, fair=True)["coverage"]
+        assert coverage == pytest.approx({0.5: 0.5, 0.8: 0.8}, abs=0.025)
