@@ -164,10 +164,10 @@ def test_a_digit_is_revealed_sampled_measured_compared_and_taken_away(page):
 
     choose(page, "Measure")
     drag(page, "Mean", (15, 20), (4, 8))
-    for name, source in (("With correlations", g), ("Without", g.independent())):
-        mean = exploring.region_mean(source, task, (4, 16, 8, 21))
-        half = f"{1.959964 * mean.stddev:#.2g}"
-        expect(page.get_by_text(f"{name}: {mean.mean:.{len(half) - 2}f} ± {half}")).to_be_visible()
+    for name, source in (("With correlations", p.uncertainty), ("Without", p.uncertainty.independent())):
+        low, high = source.region_interval(exploring.region_weights(task, (4, 16, 8, 21)), 0.95)
+        half = f"{(high - low) / 2:#.2g}"
+        expect(page.get_by_text(f"{name}: {(low + high) / 2:.{len(half) - 2}f} ± {half}")).to_be_visible()
     expect(page.get_by_text("held-out images")).to_be_visible()
 
     choose(page, "Compare")

@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.distributions import Normal
 
 from lrd import exploring
+from lrd.distributions.calibration import UNCALIBRATED
 from lrd.distributions.labels import central_interval, dice, sample_areas
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene, evaluation
@@ -42,25 +43,35 @@ def show(scene: Scene) -> str:
     sources = (scene.gaussian, scene.gaussian.independent())
     weights, truth = _weights_and_truth(scene, box)
     means = [gaussian.linear(weights) for gaussian in sources]
+    calibration = scene.uncertainty().calibration if state.part == "joint" else UNCALIBRATED
+    width = float(calibration.half_width(state.level, int(weights.count_nonzero())))
 
     left, middle, right = st.columns([2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7], gap="medium")
     with left:
         _box_board(scene, panels.prediction("Mean", scene.screen, scene.gaussian.mean), box)
     with middle:
-        ends = [exploring.interval(mean, state.level) for mean in means]
+        ends = [(float(m.mean - width * m.stddev), float(m.mean + width * m.stddev)) for m in means]
         theme.show(
             _intervals_figure("The region's mean", [*map(_curve, means)], ends, truth), "explorer_intervals"
         )
         st.markdown("  \n".join(_line(*pair, truth) for pair in zip(_LINES, ends, strict=True)))
+        if calibration.region_sizes:
+            st.caption(f"The widths are calibrated on {calibration.examples:,} held-out examples.")
     with right:
-        if not _calibrated(scene, weights, means[0], truth):
-            _coverage(scene, "regions", "random boxes on")
+        _coverage(scene, "regions", "random boxes on")
     lines = [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"]
     if truth is not None and scene.target is not None and scene.target.isnan().any():
         lines.append("weights *= task.select(truth).isfinite()\nweights /= weights.sum()")
-    lines.append(
-        f"for d in (g, g.independent()):\n    print(exploring.interval(d.linear(weights), {state.level}))"
-    )
+    if state.part == "joint":
+        lines += [
+            "for each in (u, u.independent()):",
+            f"    print(each.region_interval(weights, {state.level}))",
+        ]
+    else:
+        lines += [
+            "for d in (g, g.independent()):",
+            f"    print(exploring.interval(d.linear(weights), {state.level}))",
+        ]
     return "\n".join(lines)
 
 
@@ -92,22 +103,6 @@ def _line(name: str, ends: tuple[float, float], truth: float | None) -> str:
     centre, half = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
     decimals = max(0, 1 - math.floor(math.log10(half))) if half > 0 else 3  # two digits of the interval
     return f"{name}: {centre:.{decimals}f} ± {half:.{decimals}f}{_verdict(ends, truth)}".replace("-", "−")
-
-
-def _calibrated(scene: Scene, weights: Tensor, mean: Normal, truth: float | None) -> bool:
-    """The conformal interval of an upload that carries a calibration. Returns whether there is one."""
-    if not scene.subject.uploaded or scene.state.part != "joint":
-        return False
-    calibration = scene.subject.uploaded.with_rank(0).calibration
-    if not calibration.region_sizes:
-        return False
-    half = float(calibration.half_width(scene.state.level, int(weights.count_nonzero())) * float(mean.stddev))
-    st.markdown(_line("**Calibrated**", (float(mean.mean) - half, float(mean.mean) + half), truth))
-    st.caption(
-        f"This is the file's conformal interval, from {calibration.examples:,} held-out examples. Unlike the "
-        "other two, it does not assume that errors are Gaussian."
-    )
-    return True
 
 
 def _region(scene: Scene, box: exploring.Box) -> Tensor:
