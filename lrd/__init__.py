@@ -25,6 +25,7 @@ from lrd.nn.pretrained import TrunkMissing
 from lrd.nn.trunk import Trunk, VariationalConv2d
 from lrd.plotting import plot
 from lrd.posterior.methods import Posterior
+from lrd.scoring.novelty import NoVerdict
 from lrd.scoring.scores import Scores, score
 from lrd.storage.predictions import Prediction, load_prediction
 from lrd.storage.shipped import shipped_examples, shipped_models
@@ -50,6 +51,7 @@ __all__ = [
     "MixtureArchitecture",
     "Model",
     "Network",
+    "NoVerdict",
     "Posterior",
     "Prediction",
     "Recipe",

@@ -21,10 +21,12 @@ from lrd.network import BaseNetwork, Network
 from lrd.posterior.combining import Heads, Parts, Rank
 from lrd.posterior.methods import Dropout, Posterior, PredictOptions, RankOrAuto
 from lrd.scoring.calibration import calibrate
-from lrd.scoring.novelty import NoveltyDetector, NoveltyFeatures
+from lrd.scoring.familiarity import fit_detector, scores_of, shows_hidden_box
+from lrd.scoring.novelty import NoveltyDetector, NoVerdict
 from lrd.storage.folders import CARD
 from lrd.storage.models import StoredModel, folder_of, read_model, write_model
 from lrd.storage.predictions import Prediction
+from lrd.storage.shipped import sample_photographs
 from lrd.tasks import Task
 from lrd.uncertainty import Uncertainty
 
@@ -151,7 +153,7 @@ class Model:
         self, x: Any, mask: Tensor | None = None, max_pixels: int | None = None
     ) -> tuple[Tensor, Task]:
         """One input as the networks take it, and the task of its prediction."""
-        x = self.task.checked(x if mask is None else self.task.masked(x, mask), self.device)
+        x = self.task.checked(self._masked(x, mask), self.device)
         return x, self.task.at_working_size(x, max_pixels)
 
     def _posterior_for(self, task: Task) -> Posterior:
@@ -238,11 +240,8 @@ class Model:
 
         `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
         """
-        features, variant = self.novelty_features(inputs), copy.copy(self)
-        if held_out is None:
-            variant.familiarity = NoveltyDetector.fit_holding_out(features)
-        else:
-            variant.familiarity = NoveltyDetector.fit(features, self.novelty_features(held_out))
+        variant = copy.copy(self)
+        variant.familiarity = fit_detector(self.networks[0], inputs, held_out, sample_photographs())
         return variant
 
     # Novelty.
@@ -252,20 +251,30 @@ class Model:
 
         `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
         """
+        return float(scores_of(self.networks[0], self._detector, [self._masked(x, mask)]))
+
+    def is_unfamiliar(self, x: Any, *, mask: Tensor | None = None) -> bool:
+        """Whether one input is more unusual than 95 % of held-out ones. A hidden box counts if `x` shows it.
+
+        Raises:
+            NoVerdict: if the score missed unfamiliar inputs when it was checked.
+        """
+        x = self._masked(x, mask)
+        detector = self._detector.whole if shows_hidden_box(self.task, x) else self._detector
+        if detector.weakness:
+            raise NoVerdict(f"this model gives no verdict on novelty: {detector.weakness}")
+        return detector.flags(float(scores_of(self.networks[0], detector, [x])))
+
+    @property
+    def _detector(self) -> NoveltyDetector:
         if self.familiarity is None:
-            raise LrdError(
+            raise NoVerdict(
                 "this model has not seen what its inputs are like; call with_novelty(inputs) first"
             )
-        return float(self.familiarity.scores(self.novelty_features([x], mask)))
+        return self.familiarity
 
-    @torch.no_grad()
-    def novelty_features(self, inputs: Iterable[Any], mask: Tensor | None = None) -> NoveltyFeatures:
-        """The numbers and vectors that `novelty` judges by, with a row for each input."""
-        checked = (self._checked(x, mask) for x in inputs)
-        each = [self.networks[0].for_task(task).novelty_features(x[None]) for x, task in checked]
-        if not each:
-            raise LrdError("there are no inputs")
-        return {name: torch.cat([one[name] for one in each]).cpu() for name in each[0]}
+    def _masked(self, x: Any, mask: Tensor | None) -> Any:
+        return x if mask is None else self.task.masked(x, mask)
 
 
 def _predict_batch(posterior: Posterior, inputs: Tensor, options: PredictOptions) -> Heads:

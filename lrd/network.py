@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lrd.data.descriptors import texture
 from lrd.errors import LrdError
 from lrd.nn.head import Head, ModuleHead, Window
 from lrd.nn.pretrained import Progress
@@ -20,6 +21,7 @@ from lrd.tasks import Task
 
 _PIXELS_PER_PASS = 1 << 17  # more is no faster on a CPU, and memory grows
 _THUMBNAIL_VALUES = 28 * 28
+_SMOOTH = 0.01  # of an input's standard deviation
 
 
 class BaseNetwork(nn.Module):
@@ -58,7 +60,9 @@ class BaseNetwork(nn.Module):
         drawn = self(x)
         variance = drawn.cov_diag + torch.linalg.vector_norm(drawn.cov_factor, dim=-1).square()
         log_variance = variance.clamp_min(1e-30).log().float().unflatten(1, self.task.predicted_shape)
+        values = x.double().nan_to_num()[:, None]
         return {
+            "texture": texture(values, _SMOOTH * values.flatten(1).std(1, correction=0) + 1e-30),
             "spread": log_variance.flatten(1).mean(1),
             "pixels": thumbnails(x.float().nan_to_num(), self.trained_task.input_shape),
             "variances": thumbnails(log_variance, self.trained_task.predicted_shape),

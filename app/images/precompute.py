@@ -27,5 +27,5 @@ def gallery() -> None:
     for task in reversed([name for name in catalogue.TASKS if name in lrd.shipped_models()]):
         for scene in _scenes(task):
             overview.prepare(scene)
-            scores.novelty_percentile(scene)
+            scores.is_unfamiliar(scene)
     subjects.gallery.cache_clear()  # 170 MB of photographs, most of which one lesson does not open

@@ -15,7 +15,6 @@ NO_DIRECTIONS = (
     "This covariance has no directions: its rank is 0, or it is the epistemic part of a single network, or "
     "the aleatoric part of a model that gives no factor."
 )
-_UNUSUAL_SHARE = 0.95
 
 
 def direction_label(index: int, value: float | Tensor) -> str:
@@ -41,30 +40,28 @@ def nats(value: float | None) -> str:
     return "–" if value is None else f"{value:,.0f} nats".replace("-", "−")
 
 
-def novelty_percentile(scene: Scene) -> float | None:
-    """The share of held-out inputs that are more familiar, if the model can tell."""
+def is_unfamiliar(scene: Scene) -> bool:
+    """False also where the model cannot tell."""
     state, subject, photograph = scene.state, scene.subject, scene.subject.photograph
     x = photograph.input if photograph else subject.input
     if subject.uploaded or x is None or (photograph and not photograph.with_trunk):
-        return None
-    network = model(state.task, state.method)
-    if (familiarity := network.familiarity) is None:
-        return None
+        return False
 
-    def measure() -> float:  # one forward pass, too brief to queue for
-        return familiarity.share_below(network.novelty(x))
+    def judge() -> bool:  # too brief to queue for
+        try:
+            return model(state.task, state.method).is_unfamiliar(x)
+        except lrd.NoVerdict:
+            return False
 
-    return compute(("novelty", state.task, state.method, subject.key), measure)
+    return compute(("novelty", state.task, state.method, subject.key), judge)
 
 
 def warn_if_novel(scene: Scene, badge_place: DeltaGenerator) -> None:
     """If the input is unusual, show a badge in `badge_place` and the reason below the view."""
-    share = novelty_percentile(scene)
-    if share is None or share < _UNUSUAL_SHARE:
+    if not is_unfamiliar(scene):
         return
-    others = "any" if share == 1 else f"{int(100 * share)} %"
     reason = (
-        f"What the model sees here is more unusual than {others} of the held-out pictures from its own data. "
+        "This picture is more unusual than 95 % of the held-out pictures from the model's own data. "
         "Its prediction may be wrong in ways that its uncertainty does not show."
     )
     badge_place.badge("Unlike its training data", icon=":material/warning:", color="orange", help=reason)

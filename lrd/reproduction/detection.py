@@ -3,21 +3,15 @@
 from collections import defaultdict
 
 import numpy as np
-import torch
 
 from lrd.reproduction import novelty, published
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring import evaluation
+from lrd.scoring.familiarity import scores_of
 
 NEEDS = novelty.NEEDS
-SCORES = {
-    "novelty": "model.novelty",
-    "spread": "… its mean log variance alone",
-    "pixels": "… its distance of the visible pixels alone",
-    "variances": "… its distance of the log variances alone",
-    "entropy": "the paper's joint entropy",
-}
+SCORES = {"novelty": "model.novelty", "entropy": "the paper's joint entropy"}
 _CLOTHES_TARGET = 0.97
 
 
@@ -27,10 +21,8 @@ def measure(lab: Lab) -> Record:
     scores: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for name, (data, digits, count, ending) in novelty.SETS.items():
         splits = lab.open(data, digits=digits)
-        described = model.novelty_features(x for x, _ in evaluation.first(splits["test"], lab.count(count)))
-        found: dict[str, torch.Tensor] = {"novelty": model.familiarity.scores(described)}
-        for score, values in (found | model.familiarity.standardised(described)).items():
-            scores[score][name] = values.tolist()
+        inputs = (x for x, _ in evaluation.first(splits["test"], lab.count(count)))
+        scores["novelty"][name] = scores_of(model.networks[0], model.familiarity, inputs).tolist()
         report = lab.evaluated(f"{novelty.NAME}/dropout{ending}", model, splits, count)
         scores["entropy"][name] = report["per_example"]["entropy"]["joint"]
 
@@ -48,7 +40,7 @@ def measure(lab: Lab) -> Record:
 def tables(record: Record) -> list[TextTable]:
     rows = [
         {
-            "Score": SCORES[row["score"]],
+            "Score": SCORES.get(row["score"], row["score"]),
             "2s: AUC": "{auc:.3f} ± {auc_error:.3f}".format(**row["twos"]),
             "2s: KS": f"{row['twos']['ks']:.3f}",
             "Clothes: AUC": "{auc:.3f} ± {auc_error:.3f}".format(**row["fashion"]),
@@ -60,7 +52,7 @@ def tables(record: Record) -> list[TextTable]:
         f"The MC dropout network that never saw a 2, on {novelty.set_sizes(record)}. Every "
         "score reads the bottom 8 rows alone. The errors are by bootstrap."
     )
-    return [TextTable("A novelty score, and its parts", note, rows)]
+    return [TextTable("A novelty score beside the entropy", note, rows)]
 
 
 def claims(record: Record) -> list[Claim]:

@@ -1,5 +1,6 @@
 """The models that ship, with their sample inputs and their measured results."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from lrd.data import files
+from lrd.data.pictures import read_picture
 from lrd.errors import LrdError
 from lrd.posterior.methods import method_names, posterior_named
 from lrd.scoring import evaluation
@@ -73,3 +75,7 @@ def shipped_examples(model: str) -> dict[str, ShippedExample]:
     model_folder = shipped_folder(model)
     task, _ = cards.design_in(model_folder, cards.read_card(model_folder))
     return examples_in(ASSETS / "samples", model, task)
+
+
+def sample_photographs() -> Iterator[Tensor]:
+    return map(read_picture, sorted((ASSETS / "samples" / "photos").glob("*.jpg")))

@@ -18,7 +18,7 @@ from lrd.training.recipes import Recipe
 
 # The most pixels of a picture, and then how many training and held-out inputs its novelty is fitted to.
 # A large picture costs a hundred times as much as a digit.
-_NOVELTY_INPUTS = ((32 * 32, 3000, 600), (128 * 128, 400, 120), (float("inf"), 100, 50))
+_NOVELTY_INPUTS = ((32 * 32, 6000, 1000), (128 * 128, 1200, 200), (float("inf"), 200, 60))
 
 
 def train(
@@ -62,6 +62,8 @@ def train(
     has_enough = min(len(splits["train"]), len(splits["validation"])) >= FEWEST_INPUTS
     if fabric.is_global_zero and model.familiarity is None and has_enough:
         model = store_novelty(model, splits, folder)
+    if model.familiarity and (weakness := model.familiarity.whole.weakness):
+        fabric.print(f"The model gives no verdict on novelty: {weakness}")
     fabric.print(f"The model is in {folder}")
     return model
 
@@ -70,6 +72,7 @@ def store_novelty(model: Model, splits: Splits, folder: Path) -> Model:
     """The model with its novelty fitted to the training split, and scaled by the validation split."""
     pixels = model.task.input_shape[1] * model.task.input_shape[2]
     training, held_out = next(counts for most, *counts in _NOVELTY_INPUTS if pixels <= most)
+    training //= 2 if model.task.has_working_size else 1  # each takes a pass through a pretrained trunk
     fitted = model.with_novelty(
         (x for x, _ in spread(splits["train"], int(training))),
         (x for x, _ in spread(splits["validation"], int(held_out))),

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from lrd.architecture import Architecture
+from lrd.data.descriptors import texture
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.upsampling import Grid, Upsampled, stack_gaussians
 from lrd.errors import LrdError, require_count, require_dropout_rate
@@ -180,19 +181,20 @@ class PhotoNetwork(BaseNetwork):
         return Heads(*(Parts(own, epistemic, upsampled=upsampled) for own in (aleatoric, baseline)))
 
     def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
-        """Photographs share no layout, so only the statistics of the trunk's features can be familiar."""
+        """Photographs share no layout, so only their texture and the trunk's statistics can be familiar."""
         if self.hides_trunk:
             raise LrdError("novelty is judged by the trunk's features, which this model does without")
-        summaries = torch.stack([self.summary(self.trunk_picture(one)) for one in x])
+        pictures = torch.stack([self.trunk_picture(one) for one in x])
+        summaries = torch.stack([self.summary(picture) for picture in pictures])
         statistics = torch.std_mean(summaries.flatten(2), -1, correction=0)
-        return {"features": thumbnails(torch.cat(statistics, 1), ())}
+        return {"features": thumbnails(torch.cat(statistics, 1), ()), "texture": texture(pictures.mean(1))}
 
     # The pretrained trunk.
 
     def trunk_picture(self, x: Tensor) -> Tensor:
         """What the trunk looks at for one input."""
         view = self.trained_task.view_of(x)
-        return self.trained_task.for_input(view).evidence(view, view).picture
+        return self.trained_task.for_input(view).picture_in(view)
 
     @torch.no_grad()
     def summary(self, picture: Tensor) -> Tensor:

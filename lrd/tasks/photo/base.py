@@ -72,6 +72,10 @@ class PhotoTask(Task):
         """For an input of this task's size, and the same input as the network's view."""
         raise NotImplementedError
 
+    def picture_in(self, view: Tensor) -> Tensor:
+        """The `picture` of a view's evidence, without the rest if that is slow."""
+        return self.evidence(view, view).picture
+
     def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
         """An output of the working size, at the size of the `whole` input."""
         raise NotImplementedError

@@ -53,6 +53,9 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
         guesses = resize(flows.flatten(0, 1), self.input_shape[1:]).unflatten(0, (-1, 2)) * stretch
         return Evidence(view[:3], maps, by_pixel(coarse), by_pixel(guesses), x[:3], stretch.view(1, 2))
 
+    def picture_in(self, view: Tensor) -> Tensor:
+        return view[:3]
+
     def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
         return upsample_along_edges(image * _stretch(image.shape, whole.shape), whole[:3])
 

@@ -203,7 +203,7 @@ def test_the_trunk_passes_once_over_a_picture_and_again_over_any_other(untrained
 
     monkeypatch.setattr(model.networks[0], "trunk", lambda: counted)
     first = model.predict(grey, 2).mean
-    model.novelty_features([grey])
+    model.networks[0].novelty_features(grey[None])
     assert torch.equal(model.predict(grey, 2).mean, first) and len(passes) == 1
     grey[0, 30, 30] = 1 - grey[0, 30, 30].round()
     model.predict(grey, 2)
