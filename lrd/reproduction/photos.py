@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from lrd.data.examples import Examples, Splits
+from lrd.model import load
 from lrd.reproduction import text
 from lrd.reproduction.lab import Lab, gain
 from lrd.reproduction.tasks import by_task, error_cells, likelihood_row, task_row
@@ -43,7 +44,7 @@ def _examples(lab: Lab, data: str, task: Task) -> Splits:
 def measure(lab: Lab) -> Record:
     rows = []
     for title, (name, data, _) in _ROWS.items():
-        model = lab.shipped(name)
+        model = load(name).to(lab.device)  # as it is shipped, with its calibration
         result = f"{name}/dropout" if data == "photos" else f"{name}/dropout-{data}"
         report = lab.evaluated(result, model, _examples(lab, data, model.task), _MAX_EXAMPLES)
         nlls = report["per_example"]["nll"]
@@ -70,7 +71,8 @@ def tables(record: Record) -> list[TextTable]:
             "Table 1: negative log-likelihood at the paper's sizes",
             "MC dropout. The paper colours faces and repairs their eyes, and we take photographs of "
             "anything, with random holes of 5 to 25 %. Our flow pairs are generated, but for those of "
-            "Flying Chairs. All weight samples share one aleatoric part, so there is no row for E[W].",
+            "Flying Chairs. All weight samples share one aleatoric part, so there is no row for E[W]. "
+            "Unlike the paper's, both heads are calibrated, each with the tails of a Student's t.",
             [_likelihoods(row, form) for row in record["rows"] for form in _FORMS],
         ),
         TextTable(

@@ -1,6 +1,5 @@
 """The area of nuclei, and the calibrated interval of a prediction from `lrd.fit`, on the Images page."""
 
-
 import pytest
 import torch
 from acting import radio, send_file, settle, visit

@@ -50,7 +50,10 @@ def test_the_card_and_the_results_belong_to_the_weights(name):
     assert report["weights"] == model.digest()
     nlls = report["per_example"]["nll"]
     assert np.mean(np.less(nlls["joint"], nlls["diagonal"])) > 0.9
-    assert 0.85 <= report["coverage"]["regions"]["joint"][evaluation.LEVELS.index(0.9)] <= 0.95
+    assert model.calibration.df and model.baseline_calibration.df
+    assert report["gain"]["diagonal"]["mean"] > 2 * report["gain"]["diagonal"]["standard_error"]
+    for kind in ("pixels", "regions"):
+        assert report["coverage"][kind]["joint"] == pytest.approx(evaluation.LEVELS, abs=0.05)
     assert min(report["error"], key=lambda row: report["error"][row]["rmse"]) == "model"
 
 
