@@ -13,6 +13,7 @@ from torch.distributions import Distribution
 
 from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
+from lrd.distributions.calibration import UNCALIBRATED
 from lrd.errors import LrdError
 from lrd.families.presets import PRESETS
 from lrd.model import Model, load
@@ -67,7 +68,8 @@ class Lab:
         return dict(nlls)
 
     def shipped(self, name: str, method: str = "dropout") -> Model:
-        return load(name, method).to(self.device)
+        """Without its calibration, which is no part of the paper's method."""
+        return load(name, method).with_calibration(UNCALIBRATED).to(self.device)
 
     def trained(self, name: str, recipe: Recipe, examples: Examples | None = None) -> Model:
         """A model of the recipe, on MNIST unless `examples` are given. An earlier run is resumed."""

@@ -13,7 +13,7 @@ from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
 _WITH_TAILS = 2  # a card takes the lowest version that holds it, so that an older release opens what it can
-_SECTIONS = ("task", "architecture", "training", "data", "files")
+_SECTIONS = ("task", "architecture", "training", "data", "files", "other_methods")
 
 
 def read_card(folder: Path) -> dict[str, Any]:

@@ -52,6 +52,8 @@ def read_model(folder: Path, method: str | None = None) -> StoredModel:
     task, architecture = cards.design_in(folder, card)
     if method is not None and posterior_named(method).reads_weights_of == architecture.method:
         architecture = replace(architecture, method=method)
+        with files.reading(folder / folders.CARD, "model card"):
+            card |= card.pop("other_methods", {}).get(method, {})
     elif method not in (None, architecture.method):
         raise LrdError(f"{folder}: the model was trained for the method {architecture.method}, not {method}")
 

@@ -4,10 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from lrd.data.examples import Splits
+import torch
+from tqdm import tqdm
+
+from lrd.data.examples import Examples, Splits
 from lrd.data.options import ReadOptions, ValueRange
 from lrd.errors import require_count
 from lrd.model import Model, load
+from lrd.posterior.methods import method_names, posterior_named
+from lrd.scoring.calibration import FEWEST_EXAMPLES
 from lrd.scoring.evaluation import spread
 from lrd.scoring.novelty import FEWEST_INPUTS
 from lrd.training import supervised  # noqa: F401  (declaring an objective makes it known)
@@ -16,6 +21,8 @@ from lrd.training.loop import Trainer
 from lrd.training.objective import TrainingData, objective_for
 from lrd.training.recipes import Recipe
 
+# The most entries of an output, and then how many held-out examples calibrate it.
+_CALIBRATION_EXAMPLES = ((1024, 600), (float("inf"), 150))
 # The most pixels of a picture, and then how many training and held-out inputs its novelty is fitted to.
 # A large picture costs a hundred times as much as a digit.
 _NOVELTY_INPUTS = ((32 * 32, 6000, 1000), (128 * 128, 1200, 200), (float("inf"), 200, 60))
@@ -40,6 +47,7 @@ def train(
 ) -> Model:
     """Train on the data at one or more paths, into `folder`. The same call resumes an interrupted run.
 
+    The finished model is calibrated on the data's validation split.
     `credit` (who made the data), `limits` (where not to trust the model) and `command` go into its card.
     `trunk` is as for `lrd.load`. `layout` states the order of arrays' axes, such as "NHWC", and `value_range`
     the stored values of black and white.
@@ -59,12 +67,36 @@ def train(
 
     model = load(folder, trunk=trunk)  # on the CPU, wherever it was trained
     fabric.barrier()  # every process has read it before it changes
+    can_calibrate = len(splits["validation"]) >= FEWEST_EXAMPLES
+    if fabric.is_global_zero and not model.calibration.examples and can_calibrate:
+        model = calibrated(folder, splits["validation"], fabric.device, trunk).to("cpu")
+        model.save(folder)
     has_enough = min(len(splits["train"]), len(splits["validation"])) >= FEWEST_INPUTS
     if fabric.is_global_zero and model.familiarity is None and has_enough:
         model = store_novelty(model, splits, folder)
     if model.familiarity and (weakness := model.familiarity.whole.weakness):
         fabric.print(f"The model gives no verdict on novelty: {weakness}")
     fabric.print(f"The model is in {folder}")
+    return model
+
+
+def calibrated(
+    folder: Path, held_out: Examples, device: torch.device | str = "cpu", trunk: Path | str | None = None
+) -> Model:
+    """The folder's model, calibrated. So is each other method that reads its weights, in its card."""
+
+    def for_method(method: str | None) -> Model:
+        model = load(folder, method, trunk=trunk).to(device)
+        count = min(len(held_out), next(n for size, n in _CALIBRATION_EXAMPLES if model.task.size <= size))
+        return model.calibrated(tqdm(spread(held_out, count), "calibration", count, mininterval=2))
+
+    model = for_method(None)
+    others = [name for name in method_names() if posterior_named(name).reads_weights_of == model.method]
+    cards = {name: for_method(name).card for name in others}
+    if cards:
+        keys = ("calibration", "baseline_calibration")
+        by_method = {name: {key: card[key] for key in keys} for name, card in cards.items()}
+        model.card = {**model.card, "other_methods": by_method}
     return model
 
 
