@@ -209,6 +209,10 @@ class Model:
         variant.card = {**self.card, **stored}
         return variant
 
+    def uncalibrated(self) -> "Model":
+        """The model with the spread that its networks give, as in the paper."""
+        return self.with_calibration(UNCALIBRATED)
+
     def calibrated(
         self, inputs: Any, targets: Any = None, *, rank: RankOrAuto = "auto", **options: Any
     ) -> "Model":
@@ -217,7 +221,7 @@ class Model:
         They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
         `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
         """
-        plain = self.with_calibration(UNCALIBRATED)
+        plain = self.uncalibrated()
         options.pop("head", None)
         pairs = examples_in(inputs, targets)
         examples = (

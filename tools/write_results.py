@@ -1,4 +1,4 @@
-"""Write the verdicts and tables of docs/results.md from the records under assets/reproductions.
+"""Write the verdicts and tables of docs/results.md and docs/models.md from the records under assets/.
 
     python tools/write_results.py
 
@@ -9,15 +9,39 @@ import re
 from pathlib import Path
 
 from lrd import reproduction
-from lrd.reproduction.text import TextTable
+from lrd.reproduction.text import TextTable, with_error
+from lrd.storage.shipped import shipped_evaluation, shipped_models
 from uncertainty_lab.results.sections import GP_RECORD
 from uncertainty_lab.ui.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
-PAGE = Path(__file__).parents[1] / "docs" / "results.md"
+PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("results.md", "models.md")]
+LEVELS = (0.5, 0.8, 0.9, 0.99)
+
+
+def shipped_row(name: str, method: str) -> dict[str, str]:
+    report = shipped_evaluation(name, method)
+    assert report is not None
+    coverage, gains = report["coverage"], report.get("gain", {})
+
+    def held(kind: str) -> str:
+        shares = dict(zip(coverage["levels"], coverage[kind]["joint"], strict=True))
+        return ", ".join(f"{100 * shares[level]:.0f}" for level in LEVELS)
+
+    return {
+        "Model": f"`{name}`" + ("" if method == "dropout" else f", {method}"),
+        "Examples": f"{report['examples']:,}",
+        "Pixels, %": held("pixels") if "pixels" in coverage else "",
+        "Regions, %": held("regions" if "regions" in coverage else "areas"),
+        "Gain of the tails": with_error(gains.get("without_tails")),
+        "Gain of the correlations": with_error(gains.get("diagonal")),
+    }
 
 
 def block(part: str) -> str:
+    if part == "shipped":
+        models = shipped_models()
+        return markdown_table([shipped_row(name, method) for name in models for method in models[name]])
     if part == "utpa":
         record, command = gp_reproduction.read(GP_RECORD), "utpa-sim reproduce"
         claims = gp_reproduction.claims(record)
@@ -44,4 +68,5 @@ def updated(text: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(updated(PAGE.read_text("utf-8")), "utf-8")
+    for page in PAGES:
+        page.write_text(updated(page.read_text("utf-8")), "utf-8")

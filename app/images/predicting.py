@@ -60,7 +60,7 @@ class Inference:
         def size(found: lrd.Uncertainty) -> int:
             if self.subject.photograph:
                 return _GRID_BYTES
-            return found.aleatoric.cov_factor.nbytes + found.epistemic.cov_factor.nbytes
+            return found.parts.aleatoric.cov_factor.nbytes + found.parts.epistemic.cov_factor.nbytes
 
         load = Load.LARGE_PICTURE if self.subject.is_large else Load.SMALL_PICTURE
         return compute(("prediction", self.key), self._predict, Cost(load, size)).with_rank(rank)

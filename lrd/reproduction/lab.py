@@ -13,12 +13,12 @@ from torch.distributions import Distribution
 
 from lrd.data import files
 from lrd.data.examples import Example, Examples, Splits
-from lrd.distributions.calibration import UNCALIBRATED
 from lrd.errors import LrdError
 from lrd.families.presets import PRESETS
 from lrd.model import Model, load
 from lrd.posterior.methods import PredictOptions
 from lrd.scoring import evaluation
+from lrd.storage.cards import as_stored
 from lrd.tasks import Task
 from lrd.tasks.opening import open_data
 from lrd.training.devices import start_fabric
@@ -69,7 +69,7 @@ class Lab:
 
     def shipped(self, name: str, method: str = "dropout") -> Model:
         """Without its calibration, which is no part of the paper's method."""
-        return load(name, method).with_calibration(UNCALIBRATED).to(self.device)
+        return load(name, method).uncalibrated().to(self.device)
 
     def trained(self, name: str, recipe: Recipe, examples: Examples | None = None) -> Model:
         """A model of the recipe, on MNIST unless `examples` are given. An earlier run is resumed."""
@@ -94,18 +94,16 @@ class Lab:
         return found
 
     def evaluated(self, name: str, model: Model, splits: Splits, wanted: int) -> dict[str, Any]:
-        """What `lrd evaluate` gives. An earlier result of the same weights, data and settings is reused."""
+        """What `lrd evaluate` gives. An earlier result of the same model, data and settings is reused."""
         path, settings = self.out / "results" / f"{name}.json", PredictOptions(seed=self.seed)
         count = min(self.count(wanted), len(splits["test"]))
         same = evaluation.recorded(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
-        same["data"] = splits["test"].digest
+        extra = {"data": splits["test"].digest, "calibration": as_stored(model.calibration.to_json())}
         if path.is_file():
             earlier = files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION)
-            if all(earlier.get(key) == value for key, value in same.items()):
+            if all(earlier.get(key) == value for key, value in (same | extra).items()):
                 return earlier
-        report = evaluation.report(model, splits, "test", count, settings, self.command) | {
-            "data": same["data"]
-        }
+        report = evaluation.report(model, splits, "test", count, settings, self.command) | extra
         files.write_atomically(path, files.json_lines(report).encode())
         return report
 

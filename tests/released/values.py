@@ -88,7 +88,10 @@ def of_shipped_model(name, key=None):
     task, method = name.split("/")
     examples = lrd.shipped_examples(task)
     example = examples[key or max(examples)]
-    return of_model(name, lrd.load(task, method=method), example.input, example.truth)
+    model = lrd.load(task, method=method)
+    if not task.startswith(("photo", "nuclei")):  # b2fdc05 shipped the others with no calibration
+        model = model.uncalibrated()
+    return of_model(name, model, example.input, example.truth)
 
 
 def load_stored(folder, name):

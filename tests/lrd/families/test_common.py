@@ -188,6 +188,11 @@ def test_it_predicts_one_input(model, examples):
 
 
 @pytest.mark.slow
+def test_training_ends_with_a_calibration(model):
+    assert model.calibration.examples >= 2
+
+
+@pytest.mark.slow
 def test_a_batch_is_its_members(finished, examples):
     inputs = examples[0][:3]
     batch = finished.predict(inputs, SAMPLES, rank=1)

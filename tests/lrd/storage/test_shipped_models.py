@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageDraw
@@ -51,6 +52,19 @@ def test_each_model_predicts_and_has_its_card_and_its_results(name, method):
     assert report["weights"] == model.digest()
     assert min(gain["mean"] for gain in report["gain"].values()) > 0
     assert report["error"]["model"]["rmse"] < report["error"]["trivial"]["rmse"]
+
+
+@pytest.mark.parametrize(
+    ("name", "method"), [(name, method) for name, own in lrd.shipped_models().items() for method in own]
+)
+def test_each_model_is_calibrated_and_held_its_levels_on_its_test_split(name, method):
+    report = shipped_evaluation(name, method)
+    assert lrd.load(name, method).calibration.examples >= 50
+    coverage = dict(report["coverage"])
+    levels = np.array(coverage.pop("levels"))
+    allowed = np.maximum(0.05, 2 * np.sqrt(levels * (1 - levels) / report["examples"]))
+    for held in coverage.values():
+        assert (np.abs(held["joint"] - levels) <= allowed).all()
 
 
 def test_hidden_pixels_are_ignored():

@@ -16,6 +16,7 @@ import lrd
 from lrd import exploring
 from lrd.cli import main
 from lrd.posterior.combining import Draw
+from lrd.tasks.opening import open_data
 from lrd.training import devices
 from lrd.training.objective import TrainingData, objective_for
 from lrd.training.optimisers import Muon
@@ -39,6 +40,18 @@ def test_any_units_give_the_same_model(tmp_path):
     other = lrd.load(tmp_path / "other" / "model").predict(1e5 + 1e4 * INPUTS[0], 4).shaped
     assert_close((other.mean.numpy() - offset) / scale, plain.mean.double().numpy(), rtol=0, atol=1e-3)
     assert_close(other.stddev.numpy() / scale, plain.stddev.double().numpy(), rtol=1e-3, atol=0)
+
+
+@pytest.mark.slow
+def test_an_ensemble_and_its_first_member_are_each_calibrated_on_the_validation_split(tmp_path):
+    assert main([*arguments(tmp_path), "--method", "ensemble", "--members", "2"]) == 0
+    ensemble, alone = (lrd.load(tmp_path / "model", method) for method in ("ensemble", "none"))
+    validation = open_data([tmp_path / "data.npz"], ensemble.task)["validation"]
+    for model in (ensemble, alone):
+        assert model.calibration == model.calibrated(*validation.batch(range(len(validation)))).calibration
+    assert ensemble.calibration != alone.calibration
+    alone.save(tmp_path / "alone")
+    assert lrd.load(tmp_path / "alone").calibration == alone.calibration
 
 
 @pytest.mark.parametrize("kind", ["zip", "folder", "images", "pairs", "scenes"])
