@@ -98,7 +98,8 @@ class Lab:
         path, settings = self.out / "results" / f"{name}.json", PredictOptions(seed=self.seed)
         count = min(self.count(wanted), len(splits["test"]))
         same = evaluation.recorded(settings) | {"weights": model.digest(), "examples": count, "split": "test"}
-        extra = {"data": splits["test"].digest, "calibration": as_stored(model.calibration.to_json())}
+        calibration = as_stored(model.calibration.to_json()) if model.calibration.examples else None
+        extra = {"data": splits["test"].digest, "calibration": calibration}
         if path.is_file():
             earlier = files.read_json(path, "evaluation", evaluation.FORMAT, evaluation.VERSION)
             if all(earlier.get(key) == value for key, value in (same | extra).items()):
