@@ -214,12 +214,19 @@ class Model:
         return self.with_calibration(UNCALIBRATED)
 
     def calibrated(
-        self, inputs: Any, targets: Any = None, *, rank: RankOrAuto = "auto", **options: Any
+        self,
+        inputs: Any,
+        targets: Any = None,
+        *,
+        rank: RankOrAuto = "auto",
+        one_scale: bool = False,
+        **options: Any,
     ) -> "Model":
         """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
 
         They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
         `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
+        With `one_scale` the factor and the diagonal are scaled alike, so that every rank has the same variances.
         """
         plain = self.uncalibrated()
         options.pop("head", None)
@@ -228,7 +235,7 @@ class Model:
             (*plain.predict_both(x, rank=self.posterior.chosen_rank(rank), **options), y)
             for x, y in (with_labels(pairs) if self.task.likelihood.has_labels else pairs)
         )
-        return self.with_calibration(*calibrate(examples))
+        return self.with_calibration(*calibrate(examples, one_scale=one_scale))
 
     def without_trunk(self) -> "Model":
         """The same head with its pretrained trunk's features hidden. It needs no download, but does worse."""

@@ -165,12 +165,12 @@ class _HeldOutValues:
         self._by_box[box].append(_RegionErrors(*(column.numpy() for column in columns)))
         self._sizes[box].append(size)
 
-    def calibration(self) -> Calibration:
+    def calibration(self, one_scale: bool = False) -> Calibration:
         examples = len(self._by_box[0])
         if not any(own.errors.any() for own in self._by_box[0]):
             raise LrdError("the predictions equal the targets, so there is no error to calibrate on")
         # Scaling a mixture's factor would move its components' means.
-        scales = (1.0, 1.0) if self._mixtures else self._scales()
+        scales = (1.0, 1.0) if self._mixtures else self._scales(one_scale)
         table = {
             float(np.mean(self._sizes[box])): conformal_widths(
                 [e.scores(*scales) for e in errors], TABLE_LEVELS
@@ -201,7 +201,7 @@ class _HeldOutValues:
         ]
         return float(np.exp(np.log(widths).mean())) / gaussian_half_width(SCALED_LEVEL)
 
-    def _scales(self) -> tuple[float, float]:
+    def _scales(self, one_scale: bool) -> tuple[float, float]:
         def likeliest(log_ratio: float) -> tuple[float, float]:
             """The scales in that ratio at which the held-out examples are most likely."""
             distance = sum(example.distance(math.exp(log_ratio)) for example in self._whitened)
@@ -213,7 +213,7 @@ class _HeldOutValues:
 
         if len(self._whitened) < len(self._by_box[0]):  # without a density, the regions decide both
             return (self._shortfall(1, 1),) * 2
-        if not any(example.eigenvalues.any() for example in self._whitened):
+        if one_scale or not any(example.eigenvalues.any() for example in self._whitened):
             return likeliest(0)
         lowest, highest = _LOG_RATIOS
         if log_shortfall(lowest) <= 0:  # the diagonal alone is wide enough, so the factor keeps its share
@@ -264,7 +264,7 @@ def _over_a_rectangle(gaussian: LowRankGaussian, truth: Tensor, task: Task) -> t
 
 
 def calibrate(
-    examples: Iterable[tuple[Uncertainty, Uncertainty, Any]], seed: int = 0
+    examples: Iterable[tuple[Uncertainty, Uncertainty, Any]], seed: int = 0, one_scale: bool = False
 ) -> tuple[Calibration, Calibration]:
     """The LR+D head's calibration and the diagonal head's, from their uncalibrated predictions and the truth.
 
@@ -287,6 +287,6 @@ def calibrate(
         raise LrdError(
             f"calibrating needs {FEWEST_EXAMPLES} or more examples with a known target, not {count}"
         )
-    return (
-        (masks.calibration(), Calibration()) if has_labels else (values.calibration(), baseline.calibration())
-    )
+    if has_labels:
+        return masks.calibration(), Calibration()
+    return values.calibration(one_scale), baseline.calibration()

@@ -88,7 +88,8 @@ def calibrated(
     def for_method(method: str | None) -> Model:
         model = load(folder, method, trunk=trunk).to(device)
         count = min(len(held_out), next(n for size, n in _CALIBRATION_EXAMPLES if model.task.size <= size))
-        return model.calibrated(tqdm(spread(held_out, count), "calibration", count, mininterval=2))
+        examples = tqdm(spread(held_out, count), "calibration", count, mininterval=2)
+        return model.calibrated(examples, one_scale=True)
 
     model = for_method(None)
     others = [name for name in method_names() if posterior_named(name).reads_weights_of == model.method]

@@ -48,7 +48,10 @@ def test_an_ensemble_and_its_first_member_are_each_calibrated_on_the_validation_
     ensemble, alone = (lrd.load(tmp_path / "model", method) for method in ("ensemble", "none"))
     validation = open_data([tmp_path / "data.npz"], ensemble.task)["validation"]
     for model in (ensemble, alone):
-        assert model.calibration == model.calibrated(*validation.batch(range(len(validation)))).calibration
+        assert (
+            model.calibration
+            == model.calibrated(*validation.batch(range(len(validation))), one_scale=True).calibration
+        )
     assert ensemble.calibration != alone.calibration
     alone.save(tmp_path / "alone")
     assert lrd.load(tmp_path / "alone").calibration == alone.calibration

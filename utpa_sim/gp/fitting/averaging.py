@@ -106,10 +106,12 @@ def _log_proposal(thetas: Floats, centre: Floats, root: Floats) -> Floats:
 def _weighted_samples(posterior: _SettingsPosterior) -> tuple[Floats, Floats, Floats]:
     """Values of θ, their weights, and their rows' log variances."""
     spread = posterior.spread_at_peak()
-    starts, rounds = [(posterior.peak, spread)], 2
+    starts: list[tuple[Floats, Floats]] = [(posterior.peak, spread)]
+    rounds = 2
     if len(posterior.rows.y) <= _FEW_ROWS:
         # The peak may be far from most of the probability, so the second round looks widely.
-        starts, rounds = [*starts, (posterior.typical, np.diag(posterior.widths**2))], _MOST_ROUNDS
+        starts.append((posterior.typical, np.diag(posterior.widths**2)))
+        rounds = _MOST_ROUNDS
     proposals: list[tuple[Floats, Floats]] = []
     found: list[tuple[float, float]] = []
     thetas = np.empty((0, len(spread)))
