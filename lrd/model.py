@@ -226,7 +226,7 @@ class Model:
 
         They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
         `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
-        With `one_scale` the factor and the diagonal are scaled alike, so that every rank has the same variances.
+        `one_scale` scales the factor and the diagonal alike, so that every rank has the same variances.
         """
         plain = self.uncalibrated()
         options.pop("head", None)

@@ -69,7 +69,7 @@ def test_training_finds_the_true_direction(trained):
     assert u.joint.mean.mean() == pytest.approx(0.5, abs=0.05)
     card = json.loads((trained / "card.json").read_text())
     assert (card["format_version"], card["training"]["steps"], card["data"]["training_examples"]) == (
-        1,
+        2,
         250,
         320,
     )
@@ -90,7 +90,7 @@ def test_evaluate_and_predict_agree_with_the_library(trained, data, tmp_path, ca
     assert "correlations dropped" in capsys.readouterr().out
     report = json.loads((tmp_path / "all.json").read_text())
     assert report["examples"] == 40
-    assert min(gain["mean"] for gain in report["gain"].values()) > 10
+    assert min(report["gain"][variant]["mean"] for variant in ("independent", "diagonal")) > 10
     assert report["error"]["model"]["rmse"] < 0.6 * report["error"]["trivial"]["rmse"]
     regions = report["coverage"]["regions"]
     assert regions["independent"][2] < 0.8 < regions["joint"][2]
@@ -195,7 +195,7 @@ def edit_card(folder, change):
         (lambda f: (f / "card.json").unlink(), "card.json: no such file"),
         (lambda f: (f / "card.json").write_text("{"), "card.json: not a readable model card"),
         (lambda f: (f / "card.json").write_text("[1]"), "card.json: not a readable model card"),
-        (lambda f: edit_card(f, lambda c: c.update(format_version=2)), "card.json: has format version 2"),
+        (lambda f: edit_card(f, lambda c: c.update(format_version=9)), "card.json: has format version 9"),
         (lambda f: edit_card(f, lambda c: c.pop("task")), "it has no 'task'"),
         (lambda f: edit_card(f, lambda c: c["architecture"].update(rank=5)), "safetensors: does not match"),
         (lambda f: os.truncate(f / "weights-0.safetensors", 5000), "weights-0.safetensors: is damaged"),

@@ -92,7 +92,7 @@ def test_table_1_is_what_predict_gives_and_a_second_run_reuses_it(reproduce, mon
     assert rows.keys() == {*published.DIGITS, ("dropout", "alone")} | {
         (method, form) for method in ("laplace", "swag") for form in ("diagonal", "joint")
     }
-    model = lrd.load("mnist-inpainting")
+    model = lrd.load("mnist-inpainting").uncalibrated()
     forms = {
         "joint": {},
         "diagonal": {"head": "diagonal"},

@@ -108,7 +108,8 @@ def test_the_two_parts_are_those_of_the_weight_samples(shipped):
 @pytest.mark.slow
 def test_a_score_rates_the_mixture_and_not_its_moment_match(shipped):
     u, target = shipped.predict(FOUR, samples=8), shipped.task.select(FOUR)
-    assert lrd.score(u, FOUR)["nll"] == pytest.approx(-float(u.mixture.log_prob(target)), rel=1e-6)
+    assert isinstance(u.distribution, lrd.LowRankMixture)
+    assert lrd.score(u, FOUR)["nll"] == pytest.approx(-float(u.distribution.log_prob(target)), rel=1e-6)
     assert lrd.score(u, FOUR)["nll"] < lrd.score(u.joint, target)["nll"] - 50
 
 
@@ -134,7 +135,7 @@ def test_revealing_a_digit_moves_the_weight_to_it(shipped):
 
 
 def test_the_wide_gaussian_keeps_the_variances_and_beats_the_moment_match(shipped):
-    wide = lrd.load("mnist-inpainting", method="wide").predict(SEVEN).joint
+    wide = lrd.load("mnist-inpainting", method="wide").uncalibrated().predict(SEVEN).joint
     mixture, target = shipped.predict(SEVEN).mixture, shipped.task.select(SEVEN)
     assert wide.rank == 256 and wide.cov_diag.min() >= 0.999e-4
     assert_close(wide.variance, mixture.variance, rtol=0.01, atol=1e-4)
