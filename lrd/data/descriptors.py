@@ -19,7 +19,7 @@ def texture(x: Tensor, floor: Tensor | float = 0.5 / 255) -> Tensor:
 
     Roughness below `floor` does not count. The default suits pictures.
     """
-    means = []
+    means: list[Tensor] = []
     for axis in range(1, x.ndim):
         rows = x.movedim(axis, -1).reshape(len(x), -1, x.shape[axis])
         for octave in range(_OCTAVES):
