@@ -106,12 +106,11 @@ def _log_proposal(thetas: Floats, centre: Floats, root: Floats) -> Floats:
 def _weighted_samples(posterior: _SettingsPosterior) -> tuple[Floats, Floats, Floats]:
     """Values of θ, their weights, and their rows' log variances."""
     spread = posterior.spread_at_peak()
-    starts: list[tuple[Floats, Floats]] = [(posterior.peak, spread)]
-    rounds = 2
-    if len(posterior.rows.y) <= _FEW_ROWS:
-        # The peak may be far from most of the probability, so the second round looks widely.
-        starts.append((posterior.typical, np.diag(posterior.widths**2)))
-        rounds = _MOST_ROUNDS
+    # With few rows the peak may be far from most of the probability, so the second round looks widely.
+    starts = [(posterior.peak, spread), (posterior.typical, np.diag(posterior.widths**2))]
+    rounds = _MOST_ROUNDS
+    if len(posterior.rows.y) > _FEW_ROWS:
+        starts, rounds = starts[:1], 2
     proposals: list[tuple[Floats, Floats]] = []
     found: list[tuple[float, float]] = []
     thetas = np.empty((0, len(spread)))
