@@ -124,7 +124,7 @@ def two_kinds(record: Record) -> None:
     )
 
 
-def additions(mixtures: Record, detection: Record) -> None:
+def additions(mixtures: Record, detection: Record, _unfamiliar: Record) -> None:
     st.caption("Nothing on this tab is the paper's method. It shows what else its digits allow.")
     _charts(
         columns=("What more columns buy. Bars are ± one standard error.", charts.gain_by_columns(mixtures)),
@@ -193,5 +193,5 @@ SECTIONS = {
     "Cost": ExperimentTab(cost, ("scaling",)),
     "Data and noise": ExperimentTab(two_kinds, ("sources",)),
     "Gaussian process": ExperimentTab(gaussian_process, ("utpa",)),
-    "Our additions": ExperimentTab(additions, ("mixtures", "detection"), repeats_a_paper=False),
+    "Our additions": ExperimentTab(additions, ("mixtures", "detection", "unfamiliar"), repeats_a_paper=False),
 }

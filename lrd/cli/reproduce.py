@@ -17,6 +17,8 @@ _DATA = {
     "faces": "aligned portraits, as for `lrd train`",
     "flowers": "photographs of flowers, which also texture the flow pairs",
     "photos": "the photographs that the photo models were trained on; their test split is used",
+    "nuclei": "microscope pictures with their masks",
+    "unsplash": "photographs from a source that no model was trained on",
     "chairs": "real pairs of Flying Chairs, with their flow",
 }
 

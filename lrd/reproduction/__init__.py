@@ -21,6 +21,7 @@ from lrd.reproduction import (
     sources,
     tasks,
     truncation,
+    unfamiliar,
 )
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
@@ -44,6 +45,7 @@ _MODULES: dict[str, Any] = {
         sources,
         mixtures,
         detection,
+        unfamiliar,
     )
 }
 PARTS = tuple(_MODULES)

@@ -38,7 +38,7 @@ def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
 
 
 def test_the_page_opens_on_every_verdict_but_those_on_our_additions():
-    papers = all_claims(set(reproduction.PARTS) - {"mixtures", "detection"})
+    papers = all_claims(set(reproduction.PARTS) - {"mixtures", "detection", "unfamiliar"})
     overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body).replace("\xa0", " ")
     shown = re.findall(r'<li class="(\w+)".*?</b>(.*?)</li>', overview)
     assert sorted(shown) == sorted(("holds" if holds else "fails", claim) for claim, holds, _ in papers)

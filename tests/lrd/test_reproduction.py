@@ -51,7 +51,11 @@ def reproduce(tmp_path_factory):
             Image.fromarray(images[number + frame]).convert("RGB").save(chairs / f"{number}-img{frame}.ppm")
         flow = b"PIEH" + struct.pack("<ii", 28, 28) + np.ones((28, 28, 2), "<f4").tobytes()
         (chairs / f"{number}-gt.flo").write_bytes(flow)
+    cells = np.random.default_rng(0).random((20, 3, 256, 256), np.float32)
+    np.savez(folder / "cells.npz", inputs=cells, targets=cells[:, :1].round())
     data = {
+        "nuclei": folder / "cells.npz",
+        "unsplash": ASSETS / "samples" / "photos",
         "photos": ASSETS / "samples" / "photos",
         "chairs": chairs,
         "mnist": folder,
