@@ -79,7 +79,8 @@ def test_training_finds_the_true_direction(trained):
 def test_templates_find_the_true_direction_too(data, tmp_path):
     options = ["--templates", "1", "--schedule", "joint", "--steps", "150", "--learning-rate", "0.01"]
     assert main(train_arguments(data, tmp_path, *options)) == 0
-    vectors, values = lrd.load(tmp_path).predict(torch.full((1, 7, 6), 0.5)).aleatoric.directions(1)
+    model = lrd.load(tmp_path).uncalibrated()
+    vectors, values = model.predict(torch.full((1, 7, 6), 0.5)).aleatoric.directions(1)
     assert abs(vectors[:, 0].numpy() @ PATTERN.flatten()) / np.linalg.norm(PATTERN) > 0.98
     assert float(values[0]) == pytest.approx(0.2 * np.linalg.norm(PATTERN), rel=0.3)
 
@@ -113,7 +114,9 @@ def test_evaluate_and_predict_agree_with_the_library(trained, data, tmp_path, ca
     saved = lrd.load_prediction(tmp_path / "p.safetensors")
     live = lrd.load(trained).predict(saved.input, samples=8, rank=3)
     for u in (saved.uncertainty, live):
-        assert -float(u.joint.log_prob(saved.truth.flatten())) == pytest.approx(first["nll"]["joint"]["mean"])
+        assert -float(u.distribution.log_prob(saved.truth.flatten())) == pytest.approx(
+            first["nll"]["joint"]["mean"]
+        )
     assert (tmp_path / "p.pdf").read_bytes().startswith(b"%PDF")
 
 

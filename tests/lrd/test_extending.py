@@ -65,7 +65,7 @@ def test_a_task_an_architecture_and_a_posterior_train_load_and_draw(tmp_path):
     model = lrd.load(tmp_path / "model")
     assert (type(model.task), model.method) == (Negative, "offsets")
     assert (model.networks[0].trunk.module.weight == 0.1).all()
-    u = model.predict(X, samples=1000)
+    u = model.uncalibrated().predict(X, samples=1000)
     assert_close(u.epistemic.stddev, torch.full((36,), 12**-0.5), rtol=0.1, atol=0)
     saved = lrd.load_prediction(lrd.Prediction(u, task, X).to_bytes())
     assert saved.task == task and overview_bytes(saved, "png").startswith(b"\x89PNG")
