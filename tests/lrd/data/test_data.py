@@ -4,10 +4,12 @@ import gzip
 import io
 import operator
 import struct
+import sys
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -130,6 +132,8 @@ def test_npz_pairs_in_any_layout_and_larger_than_memory(tmp_path, monkeypatch, i
 
 @pytest.mark.slow
 def test_a_spawned_process_maps_a_large_array_again(tmp_path, monkeypatch):
+    # A spawned process runs the main script, and Streamlit's tests leave a page in its place.
+    monkeypatch.setitem(sys.modules, "__main__", ModuleType("__main__"))
     monkeypatch.setattr(arrays, "_IN_MEMORY_BYTES", 10)
     np.savez(tmp_path / "a.npz", images=RGB)
     mapped = arrays.read_npz(tmp_path / "a.npz", "a", ("images",))["images"]
