@@ -7,18 +7,16 @@ import argparse
 import json
 from pathlib import Path
 
+from fit_novelty import splits_of
+
 import lrd
 from lrd.storage.cards import version_of
 from lrd.storage.folders import CARD
-from lrd.tasks.opening import open_data
 from lrd.training.runs import calibrated
 
 
 def calibrate(folder: Path, data: list[Path]) -> None:
-    model = lrd.load(folder)
-    left_out = model.card["training"].get("exclude_digit")
-    digits = None if left_out is None else [digit for digit in range(10) if digit != left_out]
-    card = dict(calibrated(folder, open_data(data, model.task, digits)["validation"]).card)
+    card = dict(calibrated(folder, splits_of(lrd.load(folder), data)["validation"]).card)
     card["format_version"] = version_of(card)
     (folder / CARD).write_text(json.dumps(card, indent=2, ensure_ascii=False) + "\n", "utf-8")
 
