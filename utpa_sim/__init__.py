@@ -16,6 +16,7 @@ from utpa_sim.arithmetic.black_box import apply
 from utpa_sim.arithmetic.gaussian import correlate
 from utpa_sim.arithmetic.measurements import (
     asymmetric,
+    from_cdf,
     from_certificate,
     from_quantiles,
     from_readings,
@@ -92,6 +93,7 @@ __all__ = [
     "estimate_probability",
     "evaluate",
     "exponential",
+    "from_cdf",
     "from_certificate",
     "from_distribution",
     "from_quantiles",

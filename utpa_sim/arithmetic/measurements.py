@@ -177,6 +177,21 @@ def from_quantiles(
     return sources.normal(loc, scale) if family == "normal" else sources.lognormal(loc, scale)
 
 
+def from_cdf(values: ArrayLike, probabilities: ArrayLike) -> Uncertain:
+    """A table of quantiles: each value with the probability of being at most that, from 0 to 1.
+
+    The probability between two values is spread evenly, and a repeated value is a point mass.
+    """
+    knots, levels = finite_array("the values", values), finite_array("probabilities", probabilities)
+    if knots.ndim != 1 or knots.shape != levels.shape or len(knots) < 2:
+        raise UncertaintyError("expected two or more values, and a probability for each")
+    if (np.diff(knots) < 0).any() or (np.diff(levels) <= 0).any() or (levels[0], levels[-1]) != (0, 1):
+        raise UncertaintyError("the values must not fall, and their probabilities must rise from 0 to 1")
+    if knots[0] == knots[-1]:
+        return sources.constant(knots[0])
+    return Uncertain(Source(Law(knots, np.diff(levels))))
+
+
 def asymmetric(value: float, plus: float, minus: float) -> Uncertain:
     """A value with unequal error bars: half a normal of sd `plus` above it, and of sd `minus` below.
 

@@ -92,6 +92,7 @@ _FAMILIES = (
     Family("readings", ()),
     Family("paired", ()),
     Family("discrete", ()),
+    Family("cdf", ()),
     Family("mixture", ()),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}
@@ -133,6 +134,8 @@ class DistributionSpec:
             return "mixture", [self.parts, numbers] if numbers else [self.parts], {}
         if self.family in ("discrete", "readings", "rows"):
             return "discrete" if self.family == "discrete" else f"from_{self.family}", [numbers], {}
+        if self.family == "cdf":
+            return "from_cdf", [numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]], {}
         if self.family == "certificate":
             return "from_certificate", numbers, {"dof": self.dof} if self.dof < math.inf else {}
         if self.family == "quantiles":
@@ -207,6 +210,8 @@ def _bound(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) ->
 
 
 def _values(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) -> DistributionSpec:
+    if name == "cdf" and named:
+        raise FormulaError("Write cdf([1, 2, 5], [0, 0.5, 1]): the values, then their probabilities.")
     if named.keys() - {"set"}:
         raise FormulaError(f"{name} takes no named parameters but set.")
     if name == "paired":
