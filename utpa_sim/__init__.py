@@ -53,6 +53,7 @@ from utpa_sim.errors import (
     UnsupportedError,
 )
 from utpa_sim.metrology.budget import Budget, budget
+from utpa_sim.metrology.fit import Fit, curve_fit
 from utpa_sim.metrology.joint import Joint, Region, joint
 from utpa_sim.metrology.report import Report
 from utpa_sim.metrology.rounding import rounded
@@ -67,6 +68,7 @@ __all__ = [
     "Budget",
     "DesignPoint",
     "Distribution",
+    "Fit",
     "Joint",
     "Probability",
     "Region",
@@ -88,6 +90,7 @@ __all__ = [
     "correlate",
     "correlation",
     "covariance",
+    "curve_fit",
     "design_points",
     "discrete",
     "estimate_probability",

@@ -1,5 +1,6 @@
 """The values that a user asks about or names as inputs, as single nodes of the graph."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -60,7 +61,7 @@ def _is_constant(node: Node) -> bool:
 
 
 def named_inputs(outputs: Sequence[Node], inputs: Mapping[str, Any] | None) -> dict[str, Node]:
-    """Each single uncertain input by name. Any other input of the outputs is called "unnamed 1" and so on."""
+    """Each single uncertain input by name. Others have the name that a fit gave them, or "unnamed 1" etc."""
     if inputs is not None and not isinstance(inputs, Mapping):
         raise UncertaintyError('expected the inputs by name, as in {"length": length, "width": width}')
     names: dict[Node, str] = {}
@@ -70,8 +71,12 @@ def named_inputs(outputs: Sequence[Node], inputs: Mapping[str, Any] | None) -> d
                 raise UncertaintyError(f"{names[entry]} and {name} are the same value: list it once")
             if isinstance(entry, Node):
                 names[entry] = f"{name}{list(index)}" if index else str(name)
-    for number, node in enumerate(remaining_inputs(outputs, names), 1):
-        names[node] = f"unnamed {number}"
+    numbers = itertools.count(1)
+    for node in remaining_inputs(outputs, names):
+        name = node.function.name if node.args and isinstance(node.function, PairedMean) else ""
+        while name and name in names.values():
+            name += "′"
+        names[node] = name or f"unnamed {next(numbers)}"
     check_count(len(names))
     return {name: node for node, name in names.items()}
 

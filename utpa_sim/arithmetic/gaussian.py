@@ -22,6 +22,12 @@ from utpa_sim.support import Floats, finite_array
 
 def normal_moments(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
     """The mean and covariance, if every term is an affine function of normal sources."""
+    form = normal_form(scalars)
+    return None if form is None else (form[0], form[1] @ form[1].T)
+
+
+def normal_form(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
+    """As `normal_moments`, with a factor of the covariance: a column for each source."""
     leaves, operations = walk(term for term in scalars if isinstance(term, Node))
     if len(leaves) * (len(leaves) + len(operations)) > 10**7:
         return None
@@ -43,7 +49,7 @@ def normal_moments(scalars: Sequence[Term]) -> tuple[Floats, Floats] | None:
         else:
             return None
     rows = np.array([form(term) for term in scalars])
-    return rows[:, 0], rows[:, 1:] @ rows[:, 1:].T
+    return rows[:, 0], rows[:, 1:]
 
 
 @built_in

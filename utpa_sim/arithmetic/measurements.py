@@ -13,7 +13,7 @@ from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import decimals
-from utpa_sim.engine.graph import LINEAR, STEP, Node, Source, marked
+from utpa_sim.engine.graph import LINEAR, STEP, Node, Source, built_in, marked
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, real_array, shares
 
@@ -36,16 +36,38 @@ class EstimateLaw(Law):
 _estimate_law = lru_cache(maxsize=16)(EstimateLaw)
 
 
+@built_in
 @dataclass(frozen=True)
 class PairedMean:
-    """One entry of a multivariate t: a normal error, stretched by a factor that all entries share."""
+    """One entry of a multivariate t: a normal error, stretched by a factor that all entries share.
+
+    A curved model's parameter has a `skew` k. It lies (exp(kt) − 1)/k standard uncertainties from `mean`,
+    out to t = ±`reach`, and goes straight on from there so that it keeps its moments.
+    """
 
     mean: float
     standard_uncertainty: float
     dof: float
+    name: str = ""
+    skew: float = 0.0
+    reach: float = 0.0
 
     def __call__(self, score: Floats, stretch: Floats) -> Floats:
-        return self.mean + self.standard_uncertainty * score * stretch
+        if not self.skew:
+            return self.mean + self.standard_uncertainty * score * stretch
+        t = score * stretch
+        curved = np.clip(t, -self.reach, self.reach)
+        growth = np.expm1(self.skew * curved)
+        return self.mean + self.standard_uncertainty * (growth / self.skew + (t - curved) * (1 + growth))
+
+    @built_in
+    def t_value(self, value: Floats) -> Floats:
+        """The t that gives this value."""
+        error = (value - self.mean) / self.standard_uncertainty
+        if not self.skew:
+            return error
+        growth = np.clip(self.skew * error, *np.expm1(abs(self.skew) * self.reach * np.array([-1, 1])))
+        return np.log1p(growth) / self.skew + (error - growth / self.skew) / (1 + growth)
 
 
 def coverage_factor(level: float, dof: float = math.inf) -> float:

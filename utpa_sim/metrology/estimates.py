@@ -13,7 +13,7 @@ from utpa_sim.analysis.inputs import (
     remaining_inputs,
     single_node,
 )
-from utpa_sim.arithmetic.gaussian import Margin, normal_moments
+from utpa_sim.arithmetic.gaussian import Margin, normal_form, normal_moments
 from utpa_sim.arithmetic.measurements import EstimateLaw, PairedMean, from_certificate, stretch_law
 from utpa_sim.arithmetic.sources import multivariate_normal
 from utpa_sim.arithmetic.uncertain import Uncertain, array
@@ -29,10 +29,20 @@ _CORRELATION_POINTS = 2**15
 
 
 class Component(NamedTuple):
-    """The covariance that one independent evaluation gives the estimates, and its degrees of freedom."""
+    """The covariance that one independent evaluation gives the estimates, and its degrees of freedom.
+
+    Its `factor`, where that is known, keeps the digits that cancel between a fit's parameters.
+    """
 
     covariance: Floats
     dof: float
+    factor: Floats | None = None
+
+    def through(self, jacobian: Floats) -> "Component":
+        if self.factor is None:
+            return Component(jacobian @ self.covariance @ jacobian.T, self.dof)
+        factor = jacobian @ self.factor
+        return Component(factor @ factor.T, self.dof, factor)
 
 
 class Estimates(NamedTuple):
@@ -63,9 +73,7 @@ class Estimates(NamedTuple):
     @np.errstate(all="ignore")
     def through(self, values: Floats, jacobian: Floats) -> "Estimates":
         """The law of propagation of uncertainty, for outputs with these values and derivatives."""
-        return Estimates(
-            values, [Component(jacobian @ cov @ jacobian.T, dof) for cov, dof in self.components]
-        )
+        return Estimates(values, [each.through(jacobian) for each in self.components])
 
 
 @np.errstate(all="ignore")
@@ -84,9 +92,10 @@ def estimates_of(nodes: Sequence[Node], stated_dof: Sequence[float] | None = Non
         found = _dependent_estimates([nodes[place] for place in group])
         least = min(stated_dof[place] for place in group) if stated_dof else math.inf
         values[group] = found.values
-        for covariance, dof in [Component(found.covariance, least)] if least < math.inf else found.components:
-            components.append(Component(np.zeros((len(nodes),) * 2), dof))
-            components[-1].covariance[np.ix_(group, group)] = covariance
+        for each in [Component(found.covariance, least)] if least < math.inf else found.components:
+            factor = None if each.factor is None else np.eye(len(nodes))[:, group] @ each.factor
+            components.append(Component(np.zeros((len(nodes),) * 2), each.dof, factor))
+            components[-1].covariance[np.ix_(group, group)] = each.covariance
     return Estimates(values, components)
 
 
@@ -127,9 +136,12 @@ def _dependent_estimates(nodes: list[Node]) -> Estimates:
 
     # Student's t may have no variance, so such estimates are correlated as their normal scores are.
     scores = [node.args[0] if is_correlated_input(node) else normal_score(node) for node in nodes]
-    if None not in scores and (moments := normal_moments([s for s in scores if s is not None])) is not None:
+    if None not in scores and (form := normal_form([s for s in scores if s is not None])) is not None:
         values, sds, dofs = np.array([_margin(node) for node in nodes]).T
-        return _correlated(values, sds, correlation_of(moments[1]), float(dofs.min()))
+        found = _correlated(values, sds, correlation_of(form[1] @ form[1].T), float(dofs.min()))
+        if np.isfinite(sds).all() and (lengths := np.linalg.norm(form[1], axis=1)).all():
+            found.components[0] = found.components[0]._replace(factor=(sds / lengths)[:, None] * form[1])
+        return found
     inputs = remaining_inputs(nodes)
     elementary = estimates_of(inputs)
     return elementary.through(*linearised(nodes, inputs, elementary))
