@@ -44,6 +44,7 @@ from utpa_sim.arithmetic.sources import (
 )
 from utpa_sim.arithmetic.uncertain import Uncertain, array
 from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.rounding import rounded
 from utpa_sim.errors import (
     SharedConditionWarning,
     TailWarning,
@@ -56,7 +57,6 @@ from utpa_sim.metrology.budget import Budget, budget
 from utpa_sim.metrology.fit import Fit, curve_fit
 from utpa_sim.metrology.joint import Joint, Region, joint
 from utpa_sim.metrology.report import Report
-from utpa_sim.metrology.rounding import rounded
 from utpa_sim.reliability import far_tails as _far_tails  # noqa: F401
 from utpa_sim.reliability.design_points import DesignPoint, design_points
 from utpa_sim.reliability.probabilities import Probability, estimate_probability, probability

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.arithmetic import terms
+from utpa_sim.arithmetic.previews import may_be_slow
 from utpa_sim.arithmetic.sources import normal
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
-from utpa_sim.engine.graph import CURVED, GIVEN, Node, walk
+from utpa_sim.engine.graph import CURVED, GIVEN, Node, marked, walk
 from utpa_sim.engine.program import PointFunction, run
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, generator
@@ -38,6 +39,7 @@ def root(equation: Callable[[Uncertain], Operand], low: Operand, high: Operand) 
         run(body, known, x.ndim)
         return known[residual]
 
+    @marked(is_quick=not any(map(may_be_slow, body)))
     def solve(low: Floats, high: Floats, *values: Floats) -> Floats:
         return find_root(residual_at, low, high, values)
 

@@ -7,19 +7,18 @@ from typing import Any, NoReturn, TypeAlias, Union
 import numpy as np
 from numpy.typing import ArrayLike
 
-from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic import previews, terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.laws import is_scipy
-from utpa_sim.engine.graph import GIVEN, Node, Source, marked, walk
-from utpa_sim.engine.results import deterministic
+from utpa_sim.engine.graph import GIVEN, Node, marked
 from utpa_sim.errors import UncertaintyError, UnsupportedError
 from utpa_sim.support import Floats, real_array
 
 # A number, an array, an Uncertain or a nested list of them.
 Operand: TypeAlias = Union["Uncertain", ArrayLike, Sequence["Operand"]]
 
-# Filled by `numpy_functions`, which builds on this module.
+# Filled by `numpy_functions` and `evaluation`, which build on this module.
 ARRAY_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
@@ -232,14 +231,19 @@ class Uncertain:
         """A copy is the same draw; `independent_copy` makes a new one."""
         return self
 
+    def plot(self, *args: Any, **kwargs: Any) -> Any:
+        """Evaluates it, and draws the result: see `Distribution.plot`."""
+        return ARRAY_FUNCTIONS[Uncertain.plot](self).plot(*args, **kwargs)
+
     def __repr__(self) -> str:
-        if self.shape or not isinstance(self._term, Node):
-            return f"Uncertain(shape={self.shape})" if self.shape else f"Uncertain({self._term!r})"
-        leaves, operations = walk([self._term])
-        if isinstance(self._term, Source):
-            law = deterministic(self._term, 2, warn=False)
-            return f"Uncertain({law.mean():.8g} ± {law.std():.4g})"
-        return f"Uncertain(sources={len(leaves)}, operations={len(operations)})"
+        return f"Uncertain({previews.text(self._term)})"
+
+    def __format__(self, spec: str) -> str:
+        """As for a Distribution, but from a quick look, which is good to about three digits of the sd."""
+        return previews.in_format(self._term, spec) if spec else str(self)
+
+    def _repr_html_(self) -> str:
+        return previews.html(self._term)
 
 
 def array(values: Operand) -> Uncertain:

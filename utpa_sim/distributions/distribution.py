@@ -2,19 +2,25 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from html import escape
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from propcache import cached_property
 
-from utpa_sim.distributions import cells, laws, shape, tails, ux
+from utpa_sim.distributions import cells, drawing, laws, shape, tails, ux
 from utpa_sim.distributions.piecewise import Law, w1_distance
+from utpa_sim.distributions.rounding import at_place_of, formatted, rounded
 from utpa_sim.distributions.tails import Origin
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.support import Floats, finite_array, finite_number, generator, real_array, shares
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 DEFAULT_R = 1024
 _LOWER, _UPPER = 0, 1
+_MOST_STEMS = 60  # a plot puts more discrete values than this into bins
 
 
 class Distribution:
@@ -274,6 +280,46 @@ class Distribution:
         lengths = [whole_number("size", n, 0, 10**8) for n in np.ravel([] if size is None else size)]
         whole_number("size", math.prod(lengths), 0, 10**8)
         return self._law.ppf(generator(random_state).random(lengths))[()]
+
+    def plot(
+        self, ax: "Axes | None" = None, *, name: str = "", log: bool | None = None, **style: Any
+    ) -> "Axes":
+        """Draws the density on new Matplotlib axes, or on `ax`, and returns them. `name` labels the axis.
+
+        The axis is logarithmic if the values span decades, or as `log` says. `style` goes to `Axes.stairs`.
+        """
+        if log and not self.interval(0.998)[0] > 0:
+            raise UncertaintyError("a log axis needs positive values")
+        if log is None:  # A second density must share the axis of the first.
+            log = ax.get_xscale() == "log" if ax and ax.has_data() else drawing.spans_decades(self)
+        axes = drawing.axes_or_new(ax)
+        drawing.label_density(axes, name or axes.get_xlabel(), log)
+        if self.is_discrete and len(self.positions) <= _MOST_STEMS:
+            axes.vlines(self.positions, 0, self.masses, **{"linewidth": 3} | style)
+            axes.set(ylabel="probability", ylim=(0, None))
+        else:
+            by_decade = log and self.interval(0.998)[0] > 0
+            axes.stairs(*drawing.bars(self, self, by_decade), **drawing.FILLED | style)
+        return axes
+
+    def summary(self) -> str:
+        """The rounded mean ± sd, or the median and the 95 % interval where the tails make those useless."""
+        (low, high), sd = self.interval(0.95), self.std()
+        if sd <= 2 * (high - low) or (low == high and math.isfinite(sd)):
+            return str(rounded(self.mean(), sd))
+        by_decade = drawing.spans_decades(self)
+        figures = [at_place_of(x, x if by_decade else (high - low) / 4) for x in (self.median(), low, high)]
+        return "median {}, 95 % in [{}, {}]".format(*figures)
+
+    def __format__(self, spec: str) -> str:
+        """The mean ± the sd. ".2f" formats both, and ".2u" keeps two digits of the sd."""
+        return formatted(self.mean(), self.std(), spec) if spec else str(self)
+
+    def _repr_html_(self, unit: str = "") -> str:
+        lost = f", undefined with probability {self.undefined:.2g}" if self.undefined > 1e-4 else ""
+        picture = drawing.small_picture(self, ("95 % interval", self.interval(0.95)))
+        words = escape(f"{self.summary()} {unit}".strip() + lost)
+        return f'<div title="{escape(self.method)}"><div><b>{words}</b></div>{picture}</div>'
 
     def __getstate__(self) -> dict[str, Any]:
         """For pickling: whatever needs the expression is computed now, and the expression is left out."""

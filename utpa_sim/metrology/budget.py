@@ -13,10 +13,10 @@ from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
+from utpa_sim.distributions.rounding import at_place_of, last_place, rounded
 from utpa_sim.engine.graph import substitute
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.metrology.estimates import estimates_of, linearised, with_stated_dof
-from utpa_sim.metrology.rounding import at_place_of, last_place, rounded
 from utpa_sim.support import Floats
 
 _AS_NORMAL = 500  # with more degrees of freedom, the coverage factor that is shown is the normal one
@@ -65,7 +65,7 @@ class BudgetRow(NamedTuple):
     group: tuple[str, ...]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Budget:
     """`value` to `expanded_uncertainty` are first order's; `distribution` is the result without that step.
 
@@ -91,6 +91,13 @@ class Budget:
 
     def __str__(self) -> str:
         return f"{self.statement()}\n{self.verdict}"
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        from utpa_sim.metrology.report import Report  # which builds on this module
+
+        return Report(self)._repr_html_()
 
     def statement(self, unit: str = "") -> str:
         """The rounded result: first order's if that is adequate, and otherwise the distribution's."""

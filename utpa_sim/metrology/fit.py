@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,14 +12,19 @@ from utpa_sim.arithmetic import sources, terms
 from utpa_sim.arithmetic.black_box import apply
 from utpa_sim.arithmetic.measurements import PairedMean, coverage_factor, stretch_law
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
+from utpa_sim.distributions import drawing
+from utpa_sim.distributions.rounding import rounded
 from utpa_sim.engine.graph import CURVED, LINEAR, Node, Source
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.metrology import least_squares
-from utpa_sim.metrology.estimates import estimates_of
+from utpa_sim.metrology.estimates import correlation_of, estimates_of
 from utpa_sim.metrology.inversion import Inversion, crossing
 from utpa_sim.metrology.least_squares import Curve, Solution
-from utpa_sim.metrology.rounding import rounded
+from utpa_sim.metrology.standards import Standards
 from utpa_sim.support import Floats, finite_array, finite_number, real_array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 MOST_PARAMETERS = 100
 _MOST_ADJUSTMENTS = 300  # of the x values, where they have error bars
@@ -31,12 +36,12 @@ class Fit:
 
     `values` (p,) and `covariance` (p, p) are the least-squares estimates, `names` the parameters' names and
     `dof` is n − p. `parameters` holds them as correlated uncertain values. `residuals` (n,) is y less the
-    curve, and `chi_squared` their weighted sum of squares. `scale` is √(chi_squared / dof): the residuals' sd,
-    or the factor on the error bars. It is 1 for absolute error bars.
+    curve, and `chi_squared` their weighted sum of squares. `scale` is √(chi_squared / dof), which is the
+    residuals' sd or the factor on the error bars; for absolute error bars it is 1.
     """
 
     def __init__(
-        self, data: "Standards", names: tuple[str, ...], solution: Solution, curve: Curve, is_absolute: bool
+        self, data: Standards, names: tuple[str, ...], solution: Solution, curve: Curve, is_absolute: bool
     ) -> None:
         self.data, self.names, self.is_absolute = data, names, is_absolute
         self.values, self._steps, self.chi_squared = solution.values, solution.steps, solution.squares
@@ -46,6 +51,7 @@ class Fit:
         self._factor = self.scale * solution.factor
         self.covariance = self._factor @ self._factor.T
         self.standard_errors = np.linalg.norm(self._factor, axis=1)
+        self.correlation = correlation_of(solution.factor @ solution.factor.T)
 
         # One factor stretches every error, since one scatter was estimated for them all.
         self._dof = math.inf if is_absolute else float(self.dof)
@@ -146,6 +152,49 @@ class Fit:
             raise UncertaintyError("sigma must not be negative")
         return self._estimate("reading", mean, float(scatter) / math.sqrt(readings.size), sources.normal(), 0)
 
+    def grid(self, *beyond: float) -> Floats:
+        """400 values of x over the data and any places `beyond`, evenly spread on the axis that suits."""
+        x = np.append(self.data.x, beyond)
+        return (np.geomspace if drawing.needs_log_axis(x) else np.linspace)(x.min(), x.max(), 400)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the data, the curve and its 95 % band on new Matplotlib axes or `ax`, with residuals below.
+
+        With several variables, the fitted value takes the place of x.
+        """
+        axes, data = drawing.axes_or_new(ax, 4.8), self.data
+        if (place := axes.get_subplotspec()) is None:
+            raise UncertaintyError("ax must be a subplot, so that the residuals can share its place")
+        panels = place.subgridspec(2, 1, height_ratios=(3, 1))
+        axes.set_subplotspec(panels[0])
+        below = axes.figure.add_subplot(panels[1], sharex=axes)
+        x, label = (data.x, data.labels[0]) if data.x.ndim == 1 else (data.y - self.residuals, "fitted")
+        if data.x.ndim == 1:
+            centre, band = self.curve(grid := self.grid()), np.array(self.band(grid))
+            axes.plot(grid, centre, color=drawing.BLUE)
+            for panel, ends in (axes, band), (below, band - centre):
+                panel.fill_between(grid, *ends, color=drawing.BLUE, alpha=0.22, linewidth=0)
+        shown = drawing.rows_to_draw(len(x))
+        dy, dx = (None if bars is None else bars[shown] for bars in (data.sigma, data.x_sigma))
+        style: dict[str, Any] = {"fmt": "o", "color": "black", "ms": 4 if len(x) < 100 else 1.5, "lw": 0.7}
+        for panel, y, name in (axes, data.y, data.labels[1]), (below, self.residuals, "residual"):
+            panel.errorbar(x[shown], y[shown], dy, dx, **style)
+            panel.set_ylabel(name, parse_math=False)
+        if drawing.needs_log_axis(x):
+            axes.set_xscale("log")
+        if drawing.needs_log_axis(data.y):
+            axes.set(yscale="log", ylim=(data.y.min() / 2, 2 * data.y.max()))
+        below.axhline(0, color=drawing.BLUE, linewidth=1)
+        below.set_xlabel(label, parse_math=False)
+        below.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelbottom=False)
+        return axes
+
+    def _repr_html_(self) -> str:
+        from utpa_sim.metrology import report, report_files  # which build on this module
+
+        return report_files.fragment([report.fit_section(self)])
+
     def __repr__(self) -> str:
         stated = map(rounded, self.values, self.standard_errors)
         return f"Fit({', '.join(map('{} = {}'.format, self.names, stated))}; {self.dof} degrees of freedom)"
@@ -157,75 +206,6 @@ def _in_standard_errors(parameter: Uncertain) -> Uncertain:
     if not isinstance(node, Node) or not isinstance(node.function, PairedMean):
         return Uncertain(0.0)
     return Uncertain(Node(node.function.t_value, (node,), node.kind, cost=node.cost))
-
-
-class Standards:
-    """The model and the rows that it is fitted to. `sigma` and `x_sigma` are sds for each row, or None."""
-
-    def __init__(self, f: Callable[..., Any], x: Any, y: Any, sigma: Any, x_sigma: Any) -> None:
-        if isinstance(x, Uncertain) or isinstance(y, Uncertain):
-            raise UncertaintyError("fit plain numbers, and give their error bars as sigma and x_sigma")
-        sources.check_same_labels(*(each for each in (x, y, sigma, x_sigma) if hasattr(each, "name")))
-        self.f, self.x, self.y = f, finite_array("x", x).copy(), finite_array("y", y).copy()
-        self.labels = str(getattr(x, "name", None) or "x"), str(getattr(y, "name", None) or "y")
-        if self.y.ndim != 1 or len(self.y) not in self.x.shape:
-            raise UncertaintyError(f"expected a y for each x, got shapes {self.x.shape} and {self.y.shape}")
-        self.x_sigma, self._whitening = self._bars("x_sigma", x_sigma), None
-        if np.ndim(sigma) == 2:
-            self._whitening = self._inverse_factor(finite_array("sigma", sigma))
-            sigma = np.sqrt(np.diag(sigma))
-        self.sigma = self._bars("sigma", sigma)
-        if self.x_sigma is not None and (sigma is None or self._whitening is not None or self.x.ndim != 1):
-            raise UncertaintyError("error bars in x need one variable x, and an error bar for each y too")
-        if self.sigma is not None and not (self.sigma + (0 if self.x_sigma is None else self.x_sigma)).all():
-            raise UncertaintyError("an error bar is 0, which would give its row an infinite weight")
-
-    def _bars(self, name: str, given: Any) -> Floats | None:
-        if given is None:
-            return None
-        bars = finite_array(name, given)
-        if bars.shape not in ((), self.y.shape) or (bars < 0).any():
-            raise UncertaintyError(f"{name} must be one sd, or one for each of {len(self.y)} rows, from 0 up")
-        return bars + np.zeros(len(self.y))
-
-    def _inverse_factor(self, covariance: Floats) -> Floats:
-        if (
-            covariance.shape == self.y.shape * 2
-            and np.diag(factor := sources.covariance_factor(covariance)).all()
-        ):
-            return np.linalg.inv(factor)
-        raise UncertaintyError("as a matrix, sigma must be the covariance of y, and not singular")
-
-    @np.errstate(all="ignore")
-    def model(self, x: Floats, values: Floats) -> Floats:
-        """A model of one variable always gets a flat array, as it did in the fit."""
-        is_flat = self.x.ndim == 1
-        found = real_array("the model's values", self.f(x.flatten() if is_flat else x.copy(), *values))
-        if is_flat and found.shape not in ((), (x.size,)):
-            raise UncertaintyError(f"the model gave shape {found.shape} for {x.size} values of x")
-        return (found + np.zeros(x.size)).reshape(x.shape)[()] if is_flat else found
-
-    def weighted(self, x: Floats, y: Floats, sds: Floats | None) -> tuple[Curve, Floats]:
-        """The model at x as a function of its parameters, and y, both in units of their errors."""
-
-        def weigh(values: Floats) -> Floats:
-            if self._whitening is not None:
-                return self._whitening @ values
-            return values if sds is None else values / sds
-
-        def curve(values: Floats) -> Floats:
-            try:
-                return weigh(self.model(x, values))
-            except (ValueError, ArithmeticError):  # what `math` raises where NumPy gives NaN
-                return np.full(len(y), np.nan)
-
-        return curve, weigh(y)
-
-    def scales(self) -> list[float]:
-        """Sizes that a parameter is likely to have."""
-        across, up = np.ptp(self.x) or 1.0, np.abs(self.y).max() or 1.0
-        places = [*np.quantile(self.x, [0.2, 0.5, 0.8]), across / 5, 1 / across, 10 / across]
-        return [float(size) for size in (1, 1, up, up, self.y.min(), up / across, *places) if size]
 
 
 def _with_x_errors(data: Standards, solution: Solution, bounds: Any) -> tuple[Solution, Curve]:
@@ -271,9 +251,9 @@ def curve_fit(
 ) -> Fit:
     """Fits `f(x, *parameters)` to y (n,) by least squares. The arguments are those of SciPy's `curve_fit`.
 
-    `x` is (n,), or (k, n) for k variables. Without starting values `p0`, many are tried. `sigma` and `x_sigma`
-    are the sds of y and x, one or (n,); `sigma` may also be y's covariance. They only weigh the rows, and the
-    residuals set their size, unless `absolute_sigma`. `names` replaces the names in f's signature.
+    `x` is (n,), or (k, n) for k variables. Without starting values `p0`, many are tried. `sigma` and
+    `x_sigma` are the sds of y and x, one or (n,); `sigma` may also be y's covariance. They only weigh the
+    rows, and the residuals set their size, unless `absolute_sigma`. `names` replaces those in f's signature.
     """
     if not callable(f):
         raise UncertaintyError("the model must be a function, as in lambda x, a, b: a + b * x")

@@ -13,10 +13,10 @@ from utpa_sim.arithmetic.gaussian import normal_moments
 from utpa_sim.arithmetic.measurements import coverage_factor
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.rounding import at_place_of
 from utpa_sim.errors import UncertaintyError, whole_number
 from utpa_sim.metrology.budget import missing_moments, sd_or_half_width
 from utpa_sim.metrology.estimates import correlation_of
-from utpa_sim.metrology.rounding import at_place_of
 from utpa_sim.support import Floats, finite_array
 
 MOST_OUTPUTS = 64
@@ -56,7 +56,7 @@ class Region:
         return self.centre[:, None] + self.k * np.sqrt(np.diag(self.matrix))[:, None] * unit
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Joint:
     """`joint["R"]` is an output as an uncertain value, to compute on with all its correlations.
 
@@ -109,6 +109,8 @@ class Joint:
             spread = f"95 % interval [{low}, {high}] ({missing})" if missing else f"mean {mean}, sd {sd}"
             lines.append(f"{name:<{width}}  {spread}, correlations {np.round(row, 3).tolist()}")
         return "\n".join(lines)
+
+    __repr__ = __str__
 
 
 def joint(outputs: Mapping[str, Any] | Sequence[Any] | Uncertain, r: int | None = None) -> Joint:

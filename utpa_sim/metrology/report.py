@@ -1,20 +1,26 @@
 """A measurement's report for a calibration file: the same tables as text, HTML or a spreadsheet."""
 
+import base64
 import math
 import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 
+import numpy as np
+
+from utpa_sim.distributions.drawing import figure_bytes, small_picture
+from utpa_sim.distributions.rounding import at_place_of
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.files import write_atomically
 from utpa_sim.metrology import report_files
 from utpa_sim.metrology.budget import Budget, BudgetRow, missing_moments, sd_or_half_width
+from utpa_sim.metrology.fit import Fit
 from utpa_sim.metrology.joint import Joint
 from utpa_sim.metrology.report_files import ReportCell, ReportSection
-from utpa_sim.metrology.rounding import at_place_of
 
 SUFFIXES = (".html", ".xlsx")
 COLUMNS = (
@@ -27,28 +33,31 @@ COLUMNS = (
     "Sobol first order",
     "Sobol total",
 )
+_MOST_LISTED = 200  # of a fit's rows
 _MISSING = ReportCell("does not exist")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Report:
     """One budget, or one for each output together with their `joint`. `str` gives it as plain text.
 
     `unit` is the results' unit, or a mapping from their names to units. `model` and `inputs` record the
-    measurement as its author wrote it. No text is ever read as markup or as a spreadsheet's formula.
+    measurement as its author wrote it. `fit` adds a fitted curve with its standards, and may stand alone.
+    No text is ever read as markup or as a spreadsheet's formula.
     """
 
-    budgets: Budget | Sequence[Budget]
+    budgets: Budget | Sequence[Budget] = ()
     title: str = "Uncertainty report"
     unit: str | Mapping[str, str] = ""
     model: str = ""
     inputs: Mapping[str, str] = field(default_factory=dict)
     joint: Joint | None = None
     notes: Sequence[str] = ()
+    fit: Fit | None = None
 
     def __post_init__(self) -> None:
-        if not self._budgets or not all(isinstance(each, Budget) for each in self._budgets):
-            raise UncertaintyError("a report needs a budget, or a list of them")
+        if not (self._budgets or self.fit) or not all(isinstance(each, Budget) for each in self._budgets):
+            raise UncertaintyError("a report needs a budget, a list of them, or fit=")
         names = [each.name for each in self._budgets]
         if not isinstance(self.unit, str) and (unknown := self.unit.keys() - set(names)):
             raise UncertaintyError(f"a unit is given for {min(unknown)!r}, which is not an output")
@@ -72,14 +81,22 @@ class Report:
             sections.append(ReportSection("Model", lines=[*self.model.splitlines(), *stated], is_code=True))
         for each in self._budgets:
             sections += [budget_section(each), summary_section(each, self.unit_of(each))]
-        sections.append(correlations_section(self._budgets[0]))
+        sections += map(correlations_section, self._budgets[:1])
         if self.joint is not None:
             sections += joint_sections(self.joint, self._budgets[0].level)
+        if self.fit:
+            picture = partial(_fit_picture, self.fit)
+            sections += [fit_section(self.fit), _standards_section(self.fit)._replace(picture=picture)]
         sections.append(ReportSection("Notes", lines=self.notes))
         return [section for section in sections if section.rows or section.lines]
 
     def __str__(self) -> str:
         return report_files.text(self.sections())
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return report_files.fragment(self.sections())
 
     def html(self) -> str:
         """One self-contained page, without scripts."""
@@ -188,7 +205,9 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
         "First order (GUM)",
         "Distribution (JCGM 101)",
     )
-    return ReportSection(f"Uncertainty of {budget.name}", header, rows, lines, budget=budget)
+    first_order = budget.value - budget.expanded_uncertainty, budget.value + budget.expanded_uncertainty
+    picture = partial(small_picture, result, ("distribution", (low, high)), ("first order", first_order))
+    return ReportSection(f"Uncertainty of {budget.name}", header, rows, lines, picture=picture)
 
 
 def correlations_section(budget: Budget) -> ReportSection:
@@ -198,6 +217,45 @@ def correlations_section(budget: Budget) -> ReportSection:
         if abs(budget.correlation[i, j]) > 1e-12
     ]
     return ReportSection("Correlated inputs", ("Inputs", "Correlation"), rows)
+
+
+def fit_section(fit: Fit) -> ReportSection:
+    """The parameters with their correlations, and how closely the curve fits."""
+    rows = []
+    for name, value, error, correlations in zip(
+        fit.names, fit.values.tolist(), fit.standard_errors.tolist(), fit.correlation.tolist(), strict=True
+    ):
+        cells = [ReportCell(f"{r:.3f}", r) for r in correlations]
+        rows.append([ReportCell(name), _number(value, error, 3), _figure(error), *cells])
+    header = ["Parameter", "Value", "Standard uncertainty", *(f"Correlation with {n}" for n in fit.names)]
+    if fit.data.sigma is None:
+        scatter = f"The residuals' standard deviation is {fit.scale:.3g}."
+    elif fit.is_absolute:
+        scatter = f"χ² is {fit.chi_squared:.3g}, and the error bars are taken as stated."
+    else:
+        scatter = f"χ² is {fit.chi_squared:.3g}, so the error bars are scaled by {fit.scale:.3g}."
+    count = f"{len(fit.residuals):,} points leave {fit.dof:,} degree{'s' * (fit.dof != 1)} of freedom."
+    return ReportSection("Fitted curve", header, rows, [f"{count} {scatter}"])
+
+
+def _standards_section(fit: Fit) -> ReportSection:
+    data = fit.data
+    columns = [(data.labels[0], data.x), ("sd", data.x_sigma), (data.labels[1], data.y), ("sd", data.sigma)]
+    given = [(name, values[:_MOST_LISTED]) for name, values in columns if np.ndim(values) == 1]
+    rows = [
+        [*(_figure(float(values[k]), 12) for _, values in given), _figure(residual)]
+        for k, residual in enumerate(fit.residuals[:_MOST_LISTED].tolist())
+    ]
+    lines = [f"These are the first {len(rows)} rows."] if len(rows) < len(data.y) else []
+    return ReportSection("Standards", [*(name for name, _ in given), "Residual"], rows, lines)
+
+
+def _fit_picture(fit: Fit) -> str:
+    from matplotlib.figure import Figure
+
+    fit.plot((figure := Figure((5, 4), layout="constrained")).subplots())
+    data = base64.b64encode(figure_bytes(figure, "png")).decode()
+    return f'<img src="data:image/png;base64,{data}" width="400" alt="The fitted curve and its residuals">'
 
 
 def joint_sections(joint: Joint, level: float) -> list[ReportSection]:

@@ -2,14 +2,11 @@
 
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from html import escape
 from typing import NamedTuple
 
-import numpy as np
-
-from utpa_sim.metrology.budget import Budget
-from utpa_sim.metrology.rounding import at_place_of
+from utpa_sim.distributions.drawing import html_table
 
 _STYLE = """
 @page { margin: 12mm }
@@ -24,7 +21,8 @@ code { min-width: 45%; white-space: pre-wrap; overflow-wrap: anywhere }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 th, td { padding: .1em .5em; text-align: right; border-bottom: 1px solid #d5d9de }
 th { vertical-align: bottom } tr > :first-child { text-align: left; padding-left: 0 }
-svg { float: right; width: 54mm } footer { margin-top: 1em; font-size: .85em }
+svg { float: right; width: 54mm } img { float: right; width: 92mm }
+footer { margin-top: 1em; font-size: .85em }
 @media print { body { font-size: 8pt } }
 """
 _FOOTER = "Computed with Uncertainty Lab, by JCGM 100 (the GUM), JCGM 101 and JCGM 102. Report format 1."
@@ -39,14 +37,14 @@ class ReportCell(NamedTuple):
 
 
 class ReportSection(NamedTuple):
-    """A heading over a table and some lines. On a page, `budget`'s distribution is drawn beside them."""
+    """A heading over a table and some lines. On a page, `picture()` gives the markup beside them."""
 
     heading: str
     header: Sequence[str] = ()
     rows: Sequence[Sequence[ReportCell]] = ()
     lines: Sequence[str] = ()
     is_code: bool = False
-    budget: Budget | None = None
+    picture: Callable[[], str] = str
 
 
 def _printable(words: str) -> str:
@@ -87,48 +85,20 @@ def html(title: str, sections: Sequence[ReportSection]) -> str:
     )
 
 
-def _html_section(section: ReportSection) -> str:
-    def row(tag: str, texts: Sequence[str]) -> str:
-        return f"<tr>{''.join(f'<{tag}>{escape(each)}</{tag}>' for each in texts)}</tr>"
+def fragment(sections: Sequence[ReportSection]) -> str:
+    """For a notebook, whose own style applies."""
+    return f'<div style="max-width: 52em">{"".join(map(_html_section, sections))}</div>'.replace("h2>", "h4>")
 
-    parts = [f"<h2>{escape(section.heading)}</h2>", _svg(section.budget) if section.budget else ""]
+
+def _html_section(section: ReportSection) -> str:
+    parts = [f"<h2>{escape(section.heading)}</h2>", section.picture()]
     if section.rows:
-        rows = [row("td", [cell.text for cell in cells]) for cells in section.rows]
-        parts += ["<table>", row("th", section.header), *rows, "</table>"]
+        parts.append(html_table(section.header, ([cell.text for cell in cells] for cells in section.rows)))
     if section.is_code:
         parts += ['<div class="code">', *(f"<code>{escape(line)}</code>" for line in section.lines), "</div>"]
     else:
         parts += [f"<p>{escape(line)}</p>" for line in section.lines]
     return "\n".join(["<section>", *filter(None, parts), "</section>"])
-
-
-def _svg(budget: Budget) -> str:
-    """The density, with the two coverage intervals under it."""
-    ends = budget.distribution.interval(budget.level)
-    first_order = budget.value - budget.expanded_uncertainty, budget.value + budget.expanded_uncertainty
-    width = ends[1] - ends[0]
-    if not width > 1e-12 * abs(ends[0]):
-        return ""
-    edges = np.linspace(ends[0] - 0.3 * width, ends[1] + 0.3 * width, 81)
-    density = budget.distribution.histogram(edges)[0]
-
-    def across(values: Sequence[float] | np.ndarray) -> np.ndarray:
-        return np.clip(240 * (np.array(values) - edges[0]) / (edges[-1] - edges[0]), 0, 240).round(1)
-
-    heights = np.r_[84, np.repeat(84 - 80 * density / density.max(), 2), 84].round(1)
-    outline = " ".join(f"{x},{y}" for x, y in zip(np.repeat(across(edges), 2), heights, strict=True))
-    parts = [f'<polygon points="{outline}" fill="#0072B2" opacity=".45"/>']
-    for x, end in zip(across(ends), ends, strict=True):
-        parts.append(f'<text x="{x}" y="96">{at_place_of(end, width, 3)}</text>')
-    bars = [("distribution", ends, "#0072B2", 104), ("first order", first_order, "#B0568A", 125)]
-    for name, interval, colour, y in bars:
-        if all(map(math.isfinite, interval)):
-            left, right = across(interval)
-            parts.append(f'<path d="M{left} {y - 3}v6v-3H{right}v-3v6" stroke="{colour}" fill="none"/>')
-            parts.append(f'<text x="120" y="{y + 12}" fill="{colour}">{name}</text>')
-    look = 'viewBox="0 0 240 142" font-size="10" text-anchor="middle"'
-    label = 'role="img" aria-label="The density, and both coverage intervals"'
-    return f"<svg {look} {label}>{''.join(parts)}</svg>"
 
 
 def xlsx(title: str, sections: Sequence[ReportSection]) -> bytes:

@@ -1,8 +1,5 @@
 """Matplotlib figures of results, for files."""
 
-import io
-import threading
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -13,13 +10,16 @@ from matplotlib.figure import Figure
 
 import utpa_sim as ut
 from utpa_sim import gp
+from utpa_sim.distributions import drawing
+from utpa_sim.distributions.drawing import bin_edges, rows_to_draw, window
+from utpa_sim.distributions.drawing import figure_bytes as figure_bytes
 from utpa_sim.studies.forecast import Backtest, Fan
-from utpa_sim.studies.report import TITLES, bin_edges, rows_to_draw, spans_decades, window
+from utpa_sim.studies.report import TITLES
 from utpa_sim.studies.study import InversePrediction, Study
 from utpa_sim.tables.dates import moments_of
 
 _STYLES: dict[str, dict[str, Any]] = {
-    "utpa": {"color": "#0072B2"},
+    "utpa": {"color": drawing.BLUE},
     "quadrature": {"color": "black"},
     "monte_carlo": {"color": "#E69F00"},
     "sobol": {"color": "#56B4E9"},
@@ -28,42 +28,33 @@ _STYLES: dict[str, dict[str, Any]] = {
     "naive": {"color": "#009E73", "linestyle": ":"},
 }
 _SMOOTH = ("quadrature", "moment_matching", "first_order")
-_drawing = threading.Lock()  # Matplotlib's font cache is shared.
 
 _PANELS = {"w1": "By the paper's protocol", "w1_exact": "Against the exact truth"}
 
 
-def _densities(axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False) -> None:
+def _densities(
+    axes: Axes, distributions: Mapping[str, ut.Distribution], sideways: bool = False, by_decade: bool = False
+) -> None:
     first = next(iter(distributions.values()))
     for method, distribution in distributions.items():
         style = {"label": TITLES[method], **_STYLES[method]}
-        if method in _SMOOTH:
+        if method in _SMOOTH and not by_decade:
             density, edges = distribution.histogram(np.linspace(*window(first), 300))
             line = (edges[1:] + edges[:-1]) / 2, density
             axes.plot(*(line[::-1] if sideways else line), linewidth=1.3, **style)
         else:
-            density, edges = distribution.histogram(bin_edges(first, 70))
-            style |= {"fill": True, "alpha": 0.5} if method == "utpa" else {}
-            axes.stairs(density, edges, orientation="horizontal" if sideways else "vertical", **style)
-
-
-def _densities_by_decade(axes: Axes, distributions: Mapping[str, ut.Distribution]) -> None:
-    edges = np.geomspace(*next(iter(distributions.values())).interval(0.998), 71)
-    for method, distribution in distributions.items():
-        style: dict[str, Any] = _STYLES[method] | ({"fill": True, "alpha": 0.5} if method == "utpa" else {})
-        masses = distribution.histogram(edges)[0] * np.diff(edges)
-        axes.stairs(masses / np.diff(np.log10(edges)), edges, label=TITLES[method], **style)
-    axes.set_xscale("log")
+            style |= drawing.FILLED if method == "utpa" else {}
+            orientation: Any = "horizontal" if sideways else "vertical"
+            axes.stairs(*drawing.bars(distribution, first, by_decade), orientation=orientation, **style)
 
 
 def distribution_figure(distributions: Mapping[str, ut.Distribution], name: str = "result") -> Figure:
     """Densities by method. The first sets the range."""
     figure = Figure(figsize=(7, 4), layout="constrained")
     axes = figure.subplots()
-    is_logarithmic = spans_decades(next(iter(distributions.values())))
-    (_densities_by_decade if is_logarithmic else _densities)(axes, distributions)
-    axes.set_xlabel(name, parse_math=False)
-    axes.set_ylabel("probability per decade" if is_logarithmic else "density")
+    by_decade = drawing.spans_decades(next(iter(distributions.values())))
+    _densities(axes, distributions, by_decade=by_decade)
+    drawing.label_density(axes, name, by_decade)
     axes.legend(frameon=False)
     return figure
 
@@ -154,9 +145,8 @@ def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: b
             low, high = fan.quantiles([0.025, 0.975])
             axes.plot(times, low, **style)
             axes.plot(times, high, **_STYLES[method])
-        for tail in () if index else (0.025, 0.1, 0.25):
-            axes.fill_between(times, *fan.quantiles([tail, 1 - tail]), alpha=0.22, linewidth=0, **style)
-            style["label"] = None
+        else:
+            drawing.draw_fan(axes, times, fan.quantiles, **style)
     shown = backtest.series.values[max(0, start - steps) : start + steps]
     axes.plot(on_axis(shown[:, 0]), shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
     if dates:
@@ -165,17 +155,6 @@ def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: b
     axes.set_ylabel(backtest.series.names[-1], parse_math=False)
     figure.legend(frameon=False, loc="outside upper center", ncols=5)
     return figure
-
-
-def figure_bytes(figure: Figure, file_format: str) -> bytes:
-    """`file_format` is "png", "pdf" or "svg"."""
-    for axes in figure.axes:
-        axes.spines[["top", "right"]].set_visible(False)
-    output = io.BytesIO()
-    with _drawing, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # A column's name in a script the font lacks.
-        figure.savefig(output, format=file_format, dpi=150)
-    return output.getvalue()
 
 
 def pareto_figure(record: dict[str, Any]) -> Figure:

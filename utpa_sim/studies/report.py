@@ -1,17 +1,18 @@
 """Results as numbers for JSON, as text for people, and as CSV."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import utpa_sim as ut
-from utpa_sim.metrology.rounding import at_place_of
+from utpa_sim.distributions.drawing import bin_edges as bin_edges
+from utpa_sim.distributions.drawing import rows_to_draw as rows_to_draw
+from utpa_sim.distributions.drawing import spans_decades, window
+from utpa_sim.distributions.rounding import at_place_of
 from utpa_sim.tables.text import csv_text
 
-MOST_DRAWN = 3_000
 _CSV_BINS = 400
 TITLES = {
     "quadrature": "Truth",
@@ -79,12 +80,6 @@ def interval_text(ends: Iterable[float], scale: float) -> str:
     return f"[{', '.join(number(end, scale) for end in ends)}]"
 
 
-def spans_decades(distribution: ut.Distribution) -> bool:
-    """Whether it is positive, with a tail so long that only ratios can describe it."""
-    lowest, median, high = distribution.ppf([0.001, 0.5, 0.975], warn=False)
-    return bool(lowest > 0 and high > 12 * median and not distribution.is_discrete)
-
-
 def figures(distribution: ut.Distribution, level: float, missing: str = "does not exist") -> dict[str, str]:
     """The `summary`'s moments, median and intervals as text, with only the digits that hold."""
     scale, is_relative = spread(distribution), spans_decades(distribution)
@@ -114,35 +109,6 @@ def figures(distribution: ut.Distribution, level: float, missing: str = "does no
 def duration(seconds: float) -> str:
     value, unit = (seconds, "s") if seconds >= 1 else (1000 * seconds, "ms")
     return f"{number(value, value, 2)} {unit}"
-
-
-def window(distribution: ut.Distribution, tail: float = 0.001) -> tuple[float, float]:
-    """A range for a plot: all but the far tails, and never so wide that the bulk is hard to see."""
-    low, inner_low, inner_high, high = distribution.ppf([tail, 0.05, 0.95, 1 - tail], warn=False)
-    if bulk := inner_high - inner_low:
-        widest = bulk * (1.5 if tail >= 0.001 else 6)
-        low, high = max(low, inner_low - widest), min(high, inner_high + widest)
-    margin = max(0.06 * (high - low), 1e-11 * abs(high)) if high > low else (abs(high) or 1.0) / 10
-    return float(low - margin), float(high + margin)
-
-
-def bin_edges(distribution: ut.Distribution, bins: int) -> NDArray[np.float64]:
-    """Edges over the `window`. Whole-numbered results get whole bins, which would otherwise alternate."""
-    low, high = window(distribution)
-    if distribution.is_discrete and (distribution.positions % 1 == 0).all() and abs(high) < 1e12:
-        width = math.ceil((high - low) / bins)
-        return np.arange(math.floor(low) - 0.5, math.ceil(high) + width + 0.5, width)
-    if low < 0 <= distribution.support()[0] and not distribution.is_discrete:
-        low = 0.0  # a bin across zero would show mass below it
-    return np.linspace(low, high, bins + 1)
-
-
-def rows_to_draw(count: int, notable: Sequence[int] = ()) -> NDArray[np.intp]:
-    """Every row, or of a long table 3,000 at random and the first of the `notable` ones."""
-    if count <= MOST_DRAWN:
-        return np.arange(count)
-    drawn = np.random.default_rng(0).choice(count, MOST_DRAWN, replace=False)
-    return np.union1d(drawn, np.array(notable[:100], np.intp))
 
 
 def curves_csv(

@@ -1,6 +1,7 @@
 """Results rounded as the GUM asks (7.2.6): the uncertainty to two digits, and the value to the same place."""
 
 import math
+import re
 from decimal import ROUND_HALF_UP, Context, Decimal
 from typing import NamedTuple
 
@@ -52,6 +53,15 @@ def rounded(value: float, uncertainty: float, digits: int = 2) -> Rounded:
     power = leading if place > 2 or leading < -4 else 0
     shown = [f"{_EXACT.plus(_EXACT.scaleb(number, -power)):f}" for number in numbers]
     return Rounded(shown[0], shown[1], f"e{power}" if power else "")
+
+
+def formatted(value: float, uncertainty: float, spec: str) -> str:
+    """Both numbers in a float's format, or with a format such as ".1u", to that many uncertain digits."""
+    if digits := re.fullmatch(r"\.(\d+)u", spec):
+        if math.isfinite(value + uncertainty):
+            return str(rounded(value, uncertainty, int(digits[1])))
+        spec = f".{digits[1]}g"
+    return f"{value:{spec}} ± {uncertainty:{spec.replace('+', '')}}"
 
 
 def at_place_of(value: float, uncertainty: float, digits: int = 2) -> str:
