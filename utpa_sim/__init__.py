@@ -62,6 +62,8 @@ from utpa_sim.reliability.design_points import DesignPoint, design_points
 from utpa_sim.reliability.probabilities import Probability, estimate_probability, probability
 from utpa_sim.warming import warm_up
 
+Uncertain._evaluated = evaluate
+
 __version__ = "0.2.0"
 
 __all__ = [

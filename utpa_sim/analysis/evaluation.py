@@ -24,7 +24,7 @@ from utpa_sim.analysis.rare_events.call_budget import CallBudget
 from utpa_sim.analysis.rare_events.limit_state import LimitState
 from utpa_sim.arithmetic.black_box import BlackBox, Progress, black_boxes, counting
 from utpa_sim.arithmetic.sources import SciPyDistribution
-from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.distributions.piecewise import w1_distance
 from utpa_sim.engine import results
@@ -88,9 +88,6 @@ def evaluate(
     share = limit and max(limit // len(separate(nodes)), 1)
     with counting(limit, progress):
         return nested(by_case(nodes, lambda case: _distributions(case, r, warn, share)), shape)
-
-
-ARRAY_FUNCTIONS[Uncertain.plot] = evaluate
 
 
 def _by_engine(nodes: list[Node], r: int | None, warn: bool) -> list[Distribution]:

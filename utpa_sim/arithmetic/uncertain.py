@@ -18,7 +18,7 @@ from utpa_sim.support import Floats, real_array
 # A number, an array, an Uncertain or a nested list of them.
 Operand: TypeAlias = Union["Uncertain", ArrayLike, Sequence["Operand"]]
 
-# Filled by `numpy_functions` and `evaluation`, which build on this module.
+# Filled by `numpy_functions`, which builds on this module.
 ARRAY_FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 _REDUCTIONS: dict[np.ufunc, Callable[..., Any]] = {
     np.add: np.sum,
@@ -231,9 +231,11 @@ class Uncertain:
         """A copy is the same draw; `independent_copy` makes a new one."""
         return self
 
+    _evaluated: Callable[..., Any]  # Set by the package, since `evaluate` builds on this module.
+
     def plot(self, *args: Any, **kwargs: Any) -> Any:
         """Evaluates it, and draws the result: see `Distribution.plot`."""
-        return ARRAY_FUNCTIONS[Uncertain.plot](self).plot(*args, **kwargs)
+        return self._evaluated().plot(*args, **kwargs)
 
     def __repr__(self) -> str:
         return f"Uncertain({previews.text(self._term)})"
