@@ -13,19 +13,18 @@ _ACCELERATOR_BLOCK_ENTRIES = 1 << 24
 _MIN_BLOCK_ROWS = 1024
 
 
+def where_float64_is(tensor: Tensor) -> Tensor:
+    """Apple's GPUs have no float64, so their tensors move to the CPU."""
+    return tensor.cpu() if tensor.device.type == "mps" else tensor
+
+
 def widen(tensor: Tensor) -> Tensor:
-    """The tensor in float64. Apple's GPUs have none, so their tensors move to the CPU."""
-    return (tensor.cpu() if tensor.device.type == "mps" else tensor).double()
+    """The tensor in float64."""
+    return where_float64_is(tensor).double()
 
 
-def row_blocks(factor: Tensor, *vectors: Tensor, wide: bool = True) -> Iterator[tuple[Tensor, ...]]:
-    """Matching float64 slices of a (..., S, R) factor and of (..., S) vectors.
-
-    Without `wide` they stay in the factor's type. Nothing is then copied, so one block holds every row.
-    """
-    if not wide:
-        yield factor, *(vector.to(factor) for vector in vectors)
-        return
+def row_blocks(factor: Tensor, *vectors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """Matching float64 slices of a (..., S, R) factor and of (..., S) vectors."""
     entries_per_row = max(1, sum(t.numel() for t in (factor, *vectors)) // max(1, factor.shape[-2]))
     budget = _CPU_BLOCK_ENTRIES if factor.device.type == "cpu" else _ACCELERATOR_BLOCK_ENTRIES
     rows = max(_MIN_BLOCK_ROWS, budget // entries_per_row)
@@ -38,13 +37,13 @@ def apply(matrix: Tensor, vector: Tensor) -> Tensor:
     return torch.einsum("...ij,...j->...i", matrix, vector)
 
 
-def gram(factor: Tensor, scale: Tensor | None = None, wide: bool = True) -> Tensor:
+def gram(factor: Tensor, scale: Tensor | None = None) -> Tensor:
     """AᵀA for A = diag(scale) · factor."""
     scales = [] if scale is None else [scale]
-    if wide and cpu.suits(factor, *scales):
+    if cpu.suits(factor, *scales):
         return cpu.gram(factor, scale)
-    scaled = (b * s[0].unsqueeze(-1) if s else b for b, *s in row_blocks(factor, *scales, wide=wide))
-    return sum((widen(block.mT @ block) for block in scaled), widen(factor.new_zeros(())))
+    scaled = (b * s[0].unsqueeze(-1) if s else b for b, *s in row_blocks(factor, *scales))
+    return sum((block.mT @ block for block in scaled), widen(factor.new_zeros(())))
 
 
 def transpose_times(factor: Tensor, vector: Tensor) -> Tensor:

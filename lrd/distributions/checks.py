@@ -20,10 +20,14 @@ Index = Tensor | np.ndarray | Sequence[int] | slice | int
 
 def tracked(*tensors: Tensor) -> bool:
     """Whether what is done with these is being differentiated or vectorised."""
-    return any(
-        (tensor.requires_grad and torch.is_grad_enabled())
-        or unwrapped(tensor) is not tensor
-        or forward_ad.unpack_dual(tensor).tangent is not None
+    needs_gradient = torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+    return needs_gradient or transformed(*tensors)
+
+
+def transformed(*tensors: Tensor) -> bool:
+    """Whether any is under forward-mode differentiation, or under a transform of `torch.func`."""
+    return not torch.compiler.is_compiling() and any(
+        unwrapped(tensor) is not tensor or forward_ad.unpack_dual(tensor).tangent is not None
         for tensor in tensors
     )
 
@@ -36,6 +40,11 @@ def unwrapped(tensor: Tensor) -> Tensor:
 def anywhere(flags: Tensor) -> bool:
     """Whether any flag is set, in any member of a batch that `torch.vmap` hides."""
     return bool(torch._is_any_true(flags))
+
+
+def violated(flags: Tensor) -> bool:
+    """`anywhere`, for a check of values. A compiled graph cannot raise an error, so it makes no check."""
+    return not torch.compiler.is_compiling() and anywhere(flags)
 
 
 def is_masked(value: Any) -> bool:
@@ -55,6 +64,8 @@ def _from_numpy(value: Any) -> Tensor:
 
 def as_real(name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """A floating tensor. Python numbers become float64, so that nothing is rounded; masked entries, NaN."""
+    if isinstance(value, float | int) and device is not None and device.type != "mps":
+        return torch.ones((), dtype=torch.float64, device=device) * value  # a copy would wait for the device
     try:
         tensor = value if isinstance(value, Tensor) else _from_numpy(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -81,15 +92,24 @@ def same_layout(first: Sequence[int], second: Sequence[int]) -> bool:
 
 def require_finite(name: str, tensor: Tensor, advice: str = "") -> None:
     # A finite sum is the quick proof, and needs no mask as large as the tensor.
-    if anywhere(~tensor.detach().sum().isfinite()) and anywhere(bad := ~tensor.isfinite()):
+    if violated(~tensor.detach().sum().isfinite()) and anywhere(bad := ~tensor.isfinite()):
         raise LrdError(f"{name} has {int(unwrapped(bad).sum())} NaN or infinite entries{advice}")
 
 
 def require_variances(name: str, tensor: Tensor) -> None:
     require_finite(name, tensor)
-    if anywhere(tensor < 0):
+    if violated(tensor < 0):
         smallest = float(unwrapped(tensor).detach().min())
         raise LrdError(f"{name} holds variances, but its smallest entry is {smallest:g}")
+
+
+def require_parameters(loc: Tensor, factor: Tensor, diag: Tensor) -> None:
+    """Refuse a Gaussian's parameters unless they are finite and no variance is negative, in one wait."""
+    with torch.no_grad():
+        if violated(~(loc.sum() + factor.sum() + diag.sqrt().sum()).isfinite()):
+            require_finite("loc", loc)
+            require_finite("cov_factor", factor)
+            require_variances("cov_diag", diag)
 
 
 def require_levels(levels: Tensor) -> None:

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Normal, constraints
 
-from lrd.distributions import blocks, checks, spectrum
+from lrd.distributions import blocks, checks, density, spectrum
 from lrd.distributions.blocks import apply, widen
-from lrd.distributions.checks import Index, anywhere, positions_of, split_index, tracked
-from lrd.distributions.solvers import Density, conditioned, density, density_and_distance
+from lrd.distributions.checks import Index, anywhere, positions_of, split_index
+from lrd.distributions.solvers import conditioned
 from lrd.distributions.woodbury import LOG_2PI
 from lrd.errors import LrdError, require_count
 
@@ -33,6 +33,9 @@ class LowRankGaussian(Distribution):
     Takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
     (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Densities are computed
     in float64 whatever the parameters' type, and Σ itself is built only if it is smaller than the factor.
+
+    Unless `validate_args` is false, invalid numbers are refused. On a GPU that happens when the parameters
+    are first used, since a check here would make the host wait for the device twice in each training step.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -50,24 +53,49 @@ class LowRankGaussian(Distribution):
         tensors = [checks.as_real(name, value) for name, value in given.items()]
         loc, factor, diag = (tensor.to(checks.common_dtype(*tensors)) for tensor in tensors)
         batch_shape = checks.batch_shape_of(loc, factor, diag)
-        validate = self._validate_args if validate_args is None else validate_args
-        if validate:
-            checks.require_finite("loc", loc)
-            checks.require_finite("cov_factor", factor)
-            checks.require_variances("cov_diag", diag)
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
-        self._factor, self._diag = factor, diag
-        self._solvers: dict[Hashable, Density] = {}
+        self._given = loc, factor, diag
+        self._grams: dict[Hashable, Tensor] = {}
         self._cache: dict[Hashable, Tensor] | None = None
-        self.loc = loc.expand(*batch_shape, -1)
-        self.cov_factor = factor.expand(*batch_shape, -1, -1)
-        self.cov_diag = diag.expand(*batch_shape, -1)
         super().__init__(batch_shape, loc.shape[-1:], validate_args=False)
-        self._validate_args = validate
+        # Torch's default is not followed, because `torch.compile` turns it off for the whole process.
+        self._validate_args = self._is_unchecked = validate_args is None or validate_args
+        if loc.device.type == "cpu":
+            self._checked()
+
+    def _checked(self) -> tuple[Tensor, Tensor, Tensor]:
+        if self._is_unchecked:
+            checks.require_parameters(*self._given)
+            self._is_unchecked = False
+        return self._given
+
+    @property
+    def loc(self) -> Tensor:
+        return self._checked()[0].expand(*self.batch_shape, -1)
+
+    @property
+    def _factor(self) -> Tensor:
+        return self._checked()[1]
+
+    @property
+    def _diag(self) -> Tensor:
+        return self._checked()[2]
+
+    @property
+    def cov_factor(self) -> Tensor:
+        return self._factor.expand(*self.batch_shape, -1, -1)
+
+    @property
+    def cov_diag(self) -> Tensor:
+        return self._diag.expand(*self.batch_shape, -1)
+
+    @property
+    def device(self) -> torch.device:
+        return self._given[0].device
 
     def __repr__(self) -> str:
         batch = f", batch_shape={tuple(self.batch_shape)}" if self.batch_shape else ""
-        return f"LowRankGaussian(size={self.size}, rank={self.rank}{batch}, dtype={self.loc.dtype})"
+        return f"LowRankGaussian(size={self.size}, rank={self.rank}{batch}, dtype={self._given[0].dtype})"
 
     def _like(self, loc: Tensor, factor: Tensor, diag: Tensor) -> "LowRankGaussian":
         """A distribution made from this one's parameters, which need no second check."""
@@ -102,19 +130,7 @@ class LowRankGaussian(Distribution):
     @property
     def _versions(self) -> Hashable:
         """Changes when the covariance is changed in place, as by an optimiser's step."""
-        return tuple(0 if tensor.is_inference() else tensor._version for tensor in (self._factor, self._diag))
-
-    @property
-    def _solver_key(self) -> Hashable:
-        # A solver made under no_grad would give later calls no gradient, and under inference_mode, an error.
-        return tracked(self._factor, self._diag), torch.is_inference_mode_enabled(), self._versions
-
-    @property
-    def _solver(self) -> Density:
-        if (solver := self._solvers.get(key := self._solver_key)) is None:
-            solver = density(self._factor, self._diag)
-            self._solvers = {key: solver}
-        return solver
+        return tuple(0 if tensor.is_inference() else tensor._version for tensor in self._given[1:])
 
     def cached(self) -> "LowRankGaussian":
         """The same distribution, computing its variances and PᵀP only once."""
@@ -136,22 +152,15 @@ class LowRankGaussian(Distribution):
             return None
         return self._from_cache("gram", lambda: blocks.gram(self._factor))
 
-    def _mahalanobis_squared(self, value: Tensor) -> Tensor:
-        if (key := self._solver_key) in self._solvers:
-            return self._solver.mahalanobis_squared(value, self.loc)
-        solver, distance = density_and_distance(self._factor, self._diag, value, self.loc)
-        self._solvers = {key: solver}
-        return distance
-
     @property
     def size(self) -> int:
         """S, the number of entries."""
-        return self.loc.shape[-1]
+        return self.event_shape[0]
 
     @property
     def rank(self) -> int:
         """R, the number of columns of the factor."""
-        return self._factor.shape[-1]
+        return self._given[1].shape[-1]
 
     @property
     def mean(self) -> Tensor:
@@ -188,13 +197,13 @@ class LowRankGaussian(Distribution):
         return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
 
     def _for_each_entry(self, name: str, value: Tensor | float) -> Tensor:
-        tensor = torch.atleast_1d(checks.as_real(name, value, self.loc.device))
+        tensor = torch.atleast_1d(checks.as_real(name, value, self.device))
         checks.require_vectors(name, tensor, 1 if tensor.shape[-1] == 1 else self.size, self.batch_shape)
         return tensor
 
     def rsample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
         """μ + Pw + √D ε. With a `generator`, torch's global seed is left alone."""
-        device = self.loc.device if generator is None else generator.device
+        device = self.device if generator is None else generator.device
         shape = (*sample_shape, *self.batch_shape, self.rank + self.size)
         noise = torch.randn(shape, generator=generator, dtype=self.loc.dtype, device=device).to(self.loc)
         positive = self._diag > 0  # the root's gradient is infinite at zero
@@ -205,35 +214,55 @@ class LowRankGaussian(Distribution):
         with torch.no_grad():
             return self.rsample(sample_shape, generator)
 
-    def _vectors(self, name: str, value: Tensor, size: int, advice: str = "") -> Tensor:
-        value = checks.as_real(name, value, self.loc.device)
+    def _vectors(self, name: str, value: Tensor, size: int) -> Tensor:
+        value = checks.as_real(name, value, self.device)
         checks.require_vectors(name, value, size, self.batch_shape)
         if self._validate_args:
-            checks.require_finite(name, value, advice)
+            checks.require_finite(name, value)
         return value
+
+    def _terms(self, value: Tensor, loc: Tensor, known: Tensor | None = None) -> density.Terms:
+        """A later call reuses the first one's AᵀA, which is most of the work, unless Σ is being learned."""
+        factor, diag = self._given[1:]
+        if known is not None or factor.requires_grad or diag.requires_grad or torch.compiler.is_compiling():
+            return density.terms(value, loc, factor, diag, known)
+        found = density.terms(value, loc, factor, diag, gram=self._grams.get(self._versions))
+        if found.gram is not None:
+            self._grams = {self._versions: found.gram}
+        return found
 
     def density_terms(self, value: Tensor, missing: Missing = "error") -> DensityTerms:
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
         marginalize = missing == "marginalize" or checks.is_masked(value)
-        value = checks.as_real("the value", value, self.loc.device)
-        absent = value.isnan() if marginalize else None
-        advice = '; pass missing="marginalize" to leave NaN entries out' if absent is None else ""
-        value = value if absent is None else value.masked_fill(absent, 0)
-        value = self._vectors("the value", value, self.size, advice)
-        if absent is None or not anywhere(absent):
-            distance = self._mahalanobis_squared(value)
-            return DensityTerms(distance, self._solver.log_det, distance.new_full((), self.size))
-        # An absent entry becomes an independent N(0, 1) seen at 0, which adds nothing to either term.
-        patterns = absent.reshape(-1, self.size)
-        absent = absent if anywhere(patterns != patterns[0]) else patterns[0]
-        solver = density(self._factor * ~absent.unsqueeze(-1), torch.where(absent, 1, self._diag))
-        distance = solver.mahalanobis_squared(value, self.loc * ~absent)
-        return DensityTerms(distance, solver.log_det, (~absent).sum(-1).to(distance))
+        value = checks.as_real("the value", value, self.device)
+        checks.require_vectors("the value", value, self.size, self.batch_shape)
+        known = self._known(value) if marginalize else None
+        distance, log_det, gram = self._terms(value, self._given[0], known)
+        if gram is None and self._validate_args:  # a pass that went well has shown all numbers to be valid
+            self._checked()
+            advice = "" if marginalize else '; pass missing="marginalize" to leave NaN entries out'
+            checks.require_finite("the value", value if known is None else value.where(known, 0), advice)
+        size = distance.new_full((), self.size) if known is None else known.sum(-1).to(distance)
+        return DensityTerms(distance, log_det, size)
+
+    def _known(self, value: Tensor) -> Tensor:
+        """Where there is no NaN. Values that share a covariance and their gaps can share a factorisation."""
+        known = ~value.isnan()
+        patterns, (_, factor, diag) = known.reshape(-1, self.size), self._given
+        are_shared = len(patterns) > max(factor.shape[:-2].numel(), diag.shape[:-1].numel())
+        if are_shared and not torch.compiler.is_compiling() and not anywhere(patterns != patterns[0]):
+            return patterns[0]
+        return known
 
     def _as_result(self, log_density: Tensor, value: Any) -> Tensor:
-        dtype = checks.common_dtype(self.loc, *([value] if isinstance(value, Tensor) else []))
-        return log_density.to(self.loc.device, dtype)
+        dtype = checks.common_dtype(self._given[0], *([value] if isinstance(value, Tensor) else []))
+        return log_density.to(self.device, dtype)
+
+    @property
+    def _log_det(self) -> Tensor:
+        zero = self.loc.new_zeros(self.size)
+        return self._terms(zero, zero).log_det
 
     def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
         """The log density in nats (Eq. 11).
@@ -241,17 +270,18 @@ class LowRankGaussian(Distribution):
         A masked array's masked entries are left out, and with `missing="marginalize"` so are NaN entries.
         """
         distance, log_det, size = self.density_terms(value, missing)
-        return self._as_result(-0.5 * (distance + log_det + size * LOG_2PI), value)
+        return self._as_result(-0.5 * (distance + log_det).add(size, alpha=LOG_2PI), value)
 
     def entropy(self) -> Tensor:
         """The differential entropy in nats."""
-        entropy = 0.5 * (self.size * (1 + LOG_2PI) + self._solver.log_det)
+        entropy = 0.5 * (self.size * (1 + LOG_2PI) + self._log_det)
         return entropy.to(self.loc).expand(self.batch_shape)
 
     def mahalanobis(self, value: Tensor) -> Tensor:
         """The distance √((value − μ)ᵀ Σ⁻¹ (value − μ))."""
-        value = self._vectors("the value", value, self.size)
-        return self._mahalanobis_squared(value).sqrt().to(self.loc)
+        return (
+            self._terms(self._vectors("the value", value, self.size), self.loc).distance.sqrt().to(self.loc)
+        )
 
     def independent(self) -> "LowRankGaussian":
         """The same means and variances with every correlation dropped."""
@@ -303,7 +333,7 @@ class LowRankGaussian(Distribution):
 
     def marginal(self, index: Index) -> "LowRankGaussian":
         """The distribution of the chosen entries, in the order chosen."""
-        kept = positions_of(index, self.size, self.loc.device)
+        kept = positions_of(index, self.size, self.device)
         if not len(kept):
             raise LrdError("the index chooses no entry")
         return self._like(self.loc[..., kept], self._factor[..., kept, :], self._diag[..., kept])
@@ -316,7 +346,7 @@ class LowRankGaussian(Distribution):
         Each measurement has independent Gaussian noise of `noise_variance`. The result covers the remaining
         entries in their order, or all S with `keep_observed=True`. A masked value is no measurement.
         """
-        device = self.loc.device
+        device = self.device
         seen = positions_of(index, self.size, device)
         masked = checks.is_masked(values)
         values = torch.atleast_1d(checks.as_real("values", values, device))
@@ -339,7 +369,7 @@ class LowRankGaussian(Distribution):
 
     def covariance_row(self, entry: int) -> Tensor:
         """The covariance of one entry with every entry."""
-        position = positions_of(entry, self.size, self.loc.device)
+        position = positions_of(entry, self.size, self.device)
         if len(position) != 1:
             raise LrdError(f"a row belongs to one entry, but {len(position)} were given")
         shared = blocks.times(self._factor, widen(self._factor[..., position, :]).mT).squeeze(-1)

@@ -34,9 +34,7 @@ def _kl(p: LowRankGaussian, q: LowRankGaussian, p_log_det: Tensor | None = None)
         trace = trace + (p_diag * precision).sum(-1)
 
     distance = solver.mahalanobis_squared(p.loc, q.loc)
-    total = (
-        trace - p.size + distance + solver.log_det - (p._solver.log_det if p_log_det is None else p_log_det)
-    )
+    total = trace - p.size + distance + solver.log_det - (p._log_det if p_log_det is None else p_log_det)
     return (0.5 * total).to(p.loc)
 
 
@@ -68,4 +66,4 @@ def _kl_to_dense(p: LowRankGaussian, q: MultivariateNormal) -> Tensor:
     trace = (whiten @ widen(p._factor)).square().sum((-2, -1))
     trace = trace + (whiten.square().sum(-2) * widen(p._diag)).sum(-1)
     distance = (whiten @ (widen(p.loc) - widen(q.loc)).unsqueeze(-1)).square().sum((-2, -1))
-    return (0.5 * (trace - p.size + distance + log_det_from(lower) - p._solver.log_det)).to(p.loc)
+    return (0.5 * (trace - p.size + distance + log_det_from(lower) - p._log_det)).to(p.loc)

@@ -255,13 +255,13 @@ def _log_weights(components: Components, weights: Any, logits: Any) -> Tensor:
         raise LrdError("give weights or logits, not both")
     if weights is not None:
         weights = checks.as_real("weights", weights, loc.device)
-        if (weights < 0).any():
+        if checks.violated(weights < 0):
             raise LrdError(f"weights cannot be negative, as {float(weights.min()):g} is")
         logits = weights.log()
     logits = loc.new_zeros(count) if logits is None else checks.as_real("logits", logits, loc.device)
     checks.require_vectors(
         "logits" if weights is None else "weights", logits, count, components.batch_shape[:-1]
     )
-    if not logits.logsumexp(-1).isfinite().all():
+    if checks.violated(~logits.logsumexp(-1).isfinite()):
         raise LrdError("the weights must be finite, and at least one of them positive")
     return logits.log_softmax(-1).to(loc)

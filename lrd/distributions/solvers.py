@@ -9,7 +9,6 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from lrd.distributions import cpu
 from lrd.distributions.blocks import apply, gram, row_blocks, times, widen
 from lrd.distributions.checks import anywhere
 from lrd.distributions.woodbury import Woodbury, identity_like, log_det_from
@@ -17,8 +16,6 @@ from lrd.errors import SingularCovarianceError
 
 _LARGEST_SAFE_DENSE_ENTRY = 1e7  # lower than for Woodbury, because rounding here also enters the distance
 _SMALLEST_RELATIVE_PIVOT = 1e-6
-_GRAM_ROUNDING = 1e-15
-_ONE_PASS_TOLERANCE = 1e-8
 
 Parameters = tuple[Tensor, Tensor, Tensor]
 """loc, cov_factor and cov_diag."""
@@ -47,37 +44,14 @@ def factorise(factor: Tensor, diag: Tensor) -> Solver:
     return PartlyNoiseless(factor, diag) if anywhere(diag == 0) else Woodbury(factor, diag)
 
 
-def _is_wide(factor: Tensor) -> bool:
-    return factor.shape[-1] > factor.shape[-2]
-
-
 def density(factor: Tensor, diag: Tensor) -> Density:
     """Through the smaller of the R×R and the S×S matrix, where both are safe."""
-    if _is_wide(factor) and not anywhere(~(diag > 0)):
+    if factor.shape[-1] > factor.shape[-2] and not anywhere(~(diag > 0)):
         whiten = widen(diag).rsqrt()
         product = gram(factor.mT) * whiten.unsqueeze(-1) * whiten.unsqueeze(-2)
         if not anywhere(product > _LARGEST_SAFE_DENSE_ENTRY):
             return Dense(whiten, product)
     return factorise(factor, diag)
-
-
-def density_and_distance(factor: Tensor, diag: Tensor, value: Tensor, loc: Tensor) -> tuple[Density, Tensor]:
-    """`density`, and the squared Mahalanobis distance of `value`: in one pass over P where that is safe."""
-    if _is_wide(factor) or not cpu.suits(factor, diag, value, loc) or anywhere(diag == 0):
-        found = density(factor, diag)
-        return found, found.mahalanobis_squared(value, loc)
-    whiten, residual = widen(diag).rsqrt(), widen(value) - widen(loc)
-    product = cpu.gram(factor, whiten, residual)
-    solver = Woodbury(factor, diag, product[:-1, :-1])
-    if solver.ill_conditioned:
-        return solver, solver.mahalanobis_squared(value, loc)
-    explained = product[-1, :-1] @ solver.latent_root
-    latent, lengths = solver.latent_root @ explained, product.diagonal().sqrt()
-    # This difference cancels, so it is replaced by a second pass if rounding could matter.
-    distance = product[-1, -1] - explained.square().sum()
-    if _GRAM_ROUNDING * (latent.abs() @ lengths[:-1] + lengths[-1]) ** 2 > _ONE_PASS_TOLERANCE * distance:
-        distance = cpu.squared_misfit(factor, whiten, residual, latent) + latent.square().sum()
-    return solver, distance
 
 
 class Dense:

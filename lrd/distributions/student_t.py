@@ -58,14 +58,19 @@ class LowRankStudentT(Distribution):
     def __init__(self, gaussian: LowRankGaussian, df: float, scale: Tensor | float = 1.0) -> None:
         if not isinstance(gaussian, LowRankGaussian):
             raise LrdError(f"a Student's t is built on a LowRankGaussian, not on {type(gaussian).__name__}")
-        scale = checks.as_real("scale", scale, gaussian.loc.device)
-        if not (2 < df < math.inf and (scale > 0).all() and scale.isfinite().all()):
+        if isinstance(scale, float | int):
+            is_invalid = not 0 < scale < math.inf
+        else:
+            scale = checks.as_real("scale", scale)
+            is_invalid = gaussian._validate_args and checks.violated(~((scale > 0) & (scale < math.inf)))
+        if is_invalid or not 2 < df < math.inf:
             raise LrdError("df must be above 2, so that there is a variance, scale positive, and both finite")
+        scale = checks.as_real("scale", scale, gaussian.device)
         checks.require_vectors("scale", scale.unsqueeze(-1), 1, gaussian.batch_shape)
         shape = torch.broadcast_shapes(scale.shape, gaussian.batch_shape)
         self.gaussian = gaussian if gaussian.batch_shape == shape else gaussian.expand(shape)
         self.df, self.scale = float(df), scale.expand(shape)
-        self.loc, self.size, self.rank = self.gaussian.loc, gaussian.size, gaussian.rank
+        self.size, self.rank, self.device = gaussian.size, gaussian.rank, gaussian.device
         super().__init__(shape, gaussian.event_shape, validate_args=False)
 
     def __repr__(self) -> str:
@@ -93,6 +98,10 @@ class LowRankStudentT(Distribution):
     def with_noise(self, variance: Tensor) -> "LowRankStudentT":
         """With `variance` added to the scale matrix's diagonal."""
         return self._with(self.gaussian.with_noise(variance / self.scale.unsqueeze(-1).square()))
+
+    @property
+    def loc(self) -> Tensor:
+        return self.gaussian.loc
 
     @property
     def mean(self) -> Tensor:

@@ -1,45 +1,20 @@
-"""The likelihoods as training losses.
+"""The likelihoods as training losses, in nats an entry. They check no value: NaN in gives NaN out."""
 
-`LowRankGaussian.log_prob` runs the same solver. Here it may stay in float32, and its gradient is taken in
-closed form, which is several times quicker than autograd.
-"""
-
-from typing import Any
-
-import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
-from lrd.distributions.woodbury import LOG_2PI, Woodbury
-
-
-class _LowRankNll(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, residual: Tensor, factor: Tensor, diag: Tensor) -> Tensor:
-        solver = Woodbury(factor, diag, may_stay_narrow=True)
-        distance, gradients = solver.distance_and_gradients(residual)
-        ctx.save_for_backward(*(gradient.to(residual) for gradient in gradients))
-        return 0.5 * (distance + solver.log_det).sum().to(residual)
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, ...]:
-        return tuple(upstream * gradient for gradient in ctx.saved_tensors)
+from lrd.distributions import checks, density
+from lrd.distributions.woodbury import LOG_2PI
 
 
 def low_rank_nll(residual: Tensor, factor: Tensor, diag: Tensor, known: Tensor | None = None) -> Tensor:
-    """Nats an entry, for (B, S) residuals and diagonals, and (B, S, R) factors.
+    """For (B, S) residuals and diagonals, and (B, S, R) factors. (V, B, S) diagonals give V losses.
 
     Entries where `known` is false are marginalised out.
     """
-    dtype = torch.promote_types(residual.dtype, torch.float32)
-    if known is not None:
-        # Each becomes an independent N(0, 1) seen at 0, which adds nothing but the constant.
-        residual, diag = residual.where(known, 0), diag.where(known, 1)
-        factor = factor * known.unsqueeze(-1)
-    with torch.autocast(residual.device.type, enabled=False):
-        total = _LowRankNll.apply(residual.to(dtype), factor.to(dtype), diag.to(dtype).expand_as(residual))
-    return total / (residual.numel() if known is None else known.sum().clamp_min(1)) + 0.5 * LOG_2PI
+    distance, log_det, _ = density.terms(residual, residual.new_zeros(1), factor, diag, known)
+    count = residual.numel() if known is None else known.sum().clamp_min(1).to(distance)
+    each = 0.5 * ((distance + log_det).sum(-1) / count + LOG_2PI)
+    return each.to(residual.device, checks.common_dtype(residual))
 
 
 def diagonal_nll(residual: Tensor, variance: Tensor, known: Tensor | None = None) -> Tensor:

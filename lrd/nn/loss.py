@@ -1,13 +1,12 @@
 """The scheduled four-term loss of the paper's Appendix E (Eqs. 35 to 39)."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from lrd.distributions import checks
-from lrd.distributions.checks import anywhere
 from lrd.errors import LrdError
 from lrd.nn.head import HeadOutput
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
@@ -37,8 +36,12 @@ def loss_weights(progress: float, schedule: str = "staged") -> LossWeights:
     if not 0 <= progress <= 1:
         raise LrdError(f"progress runs from 0 to 1, not {progress!r}")
     points = SCHEDULES[schedule]
-    terms = zip(*points.values(), strict=True)
-    return LossWeights(*(float(np.interp(progress, list(points), values)) for values in terms))
+    for start, end in pairwise(points):
+        if progress < end:
+            share = (progress - start) / (end - start)
+            pairs = zip(points[start], points[end], strict=True)
+            return LossWeights(*(first + share * (last - first) for first, last in pairs))
+    return LossWeights(*map(float, points[end]))
 
 
 def marginal_loss(residual: Tensor, factor: Tensor, diag: Tensor, known: Tensor | None = None) -> Tensor:
@@ -64,8 +67,9 @@ def scheduled_loss(
     A number as `progress` follows the schedule, and adds `marginal_loss` as the joint term comes in.
     `LossWeights` give the paper's four terms alone.
     """
-    loc, factor, diag = output
-    target = checks.as_real("the target", target, loc.device).to(checks.common_dtype(loc))
+    dtype = checks.common_dtype(*output)  # autocast may have narrowed them
+    loc, factor, diag = (part.to(dtype) for part in output)
+    target = checks.as_real("the target", target, loc.device).to(dtype)
     if loc.ndim == 1:  # one image without a batch axis
         loc, factor, diag, target = loc[None], factor[None], diag[None], target[None]
     if target.shape[:1] != loc.shape[:1] or target.numel() != loc.numel():
@@ -77,15 +81,23 @@ def scheduled_loss(
         )
     weights = progress if isinstance(progress, LossWeights) else loss_weights(progress)
     residual = target.reshape(loc.shape) - loc
-    known = ~target.isnan().reshape(loc.shape) if anywhere(target.isnan()) else None
+    known = ~target.isnan().reshape(loc.shape)
     fixed, reference = residual.detach(), torch.full_like(diag, reference_variance)
+    # Unlike a plain `if`, a comparison lets one compiled graph serve many values of `progress`.
+    _, has_diagonal, has_low_rank, has_joint = (weight != 0 for weight in weights)
     loss = weights.mean * diagonal_nll(residual, reference, known)
-    if weights.diagonal:
+    if has_diagonal:
         loss = loss + weights.diagonal * diagonal_nll(fixed, diag, known)
-    if weights.low_rank:
+    if has_low_rank and has_joint:  # in one call, since each waits for the device
+        about_reference, joint = low_rank_nll(fixed, factor, torch.stack([reference, diag]), known)
+        loss = loss + weights.low_rank * about_reference + weights.joint * joint
+    elif has_low_rank:
         loss = loss + weights.low_rank * low_rank_nll(fixed, factor, reference, known)
-    if weights.joint:
+    elif has_joint:
         loss = loss + weights.joint * low_rank_nll(fixed, factor, diag, known)
-    if weights.joint and factor.shape[-1] and not isinstance(progress, LossWeights):
+    if isinstance(progress, LossWeights):
+        return loss
+    if has_joint and factor.shape[-1]:
         loss = loss + weights.joint * marginal_loss(fixed, factor, diag, known)
-    return loss
+    # `torch.compile` would make a graph for each value of a number that meets no tensor.
+    return loss + torch.zeros_like(loss) * progress

@@ -12,7 +12,7 @@ from torch.nn import functional
 from torch.optim import AdamW, Optimizer
 
 from lrd.data.examples import Examples
-from lrd.distributions.woodbury import Woodbury
+from lrd.distributions import density
 from lrd.errors import LrdError
 from lrd.families.mixture.layers import ComponentOutput
 from lrd.families.mixture.network import MixtureArchitecture, MixtureNetwork
@@ -53,8 +53,8 @@ def likeliest_clusters(points: Tensor, count: int, kept: int) -> Tensor:
 
 def _cost(components: ComponentOutput, targets: Tensor) -> Tensor:
     """Twice each example's NLL, less a constant."""
-    solver = Woodbury(components.cov_factor, components.cov_diag, may_stay_narrow=True)
-    return solver.mahalanobis_squared(targets, components.logit.sigmoid()) + solver.log_det
+    distance, log_det, _ = density.terms(targets, components.logit.sigmoid(), *components[1:])
+    return distance + log_det
 
 
 class MixtureObjective(RecipeObjective, trains=MixtureArchitecture):

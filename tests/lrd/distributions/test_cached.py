@@ -2,13 +2,14 @@
 
 import pytest
 import torch
+from devices import assert_close, placed
 
 import lrd
 from lrd.distributions import blocks, spectrum
 
 
 def random_gaussian(size, rank):
-    drawn = torch.randn(size, rank + 2, generator=torch.Generator().manual_seed(0))
+    drawn = placed(torch.randn(size, rank + 2, generator=torch.Generator().manual_seed(0)))
     return lrd.LowRankGaussian(drawn[:, 0], drawn[:, 2:], drawn[:, 1].exp())
 
 
@@ -30,11 +31,21 @@ def test_a_second_round_of_questions_takes_no_gram_matrix_or_variances(monkeypat
     assert all(map(torch.equal, answers(g), first))
 
 
+def test_a_second_density_does_not_multiply_the_factor_by_itself_again():
+    g, values = random_gaussian(2000, 50), torch.ones(2, 2000)
+    expected = random_gaussian(2000, 50).log_prob(values)
+    g.entropy()
+    with torch.profiler.profile(record_shapes=True) as profile:
+        assert_close(g.log_prob(values), expected)
+    products = [event.input_shapes[0] for event in profile.events() if event.name == "aten::baddbmm_"]
+    assert {tuple(shape[1:]) for shape in products} == {(50, 2)}
+
+
 def test_the_original_still_follows_its_tensors():
     g = random_gaussian(50, 6)
     before = g.cached().variance
     g.cov_diag.add_(1)
-    torch.testing.assert_close(g.variance, before + 1)
+    assert_close(g.variance, before + 1)
 
 
 def test_parameters_that_change_in_place_are_factorised_again():
@@ -42,5 +53,5 @@ def test_parameters_that_change_in_place_are_factorised_again():
     g, value = lrd.LowRankGaussian(loc, factor, diag).cached(), torch.arange(5.0)
     for changed in (factor, diag, loc):
         dense = torch.distributions.MultivariateNormal(loc, factor @ factor.T + diag.diag())
-        torch.testing.assert_close((g.log_prob(value), g.variance), (dense.log_prob(value), dense.variance))
+        assert_close((g.log_prob(value), g.variance), (dense.log_prob(value), dense.variance))
         changed += 1

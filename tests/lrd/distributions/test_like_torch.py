@@ -4,20 +4,21 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
+from devices import assert_allclose, assert_close, placed
 from threadpoolctl import threadpool_info
 from torch.autograd import forward_ad
 from torch.distributions import LowRankMultivariateNormal, MultivariateNormal, kl_divergence
-from torch.testing import assert_close
 
 from lrd import LowRankGaussian, LrdError
 from lrd.distributions import cpu
+from lrd.distributions.stacks import Blocks
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
 
 def parameters(*batch, size=7, rank=3, seed=0):
     options = {"generator": torch.Generator().manual_seed(seed), "dtype": torch.float64}
     loc, factor = torch.randn(*batch, size, **options), torch.randn(*batch, size, rank, **options)
-    return loc, factor, torch.rand(*batch, size, **options) + 0.1
+    return placed(loc, factor, torch.rand(*batch, size, **options) + 0.1)
 
 
 def dense(loc, factor, diag):
@@ -138,10 +139,10 @@ def test_members_iterate_convert_and_expand():
 
 def test_marginal_probabilities_and_quantiles_are_scipys():
     g = LowRankGaussian(*parameters(2))
-    peer, value = scipy.stats.norm(g.mean, g.stddev), g.mean - 20 * g.stddev
-    np.testing.assert_allclose(g.cdf(value), peer.cdf(value))
-    np.testing.assert_allclose(g.cdf(0.3), peer.cdf(0.3))
-    np.testing.assert_allclose(g.quantile([0.05, 0.9]), [peer.ppf(0.05), peer.ppf(0.9)])
+    peer, value = scipy.stats.norm(g.mean.cpu(), g.stddev.cpu()), (g.mean - 20 * g.stddev).cpu()
+    assert_allclose(g.cdf(value), peer.cdf(value))
+    assert_allclose(g.cdf(0.3), peer.cdf(0.3))
+    assert_allclose(g.quantile([0.05, 0.9]), [peer.ppf(0.05), peer.ppf(0.9)])
     assert_close(g.icdf(g.cdf(g.mean + 1)), g.mean + 1)
     with pytest.raises(LrdError, match="between 0 and 1, not 95"):
         g.quantile(95)
@@ -167,8 +168,8 @@ def test_a_large_factor_changes_no_thread_setting(monkeypatch):
     def settings():
         return torch.get_num_threads(), [pool["num_threads"] for pool in threadpool_info()]
 
-    during, stacks = [], cpu._stacks
-    monkeypatch.setattr(cpu, "_stacks", lambda *args: during.append(settings()) or stacks(*args))
+    during, blocks = [], Blocks.__iter__
+    monkeypatch.setattr(Blocks, "__iter__", lambda self: during.append(settings()) or blocks(self))
     before, g = settings(), LowRankGaussian(*parameters(size=20_001, rank=40))
     g.truncate(8).log_prob(g.mean)
     assert during and all(seen == before for seen in during)
@@ -176,9 +177,9 @@ def test_a_large_factor_changes_no_thread_setting(monkeypatch):
 
 @pytest.mark.parametrize("rank", [8, 33, 200])
 def test_the_gram_matrix_in_panels_is_the_plain_product(rank):
-    column, factor, scale = parameters(size=3001, rank=rank)
-    joined = torch.cat([factor, column[:, None]], 1) * scale[:, None]
-    assert_close(cpu.gram(factor, scale, column), joined.T @ joined)
+    _, factor, scale = parameters(size=3001, rank=rank)
+    scaled = factor * scale[:, None]
+    assert_close(cpu.gram(factor, scale), scaled.T @ scaled)
 
 
 @pytest.mark.parametrize("scale", [1, 300])

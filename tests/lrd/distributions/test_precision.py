@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from devices import CPU, assert_close, current, placed
 
 from lrd import LowRankGaussian
 
@@ -17,11 +18,12 @@ def hard_case(size, rank, jitter, scale=0.1, distinct=8):
     factor = torch.randn(size, rank, generator=generator).mul_(jitter * scale)
     factor.view(size, -1, distinct).add_(columns[:, None])
     g = LowRankGaussian(torch.rand(size, generator=generator), factor, torch.full((size,), FLOOR))
-    return g, g.sample(generator=generator)
+    return g.to(current()), g.sample(generator=generator)
 
 
 def qr_oracle(g, value):
     """Float64 Householder QR of the whole least-squares problem [A z; I 0], which squares nothing."""
+    g = g.to(CPU)
     scale = g.cov_diag.double().rsqrt()
     system = torch.zeros(g.size + g.rank, g.rank + 1, dtype=torch.float64)
     system[: g.size, :-1], system[: g.size, -1] = g.cov_factor, value.double() - g.loc.double()
@@ -70,8 +72,8 @@ def test_truncation_in_float32_keeps_the_diagonal_and_the_strongest_directions(j
     g, _ = hard_case(40_000, 128, jitter)
     short = g.truncate(32)
     exact = torch.linalg.svdvals(g.cov_factor.double())[:32]
-    torch.testing.assert_close(short.cov_factor.double().norm(dim=0), exact, rtol=1e-3, atol=0)
-    torch.testing.assert_close(short.variance, g.variance, rtol=1e-6, atol=0)
+    assert_close(short.cov_factor.double().norm(dim=0), exact, rtol=1e-3, atol=0)
+    assert_close(short.variance, g.variance, rtol=1e-6, atol=0)
     assert short.cov_diag.min() >= g.cov_diag.min()
 
 
@@ -82,22 +84,9 @@ def test_truncating_a_large_factor_is_the_svd_with_or_without_gradients(shape, t
     factor = torch.eye(*shape, dtype=torch.float64) if tied else factor
     expected = torch.linalg.svdvals(factor)[:10]
     for tracked in (False, True):
-        g = LowRankGaussian(torch.zeros(shape[0]), factor.requires_grad_(tracked), torch.ones(shape[0]))
+        g = LowRankGaussian(
+            *placed(torch.zeros(shape[0]), factor.requires_grad_(tracked), torch.ones(shape[0]))
+        )
         short = g.truncate(10)
-        torch.testing.assert_close(short.cov_factor.T @ short.cov_factor, torch.diag(expected**2))
-        torch.testing.assert_close(short.variance, g.variance)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_agrees_with_the_cpu():
-    g, value = hard_case(50_000, 128, 1e-3)
-    on_gpu = LowRankGaussian(g.loc.cuda(), g.cov_factor.cuda(), g.cov_diag.cuda())
-    for compute in (
-        lambda d: d.log_prob(value),
-        lambda d: d.truncate(8).entropy(),
-        lambda d: d.condition([3, 5], value[[3, 5]], 0.01, keep_observed=True).mean,
-        lambda d: d.directions(4).singular_values,
-        lambda d: d.linear(value).variance,
-        lambda d: d.correlation_row(7),
-    ):
-        torch.testing.assert_close(compute(on_gpu).cpu(), compute(g), rtol=1e-4, atol=1e-4)
+        assert_close(short.cov_factor.T @ short.cov_factor, torch.diag(expected**2))
+        assert_close(short.variance, g.variance)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from torch.testing import assert_close
+from devices import assert_close, current, placed
 
 import lrd
 from lrd.distributions.spectrum import largest_eigenpairs
@@ -23,7 +23,7 @@ def axes():
 
 
 def assert_are_the_largest(spectrum, axes):
-    values, vectors = largest_eigenpairs(axes * spectrum @ axes.T, 20, 1e-12)
+    values, vectors = largest_eigenpairs(placed(axes * spectrum @ axes.T), 20, 1e-12)
     assert_close(values, spectrum[:20], rtol=1e-9, atol=1e-14)
     assert_close(vectors.T @ vectors, torch.eye(20, dtype=torch.float64))
     assert_close(vectors * values @ vectors.T, axes[:, :20] * spectrum[:20] @ axes[:, :20].T)
@@ -44,6 +44,7 @@ def test_a_flat_spectrum_is_right_too(axes):
 def test_a_wide_factor_truncates_as_its_svd_and_a_lower_rank_has_the_same_first_columns(axes):
     exact = axes * FALLING["power law"].sqrt()
     g = lrd.LowRankGaussian(torch.zeros(SIZE), exact.repeat(1, 2).float() / 2**0.5, torch.zeros(SIZE))
+    g = g.to(current())
     state, cut = torch.get_rng_state(), g.truncate(16)
     assert torch.equal(state, torch.get_rng_state())
     assert_close(cut.cov_factor.abs(), exact[:, :16].abs().float(), rtol=0, atol=1e-7)

@@ -5,7 +5,7 @@ import pytest
 import scipy.special
 import scipy.stats
 import torch
-from numpy.testing import assert_allclose
+from devices import CPU, assert_allclose, current, placed
 
 import lrd
 from lrd import exploring
@@ -17,10 +17,12 @@ SEEN, REST = [5, 0, 2], [1, 3, 4, 6]
 def student(batch=(), rank=3, df=DF, scale=SCALE):
     rng = np.random.default_rng(0)
     loc, factor = rng.normal(size=(*batch, SIZE)), rng.normal(size=(*batch, SIZE, rank))
-    return lrd.LowRankStudentT(lrd.LowRankGaussian(loc, factor, 0.1 + rng.random((*batch, SIZE))), df, scale)
+    gaussian = lrd.LowRankGaussian(loc, factor, 0.1 + rng.random((*batch, SIZE)))
+    return lrd.LowRankStudentT(gaussian.to(current()), df, scale)
 
 
 def dense(t, kept=slice(None), noise=0.0):
+    t = t.to(CPU)
     g = t.gaussian
     shape = (t.scale**2 * (g.cov_factor @ g.cov_factor.T + g.cov_diag.diag())).numpy()
     shape[SEEN, SEEN] += noise
@@ -72,7 +74,7 @@ def test_a_revealed_pixel_conditions_it():
 
 def test_entries_and_sums_are_scalar_ts():
     t, weights, y = student(), values(2), values()
-    shape, loc = dense(t).shape, t.mean.numpy()
+    shape, loc = dense(t).shape, t.mean.cpu().numpy()
     entries = scipy.stats.t(DF, loc, np.sqrt(shape.diagonal()))
     assert_allclose(t.variance, entries.var())
     assert_allclose(t.moment_matched().variance, entries.var())
@@ -82,7 +84,7 @@ def test_entries_and_sums_are_scalar_ts():
     sums = scipy.stats.t(
         DF, weights.numpy() @ loc, np.sqrt((weights.numpy() @ shape @ weights.numpy().T).diagonal())
     )
-    assert_allclose(t.linear(weights).log_prob(y[:2]), sums.logpdf(y[:2]))
+    assert_allclose(t.linear(weights).log_prob(placed(y[:2])), sums.logpdf(y[:2]))
     assert_allclose(exploring.interval(t.linear(weights), 0.9), sums.interval(0.9))
 
 
@@ -91,7 +93,7 @@ def test_samples_share_one_scale_and_follow_the_seed():
     drawn, again = (t.sample((4000,), torch.Generator().manual_seed(0)) for _ in range(2))
     assert torch.equal(drawn, again)
     ratios = t.gaussian.mahalanobis(drawn).square() / SCALE**2 / SIZE
-    assert scipy.stats.kstest(ratios, scipy.stats.f(SIZE, DF).cdf).pvalue > 1e-3
+    assert scipy.stats.kstest(ratios.cpu(), scipy.stats.f(SIZE, DF).cdf).pvalue > 1e-3
 
 
 def test_a_mixture_of_ts_has_their_density_and_conditions_by_their_evidence():

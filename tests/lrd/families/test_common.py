@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from devices import assert_close
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
-from torch.testing import assert_close
 
 import lrd
 from lrd.families.photo.network import PhotoArchitecture
@@ -131,8 +131,9 @@ def family(name, data_folder):
 
 
 @pytest.fixture(scope="module")
-def model(family, tmp_path_factory):
-    return family.train(tmp_path_factory.mktemp("model"))
+def model(family, device, tmp_path_factory):
+    """Trained on each device in turn, and predicting there. The examples stay on the CPU."""
+    return family.train(tmp_path_factory.mktemp("model")).to(device)
 
 
 @pytest.fixture(scope="module")
@@ -208,7 +209,7 @@ def test_calibration_keeps_the_mean_and_makes_intervals_hold(model, finished, ex
     u = finished.predict(inputs, SAMPLES)
     assert_close(u.mean, model.predict(inputs, SAMPLES).mean)
     assert finished.calibration.examples == len(inputs)
-    targets = torch.stack([u.task.checked_target(truth) for truth in truths])
+    targets = torch.stack([u.task.checked_target(truth) for truth in truths]).to(u.mean.device)
     (low, high), values = (
         (u.area_interval(0.9), targets.sum((1, 2))) if u.has_labels else (u.interval(0.9), targets)
     )
@@ -219,7 +220,7 @@ def test_calibration_keeps_the_mean_and_makes_intervals_hold(model, finished, ex
 def test_score_and_evaluate_rate_what_the_prediction_gives(finished, examples):
     x, truth = examples[0][0], examples[1][1]  # a pair that was calibrated on could lie on an interval's end
     u, report = finished.predict(x, SAMPLES), evaluate(finished, [(x, truth)], PredictOptions(SAMPLES))
-    scores, target = lrd.score(u, truth), u.task.checked_target(truth)
+    scores, target = lrd.score(u, truth), u.task.checked_target(truth).to(u.mean.device)
     if u.has_labels:
         assert scores["crps"] == pytest.approx(float((u.probability - target).square().mean()), abs=0.02)
         overlap = 2 * (u.labels * target).sum() / (u.labels.sum() + target.sum())
@@ -253,7 +254,7 @@ def test_it_is_plotted(model, examples):
 
 def test_a_saved_model_loses_nothing(finished, family, examples, tmp_path):
     finished.save(tmp_path)
-    loaded, x = lrd.load(tmp_path, **family.attachments), examples[0][0]
+    loaded, x = lrd.load(tmp_path, **family.attachments).to(finished.device), examples[0][0]
     assert loaded.digest() == finished.digest() and loaded.novelty(x) == pytest.approx(finished.novelty(x))
     assert_same(loaded.predict(x, SAMPLES), finished.predict(x, SAMPLES))
     assert_same(*(own.predict(x, SAMPLES, head="diagonal") for own in (loaded, finished)))
@@ -295,7 +296,10 @@ def two_processes(data_folder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared")
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     done = subprocess.run(
-        [sys.executable, *launch, __file__, data_folder, folder], capture_output=True, text=True
+        [sys.executable, *launch, __file__, data_folder, folder],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": os.pathsep.join(sys.path)},
     )
     assert done.returncode == 0, done.stderr[-3000:]
     return folder
