@@ -74,9 +74,9 @@ class Blocks:
     def _buffer(self, height: int) -> Tensor:
         """Products slow down on lines that straddle the cache's, or that lie a power of two apart."""
         if self.by_columns:
-            shape = self.columns, self.members * height + _CACHE_LINE_ENTRIES
-            lines = self.factor.new_empty(shape, dtype=torch.float64)[:, :-_CACHE_LINE_ENTRIES]
-            return lines.T.unflatten(0, (self.members, height))
+            length = self.members * height
+            lines = self.factor.new_empty(self.columns, length + _CACHE_LINE_ENTRIES, dtype=torch.float64)
+            return lines[:, :length].T.unflatten(0, (self.members, height))
         shape = self.members, height, _whole_cache_lines(self.columns)
         return self.factor.new_empty(shape, dtype=torch.float64)[..., : self.columns]
 

@@ -36,12 +36,13 @@ def loss_weights(progress: float, schedule: str = "staged") -> LossWeights:
     if not 0 <= progress <= 1:
         raise LrdError(f"progress runs from 0 to 1, not {progress!r}")
     points = SCHEDULES[schedule]
-    for start, end in pairwise(points):
-        if progress < end:
-            share = (progress - start) / (end - start)
-            pairs = zip(points[start], points[end], strict=True)
-            return LossWeights(*(first + share * (last - first) for first, last in pairs))
-    return LossWeights(*map(float, points[end]))
+    weights = points[0]
+    for start, end in pairwise(points):  # with no branch, for each of which torch would compile a graph
+        share = min(max((progress - start) / (end - start), 0.0), 1.0)
+        weights = tuple(
+            (1 - share) * old + share * new for old, new in zip(weights, points[end], strict=True)
+        )
+    return LossWeights(*weights)
 
 
 def marginal_loss(residual: Tensor, factor: Tensor, diag: Tensor, known: Tensor | None = None) -> Tensor:
@@ -95,9 +96,6 @@ def scheduled_loss(
         loss = loss + weights.low_rank * low_rank_nll(fixed, factor, reference, known)
     elif has_joint:
         loss = loss + weights.joint * low_rank_nll(fixed, factor, diag, known)
-    if isinstance(progress, LossWeights):
-        return loss
-    if has_joint and factor.shape[-1]:
+    if has_joint and factor.shape[-1] and not isinstance(progress, LossWeights):
         loss = loss + weights.joint * marginal_loss(fixed, factor, diag, known)
-    # `torch.compile` would make a graph for each value of a number that meets no tensor.
-    return loss + torch.zeros_like(loss) * progress
+    return loss
