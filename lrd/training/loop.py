@@ -1,5 +1,6 @@
 """The training loop of every family: the same on one CPU and, through Lightning Fabric, on many devices."""
 
+import math
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -118,7 +119,9 @@ class Trainer:
                 network.zero_grad()
                 fabric.backward(loss)
                 gradient_norm = torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-                if not torch.as_tensor(fabric.all_reduce(loss.detach() + gradient_norm)).isfinite():
+                both = fabric.all_reduce(torch.stack([loss.detach(), gradient_norm.to(loss)]))
+                mean_loss, mean_norm = torch.as_tensor(both).tolist()  # in one wait for the device
+                if not math.isfinite(mean_loss + mean_norm):
                     kept = f"{path} keeps step {saved}" if saved else "no checkpoint had been written"
                     raise LrdError(f"the loss is not finite at step {done + 1}; {kept}. {objective.advice}")
                 # Only weights that have just given a finite loss are worth keeping.
@@ -131,7 +134,7 @@ class Trainer:
                 objective.after_step(done)
                 for schedule in schedules:
                     schedule.step()
-                bar.set_postfix(loss=f"{float(loss.detach()):.3f}", refresh=False)
+                bar.set_postfix(loss=f"{mean_loss:.3f}", refresh=False)
         if not all(weight.isfinite().all() for weight in network.parameters()):
             raise LrdError(f"the last step left weights that are not finite. {objective.advice}")
         save_checkpoint()
