@@ -11,7 +11,7 @@ _FOLDERS = {"": "images", "gaussian_process": "gp"}  # Where a page's folder is 
 
 def show_page() -> None:
     st.set_page_config(page_title="Uncertainty Lab", page_icon="🎲", layout="wide")
-    theme.apply()
+    st.html(theme.WEB / "style.css")
     pages = [
         st.Page("images/page.py", title="Images", url_path="images", default=True),
         st.Page("gp/page.py", title="Gaussian process", url_path="gaussian_process"),

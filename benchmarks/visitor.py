@@ -119,8 +119,10 @@ class Visitor:
 
     def click(self, key: str, message: Any) -> None:
         """Send what one of the Images page's components sends on a click."""
-        state = json.dumps({"message": {"id": time.monotonic_ns(), "body": message}})
-        self._run(WidgetState(id=self.widget(key).id, json_value=state))
+        outbox = self.widget("outbox")
+        messages = [{"id": time.monotonic_ns(), "key": key, "body": message}]
+        sent = {"token": json.loads(outbox.json)["token"], "messages": messages}
+        self._run(WidgetState(id=outbox.id, json_value=json.dumps({"sent": sent})))
 
     def upload(self, key: str, name: str, content: bytes) -> None:
         request = BackMsg(

@@ -8,13 +8,12 @@ import plotly.graph_objects as go
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp import table_upload
 from uncertainty_lab.gp.examples import SERIES
 from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
-from uncertainty_lab.gp.table_reading import without_flags
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
-from uncertainty_lab.ui import charts, result_tabs, theme, url
+from uncertainty_lab.ui import charts, result_tabs, table_upload, theme, url
+from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.widgets import bound
 from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Observations, report

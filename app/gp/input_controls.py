@@ -6,10 +6,10 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp import table_upload
 from uncertainty_lab.gp.sliders import select_slider, slider, stepped
 from uncertainty_lab.gp.state import ATOMS, INPUT_FAMILIES, SHAPE_RANGES, GpState
 from uncertainty_lab.gp.study_link import samples_digest
+from uncertainty_lab.ui import table_upload
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from uncertainty_lab.ui.workbench import show_notices

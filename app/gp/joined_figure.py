@@ -18,7 +18,7 @@ from uncertainty_lab.gp import results
 from uncertainty_lab.gp.sliders import LiveSlider
 from uncertainty_lab.gp.state import MAX_ROWS, GpState
 from uncertainty_lab.runtime import live
-from uncertainty_lab.ui import charts, theme
+from uncertainty_lab.ui import charts, messages, theme
 from utpa_sim.studies import Study, report
 from utpa_sim.studies.compare import MethodRun, preview
 
@@ -179,13 +179,9 @@ def redraw(shown: GpState, sliders: Mapping[str, LiveSlider], request: dict[str,
     return answer
 
 
-def _receive_edits(state: GpState) -> None:
-    message = st.session_state[_KEY].get("edits")
-    if not isinstance(message, dict) or message.get("id") == state.answered:
-        return
-    state.answered = message.get("id")
+def _receive_edit(state: GpState, edit: object) -> None:
     try:
-        apply_edits(state, message.get("edits"))
+        apply_edits(state, [edit])
     except ValueError as error:
         st.toast(theme.markdown_text(error))
 
@@ -218,9 +214,9 @@ def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:
         "colours": {"model": theme.GREY, "input": theme.GREEN, "paths": theme.VERMILION},
         "sliders": {name: slider.position for name, slider in sliders.items()},
         "token": live.register(_KEY, partial(redraw, copy(state), sliders)),
-        "answered": state.answered,
+        "delivered": messages.listen(_KEY, partial(_receive_edit, state)),
         "stamp": _stamp(state),
     }
     # Registered on every run, because a registration belongs to one Streamlit runtime and tests start many.
     mount = st.components.v2.component(_KEY, js=_JS, css=_CSS)
-    mount(key=_KEY, data=data, on_edits_change=lambda: _receive_edits(state))
+    mount(key=_KEY, data=data)

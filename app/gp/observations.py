@@ -9,12 +9,12 @@ import pandas as pd
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp import results, table_upload
+from uncertainty_lab.gp import results
 from uncertainty_lab.gp.state import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, GpState
 from uncertainty_lab.gp.study_link import table_digest
-from uncertainty_lab.gp.table_reading import without_flags
 from uncertainty_lab.runtime.compute import Stopped
-from uncertainty_lab.ui import uploads
+from uncertainty_lab.ui import table_upload, uploads
+from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim import UncertaintyError

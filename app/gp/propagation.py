@@ -10,9 +10,9 @@ from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
 from uncertainty_lab.gp.observations import editor
 from uncertainty_lab.gp.state import LESSONS, MAX_ROWS, STUDY_TITLES, UPLOADED, GpState
-from uncertainty_lab.gp.table_upload import forget_table
 from uncertainty_lab.ui import charts, result_tabs
 from uncertainty_lab.ui.result_tabs import show_threshold
+from uncertainty_lab.ui.table_upload import forget_table
 from uncertainty_lab.ui.widgets import choice
 from uncertainty_lab.ui.workbench import errors_shown, resample_button, show_error, show_notices
 from utpa_sim import UncertaintyError

@@ -1,7 +1,6 @@
 """Sliders that the figure follows while they move, with ranges that fit the data and their value."""
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import streamlit as st
 
 from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime import live
+from uncertainty_lab.ui.messages import css_class
 from uncertainty_lab.ui.widgets import control
 
 # Called with the visitor's state when the slider is released, and with a copy of it during the drag.
@@ -29,11 +29,6 @@ class LiveSlider:
     def move(self, state: GpState, position: object) -> None:
         value = live.number(position, self.low, self.high)
         self.change(state, self.options[round(value)] if self.options else value)
-
-
-def _css_class(key: str) -> str:
-    """What Streamlit makes of a widget's key."""
-    return "st-key-" + re.sub(r"[^\w-]", "-", key, flags=re.ASCII)
 
 
 def stepped(
@@ -61,7 +56,7 @@ def stepped(
         step=step,
         **more,
     )
-    state.sliders[_css_class(key)] = LiveSlider(value, low, high, rounded)
+    state.sliders[css_class(key)] = LiveSlider(value, low, high, rounded)
 
 
 def select_slider(
@@ -83,7 +78,7 @@ def select_slider(
         format_func=form.format,
         **more,
     )
-    state.sliders[_css_class(key)] = LiveSlider(options.index(value), 0, len(options) - 1, change, options)
+    state.sliders[css_class(key)] = LiveSlider(options.index(value), 0, len(options) - 1, change, options)
 
 
 def _round_step(size: float) -> float:

@@ -92,7 +92,6 @@ class GpState(url.State):
     by_digest: study_link.ByDigest = field(default_factory=lambda: LRUCache(_MAX_DIGESTS))
     notices: list[str] = field(default_factory=list)
     wants_fit: bool = False
-    answered: float | None = None  # The id of the figure's last message that was applied.
     # A slider's range is fixed while it holds the value, so that a track never rescales under the pointer.
     ranges: dict[str, Any] = field(default_factory=dict)
     sliders: dict[str, Any] = field(default_factory=dict)  # Those that the figure follows, by CSS class.

@@ -5,7 +5,7 @@ from pathlib import Path
 import streamlit as st
 
 import lrd
-from uncertainty_lab.images import catalogue, controls, export, messages, own_model, picker, scores, views
+from uncertainty_lab.images import catalogue, controls, export, own_model, picker, scores, views
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import ImagesState
 from uncertainty_lab.images.subjects import Subject
@@ -76,7 +76,6 @@ def show(state: ImagesState) -> None:
 with url.page("images", landing={"task": catalogue.LANDING}):
     st.html(Path(__file__).with_name("web") / "page.css")
     try:
-        messages.deliver()
         show(url.state(ImagesState))
     except lrd.LrdError as error:
         st.error(theme.markdown_text(error))

@@ -17,10 +17,10 @@ from torch import Tensor
 
 from lrd.rendering import Renderer, flow_key, to_bytes
 from lrd.screen import Screen, reduced
-from uncertainty_lab.images import catalogue, messages
+from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime import live
-from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui import messages, theme, url
 
 _WEB = Path(__file__).with_name("web")
 Panel = dict[str, Any]
@@ -51,13 +51,13 @@ def pack(data: dict[str, Any]) -> bytes:
 
 
 def mount(name: str, key: str, data: dict[str, Any], on_send: Callable[[Any], None] | None = None) -> None:
-    """Show web/`name`.js. `messages.deliver` calls `on_send` with whatever it sends.
+    """Show web/`name`.js. `on_send` is called with whatever it sends.
 
     `on_send` lives as long as the tab. It must not hold a scene, or evicting its factor would free nothing.
     """
     delivered = messages.listen(key, on_send) if on_send else None
-    packed = pack(data | {"navigations": url.navigation_count(), "delivered": delivered})
-    _component(name)(key=key, data=packed, on_message_change=messages.deliver)
+    packed = pack(data | {"key": key, "navigations": url.navigation_count(), "delivered": delivered})
+    _component(name)(key=key, data=packed)
 
 
 def signed_colours() -> list[str]:

@@ -20,7 +20,6 @@ SKY = "#56B4E9"
 GREY = "#8A8F98"
 PALETTE = (BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY)
 WEB = Path(__file__).with_name("web")
-_DEVICE_SCRIPT = (WEB / "device.js").read_text("utf-8")
 
 
 def is_dark() -> bool:
@@ -85,10 +84,3 @@ def markdown_table(rows: Sequence[Mapping[str, str]]) -> str:
 def plotly_text(text: object) -> str:
     """Escape a visitor's text for Plotly's titles and legends, which take a subset of HTML."""
     return html.escape(str(text), quote=False)
-
-
-def apply() -> None:
-    """Add the app's style, and a script that reruns the page for a new theme and closes a phone's menu."""
-    st.html(WEB / "style.css")
-    mount = st.components.v2.component("device", js=_DEVICE_SCRIPT)
-    mount(key="device", data={"scheme": "dark" if is_dark() else "light"}, on_theme_change=lambda: None)

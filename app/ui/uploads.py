@@ -2,18 +2,21 @@
 
 import hashlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import streamlit as st
+from cachetools import LRUCache
 from streamlit.delta_generator import DeltaGenerator
+from streamlit.runtime.uploaded_file_manager import UploadedFile
 
-from uncertainty_lab.ui import url
+from uncertainty_lab.ui import messages, url, widgets
 from uncertainty_lab.ui.theme import markdown_text
 
 T = TypeVar("T")
 _REPLACING_S = 30  # A file that comes this soon after a removal counts as a replacement.
+_FILES_WITH_EDITS = 20
 
 
 @dataclass(frozen=True)
@@ -36,10 +39,15 @@ class _Slot:
     derived: tuple[object, Any] | None = None
     emptied: float = 0  # When the uploader was last emptied. Replacing its file empties it first.
     generation: int = 0  # Only a new key empties Streamlit's uploader.
+    file_id: str | None = None  # Of what the uploader held when it was last seen.
 
 
 def _slot(key: str) -> _Slot:
-    return url.memory().setdefault(("upload", key), _Slot())
+    if ("upload", key) not in url.memory():
+        # An uploader from an earlier session shows a file that the server no longer has.
+        inherited = widgets.inherited_generation(key)
+        url.memory()["upload", key] = _Slot(generation=0 if inherited is None else inherited + 1)
+    return url.memory()["upload", key]
 
 
 def current(key: str) -> File | None:
@@ -49,6 +57,22 @@ def current(key: str) -> File | None:
 def forget(key: str) -> None:
     slot = _slot(key)
     slot.file, slot.readable, slot.generation = None, None, slot.generation + 1
+    slot.file_id, slot.emptied = None, time.monotonic()
+
+
+def tie(owner: Any, name: str, digest: str, blank: Mapping[str, Any]) -> None:
+    """Make `owner`'s edits those of the file with `digest`. They are the attributes that `blank` names.
+
+    Its attribute `name` holds their file's digest, and belongs in the URL beside them. Another file starts
+    from `blank`, and an earlier one gets its own edits back. Edits that name no file go to the first.
+    """
+    earlier = getattr(owner, name)
+    if earlier not in ("", digest):
+        kept = url.memory().setdefault("edits", LRUCache(_FILES_WITH_EDITS))
+        kept[earlier, *blank] = {each: getattr(owner, each) for each in blank}
+        for each, value in kept.get((digest, *blank), blank).items():
+            setattr(owner, each, value)
+    setattr(owner, name, digest)
 
 
 def uploaded(
@@ -64,31 +88,41 @@ def uploaded(
     most_bytes = megabytes * 2**20  # Streamlit leaves a widget's own limit to the browser.
     widget_key = f"{key}~{slot.generation}" if slot.generation else key
 
-    def receive() -> None:
+    def receive() -> bool:
         given = st.session_state.get(widget_key)
-        if given and given.size > most_bytes:
-            given = None
-        content = given.getvalue() if given else b""
-        if not given:
-            slot.emptied = time.monotonic()
-        elif slot.file is None and time.monotonic() - slot.emptied > _REPLACING_S:
+        given = given if isinstance(given, UploadedFile) and given.size <= most_bytes else None
+        if widget_key not in st.session_state or (given and given.file_id) == slot.file_id:
+            return False
+        if given is None:
+            slot.file, slot.file_id, slot.emptied = None, None, time.monotonic()
+            return True
+        if slot.file is None and time.monotonic() - slot.emptied > _REPLACING_S:
             slot.readable = None
-        slot.file = File(given.name, hashlib.sha256(content).hexdigest(), content) if given else None
+        content = given.getvalue()
+        slot.file, slot.file_id = (
+            File(given.name, hashlib.sha256(content).hexdigest(), content),
+            given.file_id,
+        )
+        return True
 
-    shown = st.file_uploader(
-        label, suffixes, key=widget_key, help=help, max_upload_size=megabytes, on_change=receive
-    )
+    if widget_key not in st.session_state:  # It has been off the screen, so it is empty, but its file stays.
+        slot.file_id = None
+    shown = st.file_uploader(label, suffixes, key=widget_key, help=help, max_upload_size=megabytes)
+    receive()
+    messages.watch(widget_key, receive)
+    status = "held" if slot.file else "removed" if slot.emptied else messages.token()  # For web/files.js.
+    st.html(f'<i hidden data-uploader="{label}" data-status="{status}"></i>')
     if shown and shown.size > most_bytes:
         st.error(f"**{markdown_text(shown.name)}** is over {megabytes} MB.", icon=":material/error:")
     if slot.file is None:
         slot.derived = None
     elif shown is None:
-        st.button(
+        widgets.button(
             markdown_text(slot.file.name),
+            lambda: forget(key),
             key=f"{key}.remove",
             icon=":material/close:",
             type="tertiary",
-            on_click=lambda: forget(key),
             help="This file is in use. Click to remove it.",
         )
     return slot.file
@@ -103,11 +137,11 @@ def derived(key: str, source: object, make: Callable[[], T]) -> T:
 
 
 def last_readable(
-    key: str, read: Callable[[File], T], error_type: type[Exception], messages: DeltaGenerator
+    key: str, read: Callable[[File], T], error_type: type[Exception], place: DeltaGenerator
 ) -> tuple[File, T] | None:
     """Uploader `key`'s file and what `read` makes of it, which is done once for each file.
 
-    If `read` raises `error_type`, the error is shown in `messages`, and the last readable file is returned.
+    If `read` raises `error_type`, the error is shown in `place`, and the last readable file is returned.
     """
     slot = _slot(key)
     if slot.file is None:
@@ -120,5 +154,5 @@ def last_readable(
             slot.failed = slot.file, str(error)
     if slot.failed and slot.failed[0] == slot.file:
         instead = f"  \nStill showing **{markdown_text(slot.readable[0].name)}**." if slot.readable else ""
-        messages.error(markdown_text(slot.failed[1]) + instead, icon=":material/error:")
+        place.error(markdown_text(slot.failed[1]) + instead, icon=":material/error:")
     return slot.readable

@@ -18,20 +18,18 @@ from contextlib import contextmanager
 from dataclasses import Field, dataclass, field, fields
 from functools import wraps
 from typing import Any, ClassVar, NamedTuple, ParamSpec, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-from uncertainty_lab.ui import theme
+from uncertainty_lab.ui import messages, theme
 
 VERSION = "1"
 _LONGEST = 8_000
 T = TypeVar("T")
 _S = TypeVar("_S", bound="State")
 _P = ParamSpec("_P")
-
-_HISTORY_SCRIPT = f"<script>{(theme.WEB / 'history.js').read_text('utf-8')}</script>"
 
 
 class Link:
@@ -184,11 +182,12 @@ class _Page:
     states: dict[type[State], State] = field(default_factory=dict)
     # Each state's parameters when the address bar was last read or written.
     published: dict[type[State], dict[str, str]] = field(default_factory=dict)
+    address: dict[str, str] = field(default_factory=dict)  # What the address bar should hold.
     navigations: int = 0
     memory: dict[Any, Any] = field(default_factory=dict)
 
     def arrive(self, parameters: Mapping[str, str]) -> None:
-        self.link = Link(parameters or self.landing)
+        self.link, self.address = Link(parameters or self.landing), dict(parameters)
         self.navigations += 1
         for each in self.states.values():
             self.read(each)
@@ -204,15 +203,15 @@ class _Page:
             found |= each.parameters()
         return {} if found == self.landing else found | {"v": VERSION}
 
-    def publish(self, always: bool = False) -> None:
-        """Write the address bar if a state has changed. Until then it stays as the visitor typed it."""
+    def publish(self) -> None:
+        """Keep the address bar up to date. Until a state changes, it stays as the visitor typed it."""
         current = {kind: each.parameters() for kind, each in self.states.items()}
         if current != self.published:
             self.link.notices.clear()
-        elif not always:
-            return
-        st.query_params.from_dict(self.parameters())
-        self.published = current
+            self.address, self.published = self.parameters(), current
+        # Compared with the browser's, since the menu's links have none, and a connection can lose a change.
+        if st.query_params.to_dict() != self.address:
+            st.query_params.from_dict(self.address)
 
 
 def _current() -> _Page:
@@ -226,22 +225,29 @@ def page(name: str, landing: Mapping[str, str] | None = None) -> Iterator[None]:
     pages: dict[str, _Page] = session.setdefault("pages", {})
     entered = session.get("page") != name
     went_back = getattr(get_script_run_ctx(), "is_history_navigation", False)
+    if entered:
+        messages.reset()
+    messages.deliver()
+    # After a reload, only the browser knows how the other pages were left. It says so as the menu is used.
+    messages.listen("resume", lambda query: session.update(resumed=str(query or "").removeprefix("?")))
+    if name not in pages:
+        resumed = dict(parse_qsl(session.get("resumed", ""), keep_blank_values=True))
+        fresh = _Page(dict(landing or {}))
+        fresh.arrive(parameters if parameters or went_back else resumed)
+        pages[name] = fresh
     # Any other run may carry an outdated URL: one that the browser sent before our last change reached it.
-    arrived = name not in pages or went_back or (entered and bool(parameters))
-    shown = pages.setdefault(name, _Page(dict(landing or {})))
-    if arrived:
-        shown.arrive(parameters)
-    # The menu's links have no parameters, so the state that the page was left in is written again.
-    by_menu = entered and "page" in session and not went_back and not parameters
-    session["page"] = name
-    shown.publish(always=by_menu)
+    elif went_back or (entered and parameters):
+        pages[name].arrive(parameters)
+    session["page"], shown = name, pages[name]
+    shown.publish()
+    messages.acknowledge()
 
-    st.html(_HISTORY_SCRIPT, unsafe_allow_javascript=True)
     notices = st.empty()
     yield
     if shown.link.notices:
         notices.info(theme.markdown_lines(shown.link.notices), icon=":material/link:")
     shown.publish()
+    messages.finish()
 
 
 def state(kind: type[_S]) -> _S:
@@ -261,6 +267,7 @@ def fragment(draw: Callable[_P, None]) -> Callable[_P, None]:
 
     @wraps(draw)
     def publishing(*args: _P.args, **options: _P.kwargs) -> None:
+        messages.deliver()
         _current().publish()
         draw(*args, **options)
         _current().publish()

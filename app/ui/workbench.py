@@ -9,6 +9,7 @@ import streamlit as st
 from uncertainty_lab.runtime import process, scheduler
 from uncertainty_lab.runtime.compute import Stopped
 from uncertainty_lab.ui.theme import WEB, markdown_lines, markdown_text
+from uncertainty_lab.ui.widgets import button
 from utpa_sim import UncertaintyError
 
 
@@ -25,7 +26,7 @@ def errors_shown() -> Iterator[None]:
         yield
     except Stopped as stopped:
         st.warning(str(stopped), icon=":material/cancel:")
-        st.button("Try again", key=f"again.{stopped.name}", on_click=stopped.retry, help="Start it afresh.")
+        button("Try again", stopped.retry, key=f"again.{stopped.name}", help="Start it afresh.")
     except UncertaintyError as error:
         show_error(error)
 
@@ -37,9 +38,7 @@ def show_notices(notices: Sequence[str]) -> None:
 
 def resample_button(state: Any) -> None:
     help = "Draw new random numbers. Monte Carlo jitters; the UTPA uses none and stays still."
-    st.button(
-        "Resample", icon=":material/casino:", on_click=lambda: state.set(seed=state.seed + 1), help=help
-    )
+    button("Resample", lambda: state.set(seed=state.seed + 1), icon=":material/casino:", help=help)
 
 
 def start_engine() -> None:

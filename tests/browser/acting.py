@@ -14,7 +14,7 @@ _QUIET_FOR = """milliseconds => new Promise(resolve => {
         const app = document.querySelector("[data-testid=stApp]");
         const busy = app?.dataset.testScriptState !== "notRunning" || document.querySelector(
             "[data-stale=true], [data-testid=stSkeleton], [data-testid=stSpinner], [data-testid=stProgress]");
-        if (busy) since = performance.now();
+        if (busy || window.outbox?.messages.length) since = performance.now();
         performance.now() - since > milliseconds ? resolve(true) : setTimeout(check, 20);
     };
     check();
@@ -41,7 +41,9 @@ def parameter(page, name):
 
 
 def go_to(page, title):
+    path = urlsplit(page.url).path
     page.get_by_role("link", name=title, exact=True).click()
+    page.wait_for_function("path => location.pathname !== path", arg=path)
     settle(page)
 
 

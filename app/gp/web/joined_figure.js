@@ -31,10 +31,10 @@ class JoinedFigure extends Drawing {
     model.addEventListener("touchstart", (event) => this.drag?.point && event.preventDefault(), { passive: false });
   }
 
-  update({ data, setTriggerValue }) {
+  update({ data }) {
     this.page = data;
     this.channel.open(data.token);
-    this.unconfirmed.confirm(data, setTriggerValue);
+    this.unconfirmed.confirm(data);
     this.refresh();
   }
 

@@ -1,12 +1,11 @@
 // What the visitor has changed and the page has yet to confirm: moved sliders, and edits made in the figure.
 
 const TIMEOUT_MS = 15000; // After this long without a confirmation, the page's own state is shown again.
-const MAX_EDITS = 30;
 
 class Unconfirmed {
   // `onSlide` is called when one of the page's sliders moves, and `expired` when the page has not answered.
   constructor(onSlide, expired) {
-    Object.assign(this, { expired, sliders: {}, sent: [], queue: [] });
+    Object.assign(this, { expired, sliders: {}, sent: [] });
     // Streamlit's sliders report only on release, but their elements hold the position all along.
     this.observer = new MutationObserver((records) => {
       const moved = records.filter(({ target, oldValue }) => oldValue !== target.value && this.recordSlider(target));
@@ -15,7 +14,7 @@ class Unconfirmed {
   }
 
   get edits() {
-    return [...this.sent, ...this.queue];
+    return this.sent.map(({ edit }) => edit);
   }
 
   get isEmpty() {
@@ -40,25 +39,16 @@ class Unconfirmed {
   }
 
   // The page has run, and sent `page`.
-  confirm(page, setTriggerValue) {
-    Object.assign(this, { page, setTriggerValue });
+  confirm(page) {
+    this.page = page;
     this.observer.observe(document.body, { subtree: true, attributeFilter: ["value"], attributeOldValue: true });
     this.dropConfirmedSliders();
-    if (page.answered === this.sentId) this.sent = [];
-    this.flush();
+    this.sent = this.sent.filter(({ id }) => id > page.delivered);
   }
 
   commit(edit) {
-    if (edit.input) this.queue = this.queue.filter(({ input }) => !input);
-    this.queue.push(edit);
-    this.flush();
-  }
-
-  // One message is in flight at a time, because Streamlit drops a trigger that another overtakes.
-  flush() {
-    if (this.sent.length || !this.queue.length) return;
-    [this.sentId, this.sent] = [Math.random(), this.queue.splice(0, MAX_EDITS)];
-    this.setTriggerValue("edits", { id: this.sentId, edits: this.sent });
+    if (edit.input) this.sent = this.sent.filter((earlier) => !earlier.edit.input);
+    this.sent.push({ id: outbox.send("joined_figure", edit), edit });
     this.wait();
   }
 
@@ -67,7 +57,6 @@ class Unconfirmed {
     this.timer = setTimeout(() => {
       if (document.querySelector("[data-testid=stSlider]:active")) return this.wait();
       [this.sliders, this.sent] = [{}, []];
-      this.flush();
       this.expired();
     }, TIMEOUT_MS);
   }

@@ -15,11 +15,11 @@ from lrd import exploring
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
 from lrd.revealing import Moments
-from uncertainty_lab.images import catalogue, messages, panels
+from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import rivals
 from uncertainty_lab.runtime import live
-from uncertainty_lab.ui.widgets import bound, control
+from uncertainty_lab.ui.widgets import bound, button, control
 
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
 _SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
@@ -58,25 +58,18 @@ def show(scene: Scene) -> str:
         with suppress(ValueError):  # not what board.js sends
             _add_pixels(Scene(subject, state), pixels)
 
-    # A press can overtake the clicks before it, so each button's callback delivers those first.
     def add_suggested() -> None:
-        messages.deliver()
         now = Scene(subject, state)
         add([_board(now, _revealed_values(now))["suggested"]])
 
     def keep_until(end: int) -> None:
-        messages.deliver()
         state.reveal = state.reveal[:end]
 
-    buttons.button(
-        "Reveal the best pixel",
-        type="primary",
-        help="The ringed pixel: the one that would remove the most variance from the whole image.",
-        disabled=suggested is None,
-        on_click=add_suggested,
-    )
-    for label, end, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
-        buttons.button(label, help=help, disabled=not values, on_click=keep_until, args=(end,))
+    with buttons:
+        help = "The ringed pixel: the one that would remove the most variance from the whole image."
+        button("Reveal the best pixel", add_suggested, type="primary", help=help, disabled=suggested is None)
+        for label, end, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
+            button(label, partial(keep_until, end), help=help, disabled=not values)
 
     panels.board(
         "explorer_revealer",

@@ -17,7 +17,7 @@ function unpack(bytes) {
 // Streamlit calls a component again for each new `data`. A view is rebuilt only when `identity` changes,
 // so that the focus, a drag or an animation outlasts a rerun. After Back or Forward it starts afresh.
 function component(View, identity) {
-  return ({ data: bytes, parentElement: host, setStateValue }) => {
+  return ({ data: bytes, parentElement: host }) => {
     const data = unpack(bytes);
     const id = JSON.stringify([data.navigations, identity(data)]);
     if (host.view?.id !== id) {
@@ -26,12 +26,8 @@ function component(View, identity) {
       const root = add(host, "div", { className: "explorer" });
       host.view = Object.assign(new View(root, data), { id, root });
     }
-    // Returns the message's id, which comes back as `data.delivered`: see messages.py.
-    host.view.send = (body) => {
-      const id = Math.random();
-      setStateValue("message", { id, body });
-      return id;
-    };
+    // Returns the message's id, which comes back as `data.delivered`: see ui/messages.py.
+    host.view.send = (body) => outbox.send(data.key, body);
     host.view.update?.(data);
   };
 }

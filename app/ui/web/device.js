@@ -5,22 +5,14 @@ function closeMenu(event) {
   document.querySelector("[data-testid=stSidebar][data-collapsed=false] [data-testid=stSidebarCollapseButton] button")?.click();
 }
 
-export default function ({ data, parentElement, setTriggerValue }) {
-  // Python chooses some of the charts' colours, and learns of a new theme only when the page runs again.
-  const app = document.querySelector("[data-testid=stApp]");
-  const compare = () => {
-    const { colorScheme } = getComputedStyle(app);
-    if (colorScheme === data.scheme || colorScheme === parentElement.reported) return;
-    parentElement.reported = colorScheme;
-    setTriggerValue("theme", colorScheme);
-  };
-  if (parentElement.reported === data.scheme) parentElement.reported = undefined;
-  const observer = new MutationObserver(compare);
-  observer.observe(app, { attributeFilter: ["class"] });
-  compare();
+// Python chooses some of the charts' colours, and learns of a new theme only when the page runs again.
+function reportTheme(drawnDark = outbox.drawnDark) {
+  const isDark = getComputedStyle(app()).colorScheme === "dark";
+  if (isDark !== drawnDark && isDark !== outbox.reportedDark) outbox.send();
+  Object.assign(outbox, { drawnDark, reportedDark: isDark });
+}
+
+function followDevice() {
+  new MutationObserver(() => reportTheme()).observe(app(), { attributeFilter: ["class"] });
   addEventListener("click", closeMenu);
-  return () => {
-    observer.disconnect();
-    removeEventListener("click", closeMenu);
-  };
 }

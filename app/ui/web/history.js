@@ -3,8 +3,7 @@
 //   every step of a held arrow key. Here one gesture makes at most one entry.
 // - After a click on another page, it can write that page's parameters before its path, which gives them to
 //   the page being left. Here they wait for the path, which Streamlit writes with the latest parameters.
-if (!Object.hasOwn(history, "pushState")) {
-  const isOtherPage = (url) => new URL(url, location).pathname !== location.pathname;
+function correctHistory() {
   let [acted, leaving] = [false, false];
   const notice = (event) => {
     const link = event.type === "click" && event.target.closest?.("a[href]");

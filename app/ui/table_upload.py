@@ -2,31 +2,25 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.table_reading import (
-    UploadChoices,
+from uncertainty_lab.ui import uploads
+from uncertainty_lab.ui.table_reading import (
+    choices_of,
     missing_value_buttons,
     preview,
     read_upload,
     without_flags,
 )
-from uncertainty_lab.ui import uploads, url
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim import UncertaintyError
 from utpa_sim.tables import Selection, Table, TableError
 from utpa_sim.tables.table import error_bar_columns
-
-
-def _box(label: str, name: str, titles: dict[Any, str], default: Any, help: str) -> Any:
-    reading = url.state(UploadChoices)
-    value = reading.chosen(name, list(titles), default)
-    choice(label, value, titles, lambda new: reading.choose(name, new), key=name, help=help)
-    return value
 
 
 def column_box(
@@ -40,22 +34,25 @@ def column_box(
 ) -> Any:
     """The column of uploader `key` that plays `role`."""
     titles = {name: none if name is None else name for name in names}
-    return _box(label, f"{key}.{role}", titles, default, help)
+    choices = choices_of(key)
+    value = choices.chosen(role, names, default)
+    choice(label, value, titles, partial(choices.choose, role), key=f"{key}.{role}", help=help)
+    return value
 
 
 def columns_box(label: str, key: str, names: Sequence[str], help: str) -> list[str]:
     """Any of the columns of uploader `key`; at first, the first."""
-    reading, name = url.state(UploadChoices), f"{key}.columns"
-    text = reading.choices.get(name, names[0])
+    choices = choices_of(key)
+    text = choices.texts.get("columns", names[0])
     chosen = [column for column in dict.fromkeys(text.split("\t")) if column in names]
     chosen = chosen if chosen or not text else [names[0]]
     control(
         st.multiselect,
         label,
         chosen,
-        lambda new: reading.choose(name, "\t".join(new)),
+        lambda new: choices.choose("columns", "\t".join(new)),
         options=names,
-        key=name,
+        key=f"{key}.columns",
         help=help,
     )
     return chosen
@@ -67,8 +64,7 @@ def file_of(key: str) -> uploads.File | None:
 
 def forget_table(key: str) -> None:
     uploads.forget(f"{key}.file")
-    reading = url.state(UploadChoices)
-    reading.choices = {name: text for name, text in reading.choices.items() if not name.startswith(f"{key}.")}
+    choices_of(key).texts = {}
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Reading an uploaded table: the visitor's corrections, and a preview beside the file's own lines."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +14,7 @@ import streamlit as st
 
 from uncertainty_lab.ui import theme, uploads, url
 from uncertainty_lab.ui.theme import markdown_text
-from uncertainty_lab.ui.widgets import control
+from uncertainty_lab.ui.widgets import button, control
 from utpa_sim import UncertaintyError
 from utpa_sim.tables import Table, TableError, read_table
 from utpa_sim.tables.reading import raw_lines
@@ -66,34 +67,53 @@ _SUSPECT_STYLE = f"background-color: {theme.translucent(theme.ORANGE, 0.35)}"
 
 
 @dataclass
-class UploadChoices(url.State):
-    """How each uploader's file is read, as parameters such as `series.decimal` and `observations.y`.
+class Choices:
+    """How one file is read: corrections, such as `decimal`, and its columns' roles, such as `y`."""
 
-    If the file lacks a chosen column, the default is used.
-    """
-
-    choices: dict[str, str] = field(default_factory=dict)
-
-    def read(self, link: url.Link) -> None:
-        names = [name for name in link.parameters if name.partition(".")[0] in _UPLOADERS and "." in name]
-        self.choices = {name: link.read(name, str, "") for name in names}
-
-    def parameters(self) -> dict[str, str]:
-        return dict(self.choices)
+    file: str = ""  # The digest of the file that they were made for.
+    texts: dict[str, str] = field(default_factory=dict)
 
     def chosen(self, name: str, options: Sequence[Any], default: Any) -> Any:
-        return next((option for option in options if str(option) == self.choices.get(name)), default)
+        return next((option for option in options if str(option) == self.texts.get(name)), default)
 
     def choose(self, name: str, value: Any) -> None:
-        self.choices[name] = str(value)
+        self.texts[name] = str(value)
 
-    def corrections(self, key: str) -> dict[str, str]:
-        return {name: text for name in CORRECTIONS if (text := self.choices.get(f"{key}.{name}", "").strip())}
+    def corrections(self) -> dict[str, str]:
+        return {name: text for name in CORRECTIONS if (text := self.texts.get(name, "").strip())}
 
-    def correct(self, key: str, name: str, text: str | None) -> None:
-        self.choices.pop(f"{key}.{name}", None)
+    def correct(self, name: str, text: str | None) -> None:
+        self.texts.pop(name, None)
         if text:
-            self.choose(f"{key}.{name}", text)
+            self.choose(name, text)
+
+
+@dataclass
+class _AllChoices(url.State):
+    """Each uploader's, as parameters such as `series.decimal`, `observations.y` and `observations.file`."""
+
+    by_uploader: defaultdict[str, Choices] = field(default_factory=lambda: defaultdict(Choices))
+
+    def read(self, link: url.Link) -> None:
+        self.by_uploader.clear()
+        for parameter in link.parameters:
+            key, _, name = parameter.partition(".")
+            if key in _UPLOADERS and name:
+                self.by_uploader[key].texts[name] = link.read(parameter, str, "")
+        for choices in self.by_uploader.values():
+            choices.file = choices.texts.pop("file", "")
+
+    def parameters(self) -> dict[str, str]:
+        return {
+            f"{key}.{name}": text
+            for key, choices in self.by_uploader.items()
+            if choices.texts
+            for name, text in (choices.texts | {"file": choices.file}).items()
+        }
+
+
+def choices_of(key: str) -> Choices:
+    return url.state(_AllChoices).by_uploader[key]
 
 
 @dataclass
@@ -141,16 +161,16 @@ def _read(upload: Upload) -> None:
 
 def read_upload(key: str, file: uploads.File | None) -> Upload | None:
     """Read the file. It is read again only when it or a correction changes."""
-    reading, memory = url.state(UploadChoices), url.memory()
-    last: Upload | None = memory.get(f"{key}.upload")
-    if last and last.file != file:  # One file's corrections would misread another.
-        for name in CORRECTIONS:
-            reading.correct(key, name, None)
-        last = memory[f"{key}.upload"] = None
-    if file and not (last and last.corrections == reading.corrections(key)):
-        last = Upload(key, file, reading.corrections(key), has_failed=bool(last and last.has_failed))
+    choices, memory = choices_of(key), url.memory()
+    last: Upload | None = memory.pop(f"{key}.upload", None)
+    if file is None:
+        return None
+    uploads.tie(choices, "file", file.digest, {"texts": {}})
+    last = last if last and last.file == file else None
+    if not (last and last.corrections == choices.corrections()):
+        last = Upload(key, file, choices.corrections(), has_failed=bool(last and last.has_failed))
         _read(last)
-        memory[f"{key}.upload"] = last
+    memory[f"{key}.upload"] = last
     return last
 
 
@@ -165,7 +185,7 @@ def _readable_columns(table: Table) -> dict[str, Column]:
 
 
 def _control(upload: Upload, name: str) -> None:
-    value, change = upload.corrections.get(name), partial(url.state(UploadChoices).correct, upload.key, name)
+    value, change = upload.corrections.get(name), partial(choices_of(upload.key).correct, name)
     common = {"key": f"{upload.key}.{name}", "help": _HELP[name]}
     if name in ("header", "skip", "missing", "keep"):
         hint = "Detect" if name == "header" else "None"
@@ -281,7 +301,7 @@ def preview(upload: Upload) -> None:
 
 def missing_value_buttons(key: str, table: Table) -> None:
     """The two answers for each value that may stand for a gap."""
-    reading = url.state(UploadChoices)
+    choices = choices_of(key)
     holders = {
         f"{value:.15g}": name
         for name, column in _readable_columns(table).items()
@@ -292,10 +312,10 @@ def missing_value_buttons(key: str, table: Table) -> None:
     with st.container(horizontal=True):
         for value, name in list(holders.items())[:4]:
             for correction, meaning in (("missing", "missing"), ("keep", "data")):
-                listed = "; ".join(filter(None, [reading.corrections(key).get(correction), value]))
-                st.button(
+                listed = "; ".join(filter(None, [choices.corrections().get(correction), value]))
+                button(
                     f"Treat {markdown_text(value)} as {meaning}",
+                    partial(choices.correct, correction, listed),
                     key=f"{key}.{correction}.{value}",
-                    on_click=partial(reading.correct, key, correction, listed),
                     help=f"It lies far outside the other values of {markdown_text(repr(name))}.",
                 )

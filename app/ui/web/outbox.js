@@ -1,0 +1,63 @@
+// The browser's end of messages.py, which joins this file with those that follow it in its list.
+
+class Outbox {
+  messages = []; // Sent, and not yet acknowledged.
+  count = 0;
+  delivered = 0;
+
+  // Returns the message's id. With no key, it only asks for a run.
+  send(key = "", body = null) {
+    this.messages.push({ id: ++this.count, key, body });
+    this.post();
+    return this.count;
+  }
+
+  // The messages are a component's state, which Streamlit repeats with every other action.
+  post() {
+    this.setStateValue?.("sent", { token: this.token, messages: this.messages });
+  }
+
+  acknowledge({ token, delivered }, setStateValue) {
+    const isNewSession = token !== this.token;
+    Object.assign(this, { token, setStateValue, delivered: Math.max(delivered, this.delivered) });
+    this.messages = this.messages.filter(({ id }) => id > delivered);
+    if (isNewSession && this.messages.length) this.post();
+  }
+}
+
+const app = () => document.querySelector("[data-testid=stApp]");
+
+async function until(condition) {
+  while (!condition()) await new Promise((resolve) => setTimeout(resolve, 20));
+}
+
+// Widgets report by themselves. While messages are waiting, a note among them keeps the order of the two.
+function noteWidgets() {
+  const note = ({ target }) => {
+    const widget = target.closest?.("[data-testid=stElementContainer]:not(:has(.stBidiComponent, .stButton))");
+    const name = [...(widget?.classList ?? [])].find((name) => name.startsWith("st-key-"));
+    if (name && outbox.messages.length && outbox.messages.at(-1).key !== name) outbox.send(name);
+  };
+  for (const type of ["pointerdown", "keydown"]) addEventListener(type, note, true);
+}
+
+// Streamlit does not run the page after a reconnection, though an action or the whole session may be lost.
+function runOnReconnection() {
+  const observer = new MutationObserver(() => app().dataset.testConnectionState === "CONNECTED" && outbox.send());
+  observer.observe(app(), { attributeFilter: ["data-test-connection-state"] });
+}
+
+export default function ({ data, setStateValue }) {
+  if (!window.outbox) {
+    window.outbox = new Outbox();
+    noteWidgets();
+    runOnReconnection();
+    takePresses();
+    correctHistory();
+    keepFocus();
+    keepFiles();
+    followDevice();
+  }
+  outbox.acknowledge(data, setStateValue);
+  reportTheme(data.dark);
+}

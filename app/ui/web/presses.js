@@ -1,0 +1,63 @@
+// Presses take their turn behind what the visitor did before them.
+
+const BUTTON = "[class*=st-key-press-] button:enabled";
+const DOWNLOAD = "[class*=st-key-download-] button:enabled";
+const PRESS_SLIP = 5; // A pointer that moves fewer pixels than this has pressed, not dragged.
+
+const keyOf = (button) => button.closest("[class*=st-key-]").className.match(/st-key-(\S+)/)[1];
+const isOtherPage = (url) => new URL(url, location).pathname !== location.pathname;
+let isReplaying = false;
+
+function replay(node) {
+  isReplaying = true;
+  node?.click();
+  isReplaying = false;
+}
+
+// The file is made from the run that drew its button, so that run must be the answer to everything so far.
+async function download(button) {
+  const [key, popover] = [keyOf(button), document.querySelector("[data-testid=stPopoverButton][aria-expanded=true]")];
+  const find = () => document.querySelector(`.st-key-${key} button`);
+  const answered = () => Number(document.querySelector("[data-answered]")?.dataset.answered);
+  if (button.ariaBusy) return;
+  button.ariaBusy = "true";
+  const id = outbox.send();
+  await until(() => answered() >= id && app().dataset.testScriptState === "notRunning");
+  button.ariaBusy = null;
+  if (popover?.isConnected && !find()) {
+    replay(popover);
+    await until(() => find() || popover.ariaExpanded !== "true");
+  }
+  replay(find());
+}
+
+// Streamlit drops the widgets' values when the page changes. The tab remembers where each page was left.
+async function leave(link) {
+  const id = outbox.send("resume", sessionStorage.getItem(new URL(link.href).pathname));
+  await until(() => outbox.delivered >= id);
+  sessionStorage.setItem(location.pathname, location.search);
+  replay(link.isConnected ? link : [...document.links].find(({ href }) => href === link.href));
+}
+
+function press(target, event) {
+  const link = target.closest("a[href]:not([target=_blank], [download])");
+  const opensTab = event.ctrlKey || event.metaKey || event.shiftKey;
+  if (target.closest(BUTTON)) outbox.send(keyOf(target));
+  else if (target.closest(DOWNLOAD)) download(target.closest(DOWNLOAD));
+  else if (link?.origin === location.origin && isOtherPage(link.href) && !opensTab) leave(link);
+  else return;
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+
+function takePresses() {
+  let down;
+  addEventListener("click", (event) => isReplaying || press(event.target, event), true);
+  // Leaving a box starts a run, whose answer can move or rebuild the button before the pointer is lifted.
+  addEventListener("pointerdown", (event) => (down = event), true);
+  addEventListener("pointerup", (event) => {
+    const button = down?.button === 0 && down.target.closest(`${BUTTON}, ${DOWNLOAD}`);
+    if (!button || Math.hypot(event.x - down.x, event.y - down.y) > PRESS_SLIP) return;
+    if (!button.contains(document.elementFromPoint(event.x, event.y))) press(button, event);
+  }, true);
+}
