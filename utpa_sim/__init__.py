@@ -43,6 +43,7 @@ from utpa_sim.arithmetic.sources import (
     uniform,
 )
 from utpa_sim.arithmetic.uncertain import Uncertain, array
+from utpa_sim.distributions.arrays import Distributions
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.rounding import rounded
 from utpa_sim.errors import (
@@ -70,6 +71,7 @@ __all__ = [
     "Budget",
     "DesignPoint",
     "Distribution",
+    "Distributions",
     "Fit",
     "Joint",
     "Probability",

@@ -16,6 +16,10 @@ class TooLargeError(UncertaintyError):
     """A problem past the stated limits, refused before any work is done."""
 
 
+class NeverDefinedError(UncertaintyError):
+    """A result that is NaN or infinite whatever its inputs are."""
+
+
 class UndefinedWarning(RuntimeWarning):
     """A real share of the probability left a function's domain."""
 

@@ -17,7 +17,7 @@ from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, w1_distance
 from utpa_sim.engine import design, results
 from utpa_sim.engine.graph import Node, Source, walk
-from utpa_sim.engine.program import PointFunction, is_discrete_valued
+from utpa_sim.engine.program import PointFunction, discrete_valued
 from utpa_sim.engine.results import SampledOrigin
 from utpa_sim.engine.sobol import Margins
 from utpa_sim.support import Floats
@@ -49,7 +49,7 @@ def on_design(nodes: Sequence[Node], count: int, r: int, warn: bool) -> list[Dis
         rows, weights = function.at_scores(special.ndtri((ranks + 0.5) / count))[0], None
     method = f"Sobol design of {count:,} points, within max_calls"
     return [
-        _distribution(node, row, weights, method, r, warn, partial(_design_error, row, weights))
+        distribution_of(node, row, weights, method, r, warn, partial(design_error, row, weights))
         for node, row in zip(nodes, rows, strict=True)
     ]
 
@@ -81,7 +81,7 @@ def inside(
     error = partial(results.sampling_error, size / 4)  # twice the expected error of `size` draws
     rows = function.at_values(source_values(function.sources, scores))[0]
     return [
-        _distribution(under_groups(node, groups), row, weights, method, r, warn, error)
+        distribution_of(under_groups(node, groups), row, weights, method, r, warn, error)
         for node, row in zip(nodes, rows, strict=True)
     ]
 
@@ -98,7 +98,7 @@ def _points_where(state: LimitState, count: int) -> Sample:
     return found.sample
 
 
-def _distribution(
+def distribution_of(
     node: Node,
     values: Floats,
     weights: Floats | None,
@@ -109,7 +109,7 @@ def _distribution(
 ) -> Distribution:
     sources, operations = walk([node])
     discrete = [source for source in sources if isinstance(source, Source) and source.law.is_discrete]
-    if is_discrete_valued(operations, discrete, node):
+    if node in discrete_valued(operations, discrete):
         law = design.empirical(values, weights)
     else:
         law = design.interpolated(values, weights, r)
@@ -120,7 +120,7 @@ def _distribution(
     return Distribution(results.checked(law, warn), method, r, resolution, estimate_error, origin)
 
 
-def _design_error(values: Floats, weights: Floats | None, law: Law) -> float:
+def design_error(values: Floats, weights: Floats | None, law: Law) -> float:
     """Each quarter of a Sobol design is a coarser design, and so further from the whole than the truth is."""
     places = np.array_split(np.arange(len(values)), 4)
     quarters = [design.empirical(values[k], None if weights is None else weights[k]) for k in places]

@@ -25,6 +25,14 @@ def without_other_entries(root: Node) -> Node:
     return substitute([root], entries)[0]
 
 
+def is_elementwise(function: Any) -> bool:
+    return (
+        isinstance(function, np.ufunc | ufuncs.Comparison)
+        or hasattr(function, "is_elementwise")
+        or function in _ELEMENTWISE
+    )
+
+
 class _Indices:
     """Tells an `itemgetter`'s index."""
 
@@ -68,7 +76,7 @@ def _operands(node: Node, index: Index) -> list[tuple[Any, Index]] | None:
     if isinstance(function, terms.Rearrangement):
         [array] = node.args
         return [(array, tuple(map(int, np.unravel_index(function.chosen[index], array.shape))))]
-    if not (isinstance(function, np.ufunc | ufuncs.Comparison) or function in _ELEMENTWISE):
+    if not is_elementwise(function):
         return None
     shapes = map(terms.shape_of, node.args)
     places = [tuple(k % n for k, n in zip(index[len(index) - len(s) :], s, strict=True)) for s in shapes]

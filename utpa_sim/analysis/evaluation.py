@@ -6,6 +6,7 @@ from typing import Any, Literal, TypeAlias, overload
 from numpy.typing import ArrayLike
 
 from utpa_sim.analysis import designs
+from utpa_sim.analysis.arrays.evaluation import check_total_work, evaluate_array
 from utpa_sim.analysis.conditions import (
     Case,
     ConditionGroup,
@@ -18,19 +19,20 @@ from utpa_sim.analysis.conditions import (
     without_conditions,
 )
 from utpa_sim.analysis.entries import without_other_entries
-from utpa_sim.analysis.inputs import nested, scalar_nodes
+from utpa_sim.analysis.inputs import scalar_nodes
 from utpa_sim.analysis.rare_events import call_budget, exact, search
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
 from utpa_sim.analysis.rare_events.limit_state import LimitState
 from utpa_sim.arithmetic.black_box import BlackBox, Progress, black_boxes, counting
 from utpa_sim.arithmetic.sources import SciPyDistribution
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, axes_of, term_of
+from utpa_sim.distributions.arrays import Distributions
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.distributions.piecewise import w1_distance
 from utpa_sim.engine import results
-from utpa_sim.engine.graph import GIVEN, Node, walk
-from utpa_sim.engine.plan import Stage, plan
-from utpa_sim.engine.sizes import check_r, check_work, choose_r, work
+from utpa_sim.engine.graph import GIVEN, Node, operations_under, walk
+from utpa_sim.engine.plan import Stage
+from utpa_sim.engine.sizes import check_r
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, Seed
 
@@ -39,7 +41,6 @@ Single: TypeAlias = Uncertain | float
 Comparable: TypeAlias = Distribution | Uncertain | SciPyDistribution | ArrayLike
 Sampling: TypeAlias = Literal["monte_carlo", "sobol"]
 _TRIAL_DRAWS, _FEWEST_MET = 4096, 16  # conditions met less often are built into the sources
-_PLANNED, _ENTRY_COST = 7, 3e5  # entries whose work is estimated, and the nanoseconds that any entry takes
 
 
 @overload
@@ -68,7 +69,7 @@ def evaluate(
     max_calls: int | None = None,
     progress: Progress = True,
 ) -> Any:
-    """The Distribution of an uncertain value, the same on every run. An array gives a list of them.
+    """The Distribution of an uncertain value, the same on every run. An array gives `Distributions`.
 
     `r`, a power of two, is the number of atoms. By default it is 1,024, or less for a costly expression.
     `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
@@ -77,36 +78,24 @@ def evaluate(
     """
     nodes, shape = scalar_nodes(value)
     limit = call_budget.checked_limit(max_calls)
-    whole = None if shape else Stage(nodes[0])  # the plan needs it too, which spares a walk over the graph
-    operations = whole.operations if whole else walk(nodes)[1]
-    if not [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]:
-        if whole:
-            return results.deterministic(nodes[0], r, warn, whole)
-        return nested(_by_engine(nodes, r, warn), shape)
-    if limit is None:
-        _check_total_work(nodes, r)
-    share = limit and max(limit // len(separate(nodes)), 1)
-    with counting(limit, progress):
-        return nested(by_case(nodes, lambda case: _distributions(case, r, warn, share)), shape)
-
-
-def _by_engine(nodes: list[Node], r: int | None, warn: bool) -> list[Distribution]:
-    if len(nodes) == 1:
-        return [results.deterministic(nodes[0], r, warn)]
-    _check_total_work(nodes, r)
-    return [results.deterministic(without_other_entries(node), r, warn) for node in nodes]
-
-
-def _check_total_work(nodes: list[Node], r: int | None) -> None:
-    """Refuses an array whose entries would take too long together, judging by a few of them."""
     r = None if r is None else check_r(r)
-    plans = [plan(without_other_entries(node), r) for node in nodes[:: math.ceil(len(nodes) / _PLANNED)]]
-    each = sum(work(stages, choose_r(stages, r)) for stages in plans) / len(plans)
-    check_work(len(nodes) * (each + _ENTRY_COST), "use a smaller r or fewer entries, or utpa_sim.sample")
+    whole = None if shape else Stage(nodes[0])  # the plan needs it too, which spares a walk over the graph
+    operations = whole.operations if whole else operations_under(nodes)
+    special = [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]
+    if whole and not special:
+        return results.deterministic(nodes[0], r, warn, whole)
+    with counting(limit, progress):
+        if shape and not any(limit or step.kind == GIVEN for step in special):
+            return evaluate_array(nodes, shape, axes_of(value), r, warn)
+        if limit is None:
+            check_total_work(nodes, r)
+        share = limit and max(limit // len(separate(nodes)), 1)
+        found = by_case(nodes, lambda case: _distributions(case, r, warn, share))
+    return Distributions.of(found, shape, axes_of(value))
 
 
 def _distributions(case: Case, r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
-    atoms = DEFAULT_R if r is None else check_r(r)
+    atoms = r or DEFAULT_R
     _, nodes, conditions = case
     is_limited = limit is not None and bool(black_boxes(nodes + conditions))
     points = call_budget.budget_for(nodes + conditions, limit)
@@ -119,7 +108,8 @@ def _distributions(case: Case, r: int | None, warn: bool, limit: int | None) -> 
         return designs.on_design(nodes, points.left, atoms, warn)
     if is_limited or not all(map(_suits_the_engine, groups)):
         return designs.inside(nodes, groups, points.left, atoms, warn)
-    return _by_engine([under_groups(node, groups) for node in nodes], r, warn)
+    conditioned = [under_groups(node, groups) for node in nodes]
+    return [results.deterministic(without_other_entries(node), r, warn) for node in conditioned]
 
 
 def _suits_the_engine(group: ConditionGroup) -> bool:
@@ -135,7 +125,7 @@ def monte_carlo(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = 
 def monte_carlo(value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution of n random draws."""
     nodes, shape = scalar_nodes(value)
-    return nested(_sampled(nodes, n, seed, "monte_carlo", warn), shape)
+    return Distributions.of(_sampled(nodes, n, seed, "monte_carlo", warn), shape, axes_of(value))
 
 
 @overload
@@ -145,7 +135,7 @@ def sobol(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -
 def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
     nodes, shape = scalar_nodes(value)
-    return nested(_sampled(nodes, n, seed, "sobol", warn), shape)
+    return Distributions.of(_sampled(nodes, n, seed, "sobol", warn), shape, axes_of(value))
 
 
 def _sampled(nodes: list[Node], n: int, seed: Seed, method: Sampling, warn: bool) -> list[Distribution]:

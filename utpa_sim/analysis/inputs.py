@@ -23,7 +23,9 @@ def scalar_nodes(value: Operand) -> tuple[list[Node], tuple[int, ...]]:
     entries = terms.entries(term)
     if not entries.size:
         raise UncertaintyError("there is nothing to evaluate in an empty array")
-    return [terms.as_node(entry) for entry in entries.flat], entries.shape
+    if not entries.shape:
+        return [terms.as_node(entries.item())], ()
+    return [*map(terms.as_entry, entries.ravel().tolist())], entries.shape
 
 
 def nested(answers: Sequence[object], shape: tuple[int, ...]) -> Any:

@@ -69,7 +69,7 @@ def _elementwise(function: Function, x: Operand, **options: object) -> Uncertain
 
 def _mapped(function: Callable[[Floats], Floats], x: Operand, kind: int) -> Uncertain:
     function(np.zeros(1))  # so that bad options fail here, not at evaluation
-    return Uncertain(terms.elementwise(function, (term_of(x),), kind, 20.0))
+    return Uncertain(terms.elementwise(marked(is_elementwise=True)(function), (term_of(x),), kind, 20.0), x)
 
 
 def _round(a: Operand, decimals: int = 0) -> Uncertain:
@@ -97,7 +97,7 @@ def _nan_to_num(
 
 
 def _where(condition: Operand, x: Operand, y: Operand) -> Uncertain:
-    return Uncertain(ufuncs.where(term_of(condition), term_of(x), term_of(y)))
+    return Uncertain(ufuncs.where(term_of(condition), term_of(x), term_of(y)), condition, x, y)
 
 
 def _select(condlist: Sequence[Operand], choicelist: Sequence[Operand], default: Operand = 0) -> Operand:

@@ -12,8 +12,9 @@ from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Axes
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
 from utpa_sim.engine.graph import CURVED, Node
+from utpa_sim.engine.program import PointFunction
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
-from utpa_sim.support import real_array
+from utpa_sim.support import generator, real_array
 
 
 def fold(ufunc: np.ufunc, a: Operand, axis: Axes = None, keepdims: bool = False) -> Uncertain:
@@ -83,7 +84,7 @@ def _running(ufunc: np.ufunc) -> Callable[..., Uncertain]:
     def accumulated(a: Any, axis: int | None = None) -> Any:
         rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
         totals: Any = array(list(accumulate(rows, ufunc)))
-        return np.moveaxis(totals, 0, axis or 0)
+        return Uncertain(term_of(np.moveaxis(totals, 0, axis or 0)), a)
 
     return accumulated
 
@@ -114,6 +115,15 @@ def _var(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
 
 def _std(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = False) -> Uncertain:
     return _var(a, axis, ddof=ddof, keepdims=keepdims).sqrt()
+
+
+def _without_missing(reduce: Callable[..., Uncertain]) -> Callable[..., Uncertain]:
+    def of_present(a: Uncertain) -> Uncertain:
+        function = PointFunction([*map(terms.as_entry, terms.entries(term_of(a)).flat)])
+        trials = function.at_scores(generator(0).standard_normal((len(function.sources), 16)))[0]
+        return reduce(a.ravel()[~np.isnan(trials).all(axis=1)])
+
+    return of_present
 
 
 def _average(a: Operand, axis: Axes = None, weights: ArrayLike | None = None) -> Uncertain:
@@ -158,6 +168,8 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.cumsum: _running(np.add),
     np.cumprod: _running(np.multiply),
     np.mean: _mean,
+    np.nanmean: _without_missing(_mean),
+    np.nansum: _without_missing(_folding(np.add)),
     np.average: _average,
     np.var: _var,
     np.std: _std,

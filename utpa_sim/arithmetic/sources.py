@@ -3,7 +3,6 @@
 A location or a scale may be an array, which gives an array of independent values, or itself uncertain.
 """
 
-import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Protocol, cast
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, check_same_labels, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
@@ -38,37 +37,32 @@ def _placed(law: Law, loc: Term, scale: Term, names: str) -> Term:
             return Source(law, loc, scale)
         spread: Term = Source(law, 0.0, scale)
     else:
-        # Where an uncertain scale is negative there is no such distribution.
-        valid = Node(lambda s: np.where(s < 0, np.nan, s), (scale,), CURVED)
+        valid = Node(_not_negative, (scale,), CURVED)
         spread = Node(np.multiply, (valid, Source(law)), LINEAR)
     return terms.elementwise(np.add, (loc, spread), LINEAR)
-
-
-def check_same_labels(*arguments: object) -> None:
-    """Arguments are matched by position, which is wrong for pandas objects whose labels differ."""
-    labelled = [getattr(argument, "axes", ()) for argument in arguments]
-    # A table's columns pair with a series, as in broadcasting; its rows pair with another table's.
-    pairs = [zip(a[::-1], b[::-1], strict=False) for a, b in itertools.combinations(labelled, 2)]
-    for first, second in ((list(a), list(b)) for a, b in itertools.chain(*pairs)):
-        is_numbered = list(range(len(first))) in (first, second)
-        if first != second and (set(first) == set(second) or not is_numbered):
-            raise UncertaintyError(
-                f"the labels {first!r:.60} and {second!r:.60} differ: put the arguments in the same order"
-            )
 
 
 def _source(build: Callable[..., Term], parameters: tuple[Operand, ...], size: Size) -> Uncertain:
     if size is None and _NUMBERS.issuperset(map(type, parameters)):
         return Uncertain(build(*map(term_of, parameters)))
-    check_same_labels(*parameters)
     scalars = tuple(map(term_of, parameters))
+    shape = terms.broadcast_shape(scalars)
     if size is not None:
         shape = tuple(whole_number("size", n, 0, 2**62) for n in np.ravel(size))
         terms.check_size(shape)
         if terms.broadcast_shape((np.empty(shape), *scalars)) != shape:
             raise UncertaintyError(f"the parameters do not fit size {shape}")
-        return Uncertain(terms.each(lambda _, *rest: build(*rest), (np.zeros(shape), *scalars)))
-    return Uncertain(terms.each(build, scalars) if any(map(terms.shape_of, scalars)) else build(*scalars))
+    # An entry is missing where an array of parameters has NaN.
+    is_missing = sum(
+        (np.isnan(t) for t in scalars if terms.shape_of(t) and terms.is_constant(t)), np.zeros(shape)
+    )
+    built = terms.each(lambda gap, *rest: math.nan if gap else build(*rest), (is_missing, *scalars))
+    return Uncertain(built, *parameters)
+
+
+def _not_negative(scale: Floats) -> Floats:
+    """Where an uncertain scale is negative there is no such distribution."""
+    return np.where(scale < 0, np.nan, scale)
 
 
 def _between(law: Law, low: Term, high: Term) -> Term:
@@ -123,9 +117,16 @@ def student_t(df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, *, size: Si
 
 def lognormal(mu: Operand = 0.0, sigma: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """exp of a normal with mean `mu` and standard deviation `sigma`."""
+    is_column = math.prod(terms.shape_of(term_of(sigma))) > 100  # too many to tabulate a law for each
 
     def build(mu: Term, sigma: Term) -> Term:
-        if isinstance(mu, float) and isinstance(sigma, float) and 0 < sigma < 15 and abs(mu) < 300:
+        if (
+            not is_column
+            and isinstance(mu, float)
+            and isinstance(sigma, float)
+            and 0 < sigma < 15
+            and abs(mu) < 300
+        ):
             return Source(laws.lognormal(sigma), 0.0, math.exp(mu))
         return ufuncs.builder(np.exp)(_placed(laws.normal(), mu, sigma, "sigma"))
 

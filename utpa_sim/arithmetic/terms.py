@@ -5,6 +5,7 @@ array-valued node costs one NumPy call; an object array keeps separate sources a
 can still compress a long sum of them one step at a time.
 """
 
+import itertools
 import math
 import operator
 from collections.abc import Callable
@@ -14,7 +15,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 from numpy.typing import NDArray
 
-from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.piecewise import UNDEFINED, Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source, built_in
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.support import Floats
@@ -52,6 +53,11 @@ def as_node(term: Term) -> Node:
     return Source(_ZERO, float(term))
 
 
+def as_entry(term: Term) -> Node:
+    """Like `as_node`, but one entry of an array may be missing."""
+    return as_node(term) if isinstance(term, Node) or math.isfinite(term) else Source(UNDEFINED)
+
+
 def check_size(shape: tuple[int, ...], limit: int = MOST_NODES) -> None:
     if math.prod(shape) > limit:
         raise TooLargeError(f"an uncertain array of shape {shape} is past the limit of {limit:,} entries")
@@ -64,10 +70,9 @@ def entries(term: Term) -> NDArray[Any]:
     check_size(shape_of(term))
     if not isinstance(term, Node):
         return np.asarray(term).astype(object)
-    result = np.empty(term.shape, object)
-    for index in np.ndindex(term.shape):
-        result[index] = Node(operator.itemgetter(index), (term,), LINEAR, cost=0.0) if index else term
-    return result
+    args, indices = (term,), itertools.product(*map(range, term.shape))
+    picks = (Node(operator.itemgetter(index), args, LINEAR, (), 0.0) if index else term for index in indices)
+    return np.fromiter(picks, object, math.prod(term.shape)).reshape(term.shape)
 
 
 def elementwise(function: Callable[..., Any], terms: tuple[Term, ...], kind: int, cost: float = 2.0) -> Term:
@@ -82,7 +87,13 @@ def elementwise(function: Callable[..., Any], terms: tuple[Term, ...], kind: int
         return Node(function, terms, kind, (), cost)
     shape = broadcast_shape(terms)
     if any(map(is_split, terms)):
-        return each(lambda *scalars: elementwise(function, scalars, kind, cost), terms)
+
+        def build(*scalars: Term) -> Term:
+            if isinstance(scalars[0], Node) or isinstance(scalars[-1], Node):  # the usual case, made quick
+                return Node(function, scalars, kind, (), cost)
+            return elementwise(function, scalars, kind, cost)
+
+        return each(build, terms)
     if not uncertain:
         with np.errstate(all="ignore"):
             return tidy(function(*map(np.asarray, terms)))
@@ -102,11 +113,8 @@ def each(build: Callable[..., Term], terms: tuple[Term, ...]) -> Term:
     """`build` applied to each set of matching scalars."""
     shape = broadcast_shape(terms)
     check_size(shape)
-    columns = [np.broadcast_to(entries(term), shape).flat for term in terms]
-    result = np.empty(shape, object)
-    for index, scalars in zip(np.ndindex(shape), zip(*columns, strict=True), strict=True):
-        result[index] = build(*scalars)
-    return tidy(result)
+    columns = [np.broadcast_to(entries(term), shape).ravel().tolist() for term in terms]
+    return tidy(np.fromiter(map(build, *columns), object, math.prod(shape)).reshape(shape))
 
 
 def rearrange(term: Term, move: Callable[[NDArray[Any]], Any]) -> Term:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, combinations
 from typing import Any, NoReturn, TypeAlias, Union
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import previews, terms, ufuncs
 from utpa_sim.arithmetic.terms import Term
+from utpa_sim.distributions.arrays import selected_axes
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.laws import is_scipy
 from utpa_sim.engine.graph import GIVEN, Node, marked
@@ -35,8 +37,8 @@ def term_of(value: Operand) -> Term:
         return value._term
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e308):
         return float(value)
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return term_of(value.tolist())
+    if getattr(value, "dtype", None) is np.dtype(object):  # an array or a column of uncertain values
+        return term_of(np.asarray(value).tolist())
     if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
         parts = [term_of(item) for item in value]
         if len({terms.shape_of(part) for part in parts}) > 1:
@@ -55,17 +57,33 @@ def term_of(value: Operand) -> Term:
         raise UnsupportedError(str(error)) from None
 
 
+def axes_of(value: object) -> Sequence[Any]:
+    """The labels along each axis of a pandas object, or of an uncertain array that was made from some."""
+    return value.axes if hasattr(type(value), "axes") else ()  # type: ignore[attr-defined]
+
+
+def check_same_labels(*arguments: object) -> None:
+    """Arguments are matched by position, which is wrong for pandas objects whose labels differ."""
+    # A table's columns pair with a series, as in broadcasting; its rows pair with another table's.
+    pairs = [zip(a[::-1], b[::-1], strict=False) for a, b in combinations(map(axes_of, arguments), 2)]
+    for first, second in ((list(a), list(b)) for a, b in chain(*pairs) if not a.equals(b)):
+        if set(first) == set(second) or list(range(len(first))) not in (first, second):
+            raise UncertaintyError(
+                f"the labels {first!r:.60} and {second!r:.60} differ: put the arguments in the same order"
+            )
+
+
 def _unary(ufunc: np.ufunc) -> Callable[["Uncertain"], "Uncertain"]:
     build = ufuncs.builder(ufunc)
-    return lambda self: Uncertain(build(self._term))
+    return lambda self: Uncertain(build(self._term), self)
 
 
 def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Operand], "Uncertain"], ...]:
     """An operator and its reflection."""
     build = ufuncs.builder(ufunc)
     return (
-        lambda self, other: Uncertain(build(self._term, term_of(other))),
-        lambda self, other: Uncertain(build(term_of(other), self._term)),
+        lambda self, other: Uncertain(build(self._term, term_of(other)), self, other),
+        lambda self, other: Uncertain(build(term_of(other), self._term), other, self),
     )
 
 
@@ -92,11 +110,18 @@ class Uncertain:
     which combine with `&`, `|` and `~`. Make one with a source such as `normal` or `from_samples`.
     """
 
-    __slots__ = ("_term",)
+    __slots__ = ("_term", "axes")
     __pandas_priority__ = 5000
 
-    def __init__(self, term: Term) -> None:
+    def __init__(self, term: Term, *operands: object) -> None:
+        """An array takes its `axes`, the labels of pandas, from the operands that match it entry by entry."""
         self._term = term
+        self.axes: Sequence[Any] = ()
+        if shape := getattr(term, "shape", ()):
+            check_same_labels(*operands)
+            fitting = [axes for axes in map(axes_of, operands) if tuple(map(len, axes)) == shape]
+            # A table's own labels count for more than the row numbers that pandas gives by default.
+            self.axes = min(fitting, key=lambda axes: list(axes[0][:2]) == [0, 1], default=())
 
     __add__, __radd__ = _binary(np.add)
     __sub__, __rsub__ = _binary(np.subtract)
@@ -143,7 +168,10 @@ class Uncertain:
             raise UncertaintyError("the condition must be one event: combine several with np.all or &")
         event_node = terms.as_node(condition)
         return Uncertain(
-            terms.each(lambda x: Node(under_condition, (terms.as_node(x), event_node), GIVEN), (self._term,))
+            terms.each(
+                lambda x: Node(under_condition, (terms.as_entry(x), event_node), GIVEN), (self._term,)
+            ),
+            self,
         )
 
     @property
@@ -177,7 +205,9 @@ class Uncertain:
         for part in index if isinstance(index, tuple) else (index,):
             if isinstance(part, Uncertain):
                 raise UnsupportedError("an index cannot be uncertain: use np.where, or .given(event)")
-        return Uncertain(terms.rearrange(self._term, lambda entries: entries[index]))
+        chosen = Uncertain(terms.rearrange(self._term, lambda entries: entries[index]))
+        chosen.axes = selected_axes(self.axes, index)
+        return chosen
 
     def __bool__(self) -> NoReturn:
         raise UnsupportedError(
@@ -198,7 +228,7 @@ class Uncertain:
             if ufunc is np.divmod:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
             build = ufuncs.builder(ufunc)
-            return Uncertain(build(self._term) if len(inputs) == 1 else build(*map(term_of, inputs)))
+            return Uncertain(build(self._term) if len(inputs) == 1 else build(*map(term_of, inputs)), *inputs)
         if "out" in kwargs:
             raise UnsupportedError("a plain array cannot hold uncertain values: write a = a + x, not a += x")
         if method == "reduce" and ufunc in _REDUCTIONS:
@@ -250,4 +280,4 @@ class Uncertain:
 
 def array(values: Operand) -> Uncertain:
     """An uncertain array from a nested list of uncertain values and numbers."""
-    return Uncertain(term_of(values))
+    return Uncertain(term_of(values), values)

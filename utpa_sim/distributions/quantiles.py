@@ -26,7 +26,7 @@ _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 def quantiles(law: Law, levels: Floats) -> Floats:
     """The values at levels from 0 up to 1, of any shape. An undefined share is NaN, and lies at the top."""
     if law.undefined:
-        levels = levels / (1 - law.undefined)
+        levels = levels / max(1 - law.undefined, 1e-300)
     return _look_up(law.knots, law.below, levels.ravel()).reshape(levels.shape)
 
 
@@ -76,7 +76,7 @@ def quantiles_at(law: Law, scores: Floats, exact: bool = False) -> Floats:
     if law is laws.normal():
         return scores
     if law.undefined:
-        levels = special.ndtr(scores) / (1 - law.undefined)
+        levels = special.ndtr(scores) / max(1 - law.undefined, 1e-300)
         return np.where(levels <= 1, law.ppf(np.minimum(levels, 1)), np.nan)
     tails, lower = special.ndtr(-np.abs(scores)), scores <= 0
     values = np.empty(np.shape(scores))

@@ -14,8 +14,8 @@ from utpa_sim.engine.graph import Node, Source, is_opaque
 from utpa_sim.engine.plan import TRACKED_LEAVES, Stage, StageResult
 from utpa_sim.engine.program import (
     WORKING_FLOATS,
+    discrete_valued,
     in_order,
-    is_discrete_valued,
     lifetimes,
     run,
     undefined_share,
@@ -125,7 +125,7 @@ def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageRe
             f"the condition never holds, or is too rare: {len(values)} of {n * layers:,} points met it"
         )
     discrete = [leaf for leaf, source in zip(stage.leaves, sources, strict=True) if source.law.is_discrete]
-    if (discrete or stage.has_jumps) and is_discrete_valued(stage.operations, discrete, stage.root):
+    if (discrete or stage.has_jumps) and stage.root in discrete_valued(stage.operations, discrete):
         law = empirical(values, weights)
     else:
         law = interpolated(values, weights, r)

@@ -124,6 +124,16 @@ def walk(roots: Iterable[Node], stop: Container[Node] = ()) -> tuple[list[Node],
     return leaves, operations
 
 
+def operations_under(roots: Iterable[Node]) -> list[Node]:
+    """Those of `walk` in no order, a layer at a time, which is quicker for many shallow roots."""
+    seen: set[Node] = set()
+    layer = set(roots)
+    while layer:
+        seen |= layer
+        layer = {arg for node in layer for arg in node.args if isinstance(arg, Node)} - seen
+    return [node for node in seen if node.kind != SOURCE]
+
+
 def substitute(roots: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
     """The same expressions with some nodes replaced. The replacements themselves are taken as they are."""
     rebuilt = dict(replacements)

@@ -15,7 +15,7 @@ from utpa_sim.engine import design, poles
 from utpa_sim.engine.compression import Binning, cover, law_of_covers
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.plan import Stage, StageResult
-from utpa_sim.engine.program import WORKING_FLOATS, is_discrete_valued, lifetimes, run, undefined_share
+from utpa_sim.engine.program import WORKING_FLOATS, discrete_valued, lifetimes, run, undefined_share
 from utpa_sim.engine.sizes import MOST_CELLS, design_size, line_size, plane_sizes
 from utpa_sim.support import Floats
 
@@ -154,9 +154,8 @@ def oscillates(values: Floats) -> bool:
 
 
 def _is_discrete_valued(stage: Stage, axes: list[Axis]) -> bool:
-    return is_discrete_valued(
-        stage.operations, [leaf for leaf, _, cells in axes if cells.is_discrete], stage.root
-    )
+    discrete = [leaf for leaf, _, cells in axes if cells.is_discrete]
+    return stage.root in discrete_valued(stage.operations, discrete)
 
 
 def _point_masses(values: Floats, holds: Any, axes: list[Axis]) -> Law:

@@ -75,14 +75,14 @@ def lifetimes(operations: list[Node], outputs: Sequence[Node]) -> tuple[list[lis
     return expiry, max(most, 1)
 
 
-def is_discrete_valued(operations: list[Node], discrete_leaves: Sequence[Node], root: Node) -> bool:
-    """Whether the root takes separate values only, however close together they are."""
+def discrete_valued(operations: list[Node], discrete_leaves: Sequence[Node]) -> set[Node]:
+    """The nodes that take separate values only, however close together they are."""
     discrete = set(discrete_leaves)
     for node in operations:
         args = node.args[:1] if node.kind == GIVEN else node.args
         if node.kind in (STEP, COMPARE) or all(arg in discrete for arg in args if isinstance(arg, Node)):
             discrete.add(node)
-    return root in discrete
+    return discrete
 
 
 def undefined_share(defined: float, total: float) -> float:

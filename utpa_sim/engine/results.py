@@ -19,7 +19,7 @@ from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.plan import Stage, plan
 from utpa_sim.engine.sizes import check_r, check_work, choose_r, design_size, work
 from utpa_sim.engine.stages import compute
-from utpa_sim.errors import UncertaintyError, UndefinedWarning, whole_number
+from utpa_sim.errors import NeverDefinedError, UndefinedWarning, whole_number
 from utpa_sim.support import Floats
 
 MOST_SAMPLES = 2**25
@@ -31,15 +31,20 @@ _FINER_R, _MOST_FINER_WORK = 1024, 3e8  # nanoseconds
 def checked(law: Law, warn: bool) -> Law:
     """Refuses a law that is never defined, and warns if a real share of it is undefined."""
     if law.undefined == 1:
-        raise UncertaintyError("the result is NaN or infinite for every value of its inputs")
-    if warn and law.undefined > NEGLIGIBLE:
-        warnings.warn(
-            f"the result is NaN or infinite with probability {law.undefined:.3g} "
-            f"({100 * law.undefined:.3g} %); the distribution describes the rest",
-            UndefinedWarning,
-            stacklevel=4,
-        )
+        raise NeverDefinedError("the result is NaN or infinite for every value of its inputs")
+    if warn:
+        warn_of_undefined(law.undefined)
     return law
+
+
+def warn_of_undefined(share: float, where: str = "") -> None:
+    if share > NEGLIGIBLE:
+        warnings.warn(
+            f"the result is NaN or infinite with probability {share:.3g} ({100 * share:.3g} %){where}; "
+            "the distribution describes the rest",
+            UndefinedWarning,
+            stacklevel=4 if where else 5,
+        )
 
 
 def deterministic(root: Node, r: Any, warn: bool, whole: Stage | None = None) -> Distribution:

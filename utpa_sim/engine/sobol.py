@@ -1,4 +1,4 @@
-"""Scrambled Sobol points, and the values that sources take at them."""
+"""Scrambled Sobol points and lattices, and the values that sources take at them."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -20,6 +20,10 @@ Ranks = NDArray[np.int32]
 MOST_DIMENSIONS = 21_201  # of SciPy's Sobol sequence
 BITS = 30  # of each coordinate
 LONGEST_BLOCK = 2**15
+
+# Chosen one by one to make the worst-case error for periodic functions least, over all sizes to the largest.
+LATTICE_STEPS = (1, 38695, 55741, 54819, 53125, 33979, 50635, 42061, 28273, 15747, 23749, 23633)
+LARGEST_LATTICE = 2**16
 
 _MOST_TABULATED = 2**22  # values, over all laws
 
@@ -82,6 +86,12 @@ def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> Sob
     """By default there are n strata, so that each holds one point. Small designs are cached."""
     is_small = dimensions * min(n, LONGEST_BLOCK) <= 2**20
     return (_cached_design if is_small else SobolDesign)(dimensions, n, seed, strata or n)
+
+
+def lattice(dimensions: int, n: int, seed: int = 0) -> Ranks:
+    """The ranks of a shifted lattice of n points, a power of two. It spares the import of SciPy's Sobol."""
+    shifts = generator(seed).integers(n, size=(dimensions, 1))
+    return ((np.outer(LATTICE_STEPS[:dimensions], np.arange(n)) + shifts) % n).astype(np.int32)
 
 
 class Margins:

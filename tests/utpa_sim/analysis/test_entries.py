@@ -42,7 +42,9 @@ def test_a_curve_has_its_closed_form():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("change", [lambda v: v, lambda v: v.given(x > 0), lambda v: v - v.mean()])
-def test_too_many_entries_are_refused(change):
+def test_too_many_entries_are_refused():
     with pytest.raises(ut.TooLargeError, match="fewer entries"):
-        ut.evaluate(change(np.sin(x * np.linspace(0, 1, 30_000))))
+        ut.evaluate(np.sin(x * np.linspace(0, 1, 30_000)).given(x > 0))
+    curve = np.sin(x * np.linspace(0, 1, 300_000))
+    with pytest.raises(ut.TooLargeError, match="fewer entries"):
+        ut.evaluate(curve - curve.mean(), 1024)

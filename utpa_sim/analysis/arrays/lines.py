@@ -1,0 +1,123 @@
+"""Summarises the smooth, monotone rows of a template from a few lines through the space of normal scores.
+
+Each row's lines run along its own gradient. The probability below a value on one line is a normal's CDF at
+the place where the line passes it. That hardly changes from line to line, so few lines give its mean.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.analysis.arrays.templates import Template
+from utpa_sim.distributions import laws
+from utpa_sim.distributions.arrays import MEAN, QUANTILES, SCORES, SD, SUMMARY_SIZE, UNDEFINED_SHARE
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.quantiles import quantiles_at
+from utpa_sim.engine import sobol
+from utpa_sim.support import Floats, generator
+
+_REACH, _MOST_AT_ENDS = 5.0, 0.005  # a score, and the share of the variance in a unit of score there
+_CANDIDATES = 16
+_TABULATED, _STEPS_A_SCORE = 12, 128
+
+
+@np.errstate(all="ignore")
+def along_lines(template: Template, gradients: Floats, count: int, length: int, rows: np.ndarray) -> Floats:
+    """The rows' summaries from `count` lines of `length` points. NaN where a line does not rise all along."""
+    steps = np.linspace(-_REACH, _REACH, length)
+    directions = np.nan_to_num(gradients[:, rows] / np.linalg.norm(gradients[:, rows], axis=0))
+    points, weights = _normal_points(len(directions) - 1, count)
+    starts = _across(directions, points)
+    scores = (starts[..., None] + directions[:, :, None, None] * steps).reshape(*directions.shape, -1)
+    standard = [_values_at(source.law, each) for source, each in zip(template.sources, scores, strict=True)]
+    values = template.at(rows, standard)[0].reshape(len(rows), -1, length)
+    rises = (values[..., 1:] > values[..., :-1]).all(axis=(1, 2)) & np.isfinite(values.sum(axis=(1, 2)))
+    summaries = np.full((len(rows), SUMMARY_SIZE), np.nan)
+    if rises.any():
+        summaries[rises] = _summarise(values[rises], weights, steps)
+    return summaries
+
+
+def _across(directions: Floats, points: Floats) -> Floats:
+    """The points, reflected to lie at right angles to each row's direction: (sources, rows, points)."""
+    mirrors = directions.copy()
+    mirrors[0] += np.copysign(1.0, directions[0])
+    return points[:, None] - mirrors[:, :, None] * ((mirrors / np.abs(mirrors[0])).T @ points)
+
+
+@lru_cache(maxsize=32)
+def _normal_points(dimensions: int, count: int) -> tuple[Floats, Floats]:
+    """Weighted points in opposite pairs with a normal's covariance, below a first coordinate of 0."""
+    if not dimensions:
+        return np.zeros((1, 1)), np.ones(1)
+    # So few points are good only by luck: take the candidate that best gives the means of some waves.
+    waves = generator(0).standard_normal((64, dimensions)) * np.sqrt(2 / dimensions)
+    exact = np.exp(-np.sum(waves**2, axis=1) / 2)
+    candidates = (_half_of_pairs(dimensions, count // 2, seed) for seed in range(_CANDIDATES))
+    half, weights = min(candidates, key=lambda c: np.sum((np.cos(waves @ c[0]) @ c[1] - exact) ** 2))
+    return np.vstack((np.zeros(count), np.hstack((half, -half)))), np.tile(weights / 2, 2)
+
+
+def _half_of_pairs(dimensions: int, pairs: int, seed: int) -> tuple[Floats, Floats]:
+    offsets = generator(seed).uniform(0.15, 0.85, (dimensions, 1))
+    half = special.ndtri((sobol.lattice(dimensions, pairs, seed) + offsets) / pairs)
+    widening = 1 + 0.8 / dimensions  # which reaches further into the tails
+    weights = special.softmax(np.sum(half**2, axis=0) * (1 - widening**2) / 2)
+    left, strengths, right = np.linalg.svd(half * np.sqrt(weights), full_matrices=False)
+    return left @ right * np.sqrt(dimensions / len(strengths) / weights), weights
+
+
+def _values_at(law: Law, scores: Floats) -> Floats:
+    if law is laws.normal():
+        return scores
+    table, rises = _table_of(law)
+    places = (scores + _TABULATED) * _STEPS_A_SCORE
+    below = places.astype(np.intp)
+    return table.take(below, mode="clip") + (places - below) * rises.take(below, mode="clip")
+
+
+@lru_cache(maxsize=32)
+def _table_of(law: Law) -> tuple[Floats, Floats]:
+    """Values at even steps of the score, which need no search, and the rises between them."""
+    table = quantiles_at(law, np.linspace(-_TABULATED, _TABULATED, 2 * _TABULATED * _STEPS_A_SCORE + 1))
+    return table, np.diff(table)
+
+
+def _summarise(values: Floats, weights: Floats, steps: Floats) -> Floats:
+    """`values` has shape (rows, lines, steps), and rises along its last axis."""
+    summaries = np.empty((len(values), SUMMARY_SIZE))
+    density = np.exp(-(steps**2) / 2)
+    density /= density.sum()
+    levels = weights @ values
+    mean = levels @ density
+    summaries[:, MEAN], summaries[:, UNDEFINED_SHARE] = mean, 0.0
+    values, levels = values - mean[:, None, None], levels - mean[:, None]
+    spread = weights @ values**2 * density
+    variance = spread.sum(axis=1)
+    fades = spread[:, 0] + spread[:, -1] < _MOST_AT_ENDS * (steps[1] - steps[0]) * variance
+    summaries[:, SD] = np.where(fades, np.sqrt(variance), np.nan)
+    refine = _refinement(len(steps))
+    fine = values.reshape(-1, len(steps)) @ refine
+    passed = _interpolate(levels[:, None], fine.reshape(*values.shape[:2], -1), steps @ refine)
+    scores = special.ndtri(weights @ special.ndtr(passed))
+    summaries[:, QUANTILES] = mean[:, None] + _interpolate(SCORES, scores @ refine, levels @ refine)
+    return summaries
+
+
+@lru_cache(maxsize=8)
+def _refinement(length: int) -> Floats:
+    """The matrix that puts two values into each step of a line, on the cubic through the nearest four."""
+    matrix = np.zeros((length, 3 * length - 2))
+    for column, place in enumerate(np.linspace(0, length - 1, matrix.shape[1])):
+        nearest = min(max(int(place) - 1, 0), length - 4) + np.arange(4)
+        matrix[nearest, column] = np.linalg.inv(np.vander(nearest - place))[-1]
+    return matrix
+
+
+def _interpolate(x: Floats, xp: Floats, fp: Floats) -> Floats:
+    """`np.interp` along the last axis. The lines are laid end to end, so that it takes one call."""
+    low, high = xp[..., :1], xp[..., -1:]
+    offsets, scale = 2.0 * np.arange(low.size).reshape(low.shape), 1 / (high - low)
+    x, xp = np.clip((x - low) * scale, 0, 1) + offsets, xp * scale + (offsets - low * scale)
+    return np.interp(x, xp.ravel(), np.broadcast_to(fp, xp.shape).ravel())

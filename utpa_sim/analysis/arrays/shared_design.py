@@ -1,0 +1,93 @@
+"""Summarises many values from the points of one design, and probes for the tails that a design misses."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.distributions.arrays import MEAN, QUANTILES, SCORES, SD, SUMMARY_SIZE, UNDEFINED_SHARE
+from utpa_sim.engine import sobol
+from utpa_sim.engine.graph import Source
+from utpa_sim.support import Floats, generator
+
+AXIS_SCORES = np.array([-8.0, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8])
+CENTRE = len(AXIS_SCORES) // 2
+_DIRECTIONS, _POLE_REACH = 16, 6.0
+_LEVELS = special.ndtr(SCORES[:, None] + (SCORES[1] - SCORES[0]) / 2 * np.arange(-3, 4))
+_PARABOLA = np.array([-2, 3, 6, 7, 6, 3, -2]) / 21  # Savitzky and Golay's weights
+
+
+def design_for(
+    sources: Sequence[Source], n: int, weighted: Sequence[int], seed: int = 0
+) -> tuple[list[Floats], Floats]:
+    """Each source's values at n points, and the points' weights. The `weighted` sources' tails get more."""
+    if len(sources) <= len(sobol.LATTICE_STEPS) // 2 and n <= sobol.LARGEST_LATTICE:
+        ranks = sobol.lattice(len(sources), n, seed)
+    else:
+        whole = sobol.design(len(sources), n, seed)
+        ranks = np.hstack([whole.ranks(start, whole.block) for start in range(0, n, whole.block)])
+    values, weights = sobol.Margins(sources, n, weighted).at(ranks)
+    return values, np.ones(n) if weights is None else weights
+
+
+@np.errstate(all="ignore")
+def summarise(values: Floats, weights: Floats) -> Floats:
+    """The summary of one entry, from its values at a power of two of points."""
+    summary = np.full(SUMMARY_SIZE, np.nan)
+    total = defined = weights.sum()
+    if not (is_finite := np.isfinite(values)).all():
+        values, weights = np.where(is_finite, values, values[is_finite.argmax()]), weights * is_finite
+        defined = weights.sum()
+    summary[UNDEFINED_SHARE] = 1 - defined / total
+    if not defined:
+        return summary
+    origin = values[weights.argmax()]
+    offsets = values - origin
+    mean = offsets @ weights / defined
+    summary[MEAN], summary[SD] = origin + mean, np.sqrt((offsets - mean) ** 2 @ weights / defined)
+    order = _order(offsets)
+    masses = weights.take(order)
+    near = np.interp(_LEVELS * defined, np.cumsum(masses) - masses / 2, values.take(order))
+    # A parabola through nearby quantiles halves the design's noise. A larger change would round off a kink.
+    change = (near - near[:, 3:4]) @ _PARABOLA
+    change *= np.abs(change) < 0.07 * (near[:, -1] - near[:, 0])
+    summary[QUANTILES] = np.clip(near[:, 3] + change, near[:, 2], near[:, 4])
+    return summary
+
+
+def _order(values: Floats) -> np.ndarray:
+    """`np.argsort` in half the time: each value carries its place through a sort in its last bits."""
+    mask = len(values) - 1
+    keys = values.view(np.int64) & ~mask | np.arange(len(values))
+    return np.sort(keys.view(np.float64)).view(np.int64) & mask
+
+
+def probe_scores(dimensions: int) -> Floats:
+    """A row for each source: `AXIS_SCORES` along each axis in turn, then far points off the axes."""
+    directions = generator(0).standard_normal((dimensions, _DIRECTIONS))
+    directions *= _POLE_REACH / np.linalg.norm(directions, axis=0)
+    return np.hstack((np.kron(np.eye(dimensions), AXIS_SCORES), directions, -directions))
+
+
+def along_axes(probed: Floats) -> Floats:
+    """Of rows of values at `probe_scores`, those on the axes: (rows, sources, scores)."""
+    on_axes = probed[:, : -2 * _DIRECTIONS]
+    return on_axes.reshape(len(probed), on_axes.shape[1] // len(AXIS_SCORES), len(AXIS_SCORES))
+
+
+@np.errstate(all="ignore")
+def may_vanish(divisor: Floats) -> np.ndarray:
+    """Which rows of a divisor come near zero at `probe_scores`, close enough to matter to the moments."""
+    is_near = divisor / divisor[:, CENTRE, None] < 0.02
+    return (
+        along_axes(is_near)[..., 1:-1].any(axis=(1, 2))
+        | is_near[:, -2 * _DIRECTIONS :].any(axis=1)
+        | (divisor[:, CENTRE] == 0)
+    )
+
+
+@np.errstate(all="ignore")
+def may_lack_variance(probed: Floats) -> np.ndarray:
+    """Which rows grow from 6 to 8 in score by about as much as the root of the probability falls."""
+    sizes = np.abs(along_axes(probed - probed[:, CENTRE, None]))
+    return (sizes[..., [0, -1]] > 300 * sizes[..., 1:-1].max(axis=(1, 2), keepdims=True)).any(axis=(1, 2))

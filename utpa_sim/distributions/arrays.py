@@ -1,0 +1,148 @@
+"""The result of evaluating an array."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import special
+
+from utpa_sim.distributions.distribution import Distribution
+from utpa_sim.distributions.piecewise import Law
+from utpa_sim.errors import UncertaintyError
+from utpa_sim.support import Floats, finite_array, finite_number
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# The normal scores at which a summary holds quantiles. The ends of the usual interval are among them.
+_INTERVAL_END = special.ndtri(0.975)
+SCORES = _INTERVAL_END / 16 * np.arange(-28, 29)
+# A summary is a row of these three figures, and then the quantiles.
+MEAN, SD, UNDEFINED_SHARE, QUANTILES = 0, 1, 2, slice(3, None)
+SUMMARY_SIZE = 3 + len(SCORES)
+NEVER_DEFINED = np.where(np.arange(SUMMARY_SIZE) == UNDEFINED_SHARE, 1.0, np.nan)
+MISSING = Distribution(Law(np.full(2, np.nan), np.ones(1), (math.nan, math.nan), 1.0), "missing")
+
+_CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2]))  # from four tabulated quantiles to coefficients
+
+
+class Distributions(Sequence[Any]):
+    """The distribution of each entry of an array. `d[i]` is one entry's, computed when first read.
+
+    The methods give arrays of this `shape`, with NaN for an entry that is missing or never defined.
+    `axes` holds the labels of the pandas objects that went into the array, if any did.
+    """
+
+    def __init__(
+        self, entry: Callable[[int], Distribution], summaries: Floats, places: Any, axes: Sequence[Any] = ()
+    ) -> None:
+        """`places` index the `summaries`. Where a summary is all NaN, `entry(place)` answers instead."""
+        self._entry, self._summaries, self._places = entry, summaries, places
+        self.shape: tuple[int, ...] = places.shape
+        self.axes = axes
+
+    @classmethod
+    def of(cls, each: Sequence[Distribution], shape: tuple[int, ...], axes: Sequence[Any] = ()) -> Any:
+        """From finished distributions, in flattened order. With no shape, it is the one distribution."""
+        if not shape:
+            return each[0]
+        summaries = np.broadcast_to(np.nan, (len(each), SUMMARY_SIZE))
+        return cls(each.__getitem__, summaries, np.arange(len(each)).reshape(shape), axes)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[k] for k in range(len(self)))
+
+    def __getitem__(self, index: Any) -> Any:
+        places = self._places[index]
+        if not places.ndim:
+            return self._entry(int(places))
+        return Distributions(self._entry, self._summaries, places, selected_axes(self.axes, index))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, ([*map(self._entry, self._places.ravel().tolist())], self.shape, self.axes)
+
+    def _completed(self, found: Floats, figure: Callable[[Distribution], Any]) -> Floats:
+        """Each entry's own distribution gives the figure where its summary does not."""
+        is_open = np.isnan(found) & (self._summaries[self._places, UNDEFINED_SHARE] != 1)
+        found[is_open] = [figure(self._entry(place)) for place in self._places[is_open].tolist()]
+        return found
+
+    @property
+    def undefined(self) -> Floats:
+        """The probability that each entry is NaN or infinite. The other figures describe the rest."""
+        return self._completed(self._summaries[self._places, UNDEFINED_SHARE], lambda d: d.undefined)
+
+    def mean(self) -> Floats:
+        """NaN where the tails are too heavy for a mean."""
+        return self._completed(self._summaries[self._places, MEAN], Distribution.mean)
+
+    def std(self) -> Floats:
+        """Infinite where the tails are too heavy."""
+        return self._completed(self._summaries[self._places, SD], Distribution.std)
+
+    def var(self) -> Floats:
+        """The square of `std`."""
+        return self.std() ** 2
+
+    def ppf(self, q: Any) -> Floats:
+        """The quantiles at the probability q. The axes of several probabilities come first."""
+        levels = finite_array("q", q)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise UncertaintyError(f"q must be a probability from 0 to 1, not {q!r:.60}")
+        return np.reshape([*map(self._quantile, levels.flat)], levels.shape + self.shape)
+
+    def _quantile(self, level: float) -> Floats:
+        found = np.full(self.shape, np.nan)
+        position = float(np.interp(special.ndtri(level), SCORES, range(len(SCORES))))
+        if 1 <= (k := int(position)) < len(SCORES) - 2:
+            near = self._summaries[:, QUANTILES][:, k - 1 : k + 3]
+            between = np.clip(near @ np.polyval(_CUBIC, position - k), near[:, 1], near[:, 2])
+            # Uneven steps may have a gap or a kink among them.
+            steps = np.diff(near)
+            is_uneven = steps.max(axis=1) > 2.5 * steps.min(axis=1) + 0.02 * spread_of(self._summaries)
+            found = np.where(is_uneven, np.nan, between)[self._places]
+        return self._completed(found, lambda d: d.ppf(level, warn=min(level, 1 - level) < 2e-4))
+
+    def median(self) -> Floats:
+        """The quantiles at one half."""
+        return self._quantile(0.5)
+
+    def interval(self, confidence: float = 0.95) -> tuple[Floats, Floats]:
+        """The lower and the upper ends of the intervals that leave equal probability on each side."""
+        if not 0 <= finite_number("confidence", confidence) <= 1:
+            raise UncertaintyError(f"confidence must be a probability from 0 to 1, not {confidence!r}")
+        return self._quantile((1 - confidence) / 2), self._quantile((1 + confidence) / 2)
+
+    def to_frame(self, confidence: float = 0.95) -> "pd.DataFrame":
+        """A row for each entry, under the input's index: `mean`, `sd`, `median`, `low` and `high`."""
+        import pandas as pd  # slow to import
+
+        axes = self.axes or [pd.RangeIndex(length) for length in self.shape]
+        low, high = self.interval(confidence)
+        figures = {"mean": self.mean(), "sd": self.std(), "median": self.median(), "low": low, "high": high}
+        index = (
+            axes[0] if len(axes) == 1 else pd.MultiIndex.from_product([*map(pd.Index.to_flat_index, axes)])
+        )
+        return pd.DataFrame({name: values.ravel() for name, values in figures.items()}, index)
+
+    def __repr__(self) -> str:
+        mean, sd = (np.array2string(each, precision=5, threshold=8) for each in (self.mean(), self.std()))
+        return f"Distributions(shape={self.shape}, mean={mean}, sd={sd})"
+
+
+def spread_of(summaries: Floats) -> Floats:
+    """The sds, or less where a rare large value widens them far beyond the bulk."""
+    low, high = summaries[:, QUANTILES][:, np.abs(SCORES) == _INTERVAL_END].T
+    return np.fmin(summaries[:, SD], (high - low) / 2)
+
+
+def selected_axes(axes: Sequence[Any], index: Any) -> Sequence[Any]:
+    """The labels that are left after an index along the first axis. Any other index drops them."""
+    if not axes or isinstance(index, int | np.integer):
+        return axes[1:]
+    is_along_first = isinstance(index, slice) or (not isinstance(index, tuple) and np.ndim(index) == 1)
+    return [axes[0][index], *axes[1:]] if is_along_first else ()
