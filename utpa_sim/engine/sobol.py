@@ -91,7 +91,8 @@ def design(dimensions: int, n: int, seed: int, strata: int | None = None) -> Sob
 def lattice(dimensions: int, n: int, seed: int = 0) -> Ranks:
     """The ranks of a shifted lattice of n points, a power of two. It spares the import of SciPy's Sobol."""
     shifts = generator(seed).integers(n, size=(dimensions, 1))
-    return ((np.outer(LATTICE_STEPS[:dimensions], np.arange(n)) + shifts) % n).astype(np.int32)
+    turns = np.argsort(np.arange(n) % 4, kind="stable")  # so that each quarter is a coarser lattice
+    return ((np.outer(LATTICE_STEPS[:dimensions], turns) + shifts) % n).astype(np.int32)
 
 
 class Margins:

@@ -1,6 +1,6 @@
 """An array's vectorised figures, against closed forms and the engine's result for each entry alone."""
 
-import pickle
+import copy
 
 import numpy as np
 import pandas as pd
@@ -116,7 +116,7 @@ def test_entries_are_those_of_a_list():
     d = ut.evaluate(list(column), 32)
     assert len(d) == len([*d]) == ROWS and d[-1] is d[ROWS - 1]
     assert np.array_equal(d[5].positions, ut.evaluate(column[5], 32).positions)
-    assert pickle.loads(pickle.dumps(d[:2])).mean() == approx(d.mean()[:2], rel=1e-3)
+    assert copy.deepcopy(d[:2]).mean() == approx(d.mean()[:2], rel=1e-3)
     with pytest.raises(ut.UncertaintyError, match="probability"):
         d.interval(95)
     with pytest.warns(ut.UndefinedWarning, match="0.159"):

@@ -75,7 +75,7 @@ class OnePass:
             found = np.array([values[output] for output in outputs])
         else:
             found = np.array([summarise(self._values(place)) for place in range(len(outputs))])
-        found[np.ix_(self._may_lack_moments, [MEAN, SD])] = np.nan
+        found[self._may_lack_moments, MEAN] = found[self._may_lack_moments, SD] = np.nan
         discrete = [source for source in self._whole.sources if source.law.is_discrete]
         stepped = discrete_valued(self._whole.operations, discrete)
         found[[node in stepped for node in self._nodes], QUANTILES] = np.nan

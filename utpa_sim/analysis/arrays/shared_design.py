@@ -69,7 +69,7 @@ def probe_scores(dimensions: int) -> Floats:
     return np.hstack((np.kron(np.eye(dimensions), AXIS_SCORES), directions, -directions))
 
 
-def along_axes(probed: Floats) -> Floats:
+def along_axes(probed: np.ndarray) -> np.ndarray:
     """Of rows of values at `probe_scores`, those on the axes: (rows, sources, scores)."""
     on_axes = probed[:, : -2 * _DIRECTIONS]
     return on_axes.reshape(len(probed), on_axes.shape[1] // len(AXIS_SCORES), len(AXIS_SCORES))

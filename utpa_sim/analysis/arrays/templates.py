@@ -50,7 +50,7 @@ class Template:
         if not isinstance(first, Node):
             return self._constant(np.array(column))
         if isinstance(first, Source):
-            merged = self._source(column)
+            merged: Node = self._source(column)
         elif isinstance(first.function, itemgetter):
             _require_alike([isinstance(node.function, itemgetter) and node.args[0] for node in column])
             places = _places_in(first.args[0])
