@@ -1,26 +1,14 @@
 """The Results page: both papers' claims, measured here, with every verdict on its first screen."""
 
-from html import escape
-
 import streamlit as st
 
+from uncertainty_lab.results import verdicts
 from uncertainty_lab.results.sections import SECTIONS
-from uncertainty_lab.ui import theme, url, widgets
+from uncertainty_lab.ui import url, widgets
 
-_STYLE = f"""<style>
-.verdicts {{ columns: 17rem; column-gap: 1.4rem; font-size: 0.875rem; line-height: 1.22; }}
-.verdicts h6 {{ margin: 0; padding: 0 0 0.15rem; font-size: 1rem; break-after: avoid; }}
-.verdicts ul {{ margin: 0 0 0.55rem; padding: 0; list-style: none; }}
-.verdicts li {{
-  margin: 0; padding: 0.1rem 0 0.1rem 1.1rem; text-indent: -1.1rem; font-size: inherit; break-inside: avoid;
-}}
-.verdicts b {{ display: inline-block; width: 1.1rem; text-indent: 0; }}
-.verdicts .holds b {{ color: {theme.GREEN}; }}
-.verdicts .fails b {{ color: {theme.VERMILION}; }}
-</style>"""
 INTRODUCTION = (
-    "Each tab repeats a paper's experiment. Our networks are small, so compare gaps and orders rather than "
-    "the NLLs themselves. Verdicts go by the mean."
+    "We repeated both papers' experiments. A gain must pass two standard errors, an order goes by the means, "
+    "and a published figure must be reached."
 )
 TERMS = (
     "**D** is a diagonal covariance, and **LR+D** one with correlations. **SVD** keeps the 64 strongest "
@@ -29,26 +17,23 @@ TERMS = (
 )
 
 
-def _item(claim: str, holds: bool, evidence: str) -> str:
-    kind, mark, words = ("holds", "✓", "Holds") if holds else ("fails", "✗", "Does not hold")
-    sign = f'<b role="img" aria-label="{words}:">{mark}</b>'
-    unbroken = escape(claim).replace(" %", "&nbsp;%")
-    return f'<li class="{kind}" title="Measured here: {escape(evidence)}">{sign}{unbroken}</li>'
-
-
 def overview() -> None:
-    claims = {title: section.claims() for title, section in SECTIONS.items() if section.repeats_a_paper}
-    verdicts = [holds for each in claims.values() for _, holds, _ in each]
-    st.caption(
-        f"✓ {sum(verdicts)} claims hold here, and ✗ {len(verdicts) - sum(verdicts)} do not. Their figures "
-        "are the papers', unless they go beyond them. Point at one for our figures, or open its tab. "
-        "Our additions have their own."
-    )
-    lists = (
-        f"<h6>{escape(title)}</h6><ul>{''.join(_item(*claim) for claim in each)}</ul>"
-        for title, each in claims.items()
-    )
-    st.html(f'<div class="verdicts">{_STYLE}{"".join(lists)}</div>')
+    of_gp = SECTIONS["Gaussian process"].claims()
+    others = [claim for section in SECTIONS.values() for claim in section.claims() if claim not in of_gp]
+    tables = [
+        verdicts.table(
+            "Structured Joint Aleatoric and Epistemic Uncertainty",
+            "on images; anonymous",
+            [claim for claim in others if not verdicts.is_ours(claim)],
+        ),
+        verdicts.table(
+            "Gaussian Process Predictions with Uncertain Inputs",
+            "Petangoda, Samarakoon and Stanley-Marbell, 2024",
+            of_gp,
+        ),
+        verdicts.table("Our own claims", "which neither paper makes", [*filter(verdicts.is_ours, others)]),
+    ]
+    st.html(f'<div class="verdicts">{verdicts.STYLE}{verdicts.COLUMNS}{"".join(tables)}</div>')
 
 
 with url.page("results"):

@@ -1,6 +1,6 @@
 """One tab for each experiment: its charts, its verdicts, its tables, and how to run it again."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -11,6 +11,7 @@ from lrd import reproduction
 from lrd.reproduction.text import Record, TextTable
 from lrd.storage.shipped import ASSETS
 from uncertainty_lab.results import charts
+from uncertainty_lab.results.verdicts import VERDICTS, Claim, is_ours
 from uncertainty_lab.ui import theme, url
 from uncertainty_lab.ui.widgets import control
 from utpa_sim import reproduction as gp_reproduction
@@ -26,14 +27,14 @@ def _charts(**captioned: tuple[str, go.Figure]) -> None:
             st.caption(caption)
 
 
-def _verdicts(claims: Iterable[tuple[str, bool, str]]) -> None:
-    for claim, holds, evidence in claims:
-        badge = (
-            ":green-badge[:material/check: Holds]"
-            if holds
-            else ":orange-badge[:material/close: Does not hold]"
-        )
-        st.markdown(f"{badge} **{claim}** :gray[Measured here:] {evidence}")
+def _verdicts(claims: Sequence[Claim]) -> None:
+    for heading, ours in (("The paper's claims", False), ("Our own claims", True)):
+        if listed := [claim for claim in claims if is_ours(claim) == ours]:
+            st.markdown(f"##### {heading}")
+        for claim in listed:
+            why = "" if claim.holds else claim.why
+            badge = f":{VERDICTS[claim.verdict].badge}-badge[{VERDICTS[claim.verdict].mark} {claim.verdict}]"
+            st.markdown(f"{badge} **{claim.claim}** :gray[Measured here:] {claim.evidence} {why}")
 
 
 def _table(table: TextTable) -> None:
@@ -159,7 +160,6 @@ class ExperimentTab:
 
     draw_charts: Callable[..., None]
     parts: tuple[str, ...]
-    repeats_a_paper: bool = True
 
     def draw(self) -> None:
         if self.parts == ("utpa",):
@@ -172,12 +172,12 @@ class ExperimentTab:
                 _table(table)
             _rerun(record["command"], record)
 
-    def claims(self) -> list[tuple[str, bool, str]]:
+    def claims(self) -> list[Claim]:
         return [claim for part in self.parts for claim in _claims(part)]
 
 
 @cache
-def _claims(part: str) -> Sequence[tuple[str, bool, str]]:
+def _claims(part: str) -> Sequence[Claim]:
     if part == "utpa":
         return gp_reproduction.claims(gp_reproduction.read(GP_RECORD))
     return reproduction.claims(reproduction.read(part))
@@ -193,5 +193,5 @@ SECTIONS = {
     "Cost": ExperimentTab(cost, ("scaling",)),
     "Data and noise": ExperimentTab(two_kinds, ("sources",)),
     "Gaussian process": ExperimentTab(gaussian_process, ("utpa",)),
-    "Our additions": ExperimentTab(additions, ("mixtures", "detection", "unfamiliar"), repeats_a_paper=False),
+    "Our additions": ExperimentTab(additions, ("mixtures", "detection", "unfamiliar")),
 }

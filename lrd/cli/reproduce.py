@@ -74,6 +74,6 @@ def run(args: argparse.Namespace) -> None:
         record = reproduction.measure(part, lab)
         for table in reproduction.tables(record):
             _show(table)
-        for claim, holds, evidence in reproduction.claims(record):
-            print(f"\n{'Holds' if holds else 'Does not hold'}: {claim}\n  {evidence}")
+        for claim in reproduction.claims(record):
+            print(f"\n{claim.verdict}{' (our claim)' * claim.is_ours}: {claim.claim}\n  {claim.evidence}")
         print(f"\nWrote {reproduction.record_path(args.out, part)}", flush=True)

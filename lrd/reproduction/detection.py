@@ -6,7 +6,7 @@ import numpy as np
 
 from lrd.reproduction import novelty, published
 from lrd.reproduction.lab import Lab
-from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.reproduction.text import Claim, OurClaim, Record, TextTable
 from lrd.scoring import evaluation
 from lrd.scoring.familiarity import scores_of
 
@@ -59,14 +59,14 @@ def claims(record: Record) -> list[Claim]:
     ours, *_, entropy = record["rows"]
     *_, auc, ks = published.NOVELTY["dropout", "joint"]
     return [
-        Claim(
+        OurClaim(
             f"The novelty score passes the paper's AUC of {auc} and KS of {ks} on unseen 2s.",
             ours["twos"]["auc"] > auc and ours["twos"]["ks"] > ks,
             "The AUC is {auc:.3f} ± {auc_error:.3f} and the KS {ks:.3f}. ".format(**ours["twos"])
             + "The entropy's are {auc:.3f} and {ks:.3f}.".format(**entropy["twos"]),
         ),
-        Claim(
-            f"It tells clothes from digits with an AUC above {_CLOTHES_TARGET}.",
+        OurClaim(
+            f"The novelty score tells clothes from digits with an AUC above {_CLOTHES_TARGET}.",
             ours["fashion"]["auc"] > _CLOTHES_TARGET,
             "The AUC is {auc:.3f} ± {auc_error:.3f}. ".format(**ours["fashion"])
             + f"The entropy's is {entropy['fashion']['auc']:.3f}.",

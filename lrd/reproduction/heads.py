@@ -71,10 +71,15 @@ def claims(record: Record) -> list[Claim]:
             means == sorted(means, reverse=True),
             f"With 64 columns kept, the mean NLL is {listed}. A few costly digits weigh on a mean: the "
             f"median goes {medians}.",
+            f"NLL {' → '.join(map(text.whole, means))}",
+            "It holds for the median. A few costly digits weigh on the mean.",
         ),
         Claim(
             "A head of rank 32 is unstable in training.",
             False,  # a run whose loss is ever not finite stops, and leaves no record
             "Every step's loss and gradient were finite, as they were for templates of rank 256.",
+            f"Stable for {record['steps']:,} steps",
+            "The paper trains for 60,000 steps.",
+            is_testable=False,
         ),
     ]

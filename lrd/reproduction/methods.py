@@ -109,33 +109,39 @@ def tables(record: Record) -> list[TextTable]:
 
 def _claim_after_training(gains: Record) -> Claim:
     listed = "; ".join(f"{_NAMES[method]} {found['mean']:.2f}" for method, found in gains.items())
-    return Claim(
-        "Beyond the paper: Laplace and SWAG gain a nat or more.",
+    return text.OurClaim(
+        "Laplace and SWAG gain a nat or more.",
         all(text.is_significant(found) and found["mean"] >= 1 for found in gains.values()),
         f"Gains in nats over the same network without them: {listed}.",
     )
 
 
 def claims(record: Record) -> list[Claim]:
-    def all_gain(claim: str, key: str) -> Claim:
-        return text.gains_claim(claim, _by_name(record[key]))
+    def all_gain(claim: str, key: str, why: str = "") -> Claim:
+        return text.gains_claim(claim, _by_name(record[key]), why, is_testable=not why)
 
     main = next(row["gain"] for row in record["rows"] if (row["method"], row["form"]) == ("dropout", "joint"))
     coverage = record["coverage"]["dropout"]
     joint, independent = (text.coverage_at_90(coverage, form=form) for form in ("joint", "independent"))
     return [
-        all_gain("Correlations improve the likelihood, whatever the weights.", "over_diagonal"),
+        all_gain("Correlations improve the likelihood of digits, whatever the weights.", "over_diagonal"),
         Claim(
-            f"With MC dropout, LR+D with SVD gains {PAPERS_GAIN:.0f} nats (117 in base 10) over a diagonal.",
+            f"With MC dropout correlations gain {PAPERS_GAIN:.0f} nats (117 in base 10).",
             main["mean"] >= PAPERS_GAIN,
             f"It gains {text.with_error(main)} nats ({text.whole(main['mean'] / text.LN_10)} in base 10), "
             f"with a median of {text.whole(main['median'])}.",
+            f"A gain of {text.with_error(main)} nats",
+            "The gain depends on the networks. Our diagonal is far stronger.",
+            is_testable=False,
         ),
-        all_gain("Every kind of weight uncertainty improves on one LR+D network.", "over_one_network"),
-        all_gain("The SVD of all weight samples beats the expected weights.", "over_expected"),
-        Claim(
-            "Beyond the paper: with correlations, 90 % intervals for a region's sum hold 85 to 95 % of the "
-            "time.",
+        all_gain(
+            "Every kind of weight uncertainty improves on one LR+D network.",
+            "over_one_network",
+            text.FEW_EPISTEMIC,
+        ),
+        all_gain("On digits, the SVD of all weight samples beats the expected weights.", "over_expected"),
+        text.OurClaim(
+            "With correlations, 90 % intervals for a region's sum hold 85 to 95 % of the time.",
             0.85 <= joint <= 0.95,
             f"With MC dropout they hold {text.percent(joint)}, and without correlations "
             f"{text.percent(independent)}.",

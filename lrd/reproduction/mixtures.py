@@ -229,7 +229,7 @@ def claims(record: Record) -> list[Claim]:
     papers_diagonal = published.DIGITS["dropout", "diagonal"][0][0] * text.LN_10
     dropout, mixture, truth = record["samples"]
     return [
-        Claim(
+        text.OurClaim(
             f"One LR+D Gaussian gains the paper's {PAPERS_GAIN:.0f} nats over an equally trained diagonal.",
             one["mean"] >= PAPERS_GAIN,
             f"With {rank} columns it gains {text.with_error(one)}, and "
@@ -238,18 +238,18 @@ def claims(record: Record) -> list[Claim]:
             f"{text.whole(rows[record['baseline']]['nll']['mean'])}, and the paper's "
             f"{text.whole(papers_diagonal)}.",
         ),
-        Claim(
+        text.OurClaim(
             f"A mixture gains {_MIXTURES_TARGET} nats over the best single Gaussian with as many columns.",
             at_same_columns["mean"] >= _MIXTURES_TARGET,
             f"With {WIDE_RANK} columns in all it gains {text.with_error(at_same_columns)}. With every "
             f"component it gains {text.with_error(record['whole_over_one'])} over the Gaussian of {rank}.",
         ),
-        Claim(
+        text.OurClaim(
             "Correlations still pay within a mixture.",
             text.is_significant(record["over_diagonals"]),
             f"It gains {text.with_error(record['over_diagonals'])} nats over a mixture of diagonals.",
         ),
-        Claim(
+        text.OurClaim(
             "A mixture's samples are more like digits than one Gaussian's.",
             all(mixture[key] < dropout[key] for key in ("far_outside", "grey", "nearest")),
             f"They lie {mixture['nearest']:.3f} from the nearest training digit, against "

@@ -108,18 +108,24 @@ def claims(record: Record) -> list[Claim]:
     *_, auc, ks = published.NOVELTY["dropout", "joint"]
     return [
         Claim(
-            f"The joint entropy tells unseen 2s from familiar digits with an AUC of {auc} and a KS of {ks}.",
+            f"The entropy finds unseen 2s with an AUC of {auc} and a KS of {ks}.",
             twos["auc"] > auc and twos["ks"] > ks,
             f"The AUC is {twos['auc']:.3f} ± {twos['auc_error']:.3f} (by bootstrap), and the KS "
             f"{twos['ks']:.3f}.",
+            f"AUC {twos['auc']:.3f}, KS {twos['ks']:.3f}",
+            "These depend on the networks. The paper's train 15 times as long.",
+            is_testable=False,
         ),
         Claim(
-            "Epistemic uncertainty and correlations together separate them best.",
+            "Epistemic uncertainty and correlations together find them best.",
             twos["auc"] > max(aucs),
             f"The other four rows' AUCs run from {min(aucs):.3f} to {max(aucs):.3f}.",
+            f"AUC {twos['auc']:.3f}; others {min(aucs):.3f} to {max(aucs):.3f}",
+            text.FEW_EPISTEMIC,
+            is_testable=False,
         ),
-        Claim(
-            "Beyond the paper: the entropy also flags clothes, at least as well as 2s.",
+        text.OurClaim(
+            "The entropy also flags clothes, at least as well as 2s.",
             ours["fashion"]["auc"] >= twos["auc"],
             f"Its AUC on Fashion-MNIST is {ours['fashion']['auc']:.3f}. The epistemic share gives "
             f"{share['fashion']['auc']:.3f} on clothes and {share['twos']['auc']:.3f} on 2s.",

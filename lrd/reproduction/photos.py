@@ -93,8 +93,8 @@ def claims(record: Record) -> list[Claim]:
         text.gains_claim(
             "Correlations improve the likelihood at 256×256 and 192×256.", by_task(record, "gain")
         ),
-        Claim(
-            "Beyond the paper: on photographs, 90 % intervals for region sums hold 85 to 95 % of the time.",
+        text.OurClaim(
+            "On photographs, 90 % intervals for region sums hold 85 to 95 % of the time.",
             bool(held) and all(0.85 <= share <= 0.95 for share in held.values()),
             f"On sets of {_MIN_FOR_COVERAGE} or more pictures, they hold: {shares or 'there is none'}.",
         ),

@@ -14,7 +14,7 @@ from lrd.distributions.gaussian import LowRankGaussian
 from lrd.model import Model
 from lrd.reproduction.heads import with_head
 from lrd.reproduction.lab import Lab, to_digits
-from lrd.reproduction.text import Claim, Record, TextTable, two_digits
+from lrd.reproduction.text import Claim, OurClaim, Record, TextTable, two_digits
 from lrd.storage.shipped import shipped_examples
 
 NEEDS = ("mnist",)
@@ -137,18 +137,19 @@ def claims(record: Record) -> list[Claim]:
         Claim(
             "Many columns make the likelihood impossible to evaluate.",
             any(row["lrd"] is None for row in rows),
-            f"lrd evaluates every cell from float32 parameters, to within {two_digits(worst['lrd'])} nats.",
+            f"lrd evaluates every case from float32 parameters, to within {two_digits(worst['lrd'])} nats.",
+            f"Every case within {two_digits(worst['lrd'])} nats",
+            "We sum in float64. In float32, a sure model fails as the paper's did.",
         ),
-        Claim(
-            "Beyond the paper: float32 loses such cells on our own predictions too.",
+        OurClaim(
+            "In float32, many columns break the likelihood of our own predictions too.",
             failures > 0,
             f"PyTorch's class fails on {failures} of them, with κ(C) up to "
             f"{two_digits(worst['capacitance'])}. Its results are off by up to "
             f"{two_digits(worst['torch'])} nats.",
         ),
-        Claim(
-            "Beyond the paper: for a surer model, float32 fails in the paper's pattern: many columns "
-            "first, the SVD last.",
+        OurClaim(
+            "For a surer model, float32 fails in the paper's pattern: many columns first, the SVD last.",
             many <= few and many < truncated,
             f"At S = {largest[0]['size']:,}, D must shrink {_fold(many)} to break {largest[-2]['columns']} "
             f"columns, {_fold(few)} for {largest[0]['columns']}, and {_fold(truncated)} for 64 by SVD.",

@@ -80,16 +80,18 @@ def claims(record: Record) -> list[Claim]:
     ours = next(row for row in series("LR+D, R = 64") if row["size"] == full["size"])
     return [
         Claim(
-            "Memory grows linearly with S for LR+D, and quadratically for a full covariance.",
+            "Memory is linear in the outputs, where a full covariance is quadratic.",
             exponent("LR+D, R = 64") < 1.2 and exponent("full") > 1.8,
             f"Between the two largest sizes, the exponents are {exponent('LR+D, R = 64'):.2f} and "
             f"{exponent('full'):.2f}. At 256×256×3, a full float32 covariance would take "
             f"{4 * _SIZES[-1] ** 2 / 1e9:.0f} GB.",
+            f"Exponents {exponent('LR+D, R = 64'):.2f} and {exponent('full'):.2f}",
         ),
         Claim(
             "LR+D with 64 columns is much cheaper than a full covariance.",
             full["seconds"] > 10 * ours["seconds"],
             f"At S = {full['size']:,} it is {two_digits(full['seconds'] / ours['seconds'])} times as fast, "
             f"in 1/{two_digits(full['bytes'] / ours['bytes'])} of the memory.",
+            f"{two_digits(full['seconds'] / ours['seconds'])}× as fast at {full['size']:,} outputs",
         ),
     ]

@@ -9,7 +9,7 @@ from lrd.data.examples import Example, Examples
 from lrd.model import Model
 from lrd.reproduction.lab import DIGITS, Lab, to_digits, with_architecture
 from lrd.reproduction.methods import METHODS
-from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.reproduction.text import Claim, OurClaim, Record, TextTable
 
 NEEDS = ("mnist",)
 _SMALL = replace(with_architecture(DIGITS, rank=16, members=3), steps=500)
@@ -83,11 +83,11 @@ def tables(record: Record) -> list[TextTable]:
 
 def claims(record: Record) -> list[Claim]:
     found, result = series(record), []
-    for method, name in (("dropout", "MC dropout's"), ("ensemble", "an ensemble's")):
+    for method, name in (("dropout", "MC dropout's"), ("ensemble", "An ensemble's")):
         values, (few, *_, many) = [row["epistemic"] for row in found[method]], found[method]
         result.append(
-            Claim(
-                f"Beyond the paper: {name} epistemic variance falls with more training data.",
+            OurClaim(
+                f"{name} epistemic variance falls with more training data.",
                 values == sorted(values, reverse=True),
                 f"From {few['training_examples']:,} to {many['training_examples']:,} digits it falls "
                 f"{values[0] / values[-1]:.1f}-fold. With the fewest, the total variance is "
@@ -100,5 +100,5 @@ def claims(record: Record) -> list[Claim]:
     listed = " and ".join(
         f"{rise:.3f} for {row['noise'] ** 2:.3f}" for rise, row in zip(rises, others, strict=True)
     )
-    claim = "Beyond the paper: aleatoric variance rises with noise in the data."
-    return [*result, Claim(claim, 0 < rises[0] < rises[1], f"It rises by {listed} of added variance.")]
+    claim = "Aleatoric variance rises with noise in the data."
+    return [*result, OurClaim(claim, 0 < rises[0] < rises[1], f"It rises by {listed} of added variance.")]

@@ -93,6 +93,8 @@ def claims(record: Record) -> list[Claim]:
     return [
         text.gains_claim("Correlations improve the likelihood on every task.", over_diagonal),
         text.gains_claim(
-            "The SVD beats the expected weights on every task.", by_task(record, "over_expected")
+            "The SVD beats the expected weights on every task.",
+            by_task(record, "over_expected"),
+            "Our data sets are others, and small. It fails on eyes and on flow.",
         ),
     ]

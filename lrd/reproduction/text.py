@@ -1,12 +1,14 @@
 """The builders of tables and claims that the parts share."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
 
 Record = dict[str, Any]
 LN_10 = math.log(10)
 FORMS = {"diagonal": "D", "expected": "LR+D, E[W]", "joint": "LR+D, SVD", "alone": "D, its own network"}
+FEW_EPISTEMIC = "Weight samples make up only 1 % of our small networks' variance."
 _COVERAGE_COLUMNS = {
     "Pixels": ("pixels", "joint"),
     "Region sums": ("regions", "joint"),
@@ -21,10 +23,33 @@ class TextTable(NamedTuple):
     rows: list[dict[str, str]]
 
 
-class Claim(NamedTuple):
+@dataclass(frozen=True)
+class Claim:
+    """What the paper says, and what a record shows. It unpacks as its first three fields."""
+
     claim: str
     holds: bool
     evidence: str
+    brief: str = ""
+    """The evidence in a few words."""
+    why: str = ""
+    """Why our result may differ from the paper's."""
+    is_testable: bool = True
+    """False if it depends on training as large as the paper's, so that our failure would not refute it."""
+    is_ours: ClassVar[bool] = False
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.claim, self.holds, self.evidence))
+
+    @property
+    def verdict(self) -> str:
+        return "Holds" if self.holds else "Does not hold" if self.is_testable else "Not testable here"
+
+
+class OurClaim(Claim):
+    """One that the paper does not make."""
+
+    is_ours = True
 
 
 def whole(value: float | None) -> str:
@@ -82,10 +107,13 @@ def is_significant(gain: Mapping[str, Any]) -> bool:
     return gain["mean"] > 2 * (gain["standard_error"] or 0.0)
 
 
-def gains_claim(claim: str, gains: Mapping[str, Record]) -> Claim:
+def gains_claim(claim: str, gains: Mapping[str, Record], why: str = "", is_testable: bool = True) -> Claim:
     """It holds if each of the named gains is significant."""
     listed = "; ".join(f"{name} {with_error(gain)}" for name, gain in gains.items())
-    return Claim(claim, all(map(is_significant, gains.values())), f"Gains in nats: {listed}.")
+    least, most = (end(gains.values(), key=lambda gain: gain["mean"]) for end in (min, max))
+    brief = f"Gains from {with_error(least)} to {whole(most['mean'])} nats"
+    holds = all(map(is_significant, gains.values()))
+    return Claim(claim, holds, f"Gains in nats: {listed}.", brief, why, is_testable)
 
 
 def coverage_at_90(coverage: Record, kind: str = "regions", form: str = "joint") -> float:

@@ -77,19 +77,20 @@ def tables(record: Record) -> list[TextTable]:
 def claims(record: Record) -> list[Claim]:
     rows = _by_setting(record)
 
-    def falls(claim: str, settings: list[Setting], what: str, key: str = "mean") -> Claim:
+    def falls(claim: str, settings: list[Setting], what: str, key: str = "mean", why: str = "") -> Claim:
         paper, shipped = ([rows[s][head]["nll"][key] for s in settings] for head in ("paper", "shipped"))
         first, second = (" → ".join(map(text.whole, values)) for values in (paper, shipped))
         holds = all(values == sorted(values, reverse=True) for values in (paper, shipped))
-        return Claim(
-            claim, holds, f"In nats, {what} is {first} with the paper's head, and {second} with ours."
-        )
+        evidence = f"In nats, {what} is {first} with the paper's head, and {second} with ours."
+        brief = f"{'NLL' if key == 'mean' else 'sd of the NLL'} {first}"
+        return Claim(claim, holds, evidence, brief, why, is_testable=not why)
 
     return [
         falls(
             "More weight samples give a better likelihood.",
             [(samples, None, True) for samples in (8, 16, 32, 64)],
             "the mean NLL at T = 8, 16, 32 and 64",
+            why=text.FEW_EPISTEMIC,
         ),
         falls(
             "Keeping more columns gives a better likelihood.",
@@ -97,7 +98,7 @@ def claims(record: Record) -> list[Claim]:
             "the mean NLL at 8, 16, 32 and 64 columns",
         ),
         falls(
-            "Updating the diagonal makes the likelihood steadier from image to image.",
+            "Updating the diagonal steadies the likelihood from image to image.",
             [(64, (16, 16), False), (64, (16, 16), True)],
             "the NLL's standard deviation at 16 + 16 columns, without and with the update,",
             "sd",

@@ -10,7 +10,7 @@ from lrd.data.unfamiliar import noise, scribble, shaped_like
 from lrd.families.presets import PRESETS
 from lrd.model import Model
 from lrd.reproduction.lab import DIGITS, Lab
-from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.reproduction.text import Claim, OurClaim, Record, TextTable
 from lrd.scoring.evaluation import spread
 from lrd.scoring.familiarity import scores_of
 from lrd.scoring.novelty import LEAST_AUC, NoveltyDetector, auc
@@ -141,13 +141,13 @@ def claims(record: Record) -> list[Claim]:
         if kind not in row["auc"]
     )
     return [
-        Claim(
+        OurClaim(
             f"Every model that shows a badge has an AUC of at least {LEAST_AUC} on each unfamiliar kind.",
             lowest >= LEAST_AUC,
             f"The lowest is {lowest:.3f}.",
         ),
-        Claim(
-            f"None of them flags more than {_MOST_FLAGGED:.0%} of a set of familiar pictures.",
+        OurClaim(
+            f"No badge flags more than {_MOST_FLAGGED:.0%} of a set of familiar pictures.",
             most <= _MOST_FLAGGED,
             f"The most is {most:.1%}.",
         ),

@@ -32,16 +32,35 @@ def test_every_claim_of_both_papers_is_on_a_tab_with_its_verdict_and_a_chart():
         app = visit(view)
         assert app.get("plotly_chart") and "reproduce" in app.code[0].value
         shown += [block.value for block in app.markdown]
-    for claim, holds, evidence in all_claims():
-        (line,) = [text for text in shown if claim in text]
-        assert evidence in line and ("Does not hold" in line) != holds
+    for claim in all_claims():
+        (line,) = [text for text in shown if claim.claim in text]
+        assert claim.evidence in line and claim.verdict in line
 
 
-def test_the_page_opens_on_every_verdict_but_those_on_our_additions():
-    papers = all_claims(set(reproduction.PARTS) - {"mixtures", "detection", "unfamiliar"})
-    overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body).replace("\xa0", " ")
-    shown = re.findall(r'<li class="(\w+)".*?</b>(.*?)</li>', overview)
-    assert sorted(shown) == sorted(("holds" if holds else "fails", claim) for claim, holds, _ in papers)
+def test_the_page_opens_on_each_papers_own_claims_with_ours_apart():
+    overview = html.unescape(visit("no such tab").tabs[0].get("html")[0].proto.body)
+    of_lrd = [claim for part in reproduction.PARTS for claim in reproduction.claims(reproduction.read(part))]
+    expected = {
+        "Aleatoric and Epistemic": [claim for claim in of_lrd if not claim.is_ours],
+        "Petangoda": all_claims(parts=()),
+        "Our own claims": [claim for claim in of_lrd if claim.is_ours],
+    }
+    for section, (name, claims) in zip(overview.split("<section>")[1:], expected.items(), strict=True):
+        header, rows = section.split("</header>")
+        assert name in header and f"</b> {sum(claim.holds for claim in claims)} held" in header
+        shown = re.findall(r'aria-label="(.*?):".*?<span>(.*?)</span>', rows)
+        assert sorted(shown) == sorted((claim.verdict, claim.claim) for claim in claims)
+        if name != "Our own claims":
+            assert all(claim.brief and claim.brief in rows for claim in claims)
+            assert all(claim.holds or (claim.why and claim.why in rows) for claim in claims)
+
+
+def test_a_figure_of_the_papers_own_networks_is_not_failed_but_can_be_reached():
+    record = reproduction.read("methods")
+    assert reproduction.claims(record)[1].verdict == "Not testable here"
+    for row in record["rows"]:
+        row["gain"] = row["gain"] and row["gain"] | {"mean": 300}
+    assert reproduction.claims(record)[1].verdict == "Holds"
 
 
 def test_the_heads_rank_is_judged_by_the_mean_like_the_rest():

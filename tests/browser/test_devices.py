@@ -64,7 +64,7 @@ def test_heat_maps_follow_a_switch_to_the_dark_theme(page):
     assert np.median(pixels(heat_map)) < 100
 
 
-def test_every_verdict_is_on_the_first_screen_of_results(page):
+def test_both_papers_verdicts_are_on_the_first_screen_of_results(page):
     visit(page, "/results")
-    assert page.locator(".verdicts li").count() > 25
-    expect(page.locator(".verdicts")).to_be_in_viewport(ratio=0.99)
+    for paper in ("Aleatoric and Epistemic", "Petangoda"):
+        expect(page.locator(".verdicts section", has_text=paper)).to_be_in_viewport(ratio=0.99)

@@ -48,5 +48,5 @@ def _run(args: argparse.Namespace) -> None:
         write_figure(args.plot, plots().pareto_figure(record))
     rows = table(record)
     print(aligned([list(rows[0]), *(list(row.values()) for row in rows)]))
-    for claim, holds, evidence in claims(record):
-        print(f"\n{'Holds' if holds else 'Does not hold'}: {claim}\n  {evidence}")
+    for claim in claims(record):
+        print(f"\n{claim.verdict}: {claim.claim}\n  {claim.evidence}")

@@ -2,6 +2,8 @@
 
 import json
 import os
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -71,7 +73,27 @@ def caption(record: Record) -> tuple[str, str]:
     )
 
 
-def claims(record: Record) -> list[tuple[str, bool, str]]:
+@dataclass(frozen=True)
+class Claim:
+    """What the paper says, and what a record shows. It unpacks as its first three fields."""
+
+    claim: str
+    holds: bool
+    evidence: str
+    brief: str
+    """The evidence in a few words."""
+    why: str = ""
+    """Why our result may differ from the paper's."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.claim, self.holds, self.evidence))
+
+    @property
+    def verdict(self) -> str:
+        return "Holds" if self.holds else "Does not hold"
+
+
+def claims(record: Record) -> list[Claim]:
     """Each of the paper's claims, whether it holds in this record, and the evidence."""
     rows = {(row["method"], row["size"]): row for row in record["rows"]}
 
@@ -90,32 +112,38 @@ def claims(record: Record) -> list[tuple[str, bool, str]]:
         for row in ours
     )
     gaussian = mean(rows["moment_matching", None], "w1_exact")
+    fall = mean(middle, "w1_exact") / mean(finest, "w1_exact")
     return [
-        (
-            "The UTPA is about 109 times as fast as Monte Carlo at n = 128,000, and as accurate.",
+        Claim(
+            "The UTPA is 109 times as fast as 128,000 samples, and as accurate.",
             ratio >= 108.8,
             f"r = {equal['size']} is already as accurate, and {ratio:.0f} times as fast. At r = 128, "
             f"which the paper used for its 109, our engine is {at_128:.0f} times as fast and "
             f"{mean(baseline, 'w1_exact') / mean(middle, 'w1_exact'):.0f} times as accurate.",
+            f"{ratio:.0f}× as fast at equal accuracy",
         ),
-        (
+        Claim(
             "The UTPA is almost always on the Pareto front.",
             beaten <= 1,
             f"At {len(ours) - beaten} of {len(ours)} sizes no rival, Sobol included, is both faster and "
             "closer.",
+            f"At {len(ours) - beaten} of {len(ours)} sizes",
         ),
-        (
-            "Its accuracy stagnates past r = 128, so that only Monte Carlo can do better.",
+        Claim(
+            "Past 128 atoms it stagnates, so only Monte Carlo can do better.",
             mean(finest, "w1_exact") > mean(middle, "w1_exact") / 2,
             f"The plateau comes from the protocol, whose own truth is {record['truth_error']:.2g} from the "
             "exact one. Against the exact truth, W1 falls "
-            f"{mean(middle, 'w1_exact') / mean(finest, 'w1_exact'):.0f}-fold from r = 128 to "
+            f"{fall:.0f}-fold from r = 128 to "
             f"{finest['size']:,}.",
+            f"Its error falls {fall:.0f}-fold more",
+            "The plateau is the error of the paper's sampled truth. Ours is exact.",
         ),
-        (
+        Claim(
             "A moment-matched Gaussian misses the output's shape.",
             gaussian > 10 * mean(ours[0], "w1_exact"),
             f"Its W1 is {gaussian:.3f}, {gaussian / mean(ours[0], 'w1_exact'):.0f} times that of "
             f"r = {ours[0]['size']}.",
+            f"{gaussian / mean(ours[0], 'w1_exact'):.0f}× the error of {ours[0]['size']} atoms",
         ),
     ]
