@@ -154,7 +154,7 @@ class Model:
     ) -> tuple[Tensor, Task]:
         """One input as the networks take it, and the task of its prediction."""
         x = self.task.checked(self._masked(x, mask), self.device)
-        return x, self.task.at_working_size(x, max_pixels)
+        return x, self.networks[0].task_for(x, max_pixels)
 
     def _posterior_for(self, task: Task) -> Posterior:
         if task is self.task:

@@ -45,6 +45,10 @@ class BaseNetwork(nn.Module):
     def device(self) -> torch.device:
         return next((weight.device for weight in self.parameters()), torch.device("cpu"))
 
+    def task_for(self, x: Tensor, max_pixels: int | None = None) -> Task:
+        """The task that the prediction for one checked input covers."""
+        return self.task.at_working_size(x, max_pixels)
+
     def for_task(self, task: Task) -> Self:
         """A view of the same weights for an input's own task, which may have another size or mask."""
         view = copy.copy(self)

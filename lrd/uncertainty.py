@@ -18,7 +18,7 @@ from lrd.data.options import ValueRange
 from lrd.distributions import checks
 from lrd.distributions.calibration import UNCALIBRATED, Calibration, LowRankDistribution
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.distributions.labels import AREA_SAMPLES, LabelUncertainty
+from lrd.distributions.labels import AREA_SAMPLES, Label, LabelUncertainty
 from lrd.distributions.mixture import LowRankMixture
 from lrd.errors import LrdError, require_count
 from lrd.posterior.combining import PARTS, Parts, Rank, combine_draws, part_ranks
@@ -173,34 +173,48 @@ class Uncertainty:
         """Whether its Gaussians are over the logits of a mask."""
         return self.task is not None and self.task.likelihood.has_labels
 
-    @property
+    @cached_property
     def masks(self) -> LabelUncertainty:
-        """The distribution of whole masks."""
-        if not self.has_labels:
+        """The distribution of whole label maps: that of `joint`, with each class's calibrated bias."""
+        if self.task is None or not self.has_labels:
             raise _NoLabelsError("this prediction is of real values, so it has no labels or areas")
-        return LabelUncertainty(self.joint, self.shape)
+        shape = self.shape if self.task.classes == 1 else self.shape[1:]
+        return LabelUncertainty.of(self.joint, shape, self.calibration.class_biases)
 
     @property
     def labels(self) -> Tensor:
-        """(H, W): the mask that is right at the most pixels, on average."""
+        """The label map of the mean logits. A mask's is of booleans."""
         return self.masks.labels
 
     @property
     def probability(self) -> Tensor:
-        """(H, W): each pixel's chance of being foreground."""
+        """(C, ...): each class's chance at each pixel. For a mask it is the foreground's, with no C."""
         return self.masks.probability
 
     def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
-        """(count, H, W) whole masks, as booleans."""
+        """(count, ...) whole label maps."""
         return self.masks.sample_labels(count, seed)
 
-    def sample_areas(self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
-        """(count,) areas of the foreground in pixels: of the whole picture, or within an (H, W) mask."""
-        return self.masks.sample_areas(region, count, seed)
+    def sample_areas(
+        self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0, label: Label = None
+    ) -> Tensor:
+        """(count,) areas in pixels of a `label`, or of a list of them, in the whole map or within a mask.
 
-    def area_interval(self, level: float = 0.9, region: Any = None, seed: int = 0) -> tuple[Tensor, Tensor]:
+        Without a label it is the foreground's, or (count, C) for several classes.
+        """
+        return self.masks.sample_areas(region, count, seed, label)
+
+    def area_interval(
+        self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
+    ) -> tuple[Tensor, Tensor]:
         """The ends of that area's central interval."""
-        return self.masks.area_interval(level, region, seed)
+        return self.masks.area_interval(level, region, seed, label)
+
+    def ratio_interval(
+        self, label: Label, other: Label, level: float = 0.9, region: Any = None, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The same for the area of `label` over that of `other`."""
+        return self.masks.ratio_interval(label, other, level, region, seed)
 
     # Other predictions made from it.
 

@@ -41,6 +41,11 @@ def _table_for_masks(report: dict[str, Any]) -> str:
     for variant, name in _ROW_NAMES.items():
         held, width = report["coverage"]["areas"][variant][at_90], report["relative_width"][variant]
         lines.append(f"{name:22}{held:9.1%}{width:14.1%}")
+    if classes := report.get("classes"):
+        lines += ["", f"{'class':22}{'held':>9}{'truth below':>14}{'truth above':>14}{'mean / true':>14}"]
+        for label, (below, above, ratio) in enumerate(zip(*classes.values(), strict=True)):
+            size = "" if ratio is None else f"{ratio:.2f}"
+            lines.append(f"{label:<22}{1 - below - above:9.1%}{below:14.1%}{above:14.1%}{size:>14}")
     return "\n".join(lines)
 
 

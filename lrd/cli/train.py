@@ -17,6 +17,7 @@ from lrd.families.unet import UNetArchitecture
 from lrd.nn.loss import SCHEDULES
 from lrd.posterior.methods import method_names
 from lrd.tasks.arrays import Regression
+from lrd.tasks.segmentation import Segmentation
 from lrd.training.recipes import Recipe
 from lrd.training.runs import train
 from lrd.training.supervised import unstandardised_run
@@ -51,6 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--widths", type=wholes, metavar="W1,W2,...", help="channels at each level of the U-Net")
     add("--size", type=wholes, metavar="HxW", help="the size that pictures are cropped and scaled to")
     add("--hide", type=wholes, metavar="TOP,BOTTOM,LEFT,RIGHT", help="the box to inpaint, in pixels")
+    add("--classes", type=positive, metavar="N", help="for segmentation: the masks hold labels 0 to N − 1")
+    add("--unknown-label", type=int, metavar="LABEL", help="for segmentation: it marks unlabelled pixels")
     add("--steps", type=positive, help="steps for each network")
     add("--batch-size", type=positive, help="examples in a step, over all devices")
     add("--learning-rate", type=float, help="at its peak")
@@ -94,6 +97,10 @@ def _recipe(args: argparse.Namespace) -> Recipe:
         if len(args.hide) != 4:
             raise LrdError("--hide takes four numbers: top, bottom, left and right")
         task = task.with_box(args.hide)
+    if args.classes or args.unknown_label is not None:
+        if not task.likelihood.has_labels:
+            raise LrdError(f"--classes and --unknown-label are for segmentation, not for {args.preset}")
+        task = Segmentation(task.kind, task.input_shape, args.classes or 1, unknown_label=args.unknown_label)
     task = with_mask(task, args).resized(*task.input_shape[1:]) if args.mask else task
     for name in _OF_SOME_PRESETS:
         if getattr(args, name) is not None and not (

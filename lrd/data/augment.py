@@ -53,10 +53,13 @@ def crops_with_masks(images: Tensor, masks: Tensor, generator: torch.Generator) 
         crop = both[None, :, top : top + taken, left : left + taken]
         crop = functional.interpolate(crop, (side, side), mode="bilinear")[0].rot90(choose(4), (1, 2))
         crops.append(crop.flip(2) if choose(2) else crop)
-    images, masks = torch.stack(crops).split([images.shape[1], 1], 1)
+    images, masks = torch.stack(crops).split([images.shape[1], masks.shape[1]], 1)
     count, channels = images.shape[:2]
     gain = (0.35 * draw(count, 1, 1, 1) - 0.1 + 0.08 * draw(count, channels, 1, 1)).exp()
-    return (images ** (0.25 * draw(count, 1, 1, 1)).exp() * gain).clamp(0, 1), masks.round()
+    masks = masks.round()
+    if masks.shape[1] > 1:  # where three classes meet, none may have won
+        masks = masks.where(masks.sum(1, keepdim=True) == 1, torch.nan)
+    return (images ** (0.25 * draw(count, 1, 1, 1)).exp() * gain).clamp(0, 1), masks
 
 
 def random_crop(picture: Tensor, size: tuple[int, int], rng: np.random.Generator) -> Tensor:

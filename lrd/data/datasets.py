@@ -17,7 +17,7 @@ from lrd.data import arrays, flows, pictures
 from lrd.data.examples import divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
-from lrd.data.masks import any_marks_unknown, as_labels, read_labels
+from lrd.data.masks import any_marks_unknown, as_labels, read_label_map, read_labels
 from lrd.data.notices import listed
 from lrd.data.options import (
     OPTION_ARRAYS,
@@ -204,13 +204,18 @@ class _MaskedReader:
     options: ReadOptions
     masks_of: dict[str, list[str]]
 
-    def __call__(self, key: str) -> tuple[Tensor, Tensor]:
+    def __call__(self, key: str, keep_labels: bool = False) -> tuple[Tensor, Tensor]:
         picture = self.folder.picture(self.options, key)
+        if keep_labels and len(self.masks_of[key]) > 1:
+            raise LrdError(f"{self.folder.path / key}: has several masks; classes need one label map")
         union = torch.zeros(picture.shape[1:])
         for name in self.masks_of[key]:
             with reading(self.folder.path / name, "mask"):
-                labels = self._labels(name, self._marks_unknown)
-                mask = as_labels(labels.astype(np.float32), self._marks_unknown)
+                if keep_labels:
+                    mask = torch.from_numpy(read_label_map(self.folder.read(name), name).astype(np.float32))
+                else:
+                    labels = self._labels(name, self._marks_unknown)
+                    mask = as_labels(labels.astype(np.float32), self._marks_unknown)
                 if mask.shape != union.shape:
                     raise LrdError(f"its size, {mask.shape[1]}×{mask.shape[0]}, is not its picture's")
             union = torch.where((union == 1) | (mask == 1), 1, union + mask)

@@ -53,6 +53,15 @@ def read_labels(
     return labels
 
 
+def read_label_map(source: bytes, name: str) -> np.ndarray:
+    """(H, W): each pixel's class, which is its level of grey or its index in a palette of colours."""
+    picture = decode(source, name)
+    is_grey = (picture.colours == picture.colours[..., :1]).all()
+    if picture.is_lossy or not (is_grey or picture.indices is not None):
+        raise LrdError(f"{name}: a label map holds its classes' numbers, as in a grey or a palette PNG")
+    return picture.colours[..., 0] if is_grey or picture.indices is None else picture.indices
+
+
 def _levels(picture: StoredPicture) -> np.ndarray:
     """Each pixel's brightest channel, its strength of colour on white, or its index in a palette."""
     channels = np.moveaxis(picture.colours, -1, 0)
@@ -121,22 +130,46 @@ def any_marks_unknown(read: Callable[[int], np.ndarray], count: int) -> bool:
     return any(marks_unknown(read(index)) for index in range(0, count, 1 + count // _MASKS_SAMPLED))
 
 
-def as_labels(mask: Any, among_marked: bool = False) -> Tensor:
+def as_labels(mask: Any, among_marked: bool = False, unknown_label: int | None = None) -> Tensor:
     """0, 1 and NaN. Any positive value is foreground, but 255 is unknown beside other labels."""
-    mask = checks.as_real("the mask", mask)
+    mask = _without(checks.as_real("the mask", mask), unknown_label)
     if (mask < 0).any():
         raise LrdError("a mask is 0 in the background and positive in the foreground; NaN is unknown")
-    unknown = mask.isnan()
-    if among_marked or marks_unknown(mask.detach().float().numpy(force=True)):
-        unknown |= mask == UNKNOWN_LABEL
-    return mask.sign().masked_fill(unknown, math.nan)
+    is_marked = among_marked or marks_unknown(mask.detach().float().numpy(force=True))
+    mask = _without(mask, UNKNOWN_LABEL if is_marked else None)
+    return mask.masked_fill(mask > 0, 1)
+
+
+def _without(labels: Tensor, label: int | None) -> Tensor:
+    return labels if label is None else labels.masked_fill(labels == label, math.nan)
+
+
+def as_classes(labels: Any, classes: int, unknown_label: int | None = None) -> Tensor:
+    """A label map's whole numbers below `classes`, with NaN for 255 and for `unknown_label`."""
+    labels = _without(checks.as_real("the labels", labels), unknown_label)
+    labels = _without(labels, UNKNOWN_LABEL if classes <= UNKNOWN_LABEL else None)
+    if (stray := (labels < 0) | (labels >= classes) | (labels % 1 > 0)).any():
+        raise LrdError(
+            f"{classes} classes have the labels 0 to {classes - 1}, but one is {labels[stray][0]:g}. "
+            "If it marks unlabelled pixels, state it as the unknown label"
+        )
+    return labels
+
+
+def as_indicators(labels: Any, classes: int, unknown_label: int | None = None, axis: int = 0) -> Tensor:
+    """A label map with a new `axis` of classes: 1 at the true class, 0 at the others, and NaN if unknown."""
+    if classes == 1:
+        return as_labels(labels, unknown_label=unknown_label).unsqueeze(axis)
+    labels = as_classes(labels, classes, unknown_label)
+    indicators = labels[..., None] == torch.arange(classes).to(labels)
+    return indicators.float().masked_fill_(labels.isnan()[..., None], math.nan).movedim(-1, axis)
 
 
 def with_labels(examples: Iterator[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
-    """Inputs with their masks `as_labels`. The first few say what 255 means in all of them."""
+    """Inputs and masks, with NaN for 255 if the first few show that it means unknown."""
     first = list(islice(examples, _MASKS_SAMPLED))
     marked = any(marks_unknown(mask.float().numpy(force=True)) for _, mask in first)
-    return ((x, as_labels(mask, marked)) for x, mask in chain(first, examples))
+    return ((x, _without(y.float(), UNKNOWN_LABEL if marked else None)) for x, y in chain(first, examples))
 
 
 def checked_mask(mask: Tensor, size: tuple[int, int]) -> Tensor:

@@ -1,7 +1,7 @@
 """A caller's examples, in batches: from two arrays, a `Dataset` or a `DataLoader`."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -53,14 +53,12 @@ def _in_order(loader: DataLoader) -> DataLoader:
 
 
 def _stacked(examples: Iterable[tuple[Tensor, Tensor]]) -> Iterator[tuple[Tensor, Tensor]]:
-    examples = iter(examples)
-    for first in examples:
-        count = min(max(_BATCH_ENTRIES // max(first[0].numel(), 1), 1), _LARGEST_BATCH)
-        inputs, targets = zip(first, *islice(examples, count - 1), strict=True)
-        for name, rows in (("inputs", inputs), ("targets", targets)):
-            if len(shapes := {tuple(row.shape) for row in rows}) > 1:
-                raise LrdError(f"the {name} must share one shape, but there are {sorted(shapes)}")
-        yield torch.stack(inputs), torch.stack(targets)
+    for _, alike in groupby(examples, lambda example: (example[0].shape, example[1].shape)):
+        same = iter(alike)
+        for first in same:
+            count = min(max(_BATCH_ENTRIES // max(first[0].numel(), 1), 1), _LARGEST_BATCH)
+            inputs, targets = zip(first, *islice(same, count - 1), strict=True)
+            yield torch.stack(inputs), torch.stack(targets)
 
 
 def examples_in(inputs: Any, targets: Any = None) -> Iterator[tuple[Tensor, Tensor]]:
@@ -91,7 +89,7 @@ def examples_in(inputs: Any, targets: Any = None) -> Iterator[tuple[Tensor, Tens
 
 
 def batches_in(inputs: Any, targets: Any = None) -> Iterator[tuple[Tensor, Tensor]]:
-    """The same examples, stacked into batches of a moderate size."""
+    """The same examples, stacked into batches of a moderate size and of one shape."""
     return _stacked(examples_in(inputs, targets))
 
 

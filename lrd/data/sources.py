@@ -51,8 +51,8 @@ class MaskedPictures(Pictures):
 
     contents = "pictures with masks"
 
-    read_with_mask: Callable[[Any], tuple[Tensor, Tensor]]
-    """The whole picture, and its (1, H, W) mask of 0 and 1, with NaN where it is unknown."""
+    read_with_mask: Callable[[Any, bool], tuple[Tensor, Tensor]]
+    """The whole picture, and its (1, H, W) mask of 0, 1 and NaN; or, if asked, the file's own labels."""
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,16 @@ class Calibration:
     """The degrees of freedom of the Student's t that replaces each scaled Gaussian, if any does."""
     tail_scale: float = 1.0
     """That t's scale matrix is `tail_scale`² Σ."""
+    class_biases: tuple[float, ...] = ()
+    """What is added to each class's logits before labels are read from them."""
+    class_scales: tuple[float, ...] = ()
+    """A further scale for each class's rows of the factor."""
 
     def __post_init__(self) -> None:
         widths = [width for row in self.half_widths for width in row]
-        scales = self.factor_scale, self.diagonal_scale, self.tail_scale
+        scales = self.factor_scale, self.diagonal_scale, self.tail_scale, *self.class_scales
+        if not all(map(math.isfinite, self.class_biases)):
+            raise LrdError("a calibration's biases must be finite")
         if not all(0 < n < math.inf for n in (*scales, *self.region_sizes, *widths)):
             raise LrdError("a calibration's scales, sizes and widths must be positive and finite")
         if [len(row) for row in self.half_widths] != [len(TABLE_LEVELS)] * len(self.region_sizes):
@@ -61,7 +67,8 @@ class Calibration:
             raise LrdError(f"a calibration's df must be above 2 and finite, not {self.df}")
 
     def to_json(self) -> dict[str, Any]:
-        left_out = ("df", "tail_scale") if self.df is None else ()  # older releases read the rest
+        left_out: tuple[str, ...] = ("df", "tail_scale") if self.df is None else ()  # for older releases
+        left_out += () if self.class_biases else ("class_biases", "class_scales")
         return {name: value for name, value in asdict(self).items() if name not in left_out}
 
     @classmethod
@@ -71,18 +78,22 @@ class Calibration:
         table = {
             "region_sizes": tuple(fields["region_sizes"]),
             "half_widths": tuple(map(tuple, fields["half_widths"])),
+            **{name: tuple(fields.get(name, ())) for name in ("class_biases", "class_scales")},
         }
         return cls(**{**fields, **table})
 
     def scale(self, gaussian: LowRankGaussian) -> LowRankGaussian:
-        if self.factor_scale == self.diagonal_scale == 1:
+        if self.factor_scale == self.diagonal_scale == 1 and not self.class_scales:
             return gaussian
         factor, diag = gaussian._factor * self.factor_scale, gaussian._diag * self.diagonal_scale**2
+        if self.class_scales:
+            scales = factor.new_tensor(self.class_scales)
+            factor *= scales.repeat_interleave(gaussian.size // len(scales))[:, None]
         return gaussian._like(gaussian.loc, factor, diag)
 
     def without_scales(self) -> "Calibration":
         """The tails and the conformal widths alone, for Gaussians that are already scaled."""
-        return replace(self, factor_scale=1.0, diagonal_scale=1.0)
+        return replace(self, factor_scale=1.0, diagonal_scale=1.0, class_scales=())
 
     def with_tails(self, scaled: LowRankGaussian | LowRankMixture) -> LowRankDistribution:
         if self.df is None:

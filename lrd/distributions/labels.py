@@ -1,7 +1,8 @@
-"""A Gaussian over logits, read as whole alternative masks."""
+"""A Gaussian over logits, read as whole alternative masks or label maps."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -9,28 +10,26 @@ from torch import Tensor
 
 from lrd.distributions import checks
 from lrd.distributions.calibration import require_level
+from lrd.distributions.classes import by_class, probabilities, winners
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
 
+Label = int | Sequence[int] | None
+"""A class, or several that count together. None is a mask's foreground, or else each class in turn."""
 AREA_SAMPLES = 1000
 _DECIDED = 5.0  # standard deviations from zero, beyond which a pixel changes in one draw of three million
 _ENTRIES_IN_CACHE, _ENTRIES_AT_ONCE, _MOST_ENTRIES = 1 << 18, 1 << 22, 1 << 31
 _NORMAL_COUNT_VARIANCE = 100  # from which a rounded normal's CDF is within 0.007 of the count's
 _LEAST_VARIANCE = 1e-30
+_LEAST_COST_OF_A_DRAW = 1 << 11  # in entries, so that there are at most a million
 
 
 def _undecided(logits: LowRankGaussian) -> Tensor:
     return logits.mean.abs() < _DECIDED * logits.stddev
 
 
-def _require_draws(logits: LowRankGaussian, count: int, seed: int) -> None:
-    require_count("count", count, 1, _MOST_ENTRIES // logits.size)
-    require_count("seed", seed)
-
-
-def _sample_labels(logits: LowRankGaussian, count: int, seed: int) -> Tensor:
+def _sample_masks(logits: LowRankGaussian, count: int, seed: int) -> Tensor:
     """(count, S): true where a draw of the logits is positive."""
-    _require_draws(logits, count, seed)
     chosen = _undecided(logits)
     chosen[0] = True  # a distribution has at least one entry
     few, generator = logits.marginal(chosen), torch.Generator().manual_seed(seed)
@@ -42,7 +41,6 @@ def _sample_labels(logits: LowRankGaussian, count: int, seed: int) -> Tensor:
 
 def sample_areas(logits: LowRankGaussian, region: Tensor, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
     """(count,): the foreground pixels of each draw within an (S,) mask."""
-    _require_draws(logits, count, seed)
     chosen = _undecided(logits) & region
     decided = ((logits.mean > 0) & region & ~chosen).sum().double()
     if not chosen.any():
@@ -96,45 +94,156 @@ def dice(labels: Tensor, mask: Tensor) -> float:
 
 @dataclass(frozen=True)
 class LabelUncertainty:
-    """A distribution of masks: a pixel is foreground where its logit is positive."""
+    """A distribution of label maps of `shape`, in one to three dimensions.
+
+    With a logit for each class, in the order (C, *shape), a pixel takes the class whose logit is largest.
+    With one logit a pixel it is a mask, whose foreground is where that is positive.
+    """
 
     logits: LowRankGaussian
     shape: tuple[int, ...]
+    _last_areas: dict[Any, Tensor] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
-    def of(cls, logits: LowRankGaussian, shape: tuple[int, ...]) -> "LabelUncertainty":
-        """For any Gaussian over the logits of an (H, W) mask."""
-        if logits.size != math.prod(shape):
+    def of(
+        cls, logits: LowRankGaussian, shape: tuple[int, ...], biases: Sequence[float] = ()
+    ) -> "LabelUncertainty":
+        """For any Gaussian over the logits of a label map of `shape`, with `biases` added class by class."""
+        if not math.prod(shape) or logits.size % (pixels := math.prod(shape)):
             raise LrdError(f"{logits.size} logits do not make a mask of shape {tuple(shape)}")
+        if biases:
+            loc = logits.loc + logits.loc.new_tensor(biases).repeat_interleave(pixels)
+            logits = logits._like(loc, logits._factor, logits._diag)
         return cls(logits, tuple(shape))
+
+    @property
+    def classes(self) -> int:
+        """The logits of a pixel: 1 for a mask."""
+        return self.logits.size // math.prod(self.shape)
 
     def _members(self) -> list[LowRankGaussian]:
         return list(self.logits) if self.logits.batch_shape else [self.logits]
 
+    def labels_of(self, logits: Tensor) -> Tensor:
+        """(..., *shape) for any (..., S) logits: booleans for a mask, and else whole numbers."""
+        if self.classes == 1:
+            return logits.unflatten(-1, self.shape) > 0
+        return logits.unflatten(-1, (self.classes, -1)).max(-2).indices.unflatten(-1, self.shape)
+
+    def indicators(self, labels: Tensor) -> Tensor:
+        """(..., *shape) labels as booleans in the logits' shape: for each class, where it is."""
+        if self.classes == 1:
+            return labels
+        each = torch.arange(self.classes, device=labels.device).view(-1, *(1,) * len(self.shape))
+        return labels.unsqueeze(-1 - len(self.shape)) == each
+
     @property
     def labels(self) -> Tensor:
-        """(H, W): the mask that is right at the most pixels, on average."""
-        return (self.logits.mean > 0).unflatten(-1, self.shape)
+        """(*shape): the labels of the mean logits."""
+        return self.labels_of(self.logits.mean)
 
     @property
     def probability(self) -> Tensor:
-        """(H, W): each pixel's chance of being foreground."""
-        return 1 - self.logits.cdf(0.0).unflatten(-1, self.shape)
+        """(C, *shape): each class's chance at each pixel. For a mask it is the foreground's, (*shape)."""
+        if self.classes == 1:
+            return 1 - self.logits.cdf(0.0).unflatten(-1, self.shape)
+        chances = torch.stack([probabilities(by_class(own, self.classes)) for own in self._members()])
+        return chances.view(*self.logits.batch_shape, self.classes, *self.shape)
+
+    def _require_draws(self, count: int, seed: int, entries_each: int) -> None:
+        require_count("count", count, 1, _MOST_ENTRIES // entries_each)
+        require_count("seed", seed)
+
+    def _sample_labels(self, member: LowRankGaussian, count: int, seed: int) -> Tensor:
+        if self.classes == 1:
+            return _sample_masks(member, count, seed)
+        labels = self.labels_of(member.mean).flatten().repeat(count, 1)
+        pixels, generator = torch.arange(labels.shape[1]), torch.Generator().manual_seed(seed)
+        for block, won in winners(by_class(member, self.classes), pixels.to(labels), count, generator):
+            labels[:, block] = won.T
+        return labels
 
     def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
-        """(count, H, W) whole masks, as booleans."""
-        drawn = torch.stack([_sample_labels(member, count, seed) for member in self._members()], 1)
+        """(count, *shape) whole label maps. A mask's are booleans."""
+        self._require_draws(count, seed, math.prod(self.shape))
+        drawn = torch.stack([self._sample_labels(member, count, seed) for member in self._members()], 1)
         return drawn.view(count, *self.logits.batch_shape, *self.shape)
 
-    def sample_areas(self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
-        """(count,) areas of the foreground in pixels: of the whole picture, or within an (H, W) mask."""
+    def _sample_areas(self, member: LowRankGaussian, region: Tensor, count: int, seed: int) -> Tensor:
+        if self.classes == 1:
+            foreground = sample_areas(member, region, count, seed)
+            return torch.stack([region.sum() - foreground, foreground], 1)
+        likeliest, pixels = self.labels_of(member.mean).flatten(), region.nonzero()[:, 0]
+        areas = likeliest[pixels].bincount(minlength=self.classes).repeat(count, 1)
+        generator, one = torch.Generator().manual_seed(seed), areas.new_ones(())
+        for block, won in winners(by_class(member, self.classes), pixels, count, generator):
+            areas -= likeliest[block].bincount(minlength=self.classes)
+            areas.T.scatter_add_(0, won, one.expand_as(won))
+        return areas.double()
+
+    def _areas_of_all(self, region: Any, count: int, seed: int) -> Tensor:
+        """(count, ..., labels). The last result is kept, since callers ask for one label after another."""
+        self._require_draws(count, seed, _LEAST_COST_OF_A_DRAW)
         mask = checks.as_real("the region", torch.ones(self.shape) if region is None else region) != 0
         if not checks.same_layout(mask.shape, self.shape) or not mask.any():
             raise LrdError(f"a region is a mask of shape {self.shape} with at least one pixel chosen")
-        mask = mask.flatten().to(self.logits.mean.device)
-        areas = torch.stack([sample_areas(member, mask, count, seed) for member in self._members()], 1)
-        return areas.view(count, *self.logits.batch_shape)
+        key = mask.numpy(force=True).tobytes(), count, seed
+        if (areas := self._last_areas.get(key)) is None:
+            mask = mask.flatten().to(self.logits.mean.device)
+            areas = torch.stack([self._sample_areas(own, mask, count, seed) for own in self._members()], 1)
+            self._last_areas.clear()
+            self._last_areas[key] = areas
+        return areas.view(count, *self.logits.batch_shape, -1)
 
-    def area_interval(self, level: float = 0.9, region: Any = None, seed: int = 0) -> tuple[Tensor, Tensor]:
+    def sample_areas(
+        self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0, label: Label = None
+    ) -> Tensor:
+        """(count,) areas of a `label` in pixels: of the whole map, or within a `region`, a mask of `shape`.
+
+        Without a label, several classes give (count, C). With one seed, all labels' areas add up.
+        """
+        if label is None and self.classes > 1:
+            return self._areas_of_all(region, count, seed).clone()
+        labels = torch.as_tensor(1 if label is None else label).unique().tolist()
+        for one in labels:
+            require_count("a label", one, 0, max(self.classes - 1, 1))
+        return self._areas_of_all(region, count, seed)[..., labels].sum(-1)
+
+    def area_interval(
+        self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
+    ) -> tuple[Tensor, Tensor]:
         """The ends of that area's central interval."""
-        return central_interval(self.sample_areas(region, seed=seed).movedim(0, -1), level)
+        require_level(level)
+        return central_interval(self.sample_areas(region, seed=seed, label=label).movedim(0, -1), level)
+
+    def ratio_interval(
+        self, label: Label, other: Label, level: float = 0.9, region: Any = None, seed: int = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The same for the area of `label` over that of `other`. It is 0 where the first has no pixel."""
+        above, below = (self.sample_areas(region, seed=seed, label=own) for own in (label, other))
+        return central_interval((above / below).where(above > 0, 0).movedim(0, -1), level)
+
+    @torch.no_grad()
+    def directions(self, count: int = 10) -> tuple[Tensor, Tensor]:
+        """The (k, S) steps of one standard deviation that change the labels most, and the pixels they change.
+
+        The logits' own leading directions mostly move pixels that are far from any outline. Here each pixel
+        counts by how near it is to changing. The (k,) counts are the mean of a step each way.
+        """
+        require_count("count", count)
+        if self.logits.batch_shape:
+            raise LrdError("directions are for one prediction, but this is a batch; pick one, as in u[0]")
+        logits = by_class(self.logits, self.classes)
+        gram = logits.loc.new_zeros(self.logits.rank, self.logits.rank)
+        for pixels in torch.arange(logits.loc.shape[1]).split(_ENTRIES_IN_CACHE // self.classes):
+            leads = logits.at(pixels).leads()
+            nearness = (-0.25 * (leads.loc / leads.stddev).square()).exp() / leads.stddev
+            rows = (leads.factor * nearness[..., None]).flatten(0, 1)
+            gram += rows.T @ rows
+        weights = torch.linalg.eigh(gram).eigenvectors.flip(1)[:, :count]
+        steps, labels = weights.T @ self.logits.cov_factor.T, self.labels
+        steps *= steps.gather(1, steps.abs().argmax(1, keepdim=True)).sign()  # whichever LAPACK chose
+        moved = (self.labels_of(self.logits.mean + sign * steps) != labels for sign in (1, -1))
+        changed = torch.stack([own.flatten(1).sum(1) for own in moved]).double().mean(0)
+        changed, order = changed.sort(descending=True, stable=True)
+        return steps[order], changed

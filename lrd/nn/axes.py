@@ -1,6 +1,7 @@
 """Seeing a series, an image or a volume as channels over one to three axes of space."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -39,6 +40,13 @@ class Axes:
         sides = list(self.shape)
         channels = 1 if self.channel_axis is None else sides.pop(self.channel_axis)
         return channels * math.prod(sides[:-_MOST_SPACE_AXES]), *(sides[-_MOST_SPACE_AXES:] or [1])
+
+    def with_space(self, space: Sequence[int]) -> "Axes":
+        """The same channels over other sides."""
+        if tuple(space) == self.grid[1:]:
+            return self
+        end = len(self.shape) - (self.channel_axis == -1)
+        return Axes((*self.shape[: end - len(space)], *space, *self.shape[end:]), self.channel_axis)
 
     @property
     def drawn(self) -> tuple[int, int, int]:

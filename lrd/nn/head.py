@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lrd.errors import LrdError, require_count
 
 VARIANCE_FLOOR = 1e-4
+CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 _LARGEST_LOG_VARIANCE = 30.0
 
 
@@ -88,6 +89,7 @@ class LowRankHead(Head):
     """Maps (B, in_channels, H, W) features to a Gaussian over (out_channels, H·upscale, W·upscale).
 
     `rank=0` makes a diagonal head. D = exp(s) + `variance_floor`, as in the paper's Appendix E.
+    With `dims=1` or `dims=3` the features are series or volumes, and are not upscaled.
     """
 
     def __init__(
@@ -96,6 +98,7 @@ class LowRankHead(Head):
         out_channels: int,
         rank: int = 8,
         *,
+        dims: int = 2,
         kernel_size: int = 1,
         upscale: int = 1,
         variance_floor: float = VARIANCE_FLOOR,
@@ -103,12 +106,14 @@ class LowRankHead(Head):
     ) -> None:
         super().__init__()
         require_count("rank", rank)
+        require_count("dims", dims, 1, 3)
+        require_count("upscale", upscale, 1, None if dims == 2 else 1)
         if not (variance_floor > 0 and initial_variance > 0):
             raise LrdError("variance_floor and initial_variance must be positive")
         self.rank, self.upscale, self.variance_floor = rank, upscale, variance_floor
         self.initial_variance, self.margin = initial_variance, kernel_size // 2
         maps = (2 + rank) * out_channels
-        self.conv = nn.Conv2d(in_channels, maps * upscale**2, kernel_size, padding="same")
+        self.conv = CONVOLUTIONS[dims](in_channels, maps * upscale**2, kernel_size, padding="same")
         with torch.no_grad():
             # The pixels of a patch start alike, or their differences would linger as a checkerboard.
             self.conv.weight.copy_(self.conv.weight[:maps].repeat_interleave(upscale**2, 0) * 0.3)
@@ -117,14 +122,15 @@ class LowRankHead(Head):
 
     def maps(self, features: Tensor) -> Tensor:
         """(B, 2 + rank, S): the raw mean, log variance and columns."""
-        maps = nn.functional.pixel_shuffle(self.conv(features).contiguous(), self.upscale)
+        maps = self.conv(features).contiguous()
+        maps = nn.functional.pixel_shuffle(maps, self.upscale) if self.upscale > 1 else maps
         return maps.reshape(len(maps), 2 + self.rank, -1)
 
     def variance(self, log_diag: Tensor) -> Tensor:
         return log_diag.clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance + self.variance_floor
 
     def forward(self, features: Tensor) -> HeadOutput:
-        if features.ndim == 3:  # one image, as `Conv2d` takes it
+        if features.ndim < self.conv.weight.ndim:  # one example, as a convolution takes it
             return HeadOutput._make(part[0] for part in self(features[None]))
         loc, log_diag, factor = self.maps(features).split([1, 1, self.rank], 1)
         return HeadOutput(loc[:, 0], factor.mT * self.initial_variance**0.5, self.variance(log_diag[:, 0]))

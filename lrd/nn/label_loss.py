@@ -1,7 +1,8 @@
-"""The loss for binary masks under an LR+D Gaussian over logits, as in Monteiro et al. (2020).
+"""The loss for masks and label maps under an LR+D Gaussian over logits, as in Monteiro et al. (2020).
 
 A pixel is foreground where its logit μ + Pz + √D ε is positive. Given z, pixels are therefore independent,
-each with the probability Φ((μ + Pz) / √D).
+each with the probability Φ((μ + Pz) / √D). Among several classes, the true one's margin over each rival is
+such a logit (one against each; Titsias, 2016).
 """
 
 import math
@@ -10,9 +11,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-_NEWTON_STEPS = 4
+from lrd.distributions.classes import Logits
+
+_NEWTON_STEPS, _MOST_RIVALS = 4, 4
 _AREA_WEIGHT = 0.002
-_BLOCKS_PER_SIDE = (1, 4)  # areas are scored over the whole picture, and over sixteenths of it
+_BLOCKS_PER_SIDE = (1, 4)  # areas are scored over the whole picture, and over quarters of each side
 _UNKNOWN = 0.5  # as a label it has no sign, so its likelihood is a constant
 _LARGEST_SCORE = 12.0  # in standard deviations; float32 cannot tell the density's ratios beyond it
 
@@ -70,51 +73,58 @@ def joint_label_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -
     return (0.5 * mode.square().sum() - _log_normal_cdf(score).sum() + log_det) / labels.numel()
 
 
-def area_nll(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tensor:
-    """How well the foreground's area in blocks of (B, H, W) `labels` is predicted, to first order in z.
+def area_nll(leads: Logits, labels: Tensor) -> Tensor:
+    """How well each class's area in blocks of (B, C, *space) `labels` is predicted, to first order in z.
 
     The errors are scored as Laplace's, scaled to agree on Gaussian ones, so that no single picture rules.
     """
-    std = (diag + factor.square().sum(-1)).sqrt()
-    score = (loc / std).clamp(-_LARGEST_SCORE / 2, _LARGEST_SCORE / 2)
-    probability, known = torch.special.ndtr(score).detach(), labels.flatten(1) != _UNKNOWN
-    slopes = factor.mT * (_normal_density(score) / std * known)[:, None]
-    fixed = (
-        torch.stack([labels.flatten(1) - probability, probability * (1 - probability)], 1) * known[:, None]
-    )
-
-    def block_sums(maps: Tensor, blocks: int) -> Tensor:
-        means = functional.adaptive_avg_pool2d(maps.unflatten(-1, labels.shape[1:]), blocks)
-        return means * (labels[0].numel() / blocks**2)
-
-    finest = max(_BLOCKS_PER_SIDE)
-    sums = torch.cat([block_sums(fixed, finest), block_sums(slopes, finest)], 1)
-    total = loc.new_zeros(())
+    std, space, labels = leads.stddev, labels.shape[2:], labels.flatten(2)
+    score = (leads.loc / std).clamp(-_LARGEST_SCORE / 2, _LARGEST_SCORE / 2)
+    probability, known = torch.special.ndtr(score).detach(), labels != _UNKNOWN
+    slopes = leads.factor * (_normal_density(score) / std * known)[..., None]
+    fixed = torch.stack([labels - probability, probability * (1 - probability)], -1) * known[..., None]
+    total = std.new_zeros(())
     for blocks in _BLOCKS_PER_SIDE:
-        merged = functional.avg_pool2d(sums, finest // blocks, divisor_override=1)
-        error, independent, shared = merged[:, 0], merged[:, 1], merged[:, 2:].square().sum(1)
-        area_std = (1 + independent + shared).sqrt()
+        block_of = torch.zeros((), dtype=torch.long, device=std.device)
+        for side in space:
+            block_of = block_of[..., None] * blocks + torch.arange(side, device=std.device) * blocks // side
+        members = functional.one_hot(block_of.flatten()).T.to(std)
+        error, independent = (members @ fixed).unbind(-1)
+        area_std = (1 + independent + (members @ slopes).square().sum(-1)).sqrt()
         total = total + (math.sqrt(math.pi / 2) * error.abs() / area_std + area_std.log()).mean()
     return total
 
 
+def _binary_choices(logits: Logits, labels: Tensor) -> tuple[Logits, Tensor]:
+    """Logits that should be positive where their labels are 1, for (B, C, N) `labels`."""
+    if labels.shape[1] == 1:
+        return logits, labels
+    is_known, true = labels.max(1, keepdim=True)
+    others = logits.loc.detach().scatter(1, true, -math.inf)
+    rivals = others.topk(min(labels.shape[1] - 1, _MOST_RIVALS), 1).indices
+    return logits.chosen(true).less(logits.chosen(rivals)), is_known.expand_as(rivals)
+
+
 def covariance_label_loss(loc: Tensor, factor: Tensor, diag: Tensor, labels: Tensor) -> Tensor:
-    """The terms that train P and D, for (B, H, W) `labels` of 0 and 1, and NaN where they are unknown."""
-    labels = labels.nan_to_num(_UNKNOWN)
-    loss = marginal_label_nll(loc, diag + factor.square().sum(-1), labels.flatten(1))
+    """The terms that train P and D, for (B, C, *space) `labels` of 0 and 1, and NaN where unknown."""
+    labels, logits = labels.nan_to_num(_UNKNOWN), Logits.of(loc, factor, diag, labels.shape[1])
+    choices, signs = _binary_choices(logits, labels.flatten(2))
+    loc, factor, diag, flat = (part.flatten(1, 2) for part in (*choices, signs))
+    loss = marginal_label_nll(loc, diag + factor.square().sum(-1), flat) * signs.shape[1]
     if not factor.shape[-1]:
         return loss
-    joint = joint_label_nll(loc, factor, diag, labels.flatten(1))
-    return loss + joint + _AREA_WEIGHT * area_nll(loc, factor, diag, labels)
+    joint = joint_label_nll(loc, factor, diag, flat) * signs.shape[1]
+    return loss + joint + _AREA_WEIGHT * labels.shape[1] * area_nll(logits.leads(), labels)
 
 
 def label_loss(output: tuple[Tensor, Tensor, Tensor], labels: Tensor, progress: float = 1.0) -> Tensor:
-    """The training loss for a head's `output` over logits, and (B, H, W) `labels` of 0 and 1.
+    """The training loss for a head's `output` over logits, and `labels` as above.
 
     As in the loss for real values, only the first term trains the mean. The covariance's terms come in over
     the first fifth of `progress`, once the mean's errors are worth describing.
     """
     loc, factor, diag = output
-    each = functional.binary_cross_entropy_with_logits(loc, labels.flatten(1).nan_to_num(), reduction="none")
+    entropy = functional.cross_entropy if labels.shape[1] > 1 else functional.binary_cross_entropy_with_logits
+    each = entropy(loc.view_as(labels), labels.nan_to_num(), reduction="none").flatten(1)
     covariance = covariance_label_loss(loc.detach(), factor, diag, labels)
-    return (each * ~labels.flatten(1).isnan()).mean() + 0.5 * min(1, 5 * progress) * covariance
+    return (each * ~labels[:, 0].flatten(1).isnan()).mean() + 0.5 * min(1, 5 * progress) * covariance

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from lrd.distributions.classes import with_background
 from lrd.errors import LrdError
 from lrd.posterior.combining import Draw
 from lrd.posterior.dropout_mode import eval_copy
@@ -28,7 +29,8 @@ class Subset(NamedTuple):
     targets: Tensor
     total: int
     """How many the data has."""
-    has_labels: bool = False
+    classes: int = 0
+    """The logits of a pixel, if the targets are labels."""
 
     @classmethod
     def of(cls, batches: Iterable[Batch]) -> "Subset":
@@ -62,10 +64,12 @@ class Subset(NamedTuple):
         """
         loc, diag = drawn.loc.detach(), drawn.cov_diag.detach()
         target = target.reshape(loc.shape).to(loc)
-        if not self.has_labels:
+        if not self.classes:
             return loc - target, diag
         scale = diag.sqrt() / LOGISTIC_STDDEV
-        chance = torch.sigmoid(loc / scale)
+        logits = with_background(loc.unflatten(1, (self.classes, -1)), 1)
+        temperature = scale.unflatten(1, (self.classes, -1)).mean(1, keepdim=True)
+        chance = (logits / temperature).softmax(1)[:, -self.classes :].flatten(1)
         return 4 * scale * (chance - target), scale.square() / (chance * (1 - chance)).clamp_min(1e-6)
 
     def batches(self) -> list[Batch]:
@@ -144,7 +148,8 @@ class Linearised(Posterior):
 
     def fit_to(self, subset: Subset, every_layer: bool = False) -> None:
         network = self.networks[0].differentiable()
-        subset = subset._replace(has_labels=self.networks[0].task.likelihood.has_labels)
+        task = self.networks[0].task
+        subset = subset._replace(classes=task.classes if task.likelihood.has_labels else 0)
         with torch.enable_grad():
             chosen = dict(network.named_parameters()) if every_layer else last_layer(network, subset.inputs)
             chosen = {name: chosen[name] for name in sorted(chosen)}

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, require_count
-from lrd.posterior.combining import AnyDraw, Draw, Heads, Rank, part_ranks
+from lrd.posterior.combining import AnyDraw, Draw, Heads, Parts, Rank, part_ranks
 from lrd.posterior.folding import fold
 
 RankOrAuto = Rank | Literal["auto"]
@@ -180,9 +180,14 @@ class PointEstimate(Posterior, method="none"):
 
     has_expected_weights = False  # they are its one sample
     reads_weights_of = "ensemble"
+    default_rank = None  # one sample has no more columns than its head
 
     def count(self, samples: int) -> int:
         return 1
 
     def draws(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         yield self.expected(x)
+
+    def predict(self, x: Tensor, options: PredictOptions) -> Heads:
+        """There is nothing to combine, so a large factor is not copied."""
+        return Heads(*map(Parts.of, self.expected_gaussians(x)))

@@ -1,8 +1,8 @@
 """Calibrating on held-out examples: two scales for the Gaussian, then its tails and conformal widths.
 
 The likelihood settles the diagonal's scale, but hardly minds a factor that is twice too long. The factor's
-scale is therefore the one at which 90 % intervals for region means hold 90 % of the time. For masks it
-is the one at which 90 % intervals for their areas hold. The tails are those of the likeliest Student's t.
+scale is therefore the one at which 90 % intervals for region means hold 90 % of the time.
+The tails are those of the likeliest Student's t. Labels are calibrated by their areas, in `areas.py`.
 """
 
 import math
@@ -18,9 +18,9 @@ from torch import Tensor
 from lrd.distributions import blocks
 from lrd.distributions.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
 from lrd.distributions.gaussian import DensityTerms, LowRankGaussian
-from lrd.distributions.labels import central_interval
 from lrd.distributions.student_t import log_density
 from lrd.errors import LrdError
+from lrd.scoring.areas import HeldOutMasks
 from lrd.scoring.regions import box_shapes, random_regions, region_sizes, region_sums, region_variances
 from lrd.tasks import Task
 from lrd.uncertainty import Uncertainty
@@ -29,8 +29,6 @@ FEWEST_EXAMPLES = 2
 SCALED_LEVEL = 0.9
 _ENTRIES_PER_EXAMPLE, _REGIONS_OF_EACH_SIZE = 1024, 32
 _LOG_RATIOS = (-math.log(30), math.log(30))  # bounds on the factor's scale over the diagonal's
-_AREA_DRAWS, _BISECTIONS, _LOG_AREA_SCALES = 400, 7, (math.log(1 / 16), math.log(16))
-_MOST_PIXELS_DRAWN = 1 << 16
 _SMALLEST_WIDTH = 1e-12
 _DF_BOUNDS = (2.5, 1000.0)  # towards 2 the variance grows without bound, and the likelihood hardly gains
 
@@ -223,33 +221,6 @@ class _HeldOutValues:
         return likeliest(scipy.optimize.brentq(log_shortfall, lowest, highest, xtol=1e-4))
 
 
-class _HeldOutMasks:
-    """Collects, for each mask, the least multiple of the factor at which the area's interval holds."""
-
-    def __init__(self, seed: int = 0) -> None:
-        self._generator = torch.Generator().manual_seed(seed)
-        self._scales: list[np.ndarray] = []
-
-    def add(self, logits: LowRankGaussian, truth: Tensor) -> None:
-        mask = truth.flatten().cpu()
-        known = (~mask.isnan()).nonzero()[:, 0]
-        known = known[:: math.ceil(len(known) / _MOST_PIXELS_DRAWN)]
-        few, area = logits.to("cpu").marginal(known), float(mask[known].sum())
-        shared = torch.randn(_AREA_DRAWS, few.rank, generator=self._generator).to(few.loc) @ few.cov_factor.T
-        own = few.loc + few.cov_diag.sqrt() * torch.randn(shared.shape, generator=self._generator)
-        too_small, enough = _LOG_AREA_SCALES
-        for _ in range(_BISECTIONS):
-            middle = (too_small + enough) / 2
-            areas = torch.add(own, shared, alpha=math.exp(middle)).gt_(0).sum(1)
-            low, high = central_interval(areas, SCALED_LEVEL)
-            too_small, enough = (too_small, middle) if low <= area <= high else (middle, enough)
-        self._scales.append(np.array([math.exp(enough)]))
-
-    def calibration(self) -> Calibration:
-        (scale,) = conformal_widths(self._scales, [SCALED_LEVEL])
-        return Calibration(factor_scale=scale, examples=len(self._scales))
-
-
 def _over_a_rectangle(gaussian: LowRankGaussian, truth: Tensor, task: Task) -> tuple[LowRankGaussian, Tensor]:
     """Holes of any shape within the box around them, so that regions are boxes. Other pixels are unknown."""
     if not task.hidden:
@@ -270,7 +241,7 @@ def calibrate(
 
     For real values both are fitted in the same way, so that the diagonal head stays a fair baseline.
     """
-    values, baseline, masks = _HeldOutValues(seed), _HeldOutValues(seed), _HeldOutMasks(seed)
+    values, baseline, masks = _HeldOutValues(seed), _HeldOutValues(seed), HeldOutMasks(seed)
     count, has_labels = 0, False
     for low_rank, diagonal, truth in examples:
         assert low_rank.task is not None
@@ -279,7 +250,7 @@ def calibrate(
             continue
         count += 1
         if has_labels:
-            masks.add(low_rank.joint, target)
+            masks.add(low_rank.masks, target)
         else:
             values.add(low_rank, target)
             baseline.add(diagonal, target)

@@ -16,9 +16,9 @@ from tqdm import tqdm
 
 from lrd.data.examples import Example, Examples, Splits
 from lrd.distributions.gaussian import LowRankGaussian
-from lrd.distributions.labels import central_interval, dice
 from lrd.errors import LrdError, SingularCovarianceError
 from lrd.posterior.methods import Posterior, PredictOptions
+from lrd.scoring.areas import evaluate_areas
 from lrd.scoring.forecasts import LEVELS, coverage, forecast_of
 from lrd.scoring.regions import mixed_boxes
 from lrd.tasks import Task
@@ -27,7 +27,7 @@ from lrd.uncertainty import Uncertainty
 FORMAT, VERSION = "lrd-evaluation", 1
 VARIANTS = ("joint", "independent", "diagonal")
 """The model's prediction; the same with its correlations dropped; and the diagonal head's."""
-_REGIONS_PER_EXAMPLE, _AREA_DRAWS = 8, 400
+_REGIONS_PER_EXAMPLE = 8
 _EXAMPLES_FOR_MEAN_FILL = 1000
 
 
@@ -141,31 +141,6 @@ def _evaluate_values(
     }
 
 
-def _evaluate_masks(cases: Iterable[_Case], seed: int) -> dict[str, Any]:
-    dices, areas = [], []
-    held: dict[str, list[list[bool]]] = defaultdict(list)
-    widths: dict[str, list[float]] = defaultdict(list)
-    for number, (_, task, target, variants) in enumerate(cases):
-        mask, known = target > 0, ~target.isnan()
-        areas.append(int(mask.sum()))
-        dices.append(dice(variants["joint"].labels.flatten().cpu() & known, mask))
-        for name, prediction in variants.items():
-            drawn = prediction.sample_areas(known.view(task.result_shape), _AREA_DRAWS, seed + number)
-            ends = {level: central_interval(drawn, level) for level in LEVELS}
-            held[name].append([bool(low <= areas[-1] <= high) for low, high in ends.values()])
-            widths[name].append(float(ends[0.9][1] - ends[0.9][0]) / max(areas[-1], 1))
-    return {
-        "examples": len(dices),
-        "dice": {"mean": float(np.mean(dices)), "median": float(np.median(dices))},
-        "coverage": {
-            "levels": list(LEVELS),
-            "areas": {name: np.mean(rows, 0).round(4).tolist() for name, rows in held.items()},
-        },
-        "relative_width": {name: round(float(np.median(own)), 4) for name, own in widths.items()},
-        "per_example": {"dice": np.round(dices, 3).tolist(), "area": areas},
-    }
-
-
 def evaluate(
     model: Predictor, examples: Iterable[Example], options: PredictOptions, fill: Tensor | None = None
 ) -> dict[str, Any]:
@@ -176,7 +151,7 @@ def evaluate(
     """
     cases = _cases(model, examples, options)
     if model.task.likelihood.has_labels:
-        return _evaluate_masks(cases, options.seed)
+        return evaluate_areas(((case.variants, case.target) for case in cases), options.seed)
     return _evaluate_values(model, cases, options.seed, fill)
 
 

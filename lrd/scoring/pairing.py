@@ -18,7 +18,7 @@ from torch.distributions import (
     Normal,
 )
 
-from lrd.data.masks import as_labels
+from lrd.data.masks import as_indicators
 from lrd.distributions import checks
 from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
@@ -49,19 +49,16 @@ class Pairing:
             for one, truth in zip(prediction, target, strict=True):
                 yield from self.pairs(one, truth)
             return
+        unknown_label = None
         if isinstance(prediction, Uncertainty):
             target = _predicted_part(target, prediction)
+            unknown_label = getattr(prediction.task, "unknown_label", None)
             prediction = prediction.masks if prediction.has_labels else prediction
         target = checks.as_real("the target", target).detach().cpu().double()
         if target.isinf().any():
             raise LrdError("the target has infinite entries; mark missing ones with NaN")
         if isinstance(prediction, LabelUncertainty):  # its logits cannot be compared with a mask
-            masks = prediction.sample_labels(
-                sample_count(prediction.logits.size), self.generator.initial_seed()
-            )
-            yield from replace(self, shape=prediction.shape, fair=True)._samples(
-                masks.float(), as_labels(target)
-            )
+            yield from self._labels(prediction, target, unknown_label)
         elif isinstance(prediction, Uncertainty):
             batch_shape = prediction.mean.shape[:-1]
             members = [prediction[at] for at in np.ndindex(batch_shape)] if batch_shape else [prediction]
@@ -74,6 +71,17 @@ class Pairing:
             yield from self._low_ranks(low_rank, target)
         else:
             yield from self._other(prediction, target)
+
+    def _labels(self, masks: LabelUncertainty, target: Tensor, unknown_label: int | None) -> Iterator[Pair]:
+        """Drawn and true labels, as 0 and 1 for each class."""
+        count, batch = sample_count(masks.logits.size), masks.logits.batch_shape
+        drawn = masks.indicators(masks.sample_labels(count, self.generator.initial_seed()))
+        if masks.classes == 1:
+            target = as_indicators(target, 1, unknown_label)[0]
+        elif checks.same_layout(target.shape, (*batch, *masks.shape)):
+            labels = target.reshape(*batch, *masks.shape)
+            target = as_indicators(labels, masks.classes, unknown_label, len(batch)).double()
+        yield from replace(self, shape=drawn.shape[1 + len(batch) :], fair=True)._samples(drawn, target)
 
     def _entries_in(self, distribution: Distribution) -> int:
         """A distribution of scalars, such as `Normal`, is one example's independent entries."""

@@ -12,12 +12,13 @@ from lrd.storage.folders import CARD, current
 from lrd.tasks import Task
 
 FORMAT, VERSION = "lrd-model", 1
-_WITH_TAILS = 2  # a card takes the lowest version that holds it, so that an older release opens what it can
+# A card takes the lowest version that holds it, so that an older release opens what it can.
+_WITH_TAILS, _WITH_CLASSES = 2, 3
 _SECTIONS = ("task", "architecture", "training", "data", "files", "other_methods")
 
 
 def read_card(folder: Path) -> dict[str, Any]:
-    card = files.read_json(current(folder, CARD), "model card", FORMAT, _WITH_TAILS)
+    card = files.read_json(current(folder, CARD), "model card", FORMAT, _WITH_CLASSES)
     for section in _SECTIONS:
         if not isinstance(card.get(section, {}), dict):
             raise LrdError(f"{folder / CARD}: not a readable model card (its {section} is not a JSON object)")
@@ -25,6 +26,9 @@ def read_card(folder: Path) -> dict[str, Any]:
 
 
 def version_of(card: Mapping[str, Any]) -> int:
+    keys = {key for name in ("task", "architecture", "calibration") for key in card.get(name) or ()}
+    if keys & {"unknown_label", "stride", "class_biases"}:
+        return _WITH_CLASSES
     has_tails = any("df" in (card.get(name) or {}) for name in ("calibration", "baseline_calibration"))
     return _WITH_TAILS if has_tails else VERSION
 

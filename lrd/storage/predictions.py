@@ -30,7 +30,7 @@ from lrd.uncertainty import Uncertainty
 
 _FORMAT = "lrd-prediction"
 # A file takes the lowest version that holds it, so that an older release opens what it can open whole.
-_PLAIN, _WITH_GRID, _WITH_MIXTURE, _WITH_TAILS = 1, 2, 3, 4
+_PLAIN, _WITH_GRID, _WITH_MIXTURE, _WITH_TAILS, _WITH_CLASSES = 1, 2, 3, 4, 5
 MAX_UNPACKED_BYTES = 1 << 30
 _HARMLESS_BYTES = 1 << 26
 _LONGEST_GRID_SIDE = 2048
@@ -68,6 +68,7 @@ class Prediction:
         """The content of a safetensors file that `load_prediction` reads."""
         version, tensors, fields = _stored_form(self.uncertainty)
         version = version if self.uncertainty.calibration.df is None else _WITH_TAILS
+        version = _WITH_CLASSES if self.task.likelihood.has_labels else version
         header = {"format": _FORMAT, "format_version": version, "task": asdict(self.task), **fields}
         if self.uncertainty.output_shape not in (None, self.task.result_shape):
             header["shape"] = self.uncertainty.shape
@@ -114,7 +115,7 @@ def load_prediction(
             raise LrdError(
                 "holds a model's weights; for a prediction, use lrd.Prediction.of(model, x).save(path)"
             )
-        files.require_format(header, _FORMAT, _WITH_TAILS)
+        files.require_format(header, _FORMAT, _WITH_CLASSES)
         return _from_stored(tensors, header)
 
 
@@ -148,7 +149,11 @@ def _stored_form(u: Uncertainty) -> tuple[int, dict[str, Tensor], dict[str, Any]
     for name in PARTS:
         tensors |= _tensors_of(name, getattr(u, name))
     calibration = u.calibration.without_scales()
-    fields = {"calibration": calibration.to_json()} if calibration.region_sizes or calibration.df else {}
+    fields = (
+        {"calibration": calibration.to_json()}
+        if calibration.region_sizes or calibration.df or calibration.class_biases
+        else {}
+    )
     if u.mixture is None:
         return _PLAIN, tensors, fields
     tensors |= {"mixture.loc": u.mixture.components.loc, "mixture.log_weights": u.mixture.log_weights}

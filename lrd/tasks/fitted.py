@@ -1,13 +1,13 @@
 """Whatever a user's own network predicts: a series, an image or a volume, from an input of any shape."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from torch import Tensor
 
-from lrd.data.masks import as_labels
 from lrd.data.rows import as_tensor
 from lrd.distributions.checks import common_dtype, same_layout
 from lrd.errors import LrdError
@@ -16,6 +16,9 @@ from lrd.nn.resizing import resize
 from lrd.tasks.arrays import Regression
 from lrd.tasks.base import Pictured, Task
 from lrd.tasks.likelihoods import CategoricalLikelihood
+from lrd.tasks.segmentation import Segmentation, checked_labels
+
+_LARGEST_LOGIT = 1e4
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Fitted(Regression, kind="fitted"):
             raise LrdError(f"an output of shape {self.own_output_shape} cannot have {self.size} entries")
 
     @classmethod
-    def of(cls, x: Tensor, axes: Axes) -> "Fitted":
+    def of(cls, x: Tensor, axes: Axes, **fields: Any) -> Self:
         """For inputs like `x`."""
         drawn, dtype = axes.drawn, str(x.dtype).removeprefix("torch.")
         return cls(
@@ -47,7 +50,23 @@ class Fitted(Regression, kind="fitted"):
             own_output_shape=axes.shape,
             channel_axis=axes.channel_axis,
             input_dtype=dtype,
+            **fields,
         )
+
+    def with_shapes(self, input_shape: Sequence[int], output_shape: Sequence[int]) -> Self:
+        """The same task at another size."""
+        drawn = Axes(tuple(output_shape), self.channel_axis).drawn
+        own: dict[str, Any] = {"own_input_shape": tuple(input_shape), "own_output_shape": tuple(output_shape)}
+        return replace(self, input_shape=drawn, output_channels=drawn[0], **own)
+
+    @property
+    def network_shape(self) -> tuple[int, ...]:
+        """One output's shape as the network gives it."""
+        return self.own_output_shape
+
+    def as_mean(self, output: Tensor) -> Tensor:
+        """A batch of such outputs in `own_output_shape`."""
+        return output
 
     @property
     def axes(self) -> Axes:
@@ -61,11 +80,11 @@ class Fitted(Regression, kind="fitted"):
         return as_tensor("x", x).ndim == len(self.own_input_shape) + 1
 
     def checked(self, x: Any, device: torch.device) -> Tensor:
-        """The input as the network had its inputs when the head was fitted. It may have NaN."""
+        """The input as the network had its inputs when the head was fitted, at any size. It may have NaN."""
         x, dtype = as_tensor("x", x), getattr(torch, self.input_dtype)
-        if x.shape != self.own_input_shape:
+        if x.ndim != len(self.own_input_shape) or not x.numel():
             raise LrdError(
-                f"x has shape {tuple(x.shape)}; this model takes {self.own_input_shape}, or a batch"
+                f"x has shape {tuple(x.shape)}; this model takes ones like {self.own_input_shape}, or a batch"
             )
         if (x.dtype == torch.uint8) != (dtype == torch.uint8) or (
             x.is_floating_point() > dtype.is_floating_point
@@ -83,26 +102,63 @@ class Fitted(Regression, kind="fitted"):
         return as_picture(self.axes, x, truth)
 
 
+@dataclass(frozen=True)
 class FittedMasks(Fitted, kind="fitted-masks"):
-    """The same for a network that gives one logit for each pixel."""
+    """The same for a network that gives logits: one for each pixel of a mask, or one for each class too."""
 
     own_kind = "fitted-masks"
     likelihood = CategoricalLikelihood()
 
+    class_axis: Literal[0, -1] | None = None
+    """Of one of the network's outputs. The prediction has its classes first."""
+    unknown_label: int | None = None
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(self.axes.grid) != 3 or self.axes.grid[0] != 1 or min(self.axes.grid[1:]) < Task.shortest_side:
-            raise LrdError(f"logits are for one (H, W) mask of 4×4 or more, not for {self.own_output_shape}")
+        if self.axes.grid[0] != self.classes:
+            raise LrdError(f"a label map has one to three axes, so logits cannot be {self.own_output_shape}")
+
+    @classmethod
+    def beside(cls, x: Tensor, labels: Tensor, logits: tuple[int, ...], unknown_label: int | None) -> Self:
+        """For one input and its labels, and the shape of the network's output for it."""
+        shape, class_axis = tuple(labels.shape), None
+        if math.prod(logits) != labels.numel():
+            class_axis = 0 if same_layout(logits[1:], shape) else -1
+            shape = logits if class_axis == 0 else (*logits[-1:], *logits[:-1])
+            if not same_layout(shape[1:], labels.shape):
+                raise LrdError(
+                    f"the network gave logits of shape {logits} for labels of shape {tuple(labels.shape)}; "
+                    "wrap it in a function that gives them (classes, ...) at the labels' size"
+                )
+        elif labels.ndim > 2 and len(labels) > 1 and (labels.sum(0) == 1).all():
+            raise LrdError("the targets are one-hot; give their labels, as from targets.argmax(1)")
+        has_channels = class_axis is not None or (len(shape) > 1 and shape[0] == 1)
+        axes = Axes(shape, 0 if has_channels else -1 if len(shape) > 1 and shape[-1] == 1 else None)
+        return cls.of(x, axes, class_axis=class_axis, unknown_label=unknown_label)
+
+    @property
+    def classes(self) -> int:
+        return 1 if self.class_axis is None else self.own_output_shape[0]
+
+    @property
+    def network_shape(self) -> tuple[int, ...]:
+        return (*self.own_output_shape[1:], self.classes) if self.class_axis == -1 else self.own_output_shape
+
+    def as_mean(self, output: Tensor) -> Tensor:
+        """A network may rule a class out with a logit of −∞."""
+        output = output.movedim(-1, 1) if self.class_axis == -1 else output
+        return output.clamp(-_LARGEST_LOGIT, _LARGEST_LOGIT)
 
     def checked_target(self, y: Any) -> Tensor:
-        return as_labels(super().checked_target(y))
+        return checked_labels(y, self.own_output_shape, self.classes, self.unknown_label).double()
 
     def pictured(self, x: Any, truth: Any) -> Pictured:
-        drawn, x, truth, _ = super().pictured(x, truth)
+        drawn, x, truth, _ = super().pictured(x, None if truth is None else self.checked_target(truth))
         shown = None if x is None else drawn.input_pictures(x)[0].clamp(0, 1)
-        return Pictured(
-            replace(drawn, kind="segmentation"), shown, None if truth is None else as_labels(truth)
-        )
+        if len(self.axes.grid) != 3 or min(drawn.input_shape[1:]) < Task.shortest_side:
+            return Pictured(replace(self, input_shape=drawn.input_shape), shown, truth)
+        task = Segmentation("segmentation", drawn.input_shape, self.classes, unknown_label=self.unknown_label)
+        return Pictured(task, shown, truth)
 
 
 def as_picture(axes: Axes, x: Any, truth: Any) -> Pictured:

@@ -34,6 +34,11 @@ class OutputLayout:
         return self.output_channels, bottom - top, right - left
 
     @property
+    def classes(self) -> int:
+        """Where the entries are logits, how many a pixel has: 1 for a mask."""
+        return self.output_channels
+
+    @property
     def size(self) -> int:
         """S, the number of predicted entries."""
         return math.prod(self.predicted_shape)

@@ -1,4 +1,4 @@
-"""How a task's targets depend on the predicted Gaussian: they are its values, or the signs of its logits."""
+"""How a task's targets depend on the predicted Gaussian: they are its values, or the labels of its logits."""
 
 from typing import ClassVar
 
@@ -52,7 +52,7 @@ class GaussianLikelihood(Likelihood):
 
 
 class CategoricalLikelihood(Likelihood):
-    """Two classes: a pixel is foreground where its logit is positive."""
+    """A pixel takes the class with the largest logit. Targets are (B, C, *space), and 1 at the true class."""
 
     has_labels = True
 
@@ -65,4 +65,4 @@ class CategoricalLikelihood(Likelihood):
         return loss + _LABEL_BASELINE_WEIGHT * baseline
 
     def covariance_loss(self, loc: Tensor, factor: Tensor, diag: Tensor, target: Tensor) -> Tensor:
-        return _LABEL_GAIN * covariance_label_loss(loc, factor, diag, target[:, 0])
+        return _LABEL_GAIN * covariance_label_loss(loc, factor, diag, target)

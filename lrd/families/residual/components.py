@@ -6,7 +6,6 @@ are stored, and among so few some would each be one example's own error, so thos
 """
 
 import bisect
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -17,12 +16,12 @@ from torch.nn import functional
 
 from lrd.distributions.woodbury import Woodbury
 from lrd.families.residual.head import ErrorComponents
-from lrd.posterior.linearised import LOGISTIC_STDDEV
+from lrd.families.residual.windows import columns_with_room
 
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side
 _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
-_SMOOTH_SHARE = 0.4
+_RANKS, _MOST_CHOSEN_ENTRIES, _LEAST_GAIN = (32, 64, 128, 256), 1 << 22, 0.005
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 _HEAVY_KURTOSIS = 20  # a Gaussian's is 3
 _MOST_OF_A_DIRECTION = 0.5  # that one example may give
@@ -168,10 +167,10 @@ def _without(folds: Sequence[Tensor], number: int) -> Tensor:
     return torch.cat([*folds[:number], *folds[number + 1 :]])
 
 
-def _best_method(
+def _held_out_fits(
     errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int
-) -> Callable[[Tensor], ErrorComponents]:
-    """From errors to their components, with the shift, rank and diagonal that held-out folds like best."""
+) -> dict[tuple[float, int], list[float]]:
+    """The mean `_held_out_fit` for each shift and rank."""
     judges = range(len(folds) if errors.numel() <= _MOST_ENTRIES // 16 else 1)
     longest = max(errors.shape[2:])
     fits: dict[tuple[float, int], list[tuple[float, float]]] = defaultdict(list)
@@ -180,7 +179,28 @@ def _best_method(
             held = errors[folds[judge][:_FEWEST_ROWS]]
             for tried in principal_components(errors[_without(folds, judge)], ranks, shift, seed):
                 fits[shift, len(tried.templates)].append(_held_out_fit(tried, held))
-    means = {settings: torch.tensor(found).mean(0).tolist() for settings, found in fits.items()}
+    return {settings: torch.tensor(found).mean(0).tolist() for settings, found in fits.items()}
+
+
+def best_rank(errors: Tensor, folds: Sequence[Tensor], seed: int) -> int:
+    """The least rank that held-out folds like about as well as any, within a budget for the factor.
+
+    Measured components say nothing of the columns that follow the input, so 32 are kept if they fit.
+    """
+    size = errors[0].numel()
+    ranks = [rank for rank in _RANKS if rank * size <= _MOST_CHOSEN_ENTRIES and rank < 2 * size]
+    if len(ranks) < 2:
+        return min(_RANKS[0], columns_with_room(size))
+    fits = _held_out_fits(errors, folds, ranks, seed)
+    best = min(loss for loss, _ in fits.values())
+    return min(rank for (_, rank), (loss, _) in fits.items() if loss <= best + 2 * _LEAST_GAIN)
+
+
+def _best_method(
+    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int
+) -> Callable[[Tensor], ErrorComponents]:
+    """From errors to their components, with the shift, rank and diagonal that held-out folds like best."""
+    means = _held_out_fits(errors, folds, ranks, seed)
     shift, rank = min(means, key=lambda settings: means[settings][0])
 
     def components_of(examples: Tensor) -> ErrorComponents:
@@ -214,17 +234,3 @@ def likeliest_components(errors: Tensor, folds: Sequence[Tensor], most: int) -> 
     found = _best_method(errors / unit, folds, ranks, seed=0)(errors / unit)
     variance = found.templates.square().sum(0) + found.unexplained
     return found._replace(stddev=unit.flatten() * found.stddev / variance.sqrt())
-
-
-def smooth_components(height: int, width: int, rank: int) -> ErrorComponents:
-    """A start for logits, whose errors cannot be seen: the slowest cosines, the first of them constant."""
-    frequencies = sorted(
-        itertools.product(range(math.isqrt(rank) + 1), repeat=2), key=lambda k: math.hypot(*k)
-    )
-    rows, columns = (math.pi * (torch.arange(side) + 0.5) / side for side in (height, width))
-    templates = torch.zeros(rank, height * width)
-    for template, (down, across) in zip(templates, frequencies, strict=False):
-        wave = torch.outer((down * rows).cos(), (across * columns).cos())
-        template += _SMOOTH_SHARE * wave.flatten() / (1 + math.hypot(down, across))
-    ones = torch.ones(height * width)
-    return ErrorComponents(LOGISTIC_STDDEV * ones, templates, ones)

@@ -15,14 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lrd.errors import require_count
+from lrd.families.residual.windows import Window, joined, taken
 from lrd.nn.axes import Axes
+from lrd.nn.head import CONVOLUTIONS
 from lrd.nn.resizing import resize
 
 _MOST_INPUT_MAPS, _MOST_CONTEXT = 16, 256
-_LARGEST_FEATURE, _LARGEST_LOG = 8.0, 8.0
+_LARGEST_FEATURE, LARGEST_LOG = 8.0, 8.0
 _SMALLEST_SHARE = 1e-4  # of an entry's usual variance, in D
-_COLUMN_GAIN = 0.3
-CONVOLUTIONS = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
+COLUMN_GAIN = 0.3
 _LEVELS, _STRIDE = 2, 4
 
 
@@ -50,25 +51,30 @@ class HeadDesign:
         require_count("rank", self.rank, 0, 1024)
         require_count("width", self.width, 0, 1024)
 
-    def input_maps(self, x: Tensor) -> Tensor | None:
-        """A batch of inputs as maps of the output's size, or None if they do not lie over the output."""
+    @property
+    def input_axes(self) -> tuple[int, ...]:
+        """Those axes of a batch of inputs that lie over the output's space: none, or one for each."""
         shape, space = self.input_shape, self.axes.grid[1:]
         channels_last = shape[:-1] == space or (Axes.of(shape).channel_axis == -1 and len(shape) > len(space))
         if channels_last and shape[-len(space) :] != space:
-            x, shape = x.movedim(-1, 1), (shape[-1], *shape[:-1])
-        if shape[-len(space) :] != space and not 2 <= len(space) <= len(shape):
-            return None
-        maps = x.reshape(len(x), -1, *shape[-len(space) :])
-        kept = torch.linspace(0, maps.shape[1] - 1, min(maps.shape[1], _MOST_INPUT_MAPS)).round().long()
-        return resize(maps[:, kept], space, antialias=False)
+            return tuple(range(-len(space) - 1, -1)) if shape[:-1] == space or len(space) > 1 else ()
+        lies_over = shape[-len(space) :] == space or 2 <= len(space) <= len(shape)
+        return tuple(range(-len(space), 0)) if lies_over else ()
 
-    def features(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
-        """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector."""
-        x, maps = x.to(mean), self.axes.to_grid(mean)
-        if (over_output := self.input_maps(x)) is not None:
-            return torch.cat([maps, over_output], 1), mean.new_zeros(len(x), 0)
-        flat = x.reshape(len(x), 1, -1)
-        return maps, functional.adaptive_avg_pool1d(flat, min(flat.shape[2], _MOST_CONTEXT))[:, 0]
+    def features(self, x: Tensor, mean: Tensor, axes: Axes | None = None) -> tuple[Tensor, Tensor]:
+        """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector.
+
+        `axes` are those of outputs of another size than the design's.
+        """
+        x, maps = x.to(mean), (axes or self.axes).to_grid(mean)
+        if not self.input_axes:
+            count = min(math.prod(self.input_shape), _MOST_CONTEXT)
+            return maps, functional.adaptive_avg_pool1d(x.reshape(len(x), 1, -1), count)[:, 0]
+        x = x if self.input_axes[-1] == -1 else x.movedim(-1, 1)
+        x = x.reshape(len(x), -1, *x.shape[-len(self.input_axes) :])
+        kept = torch.linspace(0, x.shape[1] - 1, min(x.shape[1], _MOST_INPUT_MAPS)).round().long()
+        over_output = resize(x[:, kept], maps.shape[2:], antialias=False)
+        return torch.cat([maps, over_output], 1), mean.new_zeros(len(x), 0)
 
 
 class Standardiser(nn.Module):
@@ -94,8 +100,9 @@ class Standardiser(nn.Module):
         self.centre.copy_(average(lambda part: part, self.centre))
         self.spread.copy_(average(lambda part: (part - self.centre).square(), self.spread).sqrt())
 
-    def forward(self, values: Tensor) -> Tensor:
-        scaled = torch.where(self.spread > 0, (values - self.centre) / self.spread, 0)
+    def forward(self, values: Tensor, places: Window | None = None) -> Tensor:
+        centre = self.centre if places is None else taken(self.centre, places)
+        scaled = torch.where(self.spread > 0, (values - centre) / self.spread, 0)
         return scaled.nan_to_num(0).clamp(-_LARGEST_FEATURE, _LARGEST_FEATURE).float()
 
 
@@ -156,10 +163,24 @@ class MeasuredHead(nn.Module):
         self.register_buffer("usual_target", torch.zeros(design.axes.shape))
         self.register_buffer("always_predicted", torch.ones(design.axes.shape, dtype=torch.bool))
 
-    def covariance(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
-        """(B, S, R) and (B, S), for a batch of inputs and the network's predictions."""
-        factor, diag = (self.stddev * self.templates).T, self.stddev.square() * self.unexplained + self.floor
-        return factor.expand(len(x), -1, -1), diag.expand(len(x), -1)
+    def _at(self, values: Tensor, places: Window | None) -> Tensor:
+        """(S,) statistics for a window of a map of another size, over which they are stretched."""
+        return values if places is None else taken(values.view(self.design.axes.grid), places).flatten()
+
+    def forward(
+        self, maps: Tensor, context: Tensor, *, places: Window | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """(B, S, R) and (B, S), for `features` of the design's size."""
+        stddev, floor = self._at(self.stddev, places), self._at(self.floor, places)
+        factor, diag = (stddev * self.templates).T, stddev.square() * self.unexplained + floor
+        return factor.repeat(len(maps), 1, 1), diag.repeat(len(maps), 1)
+
+    def covariance(self, maps: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
+        """The same at any size, as new tensors."""
+        grid, rank = self.design.axes.grid, self.design.rank
+        if maps.shape[2:] == grid[1:]:
+            return self(maps, context)
+        return joined(lambda window, places: self(window, context, places=places), maps, grid, rank)
 
 
 class ResidualHead(MeasuredHead):
@@ -184,21 +205,28 @@ class ResidualHead(MeasuredHead):
         self.anomalies.measure(maps)
         self.context.measure(context)
 
-    def covariance(self, x: Tensor, mean: Tensor) -> tuple[Tensor, Tensor]:
-        return self(*self.design.features(x, mean))
-
     def forward(
-        self, maps: Tensor, context: Tensor, components: ErrorComponents | None = None
+        self,
+        maps: Tensor,
+        context: Tensor,
+        components: ErrorComponents | None = None,
+        *,
+        places: Window | None = None,
     ) -> tuple[Tensor, Tensor]:
-        """(B, S, R) and (B, S). Training passes `components` that were measured without these examples."""
+        """Training passes `components` that were measured without these examples."""
         stddev, templates, unexplained = components or (self.stddev, self.templates, self.unexplained)
+        stddev, floor = self._at(stddev, places), self._at(self.floor, places)
         usual = torch.cat([stddev.log(), unexplained.log() / 2]).view(1, -1, *maps.shape[2:])
-        features = [self.levels(maps), self.anomalies(maps), usual.expand(len(maps), *usual.shape[1:]) / 2]
+        features = [
+            self.levels(maps),
+            self.anomalies(maps, places),
+            usual.expand(len(maps), *usual.shape[1:]) / 2,
+        ]
         raw = self.last(self.trunk(torch.cat(features, 1), self.context(context)))
         log_gate, log_diag, columns = raw.reshape(len(maps), -1, len(stddev)).split(
             [1, 1, self.design.rank], 1
         )
-        gate = log_gate.clamp(-_LARGEST_LOG, _LARGEST_LOG).exp() * stddev
-        factor = gate * (templates + self.template_change) + (_COLUMN_GAIN * stddev) * columns
-        diag = gate.square() * unexplained * (2 * log_diag.clamp(-_LARGEST_LOG, _LARGEST_LOG)).exp()
-        return factor.mT, diag[:, 0] + _SMALLEST_SHARE * stddev.square() + self.floor
+        gate = log_gate.clamp(-LARGEST_LOG, LARGEST_LOG).exp() * stddev
+        factor = gate * (templates + self.template_change) + (COLUMN_GAIN * stddev) * columns
+        diag = gate.square() * unexplained * (2 * log_diag.clamp(-LARGEST_LOG, LARGEST_LOG)).exp()
+        return factor.mT, diag[:, 0] + _SMALLEST_SHARE * stddev.square() + floor

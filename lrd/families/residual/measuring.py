@@ -1,6 +1,7 @@
 """The model that `fit` starts from, left untrained: what Laplace and SWAG put beside a user's module."""
 
 from dataclasses import asdict
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +11,7 @@ from lrd.errors import LrdError
 from lrd.families import outputs
 from lrd.families.frozen import Frozen
 from lrd.families.residual.components import likeliest_components, variance_floor
+from lrd.families.residual.head import MeasuredHead
 from lrd.families.residual.network import ResidualArchitecture, Stated
 from lrd.families.residual.residuals import collect
 from lrd.model import Model
@@ -54,7 +56,7 @@ def measured_model(module: nn.Module, inputs: Tensor, targets: Tensor) -> Model:
     components = likeliest_components(data.errors, data.folds, 0 if stated == "covariance" else _MOST_COLUMNS)
     architecture = ResidualArchitecture(rank=len(components.templates), width=0, stated=stated)
     network = architecture.build(data.task).eval()
-    head = network.errors
+    head = cast(MeasuredHead, network.errors)
     data.measure_into(head)
     head.stddev, head.templates, head.unexplained = components
     if data.task.size > _MOST_QUANTITIES:

@@ -1,19 +1,25 @@
 """A frozen network with a head beside it that describes its errors: what `fit` builds."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lrd.architecture import Architecture
-from lrd.errors import LrdError
+from lrd.errors import LrdError, require_count
 from lrd.families.frozen import Frozen, as_the_network_takes
-from lrd.families.outputs import covariance_in
+from lrd.families.outputs import covariance_in, prediction_in
 from lrd.families.residual.head import HeadDesign, MeasuredHead, ResidualHead
+from lrd.families.residual.label_head import LabelHead
+from lrd.families.residual.tiles import LARGEST_WHOLE, in_tiles
+from lrd.families.residual.windows import stretched
 from lrd.network import BaseNetwork
 from lrd.posterior.combining import Draw
 from lrd.tasks import Task
@@ -31,11 +37,16 @@ class ResidualArchitecture(Architecture, family="residual"):
     """Of the head's own small network. With 0 it has none."""
     stated: Stated = None
     """What is kept of a covariance that the network itself returns."""
+    stride: int | None = None
+    """Of the grid on which a `LabelHead` works, if the head is one."""
 
     def build(self, task: Task) -> "ResidualNetwork":
         if not isinstance(task, Fitted):
             raise LrdError(f"a residual head is for models from `lrd.fit`, not for {task.kind}")
         design = HeadDesign(task.own_input_shape, task.axes, self.rank, self.width)
+        if self.stride is not None:
+            require_count("stride", self.stride, 1)
+            return ResidualNetwork(task, LabelHead(design, self.stride), self.stated)
         return ResidualNetwork(task, (ResidualHead if self.width else MeasuredHead)(design), self.stated)
 
 
@@ -76,8 +87,9 @@ class ResidualNetwork(BaseNetwork):
     """
 
     tolerance: Tensor
+    trained_task: Fitted
 
-    def __init__(self, task: Fitted, errors: MeasuredHead, stated: Stated) -> None:
+    def __init__(self, task: Fitted, errors: MeasuredHead | LabelHead, stated: Stated) -> None:
         super().__init__(task)
         self._stated = stated
         self.errors, self._axes, self._dtype = errors, task.axes, getattr(torch, task.input_dtype)
@@ -103,7 +115,8 @@ class ResidualNetwork(BaseNetwork):
             self.tolerance.fill_(_LEAST_TOLERANCE + 3 * self._departure(frozen))  # it may be random
 
     def _probed(self, frozen: Frozen) -> Tensor:
-        return frozen(self.example_input().to(self._dtype)[None], self._axes.shape)
+        task = self.trained_task
+        return task.as_mean(frozen(self.example_input().to(self._dtype)[None], task.network_shape))
 
     def _departure(self, frozen: Frozen) -> float:
         """How far a network's output for that input is from the stored one, in usual errors."""
@@ -144,29 +157,88 @@ class ResidualNetwork(BaseNetwork):
             raise LrdError(
                 "the network is scripted or traced, so its weights cannot be varied; pass the module"
             )
-        return _Differentiable(module, lambda x, output: self._draw(x, output))  # a copy shares this head
+        # Through a function, a copy of the module shares this head.
+        return _Differentiable(module, lambda x, output: self._draw(x, *self._read(x, output), output))
+
+    @property
+    def _scales(self) -> list[Fraction]:
+        """How many times longer the output is than the input, along each axis that they share."""
+        shape, shared = self.trained_task.own_input_shape, self.errors.design.input_axes
+        return [Fraction(side, shape[axis]) for side, axis in zip(self._axes.grid[1:], shared, strict=False)]
+
+    def _task_by_rule(self, shape: tuple[int, ...]) -> Fitted | None:
+        """That of an input of this shape, if it follows without running the network."""
+        task, shared = self.trained_task, self.errors.design.input_axes
+        if shape == task.own_input_shape:
+            return task
+        channels = [axis for axis in range(-len(shape), 0) if shared and axis not in shared]
+        if any(shape[axis] != task.own_input_shape[axis] for axis in channels):
+            raise LrdError(f"x has shape {shape}; this model takes {task.own_input_shape}, at any size")
+        if set(self._scales) != {1}:
+            return None
+        return task.with_shapes(shape, self._axes.with_space([shape[axis] for axis in shared]).shape)
+
+    def _read(self, x: Tensor, output: Any) -> tuple[Fitted, Tensor]:
+        """The task and the mean, for a batch of inputs and the network's output for them."""
+        if (task := self._task_by_rule(tuple(x.shape[1:]))) is None:
+            # Axes of length 1 may come and go, as they could when it was fitted.
+            trained, found = self.trained_task, np.shape(prediction_in(output))[1:]
+            sides = iter(found if len(found) == len(trained.network_shape) else (n for n in found if n > 1))
+            shape = [
+                next(sides, 1) if n > 1 or len(found) == len(trained.network_shape) else 1
+                for n in trained.network_shape
+            ]
+            task = trained.with_shapes(x.shape[1:], trained.as_mean(torch.empty(0, *shape)).shape[1:])
+            if task.axes.grid[0] != self._axes.grid[0]:
+                raise LrdError(
+                    f"the network gave shape {tuple(found)}; wanted one like {trained.network_shape}"
+                )
+        return task, task.as_mean(Frozen.mean_in(output, len(x), task.network_shape))
+
+    def _run(self, x: Tensor) -> tuple[Fitted, Tensor, Any]:
+        """The task, the mean and the whole output. A large input goes in tiles, if the network takes them."""
+        assert self.frozen is not None
+        run, shared = self.frozen.run, self.errors.design.input_axes
+
+        def maps_of(tile: Tensor) -> Tensor:
+            task, mean = self._read(tile, run(tile))
+            return task.axes.to_grid(mean)
+
+        if math.prod(x.shape[axis] for axis in shared) > LARGEST_WHOLE and self._stated is None:
+            with suppress(LrdError):
+                maps = in_tiles(maps_of, x, shared, self._scales)
+                axes = self._axes.with_space(maps.shape[2:])
+                mean = axes.to_entries(maps.flatten(1)).view(len(x), *axes.shape)
+                return self.trained_task.with_shapes(x.shape[1:], axes.shape), mean, None
+        output = run(x)
+        return *self._read(x, output), output
+
+    @torch.no_grad()
+    def task_for(self, x: Tensor, max_pixels: int | None = None) -> Task:
+        super().task_for(x, max_pixels)  # which refuses max_pixels
+        return self._task_by_rule(tuple(x.shape)) or self._run(x[None])[0]
 
     @torch.no_grad()
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
-        assert self.frozen is not None
-        return self._draw(x, self.frozen.run(x))
+        return self._draw(x, *self._run(x))
 
-    def _draw(self, x: Tensor, output: Any) -> Draw:
-        """For a batch of inputs, and the network's output for them."""
-        head, axes = self.errors, self._axes
-        mean = Frozen.mean_in(output, len(x), axes.shape).to(self.device)
-        absent = ~mean.isfinite()
-        if (lost := absent & head.always_predicted).any():
-            raise LrdError(
-                f"the network gave NaN or infinite values at {int(lost.sum())} entries that it always "
-                "predicted when the head was fitted; does the input have NaN?"
-            )
-        factor, diag = head.covariance(x.to(mean.device), mean.detach())
-        unit = head.unit.expand(axes.grid).flatten()
-        fits_float32 = _FLOAT32_UNITS[0] < unit.min() and unit.max() < _FLOAT32_UNITS[1]
-        unit = unit.to(mean.dtype if fits_float32 else torch.float64)
-        loc = torch.where(absent, head.usual_target, mean).reshape(len(x), -1).to(unit)
-        factor, diag = axes.to_entries(factor * unit[:, None]), axes.to_entries(diag * unit.square())
+    def _draw(self, x: Tensor, task: Fitted, mean: Tensor, output: Any) -> Draw:
+        head, axes, mean = self.errors, task.axes, mean.to(self.device)
+        loc = mean
+        if (absent := ~mean.isfinite()).any():
+            if (lost := absent & stretched(head.always_predicted, axes.shape)).any():
+                raise LrdError(
+                    f"the network gave NaN or infinite values at {int(lost.sum())} entries that it always "
+                    "predicted when the head was fitted; does the input have NaN?"
+                )
+            loc = torch.where(absent, stretched(head.usual_target, axes.shape), mean)
+        factor, diag = head.covariance(*head.design.features(x.to(mean.device), mean.detach(), axes))
+        fits_float32 = _FLOAT32_UNITS[0] < head.unit.min() and head.unit.max() < _FLOAT32_UNITS[1]
+        unit = head.unit.view(-1, 1).to(mean.dtype if fits_float32 else torch.float64)
+        # In place, since a large picture's factor takes most of the memory.
+        factor = factor.to(unit).unflatten(1, (len(unit), -1)).mul_(unit[..., None]).flatten(1, 2)
+        diag = diag.to(unit).unflatten(1, (len(unit), -1)).mul_(unit.square()).flatten(1)
+        loc, factor, diag = loc.reshape(len(x), -1).to(unit), axes.to_entries(factor), axes.to_entries(diag)
         if self._stated is None:
             return Draw(loc, factor, diag)
         if (own := covariance_in(output, loc)) is None:
