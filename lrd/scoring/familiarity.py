@@ -73,7 +73,7 @@ def _described(task: Task, batches: Iterable[Tensor], name: str, whole: bool) ->
 def _by_network(network: BaseNetwork, inputs: Iterable[Any]) -> NoveltyFeatures:
     task = network.task
     checked = (task.checked(x, network.device) for x in inputs)
-    return _joined(network.for_task(network.task_for(x)).novelty_features(x[None]) for x in checked)
+    return _joined(network.for_task(task.at_working_size(x)).novelty_features(x[None]) for x in checked)
 
 
 def _features(network: BaseNetwork, detector: NoveltyDetector, inputs: Iterable[Any]) -> NoveltyFeatures:

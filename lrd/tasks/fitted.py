@@ -59,6 +59,16 @@ class Fitted(Regression, kind="fitted"):
         own: dict[str, Any] = {"own_input_shape": tuple(input_shape), "own_output_shape": tuple(output_shape)}
         return replace(self, input_shape=drawn, output_channels=drawn[0], **own)
 
+    def for_output(self, input_shape: Sequence[int], found: Sequence[int]) -> Self:
+        """The task of an input for which the network's output has the shape `found`."""
+        if len(found) != len(self.network_shape):  # axes of length 1 may come and go
+            sides = (side for side in found if side > 1)
+            found = [next(sides, 1) if side > 1 else 1 for side in self.network_shape]
+        task = self.with_shapes(input_shape, self.as_mean(torch.empty(0, *found)).shape[1:])
+        if task.axes.grid[0] != self.axes.grid[0]:
+            raise LrdError(f"the network gave shape {tuple(found)}; wanted one like {self.network_shape}")
+        return task
+
     @property
     def network_shape(self) -> tuple[int, ...]:
         """One output's shape as the network gives it."""

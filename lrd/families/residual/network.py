@@ -146,6 +146,10 @@ class ResidualNetwork(BaseNetwork):
             probe = torch.lerp(low, high, torch.rand(own.shape, generator=torch.Generator().manual_seed(0)))
             self.remember(frozen, probe.where(own.isfinite(), own))
 
+    def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
+        """At the fitted size, so that inputs of all sizes can be compared."""
+        return super().novelty_features(stretched(x, (len(x), *self.trained_task.own_input_shape)))
+
     def identity(self) -> dict[str, Tensor]:
         return self.errors.state_dict()
 
@@ -181,18 +185,7 @@ class ResidualNetwork(BaseNetwork):
     def _read(self, x: Tensor, output: Any) -> tuple[Fitted, Tensor]:
         """The task and the mean, for a batch of inputs and the network's output for them."""
         if (task := self._task_by_rule(tuple(x.shape[1:]))) is None:
-            # Axes of length 1 may come and go, as they could when it was fitted.
-            trained, found = self.trained_task, np.shape(prediction_in(output))[1:]
-            sides = iter(found if len(found) == len(trained.network_shape) else (n for n in found if n > 1))
-            shape = [
-                next(sides, 1) if n > 1 or len(found) == len(trained.network_shape) else 1
-                for n in trained.network_shape
-            ]
-            task = trained.with_shapes(x.shape[1:], trained.as_mean(torch.empty(0, *shape)).shape[1:])
-            if task.axes.grid[0] != self._axes.grid[0]:
-                raise LrdError(
-                    f"the network gave shape {tuple(found)}; wanted one like {trained.network_shape}"
-                )
+            task = self.trained_task.for_output(x.shape[1:], np.shape(prediction_in(output))[1:])
         return task, task.as_mean(Frozen.mean_in(output, len(x), task.network_shape))
 
     def _run(self, x: Tensor) -> tuple[Fitted, Tensor, Any]:

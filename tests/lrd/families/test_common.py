@@ -59,10 +59,11 @@ class FromFit:
 
     steps, killed_after, checkpoint = 46, 43, 40
 
-    def __init__(self, shape, logits=False):
+    def __init__(self, shape, logits=False, classes=False):
         x, shared, own = torch.randn(3, 24, *shape, generator=torch.Generator().manual_seed(0))
         y = 2 * x + shared.mean(1, keepdim=True) + 0.3 * own
-        self.pairs, self.logits = (x, (y > 0).float() if logits else y), logits
+        labels = y.argmax(1) if classes else (y > 0).float()
+        self.pairs, self.logits = (x, labels if logits else y), logits
         self.attachments = {"network": lambda inputs: 2 * inputs}
 
     def train(self, folder):
@@ -93,6 +94,7 @@ def families_in(folder):
         "photo with holes": FromRecipe(repair, colour, trunk=trunk["folder"]),
         "residual": FromFit((12,)),
         "residual of masks": FromFit((8, 8), logits=True),
+        "residual of classes": FromFit((3, 8, 8), logits=True, classes=True),
     }
 
 
@@ -105,6 +107,7 @@ NAMES = [
     "photo with holes",
     "residual",
     "residual of masks",
+    "residual of classes",
 ]
 
 
@@ -211,7 +214,7 @@ def test_calibration_keeps_the_mean_and_makes_intervals_hold(model, finished, ex
     assert finished.calibration.examples == len(inputs)
     targets = torch.stack([u.task.checked_target(truth) for truth in truths]).to(u.mean.device)
     (low, high), values = (
-        (u.area_interval(0.9), targets.sum((1, 2))) if u.has_labels else (u.interval(0.9), targets)
+        (u.area_interval(0.9), targets.sum((-2, -1))) if u.has_labels else (u.interval(0.9), targets)
     )
     assert 0.87 < ((low <= values) & (values <= high)).double().mean() <= (1 if u.has_labels else 0.93)
 
@@ -223,7 +226,8 @@ def test_score_and_evaluate_rate_what_the_prediction_gives(finished, examples):
     scores, target = lrd.score(u, truth), u.task.checked_target(truth).to(u.mean.device)
     if u.has_labels:
         assert scores["crps"] == pytest.approx(float((u.probability - target).square().mean()), abs=0.02)
-        overlap = 2 * (u.labels * target).sum() / (u.labels.sum() + target.sum())
+        found = u.masks.indicators(u.labels)
+        overlap = (2 * (found * target).sum((-2, -1)) / (found + target).sum((-2, -1))).mean()
         assert report["dice"]["mean"] == pytest.approx(float(overlap))
         return
     assert scores["nll"] == pytest.approx(-float(u.distribution.log_prob(target.flatten())), rel=1e-5)
