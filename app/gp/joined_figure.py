@@ -19,6 +19,7 @@ from uncertainty_lab.gp.sliders import LiveSlider
 from uncertainty_lab.gp.state import MAX_ROWS, GpState
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui import charts, messages, theme
+from utpa_sim.distributions import drawing
 from utpa_sim.studies import Study, report
 from utpa_sim.studies.compare import MethodRun, preview
 
@@ -191,7 +192,7 @@ def _hint(study: Study) -> str:
     if len(study.inputs) > 1:
         return f"{shown}; other inputs at their means"
     if len(study.data) > MAX_ROWS:
-        return f"{shown}; {report.MOST_DRAWN:,} of the {len(study.data):,} rows are drawn"
+        return f"{shown}; {drawing.MOST_DRAWN:,} of the {len(study.data):,} rows are drawn"
     return f"{shown}; drag a point, or click to add or remove one"
 
 
