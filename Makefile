@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-quick test-install lint
+.PHONY: run test test-quick test-install test-gpu lint
 
 run: .venv/compiled
 	$(BIN)/uncertainty-lab $(ARGS)
@@ -14,6 +14,12 @@ test-quick: .venv/installed-dev
 
 test-install: .venv/installed-dev
 	$(BIN)/python -m pytest tests/install $(ARGS)
+
+# Needs a build of torch with CUDA.
+test-gpu: .venv/installed-dev
+	$(BIN)/python -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA GPU")'
+	$(BIN)/python -m pytest tests/lrd -k cuda $(ARGS)
+	$(BIN)/python benchmarks/lrd_loss.py race precision step --device cuda
 
 lint: .venv/installed-dev .venv/names
 	$(BIN)/ruff check .

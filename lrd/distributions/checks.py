@@ -118,6 +118,11 @@ def require_levels(levels: Tensor) -> None:
         raise LrdError(f"a probability lies between 0 and 1, not {float(levels[outside][0]):g}")
 
 
+def broadcast(first: torch.Size, *others: torch.Size) -> torch.Size:
+    """`torch.broadcast_shapes`, but quick if all are the same."""
+    return first if all(shape == first for shape in others) else torch.broadcast_shapes(first, *others)
+
+
 def batch_shape_of(loc: Tensor, factor: Tensor, diag: Tensor) -> torch.Size:
     given = f"loc {tuple(loc.shape)}, cov_factor {tuple(factor.shape)} and cov_diag {tuple(diag.shape)}"
     size = loc.shape[-1] if loc.ndim else 0
@@ -129,14 +134,14 @@ def batch_shape_of(loc: Tensor, factor: Tensor, diag: Tensor) -> torch.Size:
             f"{(size,)}. For a batch of {size} distributions, expand loc to {(size, size)} too"
         )
     try:
-        return torch.broadcast_shapes(loc.shape[:-1], factor.shape[:-2], diag.shape[:-1])
+        return broadcast(loc.shape[:-1], factor.shape[:-2], diag.shape[:-1])
     except RuntimeError:
         raise LrdError(f"the batch shapes of {given} do not broadcast") from None
 
 
 def require_vectors(name: str, tensor: Tensor, size: int, batch_shape: torch.Size) -> None:
     try:
-        torch.broadcast_shapes(tensor.shape[:-1], batch_shape)
+        broadcast(tensor.shape[:-1], batch_shape)
         fits = tensor.shape[-1:] == (size,)
     except RuntimeError:
         fits = False

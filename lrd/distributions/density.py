@@ -18,7 +18,7 @@ from torch import Tensor
 
 from lrd.distributions import solvers
 from lrd.distributions.blocks import where_float64_is
-from lrd.distributions.checks import transformed
+from lrd.distributions.checks import broadcast, transformed
 from lrd.distributions.stacks import Block, Blocks, Gram
 from lrd.distributions.woodbury import LARGEST_GRAM_ENTRY, identity_like
 
@@ -48,33 +48,41 @@ def terms(
         return Terms(*_by_solver(value, loc, factor, diag, known), None)
     value, loc, factor, diag = map(where_float64_is, (value, loc, factor, diag))
     size, rank = factor.shape[-2:]
-    members = torch.broadcast_shapes(factor.shape[:-1], diag.shape, () if known is None else known.shape)[:-1]
-    batch = torch.broadcast_shapes(value.shape, loc.shape, (*members, size))[:-1]
+    members = broadcast(factor.shape[:-2], *(part.shape[:-1] for part in (diag, known) if part is not None))
+    batch = broadcast(members, value.shape[:-1], loc.shape[:-1])
 
     # The axes along which values share a covariance go first, and become K. The others become N.
     padded = (1,) * (len(batch) - len(members)) + tuple(members)
-    shared = [axis for axis, length in enumerate(padded) if length == 1]
-    order = shared + [axis for axis in range(len(batch)) if axis not in shared]
+    shared = tuple(axis for axis, length in enumerate(padded) if length == 1)
+    front = tuple(range(len(shared)))
+    order = shared + tuple(axis for axis in range(len(batch)) if axis not in shared)
     count, values = math.prod(members), math.prod([batch[axis] for axis in shared])
 
     def for_each_value(vector: Tensor) -> Tensor:
-        return vector.expand(*batch, size).permute(*order, -1).reshape(values, count, size)
+        vector = _expanded(vector, *batch, size)
+        return (vector if shared == front else vector.movedim(shared, front)).reshape(values, count, size)
 
-    def for_each_member(vector: Tensor) -> Tensor:
-        return vector.to(factor.device).expand(*members, size).reshape(count, size)
+    def for_each_member(tensor: Tensor, *sides: int) -> Tensor:
+        tensor = _expanded(tensor, *members, *sides)
+        return tensor if len(members) == 1 else tensor.reshape(count, *sides)
 
     distance, log_det, gram, _, _, by_solver = torch.ops.lrd.density(
         for_each_value(value),
         for_each_value(loc),
-        factor.expand(*members, size, rank).reshape(count, size, rank),
-        for_each_member(diag),
-        None if known is None else for_each_member(known),
+        for_each_member(factor, size, rank),
+        for_each_member(diag, size),
+        None if known is None else for_each_member(known.to(factor.device), size),
         gram,
     )
     distance = distance.reshape([batch[axis] for axis in order])
-    distance = distance.permute([order.index(axis) for axis in range(len(batch))])
+    distance = distance if shared == front else distance.movedim(front, shared)
     is_sound = not torch.compiler.is_compiling() and not by_solver
     return Terms(distance, log_det.reshape(members), gram if is_sound else None)
+
+
+def _expanded(tensor: Tensor, *shape: int) -> Tensor:
+    """Each view costs a step of autograd, and a small batch on a GPU costs little else."""
+    return tensor if tensor.shape == shape else tensor.expand(shape)
 
 
 def _by_solver(

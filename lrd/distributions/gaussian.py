@@ -51,7 +51,8 @@ class LowRankGaussian(Distribution):
     ) -> None:
         given = {"loc": loc, "cov_factor": cov_factor, "cov_diag": cov_diag}
         tensors = [checks.as_real(name, value) for name, value in given.items()]
-        loc, factor, diag = (tensor.to(checks.common_dtype(*tensors)) for tensor in tensors)
+        dtype = checks.common_dtype(*tensors)
+        loc, factor, diag = (tensor.to(dtype) for tensor in tensors)
         batch_shape = checks.batch_shape_of(loc, factor, diag)
         # Kept unexpanded, so that a covariance shared by a batch is factorised once.
         self._given = loc, factor, diag

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-_ENTRIES_FOR_EACH_THREAD = 1 << 17
+_ENTRIES_FOR_EACH_THREAD = 1 << 18
 _MAX_THREADS = 16
 _ACCELERATOR_ENTRIES = 1 << 25
 _ACCELERATOR_PIECES = 512
@@ -77,7 +77,8 @@ class Blocks:
             length = self.members * height
             lines = self.factor.new_empty(self.columns, length + _CACHE_LINE_ENTRIES, dtype=torch.float64)
             return lines[:, :length].T.unflatten(0, (self.members, height))
-        shape = self.members, height, _whole_cache_lines(self.columns)
+        is_padded = self.columns > _NARROW_PANEL  # a thinner one would grow by too large a share
+        shape = self.members, height, _whole_cache_lines(self.columns) if is_padded else self.columns
         return self.factor.new_empty(shape, dtype=torch.float64)[..., : self.columns]
 
     def __iter__(self) -> Iterator[Block]:

@@ -152,6 +152,7 @@ def using(device):
         patch.setattr(SingleDeviceStrategy, "root_device", property(lambda _: device))
         patch.setattr("lightning_fabric.accelerators.CPUAccelerator.setup_device", lambda *_: None)
         patch.setattr("torch.cuda.is_available", lambda: device == CUDA)
+        patch.setattr(torch.backends.cudnn, "allow_tf32", False)  # the tolerances are float32's
         try:
             if device == STAND_IN:
                 with _stand_in:
