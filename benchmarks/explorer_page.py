@@ -29,7 +29,7 @@ TASKS = (
     "flower-colorization",
     "optical-flow",
 )
-LAST_PAIR = '.st-key-explorer_alternatives canvas[aria-label="Direction 10 at +2 sd"]'
+LAST_PAIR = '.st-key-explorer_alternatives canvas[aria-label^="Direction 3"]'
 
 # From the input event's own time stamp until the picture differs and the browser has painted that frame.
 # The canvas is looked up each time, since a new image replaces it.

@@ -4,18 +4,19 @@ A pixel is (row, column) in the whole image, and a box is (top, bottom, left, ri
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, Normal
+from torch.distributions import Distribution
 
 from lrd.data.pictures import with_brightness
 from lrd.distributions import blocks, checks
 from lrd.distributions.calibration import LowRankDistribution, require_level
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
+from lrd.distributions.on_grid import GridGaussian
 from lrd.distributions.solvers import factorise
 from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, require_count
@@ -27,6 +28,7 @@ __all__ = [
     "interval",
     "most_informative_pixel",
     "pixel_entries",
+    "quantile_table",
     "region_mean",
     "reveal",
     "suggested_pixels",
@@ -37,11 +39,13 @@ __all__ = [
 
 Pixel = tuple[int, int]
 PixelValues = Mapping[Pixel, Tensor | Sequence[float]]
+AnyGaussian = LowRankGaussian | GridGaussian
 _Distribution = TypeVar("_Distribution", LowRankGaussian, LowRankStudentT, LowRankMixture)
 
 _MIN_RELATIVE_NOISE = 1e-4
 _MAX_CANDIDATES = 4096
 _PIXELS_PER_BLOCK = 512  # whose rows stay in the CPU's cache
+_CENTRAL_LEVELS = (0.25, 0.5, 0.68, 0.8, 0.9, 0.95, 0.98, 0.99, 0.997, 0.999, 0.9999)
 
 
 def is_predicted(task: Task, pixel: Pixel) -> bool:
@@ -91,7 +95,7 @@ def correlation_factor(gaussian: LowRankGaussian) -> Tensor:
     return gaussian.cov_factor / torch.where(stddev > 0, stddev, 1)
 
 
-def noise_floor(gaussian: LowRankGaussian) -> float:
+def noise_floor(gaussian: AnyGaussian) -> float:
     """The least variance of a revealed value about μ + Pw.
 
     The epistemic part has no diagonal, so without a floor it could take no more values than it has columns.
@@ -117,6 +121,12 @@ def reveal(distribution: _Distribution, task: Task, values: PixelValues) -> _Dis
     return distribution.condition(entries, observed, noise, keep_observed=True)
 
 
+def thinned_to(gaussian: AnyGaussian, entries: Tensor) -> LowRankGaussian:
+    """The marginal of some ascending entries. If they are all, the factor is not copied."""
+    is_whole = len(entries) == gaussian.size
+    return gaussian if is_whole and isinstance(gaussian, LowRankGaussian) else gaussian.marginal(entries)
+
+
 class PixelChooser:
     """Finds the pixel whose value would remove the most variance, given those that are revealed already.
 
@@ -124,12 +134,12 @@ class PixelChooser:
     In a picture of more than `max_candidates` pixels, an even scatter of that many stands for the whole.
     """
 
-    def __init__(self, gaussian: LowRankGaussian, task: Task, max_candidates: int = _MAX_CANDIDATES) -> None:
+    def __init__(self, gaussian: AnyGaussian, task: Task, max_candidates: int = _MAX_CANDIDATES) -> None:
         count = task.size // task.output_channels
         positions = torch.arange(count) if count <= max_candidates else _scatter(count, max_candidates)
         self._gaussian, self._pixels = gaussian, task.mask.nonzero()[positions]
         self._entries = positions[:, None] + count * torch.arange(task.output_channels)
-        candidates = gaussian if count <= max_candidates else gaussian.marginal(self._entries)
+        self._candidates = candidates = thinned_to(gaussian, self._entries.T.flatten())
         self._gram, self._floor = blocks.gram(candidates.cov_factor), noise_floor(candidates)
 
     def best(self, revealed: Sequence[int] = (), skip: Sequence[int] = ()) -> Pixel | None:
@@ -141,16 +151,18 @@ class PixelChooser:
 
     def variance_removed(self, revealed: Sequence[int] = ()) -> Tensor:
         """For each candidate B, the fall in total variance if it were revealed too: tr(Σ_BB⁻¹ Σ_B· Σ_·B)."""
-        factor, diag, gram = self._gaussian.cov_factor, self._gaussian.cov_diag, self._gram
+        factor, diag, gram = self._candidates.cov_factor, self._candidates.cov_diag, self._gram
         if revealed:
-            seen = torch.tensor(revealed)
+            entries = torch.tensor(revealed)
+            seen = self._gaussian.marginal(entries)
             # The factor becomes P · root, and the revealed rows have no variance left to lose.
-            root = factorise(factor[seen], diag[seen].clamp_min(self._floor)).latent_root
-            known = factor[seen[torch.isin(seen, self._entries)]]
+            root = factorise(seen.cov_factor, seen.cov_diag.clamp_min(self._floor)).latent_root
+            known = seen.cov_factor[torch.isin(entries, self._entries)]
             gram = root.T @ (gram - blocks.gram(known)) @ root
         removed = []
-        for entries in self._entries.split(_PIXELS_PER_BLOCK):
-            rows, variances = blocks.widen(factor[entries]), blocks.widen(diag[entries])
+        by_pixel = (part.unflatten(0, (-1, len(self._entries))).transpose(0, 1) for part in (factor, diag))
+        for rows, variances in zip(*(part.split(_PIXELS_PER_BLOCK) for part in by_pixel), strict=True):
+            rows, variances = blocks.widen(rows.contiguous()), blocks.widen(variances)
             rows = rows @ root if revealed else rows
             shared = rows @ rows.mT
             squared = rows @ gram @ rows.mT + torch.diag_embed(variances.square())
@@ -212,11 +224,15 @@ def interval(scalar: Distribution, level: float = 0.95) -> tuple[Any, Any]:
     return (low, high) if low.numel() != 1 else (low.item(), high.item())
 
 
-def density_curve(normal: Normal, points: int = 161) -> tuple[Tensor, Tensor]:
-    """Positions within four standard deviations of a scalar Gaussian's mean, and the density there."""
-    steps = torch.linspace(-4, 4, points).to(normal.loc).view(-1, *(1,) * normal.loc.ndim)
-    positions = normal.loc.double() + normal.scale * steps
-    return positions, normal.log_prob(positions).exp()
+def quantile_table(central: Callable[[float], Sequence[Any]]) -> tuple[list[float], list[float]]:
+    """Ascending values, and the probability below each, of a quantity with the intervals `central(level)`.
+
+    Given `partial(u.region_interval, weights)` or `u.area_interval`, it states their calibrated distribution,
+    as `utpa_sim.from_cdf` takes it. The ends of the 99.99 % interval count as the bounds.
+    """
+    values = sorted(float(end) for level in _CENTRAL_LEVELS for end in central(level))
+    inner = sorted(round((1 + side * level) / 2, 6) for level in _CENTRAL_LEVELS[:-1] for side in (-1, 1))
+    return values, [0, *inner, 1]
 
 
 def covariance_of(gaussian: LowRankGaussian, entries: Sequence[int]) -> Tensor:

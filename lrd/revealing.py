@@ -1,9 +1,10 @@
 """The moments of what `exploring.reveal` gives, quickly enough to answer a click on a photograph.
 
 Conditioning changes only the distribution of the R latent values w in y = μ + Pw + √D ε. So the factor is
-never rewritten: the new mean and variances take one product with it.
+never rewritten: the new mean and variances take one product with it, which for a photo model is on its grid.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -11,9 +12,12 @@ from torch import Tensor
 
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
+from lrd.distributions.on_grid import GridGaussian
 from lrd.distributions.solvers import factorise
-from lrd.exploring import Pixel, PixelChooser, PixelValues, noise_floor, observations, reveal
+from lrd.errors import LrdError
+from lrd.exploring import AnyGaussian, Pixel, PixelChooser, PixelValues, noise_floor, observations, reveal
 from lrd.tasks import Task
+from lrd.uncertainty import Uncertainty
 
 _NEGLIGIBLE_SHARE = 1e-7
 _COMPONENTS_FOR_SUGGESTION = 16
@@ -38,11 +42,24 @@ class Revealed(NamedTuple):
     """The conditioned mixture, whose moments `correlated` holds, if the prediction is one."""
 
 
+def on_grid(u: Uncertainty, joint: LowRankGaussian | None = None) -> GridGaussian:
+    """A photo model's `u.joint`, in the form that `Revealer` answers fastest. `joint` is that, if at hand."""
+    if u.parts.upsampled is None or u.mean.ndim > 1:
+        raise LrdError("only a photo model's prediction of one picture lies on a grid")
+    coarse = u.parts.gaussian("joint", u.rank, u.update_diagonal)
+    return GridGaussian(joint or u.joint, coarse, u.parts.upsampled.grids[0], u.calibration.factor_scale)
+
+
 class Revealer:
     """Prepares one prediction for any number of questions. Threads can share it."""
 
-    def __init__(self, gaussian: LowRankGaussian, task: Task) -> None:
-        self._gaussian, self._task = gaussian.cached(), task
+    def __init__(self, gaussian: AnyGaussian, task: Task) -> None:
+        self._gaussian, self._task = gaussian, task
+        self._times: Callable[[Tensor], Tensor]
+        if isinstance(gaussian, GridGaussian):
+            self._times = gaussian.times
+        else:
+            self._gaussian, self._times = gaussian.cached(), gaussian.cov_factor.matmul
         self._floor, self._chooser = noise_floor(self._gaussian), PixelChooser(self._gaussian, task)
 
     def given(self, values: PixelValues) -> Revealed:
@@ -68,7 +85,7 @@ class Revealer:
         shares, axes = torch.linalg.eigh(torch.eye(gaussian.rank) - solver.latent_root @ solver.latent_root.T)
         learned = (axes * shares.clamp_min(0).sqrt())[:, shares > _NEGLIGIBLE_SHARE]
         columns = torch.cat([solver.latent_mean(observed, marginal.loc)[:, None], learned], 1)
-        products = gaussian.cov_factor @ columns.to(gaussian.loc)
+        products = self._times(columns.to(gaussian.loc))
         removed = torch.linalg.vector_norm(products[:, 1:], dim=1).square()
         variance = (gaussian.variance - removed).clamp_min(gaussian.cov_diag)
         return Moments(gaussian.loc + products[:, 0], variance)

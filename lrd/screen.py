@@ -7,13 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.exploring import AnyGaussian, thinned_to
 from lrd.nn.resizing import resize
-from lrd.rendering import Renderer
+from lrd.rendering import Renderer, to_bytes
 from lrd.tasks import Task
 
 Size = tuple[int, int]
+_OUTLINE = np.array([86, 180, 233], np.uint8)
+_GAINED, _LOST = (1.0, 0.42, 0.1), (0.2, 0.7, 1.0)
 
 
 def size_of(images: Tensor) -> Size:
@@ -57,10 +61,29 @@ class Screen:
     def within(self, pixels: int) -> "Screen":
         return Screen(self.renderer, self.mean, reduced(self.backdrop, pixels))
 
+    def around(self, values: Tensor) -> "Screen":
+        """The same screen with other (S,) values as its mean."""
+        departure = self.renderer.task.to_image((values - self.mean).float())
+        return Screen(self.renderer, values, self.backdrop + resize(departure, self.size))
+
     def prediction(self, values: Tensor) -> np.ndarray:
         """(h, w, 3) bytes."""
-        departure = self.renderer.task.to_image((values - self.mean).float())
-        return self.renderer.picture(self.backdrop + resize(departure, self.size))
+        return self.renderer.picture(self.around(values).backdrop)
+
+    def outlined(self, picture: np.ndarray) -> np.ndarray:
+        """(h, w, 3) bytes with a line around the predicted pixels, just outside them."""
+        predicted = (self.predicted_share(self.size) > 0.5)[None].float()
+        width = 1 + max(self.size) // 400
+        line = functional.max_pool2d(predicted, 2 * width + 1, 1, width) > predicted
+        return np.where(line[0, ..., None].numpy(force=True), _OUTLINE, picture)
+
+    def mask_change(self, step: Tensor) -> np.ndarray:
+        """(h, w, 3) bytes: from logits of mean − `step` to mean + `step`, orange is gained and blue lost."""
+        before, after = (self.around(self.mean + side * step).backdrop > 0 for side in (-1, 1))
+        picture = 0.3 * self.renderer.under_mask(self.size).mean(0) + 0.15 * (before & after)
+        for changed, colour in ((after & ~before, _GAINED), (before & ~after, _LOST)):
+            picture = torch.where(changed, torch.tensor(colour).view(3, 1, 1), picture)
+        return to_bytes(picture)
 
     def predicted_share(self, size: Size) -> Tensor:
         """(h, w): how much of each pixel is predicted, in a picture of that size."""
@@ -73,6 +96,12 @@ class Screen:
         """
         images = reduced(self.renderer.task.to_image(steps.float()), pixels)
         return images / self.predicted_share(size_of(images)).clamp_min(1e-6)
+
+
+def chance_of_error(logits: LowRankGaussian) -> Tensor:
+    """(S,): the probability that a pixel's label is not the likelier one."""
+    background = logits.cdf(0.0)
+    return torch.minimum(background, 1 - background)
 
 
 class Lattice(NamedTuple):
@@ -92,7 +121,7 @@ class Lattice(NamedTuple):
         return row, column
 
 
-def thinned(gaussian: LowRankGaussian, task: Task, pixels: int, finest: int = 1) -> Lattice:
+def thinned(gaussian: AnyGaussian, task: Task, pixels: int, finest: int = 1) -> Lattice:
     """The finest lattice, from a stride of `finest`, that holds about `pixels` predicted pixels at most."""
     count = task.size // task.output_channels
     stride = max(finest, math.ceil(math.sqrt(count / pixels)))
@@ -101,5 +130,4 @@ def thinned(gaussian: LowRankGaussian, task: Task, pixels: int, finest: int = 1)
     positions = task.mask.flatten().cumsum(0).view(task.mask.shape)[::stride, ::stride] - 1
     cells = task.mask[::stride, ::stride].flatten().nonzero()[:, 0]
     entries = positions.flatten()[cells] + count * torch.arange(task.output_channels)[:, None]
-    few = gaussian if stride == 1 else gaussian.marginal(entries.flatten())
-    return Lattice(stride, few, cells, positions.shape[1])
+    return Lattice(stride, thinned_to(gaussian, entries.flatten()), cells, positions.shape[1])

@@ -9,7 +9,7 @@ import lrd
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import NEW_TASK, ImagesState
-from uncertainty_lab.ui.widgets import bound, segmented
+from uncertainty_lab.ui.widgets import bound, control, segmented
 
 
 @cache
@@ -27,17 +27,29 @@ def offered_methods() -> dict[str, list[str]]:
 def task(state: ImagesState) -> None:
     if state.task not in offered_methods():
         state.task = next(iter(offered_methods()))
-    bound(
+    control(
         st.selectbox,
         "Task",
-        state,
-        "task",
-        also=NEW_TASK,
+        state.task,
+        lambda name: state.turn_to(task=name, **NEW_TASK),
+        key="explorer_task",
         options=list(offered_methods()),
         format_func=lambda name: catalogue.TASKS[name].title,
         help="Each task has its own trained network, which runs as you choose.",
         filter_mode=None,
+        width=290,
     )
+
+
+def group_headings() -> str:
+    """CSS that names each group of tasks in their list, as Streamlit's lists have no groups."""
+    offered, rules = list(offered_methods()), []
+    for title, group in catalogue.GROUPS.items():
+        if places := [offered.index(name) for name in group if name in offered]:
+            rules.append(
+                f'[aria-label="Task"] [data-key="{places[0]}"] {{ --group: "{title}"; --rule: 1px; }}'
+            )
+    return "\n".join(rules)
 
 
 def method(state: ImagesState) -> None:
@@ -57,7 +69,7 @@ def method(state: ImagesState) -> None:
         "or separately trained networks. One network alone has no epistemic uncertainty. "
         "A mixture keeps rival digits apart, where the others give one Gaussian.",
         filter_mode=None,
-        width=135,
+        width=215,
     )
 
 

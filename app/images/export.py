@@ -1,6 +1,7 @@
 """Exporting a view: as a figure, a file, a script or a link."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import streamlit as st
@@ -9,9 +10,10 @@ from torch import Tensor
 
 import lrd
 from lrd.data.encoding import encode
+from lrd.posterior.combining import Parts
 from lrd.rendering import flow_colours
 from uncertainty_lab.images import catalogue
-from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images.scene import Scene, Told
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.ui import url
 from uncertainty_lab.ui.widgets import download
@@ -21,13 +23,23 @@ FILE_NAME = "prediction.safetensors"
 
 def predict_call(scene: Scene, model: str = "model") -> str:
     state, photograph = scene.state, scene.subject.photograph
-    settings = f"samples={state.samples}, rank={scene.columns(state.rank)}, seed={state.seed}"
+    settings = f"samples={scene.samples}, rank={scene.columns(state.rank)}, seed={state.seed}"
     return f"{model}.predict(x, {settings}{f', max_pixels={photograph.max_pixels}' if photograph else ''})"
+
+
+def told_lines(told: Told) -> str:
+    values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in told[p])}]," for p in told)
+    return f"told = {{{values}{chr(10) if told else ''}}}"
 
 
 def script(scene: Scene, view_lines: str) -> str:
     """Python that computes what is on the page. It holds none of a visitor's text."""
     state, sample = scene.state, scene.subject.sample
+    if scene.told:
+        given = "exploring.reveal(g, task, told)"
+        if scene.mixture is not None:
+            given = "exploring.reveal(u.mixture, task, told).moment_matched().truncate(g.rank)"
+        view_lines = f"{told_lines(scene.told)}\ng = {given}\n{view_lines}"
     imports = {"torch.": "import torch", "": "import lrd", "exploring.": "from lrd import exploring"}
     lines = [*(line for use, line in imports.items() if use in view_lines), ""]
     saved = f'saved = lrd.load_prediction("{FILE_NAME}")  # from the button above'
@@ -43,6 +55,8 @@ def script(scene: Scene, view_lines: str) -> str:
         ]
         if scene.subject.photograph:
             lines.append("task, truth = u.task, u.task.truth_from(truth)  # at the distribution's size")
+        elif scene.task.takes_any_size:
+            lines.append("task = u.task")
     return "\n".join([*lines, f"g = u.{state.part}", view_lines])
 
 
@@ -75,19 +89,24 @@ def show(scene: Scene, view_lines: str, picture: Callable[[Scene], Tensor] | Non
     def figure(format: str) -> bytes:
         from lrd.figure import overview_bytes  # Matplotlib is slow to import
 
-        return overview_bytes(prediction(), format, snapshot.state.part)
+        shown, given = prediction(), snapshot.snapshot().given_revealed()
+        if not given.told:
+            return overview_bytes(shown, format, snapshot.state.part)
+        revealed = lrd.Uncertainty(Parts.of(given.gaussian), task=given.task)
+        return overview_bytes(replace(shown, uncertainty=revealed), format, "joint")
 
     def full_size() -> bytes:
-        fresh = snapshot.snapshot()
+        fresh = snapshot.snapshot().given_revealed()
         return full_size_file(fresh, picture(fresh) if picture else fresh.mean)
 
     with st.container(horizontal=True):
         if photograph := scene.subject.photograph:
-            help = "The mean; or as moved in Walk, as told in Reveal, or the first draw in Sample."
+            help = "The mean with your hints; or as moved in Walk, or the first draw in Sample."
             download("Full-size picture", full_size, f"picture{photograph.suffix}", help)
         download("PNG", lambda: figure("png"), "overview.png", "The overview as a picture.")
         download("PDF", lambda: figure("pdf"), "overview.pdf", "The overview, for a paper.")
-        download("Distribution", lambda: prediction().to_bytes(), FILE_NAME, "For `lrd.load_prediction`.")
+        help = "For `lrd.load_prediction`. The script below conditions it on any revealed pixels."
+        download("Distribution", lambda: prediction().to_bytes(), FILE_NAME, help)
     is_file = scene.state.task == catalogue.OWN or scene.state.source == "upload"
     st.caption("A link to this view" + (". It holds the settings, but not your file." if is_file else ""))
     st.code(url.address(), None)

@@ -12,36 +12,46 @@ import streamlit as st
 from uncertainty_lab.images import catalogue
 
 FOLDER = resources.files("uncertainty_lab_assets") / "opening"
-DIRECTIONS, DISTANCE = 4, 2
+DIRECTIONS = 3
+_WEB = Path(__file__).with_name("web")
 
 
 def file_name(direction: int, distance: int) -> str:
     return f"direction-{direction}-{'plus' if distance > 0 else 'minus'}.jpg"
 
 
-def _image(name: str, title: str) -> str:
+def _figure(name: str, title: str) -> str:
     content = base64.b64encode((FOLDER / name).read_bytes()).decode()
-    return f'<img src="data:image/jpeg;base64,{content}" alt="{title}">'
+    image = f'<img src="data:image/jpeg;base64,{content}" alt="{title}">'
+    return f"<figure><figcaption>{title}</figcaption>{image}</figure>"
 
 
 def _pair(direction: int) -> str:
     sides = (
-        _image(file_name(direction, side), f"Direction {direction} at {side:+} sd")
-        for side in (-DISTANCE, DISTANCE)
+        _figure(file_name(direction, side), f"Direction {direction} at {side:+} sd")
+        for side in (-catalogue.DISTANCE, catalogue.DISTANCE)
     )
-    return f"<div><span>Direction {direction}</span>{''.join(sides)}</div>"
+    return f'<div class="pair"><span>Direction {direction}</span>{"".join(sides)}</div>'
 
 
 def show() -> None:
-    title = "The model's colours"
-    style = (Path(__file__).with_name("web") / "opening.css").read_text("utf-8")
+    """The figure has the elements and the classes that web/alternatives.js gives it."""
+    tiles = {
+        "mean": _figure("mean.jpg", catalogue.TASKS[catalogue.LANDING].mean),
+        "spread": _figure("unsure.jpg", catalogue.UNSURE) + _figure("diagonal.jpg", catalogue.DIAGONAL),
+        "directions": "".join(_pair(direction + 1) for direction in range(DIRECTIONS)),
+    }
+    sections = (
+        f'<section class="{name}"><p><strong>{heading}</strong> {text}</p><div>{tiles[name]}</div></section>'
+        for name, (heading, text) in zip(tiles, catalogue.SECTIONS.items(), strict=True)
+    )
+    style = "".join((_WEB / file).read_text("utf-8") for file in ("alternatives.css", "opening.css"))
     st.html(
         f"""<style>{style}</style>
-        <section class="opening">
+        <div class="opening">
           <h3>{catalogue.QUESTION}</h3>
           <p>{catalogue.introduction(catalogue.LANDING)}</p>
           <p role="status">Loading the network. The controls follow in a moment…</p>
-          <figure><figcaption>{title}</figcaption>{_image("mean.jpg", title)}</figure>
-          <aside>{"".join(_pair(direction + 1) for direction in range(DIRECTIONS))}</aside>
-        </section>"""
+          <div class="alternatives landscape pairs">{"".join(sections)}</div>
+        </div>"""
     )

@@ -96,7 +96,7 @@ def upload(state: ImagesState, messages: DeltaGenerator) -> Subject | None:
     file, (prediction, notices) = found
     if notices:
         messages.warning(theme.markdown_lines(notices), icon=":material/warning:")
-    state.use_file(file.digest, NEW_SHAPE | {"alone": -1})
+    state.use_file(file.digest)
     channel = _channel(state, prediction)
     key = f"{file.sha256}/{channel}"
     if channel is not None:

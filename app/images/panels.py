@@ -4,7 +4,7 @@ import base64
 import io
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -15,8 +15,8 @@ from PIL import Image
 from plotly.colors import hex_to_rgb, sequential
 from torch import Tensor
 
-from lrd.rendering import Renderer, flow_key, to_bytes
-from lrd.screen import Screen, reduced
+from lrd.rendering import Renderer, flow_key, scale_limit, to_bytes
+from lrd.screen import reduced
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime import live
@@ -25,15 +25,17 @@ from uncertainty_lab.ui import messages, theme, url
 _WEB = Path(__file__).with_name("web")
 Panel = dict[str, Any]
 SPREAD_COLOURS: list[str] = sequential.Viridis
+_GREYS = ["#000000", "#FFFFFF"]
 _CONTEXT_OPACITY = 70
 _MAP_PIXELS = 320 * 240
+_SCRIPTS_NEEDED = {"walk": ["mixer"], "alternatives": ["mixer", "brush"]}
 
 
 @cache
 def _component(name: str) -> Callable[..., Any]:
-    files = ["common", "mixer", name] if name in ("walk", "alternatives") else ["common", name]
+    files = ["common", *_SCRIPTS_NEEDED.get(name, ()), name]
     script = "".join((_WEB / f"{file}.js").read_text("utf-8") for file in files)
-    style = (_WEB / "style.css").read_text("utf-8")
+    style = "".join((_WEB / file).read_text("utf-8") for file in ("style.css", "alternatives.css"))
     return st.components.v2.component(f"explorer_{name}", js=live.SCRIPT + script, css=style)
 
 
@@ -69,6 +71,11 @@ def lookup_table(colours: Sequence[str]) -> np.ndarray:
     stops, positions = np.array([hex_to_rgb(colour) for colour in colours]), np.linspace(0, 1, 255)
     table = [np.interp(positions, np.linspace(0, 1, len(stops)), channel) for channel in stops.T]
     return np.stack(table, 1).round().astype(np.uint8)
+
+
+def coloured(values: np.ndarray, colours: Sequence[str], low: float, high: float) -> np.ndarray:
+    positions = ((np.nan_to_num(values) - low) / (high - low)).clip(0, 1)
+    return lookup_table(colours)[(positions * 254).round().astype(int)]
 
 
 def rgba(picture: np.ndarray) -> np.ndarray:
@@ -136,57 +143,73 @@ def _on_grid(renderer: Renderer, panel: Panel) -> Panel:
     return panel | {"grid": tuple(renderer.task.mask.shape)}
 
 
-def _mapped(
-    title: str, renderer: Renderer, values: np.ndarray, colours: Sequence[str], low: float, high: float
+def mapped(
+    title: str, scene: Scene, values: np.ndarray, colours: Sequence[str], low: float, high: float
 ) -> Panel:
-    stride = map_stride(renderer)
-    positions = ((np.nan_to_num(values[::stride, ::stride]) - low) / (high - low)).clip(0, 1)
-    pixels = lookup_table(colours)[(positions * 254).round().astype(int)]
-    return _on_grid(
-        renderer, picture(title, in_context(renderer, pixels, stride), legend(colours, low, high))
-    )
+    renderer = scene.renderer
+    stride, key = map_stride(renderer), legend(colours, low * scene.unit(), high * scene.unit())
+    pixels = coloured(values[::stride, ::stride], colours, low, high)
+    return _on_grid(renderer, picture(title, in_context(renderer, pixels, stride), key))
 
 
-def _output_key(renderer: Renderer) -> dict[str, Any] | None:
+def _wheel(scene: Scene, rim: float) -> dict[str, Any]:
+    return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(rim * scene.unit())} px"}
+
+
+def _output_key(scene: Scene) -> dict[str, Any] | None:
     """The colour key for the output, or None for an ordinary picture."""
+    renderer = scene.renderer
     if renderer.kind == "flow":
-        return {"wheel": picture("", flow_key(32)), "text": f"rim: {number(renderer.high)} px"}
+        return _wheel(scene, renderer.high)
     if renderer.task.output_is_picture or renderer.task.likelihood.has_labels:
         return None
-    return legend(["#000000", "#FFFFFF"], renderer.low, renderer.high)
+    return legend(_GREYS, renderer.low, renderer.high)
 
 
-def prediction(title: str, screen: Screen, values: Tensor, keyed: bool = True) -> Panel:
-    key = _output_key(screen.renderer) if keyed else None
-    return _on_grid(screen.renderer, picture(title, screen.prediction(values), key))
-
-
-def truth_pixels(scene: Scene, pixels: int) -> np.ndarray:
-    """The whole true output in about `pixels`. It is transparent where it is unknown."""
-    photograph, truth = scene.subject.photograph, scene.subject.truth
-    if photograph and scene.task.output_is_picture:
-        truth = photograph.truth
-    assert truth is not None
-    return scene.renderer.partly_known(reduced(truth.float(), pixels))
+def prediction(
+    title: str,
+    scene: Scene,
+    values: Tensor,
+    pixels: int = catalogue.SCREEN_PIXELS,
+    keyed: bool = True,
+    outlined: bool = False,
+) -> Panel:
+    """With `outlined`, any holes are marked."""
+    screen = scene.screen.within(pixels)
+    drawn = screen.prediction(values)
+    if outlined and scene.task.hidden:
+        drawn = screen.outlined(drawn)
+    return _on_grid(scene.renderer, picture(title, drawn, _output_key(scene) if keyed else None))
 
 
 def truth(scene: Scene, pixels: int = catalogue.SCREEN_PIXELS) -> Panel:
-    return _on_grid(
-        scene.renderer, picture("Truth", truth_pixels(scene, pixels), _output_key(scene.renderer))
-    )
+    """The whole true output in about `pixels`. It is transparent where it is unknown."""
+    photograph, whole = scene.subject.photograph, scene.subject.truth
+    if photograph and scene.task.output_is_picture:
+        whole = photograph.truth
+    assert whole is not None
+    drawn = scene.renderer.partly_known(reduced(whole.float(), pixels))
+    return _on_grid(scene.renderer, picture("Truth", drawn, _output_key(scene)))
 
 
-def spread(title: str, renderer: Renderer, variances: Tensor, limit: float) -> Panel:
-    return _mapped(title, renderer, renderer.spread(variances), SPREAD_COLOURS, 0, limit)
+def spread(title: str, scene: Scene, variances: Tensor, limit: float | None = None) -> Panel:
+    values = scene.renderer.spread(variances)
+    return mapped(title, scene, values, SPREAD_COLOURS, 0, limit or scale_limit(values))
 
 
-def direction(title: str, renderer: Renderer, vector: Tensor, limit: float) -> Panel:
+def direction(title: str, scene: Scene, vector: Tensor, limit: float, keyed: bool = False) -> Panel:
+    renderer, stride = scene.renderer, map_stride(scene.renderer)
     if renderer.kind == "grey":
-        panel = _mapped(title, renderer, renderer.maps(vector)[0], signed_colours(), -limit, limit)
-        return panel | {"legend": None}
-    stride = map_stride(renderer)
-    change = np.ascontiguousarray(renderer.change(vector, limit)[::stride, ::stride])
-    return picture(title, in_context(renderer, change, stride))
+        panel = mapped(title, scene, renderer.maps(vector)[0], signed_colours(), -limit, limit)
+    else:
+        change = np.ascontiguousarray(renderer.change(vector, limit)[::stride, ::stride])
+        key = _wheel(scene, limit) if renderer.kind == "flow" else legend(_GREYS, -limit, limit)
+        panel = picture(title, in_context(renderer, change, stride), key)
+    return panel if keyed else panel | {"legend": None}
+
+
+def marks(name: str, pixels: Iterable[tuple[int, int]]) -> list[Any]:
+    return [(name, (row, row + 1, column, column + 1)) for row, column in pixels]
 
 
 def board(

@@ -2,79 +2,39 @@
 
 import base64
 import binascii
-import threading
-from contextlib import suppress
-from functools import cache, partial
+from dataclasses import replace
+from functools import partial
 from typing import Any, cast
 
 import streamlit as st
 import torch
 from cachetools import LRUCache
 from streamlit.delta_generator import DeltaGenerator
-from streamlit.runtime.scriptrunner import add_script_run_ctx, get_script_run_ctx
 from torch import Tensor
 
 import lrd
 from lrd.data import preparing
 from lrd.data.decoding import StoredPicture
 from lrd.data.pictures import as_seen, fit_picture, has_colour
+from lrd.nn.resizing import resize
 from lrd.rendering import to_bytes
-from lrd.tasks.photo.base import PhotoTask
-from uncertainty_lab.images import catalogue, panels, subjects
+from lrd.tasks.photo.base import PhotoTask, working_size
+from uncertainty_lab.images import catalogue, panels, subjects, trunk
 from uncertainty_lab.images.picture_files import MAX_SIDE, Frames, uploaded_frames
-from uncertainty_lab.images.state import NEW_IMAGE, NEW_SHAPE, ImagesState
-from uncertainty_lab.images.subjects import Subject, digest
-from uncertainty_lab.runtime import process
-from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.images.state import NEW_IMAGE, ImagesState
+from uncertainty_lab.images.subjects import Subject, Unpainted, digest
+from uncertainty_lab.runtime.compute import Stopped, compute
 from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui.widgets import button
 
 _PREVIEW_SIDE, _THUMBNAIL_SIDE = 240, 84
 _MAX_DRAWINGS, _LONGEST_STROKES = 50, 100_000
+_MOST_INK = 0.6
 _EYES = [(0.36, 0.44), (0.64, 0.44)]
 _SOURCE_TILES = {
     "draw": {"label": "Draw", "title": "Draw a digit of your own"},
     "upload": {"label": "Upload", "title": "Use a picture of your own"},
 }
-
-
-@cache
-def preload_trunk(model: lrd.Model) -> None:
-    """Load the trunk in the background, if it is on the disk. `trunk_is_ready` reports any error later."""
-
-    def load() -> None:
-        process.engine_is_ready.wait()  # The server's start-up imports are done by then.
-        with suppress(lrd.LrdError):
-            if not model.networks[0].needs_download():
-                model.networks[0].load_trunk()
-
-    threading.Thread(target=load, daemon=True).start()
-
-
-def trunk_is_ready(model: lrd.Model, messages: DeltaGenerator, instead: str) -> bool:
-    """Fetch and load the trunk. If it cannot be had, say why, and what is shown `instead`."""
-    network = model.networks[0]
-    bar = messages.progress(0.0, "Fetching the pretrained trunk, once…") if network.needs_download() else None
-
-    page = get_script_run_ctx()
-
-    def progress(done: int, total: int) -> None:
-        add_script_run_ctx(ctx=page)  # the download may report from a thread of its own
-        if bar:
-            text = f"Fetching the pretrained trunk, once: {done / 1e6:.0f} of {total / 1e6:.0f} MB"
-            bar.progress(min(1.0, done / max(total, 1)), text)
-
-    try:
-        with messages, st.spinner("Loading the pretrained trunk…", show_time=True):
-            compute(None, lambda: network.load_trunk(progress), Cost(Load.LARGE_ARRAYS))
-    except lrd.LrdError as error:
-        messages.warning(
-            f"Showing {instead}, because {theme.markdown_text(error)}.", icon=":material/cloud_off:"
-        )
-        return False
-    finally:
-        if bar:
-            bar.empty()
-    return True
 
 
 def _thumbnails(name: str, task: lrd.Task) -> list[dict[str, Any]]:
@@ -87,16 +47,20 @@ def _thumbnails(name: str, task: lrd.Task) -> list[dict[str, Any]]:
     return tiles
 
 
-def _choose(state: ImagesState, task: lrd.Task, name: object) -> None:
-    chosen = {"source": name} if name in tuple(_SOURCE_TILES) else {"source": "gallery", "image": str(name)}
-    state.set(**chosen, **(NEW_SHAPE | {"strokes": ()} if task.has_working_size else NEW_IMAGE))
+def _choose(state: ImagesState, first: str, name: object) -> None:
+    if name not in tuple(_SOURCE_TILES):
+        state.turn_to(source="gallery", file="", image="" if name == first else str(name))
+    elif name != state.source:
+        state.turn_to(source=name, file="")
 
 
 def gallery(state: ImagesState, task: lrd.Task) -> str:
     """The thumbnails, and the name of the sample last chosen from them."""
     examples = subjects.gallery(state.task)
-    if state.image not in examples:
-        state.image = ""
+    if state.image == next(iter(examples)):
+        state.image = ""  # so that it has one name
+    elif state.image and state.image not in examples:
+        state.turn_to(image="")
     if state.source == "draw" and state.task not in catalogue.DIGIT_TASKS:
         state.source = "gallery"
     sample = state.image or next(iter(examples))
@@ -105,24 +69,19 @@ def gallery(state: ImagesState, task: lrd.Task) -> str:
     tiles = thumbnails + [{"name": name, **_SOURCE_TILES[name]} for name in sources]
     chosen = sample if state.source == "gallery" else state.source
     shown = {"tiles": tiles, "chosen": chosen}
-    panels.mount("gallery", "explorer_gallery", shown, partial(_choose, state, task))
+    panels.mount("gallery", "explorer_gallery", shown, partial(_choose, state, next(iter(examples))))
     return sample
-
-
-def _unusable(error: lrd.LrdError, messages: DeltaGenerator) -> None:
-    messages.error(f"This cannot be used: {theme.markdown_text(error)}. Below is the gallery's image.")
 
 
 def sample(state: ImagesState, model: lrd.Model, name: str, messages: DeltaGenerator) -> Subject:
     """A picture of the gallery, with any holes that the visitor has painted on it."""
-    is_painted = state.strokes and state.source == "gallery" and model.task.takes_hidden_box
-    if is_painted and model.task.has_working_size:
+    if state.strokes and model.task.takes_hidden_box and model.task.has_working_size:
         try:
             painted = subjects.of_gallery(state.task, model.task, name, state.strokes)
         except lrd.LrdError as error:
-            _unusable(error, messages)
+            messages.error(f"These strokes cannot be used: {theme.markdown_text(error)}.")
         else:
-            is_ready = trunk_is_ready(model, messages, "a rougher repair")
+            is_ready = trunk.is_ready(model, messages, "a rougher repair")
             return painted if is_ready else subjects.without_trunk(painted)
     return subjects.of_gallery(state.task, model.task, name)
 
@@ -133,14 +92,18 @@ def _strokes() -> LRUCache[bytes, str]:
 
 
 def _drawn(state: ImagesState, png: object) -> None:
+    drawing, fault = b"", ""
     try:
-        digit = lrd.prepare_digit(lrd.read_picture(base64.b64decode(str(png)), longest=MAX_SIDE))
-        drawing = to_bytes(digit)[..., 0].tobytes()
-        if len(str(png)) < _LONGEST_STROKES:
-            _strokes()[drawing] = str(png)
-    except (lrd.LrdError, binascii.Error):  # the pad is blank
-        drawing = b""
-    state.set(drawing=drawing, **NEW_IMAGE)
+        if png:
+            picture = lrd.read_picture(base64.b64decode(str(png)), longest=MAX_SIDE)
+            if picture.mean() > _MOST_INK:
+                raise lrd.LrdError("most of the pad is shaded, so no digit stands out")
+            drawing = to_bytes(lrd.prepare_digit(picture))[..., 0].tobytes()
+    except (lrd.LrdError, binascii.Error) as error:
+        fault = str(error).split(";")[0]  # without its advice, which is for photographs
+    if len(str(png)) < _LONGEST_STROKES:
+        _strokes()[drawing] = str(png)
+    state.set(drawing=drawing, pad_fault=fault, **NEW_IMAGE)
 
 
 def drawing(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
@@ -151,7 +114,10 @@ def drawing(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> S
     panels.mount("pad", "explorer_pad", shown, partial(_drawn, state))
     st.caption("It is sized and centred like MNIST's digits, and then its top is hidden. Try a scribble too.")
     if digit is None:
-        messages.info("The pad is empty, so this is the gallery's digit.", icon=":material/draw:")
+        reason = state.pad_fault or "the pad is empty"
+        messages.info(
+            f"This is the gallery's digit, as {theme.markdown_text(reason)}.", icon=":material/draw:"
+        )
         return None
     return Subject(digest(state.drawing), model.task, digit, digit)
 
@@ -175,10 +141,21 @@ def _cropped_subject(state: ImagesState, task: lrd.Task, uploaded: Frames) -> Su
         "guides": _EYES if is_face else [],
     }
     panels.mount("crop", "explorer_cropper", shown, partial(_cropped, state))
-    if state.crop and len({frame.shape[1:] for frame in frames}) == 1:
+    if state.crop:
         frames = [preparing.crop_square(frame, *state.crop) for frame in frames]
     x, truth = lrd.example_from(task, *(map(lrd.prepare_digit, frames) if is_digit else frames))
-    return Subject(f"{uploaded.key}{state.crop}", task, x, truth)
+    side = max(1, round(min(uploaded.own_size) * (state.crop[2] if state.crop else 1)))
+    return Subject(f"{uploaded.key}{state.crop}", task, x, truth, own_size=(side, side))
+
+
+def _sized_subject(task: lrd.Task, uploaded: Frames) -> Subject:
+    """The whole picture, for a network that takes any size."""
+    picture = uploaded.reduced[0]
+    picture = resize(picture, working_size(picture.shape[1], picture.shape[2], catalogue.MASK_PIXELS)).clamp(
+        0, 1
+    )
+    x = task.checked(picture, picture.device)
+    return Subject(uploaded.key, task.for_input(x), x, None, own_size=uploaded.own_size)
 
 
 def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Subject:
@@ -195,22 +172,51 @@ def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Sub
         partial(example, uploaded.reduced),
         uploaded.suffix if task.output_is_picture else ".png",
     )
-    return subjects.of_photograph(uploaded.key, task, state.strokes, reduced, original, suffix)
+    made = subjects.of_photograph(uploaded.key, task, state.strokes, reduced, original, suffix)
+    return replace(made, own_size=uploaded.own_size)
 
 
-def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | None:
-    """The uploaders, and the input that they give. `messages` is the place above the view."""
-    crop_area = None if model.task.has_working_size else st.container()
-    if model.task.has_working_size:
-        preload_trunk(model)
-    if (frames := uploaded_frames(state, model.task, messages)) is None:
-        return None
+def _photograph(
+    state: ImagesState, model: lrd.Model, frames: Frames, messages: DeltaGenerator
+) -> Subject | Unpainted | None:
+    task = cast(PhotoTask, model.task)
+    if not task.takes_hidden_box:
+        subject = _whole_subject(state, task, frames)
+        return subject if trunk.is_ready(model, messages, "no prediction") else None
     try:
+        if state.strokes:
+            subject = _whole_subject(state, task, frames)
+            return (
+                subject
+                if trunk.is_ready(model, messages, "a rougher repair")
+                else subjects.without_trunk(subject)
+            )
+    except lrd.LrdError as error:
+        messages.error(f"These strokes cannot be used: {theme.markdown_text(error)}.")
+    return Unpainted(frames.reduced[0])
+
+
+def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | Unpainted | None:
+    """The uploaders, and the input that they give. `messages` is the place above the view."""
+    task = model.task
+    crop_area = None if task.takes_any_size else st.container()
+    if task.has_working_size:
+        trunk.preload(model)
+    try:
+        if (frames := uploaded_frames(state, task, messages)) is None:
+            return None
         if crop_area is not None:
             with crop_area:
-                return _cropped_subject(state, model.task, frames)
-        subject = _whole_subject(state, cast(PhotoTask, model.task), frames)
-        return subject if trunk_is_ready(model, messages, "the gallery's picture") else None
+                return _cropped_subject(state, task, frames)
+        return (
+            _photograph(state, model, frames, messages)
+            if task.has_working_size
+            else _sized_subject(task, frames)
+        )
     except lrd.LrdError as error:
-        _unusable(error, messages)
-        return None
+        messages.error(f"This cannot be used: {theme.markdown_text(error)}.")
+    except Stopped as stopped:
+        with messages.container(horizontal=True, vertical_alignment="center"):
+            st.warning(str(stopped))
+            button("Retry", stopped.retry, key="read again", help="Read the file again.")
+    return None

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 import lrd
-from uncertainty_lab.images import catalogue, picker, scores, subjects
+from uncertainty_lab.images import catalogue, scores, subjects, trunk
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import ImagesState
-from uncertainty_lab.images.views import alternatives, overview
+from uncertainty_lab.images.views import overview
 from uncertainty_lab.runtime.models import model
 
 
@@ -18,12 +18,12 @@ def _scenes(task: str) -> Iterator[Scene]:
 
 
 def landing() -> None:
-    alternatives.content(next(_scenes(catalogue.LANDING)))
+    overview.prepare(next(_scenes(catalogue.LANDING)))
 
 
 def gallery() -> None:
     """Fill the cache. The menu's first tasks come last, so that they are evicted last."""
-    picker.preload_trunk(model(catalogue.LANDING, ImagesState().method))
+    trunk.preload(model(catalogue.LANDING, ImagesState().method))
     for task in reversed([name for name in catalogue.TASKS if name in lrd.shipped_models()]):
         for scene in _scenes(task):
             overview.prepare(scene)

@@ -1,25 +1,29 @@
 """The steps from a subject to its truncated Gaussian, each with its cache key and its cost."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from propcache import cached_property
 
 import lrd
-from lrd.revealing import Revealer
+from lrd.distributions.on_grid import GridGaussian
+from lrd.revealing import Revealer, on_grid
 from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, Key, Load, compute
 from uncertainty_lab.runtime.models import model
 
 _USUAL_RANK = 64
 _GRID_BYTES = 12_000_000  # a photo model's three parts on its grid, and the weights that enlarge them
+_REVEALER_ROWS = 3 * 4096
+
+G = TypeVar("G", lrd.LowRankGaussian, GridGaussian)
 
 
 @dataclass(frozen=True, eq=False)
-class Truncated:
+class Truncated(Generic[G]):
     """A Gaussian with its revealer, which holds it, so that both are cached and evicted together."""
 
-    gaussian: lrd.LowRankGaussian
+    gaussian: G
     task: lrd.Task
 
     @cached_property
@@ -27,8 +31,11 @@ class Truncated:
         return Revealer(self.gaussian, self.task)
 
     def max_bytes(self) -> int:
-        size, rank = self.gaussian.size, self.gaussian.rank
-        return self.gaussian.cov_factor.nbytes + 16 * rank**2 + 40 * size
+        gaussian, size, rank = self.gaussian, self.gaussian.size, self.gaussian.rank
+        held = (
+            gaussian.nbytes if isinstance(gaussian, GridGaussian) else gaussian.cov_factor.nbytes + 40 * size
+        )
+        return held + 16 * rank**2 + 4 * rank * min(size, _REVEALER_ROWS)
 
 
 @dataclass(frozen=True)
@@ -70,7 +77,20 @@ class Inference:
         cost = Cost(Load.SMALL_PICTURE, lambda alone: alone.parts.aleatoric.cov_factor.nbytes)
         return compute(("strongest", self.key, part), lambda: self.uncertainty(_USUAL_RANK).only(part), cost)
 
-    def truncated(self, part: str, rank: int | None) -> Truncated:
+    def _coarse(self, part: str, rank: int | None) -> lrd.Uncertainty:
+        cost = Cost(Load.LARGE_ARRAYS, lambda alone: alone.parts.aleatoric.cov_factor.nbytes)
+        return compute(("coarse", self.key, rank, part), lambda: self.uncertainty(rank).only(part), cost)
+
+    def on_grid(self, part: str, rank: int | None) -> Truncated[GridGaussian]:
+        """A photograph's Gaussian, small enough to stay in the cache when `truncated`'s has been evicted."""
+
+        def make() -> Truncated[GridGaussian]:
+            gaussian = on_grid(self._coarse(part, rank), self.truncated(part, rank).gaussian)
+            return Truncated(gaussian, self.subject.task)
+
+        return compute(("on grid", self.key, rank, part), make, Cost(Load.LARGE_ARRAYS, Truncated.max_bytes))
+
+    def truncated(self, part: str, rank: int | None) -> Truncated[lrd.LowRankGaussian]:
         if self.subject.uploaded:
             load = Load.FILE
         elif self.subject.is_large:  # It has few columns, so the SVD is quick.
@@ -78,9 +98,11 @@ class Inference:
         else:
             load = Load.BRIEF if rank is not None and rank <= _USUAL_RANK else Load.SMALL_PICTURE
 
-        def truncate() -> Truncated:
+        def truncate() -> Truncated[lrd.LowRankGaussian]:
             if load is Load.BRIEF:
                 gaussian = self._strongest(part).with_rank(rank).joint
+            elif self.subject.photograph:
+                gaussian = self._coarse(part, rank).with_rank(None).joint  # a copy, which alone holds it
             else:
                 gaussian = getattr(self.uncertainty(rank), part)
             return Truncated(gaussian.cached(), self.subject.task)

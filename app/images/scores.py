@@ -5,6 +5,7 @@ from streamlit.delta_generator import DeltaGenerator
 from torch import Tensor
 
 import lrd
+from lrd.distributions.calibration import LowRankDistribution
 from uncertainty_lab.images.panels import number
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.runtime.compute import compute
@@ -17,14 +18,14 @@ NO_DIRECTIONS = (
 )
 
 
-def direction_label(index: int, value: float | Tensor) -> str:
-    return f"Ψ{str(index + 1).translate(_SUBSCRIPTS)} {number(float(value))}"
+def direction_label(scene: Scene, index: int, value: float | Tensor) -> str:
+    return f"Ψ{str(index + 1).translate(_SUBSCRIPTS)} {number(float(value) * scene.unit())}"
 
 
-def nll(gaussian: lrd.LowRankGaussian, target: Tensor | None) -> float | None:
+def nll(distribution: LowRankDistribution, target: Tensor | None) -> float | None:
     """The NLL of the entries whose truth is known. None without a truth or a density."""
     try:
-        return None if target is None else -float(gaussian.log_prob(target, missing="marginalize"))
+        return None if target is None else -float(distribution.log_prob(target, missing="marginalize"))
     except lrd.SingularCovarianceError:
         return None
 

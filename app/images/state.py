@@ -9,7 +9,7 @@ from typing import Any
 
 from lrd.scoring.forecasts import LEVELS
 from uncertainty_lab.images import catalogue
-from uncertainty_lab.ui import url
+from uncertainty_lab.ui import uploads, url
 
 _DRAWING_BYTES = 28 * 28
 Numbers = tuple[float, ...]
@@ -87,6 +87,8 @@ class ImagesState(url.State):
     source: str = url.choice("gallery", catalogue.SOURCES)
     image: str = url.text()
     drawing: bytes = url.custom(b"", _parse_drawing, _write_drawing)
+    pad_fault: str = ""
+    """Why what is on the pad gives no `drawing`."""
     file: str = url.text()
     """The digest of the upload that `crop`, `reveal` and the like were chosen for."""
     crop: Numbers = _numbers([3], 1)
@@ -101,6 +103,8 @@ class ImagesState(url.State):
     seed: int = url.integer(0, 0, catalogue.MAX_SEED)
     part: str = url.choice("joint", catalogue.PARTS)
     view: str = url.choice("overview", catalogue.VIEWS)
+    more: bool = url.flag(False)
+    """Whether the overview shows all its directions."""
     channel: int = url.integer(0, 0, 2)
     walk: Numbers = _numbers(range(1, catalogue.DIRECTIONS + 1), 3)
     pixel: Numbers = _numbers([2], 1e6)
@@ -116,26 +120,43 @@ class ImagesState(url.State):
     noise: bool = url.flag(True)
     box: Numbers = _numbers([4], 1e6)
     level: float = url.choice(0.95, LEVELS)
+    pixel_size: float = url.number(0.0, 0, 1e12)
+    """The side of one of the picture's own pixels in `unit`, or 0 if it is not known."""
+    pixel_sd: float = url.number(0.0, 0, 1e12)
+    unit: str = url.choice("µm", catalogue.UNITS)
+    wants_calculator: bool = False
+    """Set by a press, and acted on once the page has answered all that came before it."""
     compare: str = url.choice("parts", catalogue.COMPARISONS)
     other_method: str = url.choice("", ["", *catalogue.METHODS])
     other_rank: int | str = url.choice(2, catalogue.RANKS)
 
-    def use_file(self, digest: str, fresh: dict[str, Any]) -> None:
-        """Reset the fields in `fresh` if the settings were chosen for another file."""
-        if self.file not in ("", digest):
-            self.set(**fresh)
-        self.file = digest
+    uploaded_file: str = ""
+    """The last `file` that was here, and not only named by the address."""
+    edited: str = ""
+    """The `picture_id` that `uploads.tie` last saw."""
+
+    def picture_id(self) -> str:
+        """Which picture the `EDITS` were made on."""
+        return f"{self.task}/{self.file or ('drawn' if self.source == 'draw' else self.image)}"
+
+    def has_edits(self) -> bool:
+        return any(getattr(self, name) != blank for name, blank in EDITS.items())
+
+    def turn_to(self, **picture: Any) -> None:
+        """Set fields that choose the picture. The old one keeps its edits, and the new one's come back."""
+        self.edited = self.picture_id()
+        self.set(**picture)
+        uploads.tie(self, "edited", self.picture_id(), EDITS)
+
+    def use_file(self, digest: str) -> None:
+        # A link can name these for whichever file comes, as no picture of the gallery has them.
+        named = {name: getattr(self, name) for name in ("crop", "white", "alone") if not self.file}
+        self.turn_to(file=digest, uploaded_file=digest)
+        self.set(**{name: value for name, value in named.items() if value != EDITS[name]})
 
 
-# The fields that make sense only for one picture, one file and one task, with their defaults.
+# The fields that make sense only for one crop, and only for one set of holes, with their defaults.
 NEW_IMAGE: dict[str, Any] = {"walk": (), "reveal": ()}
-NEW_SHAPE: dict[str, Any] = NEW_IMAGE | {"pixel": (), "box": (), "channel": 0, "values": ()}
-NEW_TASK: dict[str, Any] = NEW_SHAPE | {
-    "source": "gallery",
-    "drawing": b"",
-    "file": "",
-    "crop": (),
-    "white": 0,
-    "strokes": (),
-    "alone": -1,
-}
+NEW_SHAPE: dict[str, Any] = NEW_IMAGE | {"pixel": (), "box": ()}
+EDITS: dict[str, Any] = NEW_SHAPE | {"strokes": (), "crop": (), "white": 0, "alone": -1}
+NEW_TASK: dict[str, Any] = {"source": "gallery", "file": "", "choose": False, "channel": 0, "values": ()}

@@ -7,7 +7,7 @@ import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 from torch import Tensor
 
@@ -56,6 +56,8 @@ class Subject:
     """Its name in the gallery."""
     photograph: Photograph | None = None
     uploaded: lrd.Uncertainty | None = None
+    own_size: tuple[int, ...] = ()
+    """The height and width of what the distribution covers, in the pixels of the picture as it was given."""
 
     @property
     def is_large(self) -> bool:
@@ -63,27 +65,28 @@ class Subject:
         return self.photograph is not None or self.task.mask.numel() > catalogue.MAX_SMALL_PIXELS
 
 
+class Unpainted(NamedTuple):
+    """A photograph to repair that has no holes yet, so that there is nothing to predict."""
+
+    picture: Tensor
+
+
 def digest(*contents: bytes) -> str:
     return hashlib.sha256(b"".join(contents)).hexdigest()
 
 
 def _mask(strokes: Strokes, height: int, width: int) -> Tensor:
-    """The painted pixels. With no strokes, a default one crosses the middle."""
     drawn = [
         Stroke(radius / 1000, tuple((x / 1000, y / 1000) for x, y in zip(path[::2], path[1::2], strict=True)))
         for radius, *path in strokes
     ]
-    across, down = (side / max(height, width) for side in (width, height))
-    first = Stroke(
-        0.025, ((0.3 * across, 0.6 * down), (0.5 * across, 0.45 * down), (0.7 * across, 0.5 * down))
-    )
-    return painted(drawn or [first], height, width)
+    return painted(drawn, height, width)
 
 
 def _with_holes(task: PhotoTask, example: Example, strokes: Strokes) -> Tensor:
     """The input, with the visitor's holes in place of those that it came with."""
     x, truth = example
-    if task.takes_hidden_box and (strokes or not x.isnan().any()):
+    if strokes:
         assert truth is not None
         x = task.masked(truth, _mask(strokes, *size_of(truth)))
     return task.checked(x, x.device)
@@ -107,7 +110,9 @@ def _new_photograph(
 
     photograph = Photograph(own_task, x, sharp_truth, max_pixels, own_size, suffix)
     working_truth = None if truth is None else own_task.truth_from(truth)
-    return Subject(key, own_task, working.nan_to_num(), working_truth, photograph=photograph)
+    return Subject(
+        key, own_task, working.nan_to_num(), working_truth, photograph=photograph, own_size=size_of(whole)
+    )
 
 
 def of_photograph(

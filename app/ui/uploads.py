@@ -69,8 +69,9 @@ def tie(owner: Any, name: str, digest: str, blank: Mapping[str, Any]) -> None:
     earlier = getattr(owner, name)
     if earlier not in ("", digest):
         kept = url.memory().setdefault("edits", LRUCache(_FILES_WITH_EDITS))
-        kept[earlier, *blank] = {each: getattr(owner, each) for each in blank}
-        for each, value in kept.get((digest, *blank), blank).items():
+        if (edits := {each: getattr(owner, each) for each in blank}) != blank:
+            kept[earlier, *blank] = edits
+        for each, value in kept.pop((digest, *blank), blank).items():
             setattr(owner, each, value)
     setattr(owner, name, digest)
 

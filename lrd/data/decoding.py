@@ -59,6 +59,8 @@ class StoredPicture:
     is_lossy: bool = False
     indices: np.ndarray | None = None
     """(H, W): each pixel's entry in the palette, if there is one."""
+    whole_size: tuple[int, ...] = ()
+    """The file's own height and width, if `values` may be a reduced copy."""
 
     @property
     def colours(self) -> np.ndarray:
@@ -199,6 +201,7 @@ def _by_pillow(file: IO[bytes], name: str, longest: int | None) -> StoredPicture
             profile=profiles.of(image),
             dpi=_dpi(*image.info.get("dpi", (0, 0))) or own_dpi,
             is_lossy=_is_lossy(image, file),
+            whole_size=image.size[::-1],
         )
         return _upright(picture, exif.get(Tag.Orientation))
 
@@ -267,5 +270,6 @@ def _upright(picture: StoredPicture, orientation: Any) -> StoredPicture:
         picture,
         values=turned(picture.values),
         indices=None if picture.indices is None else turned(picture.indices),
+        whole_size=picture.whole_size[::-1] if is_turned else picture.whole_size,
         dpi=picture.dpi[::-1] if is_turned and picture.dpi else picture.dpi,
     )

@@ -1,6 +1,7 @@
 """The Images page without a browser: every view, its exported script, and its URL."""
 
 import functools
+import re
 import runpy
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,7 +11,7 @@ import torch
 from visiting import keyed, opened, state_of
 
 import lrd
-from uncertainty_lab.images import catalogue, precompute, subjects
+from uncertainty_lab.images import catalogue, precompute, subjects, views
 from uncertainty_lab.images.predicting import Inference
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import ImagesState
@@ -47,7 +48,8 @@ def test_the_first_screen_scores_a_live_prediction():
     shown = [text.replace("−", "-") for text in (app.metric[0].value, app.metric[0].delta)]
     assert shown == [f"{nll[0]:,.0f} nats", f"diagonal only: {nll[1]:,.0f} nats"]
     assert any("negative NLL is normal" in caption.value for caption in app.caption)
-    assert any("singular" in caption.value for caption in choose(app, "part", "epistemic").caption)
+    app = choose(choose(app, "part", "epistemic"), "rank", 64)
+    assert any("covariance is singular" in caption.value for caption in app.caption)
 
 
 @pytest.mark.slow
@@ -61,7 +63,9 @@ def test_every_view_draws_and_its_script_runs(task, tmp_path):
     model, example = lrd.load(task), next(iter(lrd.shipped_examples(task).values()))
     expected = model.predict(example.input, samples=2, rank=8).joint.variance
     for view in catalogue.VIEWS:
-        np.testing.assert_allclose(exported(choose(app, "view", view), tmp_path)["g"].variance, expected)
+        names = exported(choose(app, "view", view), tmp_path)
+        np.testing.assert_allclose(names["u"].joint.variance, expected)
+        assert (names["g"].variance.sum() < expected.sum()) == (view not in views.PRIOR)
 
 
 @pytest.mark.slow
@@ -200,3 +204,45 @@ def test_a_url_edited_by_hand_falls_back_and_says_which_parameter():
     assert state == ImagesState()
     app = visit(**bad, image="nothing", view="probe", pixel="27_900", channel=2)
     assert all(name in app.info[0].value for name in bad)
+
+
+def test_the_overviews_nll_is_that_of_the_models_best_distribution():
+    model, example = lrd.load("mnist-inpainting"), lrd.shipped_examples("mnist-inpainting")["test-18"]
+    u, truth = model.predict(example.input, samples=4), model.task.select(example.truth)
+    nll = [-float(d.log_prob(truth)) for d in (u.distribution, u.independent().distribution, u.joint)]
+    metric = visit(image="test-18", samples=4).metric[0]
+    shown = [float(re.sub(r"[^\d-]", "", text.replace("−", "-"))) for text in (metric.value, metric.delta)]
+    assert shown == pytest.approx(nll[:2], abs=0.6) and abs(nll[0] - nll[2]) > 2
+
+
+@pytest.mark.slow
+def test_a_photograph_is_revealed_probed_and_measured_without_its_full_factor(monkeypatch):
+    cache.clear()
+    app = visit(task="photo-colorization", samples=2, rank=4)
+    monkeypatch.setattr(Inference, "truncated", None)
+    for view in ("probe", "measure", "reveal"):
+        choose(app, "view", view)
+    checked(next(button for button in app.button if "best pixel" in button.label).click().run())
+    assert len(state_of(app, ImagesState).reveal) == 1
+
+
+def test_a_second_value_on_a_pixel_replaces_the_first():
+    task, four = lrd.load("mnist-inpainting").task, lrd.shipped_examples("mnist-inpainting")["test-4"]
+    scene = Scene(Subject("test-4", task, four.input, four.truth), ImagesState(samples=2, choose=True))
+    for value in (0.2, 0.9, 0.9):
+        scene.state.values = (value,)
+        reveal._add_pixels(scene, [[5, 6]])
+    assert scene.revealed() == {(5, 6): (0.9,)} and len(scene.state.reveal) == 2
+
+
+def test_a_box_without_a_hole_is_not_given_another_regions_number():
+    app = visit(samples=2, view="measure", box="22_26_3_9")
+    assert "holds no predicted pixel" in app.info[0].value
+    assert not any("With correlations" in text.value for text in app.markdown)
+
+
+def test_a_choice_of_values_does_not_follow_into_another_task_and_hints_wait_for_their_picture():
+    app = visit(task="flower-colorization", samples=2, rank=2, view="reveal", choose=1, reveal="9_9_1_0_0")
+    state = state_of(choose(app, "task", "mnist-inpainting"), ImagesState)
+    assert (state.choose, state.reveal) == (False, ())
+    assert state_of(choose(app, "task", "flower-colorization"), ImagesState).reveal == ((9, 9, 1, 0, 0),)

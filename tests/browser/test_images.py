@@ -41,12 +41,16 @@ def shows_correlation(page, title, correlations):
     shows(page, title, panels.lookup_table(panels.signed_colours())[shades], predicted)
 
 
+def singular_values(page):
+    helps = page.locator(".pair > span").evaluate_all("labels => labels.map(label => label.title)")
+    return [text.split()[1] for text in helps]
+
+
 def shows_singular_values(page, gaussian):
-    labels = page.locator(".st-key-explorer_directions .textpoint text")
     expected = gaussian.directions(3).singular_values
 
     def check():
-        drawn = [float(text.split()[1].replace(",", "")) for text in labels.all_text_contents()[:3]]
+        drawn = [float(text.replace(",", "")) for text in singular_values(page)[:3]]
         np.testing.assert_allclose(drawn, expected, rtol=0.006)
 
     eventually(check)
@@ -70,7 +74,6 @@ def download(page, label):
 def test_a_digit_is_picked_walked_probed_and_restored_from_its_url(page):
     page.goto(f"/?samples={SAMPLES}")
     shows_singular_values(page, prediction(DIGITS).uncertainty.joint)
-    expect(page.locator(".st-key-explorer_directions")).to_be_in_viewport(ratio=1)
     page.get_by_role("radio", name="MNIST test image 4", exact=False).first.press("ArrowRight")
     p = prediction(DIGITS, "test-0")
     g, _, renderer = parts(p)
@@ -359,19 +362,17 @@ def test_unknown_entries_of_an_uploaded_truth_are_left_out(page):
 
 @pytest.mark.parametrize("link", ["task=own", "method=ensemble&part=epistemic"])
 def test_the_printed_figure_of_a_few_means_is_what_the_page_shows(page, link):
-    page.goto(f"/?{link}")
+    page.goto(f"/?{link}&more=1")
     if link == "task=own":
         content = io.BytesIO()
         np.savez(content, means=np.random.default_rng(0).random((5, 1, 12, 12)))
         send_file(page, "means.npz", content.getvalue())
-    labels = page.locator(".st-key-explorer_directions .textpoint text")
-    expect(labels).to_have_count(4)  # five means span four directions
-    expect(page.locator(".st-key-explorer_prediction")).to_contain_text("Total sd (D = 0)")
+    expect(page.locator(".pair")).to_have_count(4)  # five means span four directions
+    expect(canvas(page, "Total sd (D = 0)")).to_be_visible()
     settle(page)
     page.get_by_role("button", name="Take it away").click()
     text, colours = printed(acting.download(page, "PDF"))
     assert "Total sd (D = 0)" in text
-    shown = [label.split()[1] for label in labels.all_text_contents()]
-    assert sorted(re.findall(r"= ([\d.e-]+) \(", text)) == sorted(shown)
+    assert sorted(re.findall(r"= ([\d.e-]+) \(", text)) == sorted(singular_values(page))
     left = colours[:, : colours.shape[1] // 5]  # the map, without its colour bar
     assert len(np.unique(left[left[..., 1] > left[..., 0] + 40], axis=0)) > 30

@@ -1,11 +1,17 @@
 """The area of nuclei, and the calibrated interval of a prediction from `lrd.fit`, on the Images page."""
 
+import re
+
+import numpy as np
 import pytest
 import torch
-from acting import radio, send_file, settle, visit
+from acting import parameter, press, query, radio, send_file, settle, visit
+from canvases import png
 from playwright.sync_api import expect
 
 import lrd
+import utpa_sim as ut
+from utpa_sim.formula.calculation import Calculation
 
 pytestmark = pytest.mark.slow
 
@@ -15,6 +21,36 @@ def test_measure_gives_the_librarys_interval_for_the_area_of_nuclei(page):
     low, high = lrd.load("nuclei-segmentation").predict(example.input, 8).area_interval(0.9)
     visit(page, "/?task=nuclei-segmentation&image=large&samples=8&view=measure&level=0.9")
     expect(page.get_by_text(f"With correlations: {low:,.0f} to {high:,.0f} pixels")).to_be_visible()
+
+
+def test_an_uploads_whole_area_is_given_in_its_own_pixels_and_units_and_goes_to_the_calculator(page):
+    picture = png(lrd.shipped_examples("nuclei-segmentation")["large"].input.repeat(1, 1, 2)[..., :450])
+    u = lrd.load("nuclei-segmentation").predict(lrd.read_picture(picture), 2, rank=4)
+    visit(page, "/?task=nuclei-segmentation&source=upload&samples=2&rank=4&view=measure")
+    send_file(page, "wide.png", picture)
+    low, high = map(float, u.area_interval(0.95))
+    expect(page.get_by_text(f"With correlations: {low:,.0f} to {high:,.0f} pixels")).to_be_visible()
+
+    page.get_by_role("spinbutton", name="Pixel size").fill("0.5")
+    page.get_by_role("spinbutton", name="± its sd").fill("0.05")
+    page.keyboard.press("Enter")
+    parameter(page, "pixel_sd")
+    settle(page)
+    sizes = np.random.default_rng(0).normal(0.5, 0.05, (4000, 1))
+    expected = np.quantile(u.sample_areas().numpy() * sizes**2, [0.025, 0.975])
+    shown = re.search(r"([\d,]+) to ([\d,]+) µm²", page.get_by_text("With your pixel size").inner_text())
+    ends = [float(end.replace(",", "")) for end in shown.groups()]
+    assert ends == pytest.approx(expected, rel=0.05)
+
+    press(page, "Use in the calculator")
+    page.wait_for_url("**/calculator?*")
+    expect(page.locator(".st-key-histogram .js-line").first).to_be_visible()
+    link = query(page)
+    inputs = {name[3:]: text for name, text in link.items() if name.startswith("in.")}
+    problem = Calculation(link["formula"], inputs)
+    assert ut.evaluate(problem.inputs()["pixels"]).interval(0.95) == pytest.approx((low, high))
+    assert ut.evaluate(problem.uncertain()).interval(0.95) == pytest.approx(ends, rel=0.02)
+    assert link["unit.area"] == "µm²"
 
 
 def test_a_fitted_models_example_opens_with_its_calibrated_interval(page, tmp_path):

@@ -92,8 +92,8 @@ def test_a_regions_mean_and_interval():
     expected = stats.norm(g.mean[inside].mean(), np.sqrt(covariance[np.ix_(inside, inside)].mean()))
     mean = exploring.region_mean(g, TASK, (-1, 3, 0, 5), channel=1)
     np.testing.assert_allclose(exploring.interval(mean, 0.9), expected.interval(0.9), rtol=1e-5)
-    positions, density = exploring.density_curve(mean)
-    np.testing.assert_allclose(density, expected.pdf(positions), rtol=1e-5)
+    values, probabilities = exploring.quantile_table(lambda level: exploring.interval(mean, level))
+    np.testing.assert_allclose(expected.cdf(values), probabilities, atol=6e-5)
     with pytest.raises(lrd.LrdError, match="no predicted pixel"):
         exploring.region_mean(g, TASK, (4, 6, 0, 7))
 

@@ -6,7 +6,9 @@ from torch.testing import assert_close
 
 import lrd
 from lrd import exploring
-from lrd.revealing import Revealer
+from lrd.distributions.calibration import Calibration
+from lrd.revealing import Revealer, on_grid
+from lrd.screen import thinned
 
 TASK = lrd.Task("inpainting", (3, 9, 8), 3, (1, 7, 2, 7))
 
@@ -43,3 +45,28 @@ def test_in_a_large_picture_the_suggestion_is_nearly_the_best():
 def test_nothing_is_suggested_when_all_is_revealed():
     task = lrd.Task("inpainting", (1, 4, 4), 1, (0, 1, 0, 2))
     assert Revealer(gaussian_for(task, 1, 1), task).given({(0, 0): [1], (0, 1): [0]}).suggested is None
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["photo-colorization", "photo-inpainting", "photo-flow"])
+def test_on_the_grid_reveal_and_probe_give_what_the_full_size_does(name):
+    example = next(iter(lrd.shipped_examples(name).values()))
+    model = lrd.load(name).with_calibration(Calibration(factor_scale=1.3, diagonal_scale=0.6))
+    u = model.predict(example.input, samples=3, rank=12, max_pixels=96 * 96)
+    task, whole, coarse = u.task, u.joint, on_grid(u)
+    pixels = task.mask.nonzero()
+    told = {tuple(pixel): [0.4] * task.output_channels for pixel in pixels[:: len(pixels) // 3].tolist()}
+
+    found, after = Revealer(coarse, task).given(told), exploring.reveal(whole, task, told)
+    assert_close(tuple(found.correlated), (after.mean, after.variance), atol=1e-4, rtol=1e-3)
+    seen = exploring.entries_of(task, told)
+    assert_close(
+        *(exploring.PixelChooser(g, task).variance_removed(seen) for g in (coarse, whole)), rtol=1e-3, atol=0
+    )
+    probed = (exploring.correlation_factor(thinned(g, task, 500).gaussian) for g in (coarse, whole))
+    assert_close(*probed)
+
+
+def test_only_a_photo_models_prediction_lies_on_a_grid():
+    with pytest.raises(lrd.LrdError, match="photo model"):
+        on_grid(lrd.combine(torch.zeros(2, 5)))

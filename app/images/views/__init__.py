@@ -12,5 +12,11 @@ SHOW = {
     "compare": compare.show,
 }
 
+# What some views show further down. Each function returns more lines of Python.
+DETAILS = {"overview": overview.show_details}
+
+# The views of the prediction before any pixel is revealed. The others show it given the revealed pixels.
+PRIOR = ("reveal", "compare")
+
 # The views that show other values than the mean. Each function gives those that can be saved as a picture.
-PICTURE = {"walk": walk.picture, "reveal": reveal.picture, "sample": sample.picture}
+PICTURE = {"walk": walk.picture, "sample": sample.picture}

@@ -1,54 +1,38 @@
-"""Each leading direction as the two pictures at −2 and +2 sd, and the brush that paints holes on the mean."""
+"""The figure of the first screen: the mean, its spread and the leading directions, side by side."""
 
 from functools import partial
 from typing import Any
 
-import streamlit as st
+from torch import Tensor
 
 from lrd import exploring
-from lrd.rendering import to_bytes
-from lrd.screen import reduced
-from uncertainty_lab.images import catalogue, panels
+from lrd.rendering import drawn_noise, scale_limit, to_bytes
+from lrd.screen import chance_of_error, reduced
+from uncertainty_lab.images import catalogue, panels, scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.state import NEW_SHAPE, ImagesState, write_strokes
 from uncertainty_lab.images.views import walk
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.ui import theme
 
-_DISTANCE = 2
-_NARROWEST_PAIR, _NARROWEST_SMALL_PAIR = 230, 190  # in CSS pixels
-_MEAN_TITLES = {
-    "photo-colorization": "The model's colours",
-    "photo-inpainting": "The model's repair",
-    "photo-flow": "The model's motion",
-    "nuclei-segmentation": "The model's outlines",
+_READING = {
+    "grey": "Red pixels rise as blue ones fall.",
+    "colour": "Each adds the colour shown, or its opposite.",
+    "flow": "Each adds the motion shown, or its opposite.",
+    "mask": "Orange pixels are gained as blue ones are lost.",
 }
+_STILL_PIXELS = 400 * 300
 
 
-def _can_paint(scene: Scene) -> bool:
-    return scene.subject.photograph is not None and scene.task.takes_hidden_box
-
-
-def _receive_strokes(state: ImagesState, text: object) -> None:
-    before = state.strokes
-    state.receive("strokes", text)
-    if state.strokes != before:
+def _receive(state: ImagesState, message: object) -> None:
+    """What the figure's own controls send: some of the URL's parameters."""
+    if not isinstance(message, dict) or message.get("picture") != state.picture_id():
+        return
+    strokes = state.strokes
+    for name in ("strokes", "brush", "more", "view", "choose"):
+        if name in message:
+            state.receive(name, message[name])
+    if state.strokes != strokes:
         state.set(**NEW_SHAPE)
-    else:
-        st.toast(
-            f"That stroke is past the limit of {catalogue.MAX_STROKE_POINTS} points. Undo some, or clear."
-        )
-
-
-def _brush_controls(state: ImagesState) -> None:
-    with st.container(width=150):
-        help = "The brush's radius, in thousandths of the picture's longer side."
-        bound(st.select_slider, "Brush", state, "brush", help=help)
-    for label, end, help in (
-        ("Undo", -1, "Take back the last stroke."),
-        ("Clear", 0, "Go back to the holes that the picture came with."),
-    ):
-        changes = NEW_SHAPE | {"strokes": state.strokes[:end]}
-        st.button(label, help=help, disabled=not state.strokes, on_click=state.set, kwargs=changes)
 
 
 def _stills(scene: Scene) -> list[panels.Panel]:
@@ -61,66 +45,103 @@ def _stills(scene: Scene) -> list[panels.Panel]:
         frames = [] if x is None else scene.task.input_pictures(x)[:2]
     stills = [
         panels.picture(
-            f"Frame {index + 1}" if len(frames) > 1 else "Input",
-            to_bytes(reduced(frame, catalogue.SCREEN_PIXELS)),
+            f"Frame {index + 1}" if len(frames) > 1 else "Input", to_bytes(reduced(frame, _STILL_PIXELS))
         )
         for index, frame in enumerate(frames)
     ]
-    return stills if scene.target is None else [*stills, panels.truth(scene)]
+    return (
+        stills if scene.target is None else [*stills, panels.truth(scene, _STILL_PIXELS) | {"legend": None}]
+    )
+
+
+def _maps(scene: Scene) -> list[panels.Panel]:
+    """The whole sd, or for a mask the chance of a wrong label, and then the diagonal's sd."""
+    gaussian, renderer = scene.gaussian, scene.renderer
+    title, noise = drawn_noise(gaussian)
+    title = catalogue.DIAGONAL if noise is gaussian.cov_diag else title
+    if scene.task.likelihood.has_labels:
+        chance = renderer.maps(chance_of_error(gaussian))[0]
+        unsure = panels.mapped(catalogue.UNSURE, scene, chance, panels.SPREAD_COLOURS, 0, 0.5)
+        return [unsure, panels.spread(title, scene, noise)]
+    variance = scene.light_gaussian.variance  # made here, while the whole factor is at hand
+    return [panels.spread(catalogue.UNSURE, scene, variance), panels.spread(title, scene, noise)]
+
+
+def _difference(scene: Scene, index: int, step: Tensor, limit: float) -> panels.Panel:
+    title = f"Direction {index + 1}: the difference"
+    if scene.task.likelihood.has_labels:
+        return panels.picture(title, scene.screen.mask_change(step))
+    return panels.direction(title, scene, step, limit, keyed=True)
+
+
+def _directions(scene: Scene, style: str, count: int) -> list[dict[str, Any]]:
+    vectors, values = (part[:count] for part in scene.directions)
+    shares, steps = (
+        exploring.variance_shares(scene.gaussian, values),
+        catalogue.DISTANCE * vectors * values[:, None],
+    )
+    return [
+        {
+            "label": f"Direction {index + 1}: {share:.0%}"
+            if share >= 0.01
+            else f"Direction {index + 1}: <1%",
+            "help": f"{scores.direction_label(scene, index, value)} is the sd along it. "
+            f"It holds {share:.1%} of the variance.",
+            "difference": None if style == "pairs" else _difference(scene, index, step, scale_limit(step)),
+        }
+        for index, (step, value, share) in enumerate(zip(steps, values, shares.tolist(), strict=True))
+    ]
 
 
 def _content(scene: Scene) -> dict[str, Any]:
-    shares = exploring.variance_shares(scene.gaussian, scene.directions[1]).tolist()
-    unit = " of the variance" if scene.is_large else ""
-    content = {
-        "labels": [f"Direction {index + 1}: {share:.0%}{unit}" for index, share in enumerate(shares)],
-        "distance": _DISTANCE,
-        "mix": walk.mixer_data(scene),
-    }
-    if not scene.is_large:
-        return content | {"stills": [], "narrowest": _NARROWEST_SMALL_PAIR}
-    height, width = scene.screen.size
-    return content | {
-        "stage": panels.prediction(_MEAN_TITLES.get(scene.state.task, "Mean"), scene.screen, scene.mean),
+    text, is_mask = catalogue.TASKS[scene.state.task], scene.task.likelihood.has_labels
+    style = "difference" if is_mask else text.directions
+    leading = 4 if style == "difference" else 3
+    count = catalogue.DIRECTIONS if scene.state.more else leading
+    return {
+        "reading": "" if style == "pairs" else _READING["mask" if is_mask else scene.renderer.kind],
+        "stage": panels.prediction(text.mean, scene, scene.mean),
+        "marks": panels.marks("revealed", scene.told),
         "stills": _stills(scene),
-        "narrowest": round(_NARROWEST_PAIR * min(1, 0.75 * width / height)),
+        "maps": _maps(scene),
+        "holes": scene.task.box if scene.task.hidden else None,
+        "style": style,
+        "leading": leading,
+        "directions": _directions(scene, style, count),
+        "distance": catalogue.DISTANCE,
+        "mix": walk.mixer_data(scene, count),
     }
 
 
 def content(scene: Scene) -> dict[str, Any]:
-    return scene.cached("alternatives", lambda: _content(scene))
+    return scene.cached("alternatives", lambda: _content(scene), scene.state.more, theme.is_dark())
 
 
-def _lead(scene: Scene) -> None:
-    state = scene.state
-    with st.container(horizontal=True, vertical_alignment="center"):
-        lead = st.container(key="explorer_lead")
-        pairs = "Each pair is one way to be wrong together, from −2 to +2 sd."
-        if _can_paint(scene):
-            lead.caption(f"**Paint over the picture** to hide a part of your choice. {pairs}")
-            _brush_controls(state)
-            return
-        lead.caption(f"{pairs} **Point at a picture** to see it large.")
-        if scene.subject.photograph and scene.task.style == "colour":
-            st.button(
-                "Give a colour hint",
-                type="primary",
-                icon=":material/palette:",
-                help="Tell the model one pixel's colour, and see it spread over the object.",
-                on_click=lambda: state.set(view="reveal", choose=True),
-            )
+def _mount(state: ImagesState, data: dict[str, Any], can_paint: bool) -> None:
+    brush = {
+        "radius": state.brush,
+        "radii": catalogue.BRUSHES,
+        "strokes": write_strokes(state.strokes),
+        "most": catalogue.MAX_STROKE_POINTS,
+    }
+    mean, spread, directions = catalogue.SECTIONS.values()
+    if can_paint:
+        mean = "its best guess. Paint over whatever it should repair."
+    directions = scores.NO_DIRECTIONS if data.get("directions") == [] else f"{directions} {data['reading']}"
+    data = data | {"sections": list(zip(catalogue.SECTIONS, (mean, spread, directions), strict=True))}
+    data |= {"picture": state.picture_id(), "brush": brush if can_paint else None, "more": state.more}
+    panels.mount("alternatives", "explorer_alternatives", data, partial(_receive, state))
 
 
 def show(scene: Scene) -> None:
-    if scene.is_large:
-        _lead(scene)
-    else:
-        st.caption("The same directions as pictures: each pair is the mean at −2 and at +2 sd.")
-    brush = {"radius": scene.state.brush, "strokes": write_strokes(scene.state.strokes)}
-    painting = {"brush": brush} if _can_paint(scene) else {}
-    panels.mount(
-        "alternatives",
-        "explorer_alternatives",
-        content(scene) | painting | {"scene": scene.key},
-        partial(_receive_strokes, scene.state),
-    )
+    is_photograph = scene.subject.photograph is not None
+    can_paint = is_photograph and scene.task.takes_hidden_box
+    can_hint = is_photograph and scene.task.style == "colour" and not can_paint
+    data = content(scene) | {"scene": [scene.key, scene.state.more, theme.is_dark()], "hint": can_hint}
+    _mount(scene.state, data, can_paint)
+
+
+def show_unpainted(state: ImagesState, picture: Tensor) -> None:
+    """A photograph that has no holes yet. It lies where its repair will, so nothing moves under the brush."""
+    stage = panels.picture("Your picture", to_bytes(picture))
+    _mount(state, {"stage": stage, "style": "difference", "reading": _READING["colour"]}, True)

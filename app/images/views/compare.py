@@ -84,12 +84,11 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
 
 
 def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -> None:
-    renderer = scene.renderer
     leading = [drawn_directions(gaussian, count) for gaussian in gaussians.values()]
     limit = scale_limit(torch.cat([vectors for vectors, _ in leading]))
     for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
         figures = {
-            "total variance": panels.number(float(gaussian.variance.sum())),
+            "total variance": panels.number(float(gaussian.variance.sum()) * scene.unit() ** 2),
             "NLL": scores.nats(
                 scores.nll(gaussian, None if scene.task.likelihood.has_labels else scene.target)
             ),
@@ -97,11 +96,9 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
         }
         known = [f"{label} {text}" for label, text in figures.items() if text != scores.nats(None)]
         st.markdown(f"**{name}**: {', '.join(known)}")
-        shown = [
-            panels.spread("sd", renderer, gaussian.variance, scale_limit(renderer.spread(gaussian.variance)))
-        ]
+        shown = [panels.spread("sd", scene, gaussian.variance)]
         for index, (vector, value) in enumerate(zip(*found, strict=True)):
-            shown.append(panels.direction(scores.direction_label(index, value), renderer, vector, limit))
+            shown.append(panels.direction(scores.direction_label(scene, index, value), scene, vector, limit))
         panels.board(f"explorer_row_{row}", shown, count + 1)
 
 

@@ -1,78 +1,114 @@
 """An interval for a region's mean, or for a mask's area, and how often such intervals are right."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
-import torch
 from torch import Tensor
-from torch.distributions import Normal
 
+import lrd
 from lrd import exploring
-from lrd.distributions.calibration import UNCALIBRATED
-from lrd.distributions.labels import central_interval, dice, sample_areas
-from uncertainty_lab.images import controls, panels
+from lrd.distributions.labels import central_interval
+from lrd.posterior.combining import Parts
+from uncertainty_lab.images import controls, panels, units
 from uncertainty_lab.images.scene import Scene, evaluation
-from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.images.views import area
 from uncertainty_lab.ui import theme
+from uncertainty_lab.ui.widgets import button
 
-_BINS = 40
 _LINES: dict[str, dict[str, Any]] = {
     "With correlations": {"color": theme.BLUE},
     "Without": {"color": theme.ORANGE, "dash": "dash"},
 }
-Curve = tuple[list[float], list[float]]
+_UNDRAWN_TAIL = 0.004
+_EMPTY_BOX = (
+    "This box holds no predicted pixel, so there is nothing to measure. Drag one over the outlined part."
+)
+
+Central = Callable[[float], Sequence[Any]]
+"""Gives the ends of the central interval at a level."""
+
+
+class _Estimate(NamedTuple):
+    ends: tuple[float, ...]
+    values: list[float]
+    probabilities: list[float]
+
+
+def _estimates(scene: Scene, box: exploring.Box, intervals: Callable[[], list[Central]]) -> list[_Estimate]:
+    def estimate() -> list[_Estimate]:
+        return [
+            _Estimate(tuple(map(float, central(scene.state.level))), *exploring.quantile_table(central))
+            for central in intervals()
+        ]
+
+    return scene.cached("measured", estimate, box, scene.channel, scene.state.level)
 
 
 def show(scene: Scene) -> str:
-    if scene.task.likelihood.has_labels:
-        return _show_area(scene)
-    state, box = scene.state, _chosen_box(scene) or _middle(scene)
+    return _show_area(scene) if scene.task.likelihood.has_labels else _show_mean(scene)
+
+
+def _show_mean(scene: Scene) -> str:
+    state, is_motion = scene.state, scene.task.style == "flow"
+    box = _chosen_box(scene) if state.box else _middle(scene)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container(key="explorer_lead").caption(
             "How sure is the model of a region's mean? Independent errors cancel in an average and shared "
-            "ones do not, so the interval without correlations is usually too narrow."
+            "ones do not. **Drag a box** to choose the region."
         )
         controls.channel(scene, "Which value to average over the box.")
+        if is_motion:
+            units.size_controls(state)
         _level_control(scene)
-
-    sources = (scene.gaussian, scene.gaussian.independent())
-    weights, truth = _weights_and_truth(scene, box)
-    means = [gaussian.linear(weights) for gaussian in sources]
-    calibration = scene.uncertainty().calibration if state.part == "joint" else UNCALIBRATED
-    width = float(calibration.half_width(state.level, int(weights.count_nonzero())))
 
     left, middle, right = st.columns([2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7], gap="medium")
     with left:
-        _box_board(scene, panels.prediction("Mean", scene.screen, scene.gaussian.mean), box)
-    with middle:
-        ends = [(float(m.mean - width * m.stddev), float(m.mean + width * m.stddev)) for m in means]
-        theme.show(
-            _intervals_figure("The region's mean", [*map(_curve, means)], ends, truth), "explorer_intervals"
-        )
-        st.markdown("  \n".join(_line(*pair, truth) for pair in zip(_LINES, ends, strict=True)))
-        if calibration.region_sizes:
-            st.caption(f"The widths are calibrated on {calibration.examples:,} held-out examples.")
+        _box_board(scene, "Mean", box)
     with right:
         _coverage(scene, "regions", "random boxes on")
-    lines = [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"]
-    if truth is not None and scene.target is not None and scene.target.isnan().any():
+    if box is None:
+        middle.info(_EMPTY_BOX)
+        return "print(task.box)"
+    weights, truth = _weights_and_truth(scene, box)
+    joint, _ = estimates = _estimates(scene, box, lambda: _mean_intervals(scene, weights))
+    with middle:
+        title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
+        _show_estimates(title, estimates, truth, _plus_minus)
+        name = "motion" if is_motion else "average"
+        units.show(units.Measured(name, int(is_motion), joint.values, joint.probabilities), state)
+        if scene.calibration.region_sizes:
+            st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
+    return _mean_script(scene, box, has_truth=truth is not None)
+
+
+def _mean_intervals(scene: Scene, weights: Tensor) -> list[Central]:
+    """With correlations and without, from the region's own entries, as a photograph has many more."""
+    entries, unit = weights.nonzero()[:, 0], scene.unit(scene.channel)
+    u = lrd.Uncertainty(Parts.of(scene.light_gaussian.marginal(entries)), calibration=scene.calibration)
+
+    def central(each: lrd.Uncertainty, level: float) -> list[float]:
+        return [unit * float(end) for end in each.region_interval(weights[entries], level)]
+
+    return [partial(central, each) for each in (u, u.independent())]
+
+
+def _mean_script(scene: Scene, box: exploring.Box, has_truth: bool) -> str:
+    level, lines = (
+        scene.state.level,
+        [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"],
+    )
+    if has_truth and scene.target is not None and scene.target.isnan().any():
         lines.append("weights *= task.select(truth).isfinite()\nweights /= weights.sum()")
-    if state.part == "joint":
-        lines += [
-            "for each in (u, u.independent()):",
-            f"    print(each.region_interval(weights, {state.level}))",
-        ]
-    else:
-        lines += [
-            "for d in (g, g.independent()):",
-            f"    print(exploring.interval(d.linear(weights), {state.level}))",
-        ]
-    return "\n".join(lines)
+    source, interval = "u", f"each.region_interval(weights, {level})"
+    if scene.state.part != "joint" or scene.told:
+        source, interval = "g", f"exploring.interval(each.linear(weights), {level})"
+    printed = area.printed(interval, scene.unit(scene.channel))
+    return "\n".join([*lines, f"for each in ({source}, {source}.independent()):", f"    {printed}"])
 
 
 def _weights_and_truth(scene: Scene, box: exploring.Box) -> tuple[Tensor, float | None]:
@@ -82,7 +118,7 @@ def _weights_and_truth(scene: Scene, box: exploring.Box) -> tuple[Tensor, float 
     if target is None or known is None or not known.any():
         return weights, None
     known /= known.sum()
-    return known, float(known.to(target) @ target.nan_to_num())
+    return known, float(known.to(target) @ target.nan_to_num()) * scene.unit(scene.channel)
 
 
 def _middle(scene: Scene) -> exploring.Box:
@@ -92,105 +128,45 @@ def _middle(scene: Scene) -> exploring.Box:
     return middle if _holds_a_pixel(scene, middle) else scene.task.box
 
 
-def _curve(mean: Normal) -> Curve | None:
-    if not mean.stddev > 0:
-        return None
-    positions, densities = exploring.density_curve(mean)
-    return positions.tolist(), densities.tolist()
-
-
-def _line(name: str, ends: tuple[float, float], truth: float | None) -> str:
-    centre, half = (ends[0] + ends[1]) / 2, (ends[1] - ends[0]) / 2
-    decimals = max(0, 1 - math.floor(math.log10(half))) if half > 0 else 3  # two digits of the interval
-    return f"{name}: {centre:.{decimals}f} ± {half:.{decimals}f}{_verdict(ends, truth)}".replace("-", "−")
-
-
-def _region(scene: Scene, box: exploring.Box) -> Tensor:
-    return exploring.region_weights(scene.task, box) > 0
-
-
-def area_draws(scene: Scene, box: exploring.Box) -> list[Tensor]:
-    """Draws of the area in a box, with correlations and without."""
-
-    def draw() -> list[Tensor]:
-        both = scene.gaussian, scene.gaussian.independent()
-        return [sample_areas(gaussian, _region(scene, box)) for gaussian in both]
-
-    load = Load.FILE if scene.subject.uploaded else Load.SMALL_PICTURE
-    return compute(("areas", scene.key, box), draw, Cost(load))
-
-
-def _true_area(scene: Scene, box: exploring.Box) -> float | None:
-    target = None if scene.target is None else scene.target[_region(scene, box)]
-    return None if target is None or target.isnan().any() else float(target.sum())
-
-
-def _span(areas: Tensor, level: float) -> str:
-    return "{:,.0f} to {:,.0f}".format(*map(float, central_interval(areas, level)))
-
-
-def area_scores(scene: Scene) -> list[str]:
-    box, target = scene.task.box, scene.target
-    (joint, independent), truth = area_draws(scene, box), _true_area(scene, box)
-    with st.container(horizontal=True, gap="medium"):
-        st.metric(
-            "Area, in pixels",
-            _span(joint, 0.9),
-            f"independent pixels: {_span(independent, 0.9)}",
-            delta_color="off",
-            delta_arrow="off",
-            help="The 90 % interval for the foreground's area. Measure gives it for any box.",
-            width="content",
-        )
-        if truth is not None and target is not None:
-            help = "Twice the overlap with the true mask, over the sum of both areas. 1 is perfect."
-            st.metric("Dice", f"{dice(scene.mean > 0, target > 0):.2f}", help=help, width="content")
-    known = "" if truth is None else f"The true area is {truth:,.0f} pixels. "
-    st.caption(f"{known}The Gaussian is over logits, and a pixel is foreground where its logit is positive.")
-    return ["print(u.area_interval(0.9))"]
+def _plus_minus(ends: tuple[float, ...]) -> str:
+    (low, high), decimals = ends, units.decimals(*ends)
+    return f"{(low + high) / 2:.{decimals}f} ± {(high - low) / 2:.{decimals}f}".replace("-", "−")
 
 
 def _show_area(scene: Scene) -> str:
     state, task = scene.state, scene.task
-    box = _chosen_box(scene) or task.box
+    box = _chosen_box(scene) if state.box else task.box
     with st.container(horizontal=True, vertical_alignment="bottom"):
         st.container(key="explorer_lead").caption(
             "How large is the segmented area? Outlines are too tight or too loose together, so independent "
             "pixels promise far too much. **Drag a box** to measure a part."
         )
-        if box != task.box:
-            st.button("Whole picture", help="Measure everything again.", on_click=lambda: state.set(box=()))
+        units.size_controls(state)
         _level_control(scene)
 
-    areas, truth = area_draws(scene, box), _true_area(scene, box)
     left, middle, right = st.columns([1.7, 2, 1.5], gap="medium")
     with left:
-        _box_board(scene, panels.prediction("Mask", scene.screen, scene.gaussian.mean), box)
-    with middle:
-        ends = [tuple(map(float, central_interval(drawn, state.level))) for drawn in areas]
-        theme.show(_histograms(areas, ends, truth), "explorer_intervals")
-        st.markdown(
-            "  \n".join(
-                f"{name}: {_span(drawn, state.level)} pixels{_verdict(own, truth)}"
-                for name, drawn, own in zip(_LINES, areas, ends, strict=True)
-            )
-        )
+        _box_board(scene, "Mask", box)
+        if box != task.box:
+            button("Whole picture", lambda: state.set(box=()), help="Measure everything again.")
     with right:
         _coverage(scene, "areas", "the whole area of")
+    if box is None:
+        middle.info(_EMPTY_BOX)
+        return "print(task.box)"
+    joint, _ = estimates = _estimates(
+        scene, box, lambda: [partial(central_interval, areas) for areas in area.draws(scene, box)]
+    )
+    with middle:
+        _show_estimates(
+            "The area, in pixels", estimates, area.truth(scene, box), lambda ends: f"{area.span(ends)} pixels"
+        )
+        units.show(units.Measured("area", 2, joint.values, joint.probabilities), state)
+    printed = area.printed(f"masks.area_interval({state.level}, region)", math.prod(scene.zoom))
     return (
         f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n"
-        f"masks = lrd.LabelUncertainty.of(g, u.shape)\nprint(masks.area_interval({state.level}, region))"
+        f"masks = lrd.LabelUncertainty.of(g, u.shape)\n{printed}"
     )
-
-
-def _histograms(areas: list[Tensor], ends: list[tuple[float, ...]], truth: float | None) -> go.Figure:
-    curves = []
-    for drawn in areas:
-        low, high = drawn.quantile(torch.tensor([0.002, 0.998]).to(drawn)).round().tolist()
-        step = max(1, round((high - low) / _BINS))  # whole pixels, or the bins would hold unequal counts
-        density, edges = np.histogram(drawn, np.arange(low - step - 0.5, high + 2 * step, step), density=True)
-        curves.append((((edges[1:] + edges[:-1]) / 2).tolist(), (density / density.max()).tolist()))
-    return _intervals_figure("The area, in pixels", curves, ends, truth)
 
 
 def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
@@ -199,8 +175,6 @@ def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
 
 def _chosen_box(scene: Scene) -> exploring.Box | None:
     """The visitor's box within the predicted one, if it holds a pixel."""
-    if not scene.state.box:
-        return None
     (top, bottom, left, right), (first, last, start, end) = scene.task.box, map(int, scene.state.box)
     box = max(first, top), min(last, bottom), max(start, left), min(end, right)
     return box if box[0] < box[1] and box[2] < box[3] and _holds_a_pixel(scene, box) else None
@@ -211,7 +185,9 @@ def _level_control(scene: Scene) -> None:
     controls.choice("Interval", scene.state, "level", help, "{:.0%}".format)
 
 
-def _box_board(scene: Scene, panel: panels.Panel, box: exploring.Box) -> None:
+def _box_board(scene: Scene, title: str, box: exploring.Box | None) -> None:
+    height, width = scene.task.mask.shape
+    panel = scene.cached("outlined", lambda: panels.prediction(title, scene, scene.mean, outlined=True))
     panels.board(
         "explorer_measurer",
         [panel],
@@ -219,22 +195,36 @@ def _box_board(scene: Scene, panel: panels.Panel, box: exploring.Box) -> None:
         partial(scene.state.receive, "box"),
         action="box",
         featured=scene.is_large,
-        bounds=scene.task.box,
-        start=box[::2],
-        marks=[("region", box)],
-        help="Drag a box, or use the arrow keys and Enter.",
+        bounds=(0, height, 0, width),
+        start=(box or scene.task.box)[::2],
+        marks=[("region", box or scene.state.box)],
+        help=f"{'Only the outlined pixels are predicted. ' if scene.task.hidden else ''}"
+        "Drag a box, or use the arrow keys and Enter.",
     )
 
 
-def _verdict(ends: Sequence[float], truth: float | None) -> str:
-    if truth is None:
-        return ""
-    return f", which {'holds' if ends[0] <= truth <= ends[1] else '**misses**'} the truth"
+def _show_estimates(
+    title: str, estimates: list[_Estimate], truth: float | None, written: Callable[[tuple[float, ...]], str]
+) -> None:
+    theme.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
+    lines = []
+    for name, (ends, *_) in zip(_LINES, estimates, strict=True):
+        verdict = "holds" if truth is not None and ends[0] <= truth <= ends[1] else "**misses**"
+        lines.append(f"{name}: {written(ends)}{'' if truth is None else f', which {verdict} the truth'}")
+    st.markdown("  \n".join(lines))
 
 
-def _intervals_figure(
-    title: str, curves: Sequence[Curve | None], ends: Sequence[Sequence[float]], truth: float | None
-) -> go.Figure:
+def _density(estimate: _Estimate) -> list[tuple[float, float]]:
+    """The middle and the height of each step between two quantiles."""
+    steps = zip(pairwise(estimate.values), pairwise(estimate.probabilities), strict=True)
+    return [
+        ((low + high) / 2, (above - below) / (high - low))
+        for (low, high), (below, above) in steps
+        if high > low and above > _UNDRAWN_TAIL and below < 1 - _UNDRAWN_TAIL
+    ]
+
+
+def _intervals_figure(title: str, estimates: list[_Estimate], truth: float | None) -> go.Figure:
     """Each density over its interval, at one height, since one can be a hundred times narrower."""
     layout = theme.layout(
         235,
@@ -243,16 +233,16 @@ def _intervals_figure(
         yaxis2={"domain": [0, 0.22], "visible": False, "range": [1.6, -0.6], "fixedrange": True},
     )
     figure = go.Figure(layout=layout)
-    for row, ((name, line), curve, interval) in enumerate(zip(_LINES.items(), curves, ends, strict=True)):
-        if curve:
+    for row, ((name, line), estimate) in enumerate(zip(_LINES.items(), estimates, strict=True)):
+        if points := _density(estimate):
             fill = {"fill": "tozeroy", "fillcolor": theme.translucent(line["color"], 0.15)}
-            peak = max(curve[1]) or 1
-            heights = [density / peak for density in curve[1]]
+            positions, densities = zip(*points, strict=True)
+            heights, smooth = [density / max(densities) for density in densities], line | {"shape": "spline"}
             figure.add_scatter(
-                x=curve[0], y=heights, name=name, mode="lines", line=line, hoverinfo="skip", **fill
+                x=positions, y=heights, name=name, mode="lines", line=smooth, hoverinfo="skip", **fill
             )
         figure.add_scatter(
-            x=interval,
+            x=estimate.ends,
             y=[row, row],
             yaxis="y2",
             name=f"{name}: interval",

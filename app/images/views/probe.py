@@ -15,7 +15,7 @@ _MAX_FACTOR_ENTRIES = 1 << 22  # what a browser multiplies well within one frame
 
 def show(scene: Scene) -> str:
     renderer, task, count = scene.renderer, scene.task, len(scene.channels)
-    lattice = thinned(scene.gaussian, task, catalogue.MAX_SMALL_PIXELS, panels.map_stride(renderer))
+    lattice = thinned(scene.light_gaussian, task, catalogue.MAX_SMALL_PIXELS, panels.map_stride(renderer))
     gaussian = lattice.gaussian.truncate(_MAX_FACTOR_ENTRIES // lattice.gaussian.size)
     pixel = lattice.nearest(scene.pixel_in(scene.state.pixel) or scene.revealer.given({}).suggested or (0, 0))
     with st.container(horizontal=True, vertical_alignment="bottom"):
@@ -36,7 +36,7 @@ def show(scene: Scene) -> str:
     data = {
         "scene": scene.key,
         "large": scene.is_large,
-        "picture": panels.prediction("Mean", scene.screen, scene.mean),
+        "picture": panels.prediction("Mean", scene, scene.mean),
         "blank": blank | {"legend": panels.legend(panels.signed_colours(), -1, 1)},
         "maps": [f"Correlation with {name.lower()}" for name in scene.channels]
         if count > 1
@@ -45,7 +45,7 @@ def show(scene: Scene) -> str:
         "stride": lattice.stride,
         "cells": lattice.cells.int().numpy(),
         "factor": (exploring.correlation_factor(gaussian) * 32767).round().to(torch.int16).numpy(),
-        "stddev": gaussian.stddev.float().numpy(),
+        "stddev": (gaussian.stddev * scene.unit(scene.channel)).float().numpy(),
         "table": panels.lookup_table(panels.signed_colours()),
         "bounds": task.box,
         "channel": scene.channel,

@@ -1,6 +1,5 @@
 """Conditioning on some pixels: at their true values, or at a value or colour of the visitor's choice."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -9,19 +8,21 @@ from typing import Any
 import streamlit as st
 import torch
 from plotly.colors import hex_to_rgb
-from torch import Tensor
 
-from lrd import exploring
 from lrd.exploring import Pixel
 from lrd.rendering import scale_limit
 from lrd.revealing import Moments
-from uncertainty_lab.images import catalogue, panels
-from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.images import catalogue, export, panels
+from uncertainty_lab.images.scene import Scene, Told
 from uncertainty_lab.images.views import rivals
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui.widgets import bound, button, control
 
 _HELP = "Squares are revealed pixels, and the ring is the suggested one. The arrow keys and Enter work too."
+_HINTING = (
+    "Choose a colour and click. The hint moves every pixel that is correlated with that one, so a first hint "
+    "often tints the whole picture: give the other parts hints of their own to hold them. "
+)
 _SIDE_PIXELS = 320 * 240  # of the pictures beside a photograph
 _SWATCHES = {
     "#d7261e": ":red[Red]",
@@ -35,16 +36,19 @@ _SWATCHES = {
 
 def show(scene: Scene) -> str:
     state, task = scene.state, scene.task
-    values = _revealed_values(scene)
+    values = scene.revealed()
     shown = _board(scene, values)
-    full, suggested = len(values) >= catalogue.MAX_REVEALED, shown["suggested"]
+    full, suggested = len(state.reveal) >= catalogue.MAX_REVEALED, shown["suggested"]
 
     is_hint = scene.renderer.kind == "colour" and (state.choose or scene.target is None)
     st.caption(
-        ("Choose a colour, and click an object to give it that colour. " if is_hint else "")
-        + ("" if is_hint else "Click a pixel to tell the model its value. ")
+        (
+            _HINTING
+            if is_hint
+            else "Click a pixel to tell the model its value, and the whole picture responds. "
+        )
         + ("" if scene.mixture is None else "Each one shifts the weights of the digits that it could be. ")
-        + "With correlations the whole picture responds; in a diagonal model only that pixel does."
+        + "In a diagonal model only that pixel responds."
         + (f" **{catalogue.MAX_REVEALED} pixels is the limit.**" if full else "")
     )
     with st.container(horizontal=True, vertical_alignment="center"):
@@ -60,7 +64,7 @@ def show(scene: Scene) -> str:
 
     def add_suggested() -> None:
         now = Scene(subject, state)
-        add([_board(now, _revealed_values(now))["suggested"]])
+        add([_board(now, now.revealed())["suggested"]])
 
     def keep_until(end: int) -> None:
         state.reveal = state.reveal[:end]
@@ -69,7 +73,7 @@ def show(scene: Scene) -> str:
         help = "The ringed pixel: the one that would remove the most variance from the whole image."
         button("Reveal the best pixel", add_suggested, type="primary", help=help, disabled=suggested is None)
         for label, end, help in (("Undo", -1, "Take back the last pixel."), ("Reset", 0, "Take back all.")):
-            button(label, partial(keep_until, end), help=help, disabled=not values)
+            button(label, partial(keep_until, end), help=help, disabled=not state.reveal)
 
     panels.board(
         "explorer_revealer",
@@ -90,64 +94,58 @@ def show(scene: Scene) -> str:
     return _script(values, scene.mixture is not None)
 
 
-def picture(scene: Scene) -> Tensor:
-    return scene.revealer.given(_revealed_values(scene)).correlated.mean
-
-
 def answer(snapshot: Scene, request: dict[str, Any]) -> dict[str, Any]:
     """For the live channel: the board once some more `pixels` are revealed."""
     scene = snapshot.snapshot()
     _add_pixels(scene, request.get("pixels"))
-    return _board(scene, _revealed_values(scene))
+    return _board(scene, scene.revealed())
 
 
-def _board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
+def _board(scene: Scene, values: Told) -> dict[str, Any]:
     """Cached, since a click is answered twice: by the live channel, and then by the page."""
     return scene.cached("revealed", lambda: _new_board(scene, values), repr(values))
 
 
-def _new_board(scene: Scene, values: dict[Pixel, Sequence[float]]) -> dict[str, Any]:
-    renderer, screen, revealed = scene.renderer, scene.screen, scene.revealer.given(values)
-    limit = scene.cached("sd limit", lambda: scale_limit(renderer.spread(scene.gaussian.variance)))
+def _new_board(scene: Scene, values: Told) -> dict[str, Any]:
+    revealed = scene.revealer.given(values)
+    limit = scene.cached(
+        "sd limit", lambda: scale_limit(scene.renderer.spread(scene.light_gaussian.variance))
+    )
     name = "LR+D" if revealed.mixture is None else "Mixture"
     shown = [
-        panels.prediction(f"{name}: mean", screen, revealed.correlated.mean),
-        panels.spread(f"{name}: sd", renderer, revealed.correlated.variance, limit),
-        panels.prediction("Diagonal: mean", screen.within(_SIDE_PIXELS), revealed.independent.mean),
-        panels.spread("Diagonal: sd", renderer, revealed.independent.variance, limit),
+        panels.prediction(f"{name}: mean", scene, revealed.correlated.mean),
+        panels.spread(f"{name}: sd", scene, revealed.correlated.variance, limit),
+        panels.prediction("Diagonal: mean", scene, revealed.independent.mean, _SIDE_PIXELS),
+        panels.spread("Diagonal: sd", scene, revealed.independent.variance, limit),
     ]
     if scene.target is not None:
         truth = scene.cached("truth", lambda: panels.truth(scene, _SIDE_PIXELS))
         shown.insert(2 if scene.is_large else 4, truth)
     if revealed.mixture is not None:  # a second row, as long as the first
         shown += rivals.pictures(scene, revealed.mixture, len(shown))
-    marks = [("revealed", pixel) for pixel in values]
     suggested = revealed.suggested if len(values) < catalogue.MAX_REVEALED else None
-    if suggested:
-        marks.append(("suggested", suggested))
     return {
         "panels": shown,
-        "marks": [(name, (row, row + 1, column, column + 1)) for name, (row, column) in marks],
+        "marks": panels.marks("revealed", values) + panels.marks("suggested", filter(None, [suggested])),
         "note": _progress(scene, len(values), revealed[:2]),
         "suggested": suggested,
     }
 
 
 def _progress(scene: Scene, count: int, after: Sequence[Moments]) -> str:
-    total = scene.cached("total variance", lambda: float(scene.gaussian.variance.sum()))
+    total = scene.cached("total variance", lambda: float(scene.light_gaussian.variance.sum()))
     if not count or not total:
         return ""
     left = [f"{float(moments.variance.sum()) / total:.1%}" for moments in after]
     text = f"{count} revealed. Variance left: {left[0]} (diagonal: {left[1]})."
     if scene.target is not None:
-        errors = [panels.number(moments.rms_error(scene.target)) for moments in after]
+        errors = [panels.number(moments.rms_error(scene.target) * scene.unit()) for moments in after]
         text += f" RMS error: {errors[0]} (diagonal: {errors[1]})."
     return text
 
 
-def _script(known: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
-    values = "".join(f"\n    {p}: [{', '.join(f'{v:.7g}' for v in known[p])}]," for p in known)
-    lines = [f"told = {{{values}{chr(10) if known else ''}}}"]
+def _script(known: Told, is_mixture: bool) -> str:
+    lines = [export.told_lines(known)]
     if is_mixture:
         lines += [
             "seen = [entry for pixel in told for entry in exploring.pixel_entries(task, pixel)]",
@@ -160,28 +158,6 @@ def _script(known: dict[Pixel, Sequence[float]], is_mixture: bool) -> str:
             "print(task.to_image(after.mean), exploring.most_informative_pixel(after, task, list(told)))",
         ]
     return "\n".join(lines)
-
-
-def _truth_at(scene: Scene, pixel: Pixel) -> tuple[float, ...]:
-    """The pixel's true values, or () if they are unknown."""
-    if scene.target is None:
-        return ()
-    values = scene.target[exploring.pixel_entries(scene.task, pixel)].tolist()
-    return tuple(values) if all(map(math.isfinite, values)) else ()
-
-
-def _revealed_values(scene: Scene) -> dict[Pixel, Sequence[float]]:
-    """The revealed pixels' values. Those of a link that do not fit this image are dropped."""
-    found: dict[Pixel, Sequence[float]] = {}
-    usable = []
-    for entry in scene.state.reveal:
-        pixel = scene.pixel_in(entry)
-        values = entry[2:] or (_truth_at(scene, pixel) if pixel else ())
-        if pixel and pixel not in found and len(values) == len(scene.channels):
-            found[pixel] = values
-            usable.append(entry)
-    scene.state.reveal = tuple(usable)
-    return found
 
 
 def _chosen_values(scene: Scene) -> tuple[float, ...]:
@@ -213,15 +189,16 @@ def _add_pixels(scene: Scene, message: Any) -> None:
     """Reveal the pixels that a browser sent. Those that cannot be are left in `state.refused`."""
     state = scene.state
     tells_truth = scene.target is not None and not state.choose
-    known, refused = {scene.pixel_in(entry) for entry in state.reveal}, []
+    refused = []
     for pixel in dict.fromkeys(_pixels_in(message)):
-        if pixel in known:
-            continue
         is_open = scene.pixel_in(pixel) and len(state.reveal) < catalogue.MAX_REVEALED
-        if not is_open or (tells_truth and not _truth_at(scene, pixel)):
+        if not is_open or (tells_truth and not scene.truth_at(pixel)):
             refused.append(pixel)
-        else:  # a link names no values where they are the truth
-            state.reveal = (*state.reveal, (*pixel, *(() if tells_truth else _chosen_at(scene, pixel))))
+            continue
+        # A link names no values where they are the truth. A pixel's last entry counts, so Undo can go back.
+        entry = (*pixel, *(() if tells_truth else _chosen_at(scene, pixel)))
+        if [other for other in state.reveal if other[:2] == pixel][-1:] != [entry]:
+            state.reveal = (*state.reveal, entry)
     state.refused = tuple(refused)
 
 
@@ -238,13 +215,13 @@ def _value_controls(scene: Scene) -> None:
     values = _chosen_values(scene)
 
     def set_value(index: int, value: float) -> None:
-        state.values = (*values[:index], value, *values[index + 1 :])
+        state.values = (*values[:index], value / scene.unit(index), *values[index + 1 :])
 
     for index, name in enumerate(scene.channels):
         control(
             st.number_input,
             name,
-            values[index],
+            values[index] * scene.unit(index),
             partial(set_value, index),
             min_value=-catalogue.MAX_VALUE,
             max_value=catalogue.MAX_VALUE,

@@ -5,6 +5,7 @@ import streamlit as st
 import lrd
 from uncertainty_lab.images import controls, panels
 from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.ui.widgets import button
 
 _SHOWN = 6
 _LINES = "for label, weight, _ in u.mixture.alternatives():\n    print(label, weight)"
@@ -21,9 +22,7 @@ def _named(label: str) -> str:
 def pictures(scene: Scene, mixture: lrd.LowRankMixture, count: int) -> list[panels.Panel]:
     """The likeliest digits, each drawn by its heaviest component."""
     return [
-        panels.prediction(
-            f"{_named(label).capitalize()}: {_percent(weight)}", scene.screen, own.heaviest(1).mean
-        )
+        panels.prediction(f"{_named(label).capitalize()}: {_percent(weight)}", scene, own.heaviest(1).mean)
         for label, weight, own in mixture.alternatives()[:count]
     ]
 
@@ -39,7 +38,7 @@ def show(scene: Scene) -> list[str]:
         "The mixture keeps rival readings apart, and Reveal shifts their weights. "
         "The figure below merges them into one Gaussian."
     )
-    with st.container(width=900):
+    with st.container(width=720):
         panels.board("explorer_readings", pictures(scene, scene.mixture, _SHOWN), _SHOWN)
     return [_LINES]
 
@@ -47,10 +46,10 @@ def show(scene: Scene) -> list[str]:
 def invite(scene: Scene) -> None:
     state = scene.state
     if state.method != "mixture" and "mixture" in controls.offered_methods()[state.task]:
-        st.button(
+        button(
             "One Gaussian blurs rival digits together. See them apart",
+            lambda: state.set(method="mixture", part="joint"),
             type="tertiary",
             icon=":material/call_split:",
             help="Switches the method to a mixture of Gaussians.",
-            on_click=lambda: state.set(method="mixture", part="joint"),
         )

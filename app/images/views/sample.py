@@ -7,7 +7,7 @@ from torch import Tensor
 import lrd
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.ui.widgets import bound, button
 
 _LARGE_DRAW_PIXELS = 400 * 300
 
@@ -58,16 +58,17 @@ def show(scene: Scene) -> str:
             "the mix alone."
         )
         bound(st.toggle, "With the diagonal's noise", state, "noise", help=help)
-        st.button(
+        button(
             "Draw again",
+            lambda: state.set(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
             type="primary",
             help="Other random draws from the same two distributions.",
-            on_click=lambda: state.set(draw=(state.draw + 1) % (catalogue.MAX_SEED + 1)),
         )
-    screen = scene.screen.within(_LARGE_DRAW_PIXELS)
     for column, (name, distribution) in zip(st.columns(2, gap="large"), _sides(scene).items(), strict=True):
         shown = [
-            panels.prediction(f"{name} {index + 1}", screen, draw, keyed=index == count // 2)
+            panels.prediction(
+                f"{name} {index + 1}", scene, draw, _LARGE_DRAW_PIXELS, keyed=index == count // 2
+            )
             for index, draw in enumerate(_draws(scene, distribution))
         ]
         with column:

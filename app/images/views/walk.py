@@ -36,11 +36,11 @@ def _signed(image: Tensor) -> dict[str, Any]:
     return _compressed(image, -_MIDDLE * span, (1 - _MIDDLE) * span)
 
 
-def _mix(scene: Scene) -> dict[str, Any]:
+def _mix(scene: Scene, count: int) -> dict[str, Any]:
     """A large prediction goes as compressed pictures, since its numbers would take ten megabytes."""
     screen, renderer = scene.screen, scene.renderer
     vectors, values = scene.directions
-    steps, is_flow = vectors * values[:, None], renderer.kind == "flow"
+    steps, is_flow = vectors[:count] * values[:count, None], renderer.kind == "flow"
     colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
     if scene.task.likelihood.has_labels:  # bytes would not place the logits' zero well enough
         return {
@@ -63,9 +63,9 @@ def _mix(scene: Scene) -> dict[str, Any]:
     }
 
 
-def mixer_data(scene: Scene) -> dict[str, Any]:
-    """What web/mixer.js needs to draw the mean plus any mix of the leading directions."""
-    return scene.cached("mix", lambda: _mix(scene))
+def mixer_data(scene: Scene, count: int = catalogue.DIRECTIONS) -> dict[str, Any]:
+    """What web/mixer.js needs to draw the mean plus any mix of `count` leading directions."""
+    return scene.cached("mix", lambda: _mix(scene, count), count)
 
 
 def picture(scene: Scene) -> Tensor:
@@ -74,7 +74,7 @@ def picture(scene: Scene) -> Tensor:
 
 
 def show(scene: Scene) -> str:
-    renderer, (vectors, values) = scene.renderer, scene.directions
+    vectors, values = scene.directions
     if not len(values):
         st.info(scores.NO_DIRECTIONS)
         return "print(g.rank)"
@@ -85,9 +85,9 @@ def show(scene: Scene) -> str:
     limit, distances = scale_limit(vectors), list(scene.state.walk[: len(values)])
     data = {
         "scene": scene.key,
-        "picture": panels.prediction("Prediction", scene.screen, scene.mean),
+        "picture": panels.prediction("Prediction", scene, scene.mean),
         "directions": [
-            panels.direction(scores.direction_label(index, value), renderer, vector, limit)
+            panels.direction(scores.direction_label(scene, index, value), scene, vector, limit)
             for index, (vector, value) in enumerate(zip(vectors, values, strict=True))
         ],
         "mix": mixer_data(scene),

@@ -1,124 +1,131 @@
 
-// Painting over a panel. A stroke is its radius and then each point's x and y, in thousandths of the longer
-// side, as the `strokes` parameter has them.
+// The mean, its spread and the leading directions. Whatever is pointed at is shown on the `stage`, in place of
+// the mean. The stage, and any `brush` on it, last as long as the picture; the rest is drawn for each `scene`.
 
-const KEY_STEP = 12;
-const CLOSEST_POINTS = 8;
-
-class Brush {
-  constructor(panel, send) {
-    const { frame, canvas } = panel;
-    Object.assign(this, { panel, send, layer: add(frame, "canvas", { className: "paint", ariaHidden: "true" }) });
-    frame.append(panel.marks);
-    const [width, height] = [canvas.width, canvas.height].map((side) =>
-      Math.round((1000 * side) / Math.max(canvas.width, canvas.height)));
-    Object.assign(this.layer, { width, height });
-    panel.grid = [height, width];
-    this.at = [height / 2, width / 2].map(Math.round);
-    panel.takeDrags((pixel) => this.lower(pixel), (pixel) => this.moveTo(pixel), () => this.stroke && this.lift());
-    frame.onpointerleave = () => panel.mark([]);
-    const step = (move) => this.moveTo(this.at.map((at, axis) => at + KEY_STEP * move[axis]));
-    const help = "Brush. The arrow keys move it, and Enter lowers or lifts it.";
-    panel.takeKeys(help, step, () => (this.stroke ? this.lift() : this.lower()));
-  }
-
-  // The page has answered, so its picture shows the strokes that were waiting.
-  update({ radius, strokes }) {
-    Object.assign(this, { radius, strokes: strokes ? strokes.split("~") : [] });
-    if (!this.stroke) this.layer.getContext("2d").reset();
-  }
-
-  lower(pixel = this.at) {
-    this.moveTo(pixel);
-    this.stroke = [this.at];
-    this.moveTo(this.at);
-  }
-
-  lift() {
-    if (`${this.stroke.at(-1)}` !== `${this.at}`) this.stroke.push(this.at);
-    this.strokes.push([this.radius, ...this.stroke.flatMap(([row, column]) => [column, row])].join("_"));
-    this.stroke = null;
-    this.send(this.strokes.join("~"));
-  }
-
-  moveTo(pixel) {
-    const [rows, columns] = this.panel.grid;
-    const [[row, column], radius] = [within(pixel, [0, rows, 0, columns]), this.radius];
-    if (this.stroke) {
-      const pen = Object.assign(this.layer.getContext("2d"), { lineWidth: 2 * radius, lineCap: "round", strokeStyle: "#e69f00" });
-      pen.stroke(new Path2D(`M${this.at[1]},${this.at[0]}L${column + 0.01},${row}`));
-      const [lastRow, lastColumn] = this.stroke.at(-1);
-      const far = Math.hypot(row - lastRow, column - lastColumn) > Math.max(CLOSEST_POINTS, radius / 2);
-      if (far) this.stroke.push([row, column]);
-    }
-    this.at = [row, column];
-    this.panel.mark([["brush", [row - radius, row + radius, column - radius, column + radius]]]);
-  }
-}
-
-// Each direction as the two pictures at ∓`distance` sd. With a `stage`, the picture that is pointed at is shown
-// large in place of the mean, `stills` come before the pairs, and a `brush` can paint on it.
-
-const THUMBNAIL_WIDTH = 280;
+const THUMBNAIL_WIDTH = 320;
+const SWING_MS = 2400;
 
 class Alternatives {
-  constructor(root, data) {
-    const { stage, stills, labels, brush } = data;
-    root.classList.add("alternatives");
-    if (stage) this.stage = new Panel(root, stage);
-    if (brush) this.brush = new Brush(this.stage, (strokes) => this.send(strokes));
-    this.pairs = add(root, "div", { className: "pairs" });
-    this.pairs.classList.toggle("blocky", !stage);
-    this.pairs.style.setProperty("--pair", `${data.narrowest}px`);
-    for (let at = 0; at < stills.length; at += 2) {
-      const two = stills.slice(at, at + 2);
-      const pair = this.pair(two.map(({ title }) => title).join(" | "));
-      for (const still of two) paint(this.thumbnail(pair, still.title, (canvas) => paint(canvas, still)), still);
-    }
-    if (labels.length) Mixer.of(data.mix).then((mixer) => this.addDirections(mixer, data));
-  }
-
-  addDirections(mixer, { labels, distance }) {
-    const small = mixer.narrowed(THUMBNAIL_WIDTH);
-    labels.forEach((label, index) => {
-      const pair = this.pair(label);
-      for (const side of [-distance, distance]) {
-        const distances = labels.map((_, other) => (other === index ? side : 0));
-        const title = `Direction ${index + 1} at ${signed(side, 0)} sd`;
-        small.draw(this.thumbnail(pair, title, (canvas) => mixer.draw(canvas, distances)), distances);
-      }
+  constructor(root, { stage, brush, hint }) {
+    this.figure = add(root, "div", { className: "alternatives" });
+    this.sections = ["mean", "spread", "directions"].map((className) => {
+      const section = add(this.figure, "section", { className });
+      return { heading: add(section, "p"), tiles: add(section, "div") };
     });
-  }
-
-  pair(label) {
-    const node = add(this.pairs, "div", { className: "pair" });
-    add(node, "span", { textContent: label });
-    return node;
-  }
-
-  thumbnail(pair, title, draw) {
-    const button = add(pair, "button", { title, tabIndex: this.stage ? 0 : -1 });
-    if (this.stage) {
-      button.onpointerenter = button.onfocus = button.onclick = () => this.feature(title, draw);
-      button.onpointerleave = ({ pointerType }) => pointerType === "mouse" && this.rest();
-      button.onblur = () => this.rest();
+    this.stage = new Panel(this.sections[0].tiles, stage);
+    const aside = add(this.sections[0].tiles, "aside");
+    this.stills = add(aside, "div", { className: "stills" });
+    const tools = add(aside, "div", { className: "tools" });
+    if (brush) this.brush = new Brush(this.stage, tools, brush, (fields) => this.report(fields));
+    if (hint) {
+      const title = "Tell the model one pixel's colour, and see what follows it";
+      const onclick = () => this.report({ view: "reveal", choose: 1 });
+      add(tools, "button", { textContent: "Give a colour hint", title, className: "wide primary", onclick });
     }
-    return add(button, "canvas", { role: "img", ariaLabel: title });
+    const title = "All ten directions, and their singular values";
+    this.more = add(tools, "button", { title, className: "wide", onclick: () => this.report({ more: 1 - this.data.more }) });
+    this.further = add(root, "div", { className: "further" });
   }
 
-  feature(title, draw) {
-    this.stage.title.textContent = title;
-    draw(this.stage.canvas);
-  }
-
-  rest() {
-    this.feature(this.data.stage.title, (canvas) => paint(canvas, this.data.stage));
+  report(fields) {
+    this.sent = this.send({ ...fields, picture: this.data.picture });
   }
 
   update(data) {
+    const isNew = !this.data || `${data.scene}` !== `${this.data.scene}`;
+    const hasGrown = this.data && data.more && !this.data.more;
     this.data = data;
-    this.brush?.update(data.brush);
+    if (isNew) this.draw(data);
+    if (hasGrown) this.further.scrollIntoView({ block: "nearest", behavior: "smooth" });
+    this.brush?.update(data.brush, data.delivered >= (this.sent ?? 0));
+  }
+
+  close() {
+    cancelAnimationFrame(this.animation);
+  }
+
+  draw({ stage, marks = [], sections, stills = [], maps = [], directions = [], style, leading, mix, more }) {
+    const aspect = stage.width / stage.height;
+    this.figure.className = `alternatives ${aspect >= 3 ? "strip" : aspect >= 1.2 ? "landscape" : "upright"} ${style}`;
+    this.root.style.setProperty("--aspect", aspect);
+    this.further.className = `further ${style}`;
+    this.sections.forEach(({ heading }, index) => {
+      const [name, sentence] = sections[index];
+      heading.replaceChildren(add(heading, "strong", { textContent: name }), ` ${sentence}`);
+    });
+    const brushGrid = this.brush && this.stage.grid;
+    this.stage.show(stage);
+    this.stage.mark(marks);
+    this.stage.grid = brushGrid ?? this.stage.grid;
+    this.rest();
+    Object.assign(this.more, { textContent: more ? "Fewer directions" : "More directions", hidden: !directions.length });
+
+    const [, spread, ways] = this.sections.map(({ tiles }) => tiles);
+    for (const place of [this.stills, spread, ways, this.further]) place.replaceChildren();
+    for (const still of stills) this.tile(this.stills, still);
+    for (const map of maps) this.closeUp(this.tile(spread, map));
+    const mixing = directions.length ? Mixer.of(mix) : null;
+    const narrowing = mixing?.then((mixer) => mixer.narrowed(THUMBNAIL_WIDTH));
+    directions.forEach((direction, index) => this.addDirection(index < leading ? ways : this.further, direction, index, mixing, narrowing));
+  }
+
+  addDirection(parent, { label, help, difference }, index, mixing, narrowing) {
+    const { distance, style, stage } = this.data;
+    const group = add(parent, "div", { className: "pair" });
+    add(group, "span", { textContent: label, title: help });
+    const along = (sd) => [...Array(index).fill(0), sd];
+    const titleAt = (sd) => `Direction ${index + 1} at ${signed(sd, Number.isInteger(sd) ? 0 : 1)} sd`;
+    // A difference swings the stage from one end of its direction to the other.
+    const show = (position, swings) => async () => {
+      const [turn, began, mixer] = [(this.turn = Symbol()), performance.now(), await mixing];
+      const frame = () => {
+        if (this.turn !== turn) return;
+        const sd = swings ? position * Math.sin((2 * Math.PI * (performance.now() - began)) / SWING_MS) : position;
+        this.stage.title.textContent = titleAt(sd);
+        mixer.draw(this.stage.canvas, along(sd));
+        if (swings && this.root.isConnected) this.animation = requestAnimationFrame(frame);
+      };
+      frame();
+    };
+    const addEnd = (sd) => {
+      const blank = { title: titleAt(sd), width: stage.width, height: stage.height };
+      const { canvas, frame } = this.closeUp(this.tile(group, blank, show(sd)));
+      frame.dataset.corner = `${signed(sd, 0)} sd`;
+      narrowing.then((mixer) => mixer.draw(canvas, along(sd)));
+    };
+    if (style !== "difference") addEnd(-distance);
+    if (difference) this.closeUp(this.tile(group, difference, show(distance, true)));
+    if (style !== "difference") addEnd(distance);
+  }
+
+  tile(parent, content, feature = () => this.feature(content)) {
+    const panel = new Panel(parent, content);
+    Object.assign(panel.frame, { tabIndex: 0, onpointerenter: feature, onfocus: feature, onblur: () => this.rest() });
+    panel.frame.onpointerleave = ({ pointerType }) => pointerType === "mouse" && this.rest();
+    return panel;
+  }
+
+  // Holes can be a small part of a picture, so its maps and directions show only their surroundings.
+  closeUp(panel) {
+    if (!this.data.holes) return panel;
+    const { canvas } = panel;
+    const [[top, bottom, left, right], [rows, columns]] = [this.data.holes, this.data.stage.grid];
+    const share = clamp(1.2 * Math.max((bottom - top) / rows, (right - left) / columns), 0.15, 1);
+    const start = (low, high, length) => -100 * clamp((low + high) / 2 / length - share / 2, 0, 1 - share);
+    canvas.style.transformOrigin = "0 0";
+    canvas.style.transform = `scale(${1 / share}) translate(${start(left, right, columns)}%, ${start(top, bottom, rows)}%)`;
+    return panel;
+  }
+
+  feature(content) {
+    this.turn = null;
+    this.stage.title.textContent = content.title;
+    paint(this.stage.canvas, content);
+  }
+
+  rest() {
+    this.feature(this.data.stage);
   }
 }
 
-export default component(Alternatives, ({ scene }) => scene);
+export default component(Alternatives, ({ picture, brush, hint }) => [picture, Boolean(brush), hint]);

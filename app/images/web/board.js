@@ -2,22 +2,23 @@
 // A grid of pictures. With `action` "pick" a click sends pixels, and with "box" a drag sends a box; both
 // stay within `bounds`. `marks` are drawn on every picture, and the keyboard's cursor begins at `start`.
 // `note` and `help` are written below. A `featured` first picture is drawn large. With a `token`, clicks are
-// answered over the live channel, with new `panels`, `marks` and `note`, before Streamlit hears of them.
+// answered over the live channel, with new `panels`, `marks` and `note`, before the page has run.
 
+const MARK_RADIUS = 4; // in CSS pixels
 const CANNOT_REVEAL = "The model has already seen that pixel, or its truth is unknown. Choose another.";
 
 class Board {
   constructor(root, { panels, columns, action, help, featured }) {
     const parent = grid(root, columns);
     parent.classList.toggle("featured", Boolean(featured));
-    this.channel = new Channel((reply, asked) => this.answered(reply, asked));
+    this.channel = new Channel(({ answer }) => answer && this.show(answer));
     this.panels = panels.map((content) => new Panel(parent, content));
     this.pending = [];
     for (const panel of action ? this.panels : []) {
       panel.frame.classList.add(action);
       panel.frame.onpointermove = (event) => this.moveTo(panel.pixelAt(event));
       panel.frame.onpointerleave = () => this.anchor || this.moveTo(null);
-      if (action === "pick") panel.frame.onclick = (event) => this.pick(panel.pixelAt(event));
+      if (action === "pick") panel.frame.onclick = (event) => this.pick(this.snapped(panel.pixelAt(event), panel));
       else panel.takeDrags((pixel) => this.startBox(pixel), (pixel) => this.moveTo(pixel), () => this.anchor && this.corner());
     }
     if (action) {
@@ -40,10 +41,8 @@ class Board {
     if (data.scene !== this.data?.scene) this.pending = [];
     if (data.token) this.channel.open(data.token);
     this.data = data;
-    this.wasRefused = this.pending.some((pixel) => this.isRefused(pixel));
-    const delivered = data.delivered === this.sent?.id ? this.sent.pixels : []; // and perhaps undone since
-    const isAnswered = (pixel) => this.isRevealed(pixel) || this.isRefused(pixel) || delivered.includes(pixel);
-    this.pending = this.pending.filter((pixel) => !isAnswered(pixel));
+    this.wasRefused = this.pending.some(({ pixel }) => this.isRefused(pixel));
+    this.pending = this.pending.filter(({ id }) => id > data.delivered);
     this.sentBox = null;
     // While clicks are still unanswered by the page, the live channel's pictures are the newer ones.
     if (this.pending.length && this.channel.isOpen) return this.draw();
@@ -57,15 +56,6 @@ class Board {
     this.draw();
   }
 
-  answered({ answer }, asked) {
-    if (answer) this.show(answer);
-    this.sendPixels(asked);
-  }
-
-  sendPixels(pixels) {
-    this.sent = { id: this.send(pixels), pixels };
-  }
-
   close() {
     this.channel.close();
   }
@@ -74,8 +64,12 @@ class Board {
     return this.data.refused?.some((other) => `${other}` === `${pixel}`);
   }
 
-  isRevealed(pixel) {
-    return this.data.marks.some(([name, box]) => name === "revealed" && `${box}` === `${boxOf(pixel)}`);
+  // A photograph's pixels are too small to hit twice, so a click on a mark counts as one on its pixel.
+  snapped(pixel, panel) {
+    const reach = (MARK_RADIUS * panel.grid[1]) / panel.canvas.clientWidth;
+    const isNear = ([name, box]) => name === "revealed" && Math.hypot(box[0] - pixel[0], box[2] - pixel[1]) <= reach;
+    const [, [row, , column]] = this.shown.marks.find(isNear) ?? [, boxOf(pixel)];
+    return [row, column];
   }
 
   moveTo(pixel) {
@@ -84,14 +78,12 @@ class Board {
     this.draw();
   }
 
-  // Streamlit keeps only the last message of a busy moment, so each one repeats the unanswered clicks.
   pick(pixel) {
     if (`${within(pixel, this.data.bounds)}` !== `${pixel}`) {
       this.status.textContent = CANNOT_REVEAL;
-    } else if (!this.isRevealed(pixel)) {
-      this.pending.push(pixel);
-      if (this.channel.isOpen) this.channel.ask({ pixels: this.pending }, [...this.pending]);
-      else this.sendPixels([...this.pending]);
+    } else {
+      if (this.channel.isOpen) this.channel.ask({ pixels: [...this.pending.map((each) => each.pixel), pixel] });
+      this.pending.push({ id: this.send([pixel]), pixel });
       this.draw();
     }
   }
@@ -110,7 +102,7 @@ class Board {
     if (!this.data.action) return;
     const box = this.anchor ? boxOf(this.anchor, this.cursor) : this.sentBox;
     const marks = box ? [["region", box]] : [...this.shown.marks];
-    marks.push(...this.pending.map((pixel) => ["revealed", boxOf(pixel)]));
+    marks.push(...this.pending.map(({ pixel }) => ["revealed", boxOf(pixel)]));
     if (this.cursor) marks.push(["cursor", boxOf(this.cursor)]);
     for (const panel of this.panels) panel.mark(marks);
     this.note.textContent = this.shown.note ? `${this.shown.note} ` : "";

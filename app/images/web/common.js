@@ -48,6 +48,7 @@ function paint(canvas, { pixels, url, width, height }) {
   const pen = canvas.getContext("2d");
   canvas.wanted = url;
   if (pixels) return pen.putImageData(new ImageData(pixels, width, height), 0, 0);
+  if (!url) return;
   decoded(url).then((image) => {
     if (canvas.wanted !== url) return;
     pen.clearRect(0, 0, width, height);

@@ -1,6 +1,7 @@
 """What the tasks on photographs share: any size, a view for the network, and a working size."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +14,7 @@ from lrd.data.decoding import MAX_PIXELS
 from lrd.data.examples import Example
 from lrd.data.pictures import fit_picture
 from lrd.distributions import checks
+from lrd.distributions.upsampling import upsample_along_edges
 from lrd.errors import LrdError, require_count
 from lrd.nn.resizing import resize
 from lrd.tasks.base import Pictured, Task, as_image, require_pixels
@@ -25,6 +27,9 @@ PATCH = 4 * CELL
 """The view's pixels for each of the trunk's patches, along a side."""
 _LONGEST_WORKING_SIDE = 8192
 _WIDEST_PROPORTIONS = 256
+
+Upsample = Callable[[Tensor, Tensor], Tensor]
+"""Gives a (C, h, w) image at the size of a (C', H, W) guide."""
 
 
 def working_size(height: int, width: int, max_pixels: int = WORKING_PIXELS) -> tuple[int, int]:
@@ -76,8 +81,8 @@ class PhotoTask(Task):
         """The `picture` of a view's evidence, without the rest if that is slow."""
         return self.evidence(view, view).picture
 
-    def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
-        """An output of the working size, at the size of the `whole` input."""
+    def enlarged(self, image: Tensor, whole: Tensor, upsample: Upsample = upsample_along_edges) -> Tensor:
+        """An output of the working size, at the size of the `whole` input, which may guide `upsample`."""
         raise NotImplementedError
 
     # From a picture of any size to the working size and the view.

@@ -7,7 +7,7 @@ from torch.nn import functional
 from lrd.data.pictures import to_grey
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.tasks.colorization import Colorization
-from lrd.tasks.photo.base import PhotoTask
+from lrd.tasks.photo.base import PhotoTask, Upsample
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid
 
 
@@ -29,6 +29,6 @@ class PhotoColorization(PhotoTask, Colorization, kind="photo-colorization"):
         gain = (4 * x * (1 - x) + 0.02).sqrt().reshape(-1, 1)
         return Evidence(view.expand(3, -1, -1), appearance(view), in_cells, in_pixels, x, gain)
 
-    def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
+    def enlarged(self, image: Tensor, whole: Tensor, upsample: Upsample = upsample_along_edges) -> Tensor:
         """Only the colour is enlarged, so the picture keeps all its detail."""
-        return upsample_along_edges(image - to_grey(image), whole).add_(whole).clamp_(0, 1)
+        return upsample(image - to_grey(image), whole).add_(whole).clamp_(0, 1)

@@ -13,7 +13,7 @@ from lrd.data.sources import Pictures
 from lrd.distributions.upsampling import upsample_along_edges
 from lrd.nn.resizing import resize
 from lrd.tasks.flow import Flow, require_one_size
-from lrd.tasks.photo.base import PhotoTask
+from lrd.tasks.photo.base import PhotoTask, Upsample
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, Evidence, appearance, by_pixel, on_grid
 
 _SCENES = (1000, 128, 200)  # in each split
@@ -56,8 +56,8 @@ class PhotoFlow(PhotoTask, Flow, kind="photo-flow"):
     def picture_in(self, view: Tensor) -> Tensor:
         return view[:3]
 
-    def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
-        return upsample_along_edges(image * _stretch(image.shape, whole.shape), whole[:3])
+    def enlarged(self, image: Tensor, whole: Tensor, upsample: Upsample = upsample_along_edges) -> Tensor:
+        return upsample(image * _stretch(image.shape, whole.shape), whole[:3])
 
     def input_of(self, *pictures: Tensor) -> Tensor:
         require_one_size(*pictures)

@@ -16,10 +16,11 @@ from lrd.data.examples import Example
 from lrd.data.masks import checked_mask, mask_from_runs, random_holes, read_mask, runs_of, stretched_mask
 from lrd.data.pictures import read_picture
 from lrd.data.sources import Pictures
+from lrd.distributions.upsampling import upsample_along_edges
 from lrd.errors import LrdError
 from lrd.nn.resizing import resize
 from lrd.tasks.layout import Box
-from lrd.tasks.photo.base import PhotoTask, channels_first
+from lrd.tasks.photo.base import PhotoTask, Upsample, channels_first
 from lrd.tasks.photo.evidence import APPEARANCE_MAPS, CELL, Evidence, appearance, on_grid
 
 
@@ -129,7 +130,7 @@ class PhotoInpainting(PhotoTask, kind="photo-inpainting"):
         own_guesses = guesses if x is view else fills.all_fills(x, holes_in(x))[1]
         return Evidence(filled, maps, cell_means(guesses), own_guesses, None, torch.ones(1, 1))
 
-    def enlarged(self, image: Tensor, whole: Tensor) -> Tensor:
+    def enlarged(self, image: Tensor, whole: Tensor, upsample: Upsample = upsample_along_edges) -> Tensor:
         """The visible pixels stay exactly as they were."""
         filling = resize(image, (whole.shape[1], whole.shape[2])).clamp(0, 1)
         return torch.where(whole.isnan(), filling, whole)

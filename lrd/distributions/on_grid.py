@@ -1,0 +1,42 @@
+"""A Gaussian over a photograph's pixels whose factor stays on the coarse grid that it was predicted on."""
+
+import torch
+from torch import Tensor
+
+from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.upsampling import Grid, Upsampling
+
+
+class GridGaussian:
+    """Gives the marginals of `whole`, and products with its factor, in a tenth of its memory.
+
+    Upsampling is linear, so columns can be mixed on the grid, and only the mixtures carried to the pixels.
+
+    Args:
+        whole: what `grid` made of `coarse`. Its factor is not kept.
+        factor_scale: that of the calibration that was applied on the way.
+    """
+
+    def __init__(self, whole: LowRankGaussian, coarse: LowRankGaussian, grid: Grid, factor_scale: float):
+        self.loc, self.cov_diag, self.variance = whole.loc, whole.cov_diag, whole.variance
+        self.size, self.rank, self._upsampling = whole.size, whole.rank, grid.upsampling
+        columns = coarse.cov_factor.unflatten(0, (-1, len(grid.cells))) / grid.cell_weights[:, None]
+        self._columns = (factor_scale * columns).contiguous()  # (C, cells, R)
+        self._gain = grid.gain.expand(len(grid.upsampling.cells), len(columns)).T.reshape(-1, 1)
+
+    @property
+    def nbytes(self) -> int:
+        held = self.loc, self.cov_diag, self.variance, self._columns, self._gain, *self._upsampling
+        return sum(tensor.nbytes for tensor in held)
+
+    def times(self, matrix: Tensor) -> Tensor:
+        """(S, k): the factor times an (R, k) matrix."""
+        return torch.cat([self._upsampling(columns @ matrix) for columns in self._columns]) * self._gain
+
+    def marginal(self, index: Tensor | list[int]) -> LowRankGaussian:
+        """The distribution of the entries at these positions, in their order."""
+        entries, (cells, weights) = torch.as_tensor(index, device=self.loc.device).flatten(), self._upsampling
+        channels, pixels = entries // len(cells), entries % len(cells)
+        own_cells = cells[pixels] + self._columns.shape[1] * channels[:, None]
+        rows = Upsampling(own_cells, weights[pixels])(self._columns.flatten(0, 1)) * self._gain[entries]
+        return LowRankGaussian(self.loc[entries], rows, self.cov_diag[entries], validate_args=False)
