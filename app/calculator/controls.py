@@ -62,19 +62,21 @@ def formula_box(state: CalculatorState) -> bool:
         help="Measurement models with known answers.",
     )
     help = "Use any names; each gets a box below. Press Ctrl+Enter or click elsewhere to apply."
-    bound(st.text_area, "Formula", state, "formula", height="content", help=help)
-    with errors_shown():
-        state.names = Formula(state.formula).names
+    control(
+        st.text_area, "Formula", state.formula, state.set_formula, key="formula", height="content", help=help
+    )
+    with st.container(), errors_shown():  # It keeps its place, so that the boxes below are not rebuilt.
+        Formula(state.formula)
         return True
     return False
 
 
 def input_boxes(state: CalculatorState) -> bool:
     """A box for each name. False if any is empty or has a mistake."""
-    valid = 0
-    columns = st.columns(2) if len(state.names) > 6 else [st.container()]
-    for index, (name, text) in enumerate(state.used_inputs().items()):
-        with columns[index * len(columns) // len(state.names)]:
+    valid, inputs = 0, state.used_inputs()
+    columns = st.columns(2) if len(inputs) > 6 else [st.container()]
+    for index, (name, text) in enumerate(inputs.items()):
+        with columns[index * len(columns) // len(inputs)]:
             control(
                 st.text_input,
                 markdown_text(name),
@@ -90,7 +92,7 @@ def input_boxes(state: CalculatorState) -> bool:
             with errors_shown():
                 Quantity(text)
                 valid += 1
-    return valid == len(state.names)
+    return valid == len(inputs)
 
 
 def show_missing(missing: dict[str, list[str]]) -> None:
@@ -108,16 +110,19 @@ def correlation_boxes(state: CalculatorState) -> Problem:
     independent = Problem(state.formula, tuple(state.used_inputs().items()))
     names = [name for name in calculation_of(independent).correlatable if name.isidentifier()]
     pairs = {f"{a} and {b}": (a, b) for a, b in combinations(sorted(names), 2)}
-    known = {tuple(sorted(pair)): value for pair, value in state.correlations}
+    known = {(min(pair), max(pair)): value for pair, value in state.correlations}
     active = {pair: known[pair] for pair in pairs.values() if pair in known}
     if not pairs:
         return independent
 
     def set_one(pair: tuple[str, str], value: float) -> None:
-        state.correlations = tuple((active | {pair: round(value, 2)}).items())
+        state.correlations = tuple((known | {pair: round(value, 2)}).items())
 
     def choose(chosen: list[str]) -> None:
-        state.correlations = tuple((pairs[text], active.get(pairs[text], 0.5)) for text in chosen)
+        idle = [(pair, value) for pair, value in known.items() if pair not in active]  # As after a typo.
+        state.correlations = (*idle, *((pairs[text], active.get(pairs[text], 0.5)) for text in chosen))[
+            -MAX_PAIRS:
+        ]
 
     control(
         st.multiselect,

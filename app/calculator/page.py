@@ -4,7 +4,6 @@ import streamlit as st
 
 from uncertainty_lab.calculator import controls
 from uncertainty_lab.calculator.answer import show_answer
-from uncertainty_lab.calculator.examples import MODELS
 from uncertainty_lab.calculator.state import CalculatorState
 from uncertainty_lab.ui import url
 from uncertainty_lab.ui.workbench import errors_shown, start_engine, tighten_page
@@ -30,7 +29,7 @@ with url.page("calculator"):
 
     with lesson:
         st.markdown(
-            MODELS[state.preset].lesson
+            state.example.lesson
             if state.is_preset()
             else "Type a formula and give each name a distribution. "
             "A name used twice is the same value twice."

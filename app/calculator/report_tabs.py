@@ -13,12 +13,12 @@ from uncertainty_lab.calculator.problem import Problem, calculation_of
 from uncertainty_lab.calculator.state import LONGEST_TITLE, LONGEST_UNIT, CalculatorState
 from uncertainty_lab.ui import charts, theme
 from uncertainty_lab.ui.theme import markdown_table, markdown_text
-from uncertainty_lab.ui.widgets import bound, control, download
+from uncertainty_lab.ui.widgets import bound, button, control, download
 from utpa_sim.metrology.report import budget_section, correlations_section, joint_sections, summary_section
 from utpa_sim.metrology.report_files import ReportSection
 from utpa_sim.studies.report import window
 
-_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.state"
+_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # The column is too narrow for the report's headings.
 _SHORT_HEADER = ("Input", "Value", "u", "ν", "c", "|c|·u", "S first", "S total")
 _LEGEND = (
@@ -38,11 +38,8 @@ def show_section(section: ReportSection) -> None:
 
 
 def _downloads(state: CalculatorState, report: ut.Report, outputs: tuple[str, ...], output: str) -> None:
-    def labelled() -> ut.Report:
-        # Read at the click, which may come before the page has been redrawn with a new title.
-        units = {name: state.units.get(name, "") for name in outputs}
-        return replace(report, title=state.title.strip() or report.title, unit=units)
-
+    units = {name: state.units.get(name, "") for name in outputs}
+    labelled = replace(report, title=state.title.strip() or report.title, unit=units)
     with st.container(horizontal=True, vertical_alignment="bottom"):
         control(
             st.text_input,
@@ -65,8 +62,8 @@ def _downloads(state: CalculatorState, report: ut.Report, outputs: tuple[str, ..
             help=help,
         )
         help = "A web page to print or file."
-        download("HTML report", lambda: labelled().html(), "report.html", help, "text/html")
-        download("Spreadsheet", lambda: labelled().xlsx(), "report.xlsx", "The same, with all digits.", _XLSX)
+        download("HTML report", labelled.html, "report.html", help, "text/html")
+        download("Spreadsheet", labelled.xlsx, "report.xlsx", "The same, with all digits.", _XLSX)
 
 
 def show_budget(state: CalculatorState, problem: Problem, output: str) -> None:
@@ -119,10 +116,9 @@ def show_joint(state: CalculatorState, problem: Problem, output: str) -> None:
     for section in joint_sections(joint, state.level):
         st.markdown(f"**{section.heading}**")
         show_section(section)
-    st.button(
+    button(
         "Compute on with these outputs",
+        partial(state.compute_on, output, against),
         icon=":material/arrow_forward:",
-        on_click=state.compute_on,
-        args=(output, against),
         help="Add a line that uses them, for you to edit. They keep their correlations.",
     )

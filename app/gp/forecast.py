@@ -1,6 +1,7 @@
 """The Gaussian process page's second view: a forecast that feeds on its own uncertain output."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,14 @@ from streamlit.delta_generator import DeltaGenerator
 from uncertainty_lab.gp.examples import SERIES
 from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
-from uncertainty_lab.runtime.compute import Cost, compute
+from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.runtime.workers import report_progress
 from uncertainty_lab.ui import charts, result_tabs, table_upload, theme, url
 from uncertainty_lab.ui.table_reading import without_flags
-from uncertainty_lab.ui.widgets import bound
+from uncertainty_lab.ui.widgets import bound, choice, segmented
 from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Observations, report
-from utpa_sim.studies.forecast import Backtest, Fan
-from utpa_sim.tables.dates import moments_of
+from utpa_sim.studies.forecast import MOST_EXACT_ROWS, Backtest, Fan
 from utpa_sim.tables.series import series_in, time_column
 from utpa_sim.tables.table import error_bar_columns
 from utpa_sim.tables.text import csv_text
@@ -32,8 +33,8 @@ _METHODS: dict[str, dict[str, int]] = {
 _SLIDERS = {
     "lags": ("Past values used", "The model predicts each value from this many before it."),
     "steps": ("Steps ahead", "Each step's prediction becomes an uncertain input of the next."),
-    "start": ("Start, % into the held-out part", "The model has seen only the first 70 % of the series."),
 }
+_AIMS = {"future": "Past the end", "check": "Check on held-out values"}
 
 
 @dataclass
@@ -42,6 +43,15 @@ class ForecastState(url.State):
     lags: int = url.integer(3, 1, 10)
     steps: int = url.integer(25, 2, 50)
     start: int = url.integer(0, 0, 100)
+    aim: str = url.choice("check", _AIMS)
+
+    def default(self, name: str) -> Any:
+        is_own = self.series == UPLOADED and not self.start
+        return "future" if name == "aim" and is_own else super().default(name)
+
+    def choose_series(self, series: str) -> None:
+        self.series, self.start = series, 0
+        self.aim = self.default("aim")
 
 
 class _Series(NamedTuple):
@@ -50,9 +60,12 @@ class _Series(NamedTuple):
     has_dates: bool = False
 
 
-def _backtest(series: Observations, lags: int) -> Backtest:
-    cost = Cost(size=2 * series.values.nbytes)
-    return compute(("backtest", series, lags), lambda: Backtest.fit(series, lags), cost)
+def _backtest(series: _Series, lags: int, hold_out: bool) -> Backtest:
+    rows, options = series.rows, {"hold_out": hold_out, "has_dates": series.has_dates}
+    load = Load.BRIEF if hold_out or len(rows) <= MOST_EXACT_ROWS else Load.LONG
+    cost = Cost(load, (lags + 3) * rows.values.nbytes, f"Fitting the model to {len(rows):,} values…")
+    fit = partial(Backtest.fit, rows, lags, report_progress, **options)
+    return compute(("backtest", rows, lags, *options.values()), fit, cost)
 
 
 def _fans(backtest: Backtest, start: int, steps: int) -> dict[str, Fan]:
@@ -77,7 +90,7 @@ def _own_series(messages: DeltaGenerator) -> _Series | None:
     return _Series(Observations(columns, values), tuple(map(without_flags, notices)), has_dates)
 
 
-def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan], dates: bool) -> go.Figure:
+def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figure:
     steps = len(fans["utpa"].distributions)
     times = backtest.times(start, steps)
     traces: list[dict[str, Any]] = []
@@ -89,18 +102,15 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan], dates: bool
     for method in list(fans)[1:]:
         low, high = fans[method].quantiles([0.025, 0.975])
         traces.append(charts.line(method, np.r_[times, times[-1], times], np.r_[low, np.nan, high]))
-    values = backtest.series.values
-    for name, rows, symbol in (
-        ("Known", values[max(0, start - max(steps // 2, 12)) : start], "circle"),
-        ("Held-out truth", values[start - 1 : start + steps], "circle-open"),
-    ):
-        marker = {"symbol": symbol, "size": 6}
-        traces.append(charts.line("quadrature", *rows.T, name=name, mode="lines+markers", marker=marker))
+    for name, first, end, symbol in (
+        ("Known", max(0, start - max(steps, 12)), start, "circle"),
+        ("Held-out truth", start - 1, start + steps, "circle-open"),
+    )[: 1 + (start < len(backtest.series))]:
+        values, marker = backtest.series.targets[first:end], {"symbol": symbol, "size": 6}
+        x = backtest.times(first, len(values))
+        traces.append(charts.line("quadrature", x, values, name=name, mode="lines+markers", marker=marker))
         traces[-1]["line"]["width"] = 1
-    if dates:
-        for trace in traces:
-            trace["x"] = np.datetime_as_string(moments_of(trace["x"])).tolist()
-    axis = {"type": "date"} if dates else {"tickformat": ".12~g"}  # A year has no thousands separator.
+    axis = {"type": "date"} if backtest.has_dates else {"tickformat": ".12~g"}  # No separator in a year.
     return charts.figure(traces, backtest.series.names[0], backtest.series.names[1], height=380, xaxis=axis)
 
 
@@ -142,9 +152,20 @@ def _scores(fans: dict[str, Fan]) -> None:
     )
 
 
-def _exports(
-    backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], own: bool, dates: bool
-) -> None:
+def _values(backtest: Backtest, fan: Fan) -> None:
+    time, value = map(theme.markdown_text, backtest.series.names)
+    times, rows = backtest.times(backtest.held_out, len(fan.distributions)), []
+    for moment, figures in zip(times, fan.quantiles([0.025, 0.5, 0.975]).T, strict=True):
+        low, median, high = (report.number(each, np.ptp(figures), 3) for each in figures)
+        when = str(moment).replace("T", " ") if backtest.has_dates else f"{moment:.12g}"
+        rows.append({time: when, f"{value}, median": median, "95 % interval": f"[{low}, {high}]"})
+    st.caption(
+        f"The model has seen all {len(backtest.series):,} values. **{_AIMS['check']}** tests its band."
+    )
+    st.markdown(theme.markdown_table(rows))
+
+
+def _exports(backtest: Backtest, start: int, steps: int, fans: dict[str, Fan], own: bool) -> None:
     def csv() -> str:
         levels = (0.025, 0.1, 0.25, 0.5, 0.75, 0.9, 0.975)
         columns = {backtest.series.names[0]: backtest.times(start, steps)}
@@ -155,7 +176,7 @@ def _exports(
     result_tabs.exports(
         csv=csv,
         ux=lambda: "\n".join(each.to_ux() for each in fans["utpa"].distributions),
-        figure=lambda plots: plots.fan_figure(backtest, start, fans, dates),
+        figure=lambda plots: plots.fan_figure(backtest, start, fans),
         script=lambda: backtest.script(start, steps, **_METHODS["utpa"]),
         link="Your series is not in the address bar." if own else "The address bar holds this forecast.",
     )
@@ -170,26 +191,32 @@ def forecast(settings: ForecastState) -> None:
     with st.sidebar:
         titles = SERIES_TITLES | {UPLOADED: "Your own series"}
         help = "Sunspots are real and noisy. Mackey–Glass is simulated and chaotic."
-        bound(st.selectbox, "Series", settings, "series", format_func=titles.get, help=help)
+        choice("Series", settings.series, titles, settings.choose_series, key="series", help=help)
         own = settings.series == UPLOADED
         chosen = None
         with table_upload.file_errors_in(messages, "series", lambda: None):
             chosen = _own_series(messages) if own else _Series(SERIES[settings.series]())
         for name, (label, help) in _SLIDERS.items():
             bound(st.slider, label, settings, name, help=help)
+        if hold_out := settings.aim == "check":
+            help = "The model has seen only the first 70 % of the series."
+            bound(st.slider, "Start, % into the held-out part", settings, "start", help=help)
     if chosen is None:
         st.info("Upload a series of at least 30 values in the sidebar.", icon=":material/upload:")
         return
-    series, notices, dates = chosen
-    with st.spinner("Fitting the model and forecasting…"):
-        backtest = _backtest(series, settings.lags)
-        start = backtest.held_out + (len(series) - 1 - backtest.held_out) * settings.start // 100
-        fans = _fans(backtest, start, settings.steps)
-    show_notices([*notices, *_hints(backtest, start)])
-    theme.show(_fan_chart(backtest, start, fans, dates), "fan")
-    result_tabs.tabs(
-        {
-            "Scores": lambda: _scores(fans),
-            "Export": lambda: _exports(backtest, start, settings.steps, fans, own, dates),
-        }
+    help = "Forecast from all of the series, or from its first 70 % to see how well that would have done."
+    segmented(
+        "What to forecast", settings, "aim", format_func=_AIMS.get, label_visibility="collapsed", help=help
     )
+    with st.container(), st.spinner("Fitting the model and forecasting…"):
+        backtest = _backtest(chosen, settings.lags, hold_out)
+        start = backtest.held_out + max(len(chosen.rows) - 1 - backtest.held_out, 0) * settings.start // 100
+        fans = _fans(backtest, start, settings.steps)
+        show_notices([*chosen.notices, *_hints(backtest, start)])
+    theme.show(_fan_chart(backtest, start, fans), "fan")
+    first = (
+        {"Scores": partial(_scores, fans)}
+        if hold_out
+        else {"Values": partial(_values, backtest, fans["utpa"])}
+    )
+    result_tabs.tabs(first | {"Export": partial(_exports, backtest, start, settings.steps, fans, own)})

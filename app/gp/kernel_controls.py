@@ -6,7 +6,7 @@ import streamlit as st
 
 from uncertainty_lab.gp.sliders import log_slider, slider, stepped
 from uncertainty_lab.gp.state import MAX_PATHS, GpState
-from uncertainty_lab.ui.widgets import choice, control
+from uncertainty_lab.ui.widgets import button, choice, control
 from utpa_sim.gp.kernels.base import FAMILIES, arguments_of, family_name
 from utpa_sim.studies.kernels import MOST_TERMS, starting_kernel
 
@@ -46,7 +46,8 @@ def _set_family(state: GpState, index: int, family: str) -> None:
 
 
 def _add_term(state: GpState) -> None:
-    state.set_terms(len(state.terms), ("+", starting_kernel("periodic", state.study.data.inputs)))
+    if len(state.terms) < MOST_TERMS:  # Quick presses come before the button is disabled.
+        state.set_terms(len(state.terms), ("+", starting_kernel("periodic", state.study.data.inputs)))
 
 
 def _setting(state: GpState, index: int, name: str) -> None:
@@ -99,11 +100,11 @@ def _further_term(state: GpState, index: int) -> None:
     _family(state, index)
     for name in arguments_of(term):
         _setting(state, index, name)
-    st.button(
+    button(
         f"Remove kernel {index + 1}",
+        partial(state.set_terms, index),
         type="tertiary",
         icon=":material/close:",
-        on_click=partial(state.set_terms, index),
         help="Take this kernel out of the sum or product.",
     )
 
@@ -154,10 +155,10 @@ def kernel_controls(state: GpState) -> None:
         for index in range(1, len(terms)):
             with st.container(border=True):
                 _further_term(state, index)
-        st.button(
+        button(
             "Add a kernel",
+            partial(_add_term, state),
             icon=":material/add:",
             disabled=len(terms) >= MOST_TERMS,
-            on_click=partial(_add_term, state),
             help=f"Build sums and products of up to {MOST_TERMS} kernels.",
         )

@@ -1,8 +1,11 @@
 """The visitor's own observations: opening a table or a saved model, fitting it, and editing its rows."""
 
-from dataclasses import replace
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,9 +16,10 @@ from uncertainty_lab.gp import results
 from uncertainty_lab.gp.state import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, GpState
 from uncertainty_lab.gp.study_link import table_digest
 from uncertainty_lab.runtime.compute import Stopped
-from uncertainty_lab.ui import table_upload, uploads
+from uncertainty_lab.ui import messages, table_upload, uploads, url
 from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import button
 from uncertainty_lab.ui.workbench import errors_shown
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import Observations, Study
@@ -38,7 +42,7 @@ def fit(state: GpState) -> None:
     # A link holds the kernel, so the inducing points must follow from that alone.
     if state.study is not study and study.inducing is not None:
         state.change(inducing=study.solved_size())
-    state.wants_fit = False  # Only now, so that a rerun that interrupts the wait resumes it.
+    state.fitting = False  # Only now, so that a rerun that interrupts the wait resumes it.
     state.ranges.clear()
 
 
@@ -48,6 +52,7 @@ class _UploadedStudy(NamedTuple):
     study: Study
     digest: str
     notices: list[str]
+    columns: Sequence[str] = ()
 
 
 def _of_saved_model(file: uploads.File) -> _UploadedStudy:
@@ -66,7 +71,7 @@ def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _Uploaded
     data, notices = observations_in(table, names, bars)
     study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
     used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
-    return _UploadedStudy(study, table_digest(data), [*map(without_flags, notices), *used])
+    return _UploadedStudy(study, table_digest(data), [*map(without_flags, notices), *used], table.names)
 
 
 def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
@@ -89,13 +94,13 @@ def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
     return {name: column for name, column in chosen.items() if column is not None}
 
 
-def _uploaded_study(messages: DeltaGenerator) -> _UploadedStudy | None:
+def _uploaded_study(place: DeltaGenerator) -> _UploadedStudy | None:
     """The uploader and the choice of columns."""
     help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
     file = uploads.uploaded("Table of observations", "observations.file", None, megabytes=20, help=help)
     if file and file.name.lower().endswith(".json"):
         return uploads.derived("observations.file", file, partial(_of_saved_model, file))
-    if (table := table_upload.table_in(file, "observations", messages)) is None:
+    if (table := table_upload.table_in(file, "observations", place)) is None:
         return None
     names, output = table_upload.input_and_output(table)
     y = table_upload.column_box(
@@ -111,26 +116,32 @@ def _uploaded_study(messages: DeltaGenerator) -> _UploadedStudy | None:
     return uploads.derived("observations.file", (table, x, y, bars), partial(_of_table, table, [*x, y], bars))
 
 
-def own_table(state: GpState, messages: DeltaGenerator) -> None:
+def own_table(state: GpState, place: DeltaGenerator) -> None:
     """Open a table when it is uploaded or its columns change, and close it when it is removed."""
 
     def on_error() -> None:
-        state.uploader_digest = state.uploader_digest or ""
-        messages.caption(
+        state.in_uploader = state.in_uploader or ""
+        place.caption(
             f"The figure shows {'your earlier table' if state.preset == UPLOADED else 'the example'}."
         )
 
-    with table_upload.file_errors_in(messages, "observations", on_error):
-        if (uploaded := _uploaded_study(messages)) is None:
-            state.uploader_digest = ""
+    with table_upload.file_errors_in(place, "observations", on_error):
+        if (uploaded := _uploaded_study(place)) is None:
+            state.in_uploader = ""
             if state.preset == UPLOADED:
                 state.load(DEFAULT_PRESET)
             return
-        before, state.uploader_digest = state.uploader_digest, uploaded.digest
-        if before not in (None, state.uploader_digest) or (
-            state.preset != UPLOADED and st.button("Use this table", help="Return to it from the example.")
-        ):
-            state.load_table(uploaded.study, uploaded.digest)
+        file = table_upload.file_of("observations")
+        assert file
+        use = partial(state.load_table, uploaded.study, uploaded.digest, file.digest, uploaded.columns)
+        shown = repr((uploaded.digest, uploaded.study.data.names))
+        is_new, state.in_uploader = state.in_uploader not in (None, shown), shown
+        # A file that the browser gives again after a restart must not take an example's place.
+        is_set_aside = file.is_resent and state.awaited is None and not state.file
+        if is_new and not is_set_aside:
+            use()
+        elif state.preset != UPLOADED:
+            button("Use this table", use, help="Return to it from the example.")
         if state.preset == UPLOADED:
             state.notices = (
                 uploaded.notices
@@ -143,42 +154,68 @@ def _columns_with_bars(data: Observations) -> list[int]:
     return [] if data.sds is None else np.flatnonzero(data.sds.any(axis=0)).tolist()
 
 
+def _cells(data: Observations) -> pd.DataFrame:
+    """The values and then the error bars. The columns are numbered, as names are the visitor's text."""
+    cells = (
+        data.values if data.sds is None else np.hstack([data.values, data.sds[:, _columns_with_bars(data)]])
+    )
+    return pd.DataFrame(cells, columns=[f"c{index}" for index in range(cells.shape[1])])
+
+
+def _edited(data: Observations, edits: Mapping[str, Any]) -> Observations:
+    """`data` after the edits that `st.data_editor` reports, without the rows that are incomplete."""
+    frame, width = _cells(data), len(data.names)
+    for row, cells in edits["edited_rows"].items():
+        frame.loc[int(row), list(cells)] = np.array(list(cells.values()), float)
+    added = pd.DataFrame(edits["added_rows"], columns=frame.columns, dtype=float)
+    rows = pd.concat([frame.drop(edits["deleted_rows"]), added]).dropna().to_numpy(float)
+    if len(rows) > MAX_ROWS:
+        raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
+    sds = np.zeros((len(rows), width))
+    sds[:, _columns_with_bars(data)] = rows[:, width:]
+    return Observations(data.names, rows[:, :width], sds)
+
+
+@dataclass
+class _Editor:
+    """Streamlit's editor holds changes against the table that it was opened with, which must not change."""
+
+    opened: Observations
+    result: Observations
+    key: str = field(default_factory=lambda: f"editor.{secrets.token_hex(4)}")
+
+    def apply_change(self, state: GpState) -> bool:
+        before = self.result
+        with suppress(UncertaintyError, KeyError):  # The first is shown when the editor is drawn.
+            self.result = _edited(self.opened, st.session_state[self.key])
+        if self.result != before:
+            state.change(data=self.result)
+        return self.result != before
+
+
 def editor(state: GpState) -> None:
-    if len(state.study.data) > MAX_ROWS:
+    data = state.study.data
+    if len(data) > MAX_ROWS:
         st.caption(f"A table of more than {MAX_ROWS:,} rows cannot be edited here. Edit the file instead.")
         return
     st.caption("Double-click a cell to change it, add a row at the bottom, or tick rows and delete them.")
-    # The editor holds changes against the table that it was opened with, so that table must not change.
-    opened, result, number = st.session_state.get("editor", (None, None, 0))
-    if result != state.study.data or f"editor.{number}" not in st.session_state:
-        opened, number = state.study.data, number + 1
-    key = f"editor.{number}"
-    st.session_state["editor"] = opened, state.study.data, number
-    with_bars, width = _columns_with_bars(opened), len(opened.names)
-    names = [*opened.names, *(f"sd of {opened.names[k]}" for k in with_bars)]
-    cells = opened.values if opened.sds is None else np.hstack([opened.values, opened.sds[:, with_bars]])
-    frame = pd.DataFrame(cells, columns=[f"c{index}" for index in range(len(names))])
+    shown: _Editor | None = url.memory().get("editor")
+    if shown is None or shown.result != data or shown.key not in st.session_state:
+        shown = url.memory()["editor"] = _Editor(data, data)
+    messages.watch(shown.key, partial(shown.apply_change, state))
+    frame = _cells(shown.opened)
+    names = [*data.names, *(f"sd of {data.names[k]}" for k in _columns_with_bars(shown.opened))]
     labels = {
-        f"c{index}": st.column_config.NumberColumn(name, format="%.9g") for index, name in enumerate(names)
+        column: st.column_config.NumberColumn(name, format="%.12g")
+        for column, name in zip(frame, names, strict=True)
     }
     edited = st.data_editor(
-        frame, key=key, num_rows="dynamic", column_config=labels, hide_index=True, height=300
+        frame, key=shown.key, num_rows="dynamic", column_config=labels, hide_index=True, height=300
     )
-    rows = edited.dropna().to_numpy(float)
-    if len(rows) < len(edited):
-        st.caption(f"Rows left out until they are complete: {len(edited) - len(rows)}.")
+    if incomplete := len(edited) - len(edited.dropna()):
+        st.caption(f"Rows left out until they are complete: {incomplete}.")
     with errors_shown():
-        before = state.study.data
-        sds = np.zeros((len(rows), width))
-        sds[:, with_bars] = rows[:, width:]
-        state.set_rows(rows[:, :width], sds)
-        if state.study.data != before:
-            st.session_state["editor"] = opened, state.study.data, number
-            st.rerun()
-    st.button(
-        "Undo all edits",
-        icon=":material/undo:",
-        disabled=state.study.data == state.original,
-        on_click=lambda: state.change(data=state.original),
-        help="Go back to the table as it was loaded.",
-    )
+        _edited(shown.opened, st.session_state[shown.key])
+    help = "Go back to the table as it was loaded."
+    undo = partial(state.change, data=state.original)
+    button("Undo all edits", undo, icon=":material/undo:", disabled=data == state.original, help=help)

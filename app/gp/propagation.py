@@ -13,7 +13,7 @@ from uncertainty_lab.gp.state import LESSONS, MAX_ROWS, STUDY_TITLES, UPLOADED, 
 from uncertainty_lab.ui import charts, result_tabs
 from uncertainty_lab.ui.result_tabs import show_threshold
 from uncertainty_lab.ui.table_upload import forget_table
-from uncertainty_lab.ui.widgets import choice
+from uncertainty_lab.ui.widgets import button, choice, download
 from uncertainty_lab.ui.workbench import errors_shown, resample_button, show_error, show_notices
 from utpa_sim import UncertaintyError
 from utpa_sim.studies import report
@@ -44,13 +44,13 @@ def _sidebar(state: GpState) -> None:
     )
     with own:
         observations.own_table(state, messages)
-    if state.wants_fit:
+    if state.fitting:
         with messages:
             observations.fit(state)
 
     with example:
         titles = STUDY_TITLES | ({UPLOADED: "Your own table"} if state.preset == UPLOADED else {})
-        choice("Example", state.preset, titles, state.load, key="preset", help="Each teaches one thing.")
+        choice("Example", state.preset, titles, state.choose, key="preset", help="Each teaches one thing.")
     with sliders:
         state.sliders.clear()
         input_controls(state, messages)
@@ -67,18 +67,12 @@ def _reset(state: GpState) -> None:
 def _actions(state: GpState) -> None:
     with st.container(horizontal=True, vertical_alignment="center"):
         resample_button(state)
-        st.button(
-            "Fit hyperparameters",
-            icon=":material/auto_fix_high:",
-            on_click=lambda: setattr(state, "wants_fit", True),
-            help="Choose the kernel's settings and the noise that make the observations most likely.",
+        help = "Choose the kernel's settings and the noise that make the observations most likely."
+        button(
+            "Fit hyperparameters", lambda: state.set(fitting=True), icon=":material/auto_fix_high:", help=help
         )
-        st.button(
-            "Reset",
-            icon=":material/restart_alt:",
-            on_click=partial(_reset, state),
-            help="Go back to the example, or your table, as it opened.",
-        )
+        help = "Go back to the example, or your table, as it opened."
+        button("Reset", partial(_reset, state), icon=":material/restart_alt:", help=help)
 
 
 def _histogram(outcomes: dict[str, MethodRun], name: str) -> None:
@@ -108,15 +102,8 @@ def _race(state: GpState) -> None:
 
 def _exports(state: GpState, outcomes: dict[str, MethodRun]) -> None:
     study, axis, r, distributions = state.study, state.axis, state.r, results.distributions(outcomes)
-    st.download_button(
-        "Save the model",
-        lambda: study.model.to_json(),
-        "model.json",
-        "application/json",
-        help="The settings and the data. Open it under 'Your own table', with utpa-sim gp, or with gp.load.",
-        on_click="ignore",
-        icon=":material/save:",
-    )
+    help = "The settings and the data. Open it under 'Your own table', with utpa-sim gp, or with gp.load."
+    download("Save the model", lambda: study.model.to_json(), "model.json", help, "application/json")
     result_tabs.exports(
         csv=lambda: report.curves_csv(distributions),
         ux=distributions["utpa"].to_ux,

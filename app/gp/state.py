@@ -1,6 +1,8 @@
 """One visitor's settings on the Gaussian process page, and the ways in which they change."""
 
 import tomllib
+from collections.abc import Collection
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -13,9 +15,10 @@ from uncertainty_lab.gp import study_link
 from uncertainty_lab.gp.examples import STUDIES
 from uncertainty_lab.ui import url
 from utpa_sim import UncertaintyError, gp
+from utpa_sim.gp.kernels.base import family_name
 from utpa_sim.studies import Observations, Study, report
 from utpa_sim.studies.compare import affordable_samples
-from utpa_sim.studies.kernels import Terms, joined, terms_of
+from utpa_sim.studies.kernels import Terms, joined, starting_kernel, terms_of
 
 _WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
 
@@ -41,6 +44,7 @@ QUESTIONS = {
     "backwards": "Read the curve backwards",
 }
 _MAX_DIGESTS = 12
+_OF_THE_VISITOR = ("r", "seed", "paths", "ask", "scatter", "prior")  # These do not go with a table.
 
 Point = tuple[float, float]
 
@@ -75,23 +79,24 @@ class GpState(url.State):
     reading: str = url.text()
     scatter: bool = url.flag(True)
     prior: bool = url.flag(False)
+    fitting: bool = url.flag(False)
 
     # These reach the URL through `read` and `parameters`.
     preset: str = DEFAULT_PRESET
-    table: str = ""  # The digest of the upload that `opened` came from.
+    table: str = ""  # The digest of the uploaded rows that `opened` came from.
+    file: str = ""  # That of their file, which other corrections and columns turn into other rows.
     opened: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))  # Before any edit or fit.
     study: Study = field(default_factory=lambda: _example(DEFAULT_PRESET))
     axis: int = 0  # The input that the figure runs along.
     pending_samples: dict[int, str] = field(default_factory=dict)  # By axis, with the link's digest of them.
 
-    pending_link: url.Link | None = None  # A link to a table that has yet to be uploaded.
-    uploader_digest: str | None = (
-        None  # The digest of the table in the uploader; None just after reading the URL.
-    )
+    # Each uploaded table's parameters as it was left, or as a link gave them, by its digest.
+    left: dict[str, dict[str, str]] = field(default_factory=dict)
+    awaited: str | None = None  # The digest of a link's table that has yet to be uploaded.
+    in_uploader: str | None = None  # Names the table that is there; None just after reading the URL.
     # The tables and samples that a link names by their digest.
     by_digest: study_link.ByDigest = field(default_factory=lambda: LRUCache(_MAX_DIGESTS))
     notices: list[str] = field(default_factory=list)
-    wants_fit: bool = False
     # A slider's range is fixed while it holds the value, so that a track never rescales under the pointer.
     ranges: dict[str, Any] = field(default_factory=dict)
     sliders: dict[str, Any] = field(default_factory=dict)  # Those that the figure follows, by CSS class.
@@ -108,16 +113,16 @@ class GpState(url.State):
             "preset", lambda text: url.parse_choice(text, [*STUDIES, UPLOADED]), DEFAULT_PRESET
         )
         table = link.read("table", str, "")
-        self.uploader_digest = None
+        self.in_uploader = None
         if preset != UPLOADED:
             self._restore(link, preset, _example(preset))
         elif isinstance(self.by_digest.get(f"table {table}"), Study):
-            self.table = table
             self._restore(link, UPLOADED, self.by_digest[f"table {table}"])
+            self.table = table
         else:
             self.load(DEFAULT_PRESET)
             super().read(link)
-            self.pending_link = url.Link(link.parameters)
+            self.left[table], self.awaited, self.fitting = link.parameters, table, False
             for name in ("axis", *study_link.NAMES):  # They would not suit the example.
                 link.unread.pop(name, None)
             link.notices.append(
@@ -133,6 +138,10 @@ class GpState(url.State):
         )
 
     def parameters(self) -> dict[str, str]:
+        if self.awaited is not None and self.study == self.opened:  # Another reload must not lose them.
+            waiting = ("preset", "table", "axis", "fitting", *study_link.NAMES)
+            link = self.left[self.awaited]
+            return {name: link[name] for name in waiting if name in link} | super().parameters()
         found = {} if self.preset == DEFAULT_PRESET else {"preset": self.preset}
         if self.preset == UPLOADED:
             found["table"] = self.table
@@ -148,21 +157,62 @@ class GpState(url.State):
 
     def load(self, name: str, study: Study | None = None) -> None:
         """Open a preset, or an uploaded table's study."""
+        if self.preset == UPLOADED:
+            self.left[self.table] = self.parameters()
         self.preset, self.opened = name, study or _example(name)
         self.study, self.axis, self.n = self.opened, _default_axis(self.opened), _default_n(self.opened)
-        self.threshold, self.reading, self.notices, self.wants_fit = None, "", [], False
-        self.pending_samples, self.pending_link = {}, None
+        self.threshold, self.reading, self.notices, self.fitting = None, "", [], False
+        self.pending_samples, self.awaited = {}, None
         self.ranges.clear()
 
-    def load_table(self, study: Study, digest: str) -> None:
-        """Open an upload: with the settings of a link that was made for it, or else fitted."""
-        self.table, link = digest, self.pending_link
-        self.by_digest[f"table {digest}"] = study
-        if link and link.parameters.get("table") == digest:
-            self._restore(link, UPLOADED, study)
+    def choose(self, name: str) -> None:
+        """Open a preset, or return to the table that one has just replaced."""
+        if name != UPLOADED:
+            self.load(name)
+        elif study := self.by_digest.get(f"table {self.table}"):
+            self.load_table(study, self.table, self.file, ())
+
+    def load_table(self, study: Study, digest: str, file: str, columns: Collection[str]) -> None:
+        """Open an upload as it was left, or as its link says, or else fitted. The file has `columns`."""
+        before = copy(self)
+        self.load(UPLOADED, study)
+        self.table, self.file, self.by_digest[f"table {digest}"] = digest, file, study
+        if link := self.left.get(digest):
+            self._restore(url.Link(link), UPLOADED, study)
+            self.set(**{name: getattr(before, name) for name in _OF_THE_VISITOR})
         else:
-            self.load(UPLOADED, study)
-            self.wants_fit = self._opens_unfitted()
+            self.fitting = self._opens_unfitted()
+        if (before.preset, before.file) == (UPLOADED, file):
+            self._keep_question(before, columns)
+            if not link:
+                self._keep_model(before)
+
+    def _keep_question(self, before: "GpState", columns: Collection[str]) -> None:
+        """The file is read in another way. What the visitor set stays with the columns that remain."""
+        old, new = before.original.names, self.original.names
+        if len(old) == len(new):  # A name that has left the file was changed by a corrected header.
+            old = tuple(was if was in columns else now for was, now in zip(old, new, strict=True))
+        for name, shape, first in zip(old, before.study.inputs, before.opened.inputs, strict=False):
+            if name in new[:-1] and shape != first:
+                self.set_input(new.index(name), shape)
+        if old[-1] == new[-1]:
+            self.threshold, self.reading = before.threshold, before.reading
+        self.change(noisy=before.study.noisy)
+
+    def _keep_model(self, before: "GpState") -> None:
+        """So do the kinds of kernel, which are fitted again, and the rows that were added or removed."""
+        terms = [
+            (sign, starting_kernel(family_name(term), self.original.inputs)) for sign, term in before.terms
+        ]
+        self.change(kernel=joined(terms))
+        if before.original.names == self.original.names and len(self.original) <= MAX_ROWS:
+            first, edited, now = (
+                list(map(tuple, data.values.tolist()))
+                for data in (before.original, before.study.data, self.original)
+            )
+            removed, added = set(first) - set(edited), set(edited) - set(first)
+            if rows := [row for row in now if row not in removed] + sorted(added):
+                self.change(data=self.original.with_rows(rows))
 
     def _opens_unfitted(self) -> bool:
         return self.preset == UPLOADED and not self.table.startswith(SAVED) and len(self.original) > 2
@@ -170,7 +220,7 @@ class GpState(url.State):
     def reset(self) -> None:
         self.load(self.preset, self.opened)
         super().read(url.Link({"ask": self.ask}))
-        self.wants_fit = self._opens_unfitted()
+        self.fitting = self._opens_unfitted()
 
     def change(self, **changes: Any) -> None:
         # The sliders are estimates only of the rows that they were fitted to. Otherwise they are exact.
@@ -193,12 +243,11 @@ class GpState(url.State):
         terms = self.terms
         self.change(kernel=joined([*terms[:index], *new, *terms[index + 1 :]]))
 
-    def set_rows(self, rows: Any, sds: Any = None) -> None:
-        """Without `sds`, the rows keep the error bars that they had."""
+    def set_rows(self, rows: Any) -> None:
+        """The rows keep the error bars that they had."""
         if len(rows) > MAX_ROWS:
             raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
-        data = self.study.data
-        self.change(data=data.with_rows(rows) if sds is None else Observations(data.names, rows, sds))
+        self.change(data=self.study.data.with_rows(rows))
 
     def edit_points(self, remove: Point | None = None, add: Point | None = None) -> None:
         """Remove one row, add one, or both. A point that is there already is not added again."""

@@ -21,7 +21,7 @@ from utpa_sim.studies.kernels import parse_kernel
 ByDigest = MutableMapping[str, Any]
 NAMES = ("kernel", "noise", "fitted", "profile", "noisy", "input", "drop", "add", "edits")
 _ESTIMATED: dict[str, Estimated] = {"none": None, "kernel": "kernel", "all": "all"}
-_LONGEST_EDITS = 3_000
+_LONGEST_EDITS = 8_000
 _SHAPE_SETTINGS = ("skew", "df", "gap", "weight")
 
 
@@ -69,43 +69,54 @@ def _parse_inputs(
     return tuple(shapes), pending
 
 
+def _rows(data: Observations, with_bars: bool) -> np.ndarray:
+    """The values, and if `with_bars` then each one's error bar."""
+    return np.hstack([data.values, 0 * data.values if data.sds is None else data.sds][: 1 + with_bars])
+
+
 def _edits(data: Observations, original: Observations, by_digest: ByDigest) -> dict[str, str]:
     """The numbers of the rows that were dropped from the table, and the rows that were added."""
     if data == original:
         return {}
-    remaining = Counter(map(tuple, data.values.tolist()))
+    with_bars = original.sds is not None
+    remaining = Counter(map(tuple, _rows(data, with_bars).tolist()))
     dropped = []
-    for index, row in enumerate(map(tuple, original.values.tolist())):
+    for index, row in enumerate(map(tuple, _rows(original, with_bars).tolist())):
         remaining[row] -= 1
         if remaining[row] < 0:
             dropped.append(str(index))
     added = (",".join(map(url.text_of, row)) for row in remaining.elements())
     edits = {"drop": ",".join(dropped), "add": ";".join(added)}
-    if len(str(edits)) < _LONGEST_EDITS and data.sds is None and original.sds is None:
+    if len(str(edits)) < _LONGEST_EDITS:
         return {name: text for name, text in edits.items() if text}
     by_digest[table_digest(data)] = data
     return {"edits": table_digest(data)}
 
 
 def _edited(link: url.Link, data: Observations, by_digest: ByDigest) -> Observations:
-    def parse_rows(text: str) -> np.ndarray:
-        rows = [[url.parse_number(cell) for cell in row.split(",")] for row in text.split(";")]
-        if any(len(row) != len(data.names) for row in rows):
-            raise ValueError(f"each row needs {len(data.names)} numbers")
-        return Observations(data.names, np.vstack([data.values, rows])).values
+    width, original = len(data.names), _rows(data, data.sds is not None)
 
-    rows = link.read("add", parse_rows, data.values)
+    def table_of(rows: np.ndarray) -> Observations:
+        return Observations(data.names, rows[:, :width], None if data.sds is None else rows[:, width:])
+
+    def with_added(text: str) -> Observations:
+        added = [[url.parse_number(cell) for cell in row.split(",")] for row in text.split(";")]
+        if any(len(row) != original.shape[1] for row in added):
+            raise ValueError(f"each row needs {original.shape[1]} numbers")
+        return table_of(np.vstack([original, added]))
+
+    longer = link.read("add", with_added, data)
 
     def without(text: str) -> Observations:
         dropped = [int(url.parse_number(index, 0, len(data) - 1)) for index in text.split(",")]
-        return data.with_rows(np.delete(rows, dropped, axis=0))
+        return table_of(np.delete(_rows(longer, data.sds is not None), dropped, axis=0))
 
     def look_up(digest: str) -> Observations:
         if getattr(by_digest.get(digest), "names", None) != data.names:
             raise ValueError("the table had more edits than a link can hold")
         return by_digest[digest]
 
-    return link.read("edits", look_up, link.read("drop", without, data.with_rows(rows)))
+    return link.read("edits", look_up, link.read("drop", without, longer))
 
 
 def _settings(study: Study, pending: dict[int, str], by_digest: ByDigest) -> dict[str, str]:

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.ui import charts, theme, widgets
+from uncertainty_lab.ui import charts, theme, url, widgets
 from uncertainty_lab.ui.charts import Distributions
 from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import errors_shown
@@ -126,7 +126,7 @@ def show_threshold(
             value,
             change,
             step=float(f"{(high - low) / 50:.0e}"),
-            format="%g",
+            format="%.15g",
             key="threshold",
             help="A limit that matters to you, in the result's units. It may lie far out in either tail.",
         )
@@ -168,7 +168,7 @@ def _accuracy_text(found: ut.Probability) -> str:
 def _design_points(exceedance: Exceedance, name: str) -> None:
     side = "above" if exceedance.is_above else "at or below"
     points = exceedance.design_points[:_MAX_DESIGN_POINTS]
-    outcome = f"{theme.markdown_text(name)} to end up {side} {exceedance.threshold:g}"
+    outcome = f"{theme.markdown_text(name)} to end up {side} {url.text_of(exceedance.threshold)}"
     st.markdown(f"**The most likely way for {outcome}**")
     lines = [
         [

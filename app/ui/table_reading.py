@@ -243,7 +243,7 @@ def _lines_beside_values(table: Table, columns: dict[str, Column], lines: list[i
                 value = column.values[row]
                 if np.isnan(value) or value in column.suspects:
                     style[len(shown)] = _SUSPECT_STYLE
-                shown.append("missing" if np.isnan(value) else f"{value:.10g}")
+                shown.append("missing" if np.isnan(value) else f"{value:.15g}")
             else:
                 shown.append(name if use == _HEADER else "")
         cells.append(shown)

@@ -17,6 +17,7 @@ from uncertainty_lab.ui.theme import markdown_text
 T = TypeVar("T")
 _REPLACING_S = 30  # A file that comes this soon after a removal counts as a replacement.
 _FILES_WITH_EDITS = 20
+_RESENT = "application/x-resent"
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class File:
     name: str
     sha256: str
     content: bytes = field(compare=False, repr=False)
+    is_resent: bool = field(default=False, compare=False)  # By web/files.js, rather than by the visitor.
 
     @property
     def digest(self) -> str:
@@ -101,7 +103,7 @@ def uploaded(
             slot.readable = None
         content = given.getvalue()
         slot.file, slot.file_id = (
-            File(given.name, hashlib.sha256(content).hexdigest(), content),
+            File(given.name, hashlib.sha256(content).hexdigest(), content, given.type == _RESENT),
             given.file_id,
         )
         return True

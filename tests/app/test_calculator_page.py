@@ -2,9 +2,10 @@ import re
 from functools import partial
 
 import pytest
-from visiting import keyed, labelled, opened
+from visiting import keyed, labelled, opened, state_of
 
 from uncertainty_lab.calculator.examples import MODELS
+from uncertainty_lab.calculator.state import CalculatorState
 
 visit = partial(opened, "calculator")
 
@@ -71,6 +72,32 @@ def test_a_mistake_is_pointed_at_and_loses_nothing():
     keyed(app, "in.a").set_value("normal(1)").run()
     assert "mean" in app.error[0].value
     assert not app.metric
+
+
+def test_a_mistyped_name_loses_no_input_in_the_link():
+    app = visit(formula="u + v", n=1000, correlations="u,v,0.5", **{"in.u": "1 ± 1", "in.v": "2 ± 1"})
+    before = headline(app)
+    again = visit(**keyed(app, "formula").set_value("u + w").run().query_params)
+    assert headline(keyed(again, "formula").set_value("u + v").run()) == before
+
+
+@pytest.mark.parametrize(
+    ("formula", "is_own"),
+    [
+        ("F = m * a", True),
+        ("area = a * b", True),
+        ("loss = 10^6 * (a^2 + bb^2)", False),
+        ("loss = 10^6 * (a^2 + b^2) + offset", False),
+        ("hypot(a, b)", False),
+    ],
+)
+def test_a_model_typed_over_an_example_starts_clean_and_an_edit_does_not(formula, is_own):
+    app = visit(preset="loss-correlated", n=1000, r=16, **{"in.b": "7"})
+    keyed(app, "formula").set_value(formula).run()
+    for each in (app, visit(**app.query_params)):
+        state = state_of(each, CalculatorState)
+        assert state.inputs == {"b": "7"} | ({} if is_own else {"a": "0.01 ± 0.005"})
+        assert bool(state.correlations) != is_own
 
 
 @pytest.mark.slow

@@ -29,3 +29,9 @@ def test_a_gaussian_process_agrees_with_the_truth_and_names_its_own_part():
     truth, found = (float(rows[method][0].rstrip(" %")) for method in ("Truth", "UTPA"))
     assert found == pytest.approx(truth, rel=0.02)
     assert "the model's own uncertainty" in rows
+
+
+def test_a_threshold_is_shown_as_it_was_typed():
+    app = opened("calculator", view="Threshold", formula="a", threshold="10000002.4", **{"in.a": "1e7 ± 1"})
+    assert keyed(app, "threshold").proto.format % 10000002.4 == "10000002.4"
+    assert any("above 10000002.4" in each.value for each in app.markdown)

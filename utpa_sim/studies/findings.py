@@ -50,7 +50,8 @@ def verdict(study: Study, check: gp.Validation) -> str:
             )
         case "outliers":
             worst, count = check.outliers[0], len(check.outliers)
-            place = point_text(study, study.data.values[worst])
+            cells = zip(study.data.names, study.data.values[worst], strict=True)
+            place = ", ".join(f"{name} = {value:.12g}" for name, value in cells)  # As the table has them.
             rows = "One row does" if count == 1 else f"{count:,} rows do"
             return (
                 f"{rows} not fit the rest. {covered}, but the row {place} misses "

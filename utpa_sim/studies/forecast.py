@@ -1,7 +1,7 @@
 """Forecast a series many steps ahead from its own past, and score the forecast on values held out."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +13,10 @@ from utpa_sim.formula.script import script
 from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.compare import timed
 from utpa_sim.studies.study import Study
+from utpa_sim.tables.dates import moments_of
 
 _TRAINING_SHARE = 0.7
-_MAX_TRAINING_ROWS = 250
+MOST_EXACT_ROWS, _INDUCING = 250, 128
 _MIN_LENGTH = 30
 _TRENDING = 0.6  # The correlation of a series with time from which it counts as rising or falling.
 
@@ -59,6 +60,21 @@ class Fan(NamedTuple):
         return float(2 * np.mean(miss * (levels - (miss < 0))))
 
 
+def _next_dates(known: NDArray[np.datetime64], steps: int) -> NDArray[np.datetime64]:
+    """Continue dates by whole months, by working days, or else at their usual spacing."""
+    import pandas as pd
+
+    dates = pd.DatetimeIndex(known)
+    step: Any = pd.Timedelta(np.median(np.diff(known)))
+    if (months := round(step / pd.Timedelta(days=30.44))) and dates.is_month_end.all():
+        step = pd.offsets.MonthEnd(months)
+    elif months and np.ptp(dates.day) <= 3:
+        step = pd.DateOffset(months=months)
+    elif step == pd.Timedelta(days=1) and (dates.dayofweek < 5).all():
+        step = pd.offsets.BusinessDay()
+    return np.array([dates[-1] + count * step for count in range(1, steps + 1)], known.dtype)
+
+
 def _has_trend(values: NDArray[np.float64]) -> bool:
     return bool(np.ptp(values) and abs(np.corrcoef(np.arange(len(values)), values)[0, 1]) > _TRENDING)
 
@@ -68,28 +84,39 @@ class Backtest:
     """A GP from the last `lags` values to the next, which has seen only the values before `held_out`.
 
     Its kernel is squared exponential. That alone returns to the mean beyond the values that it has seen, so a
-    series that rises or falls gets a linear term too.
+    series that rises or falls gets a linear term too. With `has_dates`, the series' times are decimal years.
     """
 
     series: Observations  # Time, then value, in order of time.
     study: Study
     held_out: int
+    has_dates: bool = False
 
     @classmethod
     def fit(
-        cls, series: Observations, lags: int, progress: Callable[[float], object] | None = None
+        cls,
+        series: Observations,
+        lags: int,
+        progress: Callable[[float], object] | None = None,
+        *,
+        hold_out: bool = True,
+        has_dates: bool = False,
     ) -> "Backtest":
+        """Fit to the end of the series' first 70 %, or without `hold_out` to all of it."""
         if len(series) < max(_MIN_LENGTH, 4 * lags):
             needed = max(_MIN_LENGTH, 4 * lags)
             raise ut.UncertaintyError(f"This forecast needs {needed} values; the series has {len(series)}.")
         series = Observations(series.names, series.values[np.argsort(series.inputs[:, 0], kind="stable")])
         if (np.diff(series.inputs[:, 0]) == 0).any():
             raise ut.UncertaintyError("A time occurs twice: a series has one value for each time.")
-        held_out = int(_TRAINING_SHARE * len(series))
-        rows = np.column_stack(gp.lagged(series.targets[:held_out], lags))[-_MAX_TRAINING_ROWS:]
+        held_out = int(_TRAINING_SHARE * len(series)) if hold_out else len(series)
+        rows = np.column_stack(gp.lagged(series.targets[:held_out], lags))
+        rows = rows[-MOST_EXACT_ROWS:] if hold_out else rows
         data = Observations([*(f"lag {lag}" for lag in range(lags, 0, -1)), "next"], rows)
         kernel = "se + linear" if _has_trend(data.targets) else "se"
-        return cls(series, Study.suited_to(data, kernel).optimized(progress), held_out)
+        inducing = _INDUCING if len(rows) > MOST_EXACT_ROWS else None
+        study = replace(Study.suited_to(data, kernel), inducing=inducing)
+        return cls(series, study.optimized(progress), held_out, has_dates)
 
     @property
     def follows_trend(self) -> bool:
@@ -105,11 +132,17 @@ class Backtest:
         gaps = np.diff(self.series.inputs[:, 0])
         return int(np.sum(np.abs(gaps / np.median(gaps) - 1) > 0.15))
 
-    def times(self, start: int, steps: int) -> NDArray[np.float64]:
-        """The times of a forecast, continued at the usual spacing past the series' end."""
-        known = self.series.inputs[:, 0]
-        future = known[-1] + np.median(np.diff(known)) * np.arange(1, steps + 1)
-        return np.concatenate([known[start:], future])[:steps]
+    def times(self, start: int, count: int) -> NDArray[Any]:
+        """The times of `count` rows from `start`, as numbers or dates, continued past the series' end."""
+        known, stop = self.series.inputs[:, 0], start + count
+        steps = max(stop - len(known), 0)
+        if not self.has_dates:
+            return np.r_[known, known[-1] + np.median(np.diff(known)) * np.arange(1, steps + 1)][start:stop]
+        dates = moments_of(known)
+        times = np.concatenate([dates, _next_dates(dates, steps)])
+        days = times.astype("datetime64[D]")
+        is_whole_days = (times - days == np.timedelta64(12, "h")).all()  # A day stands for its noon.
+        return (days if is_whole_days else times)[start:stop]
 
     def _history(self, start: int) -> NDArray[np.float64]:
         if not self.held_out <= start <= len(self.series):

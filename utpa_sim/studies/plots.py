@@ -1,6 +1,6 @@
 """Matplotlib figures of results, for files."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from utpa_sim.distributions.drawing import figure_bytes as figure_bytes
 from utpa_sim.studies.forecast import Backtest, Fan
 from utpa_sim.studies.report import TITLES
 from utpa_sim.studies.study import InversePrediction, Study
-from utpa_sim.tables.dates import moments_of
 
 _STYLES: dict[str, dict[str, Any]] = {
     "utpa": {"color": drawing.BLUE},
@@ -129,16 +128,12 @@ def study_figure(study: Study, distributions: Mapping[str, ut.Distribution], axi
     return figure
 
 
-def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: bool = False) -> Figure:
-    """The first forecast as a fan, the others' 95 % intervals as lines, and the series over them.
-
-    With `dates`, the series' times are decimal years, and are shown as dates.
-    """
-    on_axis: Callable[[Any], Any] = moments_of if dates else np.asarray
+def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan]) -> Figure:
+    """The first forecast as a fan, the others' 95 % intervals as lines, and the series over them."""
     figure = Figure(figsize=(9, 4.5), layout="constrained")
     axes = figure.subplots()
     steps = len(next(iter(fans.values())).distributions)
-    times = on_axis(backtest.times(start, steps))
+    times = backtest.times(start, steps)
     for index, (method, fan) in enumerate(fans.items()):
         style = {"label": TITLES[method], **_STYLES[method]}
         if index:
@@ -147,9 +142,10 @@ def fan_figure(backtest: Backtest, start: int, fans: Mapping[str, Fan], dates: b
             axes.plot(times, high, **_STYLES[method])
         else:
             drawing.draw_fan(axes, times, fan.quantiles, **style)
-    shown = backtest.series.values[max(0, start - steps) : start + steps]
-    axes.plot(on_axis(shown[:, 0]), shown[:, -1], ".-", color="black", linewidth=0.6, label="Observed")
-    if dates:
+    first = max(0, start - steps)
+    shown = backtest.series.targets[first : start + steps]
+    axes.plot(backtest.times(first, len(shown)), shown, ".-", color="black", linewidth=0.6, label="Observed")
+    if backtest.has_dates:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(axes.xaxis.get_major_locator()))
     axes.set_xlabel(backtest.series.names[0], parse_math=False)
     axes.set_ylabel(backtest.series.names[-1], parse_math=False)

@@ -143,9 +143,11 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
 
 
 def csv_text(columns: Mapping[str, ArrayLike]) -> str:
-    """Numbers keep every digit. A name that a spreadsheet would run as a formula gets an apostrophe."""
+    """Numbers keep every digit, and dates are ISO. A name that would run as a formula gets an apostrophe."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name for name in columns)
-    writer.writerows(zip(*(np.asarray(column, float).tolist() for column in columns.values()), strict=True))
+    arrays = map(np.asarray, columns.values())
+    cells = (each.astype(str if each.dtype.kind == "M" else float).tolist() for each in arrays)
+    writer.writerows(zip(*cells, strict=True))
     return output.getvalue()

@@ -25,7 +25,7 @@ function ticks([low, high], count) {
   return Array.from({ length }, (_, index) => Number(((first + index) * step).toPrecision(13)));
 }
 
-const label = (value) => (Math.abs(value) >= 1e7 ? value.toExponential() : String(value)).replace("-", "−");
+const label = (value) => (Math.abs(value) >= 1e7 && value.toExponential().length < 9 ? value.toExponential() : String(value)).replace("-", "−");
 const path = (points) => "M" + points.map(([x, y]) => `${x.toFixed(1)},${y.toFixed(1)}`).join("L");
 // Histograms have equal bins between their `ends`, and curves equal steps along their `range`.
 function steps({ ends, density }) {

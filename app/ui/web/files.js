@@ -17,7 +17,7 @@ function keepFiles() {
       if (status === "held" || status === "removed") Object.assign(kept, { token: outbox.token, isWanted: status === "held" });
       if (status !== outbox.token || status === kept.token || !kept.isWanted || !input) continue;
       const transfer = new DataTransfer();
-      transfer.items.add(kept.file);
+      transfer.items.add(new File([kept.file], kept.file.name, { type: "application/x-resent" }));
       input.files = transfer.files;
       input.dispatchEvent(new Event("change", { bubbles: true }));
     }

@@ -16,6 +16,7 @@ from utpa_sim.studies.forecast import Backtest, Fan, mackey_glass
 from utpa_sim.studies.inputs import FAMILIES, InputShape
 from utpa_sim.studies.kernels import parse_kernel
 from utpa_sim.tables import read_table
+from utpa_sim.tables.text import csv_text
 
 _PROBLEM = gp.paper_problem()
 PAPER = Study(
@@ -118,6 +119,23 @@ def test_a_fan_is_scored_by_the_crps():
     scores = [integrate.quad(below, -30, y)[0] + integrate.quad(above, y, 30)[0] for y in fan.truth]
     assert fan.score() == pytest.approx(np.mean(scores), rel=0.005)
     assert fan.coverage() == 0.5
+
+
+@pytest.mark.parametrize("frequency", ["D", "B", "W", "28D", "MS", "ME", "QS", "YE", "6h"])
+def test_dates_go_on_by_the_calendar(frequency):
+    dates = pd.date_range("2020-01-01", periods=70, freq=frequency)
+    table = read_table(pd.DataFrame({"date": dates[:40], "v": np.arange(40)}).to_csv(index=False).encode())
+    series = Observations(*table.select("date", "v")[:2])
+    times = Backtest(series, Study.suited_to(series), 40, has_dates=True).times(38, 32)
+    exported = pd.read_csv(io.StringIO(csv_text({"date": times})), parse_dates=["date"])
+    assert exported["date"].tolist() == dates[38:].tolist()
+
+
+def test_without_holding_out_a_long_series_is_used_whole():
+    values = np.sin(np.arange(300) / 3) + np.random.default_rng(0).normal(0, 0.05, 300)
+    whole = Backtest.fit(Observations(("t", "v"), np.c_[np.arange(300), values]), 3, hold_out=False)
+    assert whole.study.data.targets.tolist() == values[3:].tolist()
+    assert whole.forecast(300, 1, r=32).distributions[0].mean() == pytest.approx(np.sin(100), abs=0.2)
 
 
 def test_a_backtest_never_sees_the_held_out_values_and_feeding_back_covers_them(tmp_path):
