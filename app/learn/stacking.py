@@ -65,6 +65,7 @@ def show() -> None:
 def _matrices(both: dict[str, lrd.LowRankGaussian], samples: int) -> go.Figure:
     stacked, entries = both["Stacked"], range(len(_PIXELS))
     titles = [text for name in both for text in (f"{name} P", "D", "Σ = D + PPᵀ")]
+    titles[0] += ", by sample"
     figure = make_subplots(
         2,
         3,
@@ -92,6 +93,6 @@ def _matrices(both: dict[str, lrd.LowRankGaussian], samples: int) -> go.Figure:
     figure.update_yaxes(visible=False, fixedrange=True, autorange="reversed")
     figure.update_xaxes(range=[-0.5, stacked.rank - 0.5], col=1)
     blocks = [(sample + 0.5) * own - 0.5 for sample in range(samples)] + [stacked.rank - (samples + 1) / 2]
-    names = [f"sample {sample + 1}" for sample in range(samples)] + ["means"]
+    names = [str(sample + 1) for sample in range(samples)] + ["means"]
     figure.update_xaxes(visible=True, tickvals=blocks, ticktext=names, tickangle=0, row=1, col=1)
     return figure

@@ -36,7 +36,7 @@ def translucent(colour: str, opacity: float) -> str:
 def diverging_scale() -> list[tuple[float, str]]:
     """Blue through the page's own lightness to red, so that zero fades into the background."""
     if is_dark():
-        colours = ["#A6D8FF", "#2F7FC1", "#1B1E26", "#C8501E", "#FFC39B"]
+        colours = ["#A6D8FF", "#2F7FC1", "#1F1E1D", "#C8501E", "#FFC39B"]
     else:
         colours = ["#08467E", "#62A8D6", "#F7F7F7", "#EE8A5A", "#99220A"]
     return [(index / 4, colour) for index, colour in enumerate(colours)]

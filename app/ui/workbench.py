@@ -12,11 +12,14 @@ from uncertainty_lab.ui.theme import WEB, markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import button
 from utpa_sim import UncertaintyError
 
+_BEFORE_THE_CARET = 20  # Characters: a phone shows about 35.
+
 
 def show_error(error: UncertaintyError) -> None:
     st.error(markdown_text(error), icon=":material/error:")
     if pointer := getattr(error, "pointer", ""):
-        st.code(pointer, language=None)
+        start = max(0, pointer.splitlines()[-1].find("^") - _BEFORE_THE_CARET)
+        st.code("\n".join(line[start:] for line in pointer.splitlines()), language=None)
 
 
 @contextmanager

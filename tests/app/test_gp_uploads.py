@@ -34,7 +34,7 @@ def study(app):
 
 def correct(app, label, text):
     """The boxes are in an expander that opens by itself only for a file that cannot be read."""
-    panel = next(key for key in app.session_state.filtered_state if ".preview." in key)
+    panel = next(key for key in app.session_state if ".preview." in key)
     app.session_state[panel] = True
     labelled(app.run().text_input, label).set_value(text)
     app.session_state[panel] = True

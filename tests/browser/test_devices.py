@@ -1,6 +1,7 @@
 """The app on a phone and in the dark theme, and what its first screens show."""
 
 import io
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -50,6 +51,38 @@ def test_on_a_phone_charts_scroll_tables_show_that_they_do_and_the_menu_closes(p
     phone.get_by_role("link", name="Calculator").tap()
     settle(phone)
     expect(phone.get_by_test_id("stSidebar")).to_have_attribute("data-collapsed", "true")
+
+
+def test_on_a_phone_an_interval_a_caret_and_the_lessons_labels_can_be_read(phone):
+    visit(phone, "/calculator?formula=a&in.a=10000002.4 ± 0.001&n=1000")
+    interval = phone.get_by_test_id("stMetricValue").last
+    assert interval.evaluate(
+        "n => [n, ...n.querySelectorAll('*')].every(m => m.scrollWidth <= m.clientWidth)"
+    )
+    phone.get_by_role("textbox", name="Formula").fill("a + " * 20 + "* a")
+    phone.keyboard.press("Control+Enter")
+    pointer = phone.locator("code", has_text="^").first
+    assert pointer.evaluate("n => n.getBoundingClientRect().right") < 390
+
+    visit(phone, "/learn?samples=6")
+    ticks = phone.locator(".st-key-learn_stacking .xtick text")
+    expect(ticks).to_have_count(7)
+    boxes = [tick.bounding_box() for tick in ticks.all()]
+    assert all(left["x"] + left["width"] < right["x"] for left, right in pairwise(boxes))
+
+
+def test_in_the_dark_a_table_has_the_pages_colour_and_tabs_keep_the_focus(page):
+    page.emulate_media(color_scheme="dark")
+    visit(page, "/calculator?n=1000")
+    table = page.get_by_test_id("stMarkdownContainer").filter(has=page.get_by_role("cell", name="UTPA"))
+    colours = np.median(np.asarray(Image.open(io.BytesIO(table.screenshot())).convert("RGB")), axis=0)
+    assert np.abs(colours[[1, -2]] - np.median(colours, axis=0)).max() <= 1
+
+    page.get_by_role("tab", name="Histogram").focus()
+    for name in ("Budget", "CDF", "Tails"):
+        page.keyboard.press("ArrowRight")
+        settle(page)
+        expect(page.get_by_role("tab", name=name)).to_be_focused()
 
 
 def test_heat_maps_follow_a_switch_to_the_dark_theme(page):

@@ -70,7 +70,7 @@ def _next_dates(known: NDArray[np.datetime64], steps: int) -> NDArray[np.datetim
         step = pd.offsets.MonthEnd(months)
     elif months and np.ptp(dates.day) <= 3:
         step = pd.DateOffset(months=months)
-    elif step == pd.Timedelta(days=1) and (dates.dayofweek < 5).all():
+    elif step == pd.Timedelta(days=1) and (dates.day_of_week < 5).all():
         step = pd.offsets.BusinessDay()
     return np.array([dates[-1] + count * step for count in range(1, steps + 1)], known.dtype)
 

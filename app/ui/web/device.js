@@ -7,7 +7,9 @@ function closeMenu(event) {
 
 // Python chooses some of the charts' colours, and learns of a new theme only when the page runs again.
 function reportTheme(drawnDark = outbox.drawnDark) {
-  const isDark = getComputedStyle(app()).colorScheme === "dark";
+  const { colorScheme, backgroundColor } = getComputedStyle(app());
+  const isDark = colorScheme === "dark";
+  document.body.style.setProperty("--page-colour", backgroundColor);
   if (isDark !== drawnDark && isDark !== outbox.reportedDark) outbox.send();
   Object.assign(outbox, { drawnDark, reportedDark: isDark });
 }
