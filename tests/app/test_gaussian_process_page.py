@@ -260,7 +260,8 @@ def test_forecasts_of_a_preset_and_of_an_upload():
     assert spread["Uncertainty ignored"] < spread["UTPA"] / 2
     labelled(app.selectbox, "Series").set_value("upload").run()
     assert "needs 30 values" in plain(upload(app, "Your series", "v\n1\n2\n3\n").error[0])
-    assert len(figures(upload(app, "Your series", NILE.read_text()))) == 4
+    upload(app, "Your series", NILE.read_text())
+    assert len(figures(labelled(app.button_group, "What to forecast").set_value("check").run())) == 4
 
 
 @pytest.mark.parametrize("preset", ["paper", "step"])

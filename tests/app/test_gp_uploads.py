@@ -44,7 +44,7 @@ def correct(app, label, text):
 def test_corrections_cut_their_own_file_and_no_other():
     app = upload(visit(), ARCH)
     correct(app, "Lines to skip", "2-3")
-    labelled(app.selectbox, "Error bars of y").set_value(None).run()
+    app = upload(opened("gp", **app.query_params | {"observations.sd.y": "None"}), ARCH)
     cut = study(app).data
     assert len(cut) == 7 and cut.sds is None
     for each in (reloaded(app), app):

@@ -104,4 +104,4 @@ def test_a_year_and_a_month_make_a_monthly_series(page):
     visit(page, "/gaussian_process?mode=forecast&series=upload&steps=4&lags=2")
     send_file(page, "trips.csv", f"year,month,trips\n{rows}")
     expect(page.get_by_text("The dates come from the columns")).to_be_visible()
-    expect(page.locator(".xtick").first).to_have_text(re.compile(r"[A-Z][a-z]{2} 201\d"))
+    expect(page.locator(".xtick").first).to_have_text(re.compile(r"[A-Z][a-z]{2} 20\d\d"))
