@@ -175,7 +175,7 @@ def prediction(
     outlined: bool = False,
 ) -> Panel:
     """With `outlined`, any holes are marked."""
-    screen = scene.screen.within(pixels)
+    screen = scene.screen_within(pixels)
     drawn = screen.prediction(values)
     if outlined and scene.task.hidden:
         drawn = screen.outlined(drawn)

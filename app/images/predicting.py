@@ -78,7 +78,7 @@ class Inference:
         return compute(("strongest", self.key, part), lambda: self.uncertainty(_USUAL_RANK).only(part), cost)
 
     def _coarse(self, part: str, rank: int | None) -> lrd.Uncertainty:
-        cost = Cost(Load.LARGE_ARRAYS, lambda alone: alone.parts.aleatoric.cov_factor.nbytes)
+        cost = Cost(Load.LARGE_ARRAYS, _GRID_BYTES)
         return compute(("coarse", self.key, rank, part), lambda: self.uncertainty(rank).only(part), cost)
 
     def on_grid(self, part: str, rank: int | None) -> Truncated[GridGaussian]:

@@ -23,6 +23,7 @@ from uncertainty_lab.images.predicting import Inference, Truncated
 from uncertainty_lab.images.state import ImagesState
 from uncertainty_lab.images.subjects import Subject
 from uncertainty_lab.runtime.compute import Cost, Load, compute
+from uncertainty_lab.runtime.models import model
 
 T = TypeVar("T")
 Told = dict[exploring.Pixel, Sequence[float]]
@@ -124,7 +125,8 @@ class Scene:
     def calibration(self) -> Calibration:
         """The tails and the intervals' widths, which were measured for the joint with nothing revealed."""
         is_measured = self.state.part == "joint" and not self.told
-        return self.uncertainty().calibration.without_scales() if is_measured else UNCALIBRATED
+        source = self.subject.uploaded or model(self.state.task, self.state.method)
+        return source.calibration.without_scales() if is_measured else UNCALIBRATED
 
     @cached_property
     def directions(self) -> tuple[Tensor, Tensor]:
@@ -138,7 +140,7 @@ class Scene:
     @cached_property
     def mixture(self) -> lrd.LowRankMixture | None:
         """The mixture whose moments `gaussian` matches, if the method predicts one."""
-        is_shown = self.state.part == "joint" and not self.subject.uploaded
+        is_shown = self.state.part == "joint" and not (self.subject.uploaded or self.is_large)
         mixture = self.uncertainty().mixture if is_shown else None
         return mixture and exploring.reveal(mixture, self.task, self.told)
 
@@ -174,6 +176,12 @@ class Scene:
             return self.prior.screen.around(self.mean)
         cost = Cost(size=lambda screen: screen.backdrop.nbytes)
         return compute(("screen", self._inference().key), self._new_screen, cost)
+
+    def screen_within(self, pixels: int) -> Screen:
+        if pixels >= min(catalogue.SCREEN_PIXELS, math.prod(self.screen.size)):
+            return self.screen
+        cost = Cost(size=lambda screen: screen.backdrop.nbytes)
+        return compute(("smaller screen", self.key, pixels), lambda: self.screen.within(pixels), cost)
 
     @property
     def zoom(self) -> tuple[float, float]:

@@ -24,8 +24,10 @@ def direction_label(scene: Scene, index: int, value: float | Tensor) -> str:
 
 def nll(distribution: LowRankDistribution, target: Tensor | None) -> float | None:
     """The NLL of the entries whose truth is known. None without a truth or a density."""
-    try:
-        return None if target is None else -float(distribution.log_prob(target, missing="marginalize"))
+    if target is None:
+        return None
+    try:  # Without gaps, the entropy can reuse this pass.
+        return -float(distribution.log_prob(target, "marginalize" if target.isnan().any() else "error"))
     except lrd.SingularCovarianceError:
         return None
 

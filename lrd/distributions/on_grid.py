@@ -8,7 +8,7 @@ from lrd.distributions.upsampling import Grid, Upsampling
 
 
 class GridGaussian:
-    """Gives the marginals of `whole`, and products with its factor, in a tenth of its memory.
+    """Gives `whole`'s marginals, draws and products with its factor, in a tenth of its memory.
 
     Upsampling is linear, so columns can be mixed on the grid, and only the mixtures carried to the pixels.
 
@@ -40,3 +40,15 @@ class GridGaussian:
         own_cells = cells[pixels] + self._columns.shape[1] * channels[:, None]
         rows = Upsampling(own_cells, weights[pixels])(self._columns.flatten(0, 1)) * self._gain[entries]
         return LowRankGaussian(self.loc[entries], rows, self.cov_diag[entries], validate_args=False)
+
+    def independent(self) -> LowRankGaussian:
+        """The same means and variances with every correlation dropped."""
+        return LowRankGaussian(self.loc, self.loc.new_zeros(self.size, 0), self.variance, validate_args=False)
+
+    def sample(self, sample_shape: tuple[int], generator: torch.Generator) -> Tensor:
+        """(count, S): the draws that `whole` gives for the same state of the generator."""
+        noise = torch.randn(
+            *sample_shape, self.rank + self.size, generator=generator, device=generator.device
+        )
+        weights, own = noise.to(self.loc).split([self.rank, self.size], 1)
+        return self.loc + self.times(weights.T).T + self.cov_diag.sqrt() * own

@@ -216,11 +216,11 @@ def test_the_overviews_nll_is_that_of_the_models_best_distribution():
 
 
 @pytest.mark.slow
-def test_a_photograph_is_revealed_probed_and_measured_without_its_full_factor(monkeypatch):
+def test_a_photograph_is_probed_sampled_measured_and_revealed_without_its_full_factor(monkeypatch):
     cache.clear()
     app = visit(task="photo-colorization", samples=2, rank=4)
     monkeypatch.setattr(Inference, "truncated", None)
-    for view in ("probe", "measure", "reveal"):
+    for view in ("probe", "sample", "measure", "reveal"):
         choose(app, "view", view)
     checked(next(button for button in app.button if "best pixel" in button.label).click().run())
     assert len(state_of(app, ImagesState).reveal) == 1

@@ -213,7 +213,7 @@ def test_hints_low_on_an_upright_upload_outlast_a_reload_and_belong_to_their_fil
         page.wait_for_function(
             "old => !location.search.includes(old)", arg="no file" if name == "upright.png" else before
         )
-        expect(page.get_by_text("1 revealed")).to_have_count(content == upright)
+        expect(page.get_by_text("1 revealed")).to_have_count(int(content == upright))
         settle(page)
         assert query(page).get("reveal") == (hint if content == upright else None)
 

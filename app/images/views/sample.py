@@ -1,28 +1,33 @@
 """Draws with and without the correlations."""
 
+from typing import Any
+
 import streamlit as st
 import torch
 from torch import Tensor
 
 import lrd
+from lrd.exploring import AnyGaussian
 from uncertainty_lab.images import catalogue, panels
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.ui.widgets import bound, button
 
 _LARGE_DRAW_PIXELS = 400 * 300
+_Drawable = AnyGaussian | lrd.LowRankMixture
 
 
 def _count(scene: Scene) -> int:
     return 4 if scene.is_large else 8
 
 
-def _sides(scene: Scene) -> dict[str, lrd.LowRankGaussian | lrd.LowRankMixture]:
+def _sides(scene: Scene) -> dict[str, _Drawable]:
     """The two distributions that are compared, the richer one first."""
-    gaussian, mixture = scene.gaussian, scene.mixture
+    gaussian, mixture = scene.light_gaussian if scene.state.noise else scene.gaussian, scene.mixture
 
-    def as_chosen(g: lrd.LowRankGaussian) -> lrd.LowRankGaussian:
-        no_noise = lrd.LowRankGaussian(g.loc, g.cov_factor, torch.zeros_like(g.loc), validate_args=False)
-        return g if scene.state.noise else no_noise
+    def as_chosen(g: Any) -> Any:
+        if scene.state.noise:
+            return g
+        return lrd.LowRankGaussian(g.loc, g.cov_factor, torch.zeros_like(g.loc), validate_args=False)
 
     if mixture is None:
         return {"LR+D": as_chosen(gaussian), "Diagonal": gaussian.independent()}
@@ -32,8 +37,20 @@ def _sides(scene: Scene) -> dict[str, lrd.LowRankGaussian | lrd.LowRankMixture]:
     }
 
 
-def _draws(scene: Scene, distribution: lrd.LowRankGaussian | lrd.LowRankMixture) -> Tensor:
+def _draws(scene: Scene, distribution: _Drawable) -> Tensor:
     return distribution.sample((_count(scene),), torch.Generator().manual_seed(scene.state.draw))
+
+
+def _pictures(scene: Scene) -> dict[str, list[panels.Panel]]:
+    return {
+        name: [
+            panels.prediction(
+                f"{name} {index + 1}", scene, draw, _LARGE_DRAW_PIXELS, keyed=index == _count(scene) // 2
+            )
+            for index, draw in enumerate(_draws(scene, distribution))
+        ]
+        for name, distribution in _sides(scene).items()
+    }
 
 
 def picture(scene: Scene) -> Tensor:
@@ -64,13 +81,8 @@ def show(scene: Scene) -> str:
             type="primary",
             help="Other random draws from the same two distributions.",
         )
-    for column, (name, distribution) in zip(st.columns(2, gap="large"), _sides(scene).items(), strict=True):
-        shown = [
-            panels.prediction(
-                f"{name} {index + 1}", scene, draw, _LARGE_DRAW_PIXELS, keyed=index == count // 2
-            )
-            for index, draw in enumerate(_draws(scene, distribution))
-        ]
+    sides = scene.cached("draws", lambda: _pictures(scene), state.draw, state.noise)
+    for column, (name, shown) in zip(st.columns(2, gap="large"), sides.items(), strict=True):
         with column:
             panels.board(f"explorer_draws_{name}", shown, count // 2)
     return _script(scene)
