@@ -34,6 +34,11 @@ def reduced(images: Tensor, pixels: int) -> Tensor:
     return resize(images, size_within(size_of(images), pixels))
 
 
+def _widened(mask: Tensor, pixels: int) -> Tensor:
+    """A (1, h, w) mask grown on every side, since thin lines vanish from a picture that is shown small."""
+    return functional.max_pool2d(mask.float(), 2 * pixels + 1, 1, pixels) > 0
+
+
 @dataclass(frozen=True)
 class Screen:
     """Draws any values of a prediction as its mean at the screen's size, plus their departure from the mean.
@@ -72,9 +77,8 @@ class Screen:
 
     def outlined(self, picture: np.ndarray) -> np.ndarray:
         """(h, w, 3) bytes with a line around the predicted pixels, just outside them."""
-        predicted = (self.predicted_share(self.size) > 0.5)[None].float()
-        width = 1 + max(self.size) // 400
-        line = functional.max_pool2d(predicted, 2 * width + 1, 1, width) > predicted
+        predicted = self.predicted_share(self.size)[None] > 0.5
+        line = _widened(predicted, 1 + max(self.size) // 400) & ~predicted
         return np.where(line[0, ..., None].numpy(force=True), _OUTLINE, picture)
 
     def mask_change(self, step: Tensor) -> np.ndarray:
@@ -82,7 +86,9 @@ class Screen:
         before, after = (self.around(self.mean + side * step).backdrop > 0 for side in (-1, 1))
         picture = 0.3 * self.renderer.under_mask(self.size).mean(0) + 0.15 * (before & after)
         for changed, colour in ((after & ~before, _GAINED), (before & ~after, _LOST)):
-            picture = torch.where(changed, torch.tensor(colour).view(3, 1, 1), picture)
+            picture = torch.where(
+                _widened(changed, max(self.size) // 400), torch.tensor(colour).view(3, 1, 1), picture
+            )
         return to_bytes(picture)
 
     def predicted_share(self, size: Size) -> Tensor:

@@ -58,7 +58,7 @@ def _maps(scene: Scene) -> list[panels.Panel]:
     """The whole sd, or for a mask the chance of a wrong label, and then the diagonal's sd."""
     gaussian, renderer = scene.gaussian, scene.renderer
     title, noise = drawn_noise(gaussian)
-    title = catalogue.DIAGONAL if noise is gaussian.cov_diag else title
+    title = catalogue.DIAGONAL if title.startswith("Diagonal") else title
     if scene.task.likelihood.has_labels:
         chance = renderer.maps(chance_of_error(gaussian))[0]
         unsure = panels.mapped(catalogue.UNSURE, scene, chance, panels.SPREAD_COLOURS, 0, 0.5)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
@@ -77,10 +76,11 @@ def _show_mean(scene: Scene) -> str:
     weights, truth = _weights_and_truth(scene, box)
     joint, _ = estimates = _estimates(scene, box, lambda: _mean_intervals(scene, weights))
     with middle:
-        title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
-        _show_estimates(title, estimates, truth, _plus_minus)
+        _show_intervals(estimates, truth, _plus_minus)
         name = "motion" if is_motion else "average"
         units.show(units.Measured(name, int(is_motion), joint.values, joint.probabilities), state)
+        title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
+        theme.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
         if scene.calibration.region_sizes:
             st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
     return _mean_script(scene, box, has_truth=truth is not None)
@@ -154,14 +154,14 @@ def _show_area(scene: Scene) -> str:
     if box is None:
         middle.info(_EMPTY_BOX)
         return "print(task.box)"
+    truth = area.truth(scene, box)
     joint, _ = estimates = _estimates(
         scene, box, lambda: [partial(central_interval, areas) for areas in area.draws(scene, box)]
     )
     with middle:
-        _show_estimates(
-            "The area, in pixels", estimates, area.truth(scene, box), lambda ends: f"{area.span(ends)} pixels"
-        )
+        _show_intervals(estimates, truth, lambda ends: f"{area.span(ends)} pixels")
         units.show(units.Measured("area", 2, joint.values, joint.probabilities), state)
+        theme.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
     printed = area.printed(f"masks.area_interval({state.level}, region)", math.prod(scene.zoom))
     return (
         f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n"
@@ -203,10 +203,9 @@ def _box_board(scene: Scene, title: str, box: exploring.Box | None) -> None:
     )
 
 
-def _show_estimates(
-    title: str, estimates: list[_Estimate], truth: float | None, written: Callable[[tuple[float, ...]], str]
+def _show_intervals(
+    estimates: list[_Estimate], truth: float | None, written: Callable[[tuple[float, ...]], str]
 ) -> None:
-    theme.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
     lines = []
     for name, (ends, *_) in zip(_LINES, estimates, strict=True):
         verdict = "holds" if truth is not None and ends[0] <= truth <= ends[1] else "**misses**"
@@ -215,11 +214,11 @@ def _show_estimates(
 
 
 def _density(estimate: _Estimate) -> list[tuple[float, float]]:
-    """The middle and the height of each step between two quantiles."""
-    steps = zip(pairwise(estimate.values), pairwise(estimate.probabilities), strict=True)
+    """The middle and the height of each span of two steps between quantiles. One alone would be jagged."""
+    knots = list(zip(estimate.values, estimate.probabilities, strict=True))
     return [
         ((low + high) / 2, (above - below) / (high - low))
-        for (low, high), (below, above) in steps
+        for (low, below), (high, above) in zip(knots, knots[2:], strict=False)
         if high > low and above > _UNDRAWN_TAIL and below < 1 - _UNDRAWN_TAIL
     ]
 
