@@ -13,6 +13,8 @@ from utpa_sim.analysis.evaluation import (
 from utpa_sim.analysis.sensitivity import Sensitivity, sensitivity
 from utpa_sim.arithmetic import numpy_functions as _numpy_functions  # noqa: F401
 from utpa_sim.arithmetic.black_box import apply
+from utpa_sim.arithmetic.complex_values import Complex
+from utpa_sim.arithmetic.differential import solve_ivp
 from utpa_sim.arithmetic.gaussian import correlate
 from utpa_sim.arithmetic.measurements import (
     asymmetric,
@@ -69,6 +71,7 @@ __version__ = "0.2.0"
 
 __all__ = [
     "Budget",
+    "Complex",
     "DesignPoint",
     "Distribution",
     "Distributions",
@@ -124,6 +127,7 @@ __all__ = [
     "sample",
     "sensitivity",
     "sobol",
+    "solve_ivp",
     "student_t",
     "triangular",
     "uniform",

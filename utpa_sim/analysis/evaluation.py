@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeAlias, overload
 from numpy.typing import ArrayLike
 
 from utpa_sim.analysis import designs
-from utpa_sim.analysis.arrays.evaluation import check_total_work, evaluate_array
+from utpa_sim.analysis.arrays.evaluation import check_total_work, evaluate_array, or_missing
 from utpa_sim.analysis.conditions import (
     Case,
     ConditionGroup,
@@ -73,8 +73,9 @@ def evaluate(
 
     `r`, a power of two, is the number of atoms. By default it is 1,024, or less for a costly expression.
     `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
-    to functions given to `apply`, over all entries together. `progress` is whether to show a bar once those
-    have run for two seconds, or a function to call with the number so far and the limit.
+    to functions given to `apply`, over all entries together; with neither it nor `r`, a costly function gets
+    a limit from its speed. `progress` is whether to show a bar once those have run for two seconds, or a
+    function to call with the number so far and the limit.
     """
     nodes, shape = scalar_nodes(value)
     limit = call_budget.checked_limit(max_calls)
@@ -84,6 +85,8 @@ def evaluate(
     special = [step for step in operations if step.kind == GIVEN or type(step.function) is BlackBox]
     if whole and not special:
         return results.deterministic(nodes[0], r, warn, whole)
+    if special and not (limit or r):
+        limit = call_budget.default_limit(nodes)
     with counting(limit, progress):
         if shape and not any(limit or step.kind == GIVEN for step in special):
             return evaluate_array(nodes, shape, axes_of(value), r, warn)
@@ -109,7 +112,9 @@ def _distributions(case: Case, r: int | None, warn: bool, limit: int | None) -> 
     if is_limited or not all(map(_suits_the_engine, groups)):
         return designs.inside(nodes, groups, points.left, atoms, warn)
     conditioned = [under_groups(node, groups) for node in nodes]
-    return [results.deterministic(without_other_entries(node), r, warn) for node in conditioned]
+    if len(nodes) == 1:
+        return [results.deterministic(conditioned[0], r, warn)]
+    return [or_missing(results.deterministic, without_other_entries(node), r, warn) for node in conditioned]
 
 
 def _suits_the_engine(group: ConditionGroup) -> bool:

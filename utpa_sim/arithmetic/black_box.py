@@ -3,6 +3,7 @@
 import contextlib
 import math
 import threading
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
@@ -12,7 +13,7 @@ import numpy as np
 
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.captured import CapturedVariables
-from utpa_sim.arithmetic.uncertain import Uncertain, array, term_of
+from utpa_sim.arithmetic.uncertain import Uncertain, array, holds_uncertain, term_of
 from utpa_sim.engine.graph import Node, Source, walk
 from utpa_sim.engine.program import run, values_at_scores
 from utpa_sim.errors import UncertaintyError, UnsupportedError
@@ -32,14 +33,18 @@ Progress = bool | Callable[[int, int | None], object]
 _SECONDS_BEFORE_A_BAR = 2.0
 
 _TRIAL_SCORES = np.array([0.1, -0.6, 0.7, -1.3, 1.4])
-# Nanoseconds a point. Unless it is given `max_calls`, the engine takes a function to be about this quick.
+_TIMINGS, _SECONDS_OF_TIMING = 6, 0.3
+# The calls that a function gets by default, if each takes at least so many seconds. The steps are wide, so
+# that a clock's noise seldom changes a result.
+_CALLS_BY_SECONDS = {7e-5: 32_768, 7e-4: 4096, 7e-3: 1024, 7e-2: 256, 0.7: 64}
+# Nanoseconds a point. The engine takes any quicker function to be about this quick.
 _VECTORIZED_COST, _PYTHON_CALL_COST, _ARGUMENT_COST = 50.0, 1200.0, 150.0
 
 
 class BlackBox:
     """`function(*arguments)`, where the arguments that have `shapes` are filled from the graph's values."""
 
-    is_black_box = True
+    is_black_box = is_rechecked = True
 
     def __init__(
         self,
@@ -53,6 +58,7 @@ class BlackBox:
         self.shape: ArrayShape = ()  # of the result at one point
         self.trial_values: Floats = np.array([math.nan])
         self.trial_calls = 0
+        self.seconds: float | None = None  # that a point takes, once that is known
         self._plain, self._shapes = plain, shapes
         self._positional = sum(isinstance(key, int) for key in (*plain, *shapes))
         self._captured = CapturedVariables(
@@ -71,7 +77,7 @@ class BlackBox:
                 self._refuse_changed_variables()
             try:
                 results = self._at(rows)
-                if rows.shape[1] >= RECHECKED_BATCH:
+                if self.is_rechecked and rows.shape[1] >= RECHECKED_BATCH:
                     self._recheck(rows, results)
             finally:
                 if counter is None:
@@ -80,6 +86,7 @@ class BlackBox:
 
     def probe(self, rows: Floats) -> None:
         """Learn how many outputs there are from a few points. Any failure recurs at evaluation."""
+        self._trial_rows = rows
         try:
             if self.vectorized:
                 self.trial_calls += rows.shape[1]
@@ -92,6 +99,37 @@ class BlackBox:
             if not self.vectorized:
                 raise
         self.ignore_own_changes()
+
+    def default_calls(self) -> int | None:
+        """A limit that keeps a costly function's answer to some seconds, or None for a quick function."""
+        with self._lock:
+            if self.seconds is None:
+                self._refuse_changed_variables()
+                self.seconds = self._timed()
+                self.ignore_own_changes()
+        return min(
+            (calls for least, calls in _CALLS_BY_SECONDS.items() if self.seconds >= least), default=None
+        )
+
+    def _timed(self) -> float:
+        """The best of a few timings. A vectorised function's batches grow, since its overhead does not."""
+        best, last = math.inf, 0.0
+        for turn in range(_TIMINGS):
+            count = 8**turn if self.vectorized else 1
+            rows = self._trial_rows.take(np.arange(count) + turn, axis=1, mode="wrap")
+            arguments, start = (
+                self._arrays(rows) if self.vectorized else self._points(rows)[0],
+                time.perf_counter(),
+            )
+            with contextlib.suppress(*_DOMAIN_ERRORS, TypeError), np.errstate(all="ignore"):
+                self._call(arguments)  # any failure recurs at evaluation
+            seconds = time.perf_counter() - start
+            best = min(best, seconds / count)
+            is_overhead = self.vectorized and seconds < 2 * last
+            if best < min(_CALLS_BY_SECONDS) or (turn and seconds > _SECONDS_OF_TIMING and not is_overhead):
+                break
+            last = seconds
+        return best
 
     def ignore_own_changes(self) -> None:
         """Stops watching the variables that the function changed itself."""
@@ -277,7 +315,7 @@ def apply(function: Callable[..., Any], *args: Any, vectorized: bool = True, **k
     if not callable(function):
         raise UncertaintyError(f"the first argument must be a function, not {type(function).__name__}")
     given: dict[Key, Any] = dict([*enumerate(args), *kwargs.items()])
-    uncertain = {key: terms.entries(term_of(value)) for key, value in given.items() if _is_uncertain(value)}
+    uncertain = {key: terms.entries(term_of(value)) for key, value in given.items() if holds_uncertain(value)}
     if not uncertain:
         return array(function(*args, **kwargs))
     plain = {key: _snapshot(value) for key, value in given.items() if key not in uncertain}
@@ -286,17 +324,11 @@ def apply(function: Callable[..., Any], *args: Any, vectorized: bool = True, **k
         # Left alone, it takes the type of all results from the first: an integer there truncates the rest.
         function, vectorized = function.pyfunc, False
     box = BlackBox(function, plain, {key: entries.shape for key, entries in uncertain.items()}, vectorized)
-    nodes = tuple(terms.as_node(entry) for entries in uncertain.values() for entry in entries.flat)
-    box.probe(_trial_points(nodes))
+    nodes = tuple(terms.as_entry(entry) for entries in uncertain.values() for entry in entries.flat)
+    box.probe(trial_points(nodes))
     terms.check_size(box.shape, terms.MOST_ENTRIES)
     cost = _VECTORIZED_COST if vectorized else _PYTHON_CALL_COST + _ARGUMENT_COST * len(nodes)
     return Uncertain(Node(box, nodes, shape=box.shape, cost=cost + math.prod(box.shape)))
-
-
-def _is_uncertain(value: object) -> bool:
-    if isinstance(value, np.ndarray) and value.dtype == object:
-        return _is_uncertain(value.tolist())
-    return any(map(_is_uncertain, value)) if isinstance(value, list | tuple) else isinstance(value, Uncertain)
 
 
 def _snapshot(value: object) -> object:
@@ -310,7 +342,7 @@ class _BlackBoxes:
         return isinstance(getattr(node, "function", None), BlackBox)
 
 
-def _trial_points(nodes: tuple[Node, ...]) -> Floats:
+def trial_points(nodes: tuple[Node, ...]) -> Floats:
     """A few typical values of each node. Earlier black boxes give their trial values, with no new call."""
     leaves, operations = walk(nodes, stop=_BlackBoxes())
     values: dict[Node, Any] = {}

@@ -5,12 +5,13 @@ An implementation's signature lists the arguments that it honours. Any other is 
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from utpa_sim.arithmetic import reductions, terms, ufuncs
-from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, array, term_of
+from utpa_sim.arithmetic import matrices, reductions, terms, ufuncs
+from utpa_sim.arithmetic.uncertain import ARRAY_FUNCTIONS, Operand, Uncertain, array, holds_uncertain, term_of
 from utpa_sim.engine.graph import CURVED, STEP, marked
 from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
 from utpa_sim.support import Floats, real_array
@@ -85,6 +86,8 @@ def _round(a: Operand, decimals: int = 0) -> Uncertain:
 def _interp(
     x: Operand, xp: object, fp: object, left: object = None, right: object = None, period: object = None
 ) -> Uncertain:
+    if holds_uncertain([xp, fp]):
+        return matrices.at_each_point(np.interp, x, xp, fp, left, right, period)
     return _elementwise(np.interp, x, xp=xp, fp=fp, left=left, right=right, period=period)
 
 
@@ -138,6 +141,7 @@ _IMPLEMENTATIONS: dict[Function, Function] = {
     np.around: _round,
     np.fix: lambda x: np.trunc(x),
     np.real: lambda val: val,
+    np.imag: lambda val: val.imag,
     np.copy: lambda a: a,
     np.interp: _interp,
     np.sinc: lambda x: _elementwise(np.sinc, x),
@@ -159,6 +163,9 @@ _IMPLEMENTATIONS: dict[Function, Function] = {
     np.zeros_like: lambda a: np.zeros(a.shape),
     np.ones_like: lambda a: np.ones(a.shape),
     **reductions.IMPLEMENTATIONS,
+    **{function: partial(matrices.by_arithmetic, function) for function in matrices.ARITHMETIC},
+    **{function: partial(matrices.at_each_point, function) for function in matrices.AT_EACH_POINT},
+    np.linalg.solve: matrices.solve,
 }
 _MOVING: list[Function] = [
     *(np.reshape, np.ravel, np.transpose, np.moveaxis, np.swapaxes, np.squeeze, np.expand_dims, np.flip),

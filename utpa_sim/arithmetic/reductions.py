@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic.matrices import at_each_point
 from utpa_sim.arithmetic.terms import Axes
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
 from utpa_sim.engine.graph import CURVED, Node
 from utpa_sim.engine.program import PointFunction
-from utpa_sim.errors import UncertaintyError, UnsupportedError, whole_number
-from utpa_sim.support import generator, real_array
+from utpa_sim.errors import UncertaintyError, UnsupportedError
+from utpa_sim.support import generator
 
 
 def fold(ufunc: np.ufunc, a: Operand, axis: Axes = None, keepdims: bool = False) -> Uncertain:
@@ -26,32 +26,16 @@ def _dot(a: Operand, b: Operand) -> Uncertain:
     return a @ b if a.shape and b.shape else a * b
 
 
-def _inner(a: Operand, b: Operand) -> Uncertain:
-    a, b = array(a), array(b)
-    return a @ b.T if a.shape and b.shape else a * b
-
-
 def _norm(x: Uncertain, ord: float | str | None = None, axis: Axes = None) -> Uncertain:
     axes = np.lib.array_utils.normalize_axis_tuple(tuple(range(x.ndim)) if axis is None else axis, x.ndim)
     if (ord is None and (axis is None or len(axes) <= 2)) or (ord, len(axes)) in ((2, 1), ("fro", 2)):
         return fold(np.add, x**2, axes).sqrt()
-    if isinstance(ord, str) or ord is None or len(axes) not in (1, 2):
-        raise UnsupportedError(f"there is no norm of order {ord!r} over {len(axes)} axes of uncertain values")
+    if isinstance(ord, str) or ord is None or len(axes) != 1:
+        return at_each_point(np.linalg.norm, x, ord, axis)
     extreme = np.maximum if ord > 0 else np.minimum
-    if len(axes) == 2:
-        if abs(ord) not in (1, math.inf):
-            raise UnsupportedError("of the matrix norms, only 'fro', ±1 and ±inf take uncertain values")
-        summed = axes[0] if abs(ord) == 1 else axes[1]
-        return fold(extreme, fold(np.add, abs(x), summed, keepdims=True), axes)
     if math.isinf(ord):
         return fold(extreme, abs(x), axes)
     return fold(np.add, x != 0, axes) if ord == 0 else fold(np.add, abs(x) ** ord, axes) ** (1 / ord)
-
-
-def _solve(a: Operand, b: Operand) -> Uncertain:
-    if isinstance(a, Uncertain):
-        raise UnsupportedError("np.linalg.solve needs a plain matrix; only the right side may be uncertain")
-    return array(np.linalg.inv(real_array("the matrix", a))) @ b
 
 
 def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
@@ -78,15 +62,6 @@ def _folding(ufunc: np.ufunc) -> Callable[..., Uncertain]:
         return total if initial is None else ufunc(total, initial)
 
     return reduce
-
-
-def _running(ufunc: np.ufunc) -> Callable[..., Uncertain]:
-    def accumulated(a: Any, axis: int | None = None) -> Any:
-        rows = np.ravel(a) if axis is None else np.moveaxis(a, axis, 0)
-        totals: Any = array(list(accumulate(rows, ufunc)))
-        return Uncertain(term_of(np.moveaxis(totals, 0, axis or 0)), a)
-
-    return accumulated
 
 
 def _count(a: Uncertain, axis: Axes = None, *, keepdims: bool = False) -> Uncertain:
@@ -138,17 +113,10 @@ def _average(a: Operand, axis: Axes = None, weights: ArrayLike | None = None) ->
     return fold(np.add, a * shares, axis) / fold(np.add, shares, axis)
 
 
-def _diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    a = np.moveaxis(a, axis, 0)
-    for _ in range(whole_number("n", n, 0, 10**6)):
-        a = a[1:] - a[:-1]
-    return np.moveaxis(a, 0, axis)
-
-
 def _by_order(function: Callable[..., Any], keeps_shape: bool) -> Callable[..., Uncertain]:
     def ordered(a: Uncertain) -> Uncertain:
         if a.ndim != 1 or not a.size:
-            raise UnsupportedError("only an uncertain vector can be sorted, or have a median")
+            return at_each_point(np.sort if keeps_shape else np.median, a)
         scalars = tuple(map(terms.as_node, terms.entries(term_of(a))))
         return Uncertain(Node(function, scalars, CURVED, a.shape if keeps_shape else (), 20.0 * len(a)))
 
@@ -165,21 +133,14 @@ IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.any: _any,
     np.all: _all,
     np.count_nonzero: _count,
-    np.cumsum: _running(np.add),
-    np.cumprod: _running(np.multiply),
     np.mean: _mean,
     np.nanmean: _without_missing(_mean),
     np.nansum: _without_missing(_folding(np.add)),
     np.average: _average,
     np.var: _var,
     np.std: _std,
-    np.diff: _diff,
     np.sort: _by_order(ufuncs.in_order, keeps_shape=True),
     np.median: _by_order(ufuncs.middle, keeps_shape=False),
     np.dot: _dot,
-    np.inner: _inner,
-    np.outer: lambda a, b: array(a).ravel()[:, None] * array(b).ravel(),
-    np.trace: lambda a: fold(np.add, np.diagonal(a), -1),
     np.linalg.norm: _norm,
-    np.linalg.solve: _solve,
 }

@@ -1,7 +1,7 @@
 """The value that arithmetic is done on."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, combinations
 from typing import Any, NoReturn, TypeAlias, Union
 
@@ -38,7 +38,8 @@ def term_of(value: Operand) -> Term:
     if isinstance(value, float) or (isinstance(value, int) and abs(value) < 1e308):
         return float(value)
     if getattr(value, "dtype", None) is np.dtype(object):  # an array or a column of uncertain values
-        return term_of(np.asarray(value).tolist())
+        items = np.asarray(value)
+        return term_of(items.tolist()) if items.size else np.zeros(items.shape)
     if isinstance(value, list | tuple) and not all(isinstance(item, int | float) for item in value):
         parts = [term_of(item) for item in value]
         if len({terms.shape_of(part) for part in parts}) > 1:
@@ -48,6 +49,8 @@ def term_of(value: Operand) -> Term:
             if all(map(terms.is_constant, parts))
             else [*map(terms.entries, parts)]
         )
+    if hasattr(type(value), "is_complex_value"):
+        raise UnsupportedError("a complex value has no one distribution: use .real, .imag, abs or np.angle")
     if is_scipy(value):
         maker = "from_distribution" if isinstance(value, Distribution) else "from_scipy"
         raise UnsupportedError(f"to do arithmetic on a distribution, wrap it in utpa_sim.{maker}")
@@ -55,6 +58,23 @@ def term_of(value: Operand) -> Term:
         return terms.tidy(real_array("operands", value).copy())
     except UncertaintyError as error:
         raise UnsupportedError(str(error)) from None
+
+
+def holds_uncertain(value: object) -> bool:
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        return holds_uncertain(value.tolist())
+    return (
+        any(map(holds_uncertain, value)) if isinstance(value, list | tuple) else isinstance(value, Uncertain)
+    )
+
+
+def _on_complex(function: Callable[..., Any], operands: Sequence[Any], error: UnsupportedError) -> Any:
+    """The function of operands that were refused for being complex. Any other refusal stands."""
+    from utpa_sim.arithmetic.complex_values import Complex, is_complex  # which builds on this module
+
+    if not is_complex(operands):
+        raise error
+    return function(*map(Complex.of, operands))
 
 
 def axes_of(value: object) -> Sequence[Any]:
@@ -81,10 +101,22 @@ def _unary(ufunc: np.ufunc) -> Callable[["Uncertain"], "Uncertain"]:
 def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Operand], "Uncertain"], ...]:
     """An operator and its reflection."""
     build = ufuncs.builder(ufunc)
-    return (
-        lambda self, other: Uncertain(build(self._term, term_of(other)), self, other),
-        lambda self, other: Uncertain(build(term_of(other), self._term), other, self),
-    )
+
+    def forward(self: "Uncertain", other: Any) -> Any:
+        try:
+            term = term_of(other)
+        except UnsupportedError as error:
+            return _on_complex(ufunc, (self, other), error)
+        return Uncertain(build(self._term, term), self, other)
+
+    def reflected(self: "Uncertain", other: Any) -> Any:
+        try:
+            term = term_of(other)
+        except UnsupportedError as error:
+            return _on_complex(ufunc, (other, self), error)
+        return Uncertain(build(term, self._term), other, self)
+
+    return forward, reflected
 
 
 def _method(function: Callable[..., Any]) -> Callable[..., "Uncertain"]:
@@ -187,6 +219,14 @@ class Uncertain:
         return math.prod(self.shape)
 
     @property
+    def real(self) -> "Uncertain":
+        return self
+
+    @property
+    def imag(self) -> "Uncertain":
+        return Uncertain(terms.tidy(np.zeros(self.shape)), self)
+
+    @property
     def T(self) -> "Uncertain":
         return Uncertain(terms.rearrange(self._term, np.transpose))
 
@@ -228,7 +268,11 @@ class Uncertain:
             if ufunc is np.divmod:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
             build = ufuncs.builder(ufunc)
-            return Uncertain(build(self._term) if len(inputs) == 1 else build(*map(term_of, inputs)), *inputs)
+            try:
+                operands = [*map(term_of, inputs)]
+            except UnsupportedError as error:
+                return _on_complex(ufunc, inputs, error)
+            return Uncertain(build(*operands), *inputs)
         if "out" in kwargs:
             raise UnsupportedError("a plain array cannot hold uncertain values: write a = a + x, not a += x")
         if method == "reduce" and ufunc in _REDUCTIONS:
@@ -237,8 +281,14 @@ class Uncertain:
         raise UnsupportedError(f"{ufunc.__name__} {what} is not supported on uncertain values")
 
     def __array_function__(
-        self, function: Callable[..., Any], types: object, args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        types: Iterable[type],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
     ) -> Any:
+        if any(hasattr(kind, "is_complex_value") for kind in types):
+            return NotImplemented
         if function not in ARRAY_FUNCTIONS:
             raise UnsupportedError(
                 f"np.{function.__name__} is not supported on uncertain values. Wrap an elementwise function "
@@ -280,4 +330,7 @@ class Uncertain:
 
 def array(values: Operand) -> Uncertain:
     """An uncertain array from a nested list of uncertain values and numbers."""
-    return Uncertain(term_of(values), values)
+    try:
+        return Uncertain(term_of(values), values)
+    except UnsupportedError as error:
+        return _on_complex(np.positive, [values], error)

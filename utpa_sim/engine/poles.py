@@ -97,6 +97,8 @@ def divisors_in(operations: list[Node]) -> list[Node]:
 
 def _divisor(node: Node) -> Node | None:
     """The single value at whose zeros this operation is unbounded."""
+    if own := getattr(node.function, "divisor", None):
+        return Node(own, node.args)
     if node.function is np.tan and not node.shape:
         return Node(np.cos, node.args)
     is_negative_power = node.function in (np.power, np.float_power) and not (

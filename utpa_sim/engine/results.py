@@ -10,6 +10,7 @@ import numpy as np
 from propcache import cached_property
 
 from utpa_sim.distributions import tails
+from utpa_sim.distributions.arrays import MISSING
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law, w1_distance
 from utpa_sim.distributions.tails import Origin
@@ -80,6 +81,9 @@ def sampled(outputs: Sequence[Node], n: Any, seed: Any, method: str, warn: bool)
     results = []
     for output, row in zip(outputs, rows, strict=True):
         error = partial(sampling_error, len(row)) if method == "monte_carlo" else partial(_halves_error, row)
+        if len(outputs) > 1 and len(row) and not np.isfinite(row).any():
+            results.append(MISSING)
+            continue
         law, origin = checked(design.empirical(row), warn), SampledOrigin(output, tails.of_samples(len(row)))
         results.append(Distribution(law, name, estimate_error=error, origin=origin))
     return results

@@ -20,7 +20,7 @@ from utpa_sim.arithmetic.uncertain import Operand, Uncertain
 from utpa_sim.engine.graph import Node
 from utpa_sim.engine.results import NEGLIGIBLE
 from utpa_sim.engine.sizes import check_r
-from utpa_sim.errors import UncertaintyError, UndefinedWarning
+from utpa_sim.errors import NeverDefinedError, UncertaintyError, UndefinedWarning
 from utpa_sim.support import Floats
 
 _ROUGH = 0.05  # `probability` refuses an error above this share of its result
@@ -95,7 +95,7 @@ def probability(
     """
     found, shape = _estimates(event, r, max_calls, progress)
     for each in found:
-        if each.undefined > min(NEGLIGIBLE, _ROUGH * each.value):
+        if 1 > each.undefined > min(NEGLIGIBLE, _ROUGH * each.value):
             message = (
                 f"the event compares NaN with probability {each.undefined:.3g}; the result describes the rest"
             )
@@ -126,7 +126,12 @@ def _estimates(
 
         def estimate(node: Node, conditions: list[Node]) -> Probability:
             before, budget = counter.total, call_budget.budget_for([node, *conditions], share)
-            integral, undefined = _conditional(node, conditions, budget, r)
+            try:
+                integral, undefined = _conditional(node, conditions, budget, r)
+            except NeverDefinedError:
+                if not shape:
+                    raise
+                return Probability(math.nan, math.nan, False, "missing", 1.0, counter.total - before)
             return _reported(integral, undefined, counter.total - before)
 
         def of_case(case: Case) -> list[Probability]:
@@ -160,7 +165,7 @@ def _conditional(
     total = yes.value + no.value
     if not yes.error + no.error < total:
         if undecided > 0.999:
-            raise UncertaintyError("the event compares NaN for every value of its inputs")
+            raise NeverDefinedError("the event compares NaN for every value of its inputs")
         raise never_holds(total + yes.error + no.error)
     value = yes.value / total
     least, most = (max(yes.value + sign * yes.error, 0.0) for sign in (-1, 1))

@@ -91,6 +91,13 @@ def test_a_table_keeps_its_index_and_its_gaps(rows):
     assert ut.evaluate(np.nanmean(result), 64).mean() == approx(2, rel=1e-3)
 
 
+def test_a_missing_entry_spoils_no_other_answer():
+    x, y = ut.normal([0, np.nan], 1), ut.normal()
+    assert ut.probability(x > 0) == approx([0.5, np.nan], nan_ok=True)
+    assert ut.sobol(x, 1024).mean() == approx([0, np.nan], abs=0.01, nan_ok=True)
+    assert ut.evaluate(x.given(y > 0), 64).std() == approx([1, np.nan], rel=0.01, nan_ok=True)
+
+
 def test_labels_follow_the_rows_or_are_dropped():
     means = pd.Series([1.0, 2.0, 3.0], list("abc"))
     x = ut.normal(means, 0.1)

@@ -1,4 +1,5 @@
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -90,3 +91,26 @@ def test_progress(capsys, monkeypatch):
 def test_a_useless_limit_is_refused(limit):
     with pytest.raises(ut.UncertaintyError, match="max_calls"):
         ut.evaluate(ut.apply(math.exp, ut.normal(), vectorized=False), max_calls=limit)
+
+
+@pytest.mark.parametrize(
+    ("vectorized", "overhead", "each", "most"),
+    [(False, 0, 0.01, 1024), (False, 0, 0.002, 4096), (True, 0.5, 0.2, 256), (True, 0.5, 1e-7, None)],
+)
+def test_a_costly_function_gets_few_calls_by_default(monkeypatch, vectorized, overhead, each, most):
+    clock = [0.0]
+    monkeypatch.setattr("utpa_sim.arithmetic.black_box.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+
+    def slow(a, b):
+        clock[0] += overhead + each * np.size(a)
+        return a + b
+
+    total, calls = counted(slow, *ut.normal(size=2), vectorized=vectorized)
+    found = ut.evaluate(total)
+    assert found.std() == approx(math.sqrt(2), rel=0.03)
+    if most is None:
+        assert sum(calls) > 100_000
+    else:
+        assert 0.9 * most < sum(calls) < most + 10
+        assert np.array_equal(found.positions, ut.evaluate(total, max_calls=most).positions)
+        assert ut.estimate_probability(total > 4).calls <= most

@@ -49,6 +49,18 @@ VALUES = {
     "fp": [[3, 1, 5]],
     "p": [[1, -2, 3], []],
     "device": ["cpu"],
+    "q": [0.3, [0.2, 0.9]],
+    "deg": [1],
+    "k": [1],
+    "dx": [0.5],
+    "UPLO": ["U"],
+    "method": ["lower"],
+    "edge_order": [2],
+    "w": [[1, 2, 3]],
+    **{name: [0] for name in ("axisa", "axisb", "axisc")},
+    "rcond": [1e-9],
+    **{name: [True] for name in ("upper", "hermitian", "full", "cov")},
+    **{name: [[1, 2, 3]] for name in ("x", "y")},
     **{
         name: [True, False]
         for name in ("copy", "subok", "returned", "stable", "overwrite_input", "equal_nan")
@@ -57,12 +69,17 @@ VALUES = {
     **{name: [0.9] for name in ("a_max", "max", "right", "atol", "neginf", "append", "mean", "correction")},
 }
 OPERANDS = {"a", "b", "x", "y", "m", "A", "arr", "val", "values", "array", "arys"}
+SQUARE = (np.linalg.inv, np.linalg.det, np.linalg.eigvalsh, np.linalg.cholesky, np.linalg.matrix_power)
 # Where the operands are not simply the first parameters.
 CALLS = {
     np.where: lambda v: (v > 0, v, -2 * v),
     np.select: lambda v: ([v > 0.5, v > 0], [v, 2 * v]),
     np.linalg.solve: lambda v: (np.eye(len(v)) + 0.3, v),
     np.polyval: lambda v: ([1, -2, 3], v),
+    **dict.fromkeys(SQUARE, lambda v: (np.outer(v, v)[:3, :3] + np.eye(3),)),
+    **dict.fromkeys((np.convolve, np.correlate, np.tensordot, np.polyfit), lambda v: (v, v[::-1])),
+    np.gradient: lambda v: (v,),
+    np.diag: lambda v: (v,),
     np.dot: lambda v: (v, v.T),
     np.isclose: lambda v: (v, v[::-1]),
     **dict.fromkeys(
@@ -107,7 +124,7 @@ def agrees(call):
 def test_a_function_with_any_two_keywords(function):
     parameters = [p for p in inspect.signature(function).parameters.values() if p.kind != p.VAR_KEYWORD]
     operands = CALLS.get(function) or (lambda v: [v for p in parameters if p.name in OPERANDS])
-    rest = parameters[len(operands(np.ones(3))) :]
+    rest = [p for p in parameters[len(operands(np.ones(3))) :] if p.kind != p.VAR_POSITIONAL]
     required = [p.name for p in rest if p.default is p.empty]
     optional = [p.name for p in rest if p.default is not p.empty]
     if function is np.clip:  # NumPy wants both bounds or neither

@@ -115,7 +115,7 @@ def test_a_black_box_gets_flat_arrays_that_it_may_change():
         (lambda x: np.sum(x, dtype=int), "dtype"),
         (lambda x: np.ones(2).__iadd__(x), "a = a \\+ x"),
         (lambda x: x + "1", "real numbers"),
-        (lambda x: x * 1j, "real numbers"),
+        (lambda x: x * "j", "real numbers"),
         (lambda x: x + stats.norm(), "from_scipy"),
         (lambda x: x.mean(), "evaluate"),
         (lambda x: (x * np.ones(2))[x > 0], "index"),

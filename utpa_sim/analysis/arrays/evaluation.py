@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -53,21 +53,21 @@ def evaluate_array(
         entry = by_engine if _is_chain(nodes[-1]) else together.distribution
     elif left:
         check_total_work(left, left_r)
-    found = Distributions(cache(_or_missing(entry)), summaries, np.arange(len(nodes)).reshape(shape), axes)
+    found = Distributions(
+        cache(partial(or_missing, entry)), summaries, np.arange(len(nodes)).reshape(shape), axes
+    )
     undefined = found.undefined
     if warn:
         results.warn_of_undefined(undefined[undefined < 1].max(initial=0.0), " in one entry")
     return found
 
 
-def _or_missing(entry: Callable[[int], Distribution]) -> Callable[[int], Distribution]:
-    def distribution(place: int) -> Distribution:
-        try:
-            return entry(place)
-        except NeverDefinedError:
-            return MISSING
-
-    return distribution
+def or_missing(entry: Callable[..., Distribution], *args: Any) -> Distribution:
+    """One entry that is never defined spoils no other."""
+    try:
+        return entry(*args)
+    except NeverDefinedError:
+        return MISSING
 
 
 def _sample(nodes: list[Node]) -> list[Node]:

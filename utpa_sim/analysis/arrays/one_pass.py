@@ -14,7 +14,7 @@ from utpa_sim.distributions.arrays import MEAN, QUANTILES, SD
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.engine import poles
 from utpa_sim.engine.graph import Node, walk
-from utpa_sim.engine.program import PointFunction, discrete_valued, lifetimes, run
+from utpa_sim.engine.program import PointFunction, discrete_valued, lifetimes, run, values_at_scores
 from utpa_sim.engine.sizes import check_work, design_size
 from utpa_sim.support import Floats
 
@@ -29,7 +29,8 @@ class OnePass:
     def __init__(self, nodes: Sequence[Node], r: int | None) -> None:
         self._nodes, self._r = nodes, r or DEFAULT_R
         self._whole = whole = PointFunction(nodes)
-        count = len(whole.sources)
+        self._varied = [source for source in whole.sources if source.law.knots[0] != source.law.knots[-1]]
+        count = len(self._varied)
         # A user's function runs once, and is not taken to the far ends of its inputs.
         self._is_costly = any(hasattr(node.function, "is_black_box") for node in whole.operations)
         self._follows_tails = count <= _MOST_WEIGHTED and not self._is_costly
@@ -44,14 +45,18 @@ class OnePass:
 
     @cached_property
     def _design(self) -> tuple[dict[Node, Floats], Floats]:
-        sources = self._whole.sources
+        sources = self._varied
         weighted = [
             k
             for k, source in enumerate(sources)
             if self._follows_tails or source.law.has_rare_outcomes or source.law.range_in_sds > 100
         ]
         values, weights = shared_design.design_for(sources, self.n, weighted)
-        return dict(zip(sources, values, strict=True)), weights
+        fixed = {
+            s: np.full(self.n, values_at_scores(s, np.zeros(1)))
+            for s in set(self._whole.sources) - set(sources)
+        }
+        return dict([*zip(sources, values, strict=True), *fixed.items()]), weights
 
     def _compute_block(self, block: int) -> Floats:
         nodes = self._nodes[block * self._size : (block + 1) * self._size]

@@ -46,6 +46,12 @@ def checked_limit(max_calls: int | None) -> int | None:
     return None if max_calls is None else whole_number("max_calls", max_calls, FEWEST_CALLS, 2**40)
 
 
+def default_limit(nodes: Sequence[Node]) -> int | None:
+    """The `max_calls` that costly functions get if the user states none."""
+    limits = [box.default_calls() for box in black_boxes(nodes)]
+    return min((limit * len(limits) for limit in limits if limit), default=None)
+
+
 def points_within(nodes: Sequence[Node], max_calls: int) -> int:
     """The points at which the nodes can be evaluated, with all their black boxes' calls within the limit.
 
@@ -78,7 +84,7 @@ def budget_for(nodes: Sequence[Node], max_calls: int | None) -> CallBudget:
     points = min(max(int(_DEFAULT_WORK / cost), _FEWEST_POINTS), _MOST_POINTS)
     boxes = black_boxes(nodes)
     one_by_one = not all(box.vectorized for box in boxes)
-    if boxes and max_calls is not None:
+    if boxes and (max_calls := max_calls or default_limit(nodes)):
         points = min(points_within(nodes, max_calls), _MOST_POINTS)
     elif boxes:
         points = min(points, _MOST_CALLS if one_by_one else _MOST_VECTORIZED_CALLS)
