@@ -51,10 +51,10 @@ class Cost:
 
 _QUEUES = {
     Load.LARGE_ARRAYS: None,
-    Load.SMALL_PICTURE: threading.Semaphore(1),
+    Load.SMALL_PICTURE: scheduler.Queue(1),
     # Each takes half the cores. On a small machine the pages need the other half.
-    Load.LARGE_PICTURE: threading.Semaphore(2 if (cpu_count() or 1) > 4 else 1),
-    Load.FILE: threading.Semaphore(1),
+    Load.LARGE_PICTURE: scheduler.Queue(2 if (cpu_count() or 1) > 4 else 1),
+    Load.FILE: scheduler.Queue(1),
 }
 # The computations under way, by key.
 _key_locks: WeakValueDictionary[Key, threading.Lock] = WeakValueDictionary()
@@ -91,8 +91,10 @@ def compute(key: Key | None, function: Callable[[], T], cost: Cost = Cost()) -> 
     with _registering:
         lock = _key_locks.setdefault(key, threading.Lock())
     while not lock.acquire(blocking=False):
-        with scheduler.queued(None), lock:  # Wait for the other visitor without holding up a third.
-            pass
+        with scheduler.queued(None):  # Wait for the other visitor without holding up a third.
+            while not lock.acquire(timeout=scheduler.CHECK_EVERY_S):
+                scheduler.stop_if_overtaken()
+            lock.release()
     try:
         entry = cache.get(key)
         return entry.result if entry else cache.fill(key, run, cost.size_of)

@@ -16,12 +16,47 @@ from contextvars import ContextVar
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
 LONGEST_TURN_S = 0.5
+CHECK_EVERY_S = 0.25
 _NICENESS = 5
+
+
+def stop_if_overtaken() -> None:
+    """End this run of the page if its visitor has acted again, or left. Streamlit asks only between calls."""
+    if context := get_script_run_ctx(suppress_warning=True):
+        context.yield_check()
+
+
+class Queue:
+    """A semaphore that serves threads in their order of arrival, which they keep while they poll."""
+
+    def __init__(self, places: int) -> None:
+        self._free, self._changed = places, threading.Condition()
+        self._waiting: deque[int] = deque()
+
+    def acquire(self, may_give_up: bool) -> None:
+        thread = threading.get_ident()
+        with self._changed:
+            self._waiting.append(thread)
+            try:
+                while not self._free or self._waiting[0] != thread:
+                    self._changed.wait(CHECK_EVERY_S)
+                    if may_give_up:
+                        stop_if_overtaken()
+                self._free -= 1
+            finally:
+                self._waiting.remove(thread)
+                self._changed.notify_all()
+
+    def release(self) -> None:
+        with self._changed:
+            self._free += 1
+            self._changed.notify_all()
+
 
 _turn_changed = threading.Condition()
 _waiting: deque[int] = deque()  # thread ids, as is `_holder`
 _holder, _deadline = 0, 0.0
-_held_queue: ContextVar[threading.Semaphore | None] = ContextVar("this thread's queue", default=None)
+_held_queue: ContextVar[Queue | None] = ContextVar("this thread's queue", default=None)
 
 
 @contextmanager
@@ -62,27 +97,28 @@ def lower_priority() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), of_the_server + _NICENESS)
 
 
-def _move_to(queue: threading.Semaphore | None) -> None:
+def _move_to(queue: Queue | None, may_give_up: bool) -> None:
     if (held := _held_queue.get()) is queue:
         return
     if held:
         held.release()
+        _held_queue.set(None)
     if queue:
         lower_priority()
-        queue.acquire()
+        queue.acquire(may_give_up)
     _held_queue.set(queue)
 
 
 @contextmanager
-def queued(queue: threading.Semaphore | None) -> Iterator[None]:
+def queued(queue: Queue | None) -> Iterator[None]:
     """End this thread's turn, and hold a place in `queue`, or with None in no queue.
 
     A place that it holds in another queue is released meanwhile, so nested computations cannot deadlock.
     """
     end_turn()
     outer = _held_queue.get()
-    _move_to(queue)
+    _move_to(queue, may_give_up=True)
     try:
         yield
     finally:
-        _move_to(outer)
+        _move_to(outer, may_give_up=False)  # The result has yet to be cached.

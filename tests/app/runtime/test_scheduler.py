@@ -99,6 +99,19 @@ def test_a_computation_can_wait_for_one_that_is_behind_it_in_its_queue(visitors)
     assert visitors.submit(small, "outer", outer).result(PATIENCE_S) == "theirs"
 
 
+@pytest.mark.parametrize("key", [None, ("the same picture",)])
+def test_a_visitor_who_acts_again_stops_waiting_and_leaves_the_queue_sound(visitors, monkeypatch, key):
+    running, finish, cost = threading.Event(), threading.Event(), Cost(Load.SMALL_PICTURE)
+    first = visitors.submit(compute, key, lambda: running.set() or finish.wait(PATIENCE_S), cost)
+    assert running.wait(PATIENCE_S)
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler, "stop_if_overtaken", lambda: 1 / 0)
+        assert isinstance(visitors.submit(compute, key, list, cost).exception(PATIENCE_S), ZeroDivisionError)
+    later = visitors.submit(compute, None, lambda: "drawn", cost)
+    finish.set()
+    assert first.result() and later.result(PATIENCE_S) == "drawn"
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a priority for each thread")
 @pytest.mark.parametrize(("is_a_page", "rise"), [(True, 5), (False, 0)])
 def test_only_a_pages_own_thread_loses_priority_and_only_once(visitors, monkeypatch, is_a_page, rise):
