@@ -27,7 +27,7 @@ def real_array(name: str, values: Any) -> Floats:
     if _has_unit(values):
         raise UncertaintyError(
             f"{name} must be plain numbers, but {values!r:.60} has a unit, which would be lost. Convert "
-            "every quantity to one system of units, and pass their magnitudes"
+            "it to a unit of your choice, and pass its magnitude"
         )
     try:
         array = np.asarray(values)

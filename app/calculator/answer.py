@@ -14,7 +14,7 @@ from uncertainty_lab.calculator.report_tabs import show_budget, show_joint
 from uncertainty_lab.calculator.state import CalculatorState
 from uncertainty_lab.ui import charts, result_tabs, theme
 from uncertainty_lab.ui.result_tabs import show_threshold
-from uncertainty_lab.ui.workbench import show_notices
+from uncertainty_lab.ui.workbench import errors_shown, show_notices
 from utpa_sim.formula import Ranking
 from utpa_sim.studies import report
 
@@ -92,7 +92,7 @@ def show_importance(answer: FormulaResult) -> None:
     theme.show(figure, "importance")
 
 
-def _headline(distribution: ut.Distribution, level: float) -> None:
+def _headline(distribution: ut.Distribution, level: float, unit: str) -> None:
     figures, percent = report.figures(distribution, level, missing="none"), f"{100 * level:g} %"
     with st.container(horizontal=True, gap="medium"):
         for label, value, help in (
@@ -100,7 +100,9 @@ def _headline(distribution: ut.Distribution, level: float) -> None:
             ("Standard deviation", figures["sd"], "The result's standard uncertainty."),
             (f"{percent} interval", figures["interval"], "It leaves equal probability on either side."),
         ):
-            st.metric(label, value, help=help, width="content")
+            st.metric(
+                f"{label} ({theme.markdown_text(unit)})" if unit else label, value, help=help, width="content"
+            )
     own_error = f" The engine puts its own error at about {distribution.error:.1g}."
     if math.isnan(distribution.mean()):  # Then no W1 distance exists either.
         own_error = ""
@@ -111,11 +113,24 @@ def _headline(distribution: ut.Distribution, level: float) -> None:
     )
 
 
+def _converted(state: CalculatorState, problem: Problem) -> Problem:
+    """In the units that the Budget tab asks for. One that does not suit leaves that tab there to mend it."""
+    if calculation_of(problem).formula.has_units:
+        with errors_shown():
+            calculation_of(converted := problem._replace(units=tuple(state.units.items())))
+            return converted
+    return problem
+
+
 def show_answer(state: CalculatorState, problem: Problem) -> None:
+    with st.container():
+        problem = _converted(state, problem)
     calculation, r, level = calculation_of(problem), state.r, state.level
     help = "The output that the figures describe. The Joint tab shows them together."
     name = choose_output("Output", state, "output", calculation.formula.outputs, help)
     answer = results.answer(problem, name, r)
+    unit = calculation.formula.units[name]
+    axis = f"{name} ({unit})" if unit else name
     result, linear = answer.distribution, answer.linear
     sampled, sampling_seconds = results.monte_carlo(problem, name, state.n, state.seed)
     distributions = {"utpa": result, "monte_carlo": sampled, **linear.drawable(report.spread(result))}
@@ -130,7 +145,7 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
             value, sd = (report.number(each, report.spread(result)) for each in linear[:2])
             caption += f"First order has no curve to draw: it gives {value}, with an sd of {sd}."
         result_tabs.captioned(
-            caption, charts.histogram(distributions, name, result.interval(level)), "histogram"
+            caption, charts.histogram(distributions, axis, result.interval(level)), "histogram"
         )
         times = {"utpa": report.duration(answer.seconds), "monte_carlo": report.duration(sampling_seconds)}
         errors = {method: f"{ut.wasserstein(each, result):.2g}" for method, each in distributions.items()}
@@ -140,7 +155,7 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
         if not math.isfinite(result.std()):
             st.caption("Any finite sample has a mean and an sd, but Monte Carlo's sd never settles here.")
 
-    _headline(result, level)
+    _headline(result, level, unit)
     with st.container():
         show_notices([*calculation.notices, *report.cautions(result)])
     tabs: dict[str, Callable[[], object]] = {"Histogram": histogram}
@@ -148,9 +163,9 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
         tabs["Joint"] = lambda: show_joint(state, problem, name)
     tabs |= {
         "Budget": lambda: show_budget(state, problem, name),
-        "CDF": lambda: result_tabs.cdf(distributions, name),
-        "Tails": lambda: result_tabs.tails(distributions, name),
-        "Atoms": lambda: result_tabs.atoms(result, name),
+        "CDF": lambda: result_tabs.cdf(distributions, axis),
+        "Tails": lambda: result_tabs.tails(distributions, axis),
+        "Atoms": lambda: result_tabs.atoms(result, axis),
         "Threshold": lambda: show_threshold(
             distributions,
             name,
@@ -162,7 +177,7 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
         "Export": lambda: result_tabs.exports(
             csv=lambda: report.curves_csv(distributions),
             ux=result.to_ux,
-            figure=lambda plots: plots.distribution_figure(distributions, name),
+            figure=lambda plots: plots.distribution_figure(distributions, axis),
             script=lambda: calculation.script(r, level),
             link="The address bar holds this whole calculation: copy it to share it. "
             "A report for a calibration file is on the Budget tab.",

@@ -32,10 +32,13 @@ result, or lists several: `R, X`. `#` starts a comment.
 | a certificate | `10 ± 0.2 (k=2)` |
 | repeated readings | `readings(10.1, 10.3, 10.2, 10.4)` |
 | readings taken together | `paired(…)` in each of the inputs |
+| any of these, with a unit | `100.28 ± 0.05 mg`; convert a line with `c = m / V in g/L` |
 
 **Also:** `normal(mean, sd)` `triangular(low, mode, high)` `lognormal(mu, sigma)` `laplace(loc, scale)`
 `student_t(df, loc, scale)` `exponential(scale)` `arcsine(low, high)` `gamma(shape, scale)` `beta(a, b)`
-`poisson(mean)` `discrete(1, 2, 3)` `mixture(A, 0.3, B, 0.7)` `quantiles(1, 4, 50%, 95%)`, or a plain number.
+`poisson(mean)` `discrete(1, 2, 3)` `mixture(A, 0.3, B, 0.7)` `quantiles(1, 4, 50%, 95%)`
+`lognormal(mean=10, sd=2)`, SciPy's by name such as `weibull_min(1.5, scale=20)`, or a plain number. In the
+formula, their parameters may be uncertain.
 """
 
 

@@ -11,6 +11,7 @@ class Problem(NamedTuple):
     formula: str
     inputs: tuple[tuple[str, str], ...]
     correlations: tuple[tuple[tuple[str, str], float], ...] = ()
+    units: tuple[tuple[str, str], ...] = ()  # to convert the outputs to
 
 
 class FormulaResult(NamedTuple):
@@ -22,4 +23,6 @@ class FormulaResult(NamedTuple):
 
 @lru_cache(maxsize=64)
 def calculation_of(problem: Problem) -> formula.Calculation:
-    return formula.Calculation(problem.formula, dict(problem.inputs), dict(problem.correlations))
+    return formula.Calculation(
+        problem.formula, dict(problem.inputs), dict(problem.correlations), dict(problem.units)
+    )

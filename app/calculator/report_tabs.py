@@ -10,15 +10,14 @@ import utpa_sim as ut
 from uncertainty_lab.calculator import results
 from uncertainty_lab.calculator.controls import choose_output
 from uncertainty_lab.calculator.problem import Problem, calculation_of
-from uncertainty_lab.calculator.state import LONGEST_TITLE, LONGEST_UNIT, CalculatorState
+from uncertainty_lab.calculator.state import LONGEST_UNIT, CalculatorState
 from uncertainty_lab.ui import charts, theme
-from uncertainty_lab.ui.theme import markdown_table, markdown_text
-from uncertainty_lab.ui.widgets import bound, button, control, download
+from uncertainty_lab.ui.reports import report_downloads, show_section
+from uncertainty_lab.ui.theme import markdown_text
+from uncertainty_lab.ui.widgets import button, control
+from utpa_sim.distributions.drawing import window
 from utpa_sim.metrology.report import budget_section, correlations_section, joint_sections, summary_section
-from utpa_sim.metrology.report_files import ReportSection
-from utpa_sim.studies.report import window
 
-_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 # The column is too narrow for the report's headings.
 _SHORT_HEADER = ("Input", "Value", "u", "ν", "c", "|c|·u", "S first", "S total")
 _LEGEND = (
@@ -28,18 +27,7 @@ _LEGEND = (
 _POINTS_SHOWN = 2048
 
 
-def show_section(section: ReportSection) -> None:
-    if section.rows:
-        header = [markdown_text(name) for name in section.header]
-        rows = [[markdown_text(cell.text) for cell in row] for row in section.rows]
-        st.markdown(markdown_table([dict(zip(header, row, strict=True)) for row in rows]))
-    if section.lines:
-        st.caption(" ".join(map(markdown_text, section.lines)))
-
-
-def _downloads(state: CalculatorState, report: ut.Report, outputs: tuple[str, ...], output: str) -> None:
-    units = {name: state.units.get(name, "") for name in outputs}
-    labelled = replace(report, title=state.title.strip() or report.title, unit=units)
+def _downloads(state: CalculatorState, report: ut.Report, output: str) -> None:
     with st.container(horizontal=True, vertical_alignment="bottom"):
         control(
             st.text_input,
@@ -49,26 +37,18 @@ def _downloads(state: CalculatorState, report: ut.Report, outputs: tuple[str, ..
             key=f"unit.{output}",
             max_chars=LONGEST_UNIT,
             width=130,
-            help="Printed beside the result. It takes no part in the calculation.",
+            placeholder=report[output].unit,
+            help="The result is converted to it. If no input has a unit, it is only a label.",
         )
-        help = "Say what was measured, when and by whom."
-        bound(
-            st.text_input,
-            "Title of the report",
-            state,
-            "title",
-            max_chars=LONGEST_TITLE,
-            placeholder=report.title,
-            help=help,
-        )
-        help = "A web page to print or file."
-        download("HTML report", labelled.html, "report.html", help, "text/html")
-        download("Spreadsheet", labelled.xlsx, "report.xlsx", "The same, with all digits.", _XLSX)
+        report_downloads(state, report)
 
 
 def show_budget(state: CalculatorState, problem: Problem, output: str) -> None:
     report = results.report(problem, state.level, state.r, state.digits)
-    budget, unit = report[output], state.units.get(output, "")
+    formula = calculation_of(problem).formula
+    if not formula.has_units:
+        report = replace(report, unit={name: state.units.get(name, "") for name in formula.outputs})
+    budget, unit = report[output], report.unit_of(report[output])
     inputs, summary = budget_section(budget), summary_section(budget, unit)
     verdict, *remarks = summary.lines
 
@@ -78,7 +58,7 @@ def show_budget(state: CalculatorState, problem: Problem, output: str) -> None:
         help="JCGM 101's test: both ends of first order's interval must be right to half a unit in the last "
         "stated digit of the standard uncertainty. Set the digits under Coverage and accuracy.",
     )
-    _downloads(state, report, calculation_of(problem).formula.outputs, output)
+    _downloads(state, report, output)
     if inputs.rows:
         show_section(inputs._replace(header=_SHORT_HEADER, lines=[_LEGEND, *inputs.lines]))
     show_section(summary._replace(lines=remarks))

@@ -8,6 +8,7 @@ from typing import Any
 
 from uncertainty_lab.calculator.examples import MODELS, MeasurementModel
 from uncertainty_lab.ui import url
+from uncertainty_lab.ui.reports import LONGEST_TITLE
 from utpa_sim import UncertaintyError
 from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.tokens import MAX_CHARACTERS
@@ -21,7 +22,7 @@ _ATOMS = [2**power for power in range(4, 12)]
 _SAMPLES = [1_000, 10_000, 100_000, 300_000]
 MAX_PAIRS = 12
 _DIGITS = [1, 2, 3]
-LONGEST_TITLE, LONGEST_UNIT = 200, 30
+LONGEST_UNIT = 30
 
 Correlations = tuple[tuple[tuple[str, str], float], ...]
 

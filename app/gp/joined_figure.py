@@ -51,7 +51,7 @@ def _input_data(state: GpState, extent: float) -> dict[str, Any]:
         density, edges = np.ones(1), shape.mean + extent * np.array([-0.002, 0.002])
     else:
         density, edges = marginal.histogram(
-            report.bin_edges(marginal, 30 if shape.family == "samples" else 120)
+            drawing.bin_edges(marginal, 30 if shape.family == "samples" else 120)
         )
     return {
         "centre": shape.mean,
@@ -93,13 +93,13 @@ def _outputs(outcomes: dict[str, MethodRun], window: Range, extent: float) -> li
 
 def points(state: GpState) -> list[list[float]]:
     data = state.study.data
-    return data.values[report.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
+    return data.values[drawing.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
 
 
 def bars(state: GpState) -> list[list[float]]:
     """Each point's sd across and up, if the table has any."""
     data = state.study.data
-    return [] if data.sds is None else data.sds[report.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
+    return [] if data.sds is None else data.sds[drawing.rows_to_draw(len(data))][:, [state.axis, -1]].tolist()
 
 
 def curves(
@@ -113,7 +113,7 @@ def curves(
     # Noise that varies is drawn as a second band, unless the first includes it.
     scatter = replace(study, noisy=True).band(axis, grid)[1] if study.noise_profile else sd
     paths = study.model.sample_paths(study.along(axis, grid), state.paths) if state.paths else np.empty(0)
-    window = report.window(truth)
+    window = drawing.window(truth)
     heights = np.concatenate([mean - 2 * scatter, mean + 2 * scatter, study.data.targets, window])
     height = float(np.ptp(heights))
     return {

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp import observations, questions, results
+from uncertainty_lab.gp import calibration, observations, questions, results
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
@@ -28,9 +28,15 @@ _SPIKES = (
 _UNRELATED = 0.05
 
 
+def _has_standards(state: GpState) -> bool:
+    return state.preset == UPLOADED and len(state.study.inputs) == 1
+
+
 def _lesson(state: GpState) -> str:
     if 2 < len(state.study.data) <= MAX_ROWS and state.study.neighbour_correlation() < _UNRELATED:
         return _SPIKES
+    if _has_standards(state):
+        return f"{_OWN_LESSON} For a calibration line and its report, open **{calibration.TAB}** below."
     return _OWN_LESSON if state.preset == UPLOADED else LESSONS[state.preset]
 
 
@@ -136,6 +142,7 @@ def propagation(state: GpState) -> None:
     result_tabs.tabs(
         {
             "Summary": lambda: _summary(outcomes),
+            **({calibration.TAB: lambda: calibration.calibration(state)} if _has_standards(state) else {}),
             "Histogram": lambda: _histogram(outcomes, name),
             "CDF": lambda: result_tabs.cdf(distributions, name),
             "Tails": lambda: result_tabs.tails(distributions, name),

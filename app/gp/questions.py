@@ -14,6 +14,7 @@ from uncertainty_lab.ui.charts import scatter
 from uncertainty_lab.ui.theme import markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import bound, control, download, segmented
 from utpa_sim import gp
+from utpa_sim.distributions import drawing
 from utpa_sim.studies import Study, findings, report
 from utpa_sim.studies.study import InversePrediction
 
@@ -40,7 +41,7 @@ def _dots(count: int, colour: str) -> dict[str, Any]:
 
 def _curve(study: Study, axis: int, grid: np.ndarray) -> list[dict[str, Any]]:
     mean, sd = study.band(axis, grid)
-    shown = study.data.values[report.rows_to_draw(len(study.data))]
+    shown = study.data.values[drawing.rows_to_draw(len(study.data))]
     outline = np.r_[grid, grid[::-1]], np.r_[mean + 2 * sd, (mean - 2 * sd)[::-1]]
     dots = {"marker": _dots(len(shown), charts.ink()), "opacity": 0.8 if len(study.inputs) == 1 else 0.2}
     return [
@@ -58,7 +59,7 @@ def _stacked(study: Study, axis: int, traces: list[dict[str, Any]], lower: str, 
 
 
 def _misses_chart(study: Study, check: gp.Validation, axis: int) -> go.Figure:
-    shown = report.rows_to_draw(len(study.data), check.outliers)
+    shown = drawing.rows_to_draw(len(study.data), check.outliers)
     x, z = study.data.inputs[shown, axis], check.residuals[shown]
     hover = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
     values, is_inside = np.column_stack([check.targets[shown], check.mean[shown]]), np.abs(z) <= 1.96

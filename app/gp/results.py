@@ -116,7 +116,7 @@ def inversion(
     study: Study, axis: int, reading: str, has_prior: bool, adds_scatter: bool
 ) -> tuple[InversePrediction, gp.Inversion]:
     def invert() -> tuple[InversePrediction, gp.Inversion]:
-        question = InversePrediction(study, axis, Quantity(reading), has_prior, adds_scatter)
+        question = InversePrediction(study, axis, Quantity(reading).plain(), has_prior, adds_scatter)
         return question, question.answer()
 
     details = axis, reading, has_prior, adds_scatter

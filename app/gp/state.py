@@ -15,8 +15,10 @@ from uncertainty_lab.gp import study_link
 from uncertainty_lab.gp.examples import STUDIES
 from uncertainty_lab.ui import url
 from utpa_sim import UncertaintyError, gp
+from utpa_sim.distributions import drawing
 from utpa_sim.gp.kernels.base import family_name
-from utpa_sim.studies import Observations, Study, report
+from utpa_sim.studies import Observations, Study
+from utpa_sim.studies.calibration import LINE
 from utpa_sim.studies.compare import affordable_samples
 from utpa_sim.studies.kernels import Terms, joined, starting_kernel, terms_of
 
@@ -80,6 +82,13 @@ class GpState(url.State):
     scatter: bool = url.flag(True)
     prior: bool = url.flag(False)
     fitting: bool = url.flag(False)
+    # The formula that is fitted to an upload, and the readings to turn into a report.
+    curve: str = url.text(LINE)
+    start: str = url.text()
+    absolute: bool = url.flag(False)
+    sample: str = url.text()
+    within: str = url.text()
+    title: str = url.text()
 
     # These reach the URL through `read` and `parameters`.
     preset: str = DEFAULT_PRESET
@@ -162,7 +171,7 @@ class GpState(url.State):
         self.preset, self.opened = name, study or _example(name)
         self.study, self.axis, self.n = self.opened, _default_axis(self.opened), _default_n(self.opened)
         self.threshold, self.reading, self.notices, self.fitting = None, "", [], False
-        self.pending_samples, self.awaited = {}, None
+        self.pending_samples, self.awaited, self.sample, self.within = {}, None, "", ""
         self.ranges.clear()
 
     def choose(self, name: str) -> None:
@@ -196,7 +205,7 @@ class GpState(url.State):
             if name in new[:-1] and shape != first:
                 self.set_input(new.index(name), shape)
         if old[-1] == new[-1]:
-            self.threshold, self.reading = before.threshold, before.reading
+            self.threshold, self.reading, self.sample = before.threshold, before.reading, before.sample
         self.change(noisy=before.study.noisy)
 
     def _keep_model(self, before: "GpState") -> None:
@@ -277,5 +286,5 @@ class GpState(url.State):
         column = self.study.data.inputs[:, self.axis]
         ends = [*self.data_range(), column.min(), column.max()]
         if self.study.inputs[self.axis].family != "fixed":
-            ends += report.window(self.study.marginal(self.axis), 0.01)
+            ends += drawing.window(self.study.marginal(self.axis), 0.01)
         return float(min(ends)), float(max(ends))

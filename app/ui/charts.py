@@ -8,7 +8,8 @@ import plotly.graph_objects as go
 
 import utpa_sim as ut
 from uncertainty_lab.ui import theme
-from utpa_sim.studies.report import TITLES, bin_edges, window
+from utpa_sim.distributions.drawing import bin_edges, window
+from utpa_sim.studies.report import TITLES
 
 Distributions = Mapping[str, ut.Distribution]
 

@@ -11,6 +11,7 @@ from uncertainty_lab.ui import charts, theme, url, widgets
 from uncertainty_lab.ui.charts import Distributions
 from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import errors_shown
+from utpa_sim.distributions import drawing
 from utpa_sim.studies import report
 from utpa_sim.studies.exceedance import Exceedance, chance_text, is_upper_tail, probability_text, tail_of
 
@@ -115,7 +116,7 @@ def show_threshold(
 ) -> None:
     """`exceedance_at(threshold, is_above)` computes the rarer side. `samples` is Monte Carlo's n."""
     first = next(iter(distributions.values()))
-    low, high = report.window(first)
+    low, high = drawing.window(first)
     if value is None:
         value = float(report.number(float(first.ppf(0.9)), high - low, 3))
     left, right = st.columns(2, gap="medium")

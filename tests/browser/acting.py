@@ -103,3 +103,10 @@ def drag(page, start, *points, steps=4):
     for point in points:
         page.mouse.move(*point, steps=steps)
     page.mouse.up()
+
+
+def type_in(page, label, text):
+    box = page.get_by_role("textbox", name=label, exact=True)
+    box.fill(text)
+    box.press("Enter")
+    settle(page)

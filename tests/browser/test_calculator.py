@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 import openpyxl
 import pytest
-from acting import choose, download, open_tab, parameter, press, settle, visit
+from acting import choose, download, open_tab, parameter, press, settle, type_in, visit
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
@@ -16,13 +16,6 @@ def type_formula(page, text):
     box = page.get_by_role("textbox", name="Formula")
     box.fill(text)
     box.press("Control+Enter")
-    settle(page)
-
-
-def type_in(page, label, text):
-    box = page.get_by_role("textbox", name=label, exact=True)
-    box.fill(text)
-    box.press("Enter")
     settle(page)
 
 

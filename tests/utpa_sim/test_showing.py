@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from pytest import approx
@@ -99,3 +100,19 @@ def test_a_report_holds_the_fit_and_brings_no_style_into_a_notebook(fit):
     assert "data:image/png" in report.html() and "Standards" in str(ut.Report(fit=fit))
     cells = [cell for row in openpyxl.load_workbook(io.BytesIO(report.xlsx())).active.values for cell in row]
     assert approx(fit.values[1], rel=1e-12) in cells
+
+
+def test_an_array_shows_as_a_table_and_draws_a_fan():
+    times = pd.Index(np.linspace(0, 8, 30), name="day")
+    growth = ut.evaluate(np.exp(ut.normal(1, 0.1) * pd.Series(times, times)))
+    axes = growth.plot(ax=new_axes())
+    assert (axes.get_yscale(), axes.get_xlabel(), len(axes.collections)) == ("log", "day", 3)
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == approx(np.exp(8 * 1.196), rel=0.01)
+    assert growth._repr_html_().count("<tr>") == 12
+
+    samples = ut.evaluate(ut.normal(pd.Series([1.0, np.nan, 3.0], ["<a>", "b", "c"]), 0.25))
+    assert f"{samples:.2f}" == "[1.00 ± 0.25, nan ± nan, 3.00 ± 0.25]"
+    assert all(text in samples._repr_html_() for text in ("&lt;a&gt;", "missing", "[2.51, 3.49]"))
+    assert "missing" in samples[1]._repr_html_()
+    bars = samples.plot(ax=new_axes()).collections[0].get_segments()
+    assert bars[0][:, 1] == approx([0.51, 1.49], abs=0.01)

@@ -1,6 +1,7 @@
 """The distribution of an uncertain value, computed or sampled, and the covariance of two."""
 
 import math
+from functools import partial
 from typing import Any, Literal, TypeAlias, overload
 
 from numpy.typing import ArrayLike
@@ -24,6 +25,7 @@ from utpa_sim.analysis.rare_events import call_budget, exact, search
 from utpa_sim.analysis.rare_events.call_budget import CallBudget
 from utpa_sim.analysis.rare_events.limit_state import LimitState
 from utpa_sim.arithmetic.black_box import BlackBox, Progress, black_boxes, counting
+from utpa_sim.arithmetic.quantities import keeps_units, unit_of, with_unit
 from utpa_sim.arithmetic.sources import SciPyDistribution
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, axes_of, term_of
 from utpa_sim.distributions.arrays import Distributions
@@ -75,8 +77,10 @@ def evaluate(
     `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
     to functions given to `apply`, over all entries together; with neither it nor `r`, a costly function gets
     a limit from its speed. `progress` is whether to show a bar once those have run for two seconds, or a
-    function to call with the number so far and the limit.
+    function to call with the number so far and the limit. A Pint quantity's result takes and gives quantities.
     """
+    if unit_of(value) is not None:
+        return with_unit(partial(evaluate, r=r, warn=warn, max_calls=max_calls, progress=progress), value)
     nodes, shape = scalar_nodes(value)
     limit = call_budget.checked_limit(max_calls)
     r = None if r is None else check_r(r)
@@ -129,6 +133,8 @@ def monte_carlo(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = .
 def monte_carlo(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
 def monte_carlo(value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution of n random draws."""
+    if unit_of(value) is not None:
+        return with_unit(partial(monte_carlo, n=n, seed=seed, warn=warn), value)
     nodes, shape = scalar_nodes(value)
     return Distributions.of(_sampled(nodes, n, seed, "monte_carlo", warn), shape, axes_of(value))
 
@@ -139,6 +145,8 @@ def sobol(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) ->
 def sobol(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
 def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Any:
     """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
+    if unit_of(value) is not None:
+        return with_unit(partial(sobol, n=n, seed=seed, warn=warn), value)
     nodes, shape = scalar_nodes(value)
     return Distributions.of(_sampled(nodes, n, seed, "sobol", warn), shape, axes_of(value))
 
@@ -150,6 +158,7 @@ def _sampled(nodes: list[Node], n: int, seed: Seed, method: Sampling, warn: bool
     return by_case(nodes, of_case)
 
 
+@keeps_units
 def sample(value: Operand, n: int, seed: Seed = 0, *, method: Sampling = "monte_carlo") -> Floats:
     """Joint draws of a value or a list of values, along a new last axis.
 

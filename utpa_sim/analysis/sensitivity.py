@@ -12,6 +12,7 @@ from scipy import linalg, special
 from utpa_sim.analysis.inputs import check_count, independent_groups, invertible_scores, single_node
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.gaussian import normal_moments
+from utpa_sim.arithmetic.quantities import magnitude
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.engine import poles, results, sobol
 from utpa_sim.engine.graph import GIVEN, Node, Source, walk
@@ -71,7 +72,7 @@ def sensitivity(result: Uncertain, inputs: Any, n: int | None = None) -> Sensiti
     the number of points in the design; by default it grows until the error is 0.01, or the work a few
     seconds.
     """
-    return sobol_indices(single_node(result, "the result"), _entries(inputs), n)
+    return sobol_indices(single_node(magnitude(result), "the result"), _entries(inputs), n)
 
 
 def indices_or_reason(
@@ -131,6 +132,7 @@ def _hides_variance(root: Node, function: PointFunction) -> bool:
 def _entries(inputs: Any) -> list[list[Node]]:
     if isinstance(inputs, dict):
         inputs = list(inputs.values())
+    inputs = magnitude(inputs)
     if isinstance(inputs, Uncertain) and not inputs.shape:
         inputs = [inputs]
     if not isinstance(inputs, list | tuple | Uncertain | np.ndarray) or not len(inputs):

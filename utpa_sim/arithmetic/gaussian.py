@@ -1,12 +1,13 @@
 """Values that are jointly normal, and inputs of any shape joined by a Gaussian copula."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import sources, terms
+from utpa_sim.arithmetic.quantities import is_pint, magnitude, quantity, unit_of
 from utpa_sim.arithmetic.sources import SciPyDistribution
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, term_of
@@ -74,6 +75,9 @@ def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correla
     will do. For normal values these are their ordinary correlations, and otherwise a little more than them.
     Use the new values from here on: they are independent of the old ones.
     """
+    if isinstance(values, Sequence) and any(map(is_pint, values)):
+        joined = zip(correlate(magnitude(values), correlation), map(unit_of, values), strict=True)
+        return cast(Any, [each if unit is None else quantity(each, unit) for each, unit in joined])
     operand = [*map(sources.as_operand, values)] if isinstance(values, Sequence) else values
     entries = terms.entries(term_of(operand))
     if entries.ndim != 1 or not entries.size:

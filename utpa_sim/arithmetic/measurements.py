@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from utpa_sim.arithmetic import sources
+from utpa_sim.arithmetic.quantities import keeps_units
 from utpa_sim.arithmetic.uncertain import Uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
@@ -91,6 +92,7 @@ def _estimate(value: float, standard_uncertainty: float, dof: float) -> Uncertai
     return Uncertain(Source(_estimate_law(dof), value, standard_uncertainty))
 
 
+@keeps_units
 def from_readings(readings: ArrayLike) -> Uncertain:
     """What n repeated readings say of their mean (type A): Student's t with n − 1 degrees of freedom.
 
@@ -98,11 +100,12 @@ def from_readings(readings: ArrayLike) -> Uncertain:
     quantity, gives an array of means that keeps their correlation: a multivariate t.
     """
     table = finite_array("readings", readings)
-    if table.ndim not in (1, 2) or len(table) < 2 or not table.size:
+    if table.ndim not in (1, 2):
         raise UncertaintyError(
-            "expected at least two readings, or a table of them with a row for each occasion, "
-            f"but got shape {table.shape}"
+            f"expected readings, or a row of them for each occasion, not shape {table.shape}"
         )
+    if len(table) < 2 or not table.size:
+        raise UncertaintyError("it takes at least two readings to see how they scatter")
     count, dof = len(table), len(table) - 1.0
     # Measured from the first reading, so that equal readings have no scatter at all, and in units of the
     # largest difference, so that squares neither overflow nor vanish.
@@ -151,6 +154,7 @@ def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
     return Uncertain(term_of([entry(column) for column in rows[order].T]))
 
 
+@keeps_units
 def from_certificate(
     value: float,
     expanded: float,
@@ -176,6 +180,7 @@ def from_certificate(
     return _estimate(finite_number("the value", value), float(expanded) / k, dof)
 
 
+@keeps_units
 def from_quantiles(
     low: float, high: float, probabilities: tuple[float, float] = (0.05, 0.95), family: str = "normal"
 ) -> Uncertain:
@@ -199,6 +204,7 @@ def from_quantiles(
     return sources.normal(loc, scale) if family == "normal" else sources.lognormal(loc, scale)
 
 
+@keeps_units
 def from_cdf(values: ArrayLike, probabilities: ArrayLike) -> Uncertain:
     """A table of quantiles: each value with the probability of being at most that, from 0 to 1.
 
@@ -214,6 +220,7 @@ def from_cdf(values: ArrayLike, probabilities: ArrayLike) -> Uncertain:
     return Uncertain(Source(Law(knots, np.diff(levels))))
 
 
+@keeps_units
 def asymmetric(value: float, plus: float, minus: float) -> Uncertain:
     """A value with unequal error bars: half a normal of sd `plus` above it, and of sd `minus` below.
 

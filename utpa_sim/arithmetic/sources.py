@@ -5,22 +5,26 @@ A location or a scale may be an array, which gives an array of independent value
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, Protocol, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
+from utpa_sim.arithmetic.quantities import keeps_units
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, check_same_labels, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, Node, Source, clone, marked
+from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, STEP, Node, Source, built_in, clone, marked
+from utpa_sim.engine.program import values_at_scores
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.support import Floats, finite_array, finite_number, shares
+from utpa_sim.support import Floats, finite_array, finite_number, real_array, shares
 
 Size = int | tuple[int, ...] | None
+_QUANTILE_COST = 1500.0  # nanoseconds a point, for one of SciPy's quantile functions
 _NUMBERS = {float, int, np.float64}
 
 
@@ -78,6 +82,7 @@ def _positive(name: str, value: Term) -> float:
     return value
 
 
+@keeps_units
 def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """A normal with this standard deviation. With sd = 0 it is a constant."""
     if size is None and type(mean) in _NUMBERS and type(sd) in _NUMBERS:
@@ -85,24 +90,29 @@ def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Unce
     return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
 
 
+@keeps_units
 def uniform(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
     return _source(lambda a, b: _between(laws.uniform(), a, b), (low, high), size)
 
 
+@keeps_units
 def arcsine(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """The U-shaped distribution of a sinusoid at a random phase."""
     return _source(lambda a, b: _between(laws.arcsine(), a, b), (low, high), size)
 
 
+@keeps_units
 def laplace(loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     return _source(lambda m, s: _placed(laws.laplace(), m, s, "scale"), (loc, scale), size)
 
 
+@keeps_units
 def exponential(scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """`scale` is the mean, or one over the rate."""
     return _source(lambda s: _placed(laws.exponential(), 0.0, s, "scale"), (scale,), size)
 
 
+@keeps_units
 def student_t(df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """Student's t with `df` degrees of freedom. Its sd is larger than `scale`."""
 
@@ -115,8 +125,21 @@ def student_t(df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, *, size: Si
     return _source(build, (df, loc, scale), size)
 
 
-def lognormal(mu: Operand = 0.0, sigma: Operand = 1.0, *, size: Size = None) -> Uncertain:
-    """exp of a normal with mean `mu` and standard deviation `sigma`."""
+@keeps_units
+def lognormal(
+    mu: Operand | None = None,
+    sigma: Operand | None = None,
+    *,
+    mean: Operand | None = None,
+    sd: Operand | None = None,
+    size: Size = None,
+) -> Uncertain:
+    """exp of a normal with mean `mu` (0) and sd `sigma` (1); or the log-normal with this `mean` and `sd`."""
+    if mean is not None or sd is not None:
+        if mean is None or sd is None or mu is not None or sigma is not None:
+            raise UncertaintyError("give a log-normal either its mean and sd, or mu and sigma")
+        mu, sigma = log_moments(mean, sd)
+    mu, sigma = 0.0 if mu is None else mu, 1.0 if sigma is None else sigma
     is_column = math.prod(terms.shape_of(term_of(sigma))) > 100  # too many to tabulate a law for each
 
     def build(mu: Term, sigma: Term) -> Term:
@@ -133,6 +156,17 @@ def lognormal(mu: Operand = 0.0, sigma: Operand = 1.0, *, size: Size = None) -> 
     return _source(build, (mu, sigma), size)
 
 
+def log_moments(mean: Any, sd: Any) -> tuple[Any, Any]:
+    """The `mu` and `sigma` of the log-normal with this mean and sd, which may be uncertain."""
+    plain_mean, plain_sd = (1.0 if isinstance(x, Uncertain) else real_array("moments", x) for x in (mean, sd))
+    if np.any(plain_mean <= 0) or np.any(plain_sd < 0):
+        raise UncertaintyError("a log-normal's mean must be positive, and its sd must not be negative")
+    ratio = np.divide(sd, mean)
+    variance = np.log1p(ratio * ratio)
+    return np.log(mean) - variance / 2, np.sqrt(variance) * np.sign(ratio)
+
+
+@keeps_units
 def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None) -> Uncertain:
     def build(low: Term, mode: Term, high: Term) -> Term:
         ends = [end for end in (low, mode, high) if isinstance(end, float) and math.isfinite(end)]
@@ -146,10 +180,12 @@ def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None)
     return _source(build, (low, mode, high), size)
 
 
+@keeps_units
 def constant(value: ArrayLike) -> Uncertain:
     return Uncertain(term_of(finite_array("a constant", value)))
 
 
+@keeps_units
 def discrete(values: ArrayLike | Mapping[float, float], weights: ArrayLike | None = None) -> Uncertain:
     """One of the values, with these probabilities. A dict maps values to weights."""
     if isinstance(values, Mapping):
@@ -157,6 +193,7 @@ def discrete(values: ArrayLike | Mapping[float, float], weights: ArrayLike | Non
     return from_samples(values, weights)
 
 
+@keeps_units
 def from_samples(values: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
     """One of the samples, drawn with these weights."""
     check_same_labels(values, weights)
@@ -180,16 +217,57 @@ class SciPyDistribution(Protocol):
     def cdf(self, x: ArrayLike, /) -> ArrayLike: ...
 
 
-def from_scipy(frozen: SciPyDistribution) -> Uncertain:
-    """Any SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`."""
-    kind, known = type(frozen).__name__, cast(Any, frozen)
+def from_scipy(frozen: Any, *args: Operand, score: Operand | None = None, **kwargs: Operand) -> Uncertain:
+    """Any SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`.
+
+    A family may come with its parameters, which may be uncertain: `from_scipy(stats.gamma, k, scale=s)`.
+    `score` is then the standard normal value that picks the quantile; by default, a new one.
+    """
+    if args or kwargs or score is not None:
+        return _of_family(frozen, args, kwargs, normal() if score is None else score)
+    if any(
+        isinstance(each, Uncertain)
+        for each in (*getattr(frozen, "args", ()), *getattr(frozen, "kwds", {}).values())
+    ):
+        return _of_family(frozen.dist, frozen.args, frozen.kwds, normal())
+    kind = type(frozen).__name__
     if kind == "multivariate_normal_frozen":
-        return multivariate_normal(known.mean, known.cov)
+        return multivariate_normal(frozen.mean, frozen.cov)
     if kind == "Normal" or type(getattr(frozen, "dist", None)).__name__ == "norm_gen":
         # Kept recognisable, for closed-form moment matching.
-        sd = known.std() if hasattr(known, "std") else known.standard_deviation()
-        return normal(finite_array("the normal's parameters", known.mean()), sd)
+        sd = frozen.std() if hasattr(frozen, "std") else frozen.standard_deviation()
+        return normal(finite_array("the normal's parameters", frozen.mean()), sd)
     return Uncertain(Source(laws.of_scipy(frozen)))
+
+
+def _of_family(
+    family: Any, args: tuple[Operand, ...], kwargs: dict[str, Operand], score: Operand
+) -> Uncertain:
+    """loc + scale · X, where X is the family's quantile at the score, for its shape parameters."""
+    if not hasattr(family, "shapes"):
+        raise UncertaintyError("parameters go with one of SciPy's families, as in from_scipy(stats.gamma, k)")
+    is_discrete, shapes = hasattr(family, "pmf"), (family.shapes or "").replace(",", " ").split()
+    names = [*shapes, "loc"] if is_discrete else [*shapes, "loc", "scale"]
+    given = dict(zip(names, args, strict=False)) | kwargs
+    if len(given) < len(args) + len(kwargs) or not set(shapes) <= given.keys() <= set(names):
+        raise UncertaintyError(f"the parameters of {family.name} are {', '.join(names)}")
+    values = {name: term_of(value) for name, value in given.items()}
+    if any(map(terms.shape_of, values.values())):
+        raise UncertaintyError("the SciPy distribution has array parameters: make one source for each")
+    arguments, kind = [values[name] for name in shapes], STEP if is_discrete else CURVED
+    if family.name == "norm":
+        standard = term_of(score)
+    elif all(map(terms.is_constant, arguments)):
+        source = Source(laws.of_scipy(family(*arguments)))
+        standard = terms.elementwise(
+            built_in(partial(values_at_scores, source)), (term_of(score),), kind, 80.0
+        )
+    else:
+        standard = Node(
+            laws.quantile_function(family), (term_of(score), *arguments), kind, cost=_QUANTILE_COST
+        )
+    scale = terms.elementwise(_not_negative, (values.get("scale", 1.0),), CURVED)
+    return Uncertain(standard) * Uncertain(scale) + Uncertain(values.get("loc", 0.0))
 
 
 def as_operand(value: Operand | SciPyDistribution) -> Operand:
@@ -205,6 +283,7 @@ def _pick(choice: Floats, *parts: Floats) -> Floats:
     return result
 
 
+@keeps_units
 def mixture(parts: Iterable[Operand | SciPyDistribution], weights: ArrayLike | None = None) -> Uncertain:
     """One of the parts, picked at random. It stays correlated with each of them."""
     values = [term_of(as_operand(part)) for part in parts]
@@ -256,6 +335,7 @@ def covariance_factor(matrix: Floats) -> Floats:
     return factor * sd[:, None]
 
 
+@keeps_units
 def independent_copy(value: Operand) -> Uncertain:
     """A value with the same distribution that shares no source with the original."""
     term = term_of(value)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import previews, terms, ufuncs
+from utpa_sim.arithmetic.quantities import as_quantities, is_pint
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.arrays import selected_axes
 from utpa_sim.distributions.distribution import Distribution
@@ -106,6 +107,8 @@ def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Operand], "Uncertai
         try:
             term = term_of(other)
         except UnsupportedError as error:
+            if is_pint(other) or is_pint(other, "Unit"):
+                return ufunc(*as_quantities(self, other))
             return _on_complex(ufunc, (self, other), error)
         return Uncertain(build(self._term, term), self, other)
 
@@ -265,6 +268,8 @@ class Uncertain:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__" and not kwargs:
+            if len(inputs) > 1 and is_pint(inputs[1]):
+                return ufunc(*as_quantities(*inputs))
             if ufunc is np.divmod:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
             build = ufuncs.builder(ufunc)

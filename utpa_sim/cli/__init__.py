@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import NoReturn
 
-from utpa_sim.cli import evaluate, gp, reproduce, table
+from utpa_sim.cli import evaluate, fit, gp, reproduce, table
 from utpa_sim.cli.output import check_files
 from utpa_sim.errors import UncertaintyError
 
@@ -28,7 +28,7 @@ def _arguments(argv: Sequence[str]) -> argparse.Namespace:
         prog="utpa-sim", description="Propagate whole distributions, deterministically."
     )
     subcommands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (evaluate, gp, table, reproduce):
+    for module in (evaluate, fit, gp, table, reproduce):
         module.add_to(subcommands)
     # argparse takes -a*b for an option, unless it holds a space.
     args, rest = parser.parse_known_args([f"{arg} " if re.match(r"-(?!-|h$)", arg) else arg for arg in argv])

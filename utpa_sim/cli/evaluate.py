@@ -46,7 +46,7 @@ def add_to(subcommands: Any) -> None:
         help="write them to an .html or .xlsx file; may be repeated",
     )
     add("--title", default=ut.Report.title, help="the report's title")
-    add("--unit", action="append", default=[], help="the result's unit; NAME=UNIT for one of several outputs")
+    add("--unit", action="append", default=[], help="the result's unit, or NAME=UNIT; converts to it")
     add("--digits", type=int, choices=[1, 2, 3], default=2, help="of the stated uncertainty (default: 2)")
     _add_model_arguments(parser)
     parser.set_defaults(run=_run)
@@ -116,17 +116,14 @@ def _joint_record(joint: ut.Joint, level: float) -> dict[str, Any]:
 def _measurement(args: argparse.Namespace, calculation: Calculation, printout: Printout) -> None:
     """Adds the budgets and the joint outputs, and writes the reports."""
     outputs, report = calculation.formula.outputs, None
-    units = _units(args.unit, outputs)
     if args.budget or args.report:
-        report = formula.report(
-            calculation, args.level, args.r, digits=args.digits, title=args.title, unit=units
-        )
+        report = formula.report(calculation, args.level, args.r, digits=args.digits, title=args.title)
     if len(outputs) > 1:
         joint = report.joint if report and report.joint else formula.joint(calculation, args.r)
         printout.record |= _joint_record(joint, args.level)
         printout.paragraphs = [report_files.text(joint_sections(joint, args.level))]
     if report:
-        budgets = {name: _budget_record(report[name], units.get(name, "")) for name in outputs}
+        budgets = {name: _budget_record(report[name], report.unit_of(report[name])) for name in outputs}
         printout.record["budgets"] = budgets
         for path in args.report:
             report.save(path)
@@ -141,7 +138,8 @@ def _run(args: argparse.Namespace) -> None:
     distribution = ut.evaluate(chosen.uncertain(), args.r, warn=False)
     linear, ranking, sd = formula.first_order(chosen), formula.sensitivity(chosen), spread(distribution)
 
-    printout = Printout(calculation.notices, {"output": output})
+    unit = calculation.formula.units[output]
+    printout = Printout(calculation.notices, {"output": output} | ({"unit": unit} if unit else {}))
     printout.rows.append(("first order", f"mean {number(linear.mean, sd)}, sd {number(linear.sd, sd)}"))
     printout.rows += _ranking_rows(ranking) if sd else []
     _measurement(args, calculation, printout)
@@ -154,7 +152,9 @@ def _run(args: argparse.Namespace) -> None:
     printout.deliver(
         args,
         distribution,
-        figure=lambda: plots().distribution_figure({"utpa": distribution, **linear.drawable(sd)}, output),
+        figure=lambda: plots().distribution_figure(
+            {"utpa": distribution, **linear.drawable(sd)}, f"{output} ({unit})" if unit else output
+        ),
         expression=lambda: (chosen.formula(inputs := chosen.inputs()), inputs),
         script=lambda: calculation.script(args.r, args.level),
     )
@@ -254,4 +254,4 @@ def _calculation_of(args: argparse.Namespace) -> Calculation:
         inputs |= tabled
     calculation = (earlier.then if earlier else Calculation)(args.formula, inputs, dict(args.correlation))
     calculation.notices += notices
-    return calculation
+    return calculation.in_units(_units(args.unit, calculation.formula.outputs)) if args.unit else calculation

@@ -119,8 +119,8 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
 
     # Every question is read before the fit, so that a typo costs no time.
     texts = gp_model.by_column("--input", args.input, names, table)
-    given = {name: named_quantity("--input", text) for name, text in texts.items()}
-    reading = None if args.reading is None else named_quantity("--reading", args.reading)
+    given = {name: named_quantity("--input", text).plain() for name, text in texts.items()}
+    reading = None if args.reading is None else named_quantity("--reading", args.reading).plain()
     axis = _unknown(names, given) if reading else 0
     batch = gp_model.read_batch(args, names) if args.batch else None
     ut.evaluate(0.0, args.r)  # refuses a bad r

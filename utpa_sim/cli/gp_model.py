@@ -20,7 +20,7 @@ from utpa_sim.gp import storage
 from utpa_sim.gp.kernels.base import FAMILIES
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS, MOST_INDUCING
 from utpa_sim.gp.propagation.marginals import MUCH_OUTSIDE
-from utpa_sim.studies import Study
+from utpa_sim.studies import Observations, Study
 from utpa_sim.studies.study import observations_in
 from utpa_sim.support import Floats
 from utpa_sim.tables import Table, read_table
@@ -38,12 +38,16 @@ def is_saved_model(path: str) -> bool:
     return Path(path).suffix.lower() == _SUFFIX
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_column_arguments(parser: argparse.ArgumentParser, required: bool = False) -> None:
     add = parser.add_argument_group("columns").add_argument
-    add("--x", action="append", metavar="COLUMN", help="an input column; may be repeated")
-    add("--y", metavar="COLUMN", help="the output column")
+    add("--x", action="append", required=required, metavar="COLUMN", help="an input column; may be repeated")
+    add("--y", required=required, metavar="COLUMN", help="the output column")
     add("--y-sd", metavar="COLUMN", help="the output's error bars, as sds: a column, or one number for all")
     add("--x-sd", action="append", metavar="COLUMN", help="the same for each --x, in order; or X=COLUMN")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_column_arguments(parser)
     add = parser.add_argument_group("model").add_argument
     add("--kernel", help=f"{', '.join(FAMILIES)}, joined by + and * (default: se)")
     add("--noise", type=finite, metavar="SHARE", help="fix the noise variance, as a share of the output's")
@@ -95,8 +99,8 @@ def _error_bar(table: Table, text: str) -> str | float:
         return text.strip()
 
 
-def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
-    table = open_table(args)
+def observations(args: argparse.Namespace, table: Table) -> tuple[Observations, list[str]]:
+    """The columns that the arguments name, with their error bars, and the notices."""
     # A comma separates columns, unless it is part of a name.
     whole = [name.casefold() for name in table.names]
     columns = [part for x in args.x for part in ([x] if x.casefold() in whole else x.split(","))]
@@ -114,6 +118,11 @@ def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]
     for name, column in found.items():
         flag = "--y-sd" if name == names[-1] else "--x-sd"
         notices.append(f"The column {column!r} holds the error bars of {name!r} ({flag} 0 ignores it).")
+    return data, notices
+
+
+def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
+    data, notices = observations(args, table := open_table(args))
     study = replace(
         Study.suited_to(data, "se" if args.kernel is None else args.kernel), inducing=args.inducing
     )

@@ -30,7 +30,7 @@ def finite(text: str) -> float:
     raise argparse.ArgumentTypeError(f"{text.strip()!r} is not a finite number")
 
 
-def _level(text: str) -> float:
+def probability(text: str) -> float:
     if not 0 < (value := finite(text)) < 1:
         raise argparse.ArgumentTypeError("give a probability between 0 and 1, such as 0.95")
     return value
@@ -56,7 +56,7 @@ plot_file = partial(new_file, suffixes=(".png", ".pdf", ".svg"))
 def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("result").add_argument
     add("--r", type=int, help="number of atoms, a power of two (default: chosen by cost)")
-    add("--level", type=_level, default=0.95, help="probability of the intervals (default: %(default)s)")
+    add("--level", type=probability, default=0.95, help="probability of the intervals (default: %(default)s)")
     add("--above", type=finite, metavar="T", help="also give the probability of exceeding T, however small")
     add("--json", action="store_true", help="print JSON instead of a table")
     add("--ux", action="store_true", help="also give the result as a Ux string")
@@ -129,6 +129,7 @@ def _exceedance_rows(exceedance: Exceedance) -> list[tuple[str, str]]:
 def _table(result: dict[str, Any], figures: dict[str, str], extra_rows: Sequence[tuple[str, str]]) -> str:
     percent = f"{100 * result['level']:g} %"
     rows = [("output", result["output"])] if "outputs" in result else []
+    rows += [("unit", result["unit"])] if "unit" in result else []
     rows += [(name, figures[name]) for name in ("mean", "sd", "median")]
     rows.append((f"{percent} interval", figures["interval"]))
     rows.append((f"shortest {percent}", figures["shortest_interval"]))

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import special
 
+from utpa_sim.distributions import drawing
 from utpa_sim.distributions.distribution import Distribution
 from utpa_sim.distributions.piecewise import Law
+from utpa_sim.distributions.rounding import at_place_of, formatted
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.support import Floats, finite_array, finite_number
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 # The normal scores at which a summary holds quantiles. The ends of the usual interval are among them.
 _INTERVAL_END = special.ndtri(0.975)
@@ -25,6 +28,7 @@ NEVER_DEFINED = np.where(np.arange(SUMMARY_SIZE) == UNDEFINED_SHARE, 1.0, np.nan
 MISSING = Distribution(Law(np.full(2, np.nan), np.ones(1), (math.nan, math.nan), 1.0), "missing")
 
 _CUBIC = np.linalg.inv(np.vander([-1, 0, 1, 2]))  # from four tabulated quantiles to coefficients
+_MOST_FANS = 10
 
 
 class Distributions(Sequence[Any]):
@@ -128,6 +132,63 @@ class Distributions(Sequence[Any]):
             axes[0] if len(axes) == 1 else pd.MultiIndex.from_product([*map(pd.Index.to_flat_index, axes)])
         )
         return pd.DataFrame({name: values.ravel() for name, values in figures.items()}, index)
+
+    def plot(
+        self, x: Any = None, ax: "Axes | None" = None, *, name: str = "", log: bool | None = None
+    ) -> "Axes":
+        """Draws the medians along the last axis in a fan of the 50, 80 and 95 % intervals, one for each row.
+
+        `x` gives the places, by default the labels; where those are words or not in order, each entry gets a
+        bar. It draws on new Matplotlib axes or on `ax`, and returns them. `name` labels the values' axis,
+        which is logarithmic if they span decades, or as `log` says.
+        """
+        labels = self.axes or [range(length) for length in self.shape]
+        places = np.asarray(labels[-1] if x is None else x)
+        if (
+            len(self.shape) > 2
+            or places.shape != self.shape[-1:]
+            or (len(self.shape) == 2 and len(self) > _MOST_FANS)
+        ):
+            raise UncertaintyError(f"plot at most {_MOST_FANS} rows, with an x for each of their entries")
+        is_series = (
+            len(places) > 1 and places.dtype.kind in "iufmM" and bool((places[1:] > places[:-1]).all())
+        )
+        if places.dtype.kind not in "iufmM":
+            places = np.array([str(each).replace("$", r"\$") for each in places])
+        axes, rows = drawing.axes_or_new(ax), [self] if len(self.shape) == 1 else self
+        for label, row in zip(labels[0], rows, strict=False):
+            title = None if row is self else str(label)
+            [line] = axes.plot(places, row.median(), "-" if is_series else "o", label=title)
+            if is_series:
+                drawing.draw_fan(axes, places, row.ppf, color=line.get_color())
+            else:
+                axes.vlines(places, *row.interval(), color=line.get_color())
+        if drawing.needs_log_axis(self.median()) and np.nanmin(self.ppf(0.025)) > 0 if log is None else log:
+            axes.set_yscale("log")
+        axes.set_xlabel(getattr(labels[-1] if x is None else x, "name", None) or "", parse_math=False)
+        axes.set_ylabel(name, parse_math=False)
+        if len(self.shape) == 2:
+            axes.legend(frameon=False)
+        return axes
+
+    def __format__(self, spec: str) -> str:
+        return f"[{', '.join(self._formatted(spec))}]" if spec else str(self)
+
+    def _formatted(self, spec: str) -> list[str]:
+        return [formatted(*pair, spec) for pair in zip(self.mean().flat, self.std().flat, strict=True)]
+
+    def _repr_html_(self, unit: str = "") -> str:
+        """A table of the first and the last entries, so that no other has to be computed."""
+        count = self._places.size
+        shown = [*range(count)] if count <= 10 else [*range(5), *range(count - 5, count)]
+        part, rows = Distributions(self._entry, self._summaries, self._places.ravel()[shown]), []
+        for k, stated, low, high in zip(shown, part._formatted(".2u"), *part.interval(), strict=True):
+            index = np.unravel_index(k, self.shape)
+            label = ", ".join(str(self.axes[n][i] if self.axes else i) for n, i in enumerate(index))
+            ends = ", ".join(at_place_of(end, (high - low) / 4) for end in (low, high))
+            rows.append([label, "missing", ""] if math.isnan(low) else [label, stated, f"[{ends}]"])
+        rows[5:5] = [["…"] * 3] if count > 10 else []
+        return drawing.html_table([unit, "mean ± sd", "95 % interval"], rows)
 
     def __repr__(self) -> str:
         mean, sd = (np.array2string(each, precision=5, threshold=8) for each in (self.mean(), self.std()))

@@ -295,7 +295,8 @@ class Distribution:
         axes = drawing.axes_or_new(ax)
         drawing.label_density(axes, name or axes.get_xlabel(), log)
         if self.is_discrete and len(self.positions) <= _MOST_STEMS:
-            axes.vlines(self.positions, 0, self.masses, **{"linewidth": 3} | style)
+            style.setdefault("linewidth", 3)
+            axes.vlines(self.positions, 0, self.masses, **style)
             axes.set(ylabel="probability", ylim=(0, None))
         else:
             by_decade = log and self.interval(0.998)[0] > 0
@@ -316,6 +317,8 @@ class Distribution:
         return formatted(self.mean(), self.std(), spec) if spec else str(self)
 
     def _repr_html_(self, unit: str = "") -> str:
+        if self.undefined == 1:
+            return "<b>missing</b>"
         lost = f", undefined with probability {self.undefined:.2g}" if self.undefined > 1e-4 else ""
         picture = drawing.small_picture(self, ("95 % interval", self.interval(0.95)))
         words = escape(f"{self.summary()} {unit}".strip() + lost)

@@ -123,7 +123,8 @@ def label_density(axes: "Axes", name: str, by_decade: bool) -> None:
 def draw_fan(axes: "Axes", times: Any, quantiles: Callable[[list[float]], Any], **style: Any) -> None:
     """The 95, 80 and 50 % intervals. `quantiles` gives a row over the times for each probability."""
     for tail in (0.025, 0.1, 0.25):
-        axes.fill_between(times, *quantiles([tail, 1 - tail]), **{"alpha": 0.22, "linewidth": 0} | style)
+        low, high = quantiles([tail, 1 - tail])
+        axes.fill_between(times, low, high, alpha=0.22, linewidth=0, **style)
         style["label"] = None
 
 

@@ -3,6 +3,7 @@
 import math
 import threading
 import warnings
+from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
 
@@ -13,9 +14,10 @@ from utpa_sim.distributions.piecewise import Curve, Law, blend
 from utpa_sim.errors import TooLargeError, UncertaintyError
 from utpa_sim.support import Floats
 
+LARGEST_SHAPE = 1e9
 _MOST_POINTS = 2**21
 _silencing = threading.RLock()  # the warning filters are global, so two threads must not swap them at once
-_SLOW_QUANTILES = {"rv_generic", "rv_continuous", "ksone_gen", "kstwo_gen"}
+_SLOW_QUANTILES = {"rv_generic", "rv_continuous", "rv_discrete", "ksone_gen", "kstwo_gen"}
 
 
 def tabulate(ppf: Curve, isf: Curve, moments: tuple[float, float] | None = None, half: int = 4096) -> Law:
@@ -125,9 +127,30 @@ def of_scipy(frozen: Any) -> Law:
             return _shifted_lattice(frozen)
         if _is_discrete(frozen, median):
             return _lattice(frozen, float(median))
-        if getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES:
+        if _searches_for_quantiles(family):
             return _from_cdf(frozen)
         return tabulate(ppf, isf)
+
+
+def _searches_for_quantiles(family: Any) -> bool:
+    return getattr(getattr(family, "_ppf", None), "__qualname__", "").split(".")[0] in _SLOW_QUANTILES
+
+
+def quantile_function(family: Any) -> Callable[..., Floats]:
+    """From normal scores and shape parameters to the family's quantiles; NaN for shapes not valid."""
+    if _searches_for_quantiles(family):
+        raise UncertaintyError(f"SciPy's quantiles of {family.name} are too slow for an uncertain shape")
+
+    def quantiles(scores: Floats, *shapes: Floats) -> Floats:
+        scores, *arrays = np.broadcast_arrays(scores, *shapes)
+        found, tails = np.full(scores.shape, np.nan), special.ndtr(-np.minimum(np.abs(scores), 8))
+        # Some of SciPy's searches never end for a huge parameter.
+        is_usable = np.all([np.abs(array) <= LARGEST_SHAPE for array in arrays], axis=0)
+        for side, function in (is_usable & (scores <= 0), family.ppf), (is_usable & (scores > 0), family.isf):
+            found[side] = function(tails[side], *(array[side] for array in arrays))
+        return found
+
+    return quantiles
 
 
 def _is_a(value: object, class_name: str) -> bool:

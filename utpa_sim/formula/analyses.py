@@ -92,7 +92,9 @@ def budget(calculation: Calculation, level: float = 0.95, r: int | None = None, 
     """Of several outputs, choose one with `calculation.only(name)`."""
     inputs = calculation.inputs()
     result, name = ut.array(calculation.formula(inputs)), calculation.formula.output
-    return ut.budget(result, inputs, name=name, level=level, dof=calculation.stated_dof, digits=digits, r=r)
+    found = ut.budget(result, inputs, name=name, level=level, dof=calculation.stated_dof, digits=digits, r=r)
+    formula = calculation.formula
+    return found.with_units(formula.units[name], formula.units) if formula.has_units else found
 
 
 def joint(calculation: Calculation, r: int | None = None) -> ut.Joint:
@@ -109,7 +111,11 @@ def report(
     unit: str | Mapping[str, str] = "",
     progress: Callable[[float], object] | None = None,
 ) -> ut.Report:
-    """The budgets of all outputs. `progress` is called with the share done."""
+    """The budgets of all outputs, in `unit` if that is given. `progress` is called with the share done."""
+    if unit and calculation.formula.has_units:
+        outputs = calculation.formula.outputs
+        calculation = calculation.in_units(dict.fromkeys(outputs, unit) if isinstance(unit, str) else unit)
+        unit = ""
     formula, budgets = calculation.formula, []
     for name in formula.outputs:
         budgets.append(budget(calculation.only(name), level, r, digits))
@@ -118,7 +124,7 @@ def report(
     return ut.Report(
         budgets,
         title,
-        unit,
+        unit or {name: formula.units[name] for name in formula.outputs},
         model=formula.text,
         inputs=calculation.record()["inputs"],
         joint=joint(calculation, r) if len(formula.outputs) > 1 else None,

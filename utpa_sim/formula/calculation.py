@@ -25,17 +25,25 @@ class Calculation:
 
     `labels` names the uncertain inputs, and `texts` holds every input as it was written. `correlation` is the
     Gaussian copula's matrix over `labels`, and `correlatable` lists those that it may join. `notices` lists
-    what looks like a typo but is no error.
+    what looks like a typo but is no error. `units` maps outputs to the units to convert them to; where
+    nothing has a unit, they are only labels. Values are plain numbers, in the units of `formula.units`.
     """
 
     def __init__(
-        self, formula: str, inputs: Mapping[str, str] | None = None, correlations: Correlations | None = None
+        self,
+        formula: str,
+        inputs: Mapping[str, str] | None = None,
+        correlations: Correlations | None = None,
+        units: Mapping[str, str] | None = None,
     ) -> None:
         self.formula = Formula(formula)
         self.notices = [f"The result does not use the line {name}." for name in self.formula.unused]
         self.notices += self.formula.notices
         self._given = {canonical_name(name): text for name, text in (inputs or {}).items()}
         self._quantities = self._read_inputs()
+        input_units = {name: each.unit for name, each in self._quantities.items() if each.unit}
+        if input_units or units or self.formula.has_units:
+            self.formula = Formula(formula, input_units, units)
 
         # A distribution written into the formula is an input like the others.
         inline = {label: self.formula.written(label) for label in self.formula.sources}
@@ -106,6 +114,17 @@ class Calculation:
         except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
             raise FormulaError("A calculation's record holds a formula, inputs and correlations.") from None
         return cls(formula, inputs, correlations)
+
+    def in_units(self, units: Mapping[str, str]) -> Self:
+        """The same calculation, with these outputs converted or labelled."""
+        inputs = {name: each.text for name, each in self._quantities.items()}
+        converted = type(self)(self.formula.text, inputs, self.correlations, units)
+        converted.notices = self.notices
+        return (
+            converted
+            if self.formula.outputs == converted.formula.outputs
+            else converted.only(self.formula.output)
+        )
 
     def only(self, output: str) -> Self:
         """The same calculation with one of its outputs."""
@@ -192,11 +211,14 @@ class Calculation:
         before, expression = self.formula.python(variables, names)
         if len(self.formula.outputs) == 1:
             output = variables.new(self.formula.output)
-            lines += ["", *before, f"{output} = {expression}"]
+            lines += ["", *before, f"{output} = {expression}{self._unit_comment(self.formula.output)}"]
             return script(lines, f"ut.evaluate({output}, r={r})", level)
         joint, outputs = variables.new("joint"), python_value(self.formula.outputs)
         call = f"{joint} = ut.joint(dict(zip({outputs}, {expression})), r={r})"
         return program([*lines, "", *before, "", call, f"print({joint})"])
+
+    def _unit_comment(self, name: str) -> str:
+        return f"  # in {unit}" if self.formula.has_units and (unit := self.formula.units.get(name)) else ""
 
     def _input_statements(self, variables: Variables, names: Mapping[str, str]) -> list[str]:
         lines: list[str] = []
@@ -210,7 +232,7 @@ class Calculation:
             before, code = (
                 quantity.python(variables, paired[name]) if paired[name] else quantity.expression(variables)
             )
-            lines += [*before, f"{names[name]} = {code}"]
+            lines += [*before, f"{names[name]} = {code}{self._unit_comment(name)}"]
         for label, source in self.formula.sources.items():
             lines.append(f"{names[label]} = {paired[label].get(label) or source.python()}")
         for group, matrix in self._copulas():

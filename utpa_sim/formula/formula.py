@@ -1,20 +1,30 @@
 """A parsed formula, which can be evaluated on numbers, arrays or uncertain values, or written as Python."""
 
 import copy
+import re
 from collections.abc import Iterable, Mapping
-from typing import Self, cast
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 import utpa_sim as ut
 from utpa_sim.arithmetic.roots import find_root
-from utpa_sim.formula import typos
+from utpa_sim.formula import typos, units
+from utpa_sim.formula.program import Program
 from utpa_sim.formula.script import Code, Variables, Writer
-from utpa_sim.formula.steps import MAX_INPUTS, Program, Step, needed_by
+from utpa_sim.formula.steps import MAX_INPUTS, Step, needed_by
 from utpa_sim.formula.syntax import parse_lines
-from utpa_sim.formula.tokens import MAX_CHARACTERS, FormulaError, did_you_mean, near_matches
-from utpa_sim.formula.tree import Items
+from utpa_sim.formula.tokens import (
+    MAX_CHARACTERS,
+    UNIT,
+    FormulaError,
+    canonical_name,
+    did_you_mean,
+    near_matches,
+    tokenize,
+)
+from utpa_sim.formula.tree import Items, Span
 from utpa_sim.formula.vocabulary import CONSTANTS, FUNCTIONS, OPERATORS
 from utpa_sim.support import Floats
 
@@ -29,16 +39,30 @@ class Formula:
     `names` are the inputs that still need a value, in order of appearance, and `sources` the distributions
     written into the formula. `outputs` names the results, and `output` the first of them. `lines` are the
     named lines, `unused` those that no result depends on, and `notices` what looks like a typo.
+
+    Values go in and come out as plain numbers. `input_units` are the names' units, which a formula that has
+    units of its own needs before it is called. `wanted` maps outputs to units, as typed, to convert them to;
+    in a formula without units they are only labels. `units` has the printed unit of each input and output.
     """
 
     _is_distribution = False
 
-    def __init__(self, text: str) -> None:
-        lines = parse_lines(text, self._is_distribution)
+    def __init__(
+        self, text: str, input_units: Mapping[str, str] | None = None, wanted: Mapping[str, str] | None = None
+    ) -> None:
+        tokens = tokenize(text, self._is_distribution)
+        lines = parse_lines(text, tokens, self._is_distribution)
         typos.refuse_doubtful_sums(text, lines, self._is_distribution)
-        program = Program(text, lines)
+        if input_units is None and not any(token.kind in ("unit", "in") for token in tokens):
+            input_units = {}
+        program = Program(text, lines, input_units)
         self.text, self.distributions = text, program.distributions
-        self.notices = typos.notices(text, program.steps, self._is_distribution)
+        self.notices = typos.notices(program, self._is_distribution)
+        wanted = {name: unit.strip() for name, unit in (wanted or {}).items() if name in program.outputs}
+        self.has_units = any(step.unit for step in program.steps)
+        for name, written in wanted.items() if self.has_units else ():
+            if written:
+                program.outputs[name] = _converted(program, name, written)
         self._steps, self._last_line = program.steps, lines[-1]
         self._choose(program.outputs)
 
@@ -47,13 +71,16 @@ class Formula:
         self.lines = tuple(program.lines)
         self.unused = tuple(name for name, index in program.lines.items() if index not in used)
         self._line_names = {index: name for name, index in reversed(program.lines.items())}
-        self.names = tuple(self._steps[i].name for i in self._needed if self._steps[i].op == "name")
         self._labels = self._label_inputs()
+        self.names = tuple(label for i, label in self._labels.items() if self._steps[i].op == "name")
         self.sources = {label: s for i, label in self._labels.items() if (s := self._steps[i].source)}
         if len(self._labels) > MAX_INPUTS:
             raise FormulaError(f"The formula has {len(self._labels)} inputs; the limit is {MAX_INPUTS}.")
         for name in set(self.names) & set(self.lines):
             raise self.error_at(name, f"{name} is a root's unknown, and has no value before that line.")
+        labelled = {label: index for index, label in self._labels.items()} | self._outputs
+        self.units = {label: units.symbol(self._steps[index].unit) for label, index in labelled.items()}
+        self.units |= {name: written for name, written in wanted.items() if written}
 
     def _choose(self, outputs: dict[str, int]) -> None:
         self._outputs, self._needed = outputs, needed_by(outputs.values(), self._steps)
@@ -63,7 +90,7 @@ class Formula:
     def _label_inputs(self) -> dict[int, str]:
         """A distribution written into the formula is an input too, called by its line's name or its text."""
         labels: dict[int, str] = {}
-        for index in self._needed:
+        for index in sorted(self._needed, key=lambda index: self._steps[index].start):
             step = self._steps[index]
             if step.op in ("name", "source"):
                 written = " ".join(self.text[step.start : step.end].split())
@@ -80,7 +107,9 @@ class Formula:
     def size(self) -> int:
         """A rough measure of the work for one point, in arithmetic operations."""
         roots = [step for step in self._steps if step.op == "root"]
-        solving = sum(_ROOT_ITERATIONS * (_ITERATION_SIZE + len(step.equation)) for step in roots)
+        solving = sum(
+            _ROOT_ITERATIONS * (_ITERATION_SIZE + len(step.equation)) * len(step.residuals) for step in roots
+        )
         return len(self._steps) + _SOURCE_SIZE * self.distributions + solving
 
     def only(self, output: str) -> Self:
@@ -93,7 +122,7 @@ class Formula:
 
     def as_named_lines(self) -> str:
         """The text with a name on every line, so that more lines can follow it."""
-        label, value, start = self._last_line
+        label, value, start, _ = self._last_line
         if label:
             return self.text
         if isinstance(value, Items) or self.text[start:].strip() in (*self.lines, *self.names):
@@ -126,6 +155,8 @@ class Formula:
 
     def results(self, inputs: Mapping[str, ut.Uncertain | ArrayLike]) -> dict[str, Value]:
         """Each output by name."""
+        if any(self._steps[index].unit == units.UNKNOWN for index in self._needed):
+            raise FormulaError("This formula has units, so it needs those of its inputs: use a Calculation.")
         values: dict[int, Value] = {}
         for index in self._needed:
             step, label = self._steps[index], self._labels.get(index)
@@ -144,25 +175,44 @@ class Formula:
             return _as_value(step.value)
         args = [values[index] for index in step.args]
         if step.op == "root":
-            return self._root(step, *args)
+            return self._root(step, args)
+        if step.op == "entry":
+            return cast(Floats, args[0])[step.place]
+        if step.op == "quantile":
+            return self._quantile(step, *args)
         with np.errstate(all="ignore"):
             return _as_value((OPERATORS.get(step.op) or FUNCTIONS[step.op]).call(*args))
 
-    def _root(self, step: Step, low: Value, high: Value, *coefficients: Value) -> Value:
-        def residual(unknown: Value, *given: Value) -> Value:
-            values = {step.equation[0]: unknown, **dict(zip(step.args[2:], given, strict=True))}
-            for index in step.equation[1:]:
-                values[index] = self._computed(self._steps[index], values)
-            return values[step.equation[-1]]
+    def _quantile(self, step: Step, score: Value, *parameters: Value) -> Value:
+        from scipy import stats
 
-        is_uncertain = any(isinstance(value, ut.Uncertain) for value in (low, high, *coefficients))
-        if not is_uncertain and any(map(np.ndim, (low, high, *coefficients))):
-            return find_root(residual, low, high, coefficients)
+        family, given = getattr(stats, step.name), dict(zip(step.keywords, parameters, strict=True))
+        if not any(isinstance(value, ut.Uncertain) for value in (score, *parameters)):
+            return _as_value(family.ppf(stats.norm.cdf(score), **given))
         try:
-            found = ut.root(lambda unknown: residual(unknown, *coefficients), low, high)
+            return ut.from_scipy(family, score=score, **given)
+        except ut.UncertaintyError as error:
+            raise FormulaError(str(error), self.text, step.start, step.end) from None
+
+    def _root(self, step: Step, args: list[Value]) -> Value:
+        count = len(step.residuals)
+        low, high, coefficients = args[:count], args[count : 2 * count], args[2 * count :]
+
+        def residuals(x: Any, *given: Value) -> Any:
+            places = (*step.equation[:count], *step.args[2 * count :])
+            values = dict(zip(places, (*(x if count > 1 else [x]), *given), strict=True))
+            for index in step.equation[count:]:
+                values[index] = self._computed(self._steps[index], values)
+            return [values[index] for index in step.residuals] if count > 1 else values[step.residuals[0]]
+
+        is_plain = not any(isinstance(value, ut.Uncertain) for value in args)
+        if is_plain and count == 1 and any(map(np.ndim, args)):
+            return find_root(residuals, low[0], high[0], coefficients)
+        try:
+            found = ut.root(lambda x: residuals(x, *coefficients), *(args[:2] if count == 1 else (low, high)))
         except ut.UncertaintyError as error:
             raise FormulaError(f"In root: {error}", self.text, step.start, step.end) from None
-        return found if is_uncertain else _as_value(find_root(residual, low, high, coefficients))
+        return _as_value(ut.sample(found, 1)[..., 0]) if is_plain else found
 
     def python(self, variables: Variables, inputs: Mapping[str, str]) -> tuple[list[str], str]:
         """Python statements for the named lines, and an expression for the result, or a list of several.
@@ -180,13 +230,23 @@ class Formula:
         return writer.statements, results if is_single else f"[{results}]"
 
 
+def _converted(program: Program, output: str, written: str) -> int:
+    try:
+        unit = units.parse(written) if re.fullmatch(f"%|{UNIT}", canonical_name(written)) else None
+        if not unit:
+            raise FormulaError(f"{written!r} is not a unit.")
+        return program.converted(program.outputs[output], unit, Span(0, 0))
+    except FormulaError as error:
+        raise FormulaError(f"For {output}: {error.cause}") from None
+
+
 def _as_value(value: ut.Uncertain | ArrayLike) -> Value:
     """As NumPy's floats, 1/0 is inf instead of an exception, and comparisons can be subtracted."""
     return value if isinstance(value, ut.Uncertain) else np.asarray(value, float)[()]
 
 
 class Quantity(Formula):
-    """One value as typed: `10 ± 0.5`, `uniform(0, 1)`, `3`, or arithmetic on such things."""
+    """One value as typed: `10 ± 0.5`, `uniform(0, 1)`, `3 mg`, or arithmetic on such things."""
 
     _is_distribution = True
 
@@ -201,7 +261,15 @@ class Quantity(Formula):
         if len(self.outputs) > 1:
             raise FormulaError("An input is one value, not a list of several.")
         result = self._steps[self._outputs[self.output]]
-        self.constant, self.source = result.value, result.source
+        self.constant, self.source, self.unit = result.value, result.source, result.unit
+
+    def plain(self) -> Self:
+        """Itself, for a use that has no units to convert between."""
+        if self.unit:
+            raise FormulaError(
+                f"Leave {units.symbol(self.unit)} out, and give the value in the table's unit."
+            )
+        return self
 
     def uncertain(self) -> ut.Uncertain | float:
         """A new `Uncertain`, or a float for a plain number."""

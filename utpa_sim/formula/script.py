@@ -109,6 +109,8 @@ class Writer:
 
     def write(self, index: int, name: str | None, may_have_a_line: bool) -> None:
         code = self._code(self._steps[index], self.code)
+        if len(self._steps[index].residuals) > 1:
+            name = "roots"
         if may_have_a_line and (name or len(code.text) > _LONGEST_EXPRESSION):
             variable = self._variables.new(name or "part")
             self.statements.append(f"{variable} = {code.text}")
@@ -124,6 +126,11 @@ class Writer:
             text = "np.pi" if step.value == math.pi else python_number(step.value)
             return Code(text, SIGN if text.startswith("-") else ATOM)
         args = [known[index] for index in step.args]
+        if step.op == "entry":
+            return Code(f"{args[0].text}[{step.place}]")
+        if step.op == "quantile":
+            given = (f"{key}={arg.text}" for key, arg in zip(("score", *step.keywords), args, strict=True))
+            return Code(f"ut.from_scipy(stats.{step.name}, {', '.join(given)})")
         if step.op in FUNCTIONS:
             return Code(f"{FUNCTIONS[step.op].python}({', '.join(arg.text for arg in args)})")
         precedence = PRECEDENCE[step.op]
@@ -137,19 +144,21 @@ class Writer:
 
     def _root(self, step: Step) -> Code:
         """The equation becomes a function with a line for each step that it uses more than once."""
-        unknown, *body = step.equation
-        function, argument = (self._variables.new(name) for name in ("equation", self._steps[unknown].name))
-        known = self.code | {unknown: Code(argument)}
+        count, function = len(step.residuals), self._variables.new("equation")
+        unknowns, body = step.equation[:count], step.equation[count:]
+        known = self.code | {index: Code(self._variables.new(self._steps[index].name)) for index in unknowns}
         uses = [arg for index in body for arg in self._steps[index].args]
-        self.statements += ["", "", f"def {function}({argument}):"]
+        self.statements += ["", "", f"def {function}({', '.join(known[index].text for index in unknowns)}):"]
         for index in body:
             known[index] = self._code(self._steps[index], known)
             if uses.count(index) > 1 or len(known[index].text) > _LONGEST_EXPRESSION:
                 part = self._variables.new("part")
                 self.statements.append(f"    {part} = {known[index].text}")
                 known[index] = Code(part)
-        self.statements += [f"    return {known[step.equation[-1]].text}", "", ""]
-        low, high = (self.code[index].text for index in step.args[:2])
+        lists = step.residuals, step.args[:count], step.args[count : 2 * count]
+        texts = [", ".join(known[index].text for index in indices) for indices in lists]
+        residuals, low, high = (text if count == 1 else f"[{text}]" for text in texts)
+        self.statements += [f"    return {residuals}", "", ""]
         return Code(f"ut.root({function}, {low}, {high})")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
+from typing import cast
 
 from utpa_sim.formula import tree
 from utpa_sim.formula.tokens import FormulaError, Token, tokenize
@@ -21,15 +22,15 @@ _BRACKET_IT = "stands between two numbers; bracket it, as in x * (10 ± 0.5)."
 
 
 def parse_expression(text: str) -> Expression:
-    parser = _FormulaParser(text, False)
+    parser = _FormulaParser(text, tokenize(text))
     expression = parser.expression()
     parser.expect("end")
     return expression
 
 
-def parse_lines(text: str, for_distribution: bool = False) -> list[Line]:
+def parse_lines(text: str, tokens: list[Token], for_distribution: bool) -> list[Line]:
     """Lines of `name = expression`. The last may be unnamed, and may list names: `a, b` is `[a, b]`."""
-    parser = _FormulaParser(text, for_distribution)
+    parser = _FormulaParser(text, tokens)
     if parser.next.kind == "end":
         raise FormulaError(
             "Give a distribution, such as 10 ± 0.5." if for_distribution else "Give a formula."
@@ -47,9 +48,9 @@ def parse_lines(text: str, for_distribution: bool = False) -> list[Line]:
 
 
 class _FormulaParser:
-    def __init__(self, text: str, for_distribution: bool) -> None:
+    def __init__(self, text: str, tokens: list[Token]) -> None:
         self._text = text
-        self._tokens = tokenize(text, for_distribution)
+        self._tokens = tokens
         self._at = 0
         self._depths: Counter[str] = Counter()
 
@@ -80,7 +81,9 @@ class _FormulaParser:
         if self.take(kind):
             return
         if token.kind in ("number", "name", "(", "["):
-            units = ", and leave units out" if token.kind == "name" else ""
+            units = (
+                ", or put a value with its unit in brackets, as in (5 m/s)" if token.kind == "name" else ""
+            )
             cause = f"An operator is missing before {token.text!r}: write * for a product{units}."
             raise self.error(cause, token)
         if opened and token.kind in ("end", "newline"):
@@ -111,14 +114,20 @@ class _FormulaParser:
         start, label, items = self.next.start, self._label(), [self.expression()]
         while label is None and isinstance(items[0], Name) and self.take(","):
             items.append(self.expression())
-        return Line(label, items[0] if len(items) == 1 else Items(start, self._end, tuple(items)), start)
+        value = items[0] if len(items) == 1 else Items(start, self._end, tuple(items))
+        if isinstance(value, Items) and self.take("="):  # x, y = root(…)
+            if not all(isinstance(item, Name) for item in items):
+                raise self.error("Only names can stand before =.", value)
+            first, *others = cast(list[Name], items)
+            return Line(first, self.expression(), start, tuple(others))
+        return Line(label, value, start)
 
     def expression(self, weakest: int = COMPARISON) -> Expression:
         """The longest expression whose operators bind at least this tightly."""
-        start, left = self.next.start, self._operand()
+        start, left = self.next.start, self._with_unit(self._operand())
         while (strength := self._strength()) >= weakest:
             if strength == UNCERTAINTY:
-                left = self._uncertain_number(left, start)
+                left = self._with_unit(self._uncertain_number(left, start))
                 continue
             operator = self._advance()
             if strength == POWER:
@@ -129,7 +138,12 @@ class _FormulaParser:
             if strength == COMPARISON == self._strength():
                 raise self.error("Write a chain of comparisons as (a < x) * (x < b).", self.next)
             left = self._operation(operator.kind, [left, right], operator, start)
-        return left
+        return self._with_unit(left, "in") if weakest == COMPARISON else left
+
+    def _with_unit(self, value: Expression, kind: str = "unit") -> Expression:
+        if (unit := self.take(kind)) is None:
+            return value
+        return Operation(value.start, unit.end, kind, (value,), Span(unit.end - len(unit.text), unit.end))
 
     def _strength(self) -> int:
         """How tightly the next token binds what came before it; 0 if it is no operator."""
@@ -215,6 +229,11 @@ class _FormulaParser:
             operand = self.expression(SIGN)
         if sign.kind == "+":
             return operand
+        if isinstance(operand, Operation) and operand.operator == "unit":  # −5 °C is not −(5 °C)
+            return replace(operand, start=sign.start, operands=(self._negated(operand.operands[0], sign),))
+        return self._negated(operand, sign)
+
+    def _negated(self, operand: Expression, sign: Token) -> Expression:
         if isinstance(operand, Number):
             return Number(sign.start, self._end, -operand.value)
         return self._operation("negative", [operand], sign, sign.start)
@@ -230,9 +249,7 @@ class _FormulaParser:
 
     def _items(self) -> Items:
         start, arguments = self.next.start, self._arguments("]")
-        if label := next((label for label, _ in arguments if label), None):
-            raise self.error("The entries of a list have no names.", label)
-        return Items(start, self._end, tuple(value for _, value in arguments))
+        return Items(start, self._end, tuple(map(tree.as_expression, arguments)))
 
     def _arguments(self, closer: str = ")") -> list[Argument]:
         """From an opening bracket to its closer. An argument may be an equation, `left = right`."""

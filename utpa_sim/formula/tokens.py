@@ -59,6 +59,7 @@ class Token(NamedTuple):
     digits: the `(2)` of `9.81(2)`.
     exponent: the `e-3` of `(1.2 ± 0.1)e-3`.
     bars: the `+0.2 -0.1` of `5 +0.2 -0.1`.
+    unit, in: the `mg/L` of `5 mg/L`, and of `x in mg/L`.
     """
 
     kind: str
@@ -90,8 +91,19 @@ _BAR = rf"[-+]{_NUMBER}(?:{_SPACE}?%)?"
 _TWO_BARS = re.compile(
     rf"(?:{_SPACE}*\({_BAR}[ ,/]*{_BAR}\)|[\^_]\{{{_BAR}\}}[\^_]\{{{_BAR}\}}"
     rf"|{_SPACE}*{_BAR}{_SPACE}*/?{_SPACE}*{_BAR})"
-    rf"(?={_SPACE}*(?:$|[\n;#,)\]]))"
+    rf"(?={_SPACE}*(?:$|[\n;#,)\]])|{_SPACE}+(?!to\b)(?:°|[^\W\d]))"
 )
+_UNIT_WORD = (
+    rf"(?!(?:to|at)\b|in{_SPACE}+[^\W\d])(?:°[CF]?|[^\W\d{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]{{0,39}}+)"
+)
+_UNIT_FACTOR = rf"{_UNIT_WORD}(?:(?:\^|\*\*)-?[0-9](?:\.5)?|⁻?[{_SUPERSCRIPTS}])?(?![\w(])"
+_UNIT_PRODUCT = rf"{_UNIT_FACTOR}(?:[*· ]{_UNIT_FACTOR}){{0,4}}+"
+# Nothing multiplies after a slash, since W/m K is read in two ways.
+_UNIT_DIVISOR = rf"/{_UNIT_FACTOR}|/\({_UNIT_PRODUCT}\)"
+UNIT = rf"(?:{_UNIT_PRODUCT}|1(?=/[^\W\d]|/[°(]))(?:{_UNIT_DIVISOR}){{0,3}}+"
+_UNIT_END = rf"(?={_SPACE}*(?:$|[-+±\n;#,)\]<>≤≥=(]|\.\.|\\pm|(?:to|at|in)\b))"
+_STATED_UNIT = re.compile(rf"(?!pp[mb]\b(?!/))(?:{UNIT}){_UNIT_END}")
+_WANTED_UNIT = re.compile(rf"in{_SPACE}+(%|{UNIT}){_UNIT_END}")
 # Readings pasted from a spreadsheet's row or column have no commas between them.
 _SIGNED = re.compile(rf"([-+]?)((?>{_NUMBER}))")
 _PASTED = re.compile(rf"\s*{_SIGNED.pattern}(?:[\s;]+{_SIGNED.pattern})+[\s;]*(?=\)|,\s*set\b)")
@@ -101,9 +113,11 @@ _HINTS = {
     "{": " Use round brackets.",
     "|": " Write abs(x).",
     "√": " Write sqrt(x).",
-    "°": " Leave units out, and write radians(30) for an angle in degrees.",
+    "°": " Put a value with its unit in brackets, as in (30°).",
 }
 _OPENERS = frozenset(["(", "[", ",", "=", "newline"])
+_NUMBER_ENDS = ("number", ")", "digits", "exponent", "bars", "%")
+_BEFORE_A_VALUE = frozenset(["(", "[", ",", "=", "±", "+-", "to"])
 _CONTINUING = frozenset(["+", "-", "*", "/", "^", "±", "+-", "=", "newline"])
 
 
@@ -183,18 +197,33 @@ def _notation(text: str, at: int, before: list[Token], for_distribution: bool) -
             return Token(kind, match.group().strip(), *match.span())
     if previous == "number" and before[-1].end == at and (match := _TWO_BARS.match(text, at)):
         return _error_bars(match, before, for_distribution)
+    if previous in (*_NUMBER_ENDS, "name", "unit") and (match := _WANTED_UNIT.match(text, at)):
+        return Token("in", match[1], *match.span())
+    if previous in _NUMBER_ENDS and (match := _STATED_UNIT.match(text, at)):
+        is_letter = (
+            len(match[0]) == 1 and match[0].isalpha() and previous == "number" and not for_distribution
+        )
+        # 2a and b + 2 a lack a product's sign far more often than they mean years.
+        if not is_letter or (before[-1].end < at and _kind_before_number(before) in _BEFORE_A_VALUE):
+            return Token("unit", match[0], *match.span())
     return None
+
+
+def _kind_before_number(before: list[Token]) -> str:
+    """The kind of token before the last one and its sign; empty at the start."""
+    kinds = [token.kind for token in before[-3:-1]]
+    if kinds and kinds[-1] in ("+", "-"):
+        kinds.pop()
+    return kinds[-1] if kinds else ""
 
 
 def _error_bars(match: re.Match[str], before: list[Token], for_distribution: bool) -> Token | None:
     """Two signed numbers are error bars if their signs differ and they follow a number that stands alone."""
-    kinds = [token.kind for token in before[-3:-1]]
-    if kinds and kinds[-1] in ("+", "-"):
-        kinds.pop()
-    stands_alone = not kinds or kinds[-1] in _OPENERS
+    opener = _kind_before_number(before)
+    stands_alone = not opener or opener in _OPENERS
     signs = {sign for sign, _, _ in ERROR_BAR.findall(match.group())}
     # Without any space, 5+2-1 is a sum, unless it is all that an input says.
-    looks_like_a_sum = re.fullmatch(r"[-+0-9._eE]+", match.group()) and (kinds or not for_distribution)
+    looks_like_a_sum = re.fullmatch(r"[-+0-9._eE]+", match.group()) and (opener or not for_distribution)
     if stands_alone and len(signs) == 2 and not looks_like_a_sum:
         return Token("bars", match.group(), *match.span())
     return None
@@ -207,7 +236,7 @@ def _resolve_two_signs(text: str, tokens: list[Token], for_distribution: bool) -
         if token.kind != "+-":
             resolved.append(token)
             continue
-        follows_a_value = index > 0 and tokens[index - 1].kind in ("number", "name", "date", ")", "%")
+        follows_a_value = index > 0 and tokens[index - 1].kind in ("number", "name", "date", ")", "%", "unit")
         is_spaced = tokens[index - 1].end < token.start or token.end < tokens[index + 1].start
         if follows_a_value and (for_distribution or is_spaced or _joins_two_numbers(tokens, index)):
             resolved.append(token._replace(kind="±"))
@@ -234,4 +263,15 @@ def _joins_two_numbers(tokens: list[Token], index: int) -> bool:
         return False
     if before[-1] in ("+", "-"):
         before.pop()
-    return before[-1] in _OPENERS and after[1] in (")", "]", ",", "newline", "end", "%", "(", "name", "+-")
+    return before[-1] in _OPENERS and after[1] in (
+        ")",
+        "]",
+        ",",
+        "newline",
+        "end",
+        "%",
+        "(",
+        "name",
+        "unit",
+        "+-",
+    )

@@ -59,11 +59,18 @@ Expression = Number | Name | Items | Operation | Call
 
 
 class Line(NamedTuple):
-    """`label = value`, or the value alone."""
+    """`label = value`, or the value alone. `others` are the further names in `x, y = value`."""
 
     label: Name | None
     value: Expression
     start: int
+    others: tuple[Name, ...] = ()
+
+
+def as_expression(argument: Argument) -> Expression:
+    """A named argument as the equation that it also is."""
+    label, value = argument
+    return Operation(label.start, value.end, "=", (label, value), label) if label else value
 
 
 def call(name: str, values: list[Expression], start: int, end: int) -> Call:

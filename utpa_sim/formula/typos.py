@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from utpa_sim.formula.steps import Step
+from utpa_sim.formula.program import Program
 from utpa_sim.formula.tokens import FormulaError
 from utpa_sim.formula.tree import Line, Operation
 
@@ -52,10 +52,15 @@ def refuse_doubtful_sums(text: str, lines: Sequence[Line], for_distribution: boo
             raise FormulaError(cause, text, *stated.span("sum"))
 
 
-def notices(text: str, steps: Sequence[Step], for_distribution: bool) -> list[str]:
-    found = []
-    for step in steps:
+def notices(program: Program, for_distribution: bool) -> list[str]:
+    found, text = [], program.text
+    for unit in () if for_distribution else program.doubtful_units:
+        if unit.end - unit.start == 1 and text[unit.start].isalpha():
+            found.append(f"{text[unit.start]} is read as a unit, not as a product.")
+    for step in program.steps:
         written = text[step.start : step.end]
+        if step.source and not for_distribution and (call := re.match(r"(t|f|alpha|chi) *\(", written)):
+            found.append(f"{call[1]}(…) is read as SciPy's distribution, not as a product.")
         if step.source and not for_distribution and re.fullmatch(r"[0-9]+ ?\([0-9.]+\)", written):
             value, sd = step.source.parameters
             found.append(f"{written} is read as {value:.15g} ± {sd:g}, not as a product.")

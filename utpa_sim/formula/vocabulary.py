@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -11,9 +11,11 @@ from scipy import special
 
 import utpa_sim as ut
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
+from utpa_sim.arithmetic.sources import log_moments
+from utpa_sim.distributions.laws import LARGEST_SHAPE
 from utpa_sim.formula.tokens import FormulaError
 
-_LARGEST_PARAMETER, _SHARPEST_SHAPE = 1e9, 0.05  # of the families that SciPy computes
+_SHARPEST_SHAPE = 0.05  # of the families that SciPy computes
 
 
 class Function(NamedTuple):
@@ -96,9 +98,38 @@ _FAMILIES = (
     Family("mixture", ()),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}
-_SCIPY_KEYWORDS = {"gamma": ("a", "scale"), "beta": ("a", "b"), "poisson": ("mu",)}
+# The families whose parameters may be uncertain, with SciPy's names for them and for those parameters.
+IN_SCIPY = {
+    "normal": ("norm", "loc", "scale"),
+    "lognormal": ("norm", "loc", "scale"),
+    "uniform": ("uniform", "loc", "high"),
+    "arcsine": ("arcsine", "loc", "high"),
+    "triangular": ("triang", "loc", "mode", "high"),
+    "laplace": ("laplace", "loc", "scale"),
+    "student_t": ("t", "df", "loc", "scale"),
+    "exponential": ("expon", "scale"),
+    "gamma": ("gamma", "a", "scale"),
+    "beta": ("beta", "a", "b"),
+    "poisson": ("poisson", "mu"),
+}
+_BY_MOMENTS = Family("lognormal", ("mean", "sd"))
+# SciPy takes from many seconds to minutes to tabulate these.
+_TOO_SLOW = ("levy_stable", "studentized_range")
 _ALIASES = {"n": "normal", "gaussian": "normal", "u": "uniform", "rectangular": "uniform"}
 FAMILIES |= {alias: FAMILIES[name] for alias, name in _ALIASES.items()}
+
+
+def family_of(name: str, keywords: Collection[str] = ()) -> Family | None:
+    """The family that a call with these keywords names: one of those above, or else one of SciPy's."""
+    if family := FAMILIES.get(name.lower()):
+        return _BY_MOMENTS if family.name == "lognormal" and {"mean", "sd"} & set(keywords) else family
+    from scipy import stats
+
+    found = vars(stats).get(name)
+    if not isinstance(found, stats.rv_continuous | stats.rv_discrete):
+        return None
+    defaults = {"loc": 0.0, "scale": 1.0} if isinstance(found, stats.rv_continuous) else {"loc": 0.0}
+    return Family(name, (*(found.shapes or "").replace(",", " ").split(), *defaults), defaults)
 
 
 def python_number(value: float) -> str:
@@ -165,7 +196,11 @@ class DistributionSpec:
         return f"ut.{function}({_python_arguments(arguments, keywords)})"
 
     def scipy_keywords(self) -> dict[str, float]:
-        return dict(zip(_SCIPY_KEYWORDS.get(self.family, ()), self.parameters, strict=False))
+        """Empty for a family that the library has itself."""
+        if self.family in ("gamma", "beta", "poisson"):
+            return dict(zip(IN_SCIPY[self.family][1:], self.parameters, strict=True))
+        family = None if self.family in (*FAMILIES, "rows") else family_of(self.family)
+        return dict(zip(family.parameters, self.parameters, strict=True)) if family else {}
 
 
 def _python_arguments(arguments: Sequence[object], keywords: Mapping[str, float]) -> str:
@@ -174,10 +209,10 @@ def _python_arguments(arguments: Sequence[object], keywords: Mapping[str, float]
 
 
 def make_spec(
-    name: str, args: Sequence[float | DistributionSpec], named: Mapping[str, float]
+    family: Family, args: Sequence[float | DistributionSpec], named: Mapping[str, float]
 ) -> DistributionSpec:
     """The distribution that a call names, checked by building it once."""
-    family, options = FAMILIES[name], dict(named)
+    name, options = family.name, dict(named)
     numbers = tuple(arg for arg in args if not isinstance(arg, DistributionSpec))
     try:
         dof = math.inf
@@ -185,8 +220,10 @@ def make_spec(
             dof = checked_dof(options.pop("dof"))
         if name == "certificate" and "level" in options and "k" not in options and len(numbers) == 2:
             options["k"] = coverage_factor(options.pop("level"), dof)
-        if family.parameters:
-            source = DistributionSpec(family.name, _bound(name, numbers, options))
+        if family is _BY_MOMENTS:
+            source = DistributionSpec(name, tuple(map(float, log_moments(*bound(family, numbers, options)))))
+        elif family.parameters:
+            source = DistributionSpec(name, bound(family, numbers, options))
         else:
             source = _mixture(args, options) if name == "mixture" else _values(name, numbers, options)
         if source.family == "normal" and dof < math.inf:  # An sd that is an estimate makes it Student's t.
@@ -199,19 +236,20 @@ def make_spec(
     return source
 
 
-def _bound(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) -> tuple[float, ...]:
+def bound(family: Family, numbers: Sequence[Any], named: Mapping[str, Any]) -> tuple[Any, ...]:
     """The family's parameters in order, from those given by position, by name and by default."""
-    family = FAMILIES[name]
     given = dict(zip(family.parameters, numbers, strict=False))
     values = {**family.defaults, **given, **named}
     if len(given) < len(numbers) or given.keys() & named.keys() or values.keys() != set(family.parameters):
-        raise FormulaError(f"Write {name}({', '.join(family.parameters)}).")
+        raise FormulaError(f"Write {family.name}({', '.join(family.parameters)}).")
     return tuple(values[parameter] for parameter in family.parameters)
 
 
 def _values(name: str, numbers: tuple[float, ...], named: Mapping[str, float]) -> DistributionSpec:
     if name == "cdf" and named:
         raise FormulaError("Write cdf([1, 2, 5], [0, 0.5, 1]): the values, then their probabilities.")
+    if name == "discrete" and not numbers:
+        raise FormulaError("Give the values, as in discrete(1, 2, 3).")
     if named.keys() - {"set"}:
         raise FormulaError(f"{name} takes no named parameters but set.")
     if name == "paired":
@@ -232,9 +270,13 @@ def _mixture(args: Sequence[float | DistributionSpec], named: Mapping[str, float
 
 def _check_shapes(source: DistributionSpec) -> None:
     shapes = source.scipy_keywords()
-    if not all(0 < value <= _LARGEST_PARAMETER for value in shapes.values()):
+    if source.family not in FAMILIES:
+        largest = max((abs(shapes[name]) for name in shapes.keys() - {"loc", "scale"}), default=0)
+        if source.family in _TOO_SLOW or largest > LARGEST_SHAPE:
+            raise FormulaError(f"This {source.family} is too slow to compute here: use from_scipy in Python.")
+    elif not all(0 < value <= LARGEST_SHAPE for value in shapes.values()):
         raise FormulaError(f"The parameters of {source.family} must be positive, and at most 1e9.")
-    if any(shapes.get(shape, 1) < _SHARPEST_SHAPE for shape in ("a", "b")):
+    elif any(shapes.get(shape, 1) < _SHARPEST_SHAPE for shape in ("a", "b")):
         raise FormulaError(f"A shape of {source.family} below {_SHARPEST_SHAPE} is too sharp to be computed.")
     if source.family == "between" and not 0 < source.parameters[2] < 1:
         raise FormulaError("The level of a range lies between 0 and 1, as in 1 to 10 (95%).")

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from utpa_sim.analysis.evaluation import evaluate
 from utpa_sim.analysis.inputs import named_inputs, separable_groups, single_node
 from utpa_sim.analysis.sensitivity import Sensitivity, indices_or_reason
 from utpa_sim.arithmetic.measurements import checked_dof, coverage_factor
+from utpa_sim.arithmetic.quantities import magnitude, symbol, unit_of
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution
 from utpa_sim.distributions.rounding import at_place_of, last_place, rounded
@@ -63,6 +64,7 @@ class BudgetRow(NamedTuple):
     first: float
     total: float
     group: tuple[str, ...]
+    unit: str = ""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -85,6 +87,21 @@ class Budget:
     distribution: Distribution
     verdict: Verdict
     digits: int = 2
+    unit: str = ""
+
+    def with_units(self, unit: str, input_units: Mapping[str, str]) -> Self:
+        """The same figures, labelled with the units that they are in."""
+        rows = [
+            row._replace(unit=input_units.get(row.name) or input_units.get(row.name.partition("[")[0], ""))
+            for row in self.rows
+        ]
+        return replace(self, unit=unit, rows=tuple(rows))
+
+    def unit_for(self, label: str) -> str:
+        """A label cannot change a unit that the figures already have."""
+        if label and self.unit and label != self.unit:
+            raise UncertaintyError(f"{self.name} is in {self.unit}: convert it to {label} before its budget")
+        return label or self.unit
 
     def __getitem__(self, name: str) -> BudgetRow:
         return {row.name: row for row in self.rows}[name]
@@ -109,7 +126,7 @@ class Budget:
     def first_order_statement(self, unit: str = "") -> str:
         if not math.isfinite(self.value + self.expanded_uncertainty):
             return f"{self.name} has no first-order uncertainty"
-        stated = rounded(self.value, self.expanded_uncertainty, self.digits)
+        stated, unit = rounded(self.value, self.expanded_uncertainty, self.digits), self.unit_for(unit)
         with_unit = f"{stated} {unit}" if stated.exponent else f"({stated}) {unit}"
         coverage = f"k = {self.coverage_factor:.2f}, {100 * self.level:g} %"
         statement = f"{self.name} = {with_unit if unit else stated} ({coverage})"
@@ -121,7 +138,7 @@ class Budget:
         )
 
     def distribution_statement(self, unit: str = "") -> str:
-        result, unit = self.distribution, f" {unit}" if unit else ""
+        result, unit = self.distribution, f" {self.unit_for(unit)}".rstrip()
         scale = sd_or_half_width(result)
         low, high = (at_place_of(end, scale, self.digits) for end in result.interval(self.level))
         interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit} (probabilistically symmetric)"
@@ -147,7 +164,14 @@ def budget(
     An input that is left out still gets a row. `dof` states the degrees of freedom of type B inputs, which
     are otherwise infinite; they widen the distribution too. `digits` of the uncertainty are meaningful, in
     the statement and in the verdict. `r` is as for `evaluate`, but is doubled for a close verdict.
+    The result and the inputs may be Pint's quantities, and each keeps its own unit.
     """
+    given_inputs = inputs if isinstance(inputs, Mapping) else {}
+    if any(unit_of(value) is not None for value in (result, *given_inputs.values())):
+        plain = {each: magnitude(value) for each, value in given_inputs.items()} or inputs
+        found = budget(magnitude(result), plain, name=name, level=level, dof=dof, digits=digits, r=r)
+        input_units = {each: symbol(unit_of(value)) for each, value in given_inputs.items()}
+        return found.with_units(symbol(unit_of(result)), input_units)
     root, digits = single_node(result, "the result"), whole_number("digits", digits, 1, 15)
     coverage_factor(level)  # Refuses a bad level before any work.
     named = named_inputs([root], inputs)
@@ -167,7 +191,7 @@ def budget(
     figures = np.column_stack([given.values, given.uncertainties, given.dof, jacobian[0], contributions])
     rows = {
         place: BudgetRow._make(
-            [names[place], *figures[place].tolist(), first, total, tuple(names[k] for k in group)]
+            [names[place], *figures[place].tolist(), first, total, tuple(names[k] for k in group), ""]
         )
         for group, first, total in zip(groups, shares.first.tolist(), shares.total.tolist(), strict=True)
         for place in group

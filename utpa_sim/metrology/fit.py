@@ -107,8 +107,8 @@ class Fit:
             return sum(error * slope for error, slope in zip(errors, slopes, strict=True)) + self.curve(x)
 
         if not terms.is_constant(at := term_of(x)):
-            return apply(predicted, Uncertain(at), *errors)
-        return predicted(np.asarray(at), *errors)
+            return Uncertain(term_of(apply(predicted, Uncertain(at), *errors)), x)
+        return Uncertain(term_of(predicted(np.asarray(at), *errors)), x)
 
     @np.errstate(all="ignore")
     def invert(

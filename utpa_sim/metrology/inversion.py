@@ -82,7 +82,7 @@ class Inversion:
             x = centre + way * unit * _OFFSETS
             distances = (_or_nan(curve, x) - curve(at)) * own / _or_nan(spread, x)
             steady = _steady(distances)
-            count = min(steady, max(2, 1 + np.searchsorted(np.abs(distances[:steady]), reach * own)))
+            count = min(steady, max(2, 1 + int(np.searchsorted(np.abs(distances[:steady]), reach * own))))
             side = np.array([distances[:count], x[:count]])
             if abs(distances[count - 1]) >= reach * own:
                 side = np.column_stack([side, side[:, -1] + 1e30 * (side[:, -1] - side[:, -2])])
@@ -94,4 +94,5 @@ class Inversion:
     def __call__(self, distances: Floats) -> Floats:
         # Each side runs outwards, so that its far end costs the nearer values no digits.
         below = np.interp(-distances, -self._below[0], self._below[1], right=np.nan)
-        return np.where(distances < 0, below, np.interp(distances, *self._above, right=np.nan))
+        above = np.interp(distances, self._above[0], self._above[1], right=np.nan)
+        return np.where(distances < 0, below, above)

@@ -43,7 +43,7 @@ def jacobian(curve: Curve, values: Floats, steps: Floats) -> Floats:
 
 def _step(curve: Curve, values: Floats, axis: Floats) -> float:
     """A step along one parameter as long as the model's curvature allows, so that rounding matters least."""
-    centre, step = curve(values), 1e-4 * abs(values @ axis) or 1e-4
+    centre, step = curve(values), 1e-4 * abs(float(values @ axis)) or 1e-4
     best, size = step, np.linalg.norm(centre)
     for _ in range(10):
         step = 2.0 ** round(math.log2(step))  # It then adds to the parameter exactly.
@@ -133,8 +133,8 @@ def solve(
     try:
         best = finished(start)
         # A linear model has one minimum, and the same derivatives everywhere.
-        slopes = [jacobian(curve, at, best.steps) for at in (best.values, 2 * best.values + start)]
-        if not is_guess or np.allclose(*slopes, rtol=0, atol=1e-9 * np.abs(slopes[0]).max(axis=0)):
+        here, there = (jacobian(curve, at, best.steps) for at in (best.values, 2 * best.values + start))
+        if not is_guess or (np.abs(here - there) <= 1e-9 * np.abs(here).max(axis=0)).all():
             return best
     except UncertaintyError as error:
         failure = error

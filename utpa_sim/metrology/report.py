@@ -9,8 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
 from pathlib import Path
-
-import numpy as np
+from typing import Any
 
 from utpa_sim.distributions.drawing import figure_bytes, small_picture
 from utpa_sim.distributions.rounding import at_place_of
@@ -56,34 +55,36 @@ class Report:
     fit: Fit | None = None
 
     def __post_init__(self) -> None:
-        if not (self._budgets or self.fit) or not all(isinstance(each, Budget) for each in self._budgets):
+        if not (self.all_budgets or self.fit) or not all(
+            isinstance(each, Budget) for each in self.all_budgets
+        ):
             raise UncertaintyError("a report needs a budget, a list of them, or fit=")
-        names = [each.name for each in self._budgets]
+        names = [each.name for each in self.all_budgets]
         if not isinstance(self.unit, str) and (unknown := self.unit.keys() - set(names)):
             raise UncertaintyError(f"a unit is given for {min(unknown)!r}, which is not an output")
 
     @property
-    def _budgets(self) -> Sequence[Budget]:
+    def all_budgets(self) -> Sequence[Budget]:
         return self.budgets if isinstance(self.budgets, Sequence) else [self.budgets]
 
     def unit_of(self, budget: Budget) -> str:
-        return self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, "")
+        return budget.unit_for(self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, ""))
 
     def __getitem__(self, name: str) -> Budget:
-        return {each.name: each for each in self._budgets}[name]
+        return {each.name: each for each in self.all_budgets}[name]
 
     def sections(self) -> list[ReportSection]:
         sections = [
-            ReportSection("Result", lines=[each.statement(self.unit_of(each)) for each in self._budgets])
+            ReportSection("Result", lines=[each.statement(self.unit_of(each)) for each in self.all_budgets])
         ]
         if self.model or self.inputs:
             stated = [f"{name} = {text}" for name, text in self.inputs.items()]
             sections.append(ReportSection("Model", lines=[*self.model.splitlines(), *stated], is_code=True))
-        for each in self._budgets:
+        for each in self.all_budgets:
             sections += [budget_section(each), summary_section(each, self.unit_of(each))]
-        sections += map(correlations_section, self._budgets[:1])
+        sections += map(correlations_section, self.all_budgets[:1])
         if self.joint is not None:
-            sections += joint_sections(self.joint, self._budgets[0].level)
+            sections += joint_sections(self.joint, self.all_budgets[0].level)
         if self.fit:
             picture = partial(_fit_picture, self.fit)
             sections += [fit_section(self.fit), _standards_section(self.fit)._replace(picture=picture)]
@@ -151,7 +152,7 @@ def _row(row: BudgetRow, digits: int) -> list[ReportCell]:
         _figure(row.coefficient, 4),
         _figure(row.contribution),
     ]
-    return [ReportCell(row.name), value, *figures, *shares]
+    return [ReportCell(f"{row.name} ({row.unit})" if row.unit else row.name), value, *figures, *shares]
 
 
 def budget_section(budget: Budget) -> ReportSection:
@@ -164,12 +165,15 @@ def budget_section(budget: Budget) -> ReportSection:
         )
     else:
         note = f"Sobol's indices are {shares.method}."
+    if budget.unit:
+        note += f" Contributions are in {budget.unit}, and coefficients in that per unit of the input."
     rows = [_row(row, budget.digits) for row in budget.rows]
     return ReportSection(f"Budget of {budget.name}", COLUMNS, rows, [note] if rows else [])
 
 
 def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     """First order beside the whole distribution, and the verdict between them."""
+    unit = budget.unit_for(unit)
     result, digits, percent = budget.distribution, budget.digits + 1, f"{100 * budget.level:g} %"
     scale, (low, high), blank = sd_or_half_width(result), result.interval(budget.level), ReportCell("")
 
@@ -219,15 +223,15 @@ def correlations_section(budget: Budget) -> ReportSection:
     return ReportSection("Correlated inputs", ("Inputs", "Correlation"), rows)
 
 
-def fit_section(fit: Fit) -> ReportSection:
+def fit_section(fit: Fit, correlations: bool = True) -> ReportSection:
     """The parameters with their correlations, and how closely the curve fits."""
-    rows = []
-    for name, value, error, correlations in zip(
-        fit.names, fit.values.tolist(), fit.standard_errors.tolist(), fit.correlation.tolist(), strict=True
+    rows, others = [], fit.names if correlations else ()
+    for name, value, error, row in zip(
+        fit.names, fit.values, fit.standard_errors, fit.correlation, strict=True
     ):
-        cells = [ReportCell(f"{r:.3f}", r) for r in correlations]
-        rows.append([ReportCell(name), _number(value, error, 3), _figure(error), *cells])
-    header = ["Parameter", "Value", "Standard uncertainty", *(f"Correlation with {n}" for n in fit.names)]
+        cells = [ReportCell(f"{r:.3f}", r) for r in row[: len(others)].tolist()]
+        rows.append([ReportCell(name), _number(float(value), error, 3), _figure(float(error)), *cells])
+    header = ["Parameter", "Value", "Standard uncertainty", *(f"Correlation with {name}" for name in others)]
     if fit.data.sigma is None:
         scatter = f"The residuals' standard deviation is {fit.scale:.3g}."
     elif fit.is_absolute:
@@ -241,7 +245,9 @@ def fit_section(fit: Fit) -> ReportSection:
 def _standards_section(fit: Fit) -> ReportSection:
     data = fit.data
     columns = [(data.labels[0], data.x), ("sd", data.x_sigma), (data.labels[1], data.y), ("sd", data.sigma)]
-    given = [(name, values[:_MOST_LISTED]) for name, values in columns if np.ndim(values) == 1]
+    given = [
+        (name, values[:_MOST_LISTED]) for name, values in columns if values is not None and values.ndim == 1
+    ]
     rows = [
         [*(_figure(float(values[k]), 12) for _, values in given), _figure(residual)]
         for k, residual in enumerate(fit.residuals[:_MOST_LISTED].tolist())
@@ -250,11 +256,15 @@ def _standards_section(fit: Fit) -> ReportSection:
     return ReportSection("Standards", [*(name for name, _ in given), "Residual"], rows, lines)
 
 
-def _fit_picture(fit: Fit) -> str:
+def fit_figure(fit: Fit) -> Any:
+    """A Matplotlib figure for a file, which pyplot does not know of."""
     from matplotlib.figure import Figure
 
-    fit.plot((figure := Figure((5, 4), layout="constrained")).subplots())
-    data = base64.b64encode(figure_bytes(figure, "png")).decode()
+    return fit.plot(Figure((5, 4), layout="constrained").subplots()).figure
+
+
+def _fit_picture(fit: Fit) -> str:
+    data = base64.b64encode(figure_bytes(fit_figure(fit), "png")).decode()
     return f'<img src="data:image/png;base64,{data}" width="400" alt="The fitted curve and its residuals">'
 
 

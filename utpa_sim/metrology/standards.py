@@ -42,11 +42,10 @@ class Standards:
         return bars + np.zeros(len(self.y))
 
     def _inverse_factor(self, covariance: Floats) -> Floats:
-        if (
-            covariance.shape == self.y.shape * 2
-            and np.diag(factor := sources.covariance_factor(covariance)).all()
-        ):
-            return np.linalg.inv(factor)
+        if covariance.shape == self.y.shape * 2:
+            factor = sources.covariance_factor(covariance)
+            if np.diag(factor).all():
+                return np.asarray(np.linalg.inv(factor), float)
         raise UncertaintyError("as a matrix, sigma must be the covariance of y, and not singular")
 
     @np.errstate(all="ignore")

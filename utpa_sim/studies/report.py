@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 
 import utpa_sim as ut
-from utpa_sim.distributions.drawing import bin_edges as bin_edges
-from utpa_sim.distributions.drawing import rows_to_draw as rows_to_draw
 from utpa_sim.distributions.drawing import spans_decades, window
 from utpa_sim.distributions.rounding import at_place_of
 from utpa_sim.tables.text import csv_text

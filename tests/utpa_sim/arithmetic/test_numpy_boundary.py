@@ -218,13 +218,10 @@ def test_a_unit_is_never_dropped():
     length = 3 * units.mm
     for misuse in (
         lambda: ut.normal(length, 1),
-        lambda: ut.uniform(0, 5 * units.percent),
-        lambda: ut.from_samples([length, length]),
-        lambda: ut.from_samples(np.ones(3) * units.mm),
-        lambda: x + length,
-        lambda: x * units.mm,
+        lambda: ut.lognormal(length, 1),
+        lambda: ut.from_samples([length, 2 * units.s]),
+        lambda: ut.joint([length * x, x]),
         lambda: np.interp(x, [0, 1], np.ones(2) * units.mm),
-        lambda: ut.evaluate(length * x),
         lambda: ut.evaluate(ut.apply(lambda v: v * units.mm, x)),
         lambda: ut.apply(lambda v: v * units.mm, x, vectorized=False),
     ):

@@ -65,7 +65,7 @@ def test_syntax(text, value):
         ("y = a\n+ b", "end the one above", "+"),
         ("a\nb", "Only the last line", "a"),
         ("a = a + 1", "already in use", "a"),
-        ("normal(a, 1)", "must be numbers", "normal"),
+        ("readings(a, 1)", "must be numbers", "readings"),
         ("normal(0)", "normal\\(mean, sd\\)", "normal(0)"),
         ("a + normal(0, -1)", "sd", "normal(0, -1)"),
         ("a = 0 ± 1; mixture(a, a)", "written out", "mixture"),

@@ -118,7 +118,7 @@ def test_plain_arithmetic_needs_no_notice(text, value):
         (Quantity, "10–12", "range or a minus"),
         (Quantity, "10 to 1", "lower quantile comes first"),
         (Quantity, "[1, 10]", "uniform"),
-        (Quantity, "10 ± 0.5 mm", "leave units out"),
+        (Quantity, "10 ± 0.5 apples", "not a unit"),
         (Quantity, "5 +0.2 -0", "uniform"),
         (Quantity, "10 ± 1 (k=0)", "must be positive"),
         (Quantity, "10 ± 1 (k=2, 95%)", "certificate"),
