@@ -114,12 +114,15 @@ def calibration(state: GpState) -> None:
         found = next(iter(report.all_budgets), None)
         if found:
             st.markdown(f"**{markdown_text(found.statement(report.unit_of(found)))}**")
+            if not found.verdict.adequate:
+                first_order = found.first_order_statement(report.unit_of(found))
+                st.caption(f"The textbook's first-order formula gives {markdown_text(first_order)}.")
         edits = ["The table was edited on this page."] if solved.data != state.original else []
         report = replace(report, notes=[*report.notes, *edits])
         show_notices(report.notes)
-        with right:
-            theme.show(_chart(solved.fit, found), "calibration")
         with left:
             show_section(fit_section(solved.fit, correlations=False))
+        with right:
+            theme.show(_chart(solved.fit, found), "calibration")
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 report_downloads(state, report)

@@ -13,7 +13,6 @@ STANDARDS = "lead (mg/L),signal\n1,2.1\n2,3.9\n3,6.2\n4,7.8\n5,10.3\n6,11.9\n"
 
 
 def test_standards_and_a_reading_give_a_report(page):
-    page.set_viewport_size({"width": 1280, "height": 1700})  # LOOK
     visit(page, "/gaussian_process")
     tab = page.get_by_role("tab", name="Fit a formula")
     expect(tab).to_have_count(0)
@@ -24,7 +23,6 @@ def test_standards_and_a_reading_give_a_report(page):
     expect(page.get_by_text("6 points leave 4 degrees of freedom")).to_be_visible()
     type_in(page, "Readings of signal", "7.0, 7.2")
     expect(page.get_by_text(re.compile(r"^lead = \(?3\.53.*mg/L"))).to_be_visible()
-    page.screenshot(path="/tmp/fits/app1.png", full_page=True)  # LOOK
 
     type_in(page, "Formula for signal", "k * x^n")
     expect(page.get_by_role("cell", name="n", exact=True)).to_be_visible(timeout=120_000)
@@ -33,7 +31,6 @@ def test_standards_and_a_reading_give_a_report(page):
         page.get_by_role("button", name="HTML report").first.click()
     saved = Path(download.value.path()).read_text("utf-8")
     assert all(text in saved for text in ("<h1>Well 7", "signal = k * x^n", "reading = 7.0, 7.2", "<img"))
-    page.screenshot(path="/tmp/fits/app2.png", full_page=True)  # LOOK
 
 
 def test_the_calculator_converts_units_and_survives_a_wrong_one(page):
@@ -43,4 +40,3 @@ def test_the_calculator_converts_units_and_survives_a_wrong_one(page):
     expect(page.get_by_text("The units do not match")).to_be_visible()
     type_in(page, "Unit of c", "mg/L")
     expect(page.get_by_text("c = (1002.8 ± 1.7) mg/L")).to_be_visible()
-    page.screenshot(path="/tmp/fits/app3.png", full_page=True)  # LOOK
