@@ -247,14 +247,17 @@ class LowRankGaussian(Distribution):
         size = distance.new_full((), self.size) if known is None else known.sum(-1).to(distance)
         return DensityTerms(distance, log_det, size)
 
-    def _known(self, value: Tensor) -> Tensor:
-        """Where there is no NaN. Values that share a covariance and their gaps can share a factorisation."""
+    def _known(self, value: Tensor) -> Tensor | None:
+        """Where there is no NaN. With no gaps, or the same in each value, a factorisation can be shared."""
         known = ~value.isnan()
         patterns, (_, factor, diag) = known.reshape(-1, self.size), self._given
         are_shared = len(patterns) > max(factor.shape[:-2].numel(), diag.shape[:-1].numel())
-        if are_shared and not torch.compiler.is_compiling() and not anywhere(patterns != patterns[0]):
-            return patterns[0]
-        return known
+        is_worth_a_wait = are_shared or self.device.type == "cpu"
+        if torch.compiler.is_compiling() or not is_worth_a_wait:
+            return known
+        if not anywhere(~known):
+            return None
+        return known if anywhere(patterns != patterns[0]) else patterns[0]
 
     def _as_result(self, log_density: Tensor, value: Any) -> Tensor:
         dtype = checks.common_dtype(self._given[0], *([value] if isinstance(value, Tensor) else []))

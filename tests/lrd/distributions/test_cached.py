@@ -36,7 +36,7 @@ def test_a_second_density_does_not_multiply_the_factor_by_itself_again():
     expected = random_gaussian(2000, 50).log_prob(values)
     g.entropy()
     with torch.profiler.profile(record_shapes=True) as profile:
-        assert_close(g.log_prob(values), expected)
+        assert_close(g.log_prob(values, missing="marginalize"), expected)
     products = [event.input_shapes[0] for event in profile.events() if event.name == "aten::baddbmm_"]
     assert {tuple(shape[1:]) for shape in products} == {(50, 2)}
 
