@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import re
+import socket
 
 import acting
 import numpy as np
@@ -14,6 +15,7 @@ from acting import download, parameter, press, query, radio, send_file, settle, 
 from canvases import canvas, drag, eventually, pixels, png, point
 from PIL import Image
 from playwright.sync_api import expect
+from serving import served
 
 import lrd
 from lrd import exploring
@@ -102,6 +104,7 @@ def test_a_colour_hint_spreads_and_is_saved_at_full_size(page):
     saved = np.array(Image.open(download(page, "Full-size picture")))
     assert saved.shape[:2] == example.input.shape[1:]
     np.testing.assert_allclose(saved, to_bytes(hinted).astype(int), atol=2)
+    assert download(page, "PDF").read_bytes().startswith(b"%PDF")
 
 
 def test_a_phones_photograph_is_painted_on_and_repaired_at_its_own_size(page, trunk):
@@ -234,3 +237,20 @@ def test_a_motion_is_measured_in_the_frames_own_pixels(page, trunk):
     assert float(re.search(r"With correlations: ([\d.]+)", text)[1]) == pytest.approx(40, abs=1)
     ends = re.search(r"([\d.]+) to ([\d.]+) mm", page.get_by_text("With your pixel size").inner_text())
     assert (float(ends[1]) + float(ends[2])) / 2 == pytest.approx(20, abs=0.5)
+
+
+def test_a_download_of_the_trunk_that_hangs_can_be_cancelled_and_retried(page, monkeypatch, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:  # it takes connections, and never answers
+        for name in ("LRD_TRUNK", "HF_HUB_OFFLINE"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setenv("HF_HUB_ETAG_TIMEOUT", "250")
+        with served() as server, page.context.new_page() as tab:
+            tab.goto(f"{server.url}/?task=photo-inpainting&samples=2&rank=2&strokes=25_100_100_200_200")
+            press(tab, "Cancel")
+            expect(tab.get_by_text("a rougher repair")).to_be_visible()
+            radio(tab, "Walk").click()
+            expect(canvas(tab, "Prediction")).to_be_visible()
+            press(tab, "Retry")
+            expect(tab.get_by_role("button", name="Cancel")).to_be_visible()

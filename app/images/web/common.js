@@ -77,7 +77,7 @@ class Panel {
 
   show(content) {
     this.title.textContent = this.canvas.ariaLabel = content.title;
-    this.node.style.setProperty("--aspect", content.width / content.height);
+    this.node.parentNode.style.setProperty("--aspect", content.width / content.height);
     this.grid = content.grid ?? [content.height, content.width];
     this.frame.classList.toggle("photo", Math.max(content.width, content.height) > BLOCKY_SIDE);
     paint(this.canvas, content);
