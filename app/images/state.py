@@ -135,6 +135,11 @@ class ImagesState(url.State):
     edited: str = ""
     """The `picture_id` that `uploads.tie` last saw."""
 
+    def parameters(self) -> dict[str, str]:
+        """A drawing stays with the tab while another task is shown, but not in that task's links."""
+        unused = () if self.task in catalogue.DIGIT_TASKS else ("drawing",)
+        return {name: text for name, text in super().parameters().items() if name not in unused}
+
     def picture_id(self) -> str:
         """Which picture the `EDITS` were made on."""
         return f"{self.task}/{self.file or ('drawn' if self.source == 'draw' else self.image)}"
@@ -149,8 +154,9 @@ class ImagesState(url.State):
         uploads.tie(self, "edited", self.picture_id(), EDITS)
 
     def use_file(self, digest: str) -> None:
-        # A link can name these for whichever file comes, as no picture of the gallery has them.
-        named = {name: getattr(self, name) for name in ("crop", "white", "alone") if not self.file}
+        # Edits that name no file go to the first, unless they can be those of the gallery's picture.
+        names = EDITS if self.task == catalogue.OWN else ("crop", "white")
+        named = {name: getattr(self, name) for name in names if not self.file}
         self.turn_to(file=digest, uploaded_file=digest)
         self.set(**{name: value for name, value in named.items() if value != EDITS[name]})
 
