@@ -77,7 +77,7 @@ def evaluate(
     `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
     to functions given to `apply`, over all entries together; with neither it nor `r`, a costly function gets
     a limit from its speed. `progress` is whether to show a bar once those have run for two seconds, or a
-    function to call with the number so far and the limit. A Pint quantity's result takes and gives quantities.
+    function to call with the number so far and the limit. A Pint quantity keeps its unit.
     """
     if unit_of(value) is not None:
         return with_unit(partial(evaluate, r=r, warn=warn, max_calls=max_calls, progress=progress), value)

@@ -77,7 +77,7 @@ def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correla
     """
     if isinstance(values, Sequence) and any(map(is_pint, values)):
         joined = zip(correlate(magnitude(values), correlation), map(unit_of, values), strict=True)
-        return cast(Any, [each if unit is None else quantity(each, unit) for each, unit in joined])
+        return cast(Any, [quantity(each, unit) for each, unit in joined])
     operand = [*map(sources.as_operand, values)] if isinstance(values, Sequence) else values
     entries = terms.entries(term_of(operand))
     if entries.ndim != 1 or not entries.size:

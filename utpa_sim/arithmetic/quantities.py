@@ -42,7 +42,7 @@ def symbol(unit: Any) -> str:
 
 
 def quantity(magnitude: Any, unit: Any) -> Any:
-    return unit._REGISTRY.Quantity(magnitude, unit)
+    return magnitude if unit is None else unit._REGISTRY.Quantity(magnitude, unit)
 
 
 def as_quantities(plain: Any, other: Any) -> tuple[Any, Any]:
@@ -65,6 +65,8 @@ def magnitude(value: Any) -> Any:
 
 def magnitude_in(unit: Any, name: str, value: Any, is_difference: bool = False) -> Any:
     """The magnitude of a quantity, or of each in a list, after converting it. Zero needs no unit."""
+    if unit is None or value is None:
+        return value
     if isinstance(value, list | tuple):
         return [magnitude_in(unit, name, each, is_difference) for each in value]
     if isinstance(value, int | float) and value == 0:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from utpa_sim.arithmetic import sources, terms
 from utpa_sim.arithmetic.black_box import apply
 from utpa_sim.arithmetic.measurements import PairedMean, coverage_factor, stretch_law
+from utpa_sim.arithmetic.quantities import magnitude_in, quantity
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
 from utpa_sim.distributions import drawing
 from utpa_sim.distributions.rounding import rounded
@@ -100,6 +101,9 @@ class Fit:
 
         The curve's error is linear in the parameters' t-values, which keeps a curved model's intervals true.
         """
+        return quantity(self._predicted(magnitude_in(self.data.units[0], "x", x)), self.data.units[1])
+
+    def _predicted(self, x: Operand) -> Uncertain:
         errors = [_in_standard_errors(parameter) for parameter in self.parameters]
 
         def predicted(x: Floats, *errors: Any) -> Any:
@@ -110,7 +114,6 @@ class Fit:
             return Uncertain(term_of(apply(predicted, Uncertain(at), *errors)), x)
         return Uncertain(term_of(predicted(np.asarray(at), *errors)), x)
 
-    @np.errstate(all="ignore")
     def invert(
         self, readings: Operand, *, sigma: float | None = None, within: tuple[float, float] | None = None
     ) -> Uncertain:
@@ -120,12 +123,23 @@ class Fit:
         An uncertain reading is taken as it is. `within` is the range of x to look in, if the curve passes the
         reading more than once.
         """
+        x_unit, y_unit = self.data.units
+        readings, sigma = (
+            magnitude_in(y_unit, "readings", readings),
+            magnitude_in(y_unit, "sigma", sigma, True),
+        )
+        return quantity(self._inverted(readings, sigma, magnitude_in(x_unit, "within", within)), x_unit)
+
+    @np.errstate(all="ignore")
+    def _inverted(
+        self, readings: Operand, sigma: float | None, within: tuple[float, float] | None
+    ) -> Uncertain:
         if self.data.x.ndim != 1:
             raise UncertaintyError("only a curve of one variable can be read backwards")
         if not isinstance(readings, Uncertain):
             readings = finite_array("the readings", readings)
         if readings.ndim > (0 if isinstance(readings, Uncertain) else 1):
-            return array([self.invert(each, sigma=sigma, within=within) for each in readings])
+            return array([self._inverted(each, sigma, within) for each in readings])
         reading = readings if isinstance(readings, Uncertain) else self._mean_of(readings, sigma)
         stated = estimates_of([terms.as_node(term_of(reading))])
         level, error = stated.values.item(), stated.uncertainties.item()
@@ -141,7 +155,7 @@ class Fit:
             return Uncertain(centre)
         reach = coverage_factor(_CURVED_LEVEL, self._dof)
         inversion = Inversion(self.curve, spread, centre, np.ptp(self.data.x), reach)
-        return Uncertain(Node(inversion, (term_of(-self(centre) + reading),), CURVED, cost=80.0))
+        return Uncertain(Node(inversion, (term_of(-self._predicted(centre) + reading),), CURVED, cost=80.0))
 
     def _mean_of(self, readings: Floats, sigma: float | None) -> Uncertain:
         if not readings.size:
@@ -254,6 +268,7 @@ def curve_fit(
     `x` is (n,), or (k, n) for k variables. Without starting values `p0`, many are tried. `sigma` and
     `x_sigma` are the sds of y and x, one or (n,); `sigma` may also be y's covariance. They only weigh the
     rows, and the residuals set their size, unless `absolute_sigma`. `names` replaces those in f's signature.
+    If x and y are Pint's quantities, f gets their magnitudes, and the fit predicts and inverts with units.
     """
     if not callable(f):
         raise UncertaintyError("the model must be a function, as in lambda x, a, b: a + b * x")

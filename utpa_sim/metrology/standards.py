@@ -6,21 +6,30 @@ from typing import Any
 import numpy as np
 
 from utpa_sim.arithmetic import sources
+from utpa_sim.arithmetic.quantities import magnitude_in, symbol, unit_of
 from utpa_sim.arithmetic.uncertain import Uncertain
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.metrology.least_squares import Curve
 from utpa_sim.support import Floats, finite_array, real_array
 
 
+def _label(values: Any, default: str, unit: Any) -> str:
+    name = str(getattr(values, "name", None) or default)
+    return name if unit is None else f"{name} ({symbol(unit)})"
+
+
 class Standards:
     """The model and the rows that it is fitted to. `sigma` and `x_sigma` are sds for each row, or None."""
 
     def __init__(self, f: Callable[..., Any], x: Any, y: Any, sigma: Any, x_sigma: Any) -> None:
+        self.units = x_unit, y_unit = unit_of(x), unit_of(y)
+        x, x_sigma = magnitude_in(x_unit, "x", x), magnitude_in(x_unit, "x_sigma", x_sigma, True)
+        y, sigma = magnitude_in(y_unit, "y", y), magnitude_in(y_unit, "sigma", sigma, True)
         if isinstance(x, Uncertain) or isinstance(y, Uncertain):
             raise UncertaintyError("fit plain numbers, and give their error bars as sigma and x_sigma")
         sources.check_same_labels(*(each for each in (x, y, sigma, x_sigma) if hasattr(each, "name")))
         self.f, self.x, self.y = f, finite_array("x", x).copy(), finite_array("y", y).copy()
-        self.labels = str(getattr(x, "name", None) or "x"), str(getattr(y, "name", None) or "y")
+        self.labels = _label(x, "x", x_unit), _label(y, "y", y_unit)
         if self.y.ndim != 1 or len(self.y) not in self.x.shape:
             raise UncertaintyError(f"expected a y for each x, got shapes {self.x.shape} and {self.y.shape}")
         self.x_sigma, self._whitening = self._bars("x_sigma", x_sigma), None

@@ -76,3 +76,13 @@ def test_units_reach_the_budget_and_the_report():
     assert ut.sensitivity(m / v, [m, v]).first == approx([0.34, 0.66], abs=0.02)
     with pytest.raises(ut.UncertaintyError, match="convert"):
         str(ut.Report(budget, unit="g/L"))
+
+
+def test_a_fit_predicts_and_inverts_with_units():
+    x, y = np.arange(1.0, 6), np.array([2.1, 3.9, 6.2, 7.8, 10.3])
+    plain = ut.curve_fit(lambda x, a, b: a + b * x, x, y, sigma=0.2, absolute_sigma=True)
+    fit = ut.curve_fit(lambda x, a, b: a + b * x, x * U.mg, y * U.V, sigma=200 * U.mV, absolute_sigma=True)
+    assert moments(fit(0.003 * U.g), "V") == approx((plain.curve(3), plain.standard_error(3)), rel=1e-3)
+    assert moments(fit.invert(6000 * U.mV), "mg")[0] == approx(ut.evaluate(plain.invert(6), r=128).mean())
+    with pytest.raises(ut.UncertaintyError, match="do not match"):
+        fit(3)
