@@ -82,11 +82,15 @@ def _positive(name: str, value: Term) -> float:
     return value
 
 
-@keeps_units
 def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Uncertain:
     """A normal with this standard deviation. With sd = 0 it is a constant."""
     if size is None and type(mean) in _NUMBERS and type(sd) in _NUMBERS:
         return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
+    return _normal(mean, sd, size)
+
+
+@keeps_units
+def _normal(mean: Operand, sd: Operand, size: Size) -> Uncertain:
     return _source(lambda m, s: _placed(laws.normal(), m, s, "sd"), (mean, sd), size)
 
 

@@ -292,7 +292,7 @@ class Uncertain:
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> Any:
-        if any(hasattr(kind, "is_complex_value") for kind in types):
+        if any(hasattr(kind, "is_complex_value") or hasattr(kind, "m_as") for kind in types):  # m_as: Pint's
             return NotImplemented
         if function not in ARRAY_FUNCTIONS:
             raise UnsupportedError(

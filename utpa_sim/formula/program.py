@@ -18,6 +18,7 @@ MAX_ROOTS = 4
 _ROOT_NAMES = ("root", "solve")
 _ROOT_USAGE = "Write root(equation, unknown, low, high), as in root(x^3 + a*x = b, x, 0, 10)."
 _SYSTEM_USAGE = "For several unknowns, write x, y = root([x*y = a, x - y = b], [x, y], [0, 0], [9, 9])."
+_ALSO_VARIABLES = ("t", "alpha", "chi")  # distributions, as in alpha(T - 20)
 _MAX_UNKNOWNS = 8
 
 
@@ -173,9 +174,15 @@ class Program(StepList):
             return self._root(node, 1)[0]
         keywords = [label.name for label, _ in node.arguments if label]
         if name not in FUNCTIONS and (family := vocabulary.family_of(node.name, keywords)):
-            return self._distribution(family, node, at_name)
+            index = self._distribution(family, node, at_name)
+            if family.name in _ALSO_VARIABLES and self.steps[index].op == "quantile" and not keywords:
+                cause = f"For a product, write {name}*(…); for SciPy's, {name}({family.parameters[0]}=…)."
+                raise self._error(cause, at_name)
+            return index
         if name not in FUNCTIONS:
             hint = did_you_mean(name, [*FUNCTIONS, *FAMILIES]) if len(name) > 2 else ""
+            if longer := [each for each in vocabulary.scipy_families() if each.startswith(f"{name}_")]:
+                hint = f" Did you mean {' or '.join(longer)}?"
             hint = hint or f" For a product, write {node.name}*(…)."
             raise self._error(f"There is no function {node.name}.{hint}", at_name)
         if label := next((label for label, _ in node.arguments if label), None):

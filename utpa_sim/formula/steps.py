@@ -106,6 +106,8 @@ class StepList:
 
     def _in_one_unit(self, args: list[int], roles: Sequence[str], where: Span) -> tuple[list[int], str]:
         """A distribution's parameters in the unit of the first that has one, which bare numbers share."""
+        if not any(self.steps[index].unit for index in args):
+            return args, ""
         is_sized = [role in LOCATIONS + SPREADS for role in roles]
         steps = [self.steps[index] for index in args]
         unit = next(

@@ -50,16 +50,16 @@ def parse_lines(text: str, tokens: list[Token], for_distribution: bool) -> list[
 class _FormulaParser:
     def __init__(self, text: str, tokens: list[Token]) -> None:
         self._text = text
-        self._tokens = tokens
+        self._tokens = tokens + tokens[-1:] * 3  # so that looking ahead never runs out
         self._at = 0
         self._depths: Counter[str] = Counter()
 
     def _ahead(self, count: int) -> Token:
-        return self._tokens[min(self._at + count, len(self._tokens) - 1)]
+        return self._tokens[self._at + count]
 
     @property
     def next(self) -> Token:
-        return self._ahead(0)
+        return self._tokens[self._at]
 
     @property
     def _end(self) -> int:

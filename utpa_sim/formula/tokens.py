@@ -94,7 +94,7 @@ _TWO_BARS = re.compile(
     rf"(?={_SPACE}*(?:$|[\n;#,)\]])|{_SPACE}+(?!to\b)(?:°|[^\W\d]))"
 )
 _UNIT_WORD = (
-    rf"(?!(?:to|at)\b|in{_SPACE}+[^\W\d])(?:°[CF]?|[^\W\d{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]{{0,39}}+)"
+    rf"(?!(?:to|at)\b|in{_SPACE}+[^\W\d])(?:Δ?°[CF]?|[^\W\d{_SUPERSCRIPTS}][^\W{_SUPERSCRIPTS}]{{0,39}}+)"
 )
 _UNIT_FACTOR = rf"{_UNIT_WORD}(?:(?:\^|\*\*)-?[0-9](?:\.5)?|⁻?[{_SUPERSCRIPTS}])?(?![\w(])"
 _UNIT_PRODUCT = rf"{_UNIT_FACTOR}(?:[*· ]{_UNIT_FACTOR}){{0,4}}+"
@@ -102,8 +102,11 @@ _UNIT_PRODUCT = rf"{_UNIT_FACTOR}(?:[*· ]{_UNIT_FACTOR}){{0,4}}+"
 _UNIT_DIVISOR = rf"/{_UNIT_FACTOR}|/\({_UNIT_PRODUCT}\)"
 UNIT = rf"(?:{_UNIT_PRODUCT}|1(?=/[^\W\d]|/[°(]))(?:{_UNIT_DIVISOR}){{0,3}}+"
 _UNIT_END = rf"(?={_SPACE}*(?:$|[-+±\n;#,)\]<>≤≥=(]|\.\.|\\pm|(?:to|at|in)\b))"
-_STATED_UNIT = re.compile(rf"(?!pp[mb]\b(?!/))(?:{UNIT}){_UNIT_END}")
-_WANTED_UNIT = re.compile(rf"in{_SPACE}+(%|{UNIT}){_UNIT_END}")
+_STATED_UNIT = rf"(?!pp[mb]\b(?!/))(?:{UNIT}){_UNIT_END}"
+# In an input that has no names to divide by, a slash may have spaces, or come first.
+_SPACED_UNIT = rf"(?:{_UNIT_PRODUCT})?(?: ?/ ?(?:{_UNIT_FACTOR}|\({_UNIT_PRODUCT}\))){{1,3}}+{_UNIT_END}"
+_HAS_NAMES = re.compile(r"[;\n]|root|solve|(?:pi|π)\b", re.IGNORECASE)
+_WANTED_UNIT = rf"in{_SPACE}+(%|{UNIT}){_UNIT_END}"
 # Readings pasted from a spreadsheet's row or column have no commas between them.
 _SIGNED = re.compile(rf"([-+]?)((?>{_NUMBER}))")
 _PASTED = re.compile(rf"\s*{_SIGNED.pattern}(?:[\s;]+{_SIGNED.pattern})+[\s;]*(?=\)|,\s*set\b)")
@@ -117,6 +120,7 @@ _HINTS = {
 }
 _OPENERS = frozenset(["(", "[", ",", "=", "newline"])
 _NUMBER_ENDS = ("number", ")", "digits", "exponent", "bars", "%")
+_VALUE_ENDS = frozenset([*_NUMBER_ENDS, "name", "unit"])
 _BEFORE_A_VALUE = frozenset(["(", "[", ",", "=", "±", "+-", "to"])
 _CONTINUING = frozenset(["+", "-", "*", "/", "^", "±", "+-", "=", "newline"])
 
@@ -197,9 +201,20 @@ def _notation(text: str, at: int, before: list[Token], for_distribution: bool) -
             return Token(kind, match.group().strip(), *match.span())
     if previous == "number" and before[-1].end == at and (match := _TWO_BARS.match(text, at)):
         return _error_bars(match, before, for_distribution)
-    if previous in (*_NUMBER_ENDS, "name", "unit") and (match := _WANTED_UNIT.match(text, at)):
+    if previous in _VALUE_ENDS and (text[at].isalpha() or text[at] in ("°1/" if for_distribution else "°1")):
+        return None if text.startswith(("to ", "at "), at) else _unit(text, at, before, for_distribution)
+    return None
+
+
+def _unit(text: str, at: int, before: list[Token], for_distribution: bool) -> Token | None:
+    """Its patterns are slow to compile, so that waits until something may be a unit."""
+    previous = before[-1].kind
+    if match := re.compile(_WANTED_UNIT).match(text, at):
         return Token("in", match[1], *match.span())
-    if previous in _NUMBER_ENDS and (match := _STATED_UNIT.match(text, at)):
+    is_spaced = for_distribution and previous in _NUMBER_ENDS and not _HAS_NAMES.search(text)
+    if is_spaced and (match := re.compile(_SPACED_UNIT).match(text, at)):
+        return Token("unit", match[0], *match.span())
+    if previous in _NUMBER_ENDS and (match := re.compile(_STATED_UNIT).match(text, at)):
         is_letter = (
             len(match[0]) == 1 and match[0].isalpha() and previous == "number" and not for_distribution
         )

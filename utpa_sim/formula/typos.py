@@ -59,8 +59,6 @@ def notices(program: Program, for_distribution: bool) -> list[str]:
             found.append(f"{text[unit.start]} is read as a unit, not as a product.")
     for step in program.steps:
         written = text[step.start : step.end]
-        if step.source and not for_distribution and (call := re.match(r"(t|f|alpha|chi) *\(", written)):
-            found.append(f"{call[1]}(…) is read as SciPy's distribution, not as a product.")
         if step.source and not for_distribution and re.fullmatch(r"[0-9]+ ?\([0-9.]+\)", written):
             value, sd = step.source.parameters
             found.append(f"{written} is read as {value:.15g} ± {sd:g}, not as a product.")

@@ -46,8 +46,9 @@ def parse(text: str) -> str | None:
     """The unit that the text of a unit's token names, if any."""
     import pint
 
+    spelled = re.sub("^/", "1/", text.strip()).replace("Δ°", "delta_deg")
     try:
-        unit = _registry().parse_units(re.sub(r"°(?![CF])", "deg", text))
+        unit = _registry().parse_units(re.sub(r"°(?![CF])", "deg", spelled))
     except (pint.PintError, ValueError):
         return None
     if re.search("decibel|neper|octave|decade", _name(unit)):

@@ -4,6 +4,7 @@ import math
 import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,16 +120,24 @@ _ALIASES = {"n": "normal", "gaussian": "normal", "u": "uniform", "rectangular": 
 FAMILIES |= {alias: FAMILIES[name] for alias, name in _ALIASES.items()}
 
 
+@cache
+def scipy_families() -> dict[str, Any]:
+    from scipy import stats  # slow to import
+
+    return {
+        k: each
+        for k, each in vars(stats).items()
+        if isinstance(each, stats.rv_continuous | stats.rv_discrete)
+    }
+
+
 def family_of(name: str, keywords: Collection[str] = ()) -> Family | None:
     """The family that a call with these keywords names: one of those above, or else one of SciPy's."""
     if family := FAMILIES.get(name.lower()):
         return _BY_MOMENTS if family.name == "lognormal" and {"mean", "sd"} & set(keywords) else family
-    from scipy import stats
-
-    found = vars(stats).get(name)
-    if not isinstance(found, stats.rv_continuous | stats.rv_discrete):
+    if (found := scipy_families().get(name)) is None:
         return None
-    defaults = {"loc": 0.0, "scale": 1.0} if isinstance(found, stats.rv_continuous) else {"loc": 0.0}
+    defaults = {"loc": 0.0} if hasattr(found, "pmf") else {"loc": 0.0, "scale": 1.0}
     return Family(name, (*(found.shapes or "").replace(",", " ").split(), *defaults), defaults)
 
 

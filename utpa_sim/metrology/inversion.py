@@ -47,7 +47,9 @@ def crossing(curve: Curve, level: float, low: float, high: float, may_extend: bo
         ]
         return sorted([*found, *grid[signs == 0].tolist()])
 
-    found = crossings(np.linspace(low, high, 1025))
+    if np.ptp(curve(grid := np.linspace(low, high, 1025))) <= 1e-12 * abs(level):
+        raise UncertaintyError("the curve is flat, so a reading says nothing of x")
+    found = crossings(grid)
     if len(found) > 1:
         places = ", ".join(f"{x:.4g}" for x in found[:4])
         raise UncertaintyError(

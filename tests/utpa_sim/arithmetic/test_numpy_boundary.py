@@ -221,7 +221,6 @@ def test_a_unit_is_never_dropped():
         lambda: ut.lognormal(length, 1),
         lambda: ut.from_samples([length, 2 * units.s]),
         lambda: ut.joint([length * x, x]),
-        lambda: np.interp(x, [0, 1], np.ones(2) * units.mm),
         lambda: ut.evaluate(ut.apply(lambda v: v * units.mm, x)),
         lambda: ut.apply(lambda v: v * units.mm, x, vectorized=False),
     ):

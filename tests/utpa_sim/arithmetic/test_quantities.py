@@ -27,6 +27,8 @@ def moments(value, unit):
         (lambda: np.multiply(ut.normal(1, 0.1), 2 * U.m), 2, 0.2),
         (lambda: np.sqrt(ut.normal(4 * U.m**2, 400 * U.mm**2)), 2, 1e-4),
         (lambda: (ut.normal(1, 0.1) + 500 * U.mm / U.m) * U.m, 1.5, 0.1),
+        (lambda: np.where(ut.normal() > 0, 1 * U.m, 300 * U.cm), 2, 1),
+        (lambda: np.interp(ut.uniform(), [0, 1], [0, 120] * U.cm), 0.6, 0.12**0.5),
         (lambda: ut.uniform(0, 120 * U.cm), 0.6, 0.12**0.5),
         (lambda: ut.lognormal(mean=2 * U.m, sd=10 * U.cm), 2, 0.1),
         (lambda: ut.from_samples([1 * U.m, 300 * U.cm]), 2, 1),

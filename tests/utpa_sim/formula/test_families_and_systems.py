@@ -110,6 +110,8 @@ def test_several_unknowns_as_typed():
         ("readings(5.1)", "at least two readings"),
         ("paired(1)", "at least two readings"),
         ("discrete()", "Give the values"),
+        ("T = 25 ± 1; alpha(T - 20)", "For a product"),
+        ("weibull(2)", "Did you mean weibull_m"),
         ("weibull_min(-1)", "not valid"),
         ("weibull_min(1, 2, 3, 4)", "c, loc, scale"),
         ("binom(1e12, 0.5)", "too slow"),

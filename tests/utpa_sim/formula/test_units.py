@@ -58,6 +58,7 @@ def test_every_notation_takes_a_unit(text, mean, sd, unit):
         ("exp(-t / tau)", {"t": "2 min", "tau": "60 ± 1 s"}, math.exp(-2), ""),
         ("L * (1 + k * (T - 20 °C))", {"L": "1 m", "k": "1e-5 1/K", "T": "86 ± 1 °F"}, 1.0001, "m"),
         ("T in K", {"T": "-40 °F ± 1"}, 233.15, "K"),
+        ("c * V * k * d", {"c": "2 ± 0.1 mg / mL", "V": "1 L", "k": "0.5 /K", "d": "3 Δ°C"}, 3000, "mg"),
         ("T + d", {"T": "20 ± 1 °C", "d": "500 mK"}, 20.5, "°C"),
         ("2 * (T in K)", {"T": "20 ± 1 °C"}, 586.3, "K"),
         ("where(x > 0, max(x, 2 cm), 0)", {"x": "50 ± 1 mm"}, 50, "mm"),
@@ -105,6 +106,7 @@ def test_a_mismatch_or_a_doubtful_unit_is_an_error(text, inputs, message):
 
 def test_names_that_are_also_units_keep_their_meaning():
     assert stated("2/m * s + in", m="4", s="3 ± 1", **{"in": "1"}) == (approx(2.5), approx(0.5), "")
+    assert Quantity("2 /pi").constant == 2 / math.pi and Quantity("1/sqrt(4)").constant == 0.5
     assert Quantity("h = 4; 2 /h").constant == 0.5
     assert stated("x", x="400 ± 5 ppm") == (400, approx(0.002), "")
 

@@ -186,6 +186,8 @@ def test_a_curve_that_turns_or_levels_off():
     with pytest.raises(ut.UncertaintyError, match="does not reach"):
         arch.invert(10)
     assert first_order(arch.invert(8, within=(3, 6)))[0] == approx(4, abs=0.05)
+    with pytest.raises(ut.UncertaintyError, match="flat"):
+        ut.curve_fit(line, X, np.ones(6)).invert(1)
     with pytest.warns(ut.UndefinedWarning):
         ut.evaluate(arch.invert(8.95, within=(3, 6)), r=64)
 
