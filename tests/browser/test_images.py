@@ -227,7 +227,8 @@ def test_a_photograph_is_cropped_probed_by_channel_and_told_a_colour(page):
     settle(page)
     page.mouse.click(*point(page, "Truth", 30, 20))
     hint = exploring.with_brightness(torch.tensor([0x3B, 0x6F, 0xE0]) / 255, x[0, 30, 20])
-    shows(page, "LR+D: mean", renderer.prediction(exploring.reveal(g, task, {(30, 20): hint}).mean))
+    g = exploring.reveal(g, task, {(30, 20): hint})  # for Probe too
+    shows(page, "LR+D: mean", renderer.prediction(g.mean))
 
     choose(page, "Probe")
     settle(page)
