@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 import lrd
+from lrd.distributions.labels import central_interval
 from lrd.nn.pretrained import TrunkSource
 
 CLASSES = [
@@ -36,7 +37,7 @@ CLASSES = [
     "cyclist",
 ]
 ROAD, PAVEMENT = CLASSES.index("road"), CLASSES.index("pavement")
-LEVEL, RUN, FRAMES_A_SECOND = 0.9, 6, 30
+LEVEL, DRAWS, RUN, FRAMES_A_SECOND = 0.9, 400, 6, 30
 
 
 def read(path: Path) -> tuple[list[str], Tensor, Tensor]:
@@ -105,10 +106,10 @@ def measure(model: lrd.Model, pictures: Tensor, labels: Tensor) -> None:
     for x, y in zip(pictures, labels, strict=True):
         u, known = model.predict(x), y != 255
         true, plain = (own[known].bincount(minlength=len(CLASSES)) for own in (y, u.shaped.mean.argmax(0)))
-        median = u.sample_areas(known).median(0).values
-        alone = u.independent().sample_areas(known, 100).quantile(torch.tensor([0.05, 0.95]).double(), 0)
-        rows.append(torch.stack([true, plain, median, *u.area_interval(LEVEL, known), *alone]))
-        low, high = u.ratio_interval(PAVEMENT, ROAD, LEVEL, known)
+        areas, alone = u.sample_areas(known, DRAWS).T, u.independent().sample_areas(known, DRAWS // 4).T
+        ends = *central_interval(areas, LEVEL), *central_interval(alone, LEVEL)
+        rows.append(torch.stack([true, plain, areas.median(1).values, *ends]))
+        low, high = central_interval(areas[PAVEMENT] / areas[ROAD], LEVEL)
         ratios.append(low <= true[PAVEMENT] / true[ROAD] <= high)
     true, plain, median, low, high, alone_low, alone_high = torch.stack(rows, 1)
     columns = {

@@ -22,6 +22,7 @@ from lrd.storage.shipped import ASSETS
 from lrd.tasks.opening import open_data
 
 LEVEL, REGIONS = 0.9, 40
+PCA_RANKS = (2, 4, 8, 16, 32, 64, 100, 128, 256)
 
 
 class Problem(NamedTuple):
@@ -87,7 +88,7 @@ def pca_models(errors: Tensor) -> Iterator[lrd.LowRankGaussian]:
     for centre in (torch.zeros(errors.shape[1]).double(), errors.nanmean(0).nan_to_num()):
         rows = (errors - centre).nan_to_num() / len(errors) ** 0.5
         _, values, vectors = torch.linalg.svd(rows, full_matrices=False)
-        for rank in (2, 4, 8, 16, 32):
+        for rank in (rank for rank in PCA_RANKS if rank < 2 * len(values)):
             factor = vectors[:rank].T * values[:rank]
             rest = (rows.square().sum(0) - factor.square().sum(1)).clamp_min(0)
             for evenness, multiple in itertools.product((0.001, 0.1, 1), (1, 1.5, 3)):
@@ -113,13 +114,14 @@ def boxes(known: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def measure(problem: Problem) -> dict[str, float]:
-    rng, rows, pca, seconds = np.random.default_rng(0), [], [], []
+    rng, rows, pca, seconds, ranks = np.random.default_rng(0), [], [], [], []
     with torch.no_grad():
         errors = (problem.targets - problem.network(problem.inputs)).flatten(1).double()
     for fitted, tested in problem.splits:
         data, start = (problem.network, problem.inputs[fitted], problem.targets[fitted]), time.process_time()
         model = lrd.fit(*data, progress=False)
         seconds.append(time.process_time() - start)
+        ranks.append(model.card["architecture"]["rank"])
         diagonal = lrd.fit(*data, rank=0, progress=False)
         pca.append(pca_nll(errors[fitted], errors[tested]))
         for x, y in zip(problem.inputs[tested], problem.targets[tested], strict=True):
@@ -135,7 +137,8 @@ def measure(problem: Problem) -> dict[str, float]:
             rows.append([-float(g.log_prob(y.flatten(), missing="marginalize")) for g in gaussians] + held)
     names = ("NLL", "diagonal head", "held, conformal", "held, Gaussian", "held, diagonal head")
     found = dict(zip(names, np.mean(rows, 0), strict=True))
-    return found | {"PCA": float(torch.cat(pca).mean()), "seconds": np.mean(seconds), "tested": len(rows)}
+    found |= {"PCA": float(torch.cat(pca).mean()), "rank": np.mean(ranks)}
+    return found | {"seconds": np.mean(seconds), "tested": len(rows)}
 
 
 def main() -> None:

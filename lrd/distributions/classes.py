@@ -10,7 +10,7 @@ from torch.quasirandom import SobolEngine
 from lrd.distributions.gaussian import LowRankGaussian
 
 _BEATEN = 4.2  # standard deviations behind the leader, from which a class wins one draw in 75,000
-_PROBABILITY_DRAWS = 256
+_PROBABILITY_DRAWS, _FAR_BEHIND, _OUT_OF_REACH = 256, 3.7, 1e6  # float32 can still tell erf(3.7) from 1
 _ENTRIES_IN_CACHE, _ROWS_AT_ONCE = 1 << 19, 1 << 17
 _LEAST_VARIANCE = 1e-30
 
@@ -33,17 +33,29 @@ class Logits(NamedTuple):
 
     @property
     def stddev(self) -> Tensor:
-        return (self.diag + self.factor.square().sum(-1)).clamp_min(_LEAST_VARIANCE).sqrt()
+        return (
+            (self.diag + torch.linalg.vector_norm(self.factor, dim=-1).square())
+            .clamp_min(_LEAST_VARIANCE)
+            .sqrt()
+        )
 
-    def at(self, pixels: Tensor) -> "Logits":
-        return Logits(self.loc[..., pixels], self.factor[..., pixels, :], self.diag[..., pixels])
+    def _rows(self, entries: Tensor) -> "Logits":
+        """By their places among all the entries. Whole rows are copied far more quickly than by `gather`."""
+        parts = self.loc.flatten(), self.factor.flatten(0, -2), self.diag.flatten()
+        return Logits(
+            *(part.index_select(0, entries.flatten()).unflatten(0, entries.shape) for part in parts)
+        )
+
+    def at(self, pixels: Tensor, classes: Tensor | None = None) -> "Logits":
+        """Of one example: those at n pixels, of all the classes or of some (K', n)."""
+        count, size = self.loc.shape
+        classes = torch.arange(count, device=pixels.device)[:, None] if classes is None else classes
+        return self._rows(classes * size + pixels)
 
     def chosen(self, classes: Tensor) -> "Logits":
         """Those of some (..., K', N) classes at each pixel."""
-        rows = classes[..., None].expand(*classes.shape, self.factor.shape[-1])
-        return Logits(
-            self.loc.gather(-2, classes), self.factor.gather(-3, rows), self.diag.gather(-2, classes)
-        )
+        entries = torch.arange(self.loc.numel(), device=classes.device).view(self.loc.shape)
+        return self._rows(entries.gather(-2, classes))
 
     def less(self, rivals: "Logits") -> "Logits":
         """The margins over other classes. Each is the one logit of a binary choice."""
@@ -77,7 +89,7 @@ def _contests(logits: Logits, pixels: Tensor, draws: int) -> Iterator[tuple[Tens
         for count in counts[counts > 1].unique().tolist():
             for block in (counts == count).nonzero()[:, 0].split(_ENTRIES_IN_CACHE // (count * draws) + 1):
                 classes = order[:count, block]
-                yield some[block], classes, Logits(*(part[classes, block] for part in own))
+                yield some[block], classes, own.at(block, classes)
 
 
 @torch.no_grad()
@@ -108,8 +120,9 @@ def probabilities(logits: Logits) -> Tensor:
         shared, stddev = (factor @ weights).add_(loc[..., None]), diag.clamp_min(_LEAST_VARIANCE).sqrt()
         drawn = torch.addcmul(shared, stddev[..., None], noise[: len(loc), None])
         best = drawn.amax(0)
-        is_best = drawn == best
-        to_beat = torch.where(is_best, drawn.masked_fill_(is_best, -torch.inf).amax(0), best)
-        own = to_beat.sub_(shared).div_(2**0.5 * stddev[..., None]).erfc_().mean(-1) + _LEAST_VARIANCE
+        is_best = drawn.clone().eq_(best)
+        to_beat = torch.lerp(best, drawn.sub_(is_best, alpha=_OUT_OF_REACH).amax(0), is_best)
+        behind = to_beat.sub_(shared).div_(2**0.5 * stddev[..., None]).clamp_(-_FAR_BEHIND, _FAR_BEHIND)
+        own = behind.erf_().neg_().add_(1).mean(-1)
         chances[rivals, block] = own / own.sum(0)
     return chances

@@ -235,7 +235,8 @@ class LabelUncertainty:
             raise LrdError("directions are for one prediction, but this is a batch; pick one, as in u[0]")
         logits = by_class(self.logits, self.classes)
         gram = logits.loc.new_zeros(self.logits.rank, self.logits.rank)
-        for pixels in torch.arange(logits.loc.shape[1]).split(_ENTRIES_IN_CACHE // self.classes):
+        everywhere = torch.arange(logits.loc.shape[1], device=gram.device)
+        for pixels in everywhere.split(_ENTRIES_IN_CACHE // self.classes):
             leads = logits.at(pixels).leads()
             nearness = (-0.25 * (leads.loc / leads.stddev).square()).exp() / leads.stddev
             rows = (leads.factor * nearness[..., None]).flatten(0, 1)

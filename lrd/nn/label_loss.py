@@ -81,7 +81,7 @@ def area_nll(leads: Logits, labels: Tensor) -> Tensor:
     std, space, labels = leads.stddev, labels.shape[2:], labels.flatten(2)
     score = (leads.loc / std).clamp(-_LARGEST_SCORE / 2, _LARGEST_SCORE / 2)
     probability, known = torch.special.ndtr(score).detach(), labels != _UNKNOWN
-    slopes = leads.factor * (_normal_density(score) / std * known)[..., None]
+    slopes = (_normal_density(score) / std * known)[:, :, None]
     fixed = torch.stack([labels - probability, probability * (1 - probability)], -1) * known[..., None]
     total = std.new_zeros(())
     for blocks in _BLOCKS_PER_SIDE:
@@ -90,7 +90,7 @@ def area_nll(leads: Logits, labels: Tensor) -> Tensor:
             block_of = block_of[..., None] * blocks + torch.arange(side, device=std.device) * blocks // side
         members = functional.one_hot(block_of.flatten()).T.to(std)
         error, independent = (members @ fixed).unbind(-1)
-        area_std = (1 + independent + (members @ slopes).square().sum(-1)).sqrt()
+        area_std = (1 + independent + ((members * slopes) @ leads.factor).square().sum(-1)).sqrt()
         total = total + (math.sqrt(math.pi / 2) * error.abs() / area_std + area_std.log()).mean()
     return total
 

@@ -17,8 +17,8 @@ from lrd.uncertainty import Uncertainty
 
 _LEVEL = 0.9
 _MOST_PIXELS, _MOST_ENTRIES, _MOST_HELD = 1 << 13, 1 << 15, 1 << 28
-_DRAWS, _EVALUATED_DRAWS, _STEPS = 79, 400, 18
-_LARGEST_LOG_SCALE = math.log(16)
+_DRAWS, _EVALUATED_DRAWS, _STEPS = 79, 400, 16
+_LARGEST_LOG_SCALE, _LONGEST_STEP = math.log(16), 0.6
 _EVEN_SHARE = 0.2
 _PULL_TOGETHER, _PULL_TO_ZERO = 1.0, 0.1  # in examples, for a unit of a log scale or a bias
 
@@ -94,25 +94,27 @@ class HeldOutMasks:
             [self._ranks(own, biases, log_scales.exp(), noise) for own in self._surveys], 1
         )
         tail = (1 - _LEVEL) / 2
-        missed = 1 - (high.clamp(tail, 1 - tail) - low.clamp(tail, 1 - tail)) / (high - low)
+        below, above = ((beyond / (high - low)).clamp(0, 1) for beyond in (tail - low, high - (1 - tail)))
+        off_centre = (low + high - 1) / 2 + above - below
         # As in split conformal prediction, one miss is kept for the next example.
-        allowed = max(2 * tail * len(missed) - _LEVEL, tail * len(missed) / 4)
+        allowed = max(2 * tail * len(low) - _LEVEL, tail * len(low) / 4)
         apart = _PULL_TOGETHER * (log_scales - log_scales.mean())
-        return torch.stack([((low + high - 1) / 2).sum(0), missed.sum(0) - allowed - apart])
+        return torch.stack([off_centre.sum(0), (below + above).sum(0) - allowed - apart])
 
     def calibration(self) -> Calibration:
-        """By resilient propagation, since ranks have no gradient. The same draws serve every step."""
+        """Ranks have no gradient, so each value's gain grows until it overshoots. All steps share draws."""
         logits = [survey.logits for survey in self._surveys]
         noise = torch.randn(max(own.loc.numel() for own in logits) * _DRAWS, generator=self._generator)
         unit = float(torch.stack([own.stddev.median() for own in logits]).median())
         values, before = torch.zeros(2, 2, len(logits[0].loc))
-        steps = torch.full_like(values, 0.3)
+        gains = torch.full_like(values, 1.5 / len(logits))
         for _ in range(_STEPS):
-            signs = (self._shortfalls(unit * values[0], values[1], noise) - _PULL_TO_ZERO * values).sign()
-            steps *= torch.where(signs == -before, 0.5, 1.2)
-            values, before = values + signs * steps, signs
+            shortfalls = self._shortfalls(unit * values[0], values[1], noise) - _PULL_TO_ZERO * values
+            gains *= torch.where(shortfalls * before < 0, 0.5, 1.3)
+            values, before = values + (gains * shortfalls).clamp(-_LONGEST_STEP, _LONGEST_STEP), shortfalls
             values[1].clamp_(-_LARGEST_LOG_SCALE, _LARGEST_LOG_SCALE)
         biases, common = unit * values[0], values[1].mean()
+        biases -= biases.mean() if len(biases) > 1 else 0  # only their differences count
         return Calibration(
             factor_scale=float(common.exp()),
             examples=len(self._surveys),

@@ -73,7 +73,7 @@ class LabelHead(nn.Module):
         return logits + _BIAS_GAIN * self.bias
 
     def _cosines(self, cells: Sequence[int]) -> Tensor:
-        """(C, R, n): B. The classes take the columns in turn. A small map has a part of each wave."""
+        """(C, n, R): B. The classes take the columns in turn. A small map has a part of each wave."""
         rank, device = self.design.rank, self.unit.device
         periods = map(max, cells, self.cells(self.design.axes.grid[1:]))
         angles = [
@@ -81,22 +81,25 @@ class LabelHead(nn.Module):
         ]
         waves = itertools.product(range(math.ceil(rank ** (1 / len(cells))) + 1), repeat=len(cells))
         slowest = sorted(waves, key=lambda frequencies: math.hypot(*frequencies))
-        templates = torch.zeros(self.classes, rank, math.prod(cells), device=device)
+        templates = torch.zeros(self.classes, math.prod(cells), rank, device=device)
         for number in range(rank and max(rank, self.classes)):
             frequencies, wave = slowest[number // self.classes], templates.new_ones(1)
             for frequency, angle in zip(frequencies, angles, strict=True):
                 wave = torch.outer(wave, (frequency * angle).cos()).flatten()
-            templates[number % self.classes, number % rank] = wave / (1 + math.hypot(*frequencies))
-        return _SMOOTH_SHARE * templates
+            templates[number % self.classes, :, number % rank] = (
+                _SMOOTH_SHARE * wave / (1 + math.hypot(*frequencies))
+            )
+        return templates
 
     def forward(self, maps: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """(B, C·n, R) and (B, C·n), over the n cells of the coarse grid."""
         raw = self.last(self.trunk(self.levels(self._read(maps)), self.context(context)))
-        logs, columns = raw.flatten(2).unflatten(1, (self.classes, -1)).split([2, self.design.rank], 2)
-        gate, own = logs.clamp(-LARGEST_LOG, LARGEST_LOG).exp().split(1, 2)
+        by_class = raw.flatten(2).unflatten(1, (self.classes, -1)).mT.contiguous()
+        logs, columns = by_class.split([2, self.design.rank], -1)
+        gate, own = logs.clamp(-LARGEST_LOG, LARGEST_LOG).exp().split(1, -1)
         stddev = LOGISTIC_STDDEV / math.sqrt(min(self.classes, 2))  # a margin has two classes' noise
-        factor = stddev * (gate * self._cosines(raw.shape[2:]) + COLUMN_GAIN * columns)
-        return factor.mT.flatten(1, 2), (stddev * gate * own).square().flatten(1) + _SMALLEST_VARIANCE
+        factor = torch.addcmul(stddev * COLUMN_GAIN * columns, stddev * gate, self._cosines(raw.shape[2:]))
+        return factor.flatten(1, 2), (stddev * gate * own).square().flatten(1) + _SMALLEST_VARIANCE
 
     def covariance(self, maps: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
         """(B, S, R) and (B, S), over the pixels. Large maps keep only the columns that there is room for."""
