@@ -45,6 +45,11 @@ class BaseNetwork(nn.Module):
     def device(self) -> torch.device:
         return next((weight.device for weight in self.parameters()), torch.device("cpu"))
 
+    @property
+    def least_rank(self) -> int:
+        """The columns that a prediction keeps by default, if the posterior's own default has fewer."""
+        return 0
+
     def task_for(self, x: Tensor, max_pixels: int | None = None) -> Task:
         """The task that the prediction for one checked input covers."""
         return self.task.at_working_size(x, max_pixels)

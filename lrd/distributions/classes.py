@@ -34,7 +34,7 @@ class Logits(NamedTuple):
     @property
     def stddev(self) -> Tensor:
         return (
-            (self.diag + torch.linalg.vector_norm(self.factor, dim=-1).square())
+            (self.diag + self.factor.square().sum(-1))
             .clamp_min(_LEAST_VARIANCE)
             .sqrt()
         )

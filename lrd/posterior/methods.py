@@ -41,6 +41,10 @@ class RandomNetwork(Protocol):
 
     task: Any
 
+    @property
+    def least_rank(self) -> int:
+        """The columns that a prediction keeps by default, at the least."""
+
     def __call__(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
         """One weight sample for a batch of inputs, or the expected weights without a `generator`."""
 
@@ -96,7 +100,10 @@ class Posterior:
         """Fill `state` from (inputs, targets) batches, once the networks are trained."""
 
     def chosen_rank(self, asked: RankOrAuto) -> Rank:
-        return self.default_rank if asked == "auto" else asked
+        if asked != "auto":
+            return asked
+        usual = self.default_rank
+        return max(usual, self.networks[0].least_rank) if isinstance(usual, int) else usual
 
     def count(self, samples: int) -> int:
         """How many weight samples it gives when asked for `samples`."""

@@ -56,10 +56,9 @@ class HeadDesign:
         """Those axes of a batch of inputs that lie over the output's space: none, or one for each."""
         shape, space = self.input_shape, self.axes.grid[1:]
         channels_last = shape[:-1] == space or (Axes.of(shape).channel_axis == -1 and len(shape) > len(space))
-        if channels_last and shape[-len(space) :] != space:
-            return tuple(range(-len(space) - 1, -1)) if shape[:-1] == space or len(space) > 1 else ()
-        lies_over = shape[-len(space) :] == space or 2 <= len(space) <= len(shape)
-        return tuple(range(-len(space), 0)) if lies_over else ()
+        end = -1 if channels_last and shape[-len(space) :] != space else 0
+        lies_over = shape[: end or None][-len(space) :] == space or 2 <= len(space) <= len(shape)
+        return tuple(range(end - len(space), end)) if lies_over else ()
 
     def features(self, x: Tensor, mean: Tensor, axes: Axes | None = None) -> tuple[Tensor, Tensor]:
         """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector.

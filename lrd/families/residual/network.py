@@ -27,6 +27,7 @@ from lrd.tasks.fitted import Fitted
 
 Stated = Literal["variances", "covariance"] | None
 _FLOAT32_UNITS = (1e-12, 1e12)  # beyond these, a variance would leave float32's range
+_EPISTEMIC_COLUMNS = 32
 _LEAST_TOLERANCE = 0.05  # of the usual error; more than another device's rounding
 
 
@@ -48,6 +49,12 @@ class ResidualArchitecture(Architecture, family="residual"):
             require_count("stride", self.stride, 1)
             return ResidualNetwork(task, LabelHead(design, self.stride), self.stated)
         return ResidualNetwork(task, (ResidualHead if self.width else MeasuredHead)(design), self.stated)
+
+
+def shape_in(output: Any, count: int) -> tuple[int, ...]:
+    """That of one prediction in the output for a batch. A batch of one may have been squeezed."""
+    shape = tuple(np.shape(prediction_in(output)))
+    return shape[1:] if shape[:1] == (count,) else shape
 
 
 class _StoredArray(nn.Module):
@@ -103,6 +110,10 @@ class ResidualNetwork(BaseNetwork):
     @property
     def device(self) -> torch.device:
         return self.errors.unit.device
+
+    @property
+    def least_rank(self) -> int:
+        return self.errors.design.rank + _EPISTEMIC_COLUMNS
 
     def remember(self, frozen: Frozen, probe: Tensor) -> None:
         """Store the network's output for a made-up input."""
@@ -185,7 +196,7 @@ class ResidualNetwork(BaseNetwork):
     def _read(self, x: Tensor, output: Any) -> tuple[Fitted, Tensor]:
         """The task and the mean, for a batch of inputs and the network's output for them."""
         if (task := self._task_by_rule(tuple(x.shape[1:]))) is None:
-            task = self.trained_task.for_output(x.shape[1:], np.shape(prediction_in(output))[1:])
+            task = self.trained_task.for_output(x.shape[1:], shape_in(output, len(x)))
         return task, task.as_mean(Frozen.mean_in(output, len(x), task.network_shape))
 
     def _run(self, x: Tensor) -> tuple[Fitted, Tensor, Any]:

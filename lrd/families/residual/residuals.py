@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
@@ -16,8 +15,8 @@ from lrd.data.masks import as_classes, as_labels
 from lrd.data.rows import batches_in, count_in
 from lrd.errors import LrdError
 from lrd.families.frozen import Frozen
-from lrd.families.outputs import prediction_in
 from lrd.families.residual.head import HeadDesign, MeasuredHead
+from lrd.families.residual.network import shape_in
 from lrd.families.residual.windows import common_sides, cut, stretched, trainable
 from lrd.nn.axes import Axes, ChannelAxis
 from lrd.storage import checkpoints
@@ -138,14 +137,12 @@ def _look_like_masks_and_logits(targets: Tensor, outputs: Tensor) -> bool:
 
 
 def _first_task(
-    frozen: Frozen, x: Tensor, y: Tensor, channel_axis: ChannelAxis, logits: bool, unknown_label: int | None
+    x: Tensor, y: Tensor, output: Any, channel_axis: ChannelAxis, logits: bool, unknown_label: int | None
 ) -> Fitted:
-    """That of a batch's first example."""
+    """For a batch, and the network's output for it."""
     if not logits:
         return Fitted.of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
-    with torch.no_grad():
-        shape = tuple(np.shape(prediction_in(frozen.run(x))))[1:]
-    return FittedMasks.beside(x[0], y[0], shape, unknown_label)
+    return FittedMasks.beside(x[0], y[0], shape_in(output, len(x)), unknown_label)
 
 
 def _task_like(first: Fitted, x: Tensor, y: Tensor) -> Fitted:
@@ -198,6 +195,7 @@ def _window_task(tasks: list[Fitted], input_axes: tuple[int, ...]) -> Fitted:
     return tasks[0].with_shapes(input_shape, tasks[0].axes.with_space(sides).shape)
 
 
+@torch.no_grad()
 def collect(
     frozen: Frozen,
     inputs: Any,
@@ -218,9 +216,10 @@ def collect(
         x, y = x.cpu(), y.cpu().double()
         if y.isinf().any():
             raise LrdError("the targets have infinite entries; mark missing ones with NaN")
-        first = first or _first_task(frozen, x, y, channel_axis, logits, unknown_label)
+        output = frozen.run(x)
+        first = first or _first_task(x, y, output, channel_axis, logits, unknown_label)
         task, design = _task_like(first, x, y), HeadDesign(first.own_input_shape, first.axes, rank=0)
-        mean = task.as_mean(frozen(x, task.network_shape)).cpu()
+        mean = task.as_mean(frozen.mean_in(output, len(x), task.network_shape)).detach().cpu()
         mean = mean.where(mean.isfinite(), torch.nan)
         errors = _labels(task, y, mean, unknown_label) if logits else task.axes.to_grid(y - mean).float()
         bar.update(len(x))

@@ -11,7 +11,7 @@ from torch.nn import functional
 MOST_FACTOR_ENTRIES = 1 << 27
 _FEWEST_COLUMNS, _MOST_COLUMNS = 4, 512
 _LARGEST_WHOLE, _CUT_SIDES = 1 << 20, {1: 1 << 14, 2: 256, 3: 64}
-_OVERLAP = 0.5
+_MANY_WINDOWS = 500  # more overlap by a quarter and not by half, which is several times quicker
 _RIDGE = 0.1
 
 Window = list[Tensor]
@@ -81,6 +81,14 @@ def cut(maps: Tensor, errors: Tensor, sides: Sequence[int]) -> Iterator[tuple[Te
         yield taken(maps, window), known
 
 
+def _fresh(number: int, windows: int, rank: int, columns: int, generator: torch.Generator) -> Tensor:
+    """(R, K): one window's own columns if all have room for theirs, and else any, with random signs."""
+    if columns >= rank * windows:
+        return functional.one_hot(number * rank + torch.arange(rank), columns)
+    chosen = torch.randperm(max(rank, columns), generator=generator)[:rank] % columns
+    return functional.one_hot(chosen, columns) * (2 * torch.randint(2, (rank, 1), generator=generator) - 1)
+
+
 def _continuation(own: Tensor, laid: Tensor, precision: Tensor, fresh: Tensor) -> Tensor:
     """(B, R, K): a window's R weights in terms of the whole map's K, so that it agrees with what is `laid`.
 
@@ -106,11 +114,11 @@ def joined(
     """One (B, S, K) factor and (B, S) diagonal for maps of any size, from overlapping windows of (C, *sides).
 
     `covariance` is given a window's maps, and where its pixels would lie if the whole had the window's size.
-    Each window has columns of its own while there is room, and then shares them, with random signs. Every
-    entry keeps its variance, and a region keeps its own on average.
+    Where windows share columns, every entry keeps its variance, and a region keeps its own on average.
     """
     (channels, *sides), space, generator = grid, maps.shape[2:], torch.Generator().manual_seed(0)
-    corners = _corners(space, sides, _OVERLAP)
+    overlap = 0.5 if len(_corners(space, sides, 0.5)) <= _MANY_WINDOWS else 0.25
+    corners = _corners(space, sides, overlap)
     columns = min(rank * len(corners), max(rank, _MOST_COLUMNS), columns_with_room(channels * space.numel()))
     diag = torch.zeros(len(maps), channels, *space, device=maps.device)
     factor = diag.new_zeros(*diag.shape, columns)
@@ -123,21 +131,13 @@ def joined(
         box = (*inside[:2], *(slice(max(at, 0), at + side) for at, side in zip(corner, sides, strict=True)))
         if rank:
             rows, is_laid = own_factor.flatten(1, -2), diag[box] > 0
-            has_room = columns >= rank * len(corners)
-            chosen = (
-                number * rank + torch.arange(rank)
-                if has_room
-                else torch.randperm(max(rank, columns), generator=generator)[:rank] % columns
-            )
-            signs = 2 * torch.randint(2, (rank, 1), generator=generator) - 1
-            fresh = (functional.one_hot(chosen, columns) * signs).to(rows)
-            mixed = rows @ _continuation(
-                rows, factor[box].flatten(1, -2), (is_laid / own_diag).flatten(1), fresh
-            )
-            mixed = functional.normalize(mixed, dim=-1, eps=1e-30) * rows.norm(dim=-1, keepdim=True)
-            own_factor = mixed.view(*own_diag.shape, columns)
+            fresh = _fresh(number, len(corners), rank, columns, generator).to(rows)
+            laid, precision = factor[box].flatten(1, -2), (is_laid / own_diag).flatten(1)
+            mixed = _continuation(rows, laid, precision, fresh).mT @ rows.mT
+            mixed *= (rows.square().sum(-1) / mixed.square().sum(1).clamp_min(1e-30)).sqrt()[:, None]
+            own_factor = mixed.mT.unflatten(1, own_diag.shape[1:])
         # It leaves its rim to its earlier neighbours, since a head expects a picture's edge there.
-        rims = (int(side * _OVERLAP / 2) * (at > 0) for at, side in zip(corner, sides, strict=True))
+        rims = (int(side * overlap / 2) * (at > 0) for at, side in zip(corner, sides, strict=True))
         owned = (*inside[:2], *(slice(rim, None) for rim in rims))
         factor[box][owned], diag[box][owned] = own_factor[owned], own_diag[owned]
     return factor.flatten(1, -2), diag.flatten(1)
