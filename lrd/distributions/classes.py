@@ -33,11 +33,7 @@ class Logits(NamedTuple):
 
     @property
     def stddev(self) -> Tensor:
-        return (
-            (self.diag + self.factor.square().sum(-1))
-            .clamp_min(_LEAST_VARIANCE)
-            .sqrt()
-        )
+        return (self.diag + self.factor.square().sum(-1)).clamp_min(_LEAST_VARIANCE).sqrt()
 
     def _rows(self, entries: Tensor) -> "Logits":
         """By their places among all the entries. Whole rows are copied far more quickly than by `gather`."""

@@ -8,7 +8,8 @@ are stored, and among so few some would each be one example's own error, so thos
 import bisect
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +22,7 @@ from lrd.families.residual.windows import columns_with_room
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side
 _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
-_RANKS, _MOST_CHOSEN_ENTRIES, _LEAST_GAIN = (32, 64, 128, 256), 1 << 22, 0.005
+_USUAL_RANKS, _HIGH_RANKS, _MOST_CHOSEN_ENTRIES, _LEAST_GAIN = (32, 64), (128, 256), 1 << 22, 0.01
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 _HEAVY_KURTOSIS = 20  # a Gaussian's is 3
 _MOST_OF_A_DIRECTION = 0.5  # that one example may give
@@ -167,60 +168,65 @@ def _without(folds: Sequence[Tensor], number: int) -> Tensor:
     return torch.cat([*folds[:number], *folds[number + 1 :]])
 
 
-def _held_out_fits(
-    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int
-) -> dict[tuple[float, int], list[float]]:
-    """The mean `_held_out_fit` for each shift and rank."""
-    judges = range(len(folds) if errors.numel() <= _MOST_ENTRIES // 16 else 1)
+class Method(NamedTuple):
+    """How components are measured."""
+
+    shift: float
+    rank: int
+    multiple: float
+    """Of the diagonal."""
+    seed: int
+
+    def components(self, errors: Tensor) -> ErrorComponents:
+        (found,) = principal_components(errors, [self.rank], self.shift, self.seed)
+        return found._replace(unexplained=found.unexplained * self.multiple)
+
+
+def best_method(
+    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int, least_gain: float = 0.0
+) -> Method:
+    """The one that held-out folds like best. A higher rank must gain `least_gain` nats an entry."""
+    is_cheap = errors.numel() <= _MOST_ENTRIES // 16 and max(ranks) <= _USUAL_RANKS[-1]
     longest = max(errors.shape[2:])
     fits: dict[tuple[float, int], list[tuple[float, float]]] = defaultdict(list)
     for shift in (shift for shift in _SHIFTS if not shift or (max(ranks) and shift * longest >= 0.4)):
-        for judge in judges:
+        for judge in range(len(folds) if is_cheap else 1):
             held = errors[folds[judge][:_FEWEST_ROWS]]
             for tried in principal_components(errors[_without(folds, judge)], ranks, shift, seed):
                 fits[shift, len(tried.templates)].append(_held_out_fit(tried, held))
-    return {settings: torch.tensor(found).mean(0).tolist() for settings, found in fits.items()}
+    means = {settings: torch.tensor(found).mean(0).tolist() for settings, found in fits.items()}
+    shift, rank = min(means, key=lambda own: means[own][0] / 2 + least_gain * ranks.index(own[1]))
+    return Method(shift, rank, means[shift, rank][1], seed)
 
 
-def best_rank(errors: Tensor, folds: Sequence[Tensor], seed: int) -> int:
-    """The least rank that held-out folds like about as well as any, within a budget for the factor.
+def best_method_at_any_rank(errors: Tensor, folds: Sequence[Tensor], seed: int) -> Method:
+    """Within a budget for the factor. High ranks are slow to try, so they wait until the usual ones gain.
 
     Measured components say nothing of the columns that follow the input, so 32 are kept if they fit.
     """
     size = errors[0].numel()
-    ranks = [rank for rank in _RANKS if rank * size <= _MOST_CHOSEN_ENTRIES and rank < 2 * size]
-    if len(ranks) < 2:
-        return min(_RANKS[0], columns_with_room(size))
-    fits = _held_out_fits(errors, folds, ranks, seed)
-    best = min(loss for loss, _ in fits.values())
-    return min(rank for (_, rank), (loss, _) in fits.items() if loss <= best + 2 * _LEAST_GAIN)
-
-
-def _best_method(
-    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int
-) -> Callable[[Tensor], ErrorComponents]:
-    """From errors to their components, with the shift, rank and diagonal that held-out folds like best."""
-    means = _held_out_fits(errors, folds, ranks, seed)
-    shift, rank = min(means, key=lambda settings: means[settings][0])
-
-    def components_of(examples: Tensor) -> ErrorComponents:
-        (found,) = principal_components(examples, [rank], shift, seed)
-        return found._replace(unexplained=found.unexplained * means[shift, rank][1])
-
-    return components_of
+    usual, high = (
+        [rank for rank in ranks if rank * size <= _MOST_CHOSEN_ENTRIES and rank < 2 * size]
+        for ranks in (_USUAL_RANKS, _HIGH_RANKS)
+    )
+    method = best_method(
+        errors, folds, usual or [min(_USUAL_RANKS[0], columns_with_room(size))], seed, _LEAST_GAIN
+    )
+    if method.rank == _USUAL_RANKS[-1] and high:
+        return best_method(errors, folds, [method.rank, *high], seed, _LEAST_GAIN)
+    return method
 
 
 def cross_fitted(
-    errors: Tensor, folds: Sequence[Tensor], rank: int, seed: int
+    errors: Tensor, folds: Sequence[Tensor], method: Method
 ) -> tuple[ErrorComponents, list[ErrorComponents]]:
     """The components of all the errors, and for each fold those of the others, turned to line up with them.
 
     Training each fold against components that never saw it teaches the head how large new errors are.
     """
-    components_of = _best_method(errors, folds, [rank], seed)
-    whole, by_fold = components_of(errors), []
+    whole, by_fold = method.components(errors), []
     for number in range(len(folds)):
-        own = components_of(errors[_without(folds, number)])
+        own = method.components(errors[_without(folds, number)])
         left, _, right = torch.linalg.svd((whole.templates @ own.templates.T).double())  # Procrustes
         by_fold.append(own._replace(templates=(left @ right).float() @ own.templates))
     return whole, by_fold
@@ -231,6 +237,6 @@ def likeliest_components(errors: Tensor, folds: Sequence[Tensor], most: int) -> 
     most, unit = min(most, errors[0].numel()), errors.square().nanmean(0).sqrt()
     unit = unit.where((unit > 0) & ((~errors.isnan()).sum(0) > 1), 1)
     ranks = sorted({most >> halvings for halvings in range(most.bit_length() + 1)})
-    found = _best_method(errors / unit, folds, ranks, seed=0)(errors / unit)
+    found = best_method(errors / unit, folds, ranks, seed=0).components(errors / unit)
     variance = found.templates.square().sum(0) + found.unexplained
     return found._replace(stddev=unit.flatten() * found.stddev / variance.sqrt())

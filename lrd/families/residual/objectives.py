@@ -14,7 +14,12 @@ from torch.optim import Adam, Optimizer
 from lrd.data.masks import as_indicators
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.families.frozen import Frozen
-from lrd.families.residual.components import best_rank, cross_fitted, variance_floor
+from lrd.families.residual.components import (
+    best_method,
+    best_method_at_any_rank,
+    cross_fitted,
+    variance_floor,
+)
 from lrd.families.residual.head import ErrorComponents, ResidualHead
 from lrd.families.residual.label_head import LabelHead, stride_for
 from lrd.families.residual.network import ResidualArchitecture, ResidualNetwork
@@ -38,8 +43,9 @@ STEPS_PER_CHECK, _BATCHES_PER_CHECK, _PATIENCE, _LEAST_GAIN = 40, 16, 4, 0.002
 _EXAMPLES_TO_LEARN_TEMPLATES = 2000  # with fewer, they move that much more slowly, as they soon overfit
 _FEWEST_FOR_A_TEMPLATE = 4  # with fewer they stay, or each would learn one example's own error
 _FEWEST_TO_CALIBRATE, _MOST_TO_CALIBRATE = 50, 400
-_LABEL_RANKS = (32, 256)
+_LABEL_RANKS, _RANK_OF_A_FULL_BATCH = (32, 256), 64
 
+RankChoice = int | Literal["auto"]
 _Predicted = tuple[Tensor, Tensor, Tensor, Tensor]
 """The mean, factor, diagonal and target of some examples."""
 
@@ -72,16 +78,18 @@ class ResidualObjective(Objective):
 
     def __init__(
         self,
-        architecture: ResidualArchitecture,
+        rank: RankChoice,
         data: Residuals,
         frozen: Frozen,
         steps: int,
         seed: int,
         fabric: "Fabric",
     ) -> None:
-        super().__init__(architecture, steps, seed, fabric)
         self.data, self.frozen, self.folds = data, frozen, data.folds
+        architecture = self._architecture(rank, seed)
+        super().__init__(architecture, steps, seed, fabric)
         entries = data.task.size // (architecture.stride or 1) ** (data.errors.ndim - 2)
+        entries *= max(architecture.rank // _RANK_OF_A_FULL_BATCH, 1)
         batch_size = min(max(_ENTRIES_PER_BATCH // max(entries, 1), _SMALLEST_BATCH), _LARGEST_BATCH)
         self.share = math.ceil(min(batch_size, len(self.folds[0])) / self.processes)
         self.run = cards.as_stored(
@@ -101,6 +109,9 @@ class ResidualObjective(Objective):
         self.stopping = _EarlyStopping(head).to(self.device)
         self._check()
         return self.stopping
+
+    def _architecture(self, rank: RankChoice, seed: int) -> ResidualArchitecture:
+        raise NotImplementedError
 
     def _measured_head(self) -> ResidualHead | LabelHead:
         """The new network's, with what is known before training."""
@@ -177,14 +188,18 @@ class ValueObjective(ResidualObjective):
 
     head: ResidualHead
 
-    @staticmethod
-    def architecture_for(data: Residuals, rank: int | Literal["auto"], seed: int) -> ResidualArchitecture:
-        return ResidualArchitecture(rank=best_rank(data.errors, data.folds, seed) if rank == "auto" else rank)
+    def _architecture(self, rank: RankChoice, seed: int) -> ResidualArchitecture:
+        errors, folds = self.data.errors, self.folds
+        if rank == "auto":
+            self.method = best_method_at_any_rank(errors, folds, seed)
+        else:
+            self.method = best_method(errors, folds, [rank], seed)
+        return ResidualArchitecture(rank=self.method.rank)
 
     def _measured_head(self) -> ResidualHead:
         head, errors = cast(ResidualHead, self.network.errors), self.data.errors
         self.data.measure_into(head)
-        whole, by_fold = cross_fitted(errors, self.folds, self.architecture.rank, self.seed)
+        whole, by_fold = cross_fitted(errors, self.folds, self.method)
         head.floor = variance_floor(errors)
         head.stddev, head.templates, head.unexplained = (part.clone() for part in whole)
         self.components: list[ErrorComponents] = self.fabric.to_device(by_fold)
@@ -213,9 +228,8 @@ class LabelObjective(ResidualObjective):
 
     head: LabelHead
 
-    @staticmethod
-    def architecture_for(data: Residuals, rank: int | Literal["auto"], seed: int) -> ResidualArchitecture:
-        task, (fewest, most) = data.task, _LABEL_RANKS
+    def _architecture(self, rank: RankChoice, seed: int) -> ResidualArchitecture:
+        task, (fewest, most) = self.data.task, _LABEL_RANKS
         enough = min(max(task.classes, fewest), most, columns_with_room(task.size))
         return ResidualArchitecture(
             rank=enough if rank == "auto" else rank, stride=stride_for(task.axes.grid)

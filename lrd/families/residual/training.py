@@ -68,7 +68,7 @@ def fit(
             f"for outputs of {data.task.size:,} entries the rank can be at most {largest}, not {rank}"
         )
     kind = LabelObjective if logits else ValueObjective
-    objective = kind(kind.architecture_for(data, rank, seed), data, frozen, steps, seed, fabric)
+    objective = kind(rank, data, frozen, steps, seed, fabric)
     objective.attachments["network"] = network
     trainer = Trainer(None if folder is None else Path(folder), STEPS_PER_CHECK, progress=progress)
     with torch.enable_grad():
