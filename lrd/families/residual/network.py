@@ -188,7 +188,7 @@ class ResidualNetwork(BaseNetwork):
             return task
         channels = [axis for axis in range(-len(shape), 0) if shared and axis not in shared]
         if any(shape[axis] != task.own_input_shape[axis] for axis in channels):
-            raise LrdError(f"x has shape {shape}; this model takes {task.own_input_shape}, at any size")
+            raise LrdError(f"x has shape {shape}; wanted the channels of {task.own_input_shape}, at any size")
         if set(self._scales) != {1}:
             return None
         return task.with_shapes(shape, self._axes.with_space([shape[axis] for axis in shared]).shape)
@@ -208,7 +208,8 @@ class ResidualNetwork(BaseNetwork):
             task, mean = self._read(tile, run(tile))
             return task.axes.to_grid(mean)
 
-        if math.prod(x.shape[axis] for axis in shared) > LARGEST_WHOLE and self._stated is None:
+        is_large = math.prod(x.shape[axis] for axis in shared) > LARGEST_WHOLE
+        if is_large and x.shape[1:] != self.trained_task.own_input_shape and self._stated is None:
             with suppress(LrdError):
                 maps = in_tiles(maps_of, x, shared, self._scales)
                 axes = self._axes.with_space(maps.shape[2:])
