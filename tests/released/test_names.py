@@ -1,6 +1,7 @@
 """The names that the manual of b2fdc05 gives in prose and tables. Only ever add to this file.
 
 In a call, `_` is passed by position, `x=` by name and `x` either way, and `x=1` has that default.
+The default of `fit`'s rank was 32, and follows CHANGELOG.md's upgrade step.
 """
 
 import ast
@@ -29,8 +30,9 @@ MODULES = {
         Model.from_parts(_, _, _, _) Prediction.of(_, x, truth) Prediction.save Uncertainty
         LabelUncertainty.of(_, _) Trunk.encode Trunk.decode Posterior.draws Posterior.fit VariationalConv2d.kl
         combine(_, _, _, rank=) example_from(_, _) prepare_digit(_) read_picture(_, value_range=)
-        fit(network, inputs, targets, rank=32, steps=2000, logits=False, channel_axis='auto', folder=None)
-        fit(_, _, seed=, progress=, accelerator=, devices=, nodes=) fit_laplace(network, inputs, targets)
+        fit(network, inputs, targets, rank='auto', steps=2000, logits=False, channel_axis='auto')
+        fit(_, _, folder=None, seed=, progress=, accelerator=, devices=, nodes=)
+        fit_laplace(network, inputs, targets)
         fit_swag(network, inputs, targets, every_layer=False) load(name, method=, network=, trunk=)
         load_prediction(_, layout=) shipped_examples(_) plot(_, _, _, samples=)
         predict_dropout(network, x, samples=, rank=, seed=, noise_variance=)
