@@ -110,6 +110,13 @@ def chance_of_error(logits: LowRankGaussian) -> Tensor:
     return torch.minimum(background, 1 - background)
 
 
+def unit_directions(steps: Tensor) -> tuple[Tensor, Tensor]:
+    """(k, S) steps as unit vectors and lengths. Those at the end that are only rounding are left out."""
+    lengths = steps.norm(dim=1)
+    count = int((lengths > 1e-4 * lengths[:1]).sum())
+    return steps[:count] / lengths[:count, None].clamp_min(1e-30), lengths[:count]
+
+
 class Lattice(NamedTuple):
     """Every `stride`-th row and column of a picture."""
 

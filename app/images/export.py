@@ -40,6 +40,9 @@ def script(scene: Scene, view_lines: str) -> str:
         if scene.mixture is not None:
             given = "exploring.reveal(u.mixture, task, told).moment_matched().truncate(g.rank)"
         view_lines = f"{told_lines(scene.told)}\ng = {given}\n{view_lines}"
+    if scene.task.likelihood.has_labels:
+        biases = ", u.calibration.class_biases" if scene.calibration.class_biases else ""
+        view_lines = f"masks = lrd.LabelUncertainty.of(g, u.shape{biases})\n{view_lines}"
     imports = {"torch.": "import torch", "": "import lrd", "exploring.": "from lrd import exploring"}
     lines = [*(line for use, line in imports.items() if use in view_lines), ""]
     saved = f'saved = lrd.load_prediction("{FILE_NAME}")  # from the button above'

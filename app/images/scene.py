@@ -15,7 +15,7 @@ from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.nn.resizing import resize
 from lrd.rendering import Renderer, drawn_directions
 from lrd.revealing import MixtureRevealer, Revealer
-from lrd.screen import Screen, size_of
+from lrd.screen import Screen, size_of, unit_directions
 from lrd.storage.shipped import shipped_evaluation
 from lrd.storage.weight_samples import MAX_COLUMNS
 from uncertainty_lab.images import catalogue
@@ -128,9 +128,21 @@ class Scene:
         source = self.subject.uploaded or model(self.state.task, self.state.method)
         return source.calibration.without_scales() if is_measured else UNCALIBRATED
 
+    def masks(self, logits: lrd.LowRankGaussian) -> lrd.LabelUncertainty:
+        return lrd.LabelUncertainty.of(logits, self.task.mask.shape, self.calibration.class_biases)
+
+    @property
+    def label_directions(self) -> tuple[Tensor, Tensor]:
+        """A mask's (k, S) steps that change the most labels, and how many each changes."""
+        return self.cached(
+            "label directions", lambda: self.masks(self.gaussian).directions(catalogue.DIRECTIONS)
+        )
+
     @cached_property
     def directions(self) -> tuple[Tensor, Tensor]:
-        """The (k, S) leading directions and their singular values."""
+        """The (k, S) leading directions and the sd along each."""
+        if self.task.likelihood.has_labels:
+            return unit_directions(self.label_directions[0])
         return self.cached("directions", lambda: drawn_directions(self.gaussian, catalogue.DIRECTIONS))
 
     @property

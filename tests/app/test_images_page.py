@@ -88,6 +88,15 @@ def test_measure_gives_the_area_of_nuclei_and_every_views_script_runs(tmp_path):
     assert any(f"With correlations: {low:,.0f} to {high:,.0f} pixels" in text.value for text in app.markdown)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "settings", [{"rank": 0}, {"part": "epistemic"}, {"part": "epistemic", "samples": 1}]
+)
+def test_a_mask_with_few_directions_or_none_is_drawn(settings, tmp_path):
+    app = visit(**{"task": "nuclei-segmentation", "samples": 2, "more": 1} | settings)
+    assert exported(choose(app, "view", "walk"), tmp_path)["g"].size == 256 * 256
+
+
 def test_without_the_trunk_the_gallery_works_and_painting_says_what_is_missing(monkeypatch, tmp_path):
     monkeypatch.setenv("LRD_TRUNK", str(tmp_path))
     cache.clear()

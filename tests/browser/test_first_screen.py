@@ -7,7 +7,6 @@ from canvases import canvas, eventually, pixels
 from playwright.sync_api import expect
 
 import lrd
-from lrd import exploring
 from uncertainty_lab.images import catalogue
 
 pytestmark = pytest.mark.slow
@@ -30,8 +29,9 @@ def test_every_task_shows_the_mean_the_spread_the_diagonal_and_directions(page):
 
 def test_a_masks_direction_is_drawn_as_the_pixels_that_it_changes(page):
     example = lrd.shipped_examples("nuclei-segmentation")["large"]
-    g = lrd.load("nuclei-segmentation").predict(example.input, 2, rank=4).joint
-    before, after = ((exploring.walk(g, [side]) > 0).view(256, 256).numpy() for side in (-2, 2))
+    u = lrd.load("nuclei-segmentation").predict(example.input, 2, rank=4)
+    step = u.masks.directions()[0][0]
+    before, after = ((u.mean + side * step > 0).view(256, 256).numpy() for side in (-2, 2))
     visit(page, "/?task=nuclei-segmentation&image=large&samples=2&rank=4")
 
     def check():

@@ -1,5 +1,6 @@
 """The figure of the first screen: the mean, its spread and the leading directions, side by side."""
 
+import math
 from functools import partial
 from typing import Any
 
@@ -67,29 +68,27 @@ def _maps(scene: Scene) -> list[panels.Panel]:
     return [panels.spread(catalogue.UNSURE, scene, variance), panels.spread(title, scene, noise)]
 
 
-def _difference(scene: Scene, index: int, step: Tensor, limit: float) -> panels.Panel:
+def _difference(scene: Scene, index: int, step: Tensor) -> panels.Panel:
     title = f"Direction {index + 1}: the difference"
     if scene.task.likelihood.has_labels:
         return panels.picture(title, scene.screen.mask_change(step))
-    return panels.direction(title, scene, step, limit, keyed=True)
+    return panels.direction(title, scene, step, scale_limit(step), keyed=True)
 
 
 def _directions(scene: Scene, style: str, count: int) -> list[dict[str, Any]]:
     vectors, values = (part[:count] for part in scene.directions)
-    shares, steps = (
-        exploring.variance_shares(scene.gaussian, values),
-        catalogue.DISTANCE * vectors * values[:, None],
-    )
+    shares = exploring.variance_shares(scene.gaussian, values).tolist()
+    sizes = [f"{share:.0%}" if share >= 0.01 else "<1%" for share in shares]
+    if scene.task.likelihood.has_labels:
+        sizes = [f"{pixels * math.prod(scene.zoom):,.0f} pixels" for pixels in scene.label_directions[1]]
     return [
         {
-            "label": f"Direction {index + 1}: {share:.0%}"
-            if share >= 0.01
-            else f"Direction {index + 1}: <1%",
-            "help": f"{scores.direction_label(scene, index, value)} is the sd along it. "
-            f"It holds {share:.1%} of the variance.",
-            "difference": None if style == "pairs" else _difference(scene, index, step, scale_limit(step)),
+            "label": f"Direction {index + 1}: {sizes[index]}",
+            "help": f"{scores.direction_label(scene, index, values[index])} is the sd along it. "
+            f"It holds {shares[index]:.1%} of the variance.",
+            "difference": None if style == "pairs" else _difference(scene, index, step),
         }
-        for index, (step, value, share) in enumerate(zip(steps, values, shares.tolist(), strict=True))
+        for index, step in enumerate(catalogue.DISTANCE * vectors * values[:, None])
     ]
 
 

@@ -5,7 +5,6 @@ import math
 import streamlit as st
 from torch import Tensor
 
-import lrd
 from lrd import exploring
 from lrd.distributions.labels import central_interval, dice
 from uncertainty_lab.images.scene import Scene
@@ -22,7 +21,7 @@ def draws(scene: Scene, box: exploring.Box) -> list[Tensor]:
     def draw() -> list[Tensor]:
         region = _region(scene, box).view(scene.task.mask.shape)
         both = scene.gaussian, scene.gaussian.independent()
-        return [lrd.LabelUncertainty.of(logits, region.shape).sample_areas(region) for logits in both]
+        return [scene.masks(logits).sample_areas(region) for logits in both]
 
     load = Load.FILE if scene.subject.uploaded else Load.SMALL_PICTURE
     return [areas * math.prod(scene.zoom) for areas in compute(("areas", scene.key, box), draw, Cost(load))]
@@ -60,7 +59,7 @@ def scores(scene: Scene) -> list[str]:
         f"{known}The Gaussian is over logits, and a pixel is foreground where its logit is positive. "
         "The first map is the chance of a wrong label, and the second is the diagonal's sd in logits."
     )
-    return [printed("lrd.LabelUncertainty.of(g, u.shape).area_interval(0.9)", math.prod(scene.zoom))]
+    return [printed("masks.area_interval(0.9)", math.prod(scene.zoom))]
 
 
 def printed(interval: str, scale: float) -> str:

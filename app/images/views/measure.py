@@ -163,10 +163,7 @@ def _show_area(scene: Scene) -> str:
         units.show(units.Measured("area", 2, joint.values, joint.probabilities), state)
         theme.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
     printed = area.printed(f"masks.area_interval({state.level}, region)", math.prod(scene.zoom))
-    return (
-        f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n"
-        f"masks = lrd.LabelUncertainty.of(g, u.shape)\n{printed}"
-    )
+    return f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n{printed}"
 
 
 def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:

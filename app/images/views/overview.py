@@ -7,7 +7,7 @@ import streamlit as st
 
 from lrd import exploring
 from lrd.rendering import angle_text, drawn_spectrum
-from uncertainty_lab.images import scores
+from uncertainty_lab.images import catalogue, scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import alternatives, area, rivals
 from uncertainty_lab.ui import theme
@@ -113,7 +113,10 @@ def _spectrum(scene: Scene) -> tuple[list[float], list[float], list[float]]:
     """The singular values, their shares of the variance, and the angles of the directions that are drawn."""
     gaussian = scene.gaussian
     values = drawn_spectrum(gaussian, _SPECTRUM)
-    shares, angles = exploring.variance_shares(gaussian, values), gaussian.angle_bounds(scene.direction_count)
+    shares, angles = (
+        exploring.variance_shares(gaussian, values),
+        gaussian.angle_bounds(min(len(values), catalogue.DIRECTIONS)),
+    )
     return (values * scene.unit()).tolist(), shares.tolist(), angles.tolist()
 
 
@@ -121,7 +124,7 @@ def _show_spectrum(scene: Scene) -> None:
     values, shares, angles = scene.cached("spectrum", lambda: _spectrum(scene))
     count = len(angles)
     st.caption(
-        f"The singular value Ψ is the sd along a direction. These {count} explain "
+        f"The singular value Ψ is the sd along a direction. The first {count} explain "
         f"{sum(shares[:count]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )

@@ -95,4 +95,7 @@ def show(scene: Scene) -> str:
         "distances": distances,
     }
     panels.mount("walk", "explorer_walker", data, partial(scene.state.receive, "walk"))
+    if scene.task.likelihood.has_labels:
+        steps = f"torch.tensor({distances or [0.0]}) @ masks.directions(10)[0][:{len(distances) or 1}]"
+        return f"moved = g.mean + {steps}\nprint(masks.labels_of(moved))"
     return f"moved = exploring.walk(g, {distances or [0.0]})\nprint(task.to_image(moved))"
