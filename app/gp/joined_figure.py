@@ -16,7 +16,7 @@ import streamlit as st
 
 from uncertainty_lab.gp import results
 from uncertainty_lab.gp.sliders import LiveSlider
-from uncertainty_lab.gp.state import MAX_ROWS, GpState
+from uncertainty_lab.gp.state import MAX_ROWS, UPLOADED, GpState
 from uncertainty_lab.runtime import live
 from uncertainty_lab.ui import charts, messages, theme
 from utpa_sim.distributions import drawing
@@ -180,7 +180,13 @@ def redraw(shown: GpState, sliders: Mapping[str, LiveSlider], request: dict[str,
     return answer
 
 
+def _table(state: GpState) -> str:
+    return state.table if state.preset == UPLOADED else state.preset
+
+
 def _receive_edit(state: GpState, edit: object) -> None:
+    if not isinstance(edit, dict) or edit.get("table") != _table(state):  # It was made on another one.
+        return
     try:
         apply_edits(state, [edit])
     except ValueError as error:
@@ -216,6 +222,7 @@ def joined_figure(state: GpState, outcomes: dict[str, MethodRun]) -> None:
         "sliders": {name: slider.position for name, slider in sliders.items()},
         "token": live.register(_KEY, partial(redraw, copy(state), sliders)),
         "delivered": messages.listen(_KEY, partial(_receive_edit, state)),
+        "table": _table(state),
         "stamp": _stamp(state),
     }
     # Registered on every run, because a registration belongs to one Streamlit runtime and tests start many.

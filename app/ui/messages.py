@@ -109,4 +109,4 @@ def finish() -> None:
         inbox.is_drawn = True
         if deliver():
             st.rerun()
-    st.html(f"<i hidden data-answered='{inbox.delivered}'></i>")
+    st.html(f"<i hidden data-answered='{inbox.delivered}' data-token='{inbox.token}'></i>")

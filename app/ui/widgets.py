@@ -119,7 +119,7 @@ def choice(label: str, value: Any, titles: Mapping[Any, str], change: Change, **
     control(st.selectbox, label, value, change, options=list(titles), format_func=titles.__getitem__, **more)
 
 
-def button(label: str, press: Callable[[], object], *, key: str = "", **more: Any) -> None:
+def button(label: str, press: Callable[[], Any], *, key: str = "", **more: Any) -> None:
     """`st.button`, whose every press calls `press`, in its turn. Buttons that share a label need a `key`."""
     key = "press-" + url.digest((key or label).encode())
     messages.listen(key, lambda body: press())

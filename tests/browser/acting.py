@@ -14,7 +14,7 @@ _QUIET_FOR = """milliseconds => new Promise(resolve => {
         const app = document.querySelector("[data-testid=stApp]");
         const busy = app?.dataset.testScriptState !== "notRunning" || document.querySelector(
             "[data-stale=true], [data-testid=stSkeleton], [data-testid=stSpinner], [data-testid=stProgress]");
-        if (busy || window.outbox?.messages.length) since = performance.now();
+        if (busy || window.outbox?.messages.length || window.line?.waiting) since = performance.now();
         performance.now() - since > milliseconds ? resolve(true) : setTimeout(check, 20);
     };
     check();

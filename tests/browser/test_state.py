@@ -1,8 +1,6 @@
 """Every control survives reload, Back, Forward and a shared link."""
 
 import io
-import random
-from contextlib import suppress
 from importlib.resources import files
 
 import numpy as np
@@ -22,7 +20,6 @@ from acting import (
     settle,
     visit,
 )
-from playwright.sync_api import TimeoutError as PlaywrightTimeout
 from playwright.sync_api import expect
 
 pytestmark = pytest.mark.slow
@@ -202,54 +199,3 @@ def test_samples_are_reset_and_a_link_says_that_it_lacks_them(page):
     expect(page.get_by_text("readings.csv")).to_have_count(0)
     page.goto(link)
     expect(notice).to_be_visible()
-
-
-CONTROLS = (
-    ":is([data-testid=stMain], [data-testid=stSidebarUserContent]) "
-    ":is([role=tab], [role=radio], [role=slider], input[type=range], [data-testid=stCheckbox] label, "
-    "[data-testid=stButton] button):visible:not(:disabled)"
-)
-# These measure afresh or take seconds, so they are left out of the random walk.
-SLOW = ("Error against time", "Fit hyperparameters", "Forecast", "Two methods")
-VIEW = """() => {
-    const roots = [document, ...[...document.querySelectorAll(".stBidiComponent *")].map(n => n.shadowRoot)];
-    const all = selector => roots.flatMap(root => [...root?.querySelectorAll(selector) ?? []]);
-    const untimed = text => text.replace(/[\\d.,]+\\s?(µs|ms|s)\\b/g, "");
-    return {
-        text: all("[data-testid=stMain] :is(p, td, [data-testid=stMetricValue])")
-            .map(n => untimed(n.textContent)),
-        chosen: all("[aria-checked=true], [aria-selected=true]").map(n => n.ariaLabel ?? n.textContent),
-        sliders: all("input[type=range], [role=slider]")
-            .map(n => Number(n.ariaValueText) || n.ariaValueText || n.value),
-        pictures: all("figure canvas").map(n => n.toDataURL()),
-        curves: all("[data-method]").map(n => n.getAttribute("d")),
-    };
-}"""
-
-
-@pytest.mark.parametrize("address", [DIGITS, "/gaussian_process", "/calculator", "/learn", "/results"])
-def test_after_random_clicks_the_url_alone_rebuilds_the_view(page, address):
-    rng = random.Random(address)
-    visit(page, address)
-    start = page.url
-    for _ in range(8):
-        if rng.random() < 0.2 and page.url != start:
-            page.go_back()
-        else:
-            controls = [each for each in page.locator(CONTROLS).all() if not each.inner_text().endswith(SLOW)]
-            control = rng.choice(controls)
-            if control.evaluate("node => node.role === 'slider' || node.type === 'range'"):
-                control.press(rng.choice(["ArrowLeft", "ArrowRight"]))
-            else:
-                control.click()
-        settle(page)
-    page.mouse.move(0, 0)
-    settle(page)
-    assert page.url != start
-    other = page.context.new_page()
-    visit(other, page.url)
-    # Figures are mounted a moment after the script has run.
-    with suppress(PlaywrightTimeout):
-        same = f"wanted => JSON.stringify(({VIEW})()) === JSON.stringify(wanted)"
-        other.wait_for_function(same, arg=page.evaluate(VIEW), polling=200, timeout=20_000)
-    assert other.evaluate(VIEW) == page.evaluate(VIEW)

@@ -48,7 +48,7 @@ class Unconfirmed {
 
   commit(edit) {
     if (edit.input) this.sent = this.sent.filter((earlier) => !earlier.edit.input);
-    this.sent.push({ id: outbox.send("joined_figure", edit), edit });
+    this.sent.push({ id: outbox.send("joined_figure", { ...edit, table: this.page.table }), edit });
     this.wait();
   }
 

@@ -1,25 +1,32 @@
 // The server loses its uploads when it restarts, or after two minutes without a connection. The tab still
 // has them, and gives them again. uploads.py marks each uploader with what the server knows of its file.
 
+const keptFiles = (window.keptFiles ??= new Map()); // By the uploader's label.
+
+// "held", "removed", or the session's token if it has never had a file there.
+const statusOf = (label) => document.querySelector(`[data-uploader="${label}"]:not([data-stale=true] *)`)?.dataset.status;
+const lostFiles = () => [...keptFiles].filter(([label, { isRemoved }]) => !isRemoved && statusOf(label) === outbox.token);
+
+function resendFiles() {
+  for (const [label, kept] of keptFiles) {
+    if (["held", "removed"].includes(statusOf(label))) kept.isRemoved = statusOf(label) === "removed";
+  }
+  for (const [label, { file, token }] of lostFiles()) {
+    const input = document.querySelector(`[data-testid=stFileUploaderDropzone][aria-label="${label}"] input:enabled`);
+    if (!input || token === outbox.token) continue;
+    const transfer = new DataTransfer();
+    transfer.items.add(new File([file], file.name, { type: "application/x-resent" }));
+    input.files = transfer.files;
+    input.dispatchEvent(new Event("change", { bubbles: true }));
+  }
+}
+
 function keepFiles() {
-  const files = new Map(); // By the uploader's label.
   const remember = ({ target, dataTransfer }) => {
     const zone = target.closest?.("[data-testid=stFileUploaderDropzone]");
     const file = (dataTransfer ?? target).files?.[0];
-    if (zone && file) files.set(zone.ariaLabel, { file, token: outbox.token, isWanted: true });
+    if (zone && file) keptFiles.set(zone.ariaLabel, { file, token: outbox.token });
   };
   for (const type of ["change", "drop"]) addEventListener(type, remember, true);
-
-  new MutationObserver(() => {
-    for (const [label, kept] of files) {
-      const status = document.querySelector(`[data-uploader="${label}"]:not([data-stale=true] *)`)?.dataset.status;
-      const input = document.querySelector(`[data-testid=stFileUploaderDropzone][aria-label="${label}"] input:enabled`);
-      if (status === "held" || status === "removed") Object.assign(kept, { token: outbox.token, isWanted: status === "held" });
-      if (status !== outbox.token || status === kept.token || !kept.isWanted || !input) continue;
-      const transfer = new DataTransfer();
-      transfer.items.add(new File([kept.file], kept.file.name, { type: "application/x-resent" }));
-      input.files = transfer.files;
-      input.dispatchEvent(new Event("change", { bubbles: true }));
-    }
-  }).observe(document.body, { childList: true, subtree: true, attributeFilter: ["data-stale", "data-status"] });
+  new MutationObserver(resendFiles).observe(document.body, { childList: true, subtree: true, attributeFilter: ["data-stale"] });
 }

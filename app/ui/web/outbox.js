@@ -1,5 +1,7 @@
 // The browser's end of messages.py, which joins this file with those that follow it in its list.
 
+const RESENDING_MS = 60000;
+
 class Outbox {
   messages = []; // Sent, and not yet acknowledged.
   count = 0;
@@ -14,18 +16,32 @@ class Outbox {
 
   // The messages are a component's state, which Streamlit repeats with every other action.
   post() {
-    this.setStateValue?.("sent", { token: this.token, messages: this.messages });
+    if (!this.isPaused) this.setStateValue?.("sent", { token: this.token, messages: this.messages });
   }
 
-  acknowledge({ token, delivered }, setStateValue) {
+  async acknowledge({ token, delivered }, setStateValue) {
     const isNewSession = token !== this.token;
     Object.assign(this, { token, setStateValue, delivered: Math.max(delivered, this.delivered) });
     this.messages = this.messages.filter(({ id }) => id > delivered);
-    if (isNewSession && this.messages.length) this.post();
+    if (!isNewSession) return;
+    if (this.isAfterDrop && keptFiles.size) {
+      // The messages may be edits of a file, so they wait for it.
+      const deadline = performance.now() + RESENDING_MS;
+      this.isPaused = true;
+      await until(() => (isAnswered(0) && !lostFiles().length) || performance.now() > deadline);
+      this.isPaused = this.isAfterDrop = false;
+    }
+    if (this.messages.length) this.post();
   }
 }
 
 const app = () => document.querySelector("[data-testid=stApp]");
+
+// Whether the page has finished a run that came after the message `id`.
+function isAnswered(id) {
+  const mark = document.querySelector(`[data-answered][data-token="${outbox.token}"]`);
+  return Number(mark?.dataset.answered) >= id && app().dataset.testScriptState === "notRunning";
+}
 
 async function until(condition) {
   while (!condition()) await new Promise((resolve) => setTimeout(resolve, 20));
@@ -43,7 +59,10 @@ function noteWidgets() {
 
 // Streamlit does not run the page after a reconnection, though an action or the whole session may be lost.
 function runOnReconnection() {
-  const observer = new MutationObserver(() => app().dataset.testConnectionState === "CONNECTED" && outbox.send());
+  const observer = new MutationObserver(() => {
+    outbox.isAfterDrop = true;
+    if (app().dataset.testConnectionState === "CONNECTED") outbox.send();
+  });
   observer.observe(app(), { attributeFilter: ["data-test-connection-state"] });
 }
 

@@ -18,11 +18,10 @@ function replay(node) {
 async function download(button) {
   const [key, popover] = [keyOf(button), document.querySelector("[data-testid=stPopoverButton][aria-expanded=true]")];
   const find = () => document.querySelector(`.st-key-${key} button`);
-  const answered = () => Number(document.querySelector("[data-answered]")?.dataset.answered);
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
   const id = outbox.send();
-  await until(() => answered() >= id && app().dataset.testScriptState === "notRunning");
+  await until(() => isAnswered(id));
   button.ariaBusy = null;
   if (popover?.isConnected && !find()) {
     replay(popover);
