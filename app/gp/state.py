@@ -134,9 +134,9 @@ class GpState(url.State):
             self.left[table], self.awaited, self.fitting = link.parameters, table, False
             for name in ("axis", *study_link.NAMES):  # They would not suit the example.
                 link.unread.pop(name, None)
-            link.notices.append(
+            self.notices = [
                 "A link does not carry an uploaded table. Upload it again under 'Your own table'."
-            )
+            ]
 
     def _restore(self, link: url.Link, preset: str, opened: Study) -> None:
         self.load(preset, opened)
