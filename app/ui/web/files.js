@@ -4,10 +4,11 @@
 const keptFiles = (window.keptFiles ??= new Map()); // By the uploader's label.
 
 // "held", "removed", or the session's token if it has never had a file there.
-const statusOf = (label) => document.querySelector(`[data-uploader="${label}"]:not([data-stale=true] *)`)?.dataset.status;
+const statusOf = (label) => document.querySelector(`[data-uploader="${label}"]`)?.dataset.status;
 const lostFiles = () => [...keptFiles].filter(([label, { isRemoved }]) => !isRemoved && statusOf(label) === outbox.token);
 
 function resendFiles() {
+  if (!keptFiles.size || !isAnswered(0)) return; // A run may yet rebuild the uploader.
   for (const [label, kept] of keptFiles) {
     if (["held", "removed"].includes(statusOf(label))) kept.isRemoved = statusOf(label) === "removed";
   }
@@ -28,5 +29,5 @@ function keepFiles() {
     if (zone && file) keptFiles.set(zone.ariaLabel, { file, token: outbox.token });
   };
   for (const type of ["change", "drop"]) addEventListener(type, remember, true);
-  new MutationObserver(resendFiles).observe(document.body, { childList: true, subtree: true, attributeFilter: ["data-stale"] });
+  setInterval(resendFiles, 200);
 }
