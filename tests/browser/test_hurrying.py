@@ -244,9 +244,10 @@ class Revealing(Errand):
 
     def save(self, page):
         press(page, "Take it away")
-        picture = download(page, "PNG").read_bytes()
+        with page.expect_download() as started:
+            press(page.get_by_test_id("stPopoverBody"), "PNG")
         page.keyboard.press("Escape")
-        return picture
+        return started.value.path().read_bytes()
 
 
 class Learning(Errand):
