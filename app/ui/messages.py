@@ -75,8 +75,8 @@ def deliver() -> bool:
         key = message["key"]
         if key in inbox.listeners:
             inbox.listeners[key](message.get("body"))
-        elif not inbox.is_drawn:  # A new session learns its listeners by drawing the page.
-            break
+        elif not inbox.is_drawn and not key.startswith(css_class("")):
+            break  # A new session learns its listeners by drawing the page.
         changes += [apply() for widget, apply in inbox.watchers.items() if css_class(widget) == key]
         # Only now, as Streamlit may interrupt a listener to start the next run.
         inbox.delivered = inbox.last_ids[key] = message["id"]

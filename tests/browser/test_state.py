@@ -59,18 +59,16 @@ def test_a_control_that_mounts_late_changes_nothing(page):
     assert query(page) == before | {"view": "sample"}
 
 
-def test_learn_and_the_score_on_results_survive_a_reload(page):
-    visit(page, "/learn")
-    page.get_by_role("slider", name="Correlation of x and y").press("Home")
-    parameter(page, "correlation")
-    page.reload()
-    expect(page.get_by_text("The sd of x − y is 2.00")).to_be_visible()
-
-    visit(page, "/results?view=Unfamiliar images")
-    page.get_by_test_id("stRadio").locator("label").last.click()
-    parameter(page, "score")
-    page.reload()
-    expect(page.get_by_role("radio").last).to_be_checked()
+def test_an_answer_takes_neither_the_focus_nor_half_typed_text(page):
+    visit(page, "/calculator?view=Threshold&r=32&n=1000")
+    page.get_by_role("textbox", name="a", exact=True).fill("50 +- 1")
+    threshold = page.get_by_role("spinbutton", name="Threshold")
+    threshold.fill("1.7")  # The answer to the input comes with another suggested threshold.
+    parameter(page, "in.a")
+    settle(page)
+    expect(threshold).to_be_focused()
+    page.keyboard.type("5\n")
+    assert parameter(page, "threshold") == "1.75"
 
 
 def test_back_and_forward_retrace_pages_and_tabs(page):

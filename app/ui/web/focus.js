@@ -1,11 +1,14 @@
 // Streamlit rebuilds a control that has moved or been given a new value. If it was in use, its successor
 // gets the focus, and any text that had yet to be entered.
 
+const CONTROL = "input, textarea, button, [role=tab], [role=slider]";
 const nameOf = (node) => `${node.tagName} ${node.role} ${node.ariaLabel ?? node.textContent}`;
 
 function keepFocus() {
   let held;
-  addEventListener("focusin", ({ target }) => (held = { node: target, name: nameOf(target) }), true);
+  addEventListener("focusin", ({ target }) => {
+    held = target.matches?.(CONTROL) ? { node: target, name: nameOf(target) } : undefined;
+  }, true);
   addEventListener("input", ({ target, inputType }) => {
     if (inputType && target === held?.node && target.role !== "combobox") held.text = target.value;
   }, true);
@@ -15,8 +18,8 @@ function keepFocus() {
 
   new MutationObserver(() => {
     if (!held || held.node.isConnected || document.activeElement !== document.body) return;
-    const { node, name, text } = held;
-    const successor = [...document.getElementsByTagName(node.tagName)].findLast((each) => nameOf(each) === name);
+    const { name, text } = held;
+    const successor = [...document.querySelectorAll(CONTROL)].findLast((each) => nameOf(each) === name);
     successor?.focus({ preventScroll: true });
     if (text === undefined || document.activeElement !== successor) return;
     successor.select();

@@ -39,6 +39,8 @@ async function leave(link) {
 }
 
 function press(target, event) {
+  // A box reports when it is left, and on an iPhone a tap on a button does not leave it.
+  if (target.closest(`${BUTTON}, ${DOWNLOAD}, a`) && document.activeElement.matches("input, textarea")) document.activeElement.blur();
   const link = target.closest("a[href]:not([target=_blank], [download])");
   const opensTab = event.ctrlKey || event.metaKey || event.shiftKey;
   if (target.closest(BUTTON)) outbox.send(keyOf(target));
