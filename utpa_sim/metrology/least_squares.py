@@ -85,8 +85,11 @@ def refine(curve: Curve, targets: Floats, values: Floats, bounds: Any) -> Soluti
     for _ in range(30):
         slopes, misses = jacobian(curve, values, steps), targets - curve(values)
         lengths = np.linalg.norm(slopes, axis=0)
-        if not (np.isfinite(lengths).all() and np.isfinite(misses).all()):
-            raise UncertaintyError("the model is undefined near its best fit: try other starting values")
+        if not (is_defined := np.isfinite(np.square(slopes).sum(axis=1) + misses)).all():
+            raise UncertaintyError(
+                f"the model is undefined in row {is_defined.argmin() + 1}, at or near its best fit: "
+                "check that row, or try other starting values"
+            )
         left, sizes, right = np.linalg.svd(slopes / np.where(lengths > 0, lengths, 1.0), full_matrices=False)
         if not sizes[-1] > _SINGULAR * sizes[0]:
             raise UncertaintyError(
