@@ -1,6 +1,6 @@
 """The calculator's controls: the formula, its inputs and their correlations, and the methods' sizes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import combinations
 
@@ -14,6 +14,7 @@ from uncertainty_lab.ui.widgets import bound, control
 from uncertainty_lab.ui.workbench import errors_shown, resample_button
 from utpa_sim.formula import Quantity
 from utpa_sim.formula.formula import Formula
+from utpa_sim.studies.rows import Column, stand_ins
 
 SYNTAX = """
 **Formulas** use `+ - * / ^` and brackets. Name a line with `name = …` to use it below. The last line is the
@@ -74,9 +75,11 @@ def formula_box(state: CalculatorState) -> bool:
     return False
 
 
-def input_boxes(state: CalculatorState) -> bool:
-    """A box for each name. False if any is empty or has a mistake."""
-    valid, inputs = 0, state.used_inputs()
+def input_boxes(state: CalculatorState, tabled: Mapping[str, Column]) -> bool:
+    """A box for each name that no table's column gives. False if any is empty or has a mistake."""
+    valid, inputs = 0, {name: text for name, text in state.used_inputs().items() if name not in tabled}
+    for name, column in tabled.items():
+        st.markdown(f":material/table: **{markdown_text(name)}** is {markdown_text(column.description())}.")
     columns = st.columns(2) if len(inputs) > 6 else [st.container()]
     for index, (name, text) in enumerate(inputs.items()):
         with columns[index * len(columns) // len(inputs)]:
@@ -108,9 +111,11 @@ def show_missing(missing: dict[str, list[str]]) -> None:
     st.warning("  \n".join(lines), icon=":material/edit:")
 
 
-def correlation_boxes(state: CalculatorState) -> Problem:
+def correlation_boxes(state: CalculatorState, tabled: Mapping[str, Column]) -> Problem:
     """The problem, with the correlations that apply to its inputs."""
-    independent = Problem(state.formula, tuple(state.used_inputs().items()))
+    inputs = state.used_inputs()
+    inputs |= stand_ins(state.formula, tabled, inputs) if tabled else {}
+    independent = Problem(state.formula, tuple(inputs.items()))
     names = [name for name in calculation_of(independent).correlatable if name.isidentifier()]
     pairs = {f"{a} and {b}": (a, b) for a, b in combinations(sorted(names), 2)}
     known = {(min(pair), max(pair)): value for pair, value in state.correlations}

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import utpa_sim as ut
 from utpa_sim import formula
+from utpa_sim.studies import rows
 
 
 class Problem(NamedTuple):
@@ -26,3 +27,7 @@ def calculation_of(problem: Problem) -> formula.Calculation:
     return formula.Calculation(
         problem.formula, dict(problem.inputs), dict(problem.correlations), dict(problem.units)
     )
+
+
+def answer_rows(problem: Problem, columns: dict[str, rows.Column], level: float, r: int) -> rows.RowResults:
+    return rows.apply_to_rows(calculation_of(problem), columns, level, r)

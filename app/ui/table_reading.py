@@ -32,7 +32,7 @@ CORRECTIONS = {
     "sheet": "Sheet",
 }
 MAX_LINES = 2000
-_UPLOADERS = ("observations", "samples", "series")
+_UPLOADERS = ("observations", "samples", "series", "rows")
 _FLAG = re.compile(rf"\((?:see )?--({'|'.join(CORRECTIONS).replace('_', '-')})[^()]*\)")
 _HELP = {
     "header": "The number of the line with the columns' names, or 0 if there is none.",

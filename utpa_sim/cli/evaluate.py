@@ -9,16 +9,27 @@ from typing import Any
 
 import utpa_sim as ut
 from utpa_sim import formula
-from utpa_sim.cli.output import InputFile, Printout, add_options, finite, new_file, plots
+from utpa_sim.cli.output import (
+    InputFile,
+    Printout,
+    add_options,
+    finite,
+    new_file,
+    plots,
+    print_json,
+    print_notices,
+)
 from utpa_sim.cli.table import add_reading_options, open_table
-from utpa_sim.files import read_bytes
+from utpa_sim.files import read_bytes, write_atomically
 from utpa_sim.formula import Calculation, FormulaError, Ranking
 from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.tokens import MAX_CHARACTERS, canonical_name
 from utpa_sim.formula.vocabulary import python_number
 from utpa_sim.metrology import report_files
 from utpa_sim.metrology.report import SUFFIXES, joint_sections
+from utpa_sim.studies import rows
 from utpa_sim.studies.report import number, spread, summary
+from utpa_sim.tables.text import csv_text
 
 _MOST_RANKED = 5
 
@@ -49,7 +60,7 @@ def add_to(subcommands: Any) -> None:
     add("--unit", action="append", default=[], help="the result's unit, or NAME=UNIT; converts to it")
     add("--digits", type=int, choices=[1, 2, 3], default=2, help="of the stated uncertainty (default: 2)")
     _add_model_arguments(parser)
-    parser.set_defaults(run=_run)
+    parser.set_defaults(run=lambda args: _run_batch(parser, args) if args.batch else _run(args))
 
 
 def _units(texts: list[str], outputs: tuple[str, ...]) -> dict[str, str]:
@@ -160,6 +171,35 @@ def _run(args: argparse.Namespace) -> None:
     )
 
 
+def _run_batch(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
+    for name in ("above", "ux", "plot", "script", "budget", "report", "after", "table"):
+        if getattr(args, name) != parser.get_default(name):
+            parser.error(f"--batch cannot be combined with --{name.replace('table', 'readings')}")
+    table, inputs = open_table(args, args.batch), _definitions(args.definitions)
+    missing = [name for name in Formula(args.formula).names if name not in inputs]
+    columns = rows.read_columns(table, missing)
+    if absent := [name for name in missing if name not in (*columns, "e")]:
+        table.read(absent[0])  # says which columns there are
+    if not columns:
+        raise FormulaError("The formula takes none of its inputs from the table.")
+    calculation = _calculation_of(args, rows.stand_ins(args.formula, columns, inputs, bool(args.unit)))
+    chosen = calculation.only(args.output) if args.output else calculation
+    results = rows.apply_to_rows(chosen, columns, args.level, args.r)
+    text = csv_text(rows.with_results(table, results))
+    if args.csv:
+        write_atomically(args.csv, text)
+    if args.json:
+        lists = {
+            y: {name: values.tolist() for name, values in each.items()} for y, each in results.figures.items()
+        }
+        print_json({"level": args.level, "units": results.units, "batch": lists})
+    elif not args.csv:
+        print(text, end="", flush=True)
+    read = [notice for column in columns.values() for notice in column.notices]
+    used = [f"{name} is {column.description()}." for name, column in columns.items()]
+    print_notices([*table.notices, *read, *used, *results.notices])
+
+
 def _correlation(text: str) -> tuple[tuple[str, str], float]:
     match = re.fullmatch(r"(\w+),(\w+)[=,](.+)", "".join(text.split()))
     if match is None:
@@ -193,6 +233,12 @@ def _add_model_arguments(parser: argparse.ArgumentParser) -> None:
         type=InputFile,
         metavar="TABLE",
         help="take the inputs that are not given from the columns of a table of repeated readings",
+    )
+    add(
+        "--batch",
+        type=InputFile,
+        metavar="TABLE",
+        help="apply the formula to each row, with sds in columns like x_sd, and give the table back as CSV",
     )
     add_reading_options(parser)
 
@@ -242,10 +288,10 @@ def _readings(
     return texts, [f"Took {len(values)} readings of {', '.join(map(repr, columns))}.", *notices]
 
 
-def _calculation_of(args: argparse.Namespace) -> Calculation:
+def _calculation_of(args: argparse.Namespace, stand_ins: dict[str, str] | None = None) -> Calculation:
     if len(dict(args.correlation)) < len(set(args.correlation)):
         raise FormulaError("A correlation is given twice.")
-    inputs, notices = _definitions(args.definitions), list[str]()
+    inputs, notices = _definitions(args.definitions) | (stand_ins or {}), list[str]()
     earlier = _earlier(args.after) if args.after else None
     if args.table:
         known = {*inputs, "e", *(earlier.known_names if earlier else ())}

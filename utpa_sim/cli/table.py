@@ -51,9 +51,10 @@ def cell_options(args: argparse.Namespace) -> dict[str, Any]:
     }
 
 
-def open_table(args: argparse.Namespace) -> Table:
+def open_table(args: argparse.Namespace, path: str | None = None) -> Table:
+    path = path or args.table
     return read_table(
-        sys.stdin.buffer if args.table.strip() == "-" else args.table,
+        sys.stdin.buffer if path.strip() == "-" else path,
         header=args.header,
         skip=",".join(args.skip),
         separator="tab" if args.separator == r"\t" else args.separator,

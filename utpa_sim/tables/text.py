@@ -142,12 +142,22 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
     return max(ranks, key=ranks.__getitem__, default=",")
 
 
-def csv_text(columns: Mapping[str, ArrayLike]) -> str:
-    """Numbers keep every digit, and dates are ISO. A name that would run as a formula gets an apostrophe."""
+def csv_text(columns: Mapping[str, ArrayLike | list[str | float]]) -> str:
+    """Numbers keep every digit, and dates are ISO. Text that would run as a formula gets an apostrophe."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(f"'{name}" if name.lstrip().startswith(tuple("=+-@")) else name for name in columns)
-    arrays = map(np.asarray, columns.values())
-    cells = (each.astype(str if each.dtype.kind == "M" else float).tolist() for each in arrays)
-    writer.writerows(zip(*cells, strict=True))
+    writer.writerow(map(_inert, columns))
+    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
     return output.getvalue()
+
+
+def _cells(column: ArrayLike | list[str | float]) -> list[str | float]:
+    if isinstance(column, list) and any(isinstance(cell, str) for cell in column):
+        return [_inert(cell) if isinstance(cell, str) else cell for cell in column]
+    array = np.asarray(column)
+    return array.astype(str if array.dtype.kind == "M" else float).tolist()
+
+
+def _inert(text: str) -> str:
+    is_number = re.fullmatch(r"[+-](?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?", text)
+    return f"'{text}" if text.lstrip().startswith(tuple("=+-@")) and not is_number else text

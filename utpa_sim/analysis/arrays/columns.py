@@ -24,7 +24,8 @@ from utpa_sim.engine.graph import STEP
 from utpa_sim.engine.program import discrete_valued
 from utpa_sim.support import Floats
 
-_LINES = ((4, 11), (8, 19), (32, 29), (128, 41), (512, 53))  # how many lines, and the points on each
+# How many lines, the points on each, and the greatest excess (see `_probe`) that they can be trusted with.
+_LINES = ((4, 11, 0), (8, 19, 4), (16, 29, 6), (64, 41, 10), (256, 41, 30), (1024, 47, 100))
 _DESIGNS = (2**12, 2**14, 2**16)
 _BLOCK = 2**14  # values, which fit a processor's cache
 _TOLERANCE = 0.01  # sds, between two runs, of which the finer is at least twice as accurate
@@ -44,23 +45,28 @@ def summaries_of(template: Template) -> Floats:
     scores = shared_design.probe_scores(len(sources))
     probes = [quantiles_at(source.law, row) for source, row in zip(sources, scores, strict=True)]
     found = _in_blocks(partial(_probe, template, probes), scores.shape[1], np.arange(template.count))
-    is_missing, is_wild, excess, gradients = found[:, 0] > 0, found[:, 1] > 0, found[:, 2], found[:, 3:].T
+    is_missing, is_wild, excess = found[:, 0] > 0, found[:, 1] > 0, found[:, 2]
+    most_curved, gradients = found[:, 3].astype(int), found[:, 4:].T
     summaries[is_missing] = NEVER_DEFINED
     if template.root in discrete_valued(template.operations, [*discrete, *template.constants]):
         return summaries
-    for methods in (_by_lines(template, gradients), _by_designs(template)):
+    for methods in (_by_lines(template, gradients, most_curved), _by_designs(template)):
         _settle(
             summaries, np.flatnonzero(np.isnan(summaries[:, UNDEFINED_SHARE]) & ~is_wild), methods, excess
         )
     return summaries
 
 
-def _by_lines(template: Template, gradients: Floats) -> Iterator[Method]:
+def _by_lines(template: Template, gradients: Floats, most_curved: Rows) -> Iterator[Method]:
     has_jumps = any(node.kind >= STEP for node in template.operations)
     has_atoms = any(source.law.is_point.any() for source in template.sources)
     if not (has_jumps or has_atoms) and len(template.sources) <= len(sobol.LATTICE_STEPS):
-        for count, length in _LINES:
-            yield partial(along_lines, template, gradients, count, length), count * length, count / 2
+        for count, length, most_excess in _LINES:
+            yield (
+                partial(along_lines, template, gradients, most_curved, count, length),
+                count * length,
+                most_excess,
+            )
 
 
 def _by_designs(template: Template) -> Iterator[Method]:
@@ -107,10 +113,11 @@ def _on_design(template: Template, values: list[Floats], weights: Floats, rows: 
 
 @np.errstate(all="ignore")
 def _probe(template: Template, probes: list[Floats], rows: Rows) -> Floats:
-    """For each row: whether it is missing, whether it may lack moments, its excess, and its gradient.
+    """For each row: whether it is missing, whether it may lack moments, its excess, its most curved source
+    and its gradient.
 
-    The excess is how far a source takes it from its tangent, in sds: at 5 in score, or 40 times that at 2.
-    Two runs with few lines could agree and both miss that.
+    The excess is how far the sources take it from its tangent, in sds: any one at 5 in score, or 40 times all
+    of them at 2. Two runs with few lines could agree and both miss that.
     """
     divisors = [node for node in poles.divisors_in(template.operations) if node not in template.constants]
     values, *others = np.broadcast_arrays(*template.at(rows, probes, divisors))
@@ -124,6 +131,11 @@ def _probe(template: Template, probes: list[Floats], rows: Rows) -> Floats:
     across = 1 - gradients**2 / np.sum(gradients**2, axis=1, keepdims=True)  # the lines follow the rest
     far = np.abs(changes - tangents)[..., np.abs(AXIS_SCORES) == 5]
     near = np.abs(changes - gradients[..., None] * AXIS_SCORES)[..., np.abs(AXIS_SCORES) == 2]
-    excess = (across[..., None] * np.maximum(far, 40 * near)).max(axis=(1, 2))
+    far, near = across * far.max(axis=2), across * near.max(axis=2)
+    most_curved = near.argmax(axis=1)
+    near[np.arange(len(rows)), most_curved] /= 8  # the lines are spread evenly along that source
+    excess = np.maximum(far.max(axis=1), 40 * near.sum(axis=1))
     is_missing = ~np.isfinite(values).any(axis=1)
-    return np.column_stack((is_missing, is_wild, excess / np.linalg.norm(gradients, axis=1), gradients))
+    return np.column_stack(
+        (is_missing, is_wild, excess / np.linalg.norm(gradients, axis=1), most_curved, gradients)
+    )

@@ -23,12 +23,14 @@ _TABULATED, _STEPS_A_SCORE = 12, 128
 
 
 @np.errstate(all="ignore")
-def along_lines(template: Template, gradients: Floats, count: int, length: int, rows: np.ndarray) -> Floats:
+def along_lines(
+    template: Template, gradients: Floats, most_curved: np.ndarray, count: int, length: int, rows: np.ndarray
+) -> Floats:
     """The rows' summaries from `count` lines of `length` points. NaN where a line does not rise all along."""
     steps = np.linspace(-_REACH, _REACH, length)
     directions = np.nan_to_num(gradients[:, rows] / np.linalg.norm(gradients[:, rows], axis=0))
     points, weights = _normal_points(len(directions) - 1, count)
-    starts = _across(directions, points)
+    starts = _across(directions, most_curved[rows], points)
     scores = (starts[..., None] + directions[:, :, None, None] * steps).reshape(*directions.shape, -1)
     standard = [_values_at(source.law, each) for source, each in zip(template.sources, scores, strict=True)]
     values = template.at(rows, standard)[0].reshape(len(rows), -1, length)
@@ -39,33 +41,49 @@ def along_lines(template: Template, gradients: Floats, count: int, length: int, 
     return summaries
 
 
-def _across(directions: Floats, points: Floats) -> Floats:
-    """The points, reflected to lie at right angles to each row's direction: (sources, rows, points)."""
-    mirrors = directions.copy()
-    mirrors[0] += np.copysign(1.0, directions[0])
-    return points[:, None] - mirrors[:, :, None] * ((mirrors / np.abs(mirrors[0])).T @ points)
+def _across(directions: Floats, most_curved: np.ndarray, points: Floats) -> Floats:
+    """The points at right angles to each row's direction, as (sources, rows, points).
+
+    Their first coordinate is the most even, so it is turned towards the source that bends the row most.
+    """
+    if len(directions) == 1:
+        return np.zeros((1, directions.shape[1], 1))
+    axis = np.eye(len(directions))[:, most_curved, None]
+    towards = _reflected(axis, directions)[1:, :, 0] + 1e-12
+    turned = _reflected(points[:, None], towards / np.linalg.norm(towards, axis=0))
+    return _reflected(np.concatenate((np.zeros_like(turned[:1]), turned)), directions)
+
+
+def _reflected(points: Floats, directions: Floats) -> Floats:
+    """By the reflection that swaps the first axis with each row's direction, or with its opposite."""
+    mirrors = directions[:, :, None].copy()
+    mirrors[0] += np.copysign(1.0, mirrors[0])
+    return points - mirrors * (np.sum(mirrors * points, axis=0) / np.abs(mirrors[0]))
 
 
 @lru_cache(maxsize=32)
 def _normal_points(dimensions: int, count: int) -> tuple[Floats, Floats]:
-    """Weighted points in opposite pairs with a normal's covariance, below a first coordinate of 0."""
+    """Weighted points in opposite pairs with a normal's covariance."""
     if not dimensions:
         return np.zeros((1, 1)), np.ones(1)
     # So few points are good only by luck: take the candidate that best gives the means of some waves.
     waves = generator(0).standard_normal((64, dimensions)) * np.sqrt(2 / dimensions)
+    waves[::2] *= 0.3
+    waves[::2, 0] = np.linspace(0.5, 2.5, 32)
     exact = np.exp(-np.sum(waves**2, axis=1) / 2)
     candidates = (_half_of_pairs(dimensions, count // 2, seed) for seed in range(_CANDIDATES))
     half, weights = min(candidates, key=lambda c: np.sum((np.cos(waves @ c[0]) @ c[1] - exact) ** 2))
-    return np.vstack((np.zeros(count), np.hstack((half, -half)))), np.tile(weights / 2, 2)
+    return np.hstack((half, -half)), np.tile(weights / 2, 2)
 
 
 def _half_of_pairs(dimensions: int, pairs: int, seed: int) -> tuple[Floats, Floats]:
-    offsets = generator(seed).uniform(0.15, 0.85, (dimensions, 1))
-    half = special.ndtri((sobol.lattice(dimensions, pairs, seed) + offsets) / pairs)
-    widening = 1 + 0.8 / dimensions  # which reaches further into the tails
-    weights = special.softmax(np.sum(half**2, axis=0) * (1 - widening**2) / 2)
-    left, strengths, right = np.linalg.svd(half * np.sqrt(weights), full_matrices=False)
-    return left @ right * np.sqrt(dimensions / len(strengths) / weights), weights
+    offsets = np.append(0.25, generator(seed).uniform(0.15, 0.85, dimensions - 1))
+    half = special.ndtri((sobol.lattice(dimensions, pairs, seed) + offsets[:, None]) / pairs)
+    # Wider points, with weights to match, reach further into the tails.
+    widening = np.append(1.6, np.full(dimensions - 1, 1 + 0.6 / dimensions * (pairs > 8)))
+    weights = special.softmax((1 - widening**2) / 2 @ half**2)
+    whitened = np.linalg.qr((half * np.sqrt(weights)).T)[0].T / np.sqrt(weights)
+    return np.pad(whitened, [(0, dimensions - len(whitened)), (0, 0)]), weights
 
 
 def _values_at(law: Law, scores: Floats) -> Floats:
