@@ -104,11 +104,11 @@ def apply_to_rows(
     numbers = [
         each for column in columns.values() for each in (column.values, column.sds) if each is not None
     ]
-    is_complete = ~np.isnan(numbers).any(axis=0)
+    is_complete = np.asarray(~np.isnan(numbers).any(axis=0))
     if not is_complete.any():
         raise TableError("No row has a value in all of the formula's columns.")
     figures, notices = {}, list(calculation.notices)
-    if gaps := np.count_nonzero(~is_complete):
+    if gaps := int(np.count_nonzero(~is_complete)):
         notices.append(f"There is no result for {counted(gaps, 'row')} with missing values.")
     for output, values in _results(calculation, columns, np.flatnonzero(is_complete)).items():
         found = ut.evaluate(values, r, warn=False)

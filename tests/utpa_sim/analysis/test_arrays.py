@@ -45,17 +45,24 @@ def test_a_column_has_its_closed_form():
 COLUMNS = {
     "a ratio": lambda: noisy(1 + ramp) / noisy(2, 0.02 + 0.2 * ramp),
     "rectangles": lambda: ut.uniform(0, 0.1 + 3 * ramp) + ut.uniform(size=ROWS),
+    "a sharp edge": lambda: (lambda u: u / ut.arcsine(1 + ramp, 1.5 + ramp) + u)(
+        ut.uniform(2, 2.08, size=ROWS)
+    ),
     "a shared curve": lambda: ut.normal(2, 0.1) * np.exp(-ut.normal(1, 0.1) * 3 * ramp) + noisy(0, 0.02),
     "a near pole": lambda: noisy(1) / noisy(8 - 6 * ramp, 1),
     "a pole off the gradient": lambda: noisy(0, 1) / noisy(9 - 6 * ramp, 1),
     "a double pole": lambda: 1 / noisy(3 + 6 * ramp, 1) ** 2,
     "a pole at an end": lambda: 1 / ut.uniform(ramp.round(), 2),
     "no variance": lambda: noisy(0, 1) + ut.student_t(2) * (0.01 + ramp),
+    "no variance far out": lambda: noisy(1) + ut.student_t(4, 1, 0.001 + 0.01 * ramp) ** 2,
     "a heavy tail": lambda: noisy(1) * ut.student_t(4, 1, 0.01 + 0.1 * ramp),
     "a wide log-normal": lambda: np.exp(noisy(0, 0.1 + 2 * ramp)),
     "a peak": lambda: noisy(3 * ramp, 1) ** 2,
     "a floor": lambda: np.maximum(noisy(4 * ramp - 1, 1), 0),
     "a rare hinge": lambda: noisy(0, 1) + 500 * np.maximum(noisy(0, 1) - 3 - ramp, 0),
+    "a rare corner": lambda: (
+        noisy(0, 1) + 1e4 * np.prod(np.maximum([noisy(-2.5, 1), noisy(-2.5, 1)], ut.constant(0)), 0)
+    ),
     "a rare jump": lambda: noisy(0, 1) + 1e3 * (noisy(0, 1) > 3 + 2 * ramp),
     "a rare value": lambda: noisy(ramp, 1) + ut.discrete([0, 1e4], [1 - 1e-6, 1e-6]),
     "two modes": lambda: noisy(ramp) + ut.discrete([0, 5], [0.97, 0.03]),

@@ -42,7 +42,7 @@ def summaries_of(template: Template) -> Floats:
     """A summary for each row, or NaN for one that needs the engine."""
     summaries, sources = np.full((template.count, SUMMARY_SIZE), np.nan), template.sources
     discrete = [source for source in sources if source.law.is_discrete]
-    scores = shared_design.probe_scores(len(sources))
+    scores = shared_design.probe_scores(sources)
     probes = [quantiles_at(source.law, row) for source, row in zip(sources, scores, strict=True)]
     found = _in_blocks(partial(_probe, template, probes), scores.shape[1], np.arange(template.count))
     is_missing, is_wild, excess = found[:, 0] > 0, found[:, 1] > 0, found[:, 2]
@@ -135,6 +135,11 @@ def _probe(template: Template, probes: list[Floats], rows: Rows) -> Floats:
     most_curved = near.argmax(axis=1)
     near[np.arange(len(rows)), most_curved] /= 8  # the lines are spread evenly along that source
     excess = np.maximum(far.max(axis=1), 40 * near.sum(axis=1))
+    # Something that only two sources bring about together shows off the axes.
+    on_axes = np.abs(changes[..., 2:-2]).max(axis=2).sum(axis=1)
+    excess[np.abs(shared_design.off_axes(values) - values[:, CENTRE, None]).max(axis=1) > 2 * on_axes] = (
+        np.inf
+    )
     is_missing = ~np.isfinite(values).any(axis=1)
     return np.column_stack(
         (is_missing, is_wild, excess / np.linalg.norm(gradients, axis=1), most_curved, gradients)

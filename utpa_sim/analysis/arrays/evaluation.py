@@ -32,11 +32,13 @@ def evaluate_array(
     """The distributions of nodes that have no conditions. One warning covers them all."""
     summaries = np.full((len(nodes), SUMMARY_SIZE), np.nan)
     sample = _sample(nodes)
-    is_column = len(nodes) > _FEW and all(map(_suits_a_template, sample))
-    if is_column:
-        for places, template in templates_of(nodes):
-            if not black_boxes([template.root]):
-                summaries[places] = columns.summaries_of(template)
+    may_be_column = len(nodes) > _FEW and all(map(_suits_a_template, sample))
+    templates = (
+        [each for each in templates_of(nodes) if not black_boxes([each[1].root])] if may_be_column else []
+    )
+    for places, template in templates:
+        summaries[places] = columns.summaries_of(template)
+    is_column = 2 * sum(len(places) for places, _ in templates) > len(nodes)
     is_left = np.isnan(summaries[:, UNDEFINED_SHARE])
     left = [nodes[place] for place in np.flatnonzero(is_left)]
     left_r = r or (_R_OF_MANY if is_column and len(left) > _MANY else None)
@@ -47,7 +49,7 @@ def evaluate_array(
         )
 
     entry: Callable[[int], Distribution] = by_engine
-    if is_left.all() and _share_much_work(nodes, sample):
+    if not is_column and _share_much_work(nodes, sample):
         together = OnePass(nodes, r)
         summaries = together.summaries()
         entry = by_engine if _is_chain(nodes[-1]) else together.distribution
@@ -81,15 +83,15 @@ def _suits_a_template(node: Node) -> bool:
 
 
 def _cost(nodes: list[Node]) -> float:
-    leaves, operations = walk(nodes)
-    return sum(node.cost for node in leaves + operations)
+    return sum(node.cost for node in walk(nodes)[1])
 
 
 def _share_much_work(nodes: list[Node], sample: list[Node]) -> bool:
     """Whether the engine would take long, and spend most of that on doing the same again."""
     each = sum(_cost([node]) for node in sample) / len(sample)
-    is_long = each > _COSTLY or (len(nodes) > _FEW and each * len(nodes) > _COSTLY / 4)
-    return is_long and each * len(nodes) > (1.5 if each > _COSTLY else 5) * _cost(nodes)
+    is_long = len(nodes) > _FEW and each * len(nodes) > _COSTLY / 8
+    is_costly = each > _COSTLY or (len(nodes) > _FEW and bool(black_boxes(sample[:1])))
+    return (is_long or is_costly) and each * len(nodes) > (1.5 if is_costly else 5) * _cost(nodes)
 
 
 def _is_chain(node: Node) -> bool:

@@ -115,11 +115,17 @@ def _summarise(values: Floats, weights: Floats, steps: Floats) -> Floats:
     variance = spread.sum(axis=1)
     fades = spread[:, 0] + spread[:, -1] < _MOST_AT_ENDS * (steps[1] - steps[0]) * variance
     summaries[:, SD] = np.where(fades, np.sqrt(variance), np.nan)
+    # The levels reach out to the lines' own ends, which differ where the result is bounded.
+    ends = np.sqrt(weights @ (values[..., [0, -1]] - levels[:, None, [0, -1]]) ** 2)
+    levels += 2 * np.where(steps < 0, ends[:, :1], ends[:, 1:]) * (steps / _REACH) ** 3
     refine = _refinement(len(steps))
     fine = values.reshape(-1, len(steps)) @ refine
     passed = _interpolate(levels[:, None], fine.reshape(*values.shape[:2], -1), steps @ refine)
     scores = special.ndtri(weights @ special.ndtr(passed))
-    summaries[:, QUANTILES] = mean[:, None] + _interpolate(SCORES, scores @ refine, levels @ refine)
+    quantiles = mean[:, None] + _interpolate(SCORES, scores @ refine, levels @ refine)
+    summaries[:, QUANTILES] = np.where(
+        (scores[:, :1] < SCORES) & (scores[:, -1:] > SCORES), quantiles, np.nan
+    )
     return summaries
 
 

@@ -93,7 +93,7 @@ class OnePass:
             return np.full(len(self._nodes), min(tails.tail_index(s.law) for s in sources) < 2.02)
         divisors = poles.divisors_in(operations)
         function = PointFunction([*self._nodes, *divisors]) if divisors else self._whole
-        values = function.at_scores(shared_design.probe_scores(len(sources)))[0]
+        values = function.at_scores(shared_design.probe_scores(sources))[0]
         own, of_divisors = np.split(values, [len(self._nodes)])
         near_poles = {divisors[k] for k in np.flatnonzero(shared_design.may_vanish(of_divisors))}
         for node in operations if near_poles else ():

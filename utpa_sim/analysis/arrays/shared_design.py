@@ -1,19 +1,22 @@
 """Summarises many values from the points of one design, and probes for the tails that a design misses."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import special
 
 from utpa_sim.distributions.arrays import MEAN, QUANTILES, SCORES, SD, SUMMARY_SIZE, UNDEFINED_SHARE
+from utpa_sim.distributions.tails import tail_index
 from utpa_sim.engine import sobol
 from utpa_sim.engine.graph import Source
 from utpa_sim.support import Floats, generator
 
-AXIS_SCORES = np.array([-8.0, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 8])
+# Over the outermost steps the probability falls 1,600,000 times. A power law's are taken much further out.
+AXIS_SCORES = np.array([-8.0, -6, *range(-6, 7), 6, 8])
+_POWER_LAW_SCORES = np.array([-14.05, -13, *range(-6, 7), 13, 14.05])
 CENTRE = len(AXIS_SCORES) // 2
-_DIRECTIONS, _POLE_REACH = 16, 6.0
-_LEVELS = special.ndtr(SCORES[:, None] + (SCORES[1] - SCORES[0]) / 2 * np.arange(-3, 4))
+_DIRECTIONS, _POLE_REACH = 32, 6.0
 _PARABOLA = np.array([-2, 3, 6, 7, 6, 3, -2]) / 21  # Savitzky and Golay's weights
 
 
@@ -47,12 +50,18 @@ def summarise(values: Floats, weights: Floats) -> Floats:
     summary[MEAN], summary[SD] = origin + mean, np.sqrt((offsets - mean) ** 2 @ weights / defined)
     order = _order(offsets)
     masses = weights.take(order)
-    near = np.interp(_LEVELS * defined, np.cumsum(masses) - masses / 2, values.take(order))
+    near = np.interp(_levels(len(values)) * defined, np.cumsum(masses) - masses / 2, values.take(order))
     # A parabola through nearby quantiles halves the design's noise. A larger change would round off a kink.
     change = (near - near[:, 3:4]) @ _PARABOLA
     change *= np.abs(change) < 0.07 * (near[:, -1] - near[:, 0])
     summary[QUANTILES] = np.clip(near[:, 3] + change, near[:, 2], near[:, 4])
     return summary
+
+
+@lru_cache(maxsize=16)
+def _levels(count: int) -> Floats:
+    """Seven probabilities around each of the `SCORES`, which lie closer for more points."""
+    return special.ndtr(SCORES[:, None] + 0.06 * min(2**13 / count, 1) ** 0.5 * np.arange(-3, 4))
 
 
 def _order(values: Floats) -> np.ndarray:
@@ -62,11 +71,15 @@ def _order(values: Floats) -> np.ndarray:
     return np.sort(keys.view(np.float64)).view(np.int64) & mask
 
 
-def probe_scores(dimensions: int) -> Floats:
+def probe_scores(sources: Sequence[Source]) -> Floats:
     """A row for each source: `AXIS_SCORES` along each axis in turn, then far points off the axes."""
-    directions = generator(0).standard_normal((dimensions, _DIRECTIONS))
+    directions = generator(0).standard_normal((len(sources), _DIRECTIONS))
     directions *= _POLE_REACH / np.linalg.norm(directions, axis=0)
-    return np.hstack((np.kron(np.eye(dimensions), AXIS_SCORES), directions, -directions))
+    is_heavy = [source.law.exact_quantiles and tail_index(source.law) < np.inf for source in sources]
+    axes = np.eye(len(sources))[..., None] * [
+        _POWER_LAW_SCORES if heavy else AXIS_SCORES for heavy in is_heavy
+    ]
+    return np.hstack((axes.reshape(len(sources), -1), directions, -directions))
 
 
 def along_axes(probed: np.ndarray) -> np.ndarray:
@@ -75,19 +88,25 @@ def along_axes(probed: np.ndarray) -> np.ndarray:
     return on_axes.reshape(len(probed), on_axes.shape[1] // len(AXIS_SCORES), len(AXIS_SCORES))
 
 
+def off_axes(probed: np.ndarray) -> np.ndarray:
+    return probed[:, -2 * _DIRECTIONS :]
+
+
 @np.errstate(all="ignore")
 def may_vanish(divisor: Floats) -> np.ndarray:
     """Which rows of a divisor come near zero at `probe_scores`, close enough to matter to the moments."""
     is_near = divisor / divisor[:, CENTRE, None] < 0.02
     return (
-        along_axes(is_near)[..., 1:-1].any(axis=(1, 2))
-        | is_near[:, -2 * _DIRECTIONS :].any(axis=1)
+        along_axes(is_near)[..., 2:-2].any(axis=(1, 2))
+        | off_axes(is_near).any(axis=1)
         | (divisor[:, CENTRE] == 0)
     )
 
 
 @np.errstate(all="ignore")
 def may_lack_variance(probed: Floats) -> np.ndarray:
-    """Which rows grow from 6 to 8 in score by about as much as the root of the probability falls."""
+    """Which rows grow over an outermost step by about as much as the root of the probability falls."""
     sizes = np.abs(along_axes(probed - probed[:, CENTRE, None]))
-    return (sizes[..., [0, -1]] > 300 * sizes[..., 1:-1].max(axis=(1, 2), keepdims=True)).any(axis=(1, 2))
+    last, before = sizes[..., [0, -1]], sizes[..., [1, -2]]
+    rounding = 1e-12 * np.abs(probed[:, CENTRE, None, None])
+    return (np.isinf(last) | (last > 500 * before + rounding)).any(axis=(1, 2))

@@ -63,6 +63,7 @@ class Template:
                 raise _UnalikeError(range(self.count))
             columns = (tuple(map(itemgetter(k), arguments)) for k in range(len(first.args)))
             merged = self._operation(first, [*map(self._merge, columns)])
+            merged.denominator = max(map(attrgetter("denominator"), column))
         self._merged[column] = merged
         return merged
 
@@ -98,7 +99,7 @@ class Template:
 
     def _operation(self, like: Node, args: list[Any]) -> Node:
         self.operations.append(Node(like.function, tuple(args), like.kind))
-        self.operations[-1].denominator = 0  # the rows' own decimals are not known here
+        self.operations[-1].denominator = like.denominator
         return self.operations[-1]
 
     def at(self, rows: Any, standard: Sequence[Floats], outputs: Sequence[Node] = ()) -> list[Floats]:
