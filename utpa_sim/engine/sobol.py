@@ -149,6 +149,7 @@ class Margins:
         return values
 
 
+@lru_cache(maxsize=8)
 def _evened_out(law: Law, share: float, least_tail: float) -> tuple[Law, Floats, Floats]:
     """A law of places along the segments, their knots, and each segment's true mass over its mass in that.
 

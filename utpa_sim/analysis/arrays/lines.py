@@ -118,11 +118,9 @@ def _summarise(values: Floats, weights: Floats, steps: Floats) -> Floats:
     # The levels reach out to the lines' own ends, which differ where the result is bounded.
     ends = np.sqrt(weights @ (values[..., [0, -1]] - levels[:, None, [0, -1]]) ** 2)
     levels += 2 * np.where(steps < 0, ends[:, :1], ends[:, 1:]) * (steps / _REACH) ** 3
-    refine = _refinement(len(steps))
-    fine = values.reshape(-1, len(steps)) @ refine
-    passed = _interpolate(levels[:, None], fine.reshape(*values.shape[:2], -1), steps @ refine)
+    passed = _interpolate(levels[:, None], values, steps)
     scores = special.ndtri(weights @ special.ndtr(passed))
-    quantiles = mean[:, None] + _interpolate(SCORES, scores @ refine, levels @ refine)
+    quantiles = mean[:, None] + _interpolate(SCORES, scores, levels)
     summaries[:, QUANTILES] = np.where(
         (scores[:, :1] < SCORES) & (scores[:, -1:] > SCORES), quantiles, np.nan
     )
@@ -140,8 +138,9 @@ def _refinement(length: int) -> Floats:
 
 
 def _interpolate(x: Floats, xp: Floats, fp: Floats) -> Floats:
-    """`np.interp` along the last axis. The lines are laid end to end, so that it takes one call."""
-    low, high = xp[..., :1], xp[..., -1:]
+    """`np.interp` along the last axis, refined. The lines are laid end to end, so that it takes one call."""
+    low, high, refine = xp[..., :1], xp[..., -1:], _refinement(xp.shape[-1])
     offsets, scale = 2.0 * np.arange(low.size).reshape(low.shape), 1 / (high - low)
-    x, xp = np.clip((x - low) * scale, 0, 1) + offsets, xp * scale + (offsets - low * scale)
-    return np.interp(x, xp.ravel(), np.broadcast_to(fp, xp.shape).ravel())
+    x, xp = np.clip((x - low) * scale, 0, 1) + offsets, (xp - low) * scale + offsets
+    fine = xp.reshape(low.size, -1) @ refine
+    return np.interp(x, fine.ravel(), np.broadcast_to(fp @ refine, fine.shape).ravel())

@@ -30,27 +30,34 @@ def design_for(
         whole = sobol.design(len(sources), n, seed)
         ranks = np.hstack([whole.ranks(start, whole.block) for start in range(0, n, whole.block)])
     values, weights = sobol.Margins(sources, n, weighted).at(ranks)
-    return values, np.ones(n) if weights is None else weights
+    return values, np.full(n, 1 / n) if weights is None else weights / weights.sum()
 
 
 @np.errstate(all="ignore")
 def summarise(values: Floats, weights: Floats) -> Floats:
-    """The summary of one entry, from its values at a power of two of points."""
+    """The summary of one entry, from its values at a power of two of points whose weights sum to 1."""
     summary = np.full(SUMMARY_SIZE, np.nan)
-    total = defined = weights.sum()
-    if not (is_finite := np.isfinite(values)).all():
-        values, weights = np.where(is_finite, values, values[is_finite.argmax()]), weights * is_finite
-        defined = weights.sum()
-    summary[UNDEFINED_SHARE] = 1 - defined / total
-    if not defined:
-        return summary
-    origin = values[weights.argmax()]
-    offsets = values - origin
-    mean = offsets @ weights / defined
-    summary[MEAN], summary[SD] = origin + mean, np.sqrt((offsets - mean) ** 2 @ weights / defined)
+    summary[UNDEFINED_SHARE] = 0.0
+    if not np.isfinite(mean := values @ weights):
+        is_finite = np.isfinite(values)
+        defined = weights @ is_finite
+        summary[UNDEFINED_SHARE] = 1 - defined
+        if not defined:
+            return summary
+        values, weights = (
+            np.where(is_finite, values, values[is_finite.argmax()]),
+            weights * is_finite / defined,
+        )
+        mean = values @ weights
+    offsets = values - mean
+    rounding = offsets @ weights  # which would give a constant a spread
+    summary[MEAN], summary[SD] = mean + rounding, np.sqrt(max(offsets**2 @ weights - rounding**2, 0.0))
     order = _order(offsets)
     masses = weights.take(order)
-    near = np.interp(_levels(len(values)) * defined, np.cumsum(masses) - masses / 2, values.take(order))
+    below = np.cumsum(masses)
+    masses *= 0.5
+    below -= masses
+    near = np.interp(_levels(len(values)), below, values.take(order))
     # A parabola through nearby quantiles halves the design's noise. A larger change would round off a kink.
     change = (near - near[:, 3:4]) @ _PARABOLA
     change *= np.abs(change) < 0.07 * (near[:, -1] - near[:, 0])
@@ -67,8 +74,11 @@ def _levels(count: int) -> Floats:
 def _order(values: Floats) -> np.ndarray:
     """`np.argsort` in half the time: each value carries its place through a sort in its last bits."""
     mask = len(values) - 1
-    keys = values.view(np.int64) & ~mask | np.arange(len(values))
-    return np.sort(keys.view(np.float64)).view(np.int64) & mask
+    keys = values.view(np.int64) & ~mask
+    keys |= np.arange(len(values))
+    keys.view(np.float64).sort()
+    keys &= mask
+    return keys
 
 
 def probe_scores(sources: Sequence[Source]) -> Floats:
