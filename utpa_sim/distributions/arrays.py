@@ -107,7 +107,7 @@ class Distributions(Sequence[Any]):
             between = np.clip(near @ np.polyval(_CUBIC, position - k), near[:, 1], near[:, 2])
             # Uneven steps may have a gap or a kink among them.
             steps = np.diff(near)
-            is_uneven = steps.max(axis=1) > 2.5 * steps.min(axis=1) + 0.02 * spread_of(self._summaries)
+            is_uneven = steps.max(axis=1) > 1.7 * steps.min(axis=1) + 0.02 * spread_of(self._summaries)
             found = np.where(is_uneven, np.nan, between)[self._places]
         return self._completed(found, lambda d: d.ppf(level, warn=min(level, 1 - level) < 2e-4))
 

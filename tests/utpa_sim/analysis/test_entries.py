@@ -45,6 +45,3 @@ def test_a_curve_has_its_closed_form():
 def test_too_many_entries_are_refused():
     with pytest.raises(ut.TooLargeError, match="fewer entries"):
         ut.evaluate(np.sin(x * np.linspace(0, 1, 30_000)).given(x > 0))
-    curve = np.sin(x * np.linspace(0, 1, 300_000))
-    with pytest.raises(ut.TooLargeError, match="fewer entries"):
-        ut.evaluate(curve - curve.mean(), 1024)

@@ -9,15 +9,7 @@ from utpa_sim.analysis.arrays import shared_design
 from utpa_sim.analysis.arrays.lines import along_lines
 from utpa_sim.analysis.arrays.shared_design import AXIS_SCORES, CENTRE
 from utpa_sim.analysis.arrays.templates import Template
-from utpa_sim.distributions.arrays import (
-    MEAN,
-    NEVER_DEFINED,
-    SCORES,
-    SD,
-    SUMMARY_SIZE,
-    UNDEFINED_SHARE,
-    spread_of,
-)
+from utpa_sim.distributions.arrays import MEAN, NEVER_DEFINED, QUANTILES, SCORES, SD, SUMMARY_SIZE, spread_of
 from utpa_sim.distributions.quantiles import quantiles_at
 from utpa_sim.engine import poles, sobol
 from utpa_sim.engine.graph import STEP
@@ -25,14 +17,13 @@ from utpa_sim.engine.program import discrete_valued
 from utpa_sim.support import Floats
 
 # How many lines, the points on each, and the greatest excess (see `_probe`) that they can be trusted with.
-_LINES = ((4, 11, 0), (8, 19, 4), (16, 29, 6), (64, 41, 10), (256, 41, 30), (1024, 47, 100))
+_LINES = ((4, 11, 0), (8, 19, 4), (16, 29, 6), (64, 41, 10), (256, 57, 30), (1024, 71, 100))
 _DESIGNS = (2**12, 2**14, 2**16)
 _BLOCK = 2**14  # values, which fit a processor's cache
-_TOLERANCE = 0.01  # sds, between two runs, of which the finer is at least twice as accurate
-# The far quantiles lie far apart, and so may differ more.
-_TOLERANCES = _TOLERANCE * np.append([1] * 3, np.maximum(np.abs(SCORES) / 2, 1) ** 3)
-_IS_OPTIONAL = np.append([False] * 3, np.abs(SCORES) > 2.2)  # quantiles that can be left to the engine
-
+# In sds, between two runs of which the finer is at least twice as accurate. Far quantiles lie far apart.
+_MOMENT_TOLERANCE, _TOLERANCES = 0.0033, 0.01 * np.maximum(np.abs(SCORES) / 2, 0.85) ** 3
+_IS_OPTIONAL = np.abs(SCORES) > 2.25  # quantiles that can be left to the engine
+_MEDIAN = QUANTILES.start + len(SCORES) // 2
 
 Rows = np.ndarray
 Method = tuple[Callable[[Rows], Floats], int, float]  # how, the points for a row, and the excess that it sees
@@ -47,13 +38,12 @@ def summaries_of(template: Template) -> Floats:
     found = _in_blocks(partial(_probe, template, probes), scores.shape[1], np.arange(template.count))
     is_missing, is_wild, excess = found[:, 0] > 0, found[:, 1] > 0, found[:, 2]
     most_curved, gradients = found[:, 3].astype(int), found[:, 4:].T
-    summaries[is_missing] = NEVER_DEFINED
-    if template.root in discrete_valued(template.operations, [*discrete, *template.constants]):
-        return summaries
+    is_wild |= template.root in discrete_valued(template.operations, [*discrete, *template.constants])
     for methods in (_by_lines(template, gradients, most_curved), _by_designs(template)):
-        _settle(
-            summaries, np.flatnonzero(np.isnan(summaries[:, UNDEFINED_SHARE]) & ~is_wild), methods, excess
-        )
+        is_open = np.isnan(summaries[:, [SD, _MEDIAN]]).any(axis=1) & ~(is_wild | is_missing)
+        _settle(summaries, np.flatnonzero(is_open), methods, excess)
+    summaries[np.isnan(summaries[:, [SD, _MEDIAN]]).any(axis=1)] = np.nan
+    summaries[is_missing] = NEVER_DEFINED
     return summaries
 
 
@@ -62,11 +52,8 @@ def _by_lines(template: Template, gradients: Floats, most_curved: Rows) -> Itera
     has_atoms = any(source.law.is_point.any() for source in template.sources)
     if not (has_jumps or has_atoms) and len(template.sources) <= len(sobol.LATTICE_STEPS):
         for count, length, most_excess in _LINES:
-            yield (
-                partial(along_lines, template, gradients, most_curved, count, length),
-                count * length,
-                most_excess,
-            )
+            method = partial(along_lines, template, gradients, most_curved, count, length)
+            yield method, count * length, most_excess
 
 
 def _by_designs(template: Template) -> Iterator[Method]:
@@ -75,31 +62,25 @@ def _by_designs(template: Template) -> Iterator[Method]:
         yield partial(_on_design, template, values, weights), n, np.inf
 
 
+@np.errstate(all="ignore")
 def _settle(summaries: Floats, rows: Rows, methods: Iterable[Method], excess: Floats) -> None:
-    """Fills in each row from the first method that agrees with the one before it."""
+    """Fills in each row's moments, and its quantiles, from the first method that agrees with the last."""
     coarser = None
     for method, points, most_excess in methods if len(rows) else ():
         finer = _in_blocks(method, points, rows)
-        is_open = ~np.isnan(finer[:, SD])
         if coarser is not None:
-            holds = _agreement(finer, coarser)
-            agrees = (holds | _IS_OPTIONAL).all(axis=1) & ~(excess[rows] > most_excess)
-            finer[~holds & agrees[:, None]] = np.nan
-            summaries[rows[agrees]] = finer[agrees]
-            is_open &= ~agrees
+            differences, is_trusted = np.abs(finer - coarser), ~(excess[rows] > most_excess)
+            agree = is_trusted & (differences[:, [MEAN, SD]].max(axis=1) <= _MOMENT_TOLERANCE * finer[:, SD])
+            summaries[rows[agree], : QUANTILES.start] = finer[agree, : QUANTILES.start]
+            holds = differences[:, QUANTILES] <= _TOLERANCES * spread_of(finer)[:, None]
+            agree = is_trusted & (holds | _IS_OPTIONAL).all(axis=1)
+            summaries[rows[agree], QUANTILES] = np.where(holds, finer[:, QUANTILES], np.nan)[agree]
+        # A finer run is worth making for a figure that is still wanted, and that this one could give.
+        is_wanted = np.isnan(summaries[:, [SD, _MEDIAN]][rows])
+        is_open = (is_wanted & ~np.isnan(finer[:, [SD, _MEDIAN]])).any(axis=1)
         rows, coarser = rows[is_open], finer[is_open]
         if not len(rows):
             break
-
-
-@np.errstate(all="ignore")
-def _agreement(finer: Floats, coarser: Floats) -> np.ndarray:
-    """Which figures agree. The quantiles vouch for the undefined share."""
-    differences = np.abs(finer - coarser)
-    holds = differences <= _TOLERANCES * spread_of(finer)[:, None]
-    holds[:, [MEAN, SD]] = differences[:, [MEAN, SD]] <= _TOLERANCE / 3 * finer[:, SD, None]
-    holds[:, UNDEFINED_SHARE] = True
-    return holds
 
 
 def _in_blocks(method: Callable[[Rows], Floats], points: int, rows: Rows) -> Floats:
@@ -113,17 +94,14 @@ def _on_design(template: Template, values: list[Floats], weights: Floats, rows: 
 
 @np.errstate(all="ignore")
 def _probe(template: Template, probes: list[Floats], rows: Rows) -> Floats:
-    """For each row: whether it is missing, whether it may lack moments, its excess, its most curved source
-    and its gradient.
+    """For each row: is it missing, may it lack moments, its excess, its most curved source and its gradient.
 
     The excess is how far the sources take it from its tangent, in sds: any one at 5 in score, or 40 times all
     of them at 2. Two runs with few lines could agree and both miss that.
     """
     divisors = [node for node in poles.divisors_in(template.operations) if node not in template.constants]
     values, *others = np.broadcast_arrays(*template.at(rows, probes, divisors))
-    is_wild = np.any(
-        [shared_design.may_lack_variance(values), *map(shared_design.may_vanish, others)], axis=0
-    )
+    doubts = [shared_design.may_lack_variance(values), *map(shared_design.may_vanish, others)]
     changes = shared_design.along_axes(values - values[:, CENTRE, None])
     own = shared_design.along_axes(np.array([each - each[CENTRE] for each in probes])).diagonal().T
     gradients = (changes[..., CENTRE + 1] - changes[..., CENTRE - 1]) / 2
@@ -134,13 +112,10 @@ def _probe(template: Template, probes: list[Floats], rows: Rows) -> Floats:
     far, near = across * far.max(axis=2), across * near.max(axis=2)
     most_curved = near.argmax(axis=1)
     near[np.arange(len(rows)), most_curved] /= 8  # the lines are spread evenly along that source
-    excess = np.maximum(far.max(axis=1), 40 * near.sum(axis=1))
+    excess = np.maximum(far.max(axis=1), 40 * near.sum(axis=1)) / np.linalg.norm(gradients, axis=1)
     # Something that only two sources bring about together shows off the axes.
-    on_axes = np.abs(changes[..., 2:-2]).max(axis=2).sum(axis=1)
-    excess[np.abs(shared_design.off_axes(values) - values[:, CENTRE, None]).max(axis=1) > 2 * on_axes] = (
-        np.inf
-    )
+    off_axes = np.abs(shared_design.off_axes(values) - values[:, CENTRE, None]).max(axis=1)
+    gain = off_axes / np.abs(changes[..., 2:-2]).max(axis=2).sum(axis=1)
+    excess = np.where(gain > 2, np.fmax(excess, 10 + gain / 8), excess)
     is_missing = ~np.isfinite(values).any(axis=1)
-    return np.column_stack(
-        (is_missing, is_wild, excess / np.linalg.norm(gradients, axis=1), most_curved, gradients)
-    )
+    return np.column_stack((is_missing, np.any(doubts, axis=0), excess, most_curved, gradients))

@@ -22,7 +22,7 @@ from utpa_sim.errors import NeverDefinedError
 
 _FEW, _SAMPLED = 16, 4  # entries that the engine takes one by one, and that stand for the rest in estimates
 _MOST_SOURCES, _MOST_OPERATIONS = 40, 300  # of a template
-_MANY, _R_OF_MANY = 100, 256  # so many awkward rows get this r by default
+_MANY, _R_OF_MANY = 32, 256  # so many awkward rows get this r by default
 _ENTRY_COST, _COSTLY = 3e5, 2e4  # nanoseconds: of any entry, and of one point of a costly one
 
 
@@ -83,13 +83,14 @@ def _suits_a_template(node: Node) -> bool:
 
 
 def _cost(nodes: list[Node]) -> float:
-    return sum(node.cost for node in walk(nodes)[1])
+    leaves, operations = walk(nodes)
+    return sum(node.cost for node in leaves + operations)
 
 
 def _share_much_work(nodes: list[Node], sample: list[Node]) -> bool:
     """Whether the engine would take long, and spend most of that on doing the same again."""
     each = sum(_cost([node]) for node in sample) / len(sample)
-    is_long = len(nodes) > _FEW and each * len(nodes) > _COSTLY / 8
+    is_long = len(nodes) > _FEW and each * len(nodes) > _COSTLY / 4
     is_costly = each > _COSTLY or (len(nodes) > _FEW and bool(black_boxes(sample[:1])))
     return (is_long or is_costly) and each * len(nodes) > (1.5 if is_costly else 5) * _cost(nodes)
 
