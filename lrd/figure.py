@@ -1,27 +1,36 @@
-"""The paper's Figure 3 for one prediction, with Matplotlib's object API so that threads can share it."""
+"""One prediction's figure, after the paper's Figure 3. Threads can share Matplotlib's object API."""
 
 import io
+import math
 import threading
+from collections.abc import Sequence
 
 import numpy as np
+import torch
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.ticker import MaxNLocator
 
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.labels import LabelUncertainty
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
+from lrd.layers import has_slices, is_one_picture, layers_of, one_layer, telling_layers
+from lrd.maps import Map, maps_of
 from lrd.posterior.combining import PARTS
 from lrd.rendering import (
+    FIELD_COLOURS,
+    GAP_COLOUR,
     Renderer,
     angle_text,
-    drawable,
+    class_colours,
     drawn_directions,
-    drawn_noise,
     drawn_spectrum,
     flow_key,
-    one_channel,
     scale_limit,
+    to_bytes,
 )
 from lrd.scoring.reliability import NotebookFigure
 from lrd.storage.predictions import Prediction
@@ -31,28 +40,58 @@ __all__ = ["overview"]
 FORMATS = ("png", "pdf")
 _DIRECTIONS, _SPECTRUM = 10, 64
 _DRAWING = threading.Lock()  # Matplotlib's fonts and its parser of tick labels are shared
+_WIDTH, _TITLE_HEIGHT = 14, 0.45  # in inches
+_COLOURS = {
+    "value": LinearSegmentedColormap.from_list("field", FIELD_COLOURS),
+    "signed": colormaps["RdBu_r"],
+    "size": colormaps["viridis"],
+}
 
 
-def overview(prediction: Prediction, part: str = "joint") -> Figure:
-    """The input, truth, mean and diagonal; the ten leading directions; and the singular values."""
+def overview(prediction: Prediction, part: str = "joint", layers: Sequence[int] | None = None) -> Figure:
+    """The maps of the picture or of some `layers`; then the leading directions of one, and their sizes."""
     if part not in PARTS:
         raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
-    channels, height, _ = prediction.task.output_shape
-    is_series = height == 1
-    shown = one_channel(prediction, 0) if is_series and channels > 1 else drawable(prediction)
-    gaussian, renderer = getattr(shown.uncertainty, part), Renderer.of(shown)
-    figure = NotebookFigure(figsize=(14, 4.4), layout="constrained")
-    left, middle, right = figure.subfigures(1, 3, width_ratios=(2.5, 5.4, 1.9), squeeze=False)[0]
-    if is_series:
-        _draw_series(left, shown, gaussian)
+    if layers is None and is_one_picture(prediction):
+        shown, titles = [prediction], [""]
     else:
-        _draw_prediction(left, shown, gaussian, renderer)
-    left.suptitle("Prediction" if shown is prediction else "Prediction (first channel)")
-    if is_series:
-        _draw_series_directions(middle, gaussian)
+        if not (layers := telling_layers(prediction) if layers is None else list(layers)):
+            raise LrdError("layers names no layer to draw")
+        shown = [one_layer(prediction, number) for number in layers]
+        titles = [layers_of(prediction)[number].title for number in layers]
+    _, height, width = shown[0].task.output_shape
+    maps = [[] if height == 1 else maps_of(own, part) for own in shown]
+    columns = 8 if width < 1.2 * height else 4 if width < 6 * height else 2
+    map_height = min(max(height / width, 0.05), 1.5) * 0.75 * _WIDTH / columns + _TITLE_HEIGHT
+    heights = [0.3 + math.ceil(len(own) / columns) * map_height if own else 2.6 for own in maps]
+    figure = NotebookFigure(figsize=(_WIDTH, sum(heights) + 3.8), layout="constrained")
+    grid = figure.add_gridspec(len(shown) + 1, 2, height_ratios=[*heights, 3.8], width_ratios=(4, 1))
+    for row, (own, title) in enumerate(zip(shown, titles, strict=True)):
+        strip = figure.add_subfigure(grid[row, :])
+        strip.suptitle(title or "Prediction", x=0.005, ha="left", weight="bold")
+        if height == 1:
+            _draw_series(strip, own, part)
+        else:
+            _draw_maps(strip, own, maps[row], columns)
+
+    # Directions are those of one layer, since several may be in different units.
+    chosen = len(shown) // 2 if has_slices(prediction) else 0
+    u, renderer = shown[chosen].uncertainty, Renderer.of(shown[chosen])
+    gaussian, (left, right) = getattr(u, part), (figure.add_subfigure(grid[-1, n]) for n in range(2))
+    of = f", for {titles[chosen]}" if len(shown) > 1 else ""
+    if u.has_labels:
+        _draw_label_directions(
+            left, right, LabelUncertainty.of(gaussian, u.masks.shape, u.calibration.class_biases), renderer
+        )
+        left.suptitle(
+            f"The directions that change most labels{of}: where those at +2 sd differ from those at −2 sd"
+        )
+        return figure
+    if height == 1:
+        _draw_series_directions(left, gaussian)
     else:
-        _draw_directions(middle, gaussian, renderer)
-    middle.suptitle(f"Leading directions of the {part} covariance (rank {gaussian.rank})")
+        _draw_directions(left, gaussian, renderer)
+    left.suptitle(f"Leading directions of the {part} covariance (rank {gaussian.rank}){of}")
     _draw_spectrum(right, gaussian, renderer)
     return figure
 
@@ -68,44 +107,71 @@ def overview_bytes(prediction: Prediction, format: str, part: str = "joint") -> 
     return content.getvalue()
 
 
-def _panels(figure: SubFigure, columns: int) -> list[Axes]:
-    panels = list(figure.subplots(2, columns, squeeze=False).flat)
+def _panels(figure: SubFigure, count: int, columns: int) -> list[Axes]:
+    panels = list(figure.subplots(math.ceil(count / columns), columns, squeeze=False).flat)
     for panel in panels:
         panel.set_axis_off()
     return panels
 
 
-def _draw_prediction(
-    figure: SubFigure, prediction: Prediction, gaussian: LowRankGaussian, renderer: Renderer
+def _direction_panels(figure: SubFigure, renderer: Renderer) -> list[Axes]:
+    _, height, width = renderer.task.output_shape
+    return _panels(figure, _DIRECTIONS, 5 if width < 3 * height else 4 if width < 6 * height else 2)
+
+
+def _draw_maps(figure: SubFigure, prediction: Prediction, maps: list[Map], columns: int) -> None:
+    field, (layer,) = prediction.uncertainty.field, layers_of(prediction)[:1]
+    panels = _panels(figure, len(maps), columns)
+    for panel, (title, values, scale, low, high) in zip(panels, maps, strict=False):
+        panel.set_title(title, fontsize=10)
+        if scale is None:
+            panel.imshow(values, interpolation="nearest")
+            continue
+        colours = _COLOURS[scale].with_extremes(bad=str(GAP_COLOUR))
+        drawn = panel.imshow(values, colours, vmin=low, vmax=high, interpolation="nearest")
+        bar = figure.colorbar(
+            drawn, cax=panel.inset_axes((1.03, 0, 0.3 / _WIDTH * columns / 3, 1)), ticks=MaxNLocator(3)
+        )
+        bar.ax.tick_params(labelsize=8)
+        bar.formatter.set_useOffset(False)  # type: ignore[attr-defined]
+        # An input may be of another quantity, unless it shares the output's scale.
+        if title != "Input" or (low, high) == maps[1][3:]:
+            bar.ax.set_title(layer.units, fontsize=8, loc="left", pad=3)
+    for axis, dim in zip((panels[0].yaxis, panels[0].xaxis), field.dims[-2:] if field else (), strict=False):
+        if field and (ticks := field.along(dim)) is not None and ticks.dtype.kind in "fiu":
+            panels[0].set_axis_on()
+            axis.set_ticks([0, len(ticks) - 1], [f"{ticks[0]:.4g}", f"{ticks[-1]:.4g}"], fontsize=8)
+            axis.set_label_text(dim, fontsize=8)
+            axis.labelpad = -8
+
+
+def _draw_label_directions(
+    left: SubFigure, right: SubFigure, masks: LabelUncertainty, renderer: Renderer
 ) -> None:
-    frames = renderer.inputs()
-    pictures = {
-        "Input": np.hstack(frames) if frames else None,
-        "Truth": None if prediction.truth is None else renderer.partly_known(prediction.truth),
-        "Mean": renderer.prediction(gaussian.mean),
-    }
-    *panels, last = _panels(figure, 2)
-    for panel, (title, picture) in zip(panels, pictures.items(), strict=True):
-        if picture is not None:
-            panel.imshow(picture, interpolation="nearest")
-            panel.set_title(title, fontsize=10)
-    title, variances = drawn_noise(gaussian)
-    spread = renderer.spread(variances)
-    drawn = last.imshow(spread, cmap="viridis", vmin=0, vmax=scale_limit(spread), interpolation="nearest")
-    last.set_title(title, fontsize=10)
-    figure.colorbar(drawn, cax=last.inset_axes((1.04, 0, 0.06, 1))).ax.tick_params(labelsize=8)
+    steps, changed = masks.directions(_DIRECTIONS)
+    steps, changed = steps[changed > 0], changed[changed > 0]
+    grey = to_bytes(renderer.under_mask((masks.shape[0], masks.shape[1])).mean(0, keepdim=True) / 2)
+    colours = to_bytes(class_colours(max(masks.classes, 2)).T[:, None])[0]
+    for panel, step, count in zip(_direction_panels(left, renderer), steps, changed.tolist(), strict=False):
+        below, above = (
+            masks.labels_of(masks.logits.mean + d * step).long().numpy(force=True) for d in (-2, 2)
+        )
+        panel.imshow(np.where((below != above)[..., None], colours[above], grey), interpolation="nearest")
+        panel.set_title(f"{count:,.0f} pixels at 1 sd", fontsize=9)
+    _draw_bars(right.subplots(), changed.tolist(), "Pixels changed at 1 sd")
 
 
 def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
     vectors, values = drawn_directions(gaussian, _DIRECTIONS)
     shares, angles = variance_shares(gaussian, values), gaussian.angle_bounds(_DIRECTIONS).tolist()
-    limit, panels = scale_limit(vectors.cpu()), _panels(figure, _DIRECTIONS // 2)
+    limit, panels = scale_limit(vectors.cpu()), _direction_panels(figure, renderer)
     if not len(values):
         figure.text(0.5, 0.5, "None: the covariance is diagonal", ha="center")
     for number, (panel, vector) in enumerate(zip(panels, vectors, strict=False)):
         if renderer.kind == "grey":
+            colours = _COLOURS["signed"].with_extremes(bad=str(GAP_COLOUR))
             drawn = panel.imshow(
-                renderer.maps(vector)[0], cmap="RdBu_r", vmin=-limit, vmax=limit, interpolation="nearest"
+                renderer.maps(vector)[0], colours, vmin=-limit, vmax=limit, interpolation="nearest"
             )
             if number == 0:
                 figure.colorbar(drawn, ax=panels, shrink=0.7, aspect=30, pad=0.01).ax.tick_params(labelsize=8)
@@ -115,9 +181,14 @@ def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Ren
         panel.set_title(title, fontsize=9)
 
 
-def _draw_series(figure: SubFigure, prediction: Prediction, gaussian: LowRankGaussian) -> None:
-    axes = figure.subplots()
-    low, high = gaussian.quantile([0.05, 0.95]).numpy(force=True)
+def _draw_series(figure: SubFigure, prediction: Prediction, part: str) -> None:
+    axes, u = figure.subplots(), prediction.uncertainty
+    gaussian = getattr(u, part)
+    ends = torch.stack(u.interval(0.9)).flatten(1) if part == "joint" else gaussian.quantile([0.05, 0.95])
+    low, high = ends.numpy(force=True)
+    samples = (u.distribution if part == "joint" else gaussian).sample((3,), torch.Generator().manual_seed(0))
+    axes.plot(samples.T.numpy(force=True), color="0.6", linewidth=0.7)[0].set_label("Samples")
+    axes.set_ylabel(layers_of(prediction)[0].units)
     axes.fill_between(
         range(gaussian.size), low, high, color="#1A85C7", alpha=0.2, lw=0, label="90 % interval"
     )
@@ -131,20 +202,23 @@ def _draw_series(figure: SubFigure, prediction: Prediction, gaussian: LowRankGau
 def _draw_series_directions(figure: SubFigure, gaussian: LowRankGaussian) -> None:
     vectors, values = drawn_directions(gaussian, _DIRECTIONS)
     shares, limit = variance_shares(gaussian, values), 1.05 * scale_limit(vectors.cpu())
-    for number, (panel, vector) in enumerate(zip(_panels(figure, _DIRECTIONS // 2), vectors, strict=False)):
+    for number, (panel, vector) in enumerate(zip(_panels(figure, _DIRECTIONS, 5), vectors, strict=False)):
         panel.axhline(0, color="0.8", linewidth=1)
         panel.plot(vector.numpy(force=True), color="#1A85C7", clip_on=False)
         panel.set_ylim(-limit, limit)
         panel.set_title(f"Ψ = {values[number]:.3g} ({shares[number]:.1%})", fontsize=9)
 
 
+def _draw_bars(axes: Axes, values: list[float], label: str) -> None:
+    axes.bar(range(1, len(values) + 1), values, width=1, color="#1A85C7")
+    axes.set(xlabel="Direction", ylabel=label)
+    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    axes.spines[["top", "right"]].set_visible(False)
+
+
 def _draw_spectrum(figure: SubFigure, gaussian: LowRankGaussian, renderer: Renderer) -> None:
     spectrum, *key = figure.subplots(2 if renderer.kind == "flow" else 1, squeeze=False).flat
-    values = drawn_spectrum(gaussian, _SPECTRUM).tolist()
-    spectrum.bar(range(1, len(values) + 1), values, width=1, color="#1A85C7")
-    spectrum.set(xlabel="Direction", ylabel="Singular value Ψ")
-    spectrum.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-    spectrum.spines[["top", "right"]].set_visible(False)
+    _draw_bars(spectrum, drawn_spectrum(gaussian, _SPECTRUM).tolist(), "Singular value Ψ")
     for wheel in key:
         wheel.imshow(flow_key())
         wheel.set_title(f"Motion; the mean's rim is {renderer.high:.2g} px", fontsize=9)

@@ -2,8 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,7 +13,8 @@ from torch import Tensor, nn
 
 from lrd.data import files
 from lrd.data.masks import with_labels
-from lrd.data.rows import examples_in, rows_of
+from lrd.data.rows import inputs_in
+from lrd.data.signature import Signature, read_examples
 from lrd.distributions.calibration import UNCALIBRATED, Calibration
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
@@ -40,6 +42,8 @@ class Model:
         """`posterior` holds the networks, which are each a `BaseNetwork`."""
         self.posterior, self.card = posterior, card or {}
         self.task: Task = self.networks[0].task
+        self.signature = Signature.from_json(self.card.get("signature"))
+        """The names of its inputs and outputs, if they are more than one plain array each."""
         self.calibration = Calibration.from_json(self.card.get("calibration"))
         self.baseline_calibration = Calibration.from_json(self.card.get("baseline_calibration"))
         """That of the diagonal head."""
@@ -116,6 +120,7 @@ class Model:
 
         Args:
             x: may also have its channels last, or be uint8 in 0..255. A batch of inputs gives a batch.
+                Your own network's several inputs are a tuple or a dictionary.
             samples: T. An ensemble gives at most one for each member, and the method "none" gives one.
             rank, update_diagonal: see `combine`. "auto" is 64, and all 256 columns of the method "wide".
             head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
@@ -129,19 +134,20 @@ class Model:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
         rank = 0 if head == "diagonal" else self.posterior.chosen_rank(rank)
         options = PredictOptions(samples, rank, seed, update_diagonal, expected_weights, exact)
-        return self._predict(x, options, mask, max_pixels)[HEADS.index(head)]
+        return self._bound_to(x)._predict(x, options, mask, max_pixels)[HEADS.index(head)]
 
     def predict_both(
         self, x: Any, *, rank: Rank = None, mask: Any = None, max_pixels: Any = None, **options: Any
     ) -> tuple[Uncertainty, Uncertainty]:
         """The LR+D head's prediction and the diagonal head's, from the same passes."""
-        return self._predict(x, PredictOptions(rank=rank, **options), mask, max_pixels)
+        return self._bound_to(x)._predict(x, PredictOptions(rank=rank, **options), mask, max_pixels)
 
     @torch.no_grad()
     def predict_expected(self, x: Any) -> tuple[LowRankGaussian, LowRankGaussian]:
         """Both heads' uncalibrated Gaussians, from one pass with the expected weights."""
-        x, task = self._checked(x)
-        return self._posterior_for(task).expected_gaussians(x)
+        model = self._bound_to(x)
+        x, task = model._checked(x)
+        return model._posterior_for(task).expected_gaussians(x)
 
     def predict_mixture(self, x: Any, samples: int = 64, seed: int = 0) -> LowRankMixture:
         """The uncalibrated mixture alone, if the model predicts one."""
@@ -149,11 +155,27 @@ class Model:
             raise LrdError(f"the method {self.method} predicts one Gaussian, and no mixture")
         return mixture
 
+    @property
+    def _unbound(self) -> Callable[..., Any] | None:
+        """The user's network, as long as it is not known what inputs that takes."""
+        return None if self.signature.parts else self.networks[0].users_network
+
+    def _bound_to(self, x: Any) -> "Model":
+        """A model of modules that have seen no example takes inputs like `x`. Any other stays as it is."""
+        network = self._unbound
+        return self if network is None else self._taking(Signature.by_trial(network, x))
+
+    def _taking(self, signature: Signature) -> "Model":
+        variant = copy.copy(self)
+        variant.posterior = self.posterior.with_networks([own.taking(signature) for own in self.networks])
+        variant.signature, variant.card = signature, {**self.card, "signature": signature.to_json()}
+        return variant
+
     def _checked(
         self, x: Any, mask: Tensor | None = None, max_pixels: int | None = None
     ) -> tuple[Tensor, Task]:
         """One input as the networks take it, and the task of its prediction."""
-        x = self.task.checked(self._masked(x, mask), self.device)
+        x = self.task.checked(self._one(x, mask), self.device)
         return x, self.networks[0].task_for(x, max_pixels)
 
     def _posterior_for(self, task: Task) -> Posterior:
@@ -171,11 +193,14 @@ class Model:
         if self.task.likelihood.has_labels and self.posterior.has_expected_weights:
             options = replace(options, expected_weights=True)
 
-        is_batch = self.task.is_batch(x)
-        inputs = [self._checked(one, mask, max_pixels) for one in (rows_of(x) if is_batch else [x])]
+        members = self.signature.members(x, self.task.is_batch)
+        is_batch = members is not None
+        inputs = [self._checked(one, mask, max_pixels) for one in ([x] if members is None else members)]
         if not inputs:
             raise LrdError("the batch holds no input")
-        x, task = inputs[0]
+        task = inputs[0][1]
+        field = self.signature.output_field(x, members, task.field, task.result_shape)
+        x = inputs[0][0]
         if any(own.shape != x.shape or own_task != task for own, own_task in inputs):
             raise LrdError("the inputs of a batch must share one size and one mask; predict these one by one")
         x = torch.stack([own for own, _ in inputs]) if is_batch else x
@@ -196,8 +221,9 @@ class Model:
                 task,
                 x,
                 predict_again=lambda *settings: heads(*settings).low_rank,
+                field=field,
             ),
-            Uncertainty(diagonal, 0, True, self.baseline_calibration, task, x),
+            Uncertainty(diagonal, 0, True, self.baseline_calibration, task, x, field=field),
         )
 
     # Variants, which share its weights.
@@ -224,18 +250,21 @@ class Model:
     ) -> "Model":
         """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
 
-        They are arrays with one example a row, or a `Dataset` or `DataLoader` of pairs alone. `rank` and
+        They come in any form that `fit` takes. `rank` and
         `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
         `one_scale` scales the factor and the diagonal alike, so that every rank has the same variances.
         """
-        plain = self.uncalibrated()
+        network = self._unbound
+        signature, pairs = read_examples(inputs, targets, network, self.signature, pack=False)
+        model = self if network is None else self._taking(signature)
+        plain = model.uncalibrated()
+        plain.signature = signature if signature.for_card() else model.signature
         options.pop("head", None)
-        pairs = examples_in(inputs, targets)
         examples = (
             (*plain.predict_both(x, rank=self.posterior.chosen_rank(rank), **options), y)
-            for x, y in (with_labels(pairs) if self.task.likelihood.has_labels else pairs)
+            for x, y in (with_labels(iter(pairs)) if self.task.likelihood.has_labels else pairs)
         )
-        return self.with_calibration(*calibrate(examples, one_scale=one_scale))
+        return model.with_calibration(*calibrate(examples, one_scale=one_scale))
 
     def without_trunk(self) -> "Model":
         """The same head with its pretrained trunk's features hidden. It needs no download, but does worse."""
@@ -246,13 +275,16 @@ class Model:
         variant.card = {**self.card, "without_trunk": True}
         return variant
 
-    def with_novelty(self, inputs: Iterable[Tensor], held_out: Iterable[Tensor] | None = None) -> "Model":
-        """A model whose `novelty` takes `inputs` as the familiar ones.
+    def with_novelty(self, inputs: Any, held_out: Any = None) -> "Model":
+        """A model whose `novelty` takes `inputs` as the familiar ones: a batch, or any iterable of inputs.
 
         `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
         """
-        variant = copy.copy(self)
-        variant.familiarity = fit_detector(self.networks[0], inputs, held_out, sample_photographs())
+        familiar = inputs_in(inputs)
+        variant = copy.copy(self._bound_to(familiar) if familiar else self)
+        others = None if held_out is None else map(variant._one, inputs_in(held_out))
+        network = variant.networks[0]
+        variant.familiarity = fit_detector(network, map(variant._one, familiar), others, sample_photographs())
         return variant
 
     # Novelty.
@@ -262,7 +294,7 @@ class Model:
 
         `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
         """
-        return float(scores_of(self.networks[0], self._detector, [self._masked(x, mask)]))
+        return float(scores_of(self.networks[0], self._detector, [self._one(x, mask)]))
 
     def is_unfamiliar(self, x: Any, *, mask: Tensor | None = None) -> bool:
         """Whether one input is more unusual than 95 % of held-out ones. A hidden box counts if `x` shows it.
@@ -270,7 +302,7 @@ class Model:
         Raises:
             NoVerdict: if the score missed unfamiliar inputs when it was checked.
         """
-        x = self._masked(x, mask)
+        x = self._one(x, mask)
         detector = self._detector.whole if shows_hidden_box(self.task, x) else self._detector
         if detector.weakness:
             raise NoVerdict(f"this model gives no verdict on novelty: {detector.weakness}")
@@ -284,7 +316,9 @@ class Model:
             )
         return self.familiarity
 
-    def _masked(self, x: Any, mask: Tensor | None) -> Any:
+    def _one(self, x: Any, mask: Tensor | None = None) -> Any:
+        """One input as one array."""
+        x = self.signature.packed(x)
         return x if mask is None else self.task.masked(x, mask)
 
 
@@ -302,22 +336,27 @@ def load(
     name: str | Path,
     method: str | None = None,
     *,
-    network: Callable[..., Any] | None = None,
+    network: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
     trunk: Path | str | None = None,
 ) -> Model:
     """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
 
     `method` is "dropout" (a shipped name's default), "svi", "ensemble", "none" (an ensemble's first member
     alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model of your own `network`
-    needs it again.
+    needs it again, and an ensemble of your own needs the list of them.
     `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
     Face when it is first needed.
     """
     folder = folder_of(name, method)
     stored = read_model(folder, method)
-    for own in stored.networks:
-        own.attach(network, trunk)
     with files.reading(folder / CARD, "model card"):
         model = Model(stored.posterior, stored.card)
+    given = list(network) if isinstance(network, Sequence | nn.ModuleList) else [network]
+    if network is not None and len(given) != len(stored.networks):
+        raise LrdError(f"this model has {len(stored.networks)} network(s), but was given {len(given)}")
+    for own, users in zip(stored.networks, cycle(given)):
+        own.attach(model.signature.around(users), trunk)
+    if model.signature.parts and model.networks[0].users_network is not None:
+        model = model._taking(model.signature)
     model.familiarity = NoveltyDetector(stored.novelty) if stored.novelty else None
     return model.without_trunk() if stored.card.get("without_trunk") else model

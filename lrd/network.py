@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lrd.data.descriptors import texture
+from lrd.data.signature import Signature
 from lrd.errors import LrdError
 from lrd.nn.head import Head, ModuleHead, Window
 from lrd.nn.pretrained import Progress
@@ -77,6 +78,17 @@ class BaseNetwork(nn.Module):
             "variances": thumbnails(log_variance, self.trained_task.predicted_shape),
         }
 
+    # A user's own modules, which may not have seen an example yet.
+
+    @property
+    def users_network(self) -> Callable[..., Any] | None:
+        """The one that it wraps, if only examples can tell what inputs that takes."""
+        return None
+
+    def taking(self, signature: Signature) -> Self:
+        """A view in which `users_network` takes inputs that are packed by `signature`."""
+        raise NotImplementedError
+
     # Storage, and the frozen networks that are not stored with the weights.
 
     def make_room_for(self, weights: Mapping[str, Tensor]) -> None:
@@ -136,7 +148,7 @@ class Network(BaseNetwork):
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
         features = self.features(x)
-        return self._decode(self.trunk.encode(features, generator), features, generator)
+        return self._decode(self.trunk.encode(features, generator), x, features, generator)
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
         """Dropout samples, in batches that share one pass through the encoder."""
@@ -146,14 +158,18 @@ class Network(BaseNetwork):
         for done in range(0, count, per_pass):
             batch_size = min(per_pass, count - done)
             repeated = [level.expand(batch_size, -1, -1, -1) for level in levels]
-            yield self._decode(repeated, features, generator)
+            yield self._decode(repeated, x[None], features, generator)
 
-    def _decode(self, levels: list[Tensor], features: Tensor, generator: torch.Generator | None) -> Draw:
+    def _decode(
+        self, levels: list[Tensor], x: Tensor, features: Tensor, generator: torch.Generator | None
+    ) -> Draw:
         task, maps = self.task, self.trunk.decode(levels, generator)
         window = Window.around(
             task.box, task.output_channels, maps, levels[-1], self.trunk.stride, self.head.margin
         )
         raw_mean, factor, diag = self.head.predict(window)
+        if (defined := task.defined(x)) is not None:  # the factor is not trained elsewhere
+            factor = factor * defined.flatten(1).repeat(1, task.output_channels)[..., None]
         baseline_diag = None if self.diagonal_head is None else self.diagonal_head.predict(window).cov_diag
         draw = Draw(task.mean_from(raw_mean, features), factor, diag, baseline_diag)
         return draw if self.units is None else self.units.restored(draw)

@@ -1,5 +1,6 @@
 """Predictions as pictures: grey, colour, and optical flow on its colour wheel."""
 
+import colorsys
 import math
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from lrd.tasks import Task
 __all__ = ["Renderer"]
 
 MASK_COLOUR, MASK_TINT = (1.0, 0.76, 0.04), 0.25
+_CLASS_TINT = 0.7
 _UNCLIPPED_SHARE = 0.995  # a few extreme pixels would otherwise wash out the rest
 _ROUNDING = 1e-4  # T means span T − 1 directions, and float32 leaves a trace in one more
 
@@ -32,6 +34,15 @@ def _wheel() -> Tensor:
 
 
 FLOW_WHEEL = _wheel()
+FIELD_COLOURS = ("#0D1A5C", "#4A2C9B", "#A23E8F", "#E8615A", "#FBA73C", "#F6F19B")
+"""From a field's low values to its high ones, ever lighter."""
+GAP_COLOUR = 0.6  # grey, where a field has no value, as over land
+_FIELD_STOPS = np.array([list(bytes.fromhex(colour[1:])) for colour in FIELD_COLOURS]) / 255
+
+
+def class_colours(count: int) -> Tensor:
+    """(count, 3), with hues a golden angle apart."""
+    return torch.tensor([colorsys.hsv_to_rgb(0.58 + 0.382 * n, 0.75, 1 - n % 3 / 5) for n in range(count)])
 
 
 def to_bytes(image: Tensor) -> np.ndarray:
@@ -100,34 +111,20 @@ def drawn_noise(gaussian: LowRankGaussian) -> tuple[str, Tensor]:
     return "Total sd (D = 0)", variance
 
 
-def drawable(prediction: Prediction) -> Prediction:
-    """The prediction itself, or its first channel if it has more than a picture can show."""
-    return prediction if prediction.task.style else one_channel(prediction, 0)
-
-
-def one_channel(prediction: Prediction, channel: int) -> Prediction:
-    """The marginal of one output channel, as a prediction of its own."""
-    task, whole = prediction.task, prediction.uncertainty
-    channels, height, width = task.predicted_shape
-    if channel not in range(channels):
-        raise LrdError(f"there is no channel {channel!r} among the {channels}, which count from 0")
-    kept = slice(channel * height * width, (channel + 1) * height * width)
-    alone = Task("regression", (1, height, width), 1)
-    truth = None if prediction.truth is None else task.select(prediction.truth)[kept].view(1, height, width)
-    return Prediction(whole.marginal(kept, alone), alone, truth=truth)
-
-
 @dataclass(frozen=True)
 class Renderer:
     """Turns one prediction's values into (H, W, 3) bytes, on one scale so that pictures can be compared.
 
     One channel is grey from `low` to `high`, three are colour, and two are flow with `high` at the rim.
+    A field, whose values are no pixels, is in `FIELD_COLOURS`.
     """
 
     task: Task
     input: Tensor | None
     low: float
     high: float
+    gaps: Tensor | None = None
+    """(H, W): where a field has no value, if anywhere."""
 
     @classmethod
     def of(cls, prediction: Prediction) -> "Renderer":
@@ -136,15 +133,31 @@ class Renderer:
     @classmethod
     def around(cls, task: Task, mean: Tensor, input: Tensor | None, truth: Tensor | None) -> "Renderer":
         """A renderer whose scale suits a predicted mean and the truth."""
-        if task.style is None:
-            raise LrdError(f"a picture has 1 to 3 channels, not {task.output_channels}; see one_channel")
+        if task.style is None and not task.likelihood.has_labels:
+            raise LrdError(f"a picture has 1 to 3 channels, not {task.output_channels}; see one_layer")
+        x, gaps = None if input is None else input.cpu(), None
+        if x is not None and (defined := task.defined(x)) is not None:
+            gaps = ~defined
+        elif x is not None and truth is not None and x.shape[1:] == truth.shape[1:]:
+            gaps = x.isnan().all(0) & truth.cpu().isnan().all(0)
+        gaps = gaps if gaps is not None and gaps.any() and not gaps.all() and not task.hidden else None
+
         known = [mean] if truth is None else [mean, task.select(truth).to(mean)]
-        values = torch.stack([part.where(part.isfinite(), mean) for part in known]).numpy(force=True)
+        values = torch.stack([part.where(part.isfinite(), mean) for part in known]).cpu()
+        values = values if gaps is None else values[:, ~gaps.flatten().repeat(task.output_channels)]
         if task.style == "flow":
-            low, high = 0.0, scale_limit(np.hypot(*np.split(values, 2, axis=1)))
+            low, high = 0.0, scale_limit(torch.hypot(*values.chunk(2, 1)))
         else:
             low, high = task.value_range(float(values.min()), float(values.max()))
-        return cls(task, None if input is None else input.cpu(), low, high)
+        return cls(task, x, low, high, gaps)
+
+    @property
+    def is_field(self) -> bool:
+        return (
+            self.kind == "grey"
+            and (self.low, self.high) not in ((0, 1), (0, 255))
+            and not self.task.likelihood.has_labels
+        )
 
     @property
     def kind(self) -> str:
@@ -153,11 +166,24 @@ class Renderer:
 
     def picture(self, image: Tensor) -> np.ndarray:
         """A whole (C, H, W) output."""
+        size = (image.shape[1], image.shape[2])
+        if self.task.likelihood.has_labels and len(image) > 1:
+            colours = class_colours(len(image))[image.nan_to_num().max(0).indices.cpu()].permute(2, 0, 1)
+            return to_bytes(self.under_mask(size).mean(0).lerp(colours, _CLASS_TINT))
         if self.task.likelihood.has_labels:
-            return mask_over(self.under_mask((image.shape[1], image.shape[2])), image > 0)
+            return mask_over(self.under_mask(size), image > 0)
         if self.kind == "flow":
             return flow_colours(image.nan_to_num(), self.high)
-        return to_bytes((image.nan_to_num() - self.low) / (self.high - self.low))
+        shares = (image.nan_to_num().cpu() - self.low) / (self.high - self.low)
+        if self.is_field:
+            stops = np.linspace(0, 1, len(_FIELD_STOPS))
+            shares = torch.tensor(np.stack([np.interp(shares[0], stops, own) for own in _FIELD_STOPS.T]))
+        return to_bytes(shares if self.gaps is None else shares.masked_fill(self.gaps_at(size), GAP_COLOUR))
+
+    def gaps_at(self, size: tuple[int, int]) -> Tensor:
+        """`gaps` in a picture of another size."""
+        assert self.gaps is not None
+        return functional.interpolate(self.gaps[None, None].float(), size)[0, 0] > 0
 
     def under_mask(self, size: tuple[int, int]) -> Tensor:
         """(3, H, W): the input, as the ground that masks of that size are drawn on."""
@@ -169,6 +195,9 @@ class Renderer:
     def partly_known(self, image: Tensor) -> np.ndarray:
         """As `picture`, but with a fourth channel, transparent at NaN, if the image has any."""
         shown, known = self.picture(image), image.isfinite().all(0, keepdim=True)
+        known = (
+            known.cpu() if self.gaps is None else known.cpu() | self.gaps_at((image.shape[1], image.shape[2]))
+        )
         return shown if known.all() else np.dstack([shown, to_bytes(known.float())[..., 0]])
 
     def whole(self, values: Tensor) -> Tensor:
@@ -183,11 +212,14 @@ class Renderer:
         """What the model saw: nothing if that is unknown, and two frames for flow."""
         if self.input is None:
             return []
+        if self.task.field:  # its latest map is of the same quantity
+            return [self.picture(self.input[-1:])]
         return [to_bytes(picture) for picture in self.task.input_pictures(self.input)]
 
     def maps(self, values: Tensor) -> np.ndarray:
         """(..., S) values as (..., C, H, W) numbers, with NaN where nothing is predicted."""
-        return self.task.to_image(values.float(), math.nan).numpy(force=True)
+        maps = self.task.to_image(values.float(), math.nan).cpu()
+        return (maps if self.gaps is None else maps.masked_fill(self.gaps, math.nan)).numpy(force=True)
 
     def spread(self, variances: Tensor) -> np.ndarray:
         """(H, W): the standard deviation, from the mean of the channels' variances."""

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from lrd.data.decoding import StoredPicture, decode
 from lrd.data.encoding import encode
+from lrd.data.field import Field, broadcast
 from lrd.data.files import write_atomically
 from lrd.data.options import ValueRange
+from lrd.data.variables import channel_axes, coherent_size, entries_by, unlike_axes
 from lrd.distributions import checks
 from lrd.distributions.calibration import UNCALIBRATED, Calibration, LowRankDistribution
 from lrd.distributions.gaussian import LowRankGaussian
@@ -49,6 +51,8 @@ class Uncertainty:
     """Stands in for the task's shape of the result."""
     predict_again: Callable[[Rank, bool], Parts] | None = None
     """Draws the same weight samples for another `rank` and `update_diagonal`."""
+    field: Field | None = None
+    """The output's names, coordinates and units. If they came from xarray, results go back to it."""
 
     def __post_init__(self) -> None:
         part_ranks(self.rank)
@@ -67,6 +71,8 @@ class Uncertainty:
     def _part(self, name: str) -> LowRankGaussian:
         # A calibration scales the factor and the diagonal differently, so it comes after the truncation.
         truncated = self.parts.gaussian(name, self.rank, self.update_diagonal)
+        if name != "epistemic":
+            truncated = self.calibration.with_noise(truncated, self.shape)
         if self.parts.upsampled is None:
             return self.calibration.scale(truncated)
         return self.parts.upsampled.in_pixels(truncated, self.calibration)
@@ -112,26 +118,83 @@ class Uncertainty:
         return (self.mean.shape[-1],) if self.task is None else self.task.result_shape
 
     @property
+    def channel_axes(self) -> tuple[int, ...]:
+        """The axes of that shape that may hold variables."""
+        named = self.field.variable_axes if self.field and not self.has_labels else ()
+        stated = self.task.channel_axes if self.task and self.output_shape is None else ()
+        return channel_axes(self.shape, (*named, *stated))
+
+    @cached_property
+    def variable_axes(self) -> tuple[int, ...]:
+        """Those along which the unit changes, by their names or plainly by the values."""
+        if self.task and (self.task.input_is_picture or self.has_labels):
+            return ()
+        mean, stddev = (own.reshape(-1, *self.shape)[0] for own in (self.mean, self.joint.stddev))
+        named = self.field.variable_axes if self.field else ()
+        found = {*unlike_axes(mean, stddev, self.channel_axes), *named}
+        return tuple(axis for axis in sorted(found) if self.shape[axis] > 1)
+
+    @property
     def shaped(self) -> "Shaped":
         """The mean, standard deviation, samples and quantiles in that shape."""
-        return Shaped(self.joint, self.distribution, self.calibration, self.shape)
+        field = None if self.has_labels else self.field
+        return Shaped(self.joint, self.distribution, self.calibration, self.shape, field)
 
     def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
         """The ends of each entry's central interval, in the output's shape. Conformal, once calibrated."""
-        mean, half = self.shaped.mean, float(self.calibration.half_width(level)) * self.shaped.stddev
-        return mean - half, mean + half
+        half = float(self.calibration.half_width(level)) * self.shaped.unit
+        return self.shaped.unflatten(self.mean - half), self.shaped.unflatten(self.mean + half)
 
     def region_interval(self, region: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
-        """The same for the mean over a mask of the output's shape, or over each of a stack of masks."""
-        region = np.ma.filled(region, 0) if checks.is_masked(region) else region
-        weights = self.shaped.flatten("the region", region)
-        if (weights < 0).any() or not weights.any(-1).all():
-            raise LrdError("a region is a mask or non-negative weights, with at least one entry chosen")
-        weights = weights / weights.sum(-1, keepdim=True)
-        average, sizes = self.joint.linear(weights), 1 / weights.square().sum(-1)
-        widths = self.calibration.half_width(level, sizes.numpy(force=True))
-        half = average.stddev * average.stddev.new_tensor(widths)
-        return average.mean - half, average.mean + half
+        """The same for the mean over a mask of the output's shape, or over each of a stack of masks.
+
+        A mask without an axis of variables, or of named lead times, gives an interval for each of them.
+        """
+        return self._linear_interval("the region", region, level, average=True)
+
+    def sum_interval(self, weights: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
+        """The same for Σ wᵢ yᵢ, with `weights` of any sign."""
+        return self._linear_interval("the weights", weights, level, average=False)
+
+    def _linear_interval(self, name: str, given: Any, level: float, average: bool) -> tuple[Tensor, Tensor]:
+        given, field = np.ma.filled(given, 0) if checks.is_masked(given) else given, self.shaped.field
+        weights = broadcast(name, given, self.shape, field).to(self.mean.device)
+        checks.require_finite(name, weights, "; give the entries that are left out a weight of 0")
+        count, separate = len(self.shape), {*self.variable_axes, *(field.separate_axes if field else ())}
+        kept = [axis for axis in sorted(separate) if weights.shape[axis - count] < self.shape[axis]]
+        stack = weights.shape[: weights.ndim - count]
+        weights = weights.expand(*stack, *self.shape)
+        for axis in set(self.variable_axes) - set(kept) if average else ():
+            by_variable = weights.movedim(axis - count, len(stack)).reshape(*stack, self.shape[axis], -1)
+            if (by_variable.any(-1).sum(-1) > 1).any():
+                raise LrdError(
+                    f"the region spans the variables along axis {axis}, whose units differ; leave that axis "
+                    "out to get an interval for each"
+                )
+
+        ends, stddev = [], self.joint.stddev
+        for entries in entries_by(self.shape, kept) if kept else [None]:
+            own = weights if entries is None else weights.reshape(*stack, -1)[..., entries]
+            flat, sizes = own.reshape(*stack, -1), coherent_size(own, own.ndim - len(stack))
+            if average and ((flat < 0).any() or not flat.any(-1).all()):
+                raise LrdError(
+                    "a region is a mask or non-negative weights, with at least one entry chosen; "
+                    "sum_interval takes any weights"
+                )
+            gaussian = self.joint if entries is None else self.joint.marginal(entries)
+            total = gaussian.linear(flat / flat.sum(-1, keepdim=True) if average else flat)
+            widths = self.calibration.half_width(level, sizes) * self.calibration.gain(stddev, sizes)
+            half = total.stddev * total.stddev.new_tensor(widths)
+            ends.append(torch.stack([total.mean - half, total.mean + half]))
+        low, high = torch.stack(ends, -1).reshape((*ends[0].shape, *(self.shape[axis] for axis in kept)))
+        if field is None or not kept:
+            return low, high
+        field = replace(
+            field if average else field.without_units(), dims=tuple(field.dims[axis] for axis in kept)
+        )
+        return field.labelled(low, batched=self.mean.ndim > 1), field.labelled(
+            high, batched=self.mean.ndim > 1
+        )
 
     def full_size(self, values: Tensor | None = None) -> Tensor:
         """The mean, or any (S,) `values` such as a sample, as the whole output at the input's own size."""
@@ -181,19 +244,25 @@ class Uncertainty:
         shape = self.shape if self.task.classes == 1 else self.shape[1:]
         return LabelUncertainty.of(self.joint, shape, self.calibration.class_biases)
 
+    def _named_labels(self, values: Tensor, *leading: str, per_pixel: Sequence[str] = ()) -> Tensor:
+        if self.field is None or len(self.field.dims) < len(self.masks.shape):
+            return values
+        field = replace(self.field, dims=(*per_pixel, *self.field.dims[-len(self.masks.shape) :]))
+        return field.without_units().labelled(values, *leading, batched=self.mean.ndim > 1)
+
     @property
     def labels(self) -> Tensor:
         """The label map of the mean logits. A mask's is of booleans."""
-        return self.masks.labels
+        return self._named_labels(self.masks.labels)
 
     @property
     def probability(self) -> Tensor:
         """(C, ...): each class's chance at each pixel. For a mask it is the foreground's, with no C."""
-        return self.masks.probability
+        return self._named_labels(self.masks.probability, per_pixel=["class"] * (self.masks.classes > 1))
 
     def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
         """(count, ...) whole label maps."""
-        return self.masks.sample_labels(count, seed)
+        return self._named_labels(self.masks.sample_labels(count, seed), "sample")
 
     def sample_areas(
         self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0, label: Label = None
@@ -229,7 +298,9 @@ class Uncertainty:
         if self.mean.ndim == 1:
             raise LrdError("this prediction is no batch; for some of its entries, index its `joint`")
         inputs = None if self.input is None else self.input[members]
-        return self._changed(lambda parts: parts[members], input=inputs)
+        return self._changed(
+            lambda parts: parts[members], input=inputs, field=self.field and self.field[members]
+        )
 
     def with_aleatoric(self, other: LowRankGaussian) -> "Uncertainty":
         """The same mean and epistemic part, with the covariance of `other` as the aleatoric part."""
@@ -262,15 +333,20 @@ class Uncertainty:
         Every lower rank of it then takes only a small SVD.
         """
         alone = Parts.of(self.parts.gaussian(part, self.rank, self.update_diagonal))
-        return replace(
-            self, parts=replace(alone, upsampled=self.parts.upsampled), rank=None, predict_again=None
-        )
+        parts = replace(alone, upsampled=self.parts.upsampled)
+        calibration = replace(self.calibration, noise=()) if part == "epistemic" else self.calibration
+        return replace(self, parts=parts, rank=None, calibration=calibration, predict_again=None)
 
     def marginal(self, entries: Tensor | slice, task: Task) -> "Uncertainty":
         """The prediction of some entries, in the order chosen, as that of another task."""
         gaussians: dict[str, Any] = {name: getattr(self, name).marginal(entries) for name in PARTS}
         parts = Parts(**gaussians, mixture=self.mixture and self.mixture.marginal(entries))
-        return Uncertainty(parts, calibration=self.calibration.without_scales(), task=task)
+        return Uncertainty(parts, calibration=self.own_calibration, task=task)
+
+    @property
+    def own_calibration(self) -> Calibration:
+        """That of any marginal of `joint`: the tails, and the widths that this one prediction gets."""
+        return self.calibration.without_scales().at(self.joint)
 
 
 @dataclass(frozen=True)
@@ -284,28 +360,35 @@ class Shaped:
     distribution: LowRankDistribution
     calibration: Calibration
     shape: tuple[int, ...]
+    field: Field | None = None
 
-    def _unflatten(self, values: Tensor) -> Tensor:
-        return values.reshape((*values.shape[:-1], *self.shape))
+    def unflatten(self, values: Tensor, *leading: str) -> Tensor:
+        """(..., S) values in that shape. For xarray, `leading` names the axes before any batch."""
+        values = values.reshape((*values.shape[:-1], *self.shape))
+        batched = bool(self.gaussian.batch_shape)
+        return self.field.labelled(values, *leading, batched=batched) if self.field else values
 
     def flatten(self, name: str, values: Any) -> Tensor:
         """Anything that broadcasts against one output, or a stack of outputs, as (..., S)."""
-        tensor = checks.as_real(name, values, self.gaussian.loc.device)
-        if tensor.shape == (self.gaussian.size,):
-            return tensor
-        stack = tensor.shape[: max(tensor.ndim - len(self.shape), 0)]
-        try:
-            return tensor.expand(*stack, *self.shape).reshape(*stack, -1)
-        except RuntimeError:
-            raise LrdError(f"{name} has shape {tuple(tensor.shape)}; wanted {self.shape}") from None
+        tensor = checks.as_real(
+            name, broadcast(name, values, self.shape, self.field), self.gaussian.loc.device
+        )
+        stack = tensor.shape[: tensor.ndim - len(self.shape)]
+        return tensor.expand((*stack, *self.shape)).reshape(*stack, -1)
 
     @property
     def mean(self) -> Tensor:
-        return self._unflatten(self.gaussian.mean)
+        return self.unflatten(self.gaussian.mean)
 
     @property
     def stddev(self) -> Tensor:
-        return self._unflatten(self.gaussian.stddev)
+        return self.unflatten(self.gaussian.stddev)
+
+    @property
+    def unit(self) -> Tensor:
+        """(S,): what the calibration's widths for single entries are multiples of."""
+        stddev = self.gaussian.stddev
+        return stddev * stddev.new_tensor(self.calibration.gain(stddev))[..., None]
 
     def sample(self, count: int | tuple[int, ...] = 1, seed: int = 0) -> Tensor:
         """(count, ...) whole outputs. As in torch, `count` may be a shape."""
@@ -313,24 +396,26 @@ class Shaped:
         for side in shape:
             require_count("count", side, 1)
         require_count("seed", seed)
-        return self._unflatten(self.distribution.sample(shape, torch.Generator().manual_seed(seed)))
+        return self.unflatten(
+            self.distribution.sample(shape, torch.Generator().manual_seed(seed)), *["sample"][: len(shape)]
+        )
 
     def directions(self, count: int = 10) -> Tensor:
         """(count, ...): the change for one standard deviation along each leading direction."""
         vectors, values = self.gaussian.directions(count)
-        return self._unflatten((vectors * values.unsqueeze(-2)).movedim(-1, 0))
+        return self.unflatten((vectors * values.unsqueeze(-2)).movedim(-1, 0), "direction")
 
     def cdf(self, values: Any) -> Tensor:
-        values, mean, stddev = self.flatten("the value", values), self.gaussian.mean, self.gaussian.stddev
+        values, mean, stddev = self.flatten("the value", values), self.gaussian.mean, self.unit
         checks.require_vectors("the value", values, self.gaussian.size, self.gaussian.batch_shape)
         scores = torch.where((stddev == 0) & (values == mean), math.inf, (values - mean) / stddev)
-        return self._unflatten(self.calibration.cdf(scores))
+        return self.unflatten(self.calibration.cdf(scores))
 
     def quantile(self, levels: Sequence[float] | float) -> Tensor:
-        mean, stddev = self.gaussian.mean, self.gaussian.stddev
+        mean, stddev = self.gaussian.mean, self.unit
         scores = self.calibration.icdf(checks.as_real("the levels", levels)).to(mean)
-        scores = scores.reshape(*scores.shape, *(1,) * mean.ndim)
-        return self._unflatten(mean + torch.where(stddev > 0, scores, 0) * stddev)
+        leading, scores = ["quantile"][: scores.ndim], scores.reshape((*scores.shape, *(1,) * mean.ndim))
+        return self.unflatten(mean + torch.where(stddev > 0, scores, 0) * stddev, *leading)
 
     def log_prob(self, values: Any) -> Tensor:
         """The joint log density, without NaN and masked entries."""

@@ -12,6 +12,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 import photo_samples
+import sea_samples
 import skimage.data
 import sklearn
 import torch
@@ -33,6 +34,7 @@ MODELS = {
     "flower-colorization": "flowers",
     "optical-flow": "flow",
     "nuclei-segmentation": "nuclei",
+    "sea-temperature": "sea",
 }
 DIGITS = (4, 0, 1, 35, 18, 15, 11, 61, 7, 3, 2)  # positions in the official test set
 FASHION = {0: "ankle boot", 8: "sandal", 18: "bag"}
@@ -143,6 +145,7 @@ def main() -> None:
     parser.add_argument("--fashion", type=Path, required=True, help="the same for Fashion-MNIST")
     parser.add_argument("--unsplash", type=Path, required=True, help="a zip of CLIC 2025's photographs")
     parser.add_argument("--nuclei", type=Path, required=True, help="a zip of BBBC038's images/ and masks/")
+    parser.add_argument("--sea", type=Path, required=True, help="OSTIA's monthly temperatures, as npz")
     help = "where Debian's libjxl-testdata and lomiri-wallpapers-16.04 lie"
     parser.add_argument("--debian", type=Path, default=Path("/usr/share"), help=help)
     help = "a folder like assets/models, whose photo models then store their samples' trunk features"
@@ -168,11 +171,12 @@ def main() -> None:
     titles = {folder: {name: title for name, (title, _) in held.items()} for folder, held in sets.items()}
     titles["photos"] = photo_samples.write_photographs(args.unsplash, args.out / "photos")
     titles["photo-flow"] = photo_samples.write_pairs(args.out / "photos", args.out / "photo-flow")
+    titles["sea"] = sea_samples.write_samples(args.sea, args.out / "sea")
     index = {
         "format": shipped.SAMPLES_FORMAT,
         "format_version": shipped.SAMPLES_VERSION,
         "models": MODELS | photo_samples.MODELS,
-        "suffixes": dict.fromkeys(photo_samples.MODELS.values(), ".jpg"),
+        "suffixes": dict.fromkeys(photo_samples.MODELS.values(), ".jpg") | {"sea": ".npz"},
         "titles": titles,
     }
     (args.out / "index.json").write_text(json.dumps(index, indent=2) + "\n")

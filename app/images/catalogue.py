@@ -53,6 +53,11 @@ GROUPS = {
             "A network sees a microscope's picture and predicts which pixels are nuclei.",
             "The model's outlines",
         ),
+        "sea-temperature": TaskText(
+            "Forecast the sea",
+            "A network sees past maps of the equator's sea temperature and predicts next month's.",
+            "Next month's temperature",
+        ),
     },
     "64 pixels": {
         "face-inpainting": TaskText(

@@ -15,7 +15,7 @@ from PIL import Image
 from plotly.colors import hex_to_rgb, sequential
 from torch import Tensor
 
-from lrd.rendering import Renderer, flow_key, scale_limit, to_bytes
+from lrd.rendering import FIELD_COLOURS, GAP_COLOUR, Renderer, flow_key, scale_limit, to_bytes
 from lrd.screen import reduced
 from uncertainty_lab.images import catalogue
 from uncertainty_lab.images.scene import Scene
@@ -101,6 +101,9 @@ def data_url(pixels: np.ndarray, lossless: bool = False) -> str:
 def context(renderer: Renderer, stride: int = 1) -> np.ndarray:
     """RGBA: a faint copy of what the model was shown around the predicted pixels, and nothing on them."""
     mask = renderer.task.mask.numpy()[::stride, ::stride]
+    if renderer.gaps is not None:
+        land = np.array([round(255 * GAP_COLOUR)] * 3 + [255], np.uint8)
+        return renderer.gaps.numpy()[::stride, ::stride, None] * land
     if not renderer.task.hidden or renderer.input is None:
         return np.zeros((*mask.shape, 4), np.uint8)
     seen = to_bytes(renderer.input[:, ::stride, ::stride])
@@ -114,9 +117,9 @@ def context(renderer: Renderer, stride: int = 1) -> np.ndarray:
 
 def in_context(renderer: Renderer, picture: np.ndarray, stride: int = 1) -> np.ndarray:
     """Put `context` around the predicted pixels of a picture of every `stride`-th row and column."""
-    if not renderer.task.hidden:
+    if not renderer.task.hidden and renderer.gaps is None:
         return picture
-    mask = renderer.task.mask.numpy()[::stride, ::stride, None]
+    mask = (renderer.task.mask if renderer.gaps is None else ~renderer.gaps).numpy()[::stride, ::stride, None]
     return np.where(mask, rgba(picture), context(renderer, stride))
 
 
@@ -129,8 +132,8 @@ def number(value: float) -> str:
     return f"{value:.3g}".replace("-", "−") if abs(value) < 999.5 else f"{value:,.0f}".replace("-", "−")
 
 
-def legend(colours: Sequence[str], low: float, high: float) -> dict[str, Any]:
-    return {"colours": list(colours), "low": number(low), "high": number(high)}
+def legend(colours: Sequence[str], low: float, high: float, units: str = "") -> dict[str, Any]:
+    return {"colours": list(colours), "low": number(low), "high": f"{number(high)} {units}".strip()}
 
 
 def picture(title: str, pixels: np.ndarray, key: dict[str, Any] | None = None) -> Panel:
@@ -147,7 +150,7 @@ def mapped(
     title: str, scene: Scene, values: np.ndarray, colours: Sequence[str], low: float, high: float
 ) -> Panel:
     renderer = scene.renderer
-    stride, key = map_stride(renderer), legend(colours, low * scene.unit(), high * scene.unit())
+    stride, key = map_stride(renderer), legend(colours, low * scene.unit(), high * scene.unit(), scene.units)
     pixels = coloured(values[::stride, ::stride], colours, low, high)
     return _on_grid(renderer, picture(title, in_context(renderer, pixels, stride), key))
 
@@ -163,7 +166,7 @@ def _output_key(scene: Scene) -> dict[str, Any] | None:
         return _wheel(scene, renderer.high)
     if renderer.task.output_is_picture or renderer.task.likelihood.has_labels:
         return None
-    return legend(_GREYS, renderer.low, renderer.high)
+    return legend(FIELD_COLOURS if renderer.is_field else _GREYS, renderer.low, renderer.high, scene.units)
 
 
 def prediction(

@@ -17,7 +17,7 @@ from lrd.data import preparing
 from lrd.data.decoding import StoredPicture
 from lrd.data.pictures import as_seen, fit_picture, has_colour
 from lrd.nn.resizing import resize
-from lrd.rendering import to_bytes
+from lrd.rendering import Renderer, to_bytes
 from lrd.tasks.photo.base import PhotoTask, working_size
 from uncertainty_lab.images import catalogue, panels, subjects, trunk
 from uncertainty_lab.images.picture_files import MAX_SIDE, Frames, uploaded_frames
@@ -41,6 +41,9 @@ def _thumbnails(name: str, task: lrd.Task) -> list[dict[str, Any]]:
     tiles = []
     for sample, example in subjects.gallery(name).items():
         whole = example.truth if task.output_is_picture else task.input_pictures(example.input)[0]
+        if task.field:
+            drawn = Renderer.around(task, example.input[-1].flatten(), example.input, None).inputs()[0]
+            whole = torch.from_numpy(drawn[:, -drawn.shape[0] :]).permute(2, 0, 1) / 255
         if max(whole.shape[1:]) > _THUMBNAIL_SIDE:
             whole = fit_picture(whole, 3, _THUMBNAIL_SIDE, _THUMBNAIL_SIDE)
         tiles.append({"name": sample, "title": example.title, "picture": panels.picture("", to_bytes(whole))})
@@ -61,10 +64,10 @@ def gallery(state: ImagesState, task: lrd.Task) -> str:
         state.image = ""  # so that it has one name
     elif state.image and state.image not in examples:
         state.turn_to(image="")
-    if state.source == "draw" and state.task not in catalogue.DIGIT_TASKS:
+    sources = [*_SOURCE_TILES] if state.task in catalogue.DIGIT_TASKS else ["upload"] * task.input_is_picture
+    if state.source not in sources:
         state.source = "gallery"
     sample = state.image or next(iter(examples))
-    sources = _SOURCE_TILES if state.task in catalogue.DIGIT_TASKS else ["upload"]
     thumbnails = compute(("thumbnails", state.task), lambda: _thumbnails(state.task, task))
     tiles = thumbnails + [{"name": name, **_SOURCE_TILES[name]} for name in sources]
     chosen = sample if state.source == "gallery" else state.source

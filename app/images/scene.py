@@ -126,7 +126,8 @@ class Scene:
         """The tails and the intervals' widths, which were measured for the joint with nothing revealed."""
         is_measured = self.state.part == "joint" and not self.told
         source = self.subject.uploaded or model(self.state.task, self.state.method)
-        return source.calibration.without_scales() if is_measured else UNCALIBRATED
+        calibration = source.calibration.without_scales() if is_measured else UNCALIBRATED
+        return calibration.at(self.gaussian) if calibration.floors else calibration
 
     def masks(self, logits: lrd.LowRankGaussian) -> lrd.LabelUncertainty:
         return lrd.LabelUncertainty.of(logits, self.task.mask.shape, self.calibration.class_biases)
@@ -207,6 +208,12 @@ class Scene:
     def unit(self, channel: int = 0) -> float:
         """Multiplies a value wherever it is stated, so that motions are in the picture's own pixels."""
         return self.zoom[channel] if self.task.style == "flow" else 1
+
+    @property
+    def units(self) -> str:
+        """Those of a field's values, if they are known."""
+        named = self.subject.uploaded.field if self.subject.uploaded else self.task.field
+        return next(iter(named.variables.values())).get("units", "") if named else ""
 
     @cached_property
     def target(self) -> Tensor | None:

@@ -96,7 +96,8 @@ class ImagesState(url.State):
     """The stored value of white in an uploaded picture, or 0 to go by its type."""
     strokes: Strokes = url.custom((), _parse_strokes, write_strokes)
     brush: int = url.choice(25, catalogue.BRUSHES)
-    alone: int = url.integer(-1, -1, 10**6)
+    alone: int = url.integer(-1, -2, 10**6)
+    label: int = url.integer(0, 0, 10**6)
     """The one channel of an uploaded prediction to explore, or -1 for all together."""
     samples: int = url.choice(64, catalogue.SAMPLE_COUNTS)
     rank: int | str = url.choice(64, catalogue.RANKS)
@@ -164,5 +165,5 @@ class ImagesState(url.State):
 # The fields that make sense only for one crop, and only for one set of holes, with their defaults.
 NEW_IMAGE: dict[str, Any] = {"walk": (), "reveal": ()}
 NEW_SHAPE: dict[str, Any] = NEW_IMAGE | {"pixel": (), "box": ()}
-EDITS: dict[str, Any] = NEW_SHAPE | {"strokes": (), "crop": (), "white": 0, "alone": -1}
+EDITS: dict[str, Any] = NEW_SHAPE | {"strokes": (), "crop": (), "white": 0, "alone": -1, "label": 0}
 NEW_TASK: dict[str, Any] = {"source": "gallery", "file": "", "choose": False, "channel": 0, "values": ()}

@@ -5,7 +5,7 @@ A photograph of any size is held as one copy for the screen, and a smaller one f
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple, cast
 
@@ -56,6 +56,8 @@ class Subject:
     """Its name in the gallery."""
     photograph: Photograph | None = None
     uploaded: lrd.Uncertainty | None = None
+    all_classes: lrd.Prediction | None = field(default=None, kw_only=True)
+    """The label maps, of which `uploaded` is one class."""
     own_size: tuple[int, ...] = ()
     """The height and width of what the distribution covers, in the pixels of the picture as it was given."""
 

@@ -14,7 +14,7 @@ from propcache import cached_property
 from torch import Tensor
 
 from lrd.data import arrays, flows, pictures
-from lrd.data.examples import divide
+from lrd.data.examples import SPLITS, divide
 from lrd.data.files import reading
 from lrd.data.folder import Folder
 from lrd.data.masks import any_marks_unknown, as_labels, read_label_map, read_labels
@@ -93,7 +93,8 @@ def _idx(path: Path, digits: Collection[int] | None, options: ReadOptions) -> Pi
 
 def _npz_files(paths: list[Path], options: ReadOptions) -> list[DataSource]:
     held = [
-        arrays.read_npz(path, path, ("images", "inputs", "targets", "id", *OPTION_ARRAYS)) for path in paths
+        arrays.read_npz(path, path, ("images", "inputs", "targets", "id", "split", *OPTION_ARRAYS))
+        for path in paths
     ]
     stacks = [stored[key] for stored in held for key in ("images", "inputs") if key in stored]
     brightest = max((int(each.max(initial=0)) for each in stacks if each.dtype.name == "uint16"), default=0)
@@ -107,11 +108,17 @@ def _npz(path: Path, stored: dict[str, np.ndarray], options: ReadOptions, bright
         wanted = ("inputs", "targets") if paired else ("images",)
         stacks = [channels_first(stored[key], key, options.layout) for key in wanted]
         count = len(stacks[0])
-        if len(stacks[-1]) != count or ("id" in stored and stored["id"].shape != (count,)):
+        labels = [stored[key] for key in ("id", "split") if key in stored]
+        if len(stacks[-1]) != count or any(own.shape != (count,) for own in labels):
             raise LrdError(
                 f"its arrays differ in length: {', '.join(f'{k} {v.shape}' for k, v in stored.items())}"
             )
         keys = divide(range(count), list(map(str, stored["id"])) if "id" in stored else None)
+        if "split" in stored:
+            stated = stored["split"].astype(str)
+            if unknown := set(stated.tolist()) - set(SPLITS):
+                raise LrdError(f"its split holds {min(unknown)!r}; wanted {', '.join(SPLITS)}")
+            keys = tuple(np.flatnonzero(stated == split).tolist() for split in SPLITS)
     if not paired:
         return _stacked_pictures(path, keys, stacks[0], options, brightest)
     content = partial(_values_of, stacks, options)

@@ -90,6 +90,8 @@ class ArrayTask(Protocol):
 
     def visible(self, x: Tensor) -> Tensor: ...
 
+    def defined(self, x: Tensor) -> Tensor | None: ...
+
     def select(self, images: Tensor) -> Tensor: ...
 
 
@@ -127,8 +129,9 @@ def _read_pair(
     if source.value_range:
         x, y = x.clamp(0, 1) if task.input_is_picture else x, y.clamp(0, 1) if task.output_is_picture else y
     with reading(f"{source.path}, example {index}", "example"):
-        _check(task.visible(x), task.input_is_picture)
-        _check(task.select(y), task.output_is_picture)
+        defined = task.defined(x)
+        _check(task.visible(x) if defined is None else x[:, defined], task.input_is_picture)
+        _check(task.select(y) if defined is None else y[:, defined], task.output_is_picture)
     return x, y
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
+from lrd.data.signature import FAILURES, as_the_network_takes
 from lrd.distributions import checks
 from lrd.errors import LrdError
 from lrd.families.outputs import prediction_in
 from lrd.posterior.dropout_mode import eval_copy
-
-_FAILURES = (RuntimeError, TypeError, ValueError, AttributeError, IndexError)
 
 
 class Frozen:
@@ -29,17 +29,15 @@ class Frozen:
         """A function that fails on a tensor is given a NumPy array, which other frameworks' models want."""
         if self._takes_numpy:
             return self.network(x.numpy(force=True).copy())
-        given = as_the_network_takes(self.network, x)
         try:
-            return self.network(given)
-        except _FAILURES as error:
+            return output_for(self.network, x)
+        except LrdError:
             if not isinstance(self.network, nn.Module):
-                with suppress(*_FAILURES):
+                with suppress(*FAILURES):
                     output = self.network(x.numpy(force=True).copy())
                     self._takes_numpy = True
                     return output
-            batch = f"a {given.dtype} tensor of shape {tuple(x.shape)}"
-            raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
+            raise
 
     @staticmethod
     def mean_in(output: Any, count: int, shape: tuple[int, ...]) -> Tensor:
@@ -61,8 +59,13 @@ class Frozen:
         return self.mean_in(self.run(x), len(x), shape).detach()
 
 
-def as_the_network_takes(network: Callable[[Tensor], Any], x: Tensor) -> Tensor:
-    """A copy of the inputs on the network's device, and in its type unless they are whole numbers."""
-    weights = network.parameters() if isinstance(network, nn.Module) else ()
-    like = next((weight for weight in weights if weight.is_floating_point()), x)
-    return x.to(like.device, like.dtype if x.is_floating_point() else x.dtype, copy=True)
+def output_for(network: Callable[[Tensor], Any], x: Tensor) -> Any:
+    """A Hugging Face segmenter's coarse logits are enlarged to the input's size, as its own loss does."""
+    try:
+        output = network(as_the_network_takes(network, x))
+    except FAILURES as error:
+        batch = f"a {x.dtype} tensor of shape {tuple(x.shape)}"
+        raise LrdError(f"the network failed on a batch of inputs, {batch}: {error}") from error
+    if type(output).__name__ == "SemanticSegmenterOutput" and x.ndim == 4:
+        return functional.interpolate(output.logits, x.shape[2:], mode="bilinear")
+    return output

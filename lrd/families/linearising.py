@@ -7,8 +7,10 @@ import torch
 from torch import nn
 
 from lrd.data.rows import batches_in
+from lrd.data.signature import read_examples
 from lrd.errors import LrdError
 from lrd.families.residual.measuring import measured_model
+from lrd.families.wrapped import WrappedNetwork
 from lrd.model import Model
 from lrd.posterior.laplace import Laplace
 from lrd.posterior.linearised import Batch, Linearised, Subset
@@ -35,7 +37,7 @@ def fit_swag(
 
 def _checked_batches(model: Model, inputs: Any, targets: Any) -> Iterator[Batch]:
     task, device = model.task, model.device
-    for x, y in batches_in(inputs, targets):
+    for x, y in batches_in(read_examples(inputs, targets, known=model.signature)[1]):
         checked = torch.stack([task.checked(one, device) for one in x])
         yield checked.to(device), torch.stack([task.checked_target(one) for one in y]).to(device)
 
@@ -44,14 +46,20 @@ def _checked_batches(model: Model, inputs: Any, targets: Any) -> Iterator[Batch]
 def _with_posterior(
     kind: type[Linearised], network: Any, inputs: Any, targets: Any, every_layer: bool
 ) -> Model:
+    if isinstance(network, Model) and isinstance(wrapped := network.networks[0], WrappedNetwork):
+        network = wrapped.users_network
     if isinstance(network, Model):
         if network.method == "svi":
             raise LrdError(f"{kind.method} is for plain weights, not {network!r}")
         network.networks[0].differentiable()  # refused before the data is read
         model, subset = network, Subset.of(_checked_batches(network, inputs, targets))
     elif isinstance(network, nn.Module) and next(network.parameters(), None) is not None:
-        subset = Subset.of(batches_in(inputs, targets))
-        model = measured_model(network, subset.inputs, subset.targets)
+        signature, pairs = read_examples(inputs, targets, network)
+        subset = Subset.of(batches_in(pairs))
+        model = measured_model(
+            signature.around(network), subset.inputs, subset.targets, signature.channel_axis
+        )
+        model.card = {**model.card, **signature.for_card()}
     else:
         raise LrdError(f"wanted a Model or a module with weights, not a {type(network).__name__}")
     posterior = kind(model.networks[:1])

@@ -16,6 +16,7 @@ from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
 
 _PREDICTIONS = {"out", "output", "prediction", "pred", "mean", "loc", "logits"}
+_HUGGING_FACE_PREDICTIONS = ("logits", "predicted_depth", "reconstruction", "prediction_outputs", "sample")
 _SPREAD = re.compile(r"(^|_|log)(var(iances?)?|sigma2?|std(dev)?|scale|cov(_\w+)?|uncertainty)$")
 _STATED: tuple[list[str], ...] = ([], ["variance"], ["var"], ["cov_diag"], ["cov_factor", "cov_diag"])
 ADVICE = 'return the prediction alone, or name the items, as in {"mean": ..., "variance": ...}'
@@ -25,10 +26,17 @@ def _size(item: Any) -> int:
     return math.prod(item.shape) if hasattr(item, "shape") else -1
 
 
+def _could_be(item: Any, entries: int | None) -> bool:
+    """A loss is one number, and hidden states are a tuple."""
+    return len(getattr(item, "shape", ())) > 0 and entries in (None, _size(item))
+
+
 def _items(output: Any, entries: int | None) -> dict[str, Any] | Sequence[Any]:
     """Its items by name or by place, less the auxiliary ones. A list may also be one array."""
     if isinstance(output, LowRankGaussian | torch.distributions.LowRankMultivariateNormal):
         return {"loc": output.loc, "cov_factor": output.cov_factor, "cov_diag": output.cov_diag}
+    if hasattr(output, "to_tuple") and (found := [key for key in _HUGGING_FACE_PREDICTIONS if key in output]):
+        return [output[found[0]]]  # beside it, a forecaster's `loc` and `scale` are those of its input
     if isinstance(output, Mapping) or hasattr(output, "_fields"):
         is_mapping = isinstance(output, Mapping)
         pairs = output.items() if is_mapping else output._asdict().items()
@@ -44,7 +52,7 @@ def prediction_in(output: Any, entries: int | None = None) -> Any:
     items = _items(output, entries)
     if not isinstance(items, dict):
         return items[0]
-    possible = [name for name in items if not _SPREAD.search(name) and entries in (None, _size(items[name]))]
+    possible = [name for name in items if not _SPREAD.search(name) and _could_be(items[name], entries)]
     names = ["out"] if "out" in items else [*(items.keys() & _PREDICTIONS or possible or items)]
     if len(names) != 1:
         raise LrdError(f"cannot tell which of the network's outputs {[*items]} is its prediction; {ADVICE}")

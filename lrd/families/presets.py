@@ -40,6 +40,12 @@ _NUCLEI = Recipe(
     batch_size=8,
     augmentation="crops",
 )
+_SEA = Recipe(
+    Task("sea-temperature", (4, 18, 72), 1),
+    UNetArchitecture(widths=(16, 24, 32), rank=16, reference_variance=0.2),
+    steps=600,
+    augmentation="mirrors",
+)
 
 PRESETS = {
     "mnist-inpainting": _DIGITS,
@@ -52,6 +58,7 @@ PRESETS = {
     ),
     "optical-flow": _FLOW,
     "nuclei-segmentation": _NUCLEI,
+    "sea-temperature": _SEA,
     "paper-mnist-inpainting": _at_the_papers_size(_DIGITS, 28, 28, 256),
     "paper-face-inpainting": _at_the_papers_size(_EYES, 256, 256, 16),
     "paper-face-colorization": _at_the_papers_size(_FACES, 256, 256, 16),

@@ -1,42 +1,118 @@
 """Weight uncertainty from the user's own trained modules: MC dropout, or an ensemble."""
 
+import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
+from lrd.architecture import Architecture
 from lrd.data.rows import as_tensor
+from lrd.data.signature import Signature, unwrapped
 from lrd.distributions import checks
 from lrd.errors import LrdError
-from lrd.families.frozen import as_the_network_takes
+from lrd.families.frozen import output_for
 from lrd.families.outputs import covariance_in, prediction_in
 from lrd.model import Model
 from lrd.network import BaseNetwork
-from lrd.nn.axes import Axes
+from lrd.nn.axes import Axes, ChannelAxis
 from lrd.posterior.combining import Draw, Rank
 from lrd.posterior.dropout_mode import SeededDropout, SeededRandomness, eval_copy, with_dropout_on
 from lrd.posterior.methods import Ensemble, Posterior
+from lrd.storage import cards
 from lrd.tasks import Task
-from lrd.tasks.fitted import Fitted
+from lrd.tasks.arrays import Regression
+from lrd.tasks.fitted import Fitted, FittedMasks
+from lrd.tasks.likelihoods import CategoricalLikelihood
 from lrd.uncertainty import Uncertainty
+
+_WEIGHTS_TOLERANCE = 1e-3  # more than half precision's rounding
+
+
+class _AnyShape(Regression, kind="any-shape"):
+    """Stands in until an input comes, as one pass of the network then finds the shape of its output."""
+
+    def is_batch(self, x: Any) -> bool:
+        return False  # the model's signature tells
+
+    def checked(self, x: Any, device: torch.device) -> Tensor:
+        return as_tensor("x", x).clone()
+
+
+class _AnyLabels(_AnyShape, kind="any-labels"):
+    likelihood = CategoricalLikelihood()
 
 
 def _mean_in(output: Any) -> Tensor:
     return checks.as_real("the network's output", prediction_in(output))
 
 
-class WrappedNetwork(BaseNetwork):
-    """A user's module or function, for outputs of any shape. `noise_variance` is added to every entry."""
+def _fingerprint(network: Callable[..., Any]) -> Tensor:
+    """Each weight's norm, by which `load` tells one module from another."""
+    weights = network.parameters() if isinstance(network, nn.Module) else ()
+    return torch.tensor([0.0, *(float(weight.detach().float().norm()) for weight in weights)], device="cpu")
 
-    def __init__(self, task: Task, module: Callable[[Tensor], Any], noise_variance: float = 0.0) -> None:
+
+class WrappedNetwork(BaseNetwork):
+    """A user's module or function, which is not stored. `noise_variance` is added to every entry."""
+
+    module: Callable[[Tensor], Any]
+    fingerprint: Tensor
+    _channel_axis: ChannelAxis = "auto"
+
+    def __init__(self, task: Task, noise_variance: float) -> None:
         super().__init__(task)
-        checks.require_variances("noise_variance", checks.as_real("noise_variance", noise_variance))
-        self.module, self.noise_variance = eval_copy(module), noise_variance
+        checks.require_variances("noise_variance", torch.tensor(noise_variance, device="cpu"))
+        self.noise_variance = noise_variance
+        self.register_buffer("fingerprint", torch.zeros(0))
+
+    def make_room_for(self, weights: Any) -> None:
+        self.fingerprint = torch.empty_like(weights["fingerprint"])
+
+    def state_dict(self, *arguments: Any, **options: Any) -> Any:
+        return {"fingerprint": self.fingerprint}
+
+    def attach(self, network: Callable[..., Any] | None = None, trunk: Path | str | None = None) -> None:
+        super().attach(trunk=trunk)
+        if not callable(network):
+            raise LrdError(
+                "this model needs your own modules or functions; give them, as in lrd.load(folder, network=…)"
+            )
+        stored, found = self.fingerprint, _fingerprint(network)
+        if len(stored) and not (stored.shape == found.shape and stored.allclose(found, _WEIGHTS_TOLERANCE)):
+            raise LrdError(
+                "this is not the network that the model was saved with, or not in its order; load its weights"
+            )
+        self.module, self.fingerprint = eval_copy(network), found
+
+    @property
+    def users_network(self) -> Callable[..., Any]:
+        return unwrapped(self.module)
+
+    def taking(self, signature: Signature) -> Self:
+        view = copy.copy(self)
+        view._modules = {}  # or setting the module would change the original too
+        view.module, view._channel_axis = signature.around(self.users_network), signature.channel_axis
+        return view
+
+    @torch.no_grad()
+    def task_for(self, x: Tensor, max_pixels: int | None = None) -> Task:
+        super().task_for(x, max_pixels)  # which refuses max_pixels
+        with SeededRandomness(torch.Generator()):
+            shape = tuple(_mean_in(output_for(self.module, x[None])).shape)
+        shape = shape[1:] if shape[:1] == (1,) else shape
+        if not self.task.likelihood.has_labels:
+            return Fitted.of(x, Axes.of(shape, self._channel_axis))
+        return FittedMasks.beside(x, torch.zeros(shape[1:] if len(shape) > 2 else shape), shape, None)
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
-        return self.as_draw(self.module(as_the_network_takes(self.module, x)), len(x))
+        return self.as_draw(output_for(self.module, x), len(x))
+
+    def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
+        return BaseNetwork.novelty_features(self.for_task(self.task_for(x[0])), x)
 
     def as_draw(self, output: Any, batch_size: int) -> Draw:
         mean, size = _mean_in(output), self.task.size
@@ -45,28 +121,6 @@ class WrappedNetwork(BaseNetwork):
         mean = mean.reshape(batch_size, size)
         factor, diag = covariance_in(output, mean) or (mean.new_zeros(*mean.shape, 0), torch.zeros_like(mean))
         return Draw(mean, factor, diag + self.noise_variance)
-
-
-@dataclass(frozen=True)
-class _AnyShape(Task, kind="any-shape"):
-    """The task of a module that has seen no example yet. One pass finds the shape of each input's output."""
-
-    module: Callable[[Tensor], Any] = field(kw_only=True, repr=False)
-
-    @classmethod
-    def of(cls, module: Callable[[Tensor], Any]) -> "_AnyShape":
-        return cls("any-shape", (1, cls.shortest_side, cls.shortest_side), 1, module=eval_copy(module))
-
-    def is_batch(self, x: Any) -> bool:
-        return isinstance(x, list | tuple)
-
-    def checked(self, x: Any, device: torch.device) -> Tensor:
-        return as_tensor("x", x).clone()
-
-    def for_input(self, x: Tensor) -> Any:
-        with torch.no_grad(), SeededRandomness(torch.Generator()):
-            shape = _mean_in(self.module(as_the_network_takes(self.module, x[None]))).shape
-        return Fitted.of(x, Axes.of(tuple(shape[1:] if shape[:1] == (1,) else shape)))
 
 
 class _OwnDropout(Posterior):
@@ -80,7 +134,7 @@ class _OwnDropout(Posterior):
         module = with_dropout_on(network.module)
         for _ in range(count):
             with SeededDropout(generator) as dropout, SeededRandomness(generator) as other:
-                output = module(as_the_network_takes(module, x[None]))
+                output = output_for(module, x[None])
             random_calls += dropout.calls + other.calls
             yield network.as_draw(output, 1)
         if not random_calls:
@@ -101,23 +155,55 @@ class _OwnEnsemble(Ensemble):
             yield drawn
 
 
-def from_dropout(network: nn.Module, noise_variance: float = 0.0) -> Model:
-    """A model that draws a network's weights by MC dropout. It takes one input, or a list as a batch.
+@dataclass(frozen=True, kw_only=True)
+class WrappedArchitecture(Architecture, family="wrapped"):
+    noise_variance: float = 0.0
+    count: int = 1
+    """Of the networks."""
 
-    The network returns a mean, (mean, variance) or (mean, cov_factor, cov_diag). `noise_variance` is added
-    to every entry, which gives a network that predicts only a mean a density. Dropout is on, also within
-    attention, recurrent and stochastic depth layers, and all else, batch norm included, is in eval mode.
+    def build(self, task: Task) -> WrappedNetwork:
+        return WrappedNetwork(task, self.noise_variance)
+
+    @property
+    def posterior(self) -> type[Posterior]:
+        return _OwnDropout if self.method == "dropout" else _OwnEnsemble
+
+    @property
+    def network_count(self) -> int:
+        return self.count
+
+
+def _model_of(modules: list[Any], method: str, noise_variance: float, logits: bool) -> Model:
+    task = Task("any-labels" if logits else "any-shape", (1, Task.shortest_side, Task.shortest_side), 1)
+    architecture = WrappedArchitecture(
+        method=method, noise_variance=float(noise_variance), count=len(modules)
+    )
+    networks = [architecture.build(task) for _ in modules]
+    for network, module in zip(networks, modules, strict=True):
+        network.attach(module)
+    card = cards.as_stored({"task": asdict(task), "architecture": architecture.to_json()})
+    return Model(architecture.posterior(networks), card)
+
+
+def from_dropout(network: nn.Module, noise_variance: float = 0.0, *, logits: bool = False) -> Model:
+    """A model that draws a network's weights by MC dropout.
+
+    The network returns a mean, (mean, variance) or (mean, cov_factor, cov_diag); or with `logits`, those of a
+    mask or of (C, ...) classes. `noise_variance` is added to every entry, which gives a network that predicts
+    only a mean a density. Without it, `calibrated` measures one. Dropout is on, also within attention,
+    recurrent and stochastic depth layers, and all else, batch norm included, is in eval mode.
     A prediction's seed decides every random layer. The network and torch's global seed are left as they were.
     """
-    return Model(_OwnDropout([WrappedNetwork(_AnyShape.of(network), network, noise_variance)]))
+    return _model_of([network], "dropout", noise_variance, logits)
 
 
-def from_ensemble(networks: Iterable[Callable[[Tensor], Any]], noise_variance: float = 0.0) -> Model:
+def from_ensemble(
+    networks: Iterable[Callable[..., Any]], noise_variance: float = 0.0, *, logits: bool = False
+) -> Model:
     """A model with one weight sample from each network, in eval mode; otherwise like `from_dropout`."""
     if not (networks := list(networks)):
         raise LrdError("wanted one or more networks, but got none")
-    task = _AnyShape.of(networks[0])
-    return Model(_OwnEnsemble([WrappedNetwork(task, network, noise_variance) for network in networks]))
+    return _model_of(networks, "ensemble", noise_variance, logits)
 
 
 def predict_dropout(
@@ -132,7 +218,9 @@ def predict_dropout(
 ) -> Uncertainty:
     """`from_dropout` and `predict` in one call, for one input without its batch axis. Its shape is (S,)."""
     return replace(
-        from_dropout(network, noise_variance).predict(x, samples, rank, seed, exact=exact), task=None
+        from_dropout(network, noise_variance).predict(x, samples, rank, seed, exact=exact),
+        task=None,
+        field=None,
     )
 
 
@@ -147,4 +235,4 @@ def predict_ensemble(
 ) -> Uncertainty:
     """The same for `from_ensemble`."""
     model = from_ensemble(networks, noise_variance)
-    return replace(model.predict(x, len(model.networks), rank, seed, exact=exact), task=None)
+    return replace(model.predict(x, len(model.networks), rank, seed, exact=exact), task=None, field=None)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import torch
 
 from lrd.families.presets import PRESETS
 from lrd.reproduction import published, text
 from lrd.reproduction.lab import Lab, to_digits, with_architecture
 from lrd.reproduction.methods import row_names
 from lrd.reproduction.text import Claim, Record, TextTable
+from lrd.scoring.novelty import auc
 
 NEEDS = ("mnist", "fashion")
 NAME = "mnist-inpainting-no-2"
@@ -25,13 +27,19 @@ def separation(familiar: Sequence[float], novel: Sequence[float]) -> dict[str, f
     """The chance that a novel image scores above a familiar one, and the largest gap between their CDFs."""
     from scipy import stats  # slow to import, and reading a record does not need it
 
-    auc = stats.mannwhitneyu(novel, familiar).statistic / (len(familiar) * len(novel))
-    resampled, rng = [], np.random.default_rng(0)
-    for _ in range(200):
-        first, second = rng.choice(familiar, len(familiar)), rng.choice(novel, len(novel))
-        resampled.append(stats.mannwhitneyu(second, first).statistic / (len(first) * len(second)))
+    def auc_of(*scores: Sequence[float] | np.ndarray) -> float:
+        return auc(*(torch.tensor(own, dtype=torch.float64) for own in scores))
+
+    rng = np.random.default_rng(0)
+    resampled = [
+        auc_of(rng.choice(familiar, len(familiar)), rng.choice(novel, len(novel))) for _ in range(200)
+    ]
     ks = stats.ks_2samp(familiar, novel, method="asymp").statistic
-    return {"auc": round(auc, 4), "auc_error": round(float(np.std(resampled)), 4), "ks": round(ks, 4)}
+    return {
+        "auc": round(auc_of(familiar, novel), 4),
+        "auc_error": round(float(np.std(resampled)), 4),
+        "ks": round(ks, 4),
+    }
 
 
 def separations(scores: Mapping[str, Sequence[float]]) -> Record:
@@ -105,11 +113,11 @@ def tables(record: Record) -> list[TextTable]:
 def claims(record: Record) -> list[Claim]:
     *others, ours, share, _ = record["rows"]
     twos, aucs = ours["twos"], [row["twos"]["auc"] for row in others]
-    *_, auc, ks = published.NOVELTY["dropout", "joint"]
+    *_, stated, ks = published.NOVELTY["dropout", "joint"]
     return [
         Claim(
-            f"The entropy finds unseen 2s with an AUC of {auc} and a KS of {ks}.",
-            twos["auc"] > auc and twos["ks"] > ks,
+            f"The entropy finds unseen 2s with an AUC of {stated} and a KS of {ks}.",
+            twos["auc"] > stated and twos["ks"] > ks,
             f"The AUC is {twos['auc']:.3f} ± {twos['auc_error']:.3f} (by bootstrap), and the KS "
             f"{twos['ks']:.3f}.",
             f"AUC {twos['auc']:.3f}, KS {twos['ks']:.3f}",

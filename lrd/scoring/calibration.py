@@ -8,6 +8,8 @@ The tails are those of the likeliest Student's t. Labels are calibrated by their
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +18,7 @@ import torch
 from torch import Tensor
 
 from lrd.distributions import blocks
-from lrd.distributions.calibration import TABLE_LEVELS, Calibration, gaussian_half_width
+from lrd.distributions.calibration import TABLE_LEVELS, Calibration, floor_of, gaussian_half_width
 from lrd.distributions.gaussian import DensityTerms, LowRankGaussian
 from lrd.distributions.student_t import log_density
 from lrd.errors import LrdError
@@ -29,6 +31,9 @@ FEWEST_EXAMPLES = 2
 SCALED_LEVEL = 0.9
 _ENTRIES_PER_EXAMPLE, _REGIONS_OF_EACH_SIZE = 1024, 32
 _LOG_RATIOS = (-math.log(30), math.log(30))  # bounds on the factor's scale over the diagonal's
+_ENTRIES_FOR_NOISE, _FEWEST_FOR_NOISE = 1 << 14, 4
+_MOST_QUANTITIES = 16  # so few outputs may each have a unit of their own
+_KNOTS, _FEWEST_AT_A_KNOT, _GAIN_ROUNDS, _CAUTION = (1 / 6, 1 / 2, 5 / 6), 10, 3, 2
 _SMALLEST_WIDTH = 1e-12
 _DF_BOUNDS = (2.5, 1000.0)  # towards 2 the variance grows without bound, and the likelihood hardly gains
 
@@ -61,12 +66,32 @@ def conformal_widths(scores: Sequence[np.ndarray], levels: Sequence[float]) -> l
     return np.maximum.accumulate(widths).tolist()
 
 
+def _log_gains(scores: Sequence[np.ndarray], floors: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """How much wider intervals must be at each knot, for examples with these `floors`.
+
+    A denoiser's errors cancel over a region where there is little noise, and add up where there is much.
+    Differences that chance could explain are shrunk away, as by James and Stein.
+    """
+    nearest, logs = np.abs(floors[:, None] - knots).argmin(1), np.zeros(len(knots))
+    groups = [np.flatnonzero(nearest == knot) for knot in range(len(knots))]
+    if min(map(len, groups)) < _FEWEST_AT_A_KNOT:
+        return logs
+    for _ in range(_GAIN_ROUNDS):
+        scaled = list(map(np.divide, scores, np.exp(np.interp(floors, knots, logs))))
+        logs += np.log([conformal_widths([scaled[n] for n in group], [SCALED_LEVEL])[0] for group in groups])
+        logs -= logs.mean()
+    sizes = np.log([own.mean() + _SMALLEST_WIDTH for own in scaled])
+    by_chance = sum(sizes[group].var() / len(group) for group in groups)
+    return logs * max(1 - (by_chance / max(float(logs @ logs), _SMALLEST_WIDTH) * _CAUTION) ** 2, 0)
+
+
 class _RegionErrors(NamedTuple):
     """One example's errors in regions of one size, and the two parts of their predicted variances."""
 
     errors: np.ndarray
     from_factor: np.ndarray
     from_diagonal: np.ndarray
+    example: int
 
     def scores(self, factor_scale: float, diagonal_scale: float) -> np.ndarray:
         """|error| / sd."""
@@ -136,6 +161,8 @@ class _HeldOutValues:
         self._sizes: dict[int, list[float]] = defaultdict(list)
         self._whitened: list[_Whitened] = []
         self._mixtures: list[_Components] = []
+        self._variances: list[tuple[Tensor, Tensor]] = []
+        """For each example: the factor's and the diagonal's, at some entries."""
 
     def add(self, prediction: Uncertainty, truth: Tensor) -> None:
         """`truth` has the output's shape, and NaN where it is missing."""
@@ -146,7 +173,10 @@ class _HeldOutValues:
             terms = mixture.gaussians.density_terms(truth.flatten(), "marginalize")
             self._mixtures.append(_Components(terms, mixture.log_weights))
         gaussian = prediction.joint.detach().to("cpu")
+        some = np.random.default_rng(0).choice(gaussian.size, min(gaussian.size, _ENTRIES_PER_EXAMPLE), False)
+        self._variances.append((blocks.row_squares(gaussian.cov_factor[some]), gaussian.cov_diag[some]))
         gaussian, truth = _over_a_rectangle(gaussian, truth.cpu().double(), prediction.task)
+        channels = prediction.channel_axes if truth.shape == prediction.shape else ()
         known, residual = ~truth.isnan(), truth.flatten() - gaussian.mean
         factor, diag = gaussian.cov_factor, gaussian.cov_diag.double()
         if (diag > 0).all():
@@ -154,13 +184,13 @@ class _HeldOutValues:
         positions = known.flatten().nonzero()[:, 0]
         chosen = positions[self._rng.permutation(len(positions))[:_ENTRIES_PER_EXAMPLE]]
         self._keep(0, 1, residual[chosen], blocks.row_squares(factor[chosen]), diag[chosen])
-        for number, box in enumerate(box_shapes(truth.shape), 1):
+        for number, box in enumerate(box_shapes(truth.shape, channels), 1):
             if len(regions := random_regions(known, box, _REGIONS_OF_EACH_SIZE, self._rng)):
                 errors, size = region_sums(regions, residual.nan_to_num()), region_sizes(regions).mean()
                 self._keep(number, size, errors, *region_variances(regions, gaussian))
 
     def _keep(self, box: int, size: float, *columns: Tensor) -> None:
-        self._by_box[box].append(_RegionErrors(*(column.numpy() for column in columns)))
+        self._by_box[box].append(_RegionErrors._make([*map(Tensor.numpy, columns), len(self._variances) - 1]))
         self._sizes[box].append(size)
 
     def calibration(self, one_scale: bool = False) -> Calibration:
@@ -169,15 +199,23 @@ class _HeldOutValues:
             raise LrdError("the predictions equal the targets, so there is no error to calibrate on")
         # Scaling a mixture's factor would move its components' means.
         scales = (1.0, 1.0) if self._mixtures else self._scales(one_scale)
-        table = {
-            float(np.mean(self._sizes[box])): conformal_widths(
-                [e.scores(*scales) for e in errors], TABLE_LEVELS
-            )
-            for box, errors in sorted(self._by_box.items(), reverse=True)
-        }
+        floors = np.array(
+            [floor_of((scales[0] ** 2 * f + scales[1] ** 2 * d).sqrt()) for f, d in self._variances]
+        )
+        knots, table, gains = np.quantile(floors, _KNOTS), {}, {}
+        for box, errors in sorted(self._by_box.items(), reverse=True):
+            size, own_floors = float(np.mean(self._sizes[box])), floors[[own.example for own in errors]]
+            scores = [own.scores(*scales) for own in errors]
+            logs = _log_gains(scores, own_floors, knots)
+            divisors = np.exp(np.interp(own_floors, knots, logs))
+            table[size] = conformal_widths(list(map(np.divide, scores, divisors)), TABLE_LEVELS)
+            gains[size] = tuple(np.exp(logs).tolist())
         sizes = tuple(sorted(table))
         widths = tuple(tuple(table[size]) for size in sizes)
-        return Calibration(*scales, sizes, widths, examples, *self._tails(*scales))
+        calibration = Calibration(*scales, sizes, widths, examples, *self._tails(*scales))
+        if all(gain == 1 for row in gains.values() for gain in row):
+            return calibration
+        return replace(calibration, floors=tuple(knots.tolist()), gains=tuple(gains[size] for size in sizes))
 
     def _tails(self, factor_scale: float, diagonal_scale: float) -> tuple[float | None, float]:
         if self._mixtures:
@@ -234,6 +272,28 @@ def _over_a_rectangle(gaussian: LowRankGaussian, truth: Tensor, task: Task) -> t
     return spread, truth.flatten()[entries].view(predicted.shape).where(predicted, math.nan)
 
 
+def _unstated_noise(examples: Sequence[tuple[Uncertainty, Uncertainty, Any]]) -> dict[str, Any]:
+    """Each variable's and lead time's mean squared error, as the `noise` of a calibration."""
+    first = examples[0][0]
+    apart = {*first.channel_axes, *(first.field.separate_axes if first.field else ())}
+    shape = [
+        n if axis in apart or len(first.mean) <= _MOST_QUANTITIES else 1 for axis, n in enumerate(first.shape)
+    ]
+    total, count = torch.zeros(2, *shape, dtype=torch.float64)
+    for u, _, truth in examples:
+        assert u.task is not None
+        squares = (u.task.checked_target(truth).cpu() - u.mean.cpu().view(u.shape)).square().view(u.shape)
+        total = total + squares.nan_to_num().sum_to_size(shape)
+        count = count + (~squares.isnan()).sum_to_size(shape)
+    noise = (total / count).flatten()
+    if not (noise > 0).any():
+        return {}
+    return {
+        "noise": tuple(noise.where(noise > 0, noise[noise > 0].min()).tolist()),
+        "noise_shape": tuple(shape),
+    }
+
+
 def calibrate(
     examples: Iterable[tuple[Uncertainty, Uncertainty, Any]], seed: int = 0, one_scale: bool = False
 ) -> tuple[Calibration, Calibration]:
@@ -242,8 +302,14 @@ def calibrate(
     For real values both are fitted in the same way, so that the diagonal head stays a fair baseline.
     """
     values, baseline, masks = _HeldOutValues(seed), _HeldOutValues(seed), HeldOutMasks(seed)
-    count, has_labels = 0, False
-    for low_rank, diagonal, truth in examples:
+    count, has_labels, noise, examples = 0, False, {}, iter(examples)
+    first = list(islice(examples, 1))
+    if first and not ((u := first[0][0]).has_labels or u.parts.aleatoric.cov_diag.any()):
+        first += islice(examples, max(_ENTRIES_FOR_NOISE // len(u.mean), _FEWEST_FOR_NOISE))
+        noise = _unstated_noise(first)
+    for low_rank, diagonal, truth in chain(first, examples):
+        if noise:
+            low_rank, diagonal = (replace(u, calibration=Calibration(**noise)) for u in (low_rank, diagonal))
         assert low_rank.task is not None
         target, has_labels = low_rank.task.checked_target(truth), low_rank.has_labels
         if target.isnan().all():
@@ -260,4 +326,4 @@ def calibrate(
         )
     if has_labels:
         return masks.calibration(), Calibration()
-    return values.calibration(one_scale), baseline.calibration()
+    return replace(values.calibration(one_scale), **noise), replace(baseline.calibration(), **noise)

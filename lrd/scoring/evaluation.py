@@ -15,6 +15,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from lrd.data.examples import Example, Examples, Splits
+from lrd.data.signature import Signature
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError, SingularCovarianceError
 from lrd.posterior.methods import Posterior, PredictOptions
@@ -36,6 +37,7 @@ class Predictor(Protocol):
 
     task: Task
     posterior: Posterior
+    signature: Signature
 
     @property
     def device(self) -> torch.device: ...

@@ -19,6 +19,7 @@ from lrd.scoring.regions import region_sizes, region_sums, region_variances
 from lrd.uncertainty import Uncertainty
 
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
+RANK_BINS = 10
 _SAMPLED_ENTRIES = 1 << 20
 _FEWEST_SAMPLES, _MOST_SAMPLES = 64, 1024
 _ENTRIES_IN_A_SUBSET, _MOST_SUBSETS = _SAMPLED_ENTRIES // _FEWEST_SAMPLES, 16
@@ -38,6 +39,15 @@ class Forecast(Protocol):
     """Whether to score the distribution that the samples come from, and not the samples themselves."""
     widest_level: float
     """That of the widest interval that it can give."""
+    spread_ratio: float
+    """The squared error that it expects of its mean, over `stddev` squared."""
+    bins: int
+    """Those of its rank histogram."""
+
+    def marginal(self, entries: Tensor) -> "Forecast": ...
+
+    def ranks(self, truth: Tensor, generator: torch.Generator) -> Tensor:
+        """For each entry, which of `bins` equally likely ranges holds the truth."""
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
         """Those positions, or random subsets of them, each with its (n, positions) samples."""
@@ -55,7 +65,7 @@ class Forecast(Protocol):
 class LowRankForecast:
     """A Gaussian, or the mixture that it matches, with the tails and intervals that `calibration` gives."""
 
-    fair, widest_level = True, 1.0
+    fair, widest_level, bins = True, 1.0, RANK_BINS
 
     def __init__(
         self,
@@ -63,10 +73,23 @@ class LowRankForecast:
         calibration: Calibration,
         generator: torch.Generator | None = None,
         mixture: LowRankMixture | None = None,
+        spread_ratio: float = 1.0,
     ) -> None:
+        self._mixture, self.spread_ratio = mixture, spread_ratio
         self._gaussian, self._calibration, self._generator = gaussian, calibration, generator
         self._distribution = calibration.with_tails(mixture or gaussian)
         self.mean, self.stddev = gaussian.mean.double(), gaussian.stddev.double()
+
+    def marginal(self, entries: Tensor) -> "LowRankForecast":
+        gaussian, mixture = (
+            self._gaussian.marginal(entries),
+            self._mixture and self._mixture.marginal(entries),
+        )
+        return LowRankForecast(gaussian, self._calibration, self._generator, mixture, self.spread_ratio)
+
+    def ranks(self, truth: Tensor, generator: torch.Generator) -> Tensor:
+        edges = self._calibration.icdf(torch.arange(1, self.bins, dtype=torch.float64) / self.bins)
+        return torch.bucketize(((truth - self.mean) / self.stddev).nan_to_num(0), edges)
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
         if len(entries) > _ENTRIES_IN_A_SUBSET:
@@ -116,17 +139,21 @@ def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = Non
     joint, mixture = prediction.joint, prediction.mixture
     if joint.loc.device.type != "cpu":  # a copy would not share the cached factorisation
         joint, mixture = joint.to("cpu"), mixture and mixture.to("cpu")
-    return LowRankForecast(joint, prediction.calibration, generator, mixture)
+    return LowRankForecast(joint, prediction.calibration.at(joint), generator, mixture)
 
 
 def coverage(
-    forecast: Forecast, truth: Tensor, levels: Sequence[float], regions: Tensor | None = None
+    forecast: Forecast,
+    truth: Tensor,
+    levels: Sequence[float],
+    regions: Tensor | None = None,
+    weights: Tensor | None = None,
 ) -> list[float]:
     """At each level, the share of known entries, or of their sums over (K, S) masks, in their interval."""
     values = truth if regions is None else region_sums(regions, truth.nan_to_num())
     low, high = forecast.intervals(levels, regions)
-    inside = (low <= values) & (values <= high)
-    return (np.count_nonzero(inside.numpy(), 1) / int(values.isfinite().count_nonzero())).tolist()
+    weights = values.isfinite() * (torch.ones_like(values) if weights is None else weights)
+    return [float(weights[inside].sum() / weights.sum()) for inside in (low <= values) & (values <= high)]
 
 
 @dataclass
@@ -134,14 +161,26 @@ class SampleForecast:
     samples: Tensor
     fair: bool
     known_nll: float | None = None
+    bins: int = RANK_BINS
     mean: Tensor = field(init=False)
     stddev: Tensor = field(init=False)
     widest_level: float = field(init=False)
+    spread_ratio: float = field(init=False)
 
     def __post_init__(self) -> None:
         self.stddev, self.mean = torch.std_mean(self.samples, 0, correction=0)
         count = len(self.samples)  # a new draw lies between the two extreme samples this often
         self.widest_level = (count - 1) / (count + 1) if self.fair else 1.0
+        self.spread_ratio = (count + 1) / max(count - 1, 1)  # the mean of few samples errs too
+
+    def marginal(self, entries: Tensor) -> "SampleForecast":
+        return SampleForecast(self.samples[:, entries], self.fair, bins=self.bins)
+
+    def ranks(self, truth: Tensor, generator: torch.Generator) -> Tensor:
+        """Among equal samples, as of no rain, the truth takes a random place."""
+        below, equal = (self.samples < truth).sum(0), (self.samples == truth).sum(0)
+        place = below + (equal + 1) * torch.rand(len(truth), generator=generator, dtype=truth.dtype)
+        return (place * self.bins / (len(self.samples) + 1)).long()
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
         yield entries, self.samples if len(entries) == len(self.mean) else self.samples[:, entries]

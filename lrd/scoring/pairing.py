@@ -25,7 +25,14 @@ from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.labels import LabelUncertainty
 from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError
-from lrd.scoring.forecasts import Forecast, LowRankForecast, SampleForecast, forecast_of, sample_count
+from lrd.scoring.forecasts import (
+    RANK_BINS,
+    Forecast,
+    LowRankForecast,
+    SampleForecast,
+    forecast_of,
+    sample_count,
+)
 from lrd.uncertainty import Uncertainty
 
 Pair = tuple[Forecast, Tensor]
@@ -66,7 +73,7 @@ class Pairing:
             for member, truth in zip(cycle(members), truths, strict=False):
                 yield forecast_of(member, self.generator), truth
         elif not isinstance(prediction, Distribution):
-            yield from self._samples(checks.as_real("the samples", prediction), target)
+            yield from self._samples(checks.as_real("the samples", prediction), target, are_given=True)
         elif (low_rank := self._as_low_rank(prediction)) is not None:
             yield from self._low_ranks(low_rank, target)
         else:
@@ -125,9 +132,10 @@ class Pairing:
                 yield LowRankForecast(member, UNCALIBRATED, self.generator), truth
             else:
                 tails = Calibration(df=member.df, tail_scale=float(member.scale))
-                yield LowRankForecast(member.gaussian, tails, self.generator), truth
+                ratio = float(member.variance.sum() / member.gaussian.variance.sum())
+                yield LowRankForecast(member.gaussian, tails, self.generator, spread_ratio=ratio), truth
 
-    def _samples(self, samples: Tensor, target: Tensor) -> Iterator[Pair]:
+    def _samples(self, samples: Tensor, target: Tensor, are_given: bool = False) -> Iterator[Pair]:
         if not (samples.ndim and len(samples) and _can_be_read_as(samples.shape[1:], target.shape)):
             raise LrdError(
                 f"the samples have shape {tuple(samples.shape)}; wanted (n, ...) with one sample a row, "
@@ -139,7 +147,7 @@ class Pairing:
         for own, truth in zip(drawn.unbind(1), truths, strict=True):
             own = own.double().masked_fill(truth.flatten().isnan(), 0)
             checks.require_finite("a sample", own, " where the target is known")
-            yield SampleForecast(own, self.fair), truth
+            yield SampleForecast(own, self.fair, bins=len(own) + 1 if are_given else RANK_BINS), truth
 
     def _other(self, distribution: Distribution, target: Tensor) -> Iterator[Pair]:
         """Through its own `sample` and `log_prob`."""

@@ -1,30 +1,29 @@
 """Random boxes of several sizes in an output of any shape, whose means are scored and calibrated."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.data.variables import channel_axes
 from lrd.distributions import blocks
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.tasks import Task
 
 SIDE_SHARES = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)
-_MOST_CHANNELS = 4
 _MOST_TRIES = 1000
 
 
-def box_shapes(shape: Sequence[int]) -> list[tuple[int, ...]]:
+def box_shapes(shape: Sequence[int], known_channels: Iterable[int] = ()) -> list[tuple[int, ...]]:
     """The distinct boxes of more than one entry whose sides are `SIDE_SHARES` of the output's.
 
-    A short first or last axis holds channels, which may differ in their units, so a box takes one of them.
+    Channels may differ in their units, so a box takes one of them.
     """
-    ends = {0, len(shape) - 1} if max(shape, default=0) > _MOST_CHANNELS else set()
-    channel_axes = {axis for axis in ends if shape[axis] <= _MOST_CHANNELS}
+    channels = channel_axes(shape, known_channels)
     boxes = (
-        tuple(1 if axis in channel_axes else math.ceil(share * side) for axis, side in enumerate(shape))
+        tuple(1 if axis in channels else math.ceil(share * side) for axis, side in enumerate(shape))
         for share in SIDE_SHARES
     )
     return [box for box in dict.fromkeys(boxes) if math.prod(box) > 1]

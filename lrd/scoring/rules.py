@@ -19,9 +19,9 @@ def energy_score(samples: Tensor, truth: Tensor, fair: bool) -> float:
 
 
 def variogram_score(
-    samples: Tensor, truth: Tensor, fair: bool, effort: float, generator: torch.Generator
+    samples: Tensor, truth: Tensor, weights: Tensor, fair: bool, effort: float, generator: torch.Generator
 ) -> float:
-    """The mean of (|yᵢ − yⱼ|^½ − E|Xᵢ − Xⱼ|^½)² (Scheuerer and Hamill, 2015), over all or random pairs."""
+    """The mean of wᵢwⱼ (|yᵢ − yⱼ|^½ − E|Xᵢ − Xⱼ|^½)² (Scheuerer and Hamill, 2015), over some pairs."""
     count, size = samples.shape
     budget = max(int(effort * _DIFFERENCES) // count, _FEWEST_PAIRS)
     if size * (size - 1) // 2 <= budget:
@@ -33,9 +33,10 @@ def variogram_score(
     total, by_entry, pairs_at_once = 0.0, samples.T.contiguous(), max(1, _DIFFERENCES_AT_ONCE // count)
     for i, j in zip(first.split(pairs_at_once), second.split(pairs_at_once), strict=True):
         drawn = (by_entry[i] - by_entry[j]).abs_().sqrt_()
-        total += float(((truth[i] - truth[j]).abs().sqrt() - drawn.mean(1)).square().sum())
+        terms = ((truth[i] - truth[j]).abs().sqrt() - drawn.mean(1)).square()
         if fair and count > 1 and len(drawn):
-            total -= float(drawn.var(1).sum()) / count  # the sample mean's own variance
+            terms -= drawn.var(1) / count  # the sample mean's own variance
+        total += float(terms @ (weights[i] * weights[j]))
     return total / max(len(first), 1)
 
 

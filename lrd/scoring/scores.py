@@ -13,6 +13,7 @@ from lrd.distributions.calibration import require_level
 from lrd.errors import LrdError, require_count
 from lrd.scoring import rules
 from lrd.scoring.forecasts import LEVELS, Forecast, coverage
+from lrd.scoring.groups import By, Groups, as_arrays
 from lrd.scoring.pairing import Pairing
 from lrd.scoring.regions import box_shapes, random_regions
 
@@ -34,10 +35,10 @@ class Scores(dict[str, Any]):
         raise KeyError(f"there is no score {name!r}; there are {', '.join(self)}")
 
     def plot(self) -> "Figure":
-        """The reliability plot: how often intervals held against how often they should, by region size."""
+        """How often intervals held against how often they should, and the rank histogram."""
         from lrd.scoring.reliability import reliability_plot  # Matplotlib is slow to import
 
-        return reliability_plot(self["coverage"], self["region_coverage"])
+        return reliability_plot(self["coverage"], self["region_coverage"], self["rank_histogram"])
 
 
 @torch.no_grad()
@@ -46,83 +47,109 @@ def score(
     target: Any,
     *,
     shape: Sequence[int] | None = None,
+    weights: Any = None,
+    by: By = None,
     levels: Sequence[float] = LEVELS,
     fair: bool = False,
     seed: int = 0,
 ) -> Scores:
-    """Rate a prediction against the truth. Each score is a mean over the examples, and lower is better.
+    """Rate a prediction against the truth. Each score is a mean over the examples.
 
     Args:
         prediction: a torch distribution, an `Uncertainty`, a batch or list of either, or (n, ...) samples.
             Of an `Uncertainty`, its `distribution` and its own intervals are rated.
         target: one output, or one for each example. NaN and masked entries are left out.
         shape: one output's shape, if the target is flat, or if samples are of several examples.
+        weights: how much each entry counts, as an array that broadcasts against one output; or "latitude",
+            for the cosine of that coordinate.
+        by: axes of one output, or their names. Each score but "nll" is then an array over them, and over any
+            variables. By default they are those of variables and of named lead times; () pools everything.
         levels: those of the central intervals whose coverage is counted.
         fair: score the distribution that the samples come from, and not the n samples themselves.
             Levels above (n − 1) / (n + 1) are then left out, as n samples do not reach them.
         seed: for the regions, and for the draws behind a distribution's energy and variogram scores.
 
     Returns:
-        "nll" (nats an example), "crps", "energy", "variogram", "sparsification" and "rmse"; "coverage",
-        {level: share of entries}; and "region_coverage", {entries in a box: {level: share of box means}}.
+        "nll" (nats an example), "crps", "energy", "variogram", "sparsification" and "rmse", of which lower is
+        better; "spread_skill", best at 1; "rank_histogram", shares that are best flat; "coverage", {level:
+        share of entries}; and "region_coverage", {entries in a box: {level: share of box means}}.
     """
     require_count("seed", seed)
     levels = [float(level) for level in np.atleast_1d(levels)]
     for level in levels:
         require_level(level)
     generator, rng = torch.Generator().manual_seed(seed), np.random.default_rng(seed)
-    rows: list[dict[str, Any]] = []
-    held, widest = defaultdict(list), 1.0
+    prediction, target, shape, field = as_arrays(prediction, target, shape)
+    # For each score or size of region, and for each group, the value in each example.
+    rows: dict[str | int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
+    nlls, groups, widest = [], None, 1.0
     for forecast, truth in Pairing(shape, fair, generator).pairs(prediction, target):
-        if not truth.isnan().all():
-            widest = min(widest, forecast.widest_level)
-            # The draws' noise averages out over the examples, so later ones need fewer.
-            rows.append(_scores_of(forecast, truth.flatten(), 1 / (1 + len(rows)), generator))
-            for size, shares in _coverage_of(forecast, truth, levels, rng).items():
-                held[size].append(shares)
-    if not rows:
-        raise LrdError("the target has no entry that is not missing")
+        if truth.isnan().all():
+            continue
+        groups = groups or Groups.of(prediction, forecast, truth.shape, field, by)
+        nlls.append(forecast.nll(truth.flatten()))
+        widest = min(widest, forecast.widest_level)
+        # The draws' noise averages out over the examples and the groups, so each needs fewer.
+        effort = 1 / (len(nlls) * math.prod(groups.shape))
+        for group, own in groups.split(forecast, truth, weights):
+            found = _scores_of(*own, effort, generator) | _coverage_of(*own, levels, groups.channels, rng)
+            for name, value in found.items():
+                rows[name][group].append(value)
+    if groups is None or not rows:
+        raise LrdError("the target has no entry that is not missing and has a weight")
 
-    names = [name for name in rows[0] if all(row[name] is not None for row in rows)]
-    scores = Scores({name: float(np.mean([row[name] for row in rows])) for name in names})
-    scores["rmse"] = math.sqrt(scores.pop("mse"))
+    means = {name: groups.averaged(by_group) for name, by_group in rows.items()}
+    rmse, histogram = np.sqrt(means.pop("mse")), means.pop("rank_histogram")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        means |= {"rmse": rmse, "spread_skill": np.sqrt(means.pop("variance")) / rmse}
     by_size = {
-        size: {
-            p: float(share) for p, share in zip(levels, np.mean(held[size], 0), strict=True) if p <= widest
-        }
-        for size in sorted(held)
+        size: {p: groups.result(held[..., n]) for n, p in enumerate(levels) if p <= widest}
+        for size, held in sorted(item for item in means.items() if isinstance(item[0], int))
     }
-    scores.update(coverage=by_size.pop(1), region_coverage=by_size, examples=len(rows))
+    scores = Scores({} if None in nlls else {"nll": float(np.mean(np.array(nlls)))})
+    scores.update({name: groups.result(mean) for name, mean in means.items() if isinstance(name, str)})
+    scores.update(rank_histogram=groups.result(histogram), coverage=by_size.pop(1), region_coverage=by_size)
+    scores.update(examples=len(nlls))
     return scores
 
 
 def _scores_of(
-    forecast: Forecast, truth: Tensor, effort: float, generator: torch.Generator
-) -> dict[str, Any]:
+    forecast: Forecast, truth: Tensor, weights: Tensor, effort: float, generator: torch.Generator
+) -> dict[str | int, Any]:
+    """The (S,) `weights` average 1 over the known entries."""
+    truth = truth.flatten()
     known = ~truth.isnan()
     errors, energies, variograms = (truth - forecast.mean)[known], [], []
     for entries, samples in forecast.draws(known.nonzero()[:, 0], effort):
         # A subset's scores are scaled up to all the entries, and to all their pairs.
-        energy = rules.energy_score(samples, truth[entries], forecast.fair)
+        own, values = weights[entries], truth[entries]
+        energy = rules.energy_score(samples * own.sqrt(), values * own.sqrt(), forecast.fair)
         energies.append(energy * math.sqrt(len(errors) / len(entries)))
-        per_pair = rules.variogram_score(samples, truth[entries], forecast.fair, effort, generator)
+        per_pair = rules.variogram_score(samples, values, own, forecast.fair, effort, generator)
         variograms.append(per_pair * len(errors) * (len(errors) - 1))
+    shares = weights[known] / len(errors)
     return {
-        "nll": forecast.nll(truth),
-        "crps": float(forecast.crps(truth)[known].mean()),
+        "crps": float(forecast.crps(truth)[known] @ shares),
         "energy": float(np.mean(energies)),
         "variogram": float(np.mean(variograms)),
         "sparsification": rules.sparsification_error(errors, forecast.stddev[known]),
-        "mse": float(errors.square().mean()),
+        "mse": float(errors.square() @ shares),
+        "variance": forecast.spread_ratio * float(forecast.stddev[known].square() @ shares),
+        "rank_histogram": forecast.ranks(truth, generator)[known].bincount(shares, forecast.bins).numpy(),
     }
 
 
 def _coverage_of(
-    forecast: Forecast, truth: Tensor, levels: Sequence[float], rng: np.random.Generator
-) -> dict[int, list[float]]:
+    forecast: Forecast,
+    truth: Tensor,
+    weights: Tensor,
+    levels: Sequence[float],
+    channels: Sequence[int],
+    rng: np.random.Generator,
+) -> dict[str | int, Any]:
     """For single entries and for each size of box, the share inside its interval at each level."""
-    shares = {1: coverage(forecast, truth.flatten(), levels)}
-    for box in box_shapes(truth.shape):
+    shares: dict[str | int, Any] = {1: coverage(forecast, truth.flatten(), levels, weights=weights)}
+    for box in box_shapes(truth.shape, channels):
         if len(regions := random_regions(~truth.isnan(), box, _REGIONS_OF_EACH_SIZE, rng)):
             shares[math.prod(box)] = coverage(forecast, truth.flatten(), levels, regions)
     return shares

@@ -26,8 +26,15 @@ def read_card(folder: Path) -> dict[str, Any]:
 
 
 def version_of(card: Mapping[str, Any]) -> int:
-    keys = {key for name in ("task", "architecture", "calibration") for key in card.get(name) or ()}
-    if keys & {"unknown_label", "stride", "class_biases"}:
+    keys = {
+        key
+        for name in ("task", "architecture", "calibration", "baseline_calibration")
+        for key in card.get(name) or ()
+    }
+    if (
+        keys & {"unknown_label", "stride", "class_biases", "noise", "noise_variance", "floors"}
+        or "signature" in card
+    ):
         return _WITH_CLASSES
     has_tails = any("df" in (card.get(name) or {}) for name in ("calibration", "baseline_calibration"))
     return _WITH_TAILS if has_tails else VERSION

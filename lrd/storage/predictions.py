@@ -12,7 +12,9 @@ from torch import Tensor
 
 from lrd.data import files
 from lrd.data.arrays import read_npz, require_plausible
+from lrd.data.field import Field, is_xarray
 from lrd.data.rows import as_tensor
+from lrd.data.signature import Signature
 from lrd.distributions import checks
 from lrd.distributions.calibration import Calibration
 from lrd.distributions.gaussian import LowRankGaussian
@@ -55,23 +57,34 @@ class Prediction:
         uncertainty = source if isinstance(source, Uncertainty) else source.predict(x, **options)
         if uncertainty.mean.ndim > 1:
             raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")
+        field = uncertainty.field
+        if x is not None:
+            x = (Signature() if isinstance(source, Uncertainty) else source.signature).drawn(x)
+        if field and is_xarray(truth):
+            truth = field.aligned("the truth", truth).values
         if (task := uncertainty.task) is None:
             task, x, truth, order = as_picture(Axes.of(uncertainty.shape), x, truth)
         else:
             # Only the input says how a reduced distribution is enlarged.
             task, x, truth, order = task.pictured(uncertainty.input if task.has_working_size else x, truth)
         if order is not None:
-            return cls(uncertainty.marginal(order, task), task, x, truth)
+            *space, channels = uncertainty.shape
+            field = field and replace(field, dims=(field.dims[-1], *field.dims[:-1]))
+            moved = replace(uncertainty.marginal(order, task), output_shape=(channels, *space), field=field)
+            return cls(moved, task, x, truth)
         return cls(replace(uncertainty, task=task, output_shape=uncertainty.shape), task, x, truth)
 
     def to_bytes(self) -> bytes:
         """The content of a safetensors file that `load_prediction` reads."""
         version, tensors, fields = _stored_form(self.uncertainty)
         version = version if self.uncertainty.calibration.df is None else _WITH_TAILS
-        version = _WITH_CLASSES if self.task.likelihood.has_labels else version
+        if self.task.likelihood.has_labels or self.uncertainty.field or self.uncertainty.calibration.floors:
+            version = _WITH_CLASSES
         header = {"format": _FORMAT, "format_version": version, "task": asdict(self.task), **fields}
         if self.uncertainty.output_shape not in (None, self.task.result_shape):
             header["shape"] = self.uncertainty.shape
+        if self.uncertainty.field:
+            header["field"] = self.uncertainty.field.to_json()
         pictures = {"input": self.input, "truth": self.truth}
         tensors |= {
             name: as_tensor(name, picture) for name, picture in pictures.items() if picture is not None
@@ -179,7 +192,12 @@ def _from_stored(tensors: Mapping[str, Tensor], header: Mapping[str, Any]) -> Pr
         logits = tensors["mixture.log_weights"].reshape(len(means))
         parts = replace(parts, mixture=LowRankMixture(components, logits=logits, labels=header["labels"]))
     x, calibration = tensors.get("input"), Calibration.from_json(header.get("calibration"))
-    uncertainty = Uncertainty(parts, calibration=calibration, task=task, input=x, output_shape=shape)
+    field = Field.from_json(header["field"]) if "field" in header else None
+    uncertainty = Uncertainty(
+        parts, calibration=calibration, task=task, input=x, output_shape=shape, field=field
+    )
+    if field:
+        field.require_shape(uncertainty.shape)
     return Prediction(uncertainty, task, x, tensors.get("truth"))
 
 

@@ -1,16 +1,19 @@
 """Anyone's weight samples, as arrays named `means`, `variances`, `factors`, `truth` and `input`."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from lrd.data.field import VARIABLE, Coordinate, Field
 from lrd.data.options import ReadOptions, channels_first, layout_of
 from lrd.distributions.checks import require_finite
 from lrd.errors import LrdError
 from lrd.tasks import Task
 from lrd.uncertainty import Uncertainty, combine
 
-ARRAYS = ("means", "variances", "factors", "truth", "input", "layout")
+ARRAYS = ("means", "variances", "factors", "truth", "input", "layout", "variables", "units", "latitude")
 MAX_COLUMNS = 2048
 
 
@@ -60,7 +63,28 @@ def combine_arrays(
         raise LrdError(
             "truth looks like pixels in 0..255, but means like pixels in 0..1; give both one scale"
         )
-    return combine(loc, factors, diags, rank), task, x, truth
+    return replace(combine(loc, factors, diags, rank), field=_field(arrays, task)), task, x, truth
+
+
+def _field(arrays: dict[str, np.ndarray], task: Task) -> Field | None:
+    if not arrays.keys() & {"variables", "units", "latitude"}:
+        return None
+    channels, height, _ = task.output_shape
+    names = (
+        arrays.get("variables", np.char.add("Channel ", np.arange(channels).astype(str))).astype(str).ravel()
+    )
+    units = arrays.get("units", np.full(channels, "")).astype(str).ravel()
+    if len({*names}) != channels or not len(names) == len(units) == channels:
+        raise LrdError(
+            f"variables and units each need {channels} texts, one for each channel; names must differ"
+        )
+    coords = {VARIABLE: Coordinate((VARIABLE,), names, {})}
+    if (latitude := arrays.get("latitude")) is not None:
+        if latitude.shape != (height,) or latitude.dtype.kind not in "fiu":
+            raise LrdError(f"latitude has shape {latitude.shape}; wanted {height} numbers, one for each row")
+        coords["latitude"] = Coordinate(("latitude",), latitude, {})
+    variables = {str(name): {"units": str(unit)} for name, unit in zip(names, units, strict=True)}
+    return Field((VARIABLE, "latitude", "longitude"), coords, variables)
 
 
 def _input(array: np.ndarray, axes: str, height: int, width: int) -> Tensor:

@@ -50,5 +50,6 @@ class Regression(Task, kind="regression"):
 
     def input_pictures(self, x: Tensor) -> list[Tensor]:
         shown = x if len(x) == 3 else x[:1]
+        shown = shown.nan_to_num(float(shown.nanmean().nan_to_num()))
         low, high = self.value_range(float(shown.min()), float(shown.max()))
         return [(shown - low) / (high - low)]

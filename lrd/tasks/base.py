@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lrd.data.augment import augment
 from lrd.data.examples import Example, Splits, splits_of
+from lrd.data.field import Field
 from lrd.data.pictures import fit_picture, read_picture
 from lrd.data.sources import ArrayPairs, DataSource, Pictures, pair_reader
 from lrd.distributions import checks
@@ -56,6 +57,8 @@ class Task(OutputLayout):
     """The pictures that make one input."""
     augmentations: ClassVar[tuple[str, ...] | None] = None
     """Those that `training_batch` knows, if they are not the ones for pictures."""
+    field: ClassVar[Field | None] = None
+    """The names and units of its output, if that is a physical field."""
 
     def __init_subclass__(cls, kind: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -145,7 +148,7 @@ class Task(OutputLayout):
         if x.shape != self.input_shape:
             raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.input_shape}")
         x = self.visible(x)
-        checks.require_finite("x", x)
+        checks.require_finite("x", x if (defined := self.defined(x)) is None else x[:, defined])
         if self.input_is_picture:
             require_pixels("x", x)
         return x
@@ -182,6 +185,10 @@ class Task(OutputLayout):
     def mean_from(self, raw: Tensor, features: Tensor) -> Tensor:
         """The predicted mean for the head's (B, S) raw output: a correction to what is already known."""
         return raw
+
+    def defined(self, x: Tensor) -> Tensor | None:
+        """(..., H, W): where the output of (..., C, H, W) inputs has a value, unless it has everywhere."""
+        return None
 
     def plausible_value(self, value: Tensor, seen: Tensor) -> Tensor:
         """The nearest to a pixel's given `value` that agrees with the input's channels `seen` there."""

@@ -83,6 +83,10 @@ class Fitted(Regression, kind="fitted"):
         return Axes(self.own_output_shape, self.channel_axis)
 
     @property
+    def channel_axes(self) -> tuple[int, ...]:
+        return () if self.channel_axis is None else (self.channel_axis,)
+
+    @property
     def result_shape(self) -> tuple[int, ...]:
         return self.own_output_shape
 
@@ -164,7 +168,9 @@ class FittedMasks(Fitted, kind="fitted-masks"):
 
     def pictured(self, x: Any, truth: Any) -> Pictured:
         drawn, x, truth, _ = super().pictured(x, None if truth is None else self.checked_target(truth))
-        shown = None if x is None else drawn.input_pictures(x)[0].clamp(0, 1)
+        shown = None
+        if x is not None:  # a volume's slices share one scale
+            shown = drawn.input_pictures(x.view(1, -1, x.shape[2]))[0].view_as(x).clamp(0, 1)
         if len(self.axes.grid) != 3 or min(drawn.input_shape[1:]) < Task.shortest_side:
             return Pictured(replace(self, input_shape=drawn.input_shape), shown, truth)
         task = Segmentation("segmentation", drawn.input_shape, self.classes, unknown_label=self.unknown_label)
@@ -180,18 +186,27 @@ def as_picture(axes: Axes, x: Any, truth: Any) -> Pictured:
         if not same_layout(truth.shape, axes.shape) and truth.shape != (size,):
             raise LrdError(f"the truth has shape {tuple(truth.shape)}; wanted {axes.shape}")
         truth = axes.to_grid(truth[None]).reshape(axes.drawn).to(common_dtype(truth))
-    shown = None if x is None else _input_picture(as_tensor("x", x).cpu().float(), height, width)
+    shown = None if x is None else _input_picture(as_tensor("x", x).cpu().float(), axes)
     task = Task("regression", (1 if shown is None else len(shown), height, width), channels)
     order = axes.to_grid(torch.arange(size)[None]).flatten() if axes.channel_axis == -1 else None
     return Pictured(task, shown, truth, order)
 
 
-def _input_picture(x: Tensor, height: int, width: int) -> Tensor | None:
-    axes = Axes.of(tuple(x.shape))
+def _input_picture(x: Tensor, output: Axes) -> Tensor | None:
+    """With a map for each of the output's variables or slices, if it has one."""
+    axes, (layers, height, width) = (
+        output if x.shape == output.shape else Axes.of(tuple(x.shape)),
+        output.drawn,
+    )
+    if len(output.grid) == 4 and x.shape[-3:] == output.grid[1:] and x.numel() != math.prod(output.shape):
+        return x.reshape(-1, *output.grid[1:])[0]
     if (axes.drawn[1] == 1) != (height == 1) or (height == 1 and axes.drawn[2] != width):
         return None
     picture = axes.to_grid(x[None]).reshape(1, *axes.drawn)
-    picture = picture if picture.shape[1] == 3 else picture[:, -1:]  # of a history, the latest
+    picture = picture if picture.shape[1] in (3, layers) else picture[:, -1:]  # of a history, the latest
     picture = picture.where(picture.isfinite(), torch.nan)
-    picture = picture.nan_to_num(float(picture.nanmean().nan_to_num()))
-    return resize(picture, (height, width), antialias=False)[0]
+    return (
+        picture[0]
+        if picture.shape[2:] == (height, width)
+        else resize(picture, (height, width), antialias=False)[0]
+    )

@@ -39,6 +39,11 @@ class OutputLayout:
         return self.output_channels
 
     @property
+    def channel_axes(self) -> tuple[int, ...]:
+        """Those of one result that are known to hold channels."""
+        return (0,) if self.output_channels > 1 else ()
+
+    @property
     def size(self) -> int:
         """S, the number of predicted entries."""
         return math.prod(self.predicted_shape)

@@ -54,7 +54,7 @@ def test_the_first_screen_scores_a_live_prediction():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "task", ["mnist-inpainting", "face-inpainting", "flower-colorization", "optical-flow"]
+    "task", ["mnist-inpainting", "face-inpainting", "flower-colorization", "optical-flow", "sea-temperature"]
 )
 def test_every_view_draws_and_its_script_runs(task, tmp_path):
     app = visit(

@@ -1,12 +1,13 @@
 """The area of nuclei, and the calibrated interval of a prediction from `lrd.fit`, on the Images page."""
 
+import io
 import re
 
 import numpy as np
 import pytest
 import torch
-from acting import parameter, press, query, radio, send_file, settle, visit
-from canvases import png
+from acting import choose, parameter, press, query, radio, send_file, settle, visit
+from canvases import canvas, png
 from playwright.sync_api import expect
 
 import lrd
@@ -62,3 +63,14 @@ def test_a_fitted_models_example_opens_with_its_calibrated_interval(page, tmp_pa
     settle(page)
     radio(page, "Measure").click()
     expect(page.get_by_text("calibrated on 20 held-out examples")).to_be_visible()
+
+
+def test_an_uploaded_field_is_shown_one_variable_at_a_time_in_its_units(page):
+    means = np.random.default_rng(0).normal(size=(4, 2, 8, 12)) + np.reshape([280, 1e5], (2, 1, 1))
+    np.savez(content := io.BytesIO(), means=means, truth=means[0], variables=["t", "p"], units=["K", "Pa"])
+    visit(page, "/?task=own")
+    send_file(page, "field.npz", content.getvalue())
+    expect(canvas(page, "Error: mean − truth")).to_be_attached()
+    expect(page.get_by_text(re.compile(r"28\d K$")).first).to_be_visible()
+    choose(page, "Show", "p")
+    expect(page.get_by_text(re.compile(r"100,00\d Pa$")).first).to_be_visible()

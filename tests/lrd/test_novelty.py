@@ -81,7 +81,8 @@ def test_auc_counts_ties_as_halves():
     )
 
 
-SMALL = [each for each in SHIPPED if not each[0].startswith("photo")]  # a new picture needs the trunk
+# A new photograph needs the trunk, and the sea takes no picture.
+SMALL = [each for each in SHIPPED if not each[0].startswith(("photo", "sea"))]
 NO_VERDICT = ("flower-colorization", "optical-flow")
 
 
@@ -106,7 +107,9 @@ def test_only_the_strangers_among_the_samples_are_unfamiliar(name, method):
     model, samples = lrd.load(name, method=method), lrd.shipped_examples(name)
     strangers = {key for key in samples if key.startswith("fashion") or key in ("cat", "hopper-askew")}
     flagged = {key for key, sample in samples.items() if model.is_unfamiliar(sample.input)}
-    assert flagged - ({"test-1", "test-35"} if name.endswith("no-2") else set()) == strangers
+    # Digits that it never saw, and a sea of another year, may count as either.
+    either = {"mnist-inpainting-no-2": {"test-1", "test-35"}, "sea-temperature": {"atlantic"}}
+    assert flagged - either.get(name, set()) == strangers
 
 
 def drawn(*strokes):

@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 
 import lrd
-from lrd import rendering
+from lrd import layers, rendering
 from lrd.figure import overview, overview_bytes
 
 TASKS = {
@@ -57,13 +57,13 @@ def test_opposite_colour_directions_have_complementary_colours():
 
 @pytest.mark.parametrize(("scale", "high"), [(1, 1), (255, 255), (5000, 5000), (0.01, 0.01)])
 def test_anyones_values_get_a_scale_that_they_fill(scale, high):
-    p = rendering.one_channel(prediction("five channels", scale=scale), 3)
+    p = layers.one_layer(prediction("five channels", scale=scale), 3)
     assert rendering.Renderer.of(p).high == pytest.approx(high, rel=0.1)
 
 
 def test_one_channel_is_the_marginal():
     p = prediction("five channels")
-    alone = rendering.one_channel(p, 3)
+    alone = layers.one_layer(p, 3)
     assert torch.equal(alone.truth[0], p.truth[3])
     torch.testing.assert_close(
         alone.uncertainty.joint.covariance_row(5), p.uncertainty.joint.covariance_row(197)[192:256]
@@ -79,7 +79,10 @@ def test_an_angle_bound_is_never_rounded_down():
 @pytest.mark.parametrize("name", TASKS)
 def test_the_figure_labels_ten_directions_with_their_singular_values(name):
     p = prediction(name)
-    values = np.linalg.svd(rendering.drawable(p).uncertainty.joint.cov_factor, compute_uv=False)[:10]
+    values = np.linalg.svd(
+        (p if layers.is_one_picture(p) else layers.one_layer(p, 0)).uncertainty.joint.cov_factor,
+        compute_uv=False,
+    )[:10]
     titles = [axes.get_title() for axes in overview(p).axes]
     assert [title.split()[2] for title in titles if title.startswith("Ψ")] == [f"{v:.3g}" for v in values]
     assert {"Truth", "Mean", "Diagonal's sd"} <= set(titles)

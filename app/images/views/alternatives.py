@@ -50,6 +50,8 @@ def _stills(scene: Scene) -> list[panels.Panel]:
         )
         for index, frame in enumerate(frames)
     ]
+    if scene.task.field:
+        stills = [panels.picture("This month", scene.renderer.inputs()[0])]
     return (
         stills if scene.target is None else [*stills, panels.truth(scene, _STILL_PIXELS) | {"legend": None}]
     )

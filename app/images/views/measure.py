@@ -1,5 +1,6 @@
 """An interval for a region's mean, or for a mask's area, and how often such intervals are right."""
 
+import html
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -25,7 +26,7 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 _UNDRAWN_TAIL = 0.004
 _EMPTY_BOX = (
-    "This box holds no predicted pixel, so there is nothing to measure. Drag one over the outlined part."
+    "This box holds no predicted pixel, so there is nothing to measure. Drag one over the predicted part."
 )
 
 Central = Callable[[float], Sequence[Any]]
@@ -80,6 +81,7 @@ def _show_mean(scene: Scene) -> str:
         name = "motion" if is_motion else "average"
         units.show(units.Measured(name, int(is_motion), joint.values, joint.probabilities), state)
         title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
+        title += f", in {html.escape(scene.units)}" if scene.units else ""
         theme.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
         if scene.calibration.region_sizes:
             st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
@@ -167,7 +169,8 @@ def _show_area(scene: Scene) -> str:
 
 
 def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
-    return bool(scene.task.mask[box[0] : box[1], box[2] : box[3]].any())
+    predicted = scene.task.mask if scene.renderer.gaps is None else ~scene.renderer.gaps
+    return bool(predicted[box[0] : box[1], box[2] : box[3]].any())
 
 
 def _chosen_box(scene: Scene) -> exploring.Box | None:

@@ -7,7 +7,7 @@ import streamlit as st
 
 from lrd import exploring
 from lrd.rendering import angle_text, drawn_spectrum
-from uncertainty_lab.images import catalogue, scores
+from uncertainty_lab.images import catalogue, own_model, scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import alternatives, area, rivals
 from uncertainty_lab.ui import theme
@@ -50,6 +50,8 @@ def show(scene: Scene) -> str:
 def show_details(scene: Scene) -> str:
     """What follows the figure. On a phone the page's controls lie between them."""
     rivals.invite(scene)
+    if scene.subject.uploaded or scene.task.field:
+        own_model.show_maps(scene.prior)
     left, right = st.columns([1, 1.5], gap="medium")
     with left:
         lines = area.scores(scene) if scene.task.likelihood.has_labels else _show_scores(scene)

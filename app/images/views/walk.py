@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from lrd import exploring
-from lrd.rendering import FLOW_WHEEL, MASK_COLOUR, MASK_TINT, scale_limit, to_bytes
+from lrd.rendering import FIELD_COLOURS, FLOW_WHEEL, GAP_COLOUR, MASK_COLOUR, MASK_TINT, scale_limit, to_bytes
 from uncertainty_lab.images import catalogue, panels, scores
 from uncertainty_lab.images.scene import Scene
 
@@ -41,7 +41,15 @@ def _mix(scene: Scene, count: int) -> dict[str, Any]:
     screen, renderer = scene.screen, scene.renderer
     vectors, values = scene.directions
     steps, is_flow = vectors[:count] * values[:count, None], renderer.kind == "flow"
-    colours = {"low": renderer.low, "high": renderer.high, "wheel": FLOW_WHEEL.numpy() if is_flow else None}
+    colours: dict[str, Any] = {
+        "low": renderer.low,
+        "high": renderer.high,
+        "wheel": FLOW_WHEEL.numpy() if is_flow else None,
+    }
+    colours["table"] = panels.lookup_table(FIELD_COLOURS) if renderer.is_field else None
+    if renderer.gaps is not None:
+        gaps = _compressed(renderer.gaps_at(screen.size)[None].float(), 0, 1, lossless=True)
+        colours |= {"gaps": gaps, "gapColour": GAP_COLOUR}
     if scene.task.likelihood.has_labels:  # bytes would not place the logits' zero well enough
         return {
             "mean": _exact(screen.backdrop),

@@ -51,6 +51,11 @@ function flowColour(u, v, wheel, limit, pixels, at) {
   }
 }
 
+function tableColour(share, table, pixels, at) {
+  const row = Math.round(clamp(share, 0, 1) * (table.length / 3 - 1));
+  for (let c = 0; c < 3; c++) pixels[at + c] = table[3 * row + c];
+}
+
 // As lrd.rendering.mask_over: the picture, tinted where the logit is positive, and outlined.
 function maskColour(logits, i, { values, width }, { colour, tint }, pixels) {
   const column = i % width;
@@ -60,9 +65,9 @@ function maskColour(logits, i, { values, width }, { colour, tint }, pixels) {
 }
 
 class Mixer {
-  static async of({ mean, steps, predicted, under, ...colours }) {
-    const fields = await Promise.all([mean, predicted, under, ...steps].map((each) => each && field(each)));
-    const parts = { mean: fields[0], predicted: fields[1], under: fields[2], steps: fields.slice(3) };
+  static async of({ mean, steps, predicted, under, gaps, ...colours }) {
+    const fields = await Promise.all([mean, predicted, under, gaps, ...steps].map((each) => each && field(each)));
+    const parts = { mean: fields[0], predicted: fields[1], under: fields[2], gaps: fields[3], steps: fields.slice(4) };
     return Object.assign(new Mixer(), parts, colours);
   }
 
@@ -71,8 +76,8 @@ class Mixer {
     if (width >= this.mean.width) return this;
     const height = Math.ceil((this.mean.height * width) / this.mean.width);
     const smaller = (whole) => whole && { ...whole, height, width, values: resample(whole, height, width) };
-    const parts = { mean: smaller(this.mean), predicted: smaller(this.predicted), under: smaller(this.under) };
-    return Object.assign(new Mixer(), this, parts);
+    const parts = ["mean", "predicted", "under", "gaps"].map((name) => [name, smaller(this[name])]);
+    return Object.assign(new Mixer(), this, Object.fromEntries(parts));
   }
 
   departure(distances) {
@@ -86,7 +91,7 @@ class Mixer {
 
   draw(canvas, distances) {
     const { values: mean, channels, height, width } = this.mean;
-    const { low, high, wheel } = this;
+    const { low, high, wheel, table, gaps } = this;
     const [values, count, share] = [this.departure(distances), width * height, this.predicted?.values];
     for (let start = 0; start < values.length; start += count) {
       for (let i = 0, at = start; i < count; i++, at++) values[at] = mean[at] + (share ? share[i] : 1) * values[at];
@@ -95,6 +100,8 @@ class Mixer {
     const [stride, gain] = [channels === 1 ? 0 : count, 255 / (high - low)];
     for (let i = 0; i < count; i++) {
       if (this.under) maskColour(values, i, this.under, this.mask, pixels);
+      else if (gaps?.values[i] > 0.5) pixels.fill(255 * this.gapColour, 4 * i, 4 * i + 3);
+      else if (table) tableColour((values[i] - low) / (high - low), table, pixels, 4 * i);
       else if (wheel) flowColour(values[i], values[count + i], wheel, high, pixels, 4 * i);
       else for (let c = 0; c < 3; c++) pixels[4 * i + c] = (values[c * stride + i] - low) * gain;
     }

@@ -15,6 +15,7 @@ from lrd.families.residual.head import MeasuredHead
 from lrd.families.residual.network import ResidualArchitecture, Stated
 from lrd.families.residual.residuals import collect
 from lrd.model import Model
+from lrd.nn.axes import ChannelAxis
 from lrd.storage import cards
 
 _MOST_COLUMNS = 32
@@ -48,10 +49,10 @@ def _stated_by(frozen: Frozen, inputs: Tensor, targets: Tensor) -> Stated:
     return "variances"
 
 
-def measured_model(module: nn.Module, inputs: Tensor, targets: Tensor) -> Model:
+def measured_model(module: nn.Module, inputs: Tensor, targets: Tensor, channel_axis: ChannelAxis) -> Model:
     """Each entry's own noise, and as many of the errors' components as held-out examples support."""
     frozen = Frozen(module)
-    data = collect(frozen, inputs, targets, fewest=2)
+    data = collect(frozen, inputs, targets, channel_axis, fewest=2)
     stated = _stated_by(frozen, inputs, targets)
     components = likeliest_components(data.errors, data.folds, 0 if stated == "covariance" else _MOST_COLUMNS)
     architecture = ResidualArchitecture(rank=len(components.templates), width=0, stated=stated)

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from lrd.architecture import Architecture
 from lrd.errors import LrdError, require_count
-from lrd.families.frozen import Frozen, as_the_network_takes
+from lrd.families.frozen import Frozen, output_for
 from lrd.families.outputs import covariance_in, prediction_in
 from lrd.families.residual.head import HeadDesign, MeasuredHead, ResidualHead
 from lrd.families.residual.label_head import LabelHead
@@ -84,7 +84,7 @@ class _Differentiable(nn.Module):
         self.module, self._draw = module, draw
 
     def forward(self, x: Tensor) -> Draw:
-        return self._draw(x, self.module(as_the_network_takes(self.module, x)))
+        return self._draw(x, output_for(self.module, x))
 
 
 class ResidualNetwork(BaseNetwork):

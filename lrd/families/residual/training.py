@@ -7,6 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
+from lrd.data.signature import read_examples
 from lrd.errors import LrdError, require_count
 from lrd.families.frozen import Frozen
 from lrd.families.residual.objectives import STEPS_PER_CHECK, LabelObjective, ValueObjective
@@ -43,7 +44,8 @@ def fit(
     Args:
         network: a module or a function, from a batch of inputs to a batch of outputs. It is given a
             tensor; a function that fails on that is given a NumPy array.
-        inputs, targets: arrays with one example a row; or a `Dataset` or `DataLoader` of pairs, alone.
+        inputs, targets: arrays with one example a row; or a `Dataset` or `DataLoader`, alone.
+            Several inputs are a tuple or a dictionary. Of dictionaries, `targets` may name the key.
             Targets are in any units and of any sizes, and NaN or masked entries are left out.
         rank: the columns of the factor. With 0 the head is diagonal, and "auto" lets the data choose.
         steps: the most to take. A fifth of the examples is held out, to stop early and to calibrate.
@@ -59,9 +61,11 @@ def fit(
         require_count("rank", rank, 0, 1024)
     if unknown_label is not None and not (logits and isinstance(unknown_label, int)):
         raise LrdError("unknown_label is a whole number, for logits=True; real targets mark gaps with NaN")
-    frozen, fabric = Frozen(network), start_fabric(accelerator, devices, nodes)
+    signature, pairs = read_examples(inputs, targets, network)
+    frozen, fabric = Frozen(signature.around(network)), start_fabric(accelerator, devices, nodes)
+    channel_axis = signature.channel_axis if channel_axis == "auto" else channel_axis
     data = collect(
-        frozen, inputs, targets, channel_axis, logits, unknown_label, progress and fabric.is_global_zero
+        frozen, pairs, None, channel_axis, logits, unknown_label, progress and fabric.is_global_zero
     )
     if rank != "auto" and rank > (largest := columns_with_room(data.task.size)):
         raise LrdError(
@@ -70,6 +74,7 @@ def fit(
     kind = LabelObjective if logits else ValueObjective
     objective = kind(rank, data, frozen, steps, seed, fabric)
     objective.attachments["network"] = network
+    objective.run |= signature.for_card()
     trainer = Trainer(None if folder is None else Path(folder), STEPS_PER_CHECK, progress=progress)
     with torch.enable_grad():
         return trainer.train(objective)

@@ -124,3 +124,27 @@ def test_a_shipped_model_calibrates_saves_and_keeps_its_mean(tmp_path):
 def test_useless_examples_are_named(truths, message):
     with pytest.raises(lrd.LrdError, match=message):
         calibration_on(truths)
+
+
+def test_region_intervals_follow_the_input():
+    """The network states its variances, but not that large errors are shared and small ones cancel."""
+    torch.manual_seed(0)
+
+    def examples(noise, count):
+        own, shared = torch.randn(count, 65), torch.randn(count, 1)
+        errors = {0.1: own.diff() / 2**0.5, 1: own[:, 1:], 10: 0.8 * own[:, 1:] + 0.6 * shared}[noise]
+        return torch.full((count, 64), float(noise)), noise * errors
+
+    plain = lrd.from_ensemble([lambda x: (0 * x, x.square())])
+    model = plain.calibrated(
+        *map(torch.cat, zip(*(examples(noise, 60) for noise in (0.1, 1, 10)), strict=True))
+    )
+    for noise in (0.1, 1, 10):
+        x, y = examples(noise, 300)
+        u = model.predict(x[0])
+        (low, high), means = (
+            u.region_interval(torch.eye(4).repeat_interleave(16, 1)),
+            y.view(-1, 4, 16).mean(2),
+        )
+        assert 0.84 < ((low < means) & (means < high)).double().mean() < 0.96
+        assert 0.84 < lrd.score(u, y[:60])["region_coverage"][16][0.9] < 0.96

@@ -21,14 +21,14 @@ SIZES = {
     "optical-flow": 2 * 64 * 64,
 }
 SHIPPED = [(name, method) for name in SIZES for method in lrd.shipped_models()[name]]
-"""The models of one size. Those of photographs and of nuclei have tests of their own."""
+"""The models of one size. Those of photographs, nuclei and the sea have tests of their own."""
 DIGIT = torch.zeros(1, 28, 28)
 DIGIT[0, 4:24, 12:15] = 1
 
 
 def test_every_task_and_every_digit_method_is_shipped():
     photos = {"photo-colorization", "photo-inpainting", "photo-flow"}
-    assert lrd.shipped_models().keys() == {*SIZES, *photos, "nuclei-segmentation"}
+    assert lrd.shipped_models().keys() == {*SIZES, *photos, "nuclei-segmentation", "sea-temperature"}
     assert lrd.shipped_models()["mnist-inpainting"] == [
         "dropout",
         "svi",
