@@ -254,7 +254,8 @@ class LabelObjective(ResidualObjective):
             offset = side // 2 if step is None else int(rng.integers(side))
             lattice.append((torch.arange(cells, device=self.device) * side + offset) // cells)
         logits, truth = self._logits_and_truth(taken(maps, lattice), taken(labels, lattice))
-        return self.head.unbiased(logits).flatten(1), *self.head(maps, context), truth
+        factor, diag = self.head(maps, context)
+        return self.head.unbiased(logits).flatten(1), factor, diag, truth
 
     def _whole(self, fold: int, chosen: Any) -> _Predicted:
         maps, context, labels = self._rows(chosen)

@@ -36,10 +36,10 @@ def in_tiles(
             raise LrdError("the network's output is not in proportion to its input")
         whole = maps.new_empty(*maps.shape[:2], *scaled(space)) if whole is None else whole
         # Its far margins are written too, and the next tiles replace them.
-        kept = [slice(at - start, None) for at, start in zip(scaled(corner), scaled(starts), strict=True)]
-        maps = maps[(..., *kept)]
-        whole[(..., *(slice(at, at + n) for at, n in zip(scaled(corner), maps.shape[2:], strict=True)))] = (
-            maps
-        )
+        place = whole
+        for axis, (at, start) in enumerate(zip(scaled(corner), scaled(starts), strict=True), 2):
+            maps = maps.narrow(axis, at - start, maps.shape[axis] - (at - start))
+            place = place.narrow(axis, at, maps.shape[axis])
+        place.copy_(maps)
     assert whole is not None
     return whole

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -61,7 +62,8 @@ def _inside(corner: Sequence[int], space: Sequence[int]) -> tuple[slice, ...]:
 
 def taken(maps: Tensor, window: Window) -> Tensor:
     """(..., *space) at a window's positions."""
-    return maps[(..., *torch.meshgrid(*window, indexing="ij"))]
+    index: list[Any] = [..., *torch.meshgrid(*window, indexing="ij")]
+    return maps[tuple(index)]
 
 
 def stretched(values: Tensor, shape: Sequence[int]) -> Tensor:
