@@ -11,6 +11,7 @@ from torch.nn import functional
 
 from lrd.distributions import spectrum
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.on_grid import GridGaussian
 from lrd.errors import LrdError
 from lrd.storage.predictions import Prediction
 from lrd.tasks import Task
@@ -88,7 +89,7 @@ def angle_text(bound: float) -> str:
     return f"≤ {max(degrees, 1)}°" if degrees < 90 else "no bound"
 
 
-def drawn_directions(gaussian: LowRankGaussian, count: int) -> tuple[Tensor, Tensor]:
+def drawn_directions(gaussian: LowRankGaussian | GridGaussian, count: int) -> tuple[Tensor, Tensor]:
     """The (k, S) leading directions that are more than rounding, and their singular values."""
     vectors, values = gaussian.directions(count)
     real = values > _ROUNDING * values[:1]

@@ -125,13 +125,13 @@ class Lattice(NamedTuple):
     """The marginal of the predicted pixels that lie on it."""
     cells: Tensor
     """(N,): their row-major positions in the lattice."""
-    width: int
 
-    def nearest(self, pixel: tuple[int, int]) -> tuple[int, int]:
-        """The predicted pixel on the lattice that is nearest to any pixel of the picture."""
-        pixels = self.stride * torch.stack([self.cells // self.width, self.cells % self.width], 1)
-        row, column = pixels[(pixels - torch.tensor(pixel)).square().sum(1).argmin()].tolist()
-        return row, column
+
+def nearest_on_lattice(task: Task, stride: int, pixel: tuple[int, int]) -> tuple[int, int]:
+    """The predicted pixel on a lattice that is nearest to any pixel of the picture."""
+    pixels = stride * task.mask[::stride, ::stride].nonzero()
+    row, column = pixels[(pixels - torch.tensor(pixel)).square().sum(1).argmin()].tolist()
+    return row, column
 
 
 def thinned(gaussian: AnyGaussian, task: Task, pixels: int, finest: int = 1) -> Lattice:
@@ -143,4 +143,4 @@ def thinned(gaussian: AnyGaussian, task: Task, pixels: int, finest: int = 1) -> 
     positions = task.mask.flatten().cumsum(0).view(task.mask.shape)[::stride, ::stride] - 1
     cells = task.mask[::stride, ::stride].flatten().nonzero()[:, 0]
     entries = positions.flatten()[cells] + count * torch.arange(task.output_channels)[:, None]
-    return Lattice(stride, thinned_to(gaussian, entries.flatten()), cells, positions.shape[1])
+    return Lattice(stride, thinned_to(gaussian, entries.flatten()), cells)

@@ -118,7 +118,7 @@ class Scene:
 
     @property
     def light_gaussian(self) -> exploring.AnyGaussian:
-        """`gaussian`'s variances and marginals, which a photograph has without its large factor."""
+        """`gaussian`'s marginals, draws and directions, which a photograph has without its large factor."""
         return self._lightest.gaussian
 
     @property
@@ -144,7 +144,7 @@ class Scene:
         """The (k, S) leading directions and the sd along each."""
         if self.task.likelihood.has_labels:
             return unit_directions(self.label_directions[0])
-        return self.cached("directions", lambda: drawn_directions(self.gaussian, catalogue.DIRECTIONS))
+        return self.cached("directions", lambda: drawn_directions(self.light_gaussian, catalogue.DIRECTIONS))
 
     @property
     def direction_count(self) -> int:

@@ -1,14 +1,17 @@
 """A Gaussian over a photograph's pixels whose factor stays on the coarse grid that it was predicted on."""
 
+import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
 from lrd.distributions.gaussian import LowRankGaussian
+from lrd.distributions.spectrum import Directions
 from lrd.distributions.upsampling import Grid, Upsampling
 
 
 class GridGaussian:
-    """Gives `whole`'s marginals, draws and products with its factor, in a tenth of its memory.
+    """Gives `whole`'s marginals, draws and directions in a fifth of its memory.
 
     Upsampling is linear, so columns can be mixed on the grid, and only the mixtures carried to the pixels.
 
@@ -40,6 +43,28 @@ class GridGaussian:
         own_cells = cells[pixels] + self._columns.shape[1] * channels[:, None]
         rows = Upsampling(own_cells, weights[pixels])(self._columns.flatten(0, 1)) * self._gain[entries]
         return LowRankGaussian(self.loc[entries], rows, self.cov_diag[entries], validate_args=False)
+
+    def _gram(self) -> Tensor:
+        """PᵀP as the sum over channels of Cᵀ (WᵀW) C, where W, the upsampling with its gain, is sparse."""
+        cells, weights = (part.numpy(force=True) for part in self._upsampling)
+        starts, shape = np.arange(0, cells.size + 1, cells.shape[1]), (len(cells), self._columns.shape[1])
+        gains, total = self._gain.view(len(self._columns), -1, 1), np.zeros((self.rank, self.rank))
+        for channel, columns in enumerate(self._columns.double().numpy(force=True)):
+            if not channel or not gains[channel].equal(gains[channel - 1]):
+                scaled = weights * gains[channel].double().numpy(force=True)
+                upsampling = sparse.csr_array((scaled.ravel(), cells.ravel(), starts), shape)
+                overlaps = upsampling.T @ upsampling
+            total += columns.T @ (overlaps @ columns)
+        return torch.from_numpy(total).to(self.loc.device)
+
+    def directions(self, count: int) -> Directions:
+        """As `whole.directions`."""
+        squares, rotation = (part.flip(-1)[..., :count] for part in torch.linalg.eigh(self._gram()))
+        values = squares.clamp_min(0).sqrt()
+        vectors = self.times((rotation / values.where(values > 0, torch.inf)).to(self.loc))
+        return Directions(
+            vectors * torch.where(vectors.amax(0) < -vectors.amin(0), -1, 1), values.to(self.loc)
+        )
 
     def independent(self) -> LowRankGaussian:
         """The same means and variances with every correlation dropped."""

@@ -65,6 +65,7 @@ def test_on_the_grid_reveal_and_probe_give_what_the_full_size_does(name):
     )
     probed = (exploring.correlation_factor(thinned(g, task, 500).gaussian) for g in (coarse, whole))
     assert_close(*probed)
+    assert_close(*(tuple(g.directions(3)) for g in (coarse, whole)), atol=1e-5, rtol=1e-4)
     assert_close(
         *(g.sample((2,), torch.Generator().manual_seed(1)) for g in (coarse, whole)), atol=1e-4, rtol=1e-4
     )

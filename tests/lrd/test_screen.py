@@ -4,7 +4,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.rendering import Renderer
-from lrd.screen import Screen, size_within, thinned
+from lrd.screen import Screen, nearest_on_lattice, size_within, thinned
 
 TASK = lrd.Task("inpainting", (3, 20, 30), 3, (3, 17, 5, 26))
 
@@ -28,8 +28,8 @@ def test_a_sharp_mean_keeps_its_detail_under_a_smooth_change():
 def test_thinning_keeps_a_lattice_of_the_predicted_pixels():
     whole = torch.arange(3 * 20 * 30.0).view(3, 20, 30)
     gaussian = lrd.LowRankGaussian(TASK.select(whole), torch.ones(TASK.size, 1), torch.ones(TASK.size))
-    stride, few, cells, _ = lattice = thinned(gaussian, TASK, 100)
-    assert lattice.nearest((0, 0)) == (4, 6) and lattice.nearest((10, 12)) == (10, 12)
+    stride, few, cells = thinned(gaussian, TASK, 100)
+    assert [nearest_on_lattice(TASK, stride, at) for at in ((0, 0), (10, 12))] == [(4, 6), (10, 12)]
     assert stride == 2 and torch.equal(cells, TASK.mask[::2, ::2].flatten().nonzero()[:, 0])
     assert_close(few.mean.view(3, -1), whole[:, ::2, ::2].flatten(1)[:, cells])
     assert thinned(gaussian, TASK, 1000).gaussian is gaussian

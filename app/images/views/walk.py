@@ -12,6 +12,7 @@ from lrd import exploring
 from lrd.rendering import FIELD_COLOURS, FLOW_WHEEL, GAP_COLOUR, MASK_COLOUR, MASK_TINT, scale_limit, to_bytes
 from uncertainty_lab.images import catalogue, panels, scores
 from uncertainty_lab.images.scene import Scene
+from uncertainty_lab.ui import theme
 
 _MIDDLE = 128 / 255  # a byte has no exact half
 
@@ -36,8 +37,11 @@ def _signed(image: Tensor) -> dict[str, Any]:
     return _compressed(image, -_MIDDLE * span, (1 - _MIDDLE) * span)
 
 
-def _mix(scene: Scene, count: int) -> dict[str, Any]:
-    """A large prediction goes as compressed pictures, since its numbers would take ten megabytes."""
+def mixer_data(scene: Scene, count: int = catalogue.DIRECTIONS) -> dict[str, Any]:
+    """What web/mixer.js needs to draw the mean plus any mix of `count` leading directions.
+
+    A large prediction goes as compressed pictures, since its numbers would take ten megabytes.
+    """
     screen, renderer = scene.screen, scene.renderer
     vectors, values = scene.directions
     steps, is_flow = vectors[:count] * values[:count, None], renderer.kind == "flow"
@@ -71,27 +75,15 @@ def _mix(scene: Scene, count: int) -> dict[str, Any]:
     }
 
 
-def mixer_data(scene: Scene, count: int = catalogue.DIRECTIONS) -> dict[str, Any]:
-    """What web/mixer.js needs to draw the mean plus any mix of `count` leading directions."""
-    return scene.cached("mix", lambda: _mix(scene, count), count)
-
-
 def picture(scene: Scene) -> Tensor:
     distances = scene.state.walk[: len(scene.directions[1])]
     return exploring.walk(scene.gaussian, distances) if distances else scene.gaussian.mean
 
 
-def show(scene: Scene) -> str:
+def _content(scene: Scene) -> dict[str, Any]:
     vectors, values = scene.directions
-    if not len(values):
-        st.info(scores.NO_DIRECTIONS)
-        return "print(g.rank)"
-    st.caption(
-        "Drag a slider from −3 to +3 standard deviations, or press play. Whole shapes change together, and "
-        "several directions can be mixed."
-    )
-    limit, distances = scale_limit(vectors), list(scene.state.walk[: len(values)])
-    data = {
+    limit = scale_limit(vectors)
+    return {
         "scene": scene.key,
         "picture": panels.prediction("Prediction", scene, scene.mean),
         "directions": [
@@ -100,8 +92,20 @@ def show(scene: Scene) -> str:
         ],
         "mix": mixer_data(scene),
         "large": scene.is_large,
-        "distances": distances,
     }
+
+
+def show(scene: Scene) -> str:
+    values = scene.directions[1]
+    if not len(values):
+        st.info(scores.NO_DIRECTIONS)
+        return "print(g.rank)"
+    st.caption(
+        "Drag a slider from −3 to +3 standard deviations, or press play. Whole shapes change together, and "
+        "several directions can be mixed."
+    )
+    distances = list(scene.state.walk[: len(values)])
+    data = scene.cached("walk", lambda: _content(scene), theme.is_dark()) | {"distances": distances}
     panels.mount("walk", "explorer_walker", data, partial(scene.state.receive, "walk"))
     if scene.task.likelihood.has_labels:
         steps = f"torch.tensor({distances or [0.0]}) @ masks.directions(10)[0][:{len(distances) or 1}]"
