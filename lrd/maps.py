@@ -62,7 +62,9 @@ def _value_maps(
             sizes = np.sqrt(np.square(errors).mean(0))
             error = Map("Error's size", sizes, "size", 0, scale_limit(sizes))
         maps = [output("Truth", target), *maps, error]
-    for title, variances in dict([("Total sd", gaussian.variance), drawn_noise(gaussian)]).items():
+    noise = drawn_noise(gaussian)
+    total = [("Total sd", gaussian.variance)] if noise[0] == "Diagonal's sd" else []
+    for title, variances in (*total, noise):
         maps.append(Map(title, spread := renderer.spread(variances), "size", 0, scale_limit(spread)))
     samples = distribution.sample((_SAMPLES,), torch.Generator().manual_seed(0))
     return maps + [output(f"Sample {number}", sample) for number, sample in enumerate(samples, 1)]

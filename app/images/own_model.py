@@ -144,8 +144,9 @@ def _map_panels(scene: Scene) -> list[panels.Panel]:
         scene.uncertainty(), scene.task, subject.input, subject.truth
     )
     colours = {"value": FIELD_COLOURS, "signed": panels.signed_colours(), "size": panels.SPREAD_COLOURS}
+    above = {"Input", "Mean", "Diagonal's sd", *(() if subject.all_classes else ("Truth", "Labels"))}
     for title, values, scale, low, high in maps_of(whole, scene.state.part):
-        if title != "Input":
+        if title not in above:
             shown.append(
                 panels.mapped(title, scene, values, colours[scale], low, high)
                 if scale
@@ -159,4 +160,4 @@ def show_maps(scene: Scene) -> None:
     height, width = scene.task.mask.shape
     st.caption("**How wrong it is, and how else it could be.** Each sample or alternative is one whole draw.")
     maps = scene.cached("maps", lambda: _map_panels(scene), theme.is_dark())
-    panels.board("explorer_maps", maps, 4 if width > 1.2 * height else 7)
+    panels.board("explorer_maps", maps, 4 if width > 1.2 * height else 6)

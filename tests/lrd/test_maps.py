@@ -32,7 +32,7 @@ def test_each_variable_has_its_own_error_and_spread_with_north_up():
     assert not is_one_picture(p) and layers_of(p) == [("t", "K"), ("p", "Pa")]
     drawn = maps(one_layer(p, 1))
     assert_allclose(drawn["Error: mean − truth"], (MEANS.mean(0) - TRUTH[0])[1, ::-1], rtol=1e-4)
-    assert_allclose(drawn["Total sd"], MEANS.std(0, ddof=1)[1, ::-1], rtol=1e-4)
+    assert_allclose(drawn["Total sd (D = 0)"], MEANS.std(0, ddof=1)[1, ::-1], rtol=1e-4)
     assert not is_one_picture(from_arrays(means=MEANS))
     with pytest.raises(lrd.LrdError, match="each need 2 texts"):
         from_arrays(means=MEANS, variables=["t"])
