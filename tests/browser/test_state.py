@@ -164,7 +164,7 @@ def test_a_link_to_an_own_model_keeps_its_settings_for_the_file(page):
 
 
 def test_uploads_outlast_a_switch_between_the_two_questions(page):
-    visit(page, "/gaussian_process?series=upload&steps=3")
+    visit(page, "/gaussian_process?series=upload&steps=3&aim=check")
     page.get_by_text("Your own table").click()
     send_file(page, "nile.csv", NILE)
     expect(page.locator("[data-points]")).to_have_attribute("data-points", "100")
