@@ -87,6 +87,7 @@ def test_a_fit_shows_its_band_residuals_and_table(fit):
     assert (curve.get_xscale(), curve.get_yscale()) == ("log", "log")
     assert curve.collections[0].get_paths()[0].vertices[:, 1].max() == approx(fit.band(100)[1])
     assert list(residuals.lines[0].get_ydata()) == approx(fit.residuals)
+    assert f"{fit.parameters[1]:.1f}" == "3.0 ± 0.0, dof=7"
     assert "&lt;blank&gt;" in fit._repr_html_()
     assert repr(fit.parameters[1]) == f"Uncertain({ut.rounded(fit.values[1], fit.standard_errors[1])}, dof=7)"
 

@@ -8,7 +8,7 @@ from typing import Any
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.distribution import Distribution
-from utpa_sim.distributions.rounding import formatted, rounded
+from utpa_sim.distributions.rounding import formatted
 from utpa_sim.engine import results
 from utpa_sim.engine.graph import GIVEN, Node, Source, is_opaque, walk
 from utpa_sim.engine.plan import plan
@@ -41,10 +41,16 @@ def preview(term: Term, among: int = 1) -> Distribution | None:
     return None
 
 
-def _estimate(term: Term) -> Any:
-    """A fitted parameter or a paired mean, which shows its standard uncertainty as a budget does."""
-    function = getattr(term, "function", None)
-    return function if hasattr(function, "standard_uncertainty") else None
+def _estimate(term: Term, spec: str = ".2u") -> str:
+    """A fitted parameter or a paired mean, as a budget states it; nothing for any other value.
+
+    Its sd is larger than this standard uncertainty, so the degrees of freedom go with it.
+    """
+    estimate: Any = getattr(term, "function", None)
+    if not hasattr(estimate, "standard_uncertainty"):
+        return ""
+    dof = f", dof={estimate.dof:g}" if estimate.dof < math.inf else ""
+    return formatted(estimate.mean, estimate.standard_uncertainty, spec) + dof
 
 
 def text(term: Term) -> str:
@@ -59,8 +65,7 @@ def text(term: Term) -> str:
     if not isinstance(term, Node):
         return repr(term)
     if estimate := _estimate(term):
-        dof = f", dof={estimate.dof:g}" if estimate.dof < math.inf else ""
-        return f"{rounded(estimate.mean, estimate.standard_uncertainty)}{dof}"
+        return estimate
     if (found := preview(term)) is None:
         leaves, operations = walk([term])
         return f"sources={len(leaves)}, operations={len(operations)}; evaluate it to see it"
@@ -70,8 +75,8 @@ def text(term: Term) -> str:
 
 
 def in_format(term: Term, spec: str) -> str:
-    if estimate := _estimate(term):
-        return formatted(estimate.mean, estimate.standard_uncertainty, spec)
+    if estimate := _estimate(term, spec):
+        return estimate
     if terms.shape_of(term) or (found := preview(term)) is None:
         raise UnsupportedError("only a single value that is quick to compute has a format: evaluate it first")
     return format(found, spec)

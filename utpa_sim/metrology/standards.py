@@ -13,6 +13,14 @@ from utpa_sim.metrology.least_squares import Curve
 from utpa_sim.support import Floats, finite_array, real_array
 
 
+def _column(name: str, values: Any) -> Floats:
+    array = real_array(name, values)
+    if array.ndim == 1 and (gaps := np.flatnonzero(~np.isfinite(array))).size:
+        row = f"at index {values.index[gaps[0]]}" if hasattr(values, "iloc") else f"in row {gaps[0] + 1}"
+        raise UncertaintyError(f"{name} is missing or not finite {row}: leave such rows out")
+    return finite_array(name, array).copy()
+
+
 def _label(values: Any, default: str, unit: Any) -> str:
     name = str(getattr(values, "name", None) or default)
     return name if unit is None else f"{name} ({symbol(unit)})"
@@ -28,7 +36,7 @@ class Standards:
         if isinstance(x, Uncertain) or isinstance(y, Uncertain):
             raise UncertaintyError("fit plain numbers, and give their error bars as sigma and x_sigma")
         sources.check_same_labels(*(each for each in (x, y, sigma, x_sigma) if hasattr(each, "name")))
-        self.f, self.x, self.y = f, finite_array("x", x).copy(), finite_array("y", y).copy()
+        self.f, self.x, self.y = f, _column("x", x), _column("y", y)
         self.labels = _label(x, "x", x_unit), _label(y, "y", y_unit)
         if self.y.ndim != 1 or len(self.y) not in self.x.shape:
             raise UncertaintyError(f"expected a y for each x, got shapes {self.x.shape} and {self.y.shape}")
@@ -45,7 +53,7 @@ class Standards:
     def _bars(self, name: str, given: Any) -> Floats | None:
         if given is None:
             return None
-        bars = finite_array(name, given)
+        bars = _column(name, given)
         if bars.shape not in ((), self.y.shape) or (bars < 0).any():
             raise UncertaintyError(f"{name} must be one sd, or one for each of {len(self.y)} rows, from 0 up")
         return bars + np.zeros(len(self.y))

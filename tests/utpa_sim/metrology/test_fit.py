@@ -210,7 +210,8 @@ def test_awkward_models_and_data():
     [
         ({"x": X[:2], "y": Y[:2]}, "at least 3 points"),
         ({"y": Y[:5]}, "a y for each x"),
-        ({"y": np.append(Y[:5], np.nan)}, "finite"),
+        ({"y": np.append(Y[:5], np.nan)}, "not finite in row 6"),
+        ({"y": pd.Series([1, 2, None, 4, 5, 6], list("abcdef"))}, "at index c"),
         ({"y": ut.normal(Y, 0.1)}, "sigma"),
         ({"x": np.ones(6)}, "tell all the parameters apart"),
         ({"f": lambda x, a, b: np.exp(a + b) * x}, "tell all the parameters apart"),
