@@ -66,7 +66,8 @@ class Parts:
     @classmethod
     def of(cls, gaussian: LowRankGaussian) -> "Parts":
         """One Gaussian, taken as wholly aleatoric."""
-        nothing = gaussian._like(gaussian.loc, gaussian.cov_factor[..., :0], torch.zeros_like(gaussian.loc))
+        zeros = gaussian.loc.new_zeros(()).expand_as(gaussian.loc)  # which takes no memory
+        nothing = gaussian._like(gaussian.loc, gaussian.cov_factor[..., :0], zeros)
         return cls(gaussian, nothing, gaussian)
 
     @property
