@@ -145,6 +145,11 @@ def tabs(labels: Sequence[str]) -> tuple[str, Any]:
     state = url.state(_OpenTab)
     label = state.view if state.view in labels else labels[0]
     mounted = _mount("view", label, repr(labels), lambda new: state.set(view="" if new == labels[0] else new))
+    # New tabs change places with an empty element. In the old ones' place they would open the wrong tab.
+    if mounted.generation % 2:
+        st.empty()
     # The default is part of the tabs' identity, so it must not follow a click.
     panels = st.tabs(labels, default=mounted.first_value, key=mounted.key, on_change="rerun")
+    if not mounted.generation % 2:
+        st.empty()
     return label, panels[labels.index(label)]
