@@ -51,7 +51,7 @@ def summarise(values: Floats, weights: Floats) -> Floats:
         mean = values @ weights
     offsets = values - mean
     rounding = offsets @ weights  # which would give a constant a spread
-    summary[MEAN], summary[SD] = mean + rounding, np.sqrt(max(offsets**2 @ weights - rounding**2, 0.0))
+    summary[MEAN], summary[SD] = mean + rounding, np.sqrt(np.maximum(offsets**2 @ weights - rounding**2, 0))
     order = _order(offsets)
     masses = weights.take(order)
     below = np.cumsum(masses)
