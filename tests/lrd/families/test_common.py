@@ -171,7 +171,8 @@ def test_every_family_that_ships_is_checked(data_folder):
     families = families_in(data_folder)
     assert list(families) == NAMES
     shipped = {path.stem for path in Path(lrd.families.__file__).parent.iterdir()}
-    assert {name.split()[0] for name in NAMES} >= shipped & set(lrd.architecture._FAMILIES)
+    trained = shipped & set(lrd.architecture._FAMILIES) - {"wrapped"}  # a user's own networks, as they are
+    assert {name.split()[0] for name in NAMES} >= trained
 
 
 @pytest.mark.slow
