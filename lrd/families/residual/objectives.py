@@ -222,6 +222,13 @@ class ValueObjective(ResidualObjective):
         factor, diag = self.head(maps, context, self.components[fold])
         return torch.zeros_like(diag), factor, diag, errors
 
+    def _whole(self, fold: int, chosen: Any) -> _Predicted:
+        """In the user's units, since a calibration's gains go by the size of a prediction's spread."""
+        loc, factor, diag, errors = self._predicted(fold, chosen)
+        unit = self.data.unit.to(errors.device, torch.float64)
+        each = unit.expand_as(errors[0]).flatten()
+        return loc * each, factor * each[:, None], diag * each.square(), errors * unit
+
 
 class LabelObjective(ResidualObjective):
     """A step sees one pixel of each cell of the head's grid. The first of the maps are the logits."""

@@ -148,3 +148,23 @@ def test_region_intervals_follow_the_input():
         )
         assert 0.84 < ((low < means) & (means < high)).double().mean() < 0.96
         assert 0.84 < lrd.score(u, y[:60])["region_coverage"][16][0.9] < 0.96
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("unit", [1e-3, 1e3])
+def test_a_fits_region_intervals_follow_the_input_in_any_unit(unit):
+    generator = torch.Generator().manual_seed(0)
+
+    def examples(noises):
+        own, shared = (torch.randn(len(noises), size, generator=generator) for size in (65, 1))
+        noises = noises[:, None]
+        errors = torch.where(noises < 1, own.diff() / 2**0.5, 0.8 * own[:, 1:] + 0.6 * shared)
+        return noises.expand(-1, 64), unit * noises * errors
+
+    levels = torch.tensor([0.5, 1, 2])
+    model = lrd.fit(torch.zeros_like, *examples(levels.repeat(400)), rank=0, steps=80, progress=False)
+    for noise in levels:
+        x, y = examples(noise.repeat(500))
+        low, high = model.predict(x[0]).region_interval(torch.eye(4).repeat_interleave(16, 1))
+        means = y.view(-1, 4, 16).mean(2)
+        assert 0.8 < ((low < means) & (means < high)).double().mean() < 0.97
