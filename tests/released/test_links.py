@@ -201,6 +201,9 @@ def visit(path, parameters):
 
 def controls_of(app, labels):
     shown = {widget.label: widget.value for kind in WIDGETS for widget in app.get(kind)}
+    for component in app.get("bidi_component"):  # the brush is drawn in the browser
+        if radius := re.search(rb'"brush": ?{"radius": ?(\d+)', component.proto.bytes):
+            shown["Brush"] = int(radius[1])
     return {label: shown.get(label, "missing") for label in labels}
 
 
