@@ -68,11 +68,9 @@ def test_training_finds_the_true_direction(trained):
     assert float(values[0]) == pytest.approx(0.2 * np.linalg.norm(PATTERN), rel=0.3)
     assert u.joint.mean.mean() == pytest.approx(0.5, abs=0.05)
     card = json.loads((trained / "card.json").read_text())
-    assert (card["format_version"], card["training"]["steps"], card["data"]["training_examples"]) == (
-        2,
-        250,
-        320,
-    )
+    has_gains = any("floors" in card[name] for name in ("calibration", "baseline_calibration"))
+    assert card["format_version"] == (3 if has_gains else 2)
+    assert (card["training"]["steps"], card["data"]["training_examples"]) == (250, 320)
     assert card["command"].startswith("lrd train arrays --data")
 
 
