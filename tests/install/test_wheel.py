@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import sysconfig
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def test_the_wheel_holds_every_file_under_its_own_names(source, wheel):
 
 
 def test_every_import_is_a_declared_dependency():
-    assert imported_distributions(*INSTALLED_AS) <= dependencies(ROOT).keys()
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["optional-dependencies"]
+    assert imported_distributions(*INSTALLED_AS) <= dependencies(ROOT).keys() | extras.keys()
 
 
 def test_the_dependencies_are_ranges_that_hold_the_tested_versions():

@@ -52,7 +52,7 @@ def test_the_command_writes_every_row_and_the_plot(tmp_path, capsys):
     assert rows["utpa", 128]["w1_exact"] == pytest.approx(shipped["rows"][2]["w1_exact"], rel=0.01)
     assert rows["utpa", 2048]["w1_exact"]["mean"] < 1e-5 < 1e-3 < rows["utpa", 2048]["w1"]["mean"]
     assert rows["utpa", 128]["published"]["w1"]["mean"] == 0.0029
-    assert "Does not hold: Its accuracy stagnates" in capsys.readouterr().out
+    assert "Does not hold: Past 128 atoms it stagnates" in capsys.readouterr().out
     assert plot.read_bytes().startswith(b"%PDF")
     assert (shipped["repetitions"], shipped["truth_samples"]) == (30, 10**6)
 
