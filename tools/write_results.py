@@ -12,7 +12,6 @@ from lrd import reproduction
 from lrd.reproduction.text import TextTable, with_error
 from lrd.storage.shipped import shipped_evaluation, shipped_models
 from uncertainty_lab.results.sections import GP_RECORD
-from uncertainty_lab.results.verdicts import is_ours
 from uncertainty_lab.ui.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
@@ -55,7 +54,7 @@ def block(part: str) -> str:
             record["command"],
         )
     verdicts = (
-        f"- **{claim.verdict}{' (our claim)' * is_ours(claim)}:** {claim.claim} {claim.evidence}"
+        f"- **{claim.verdict}{' (our claim)' * claim.is_ours}:** {claim.claim} {claim.evidence}"
         + ("" if claim.holds or not claim.why else f" {claim.why}")
         for claim in claims
     )

@@ -24,14 +24,16 @@ def overview() -> None:
         verdicts.table(
             "Structured Joint Aleatoric and Epistemic Uncertainty",
             "on images; anonymous",
-            [claim for claim in others if not verdicts.is_ours(claim)],
+            [claim for claim in others if not claim.is_ours],
         ),
         verdicts.table(
             "Gaussian Process Predictions with Uncertain Inputs",
             "Petangoda, Samarakoon and Stanley-Marbell, 2024",
             of_gp,
         ),
-        verdicts.table("Our own claims", "which neither paper makes", [*filter(verdicts.is_ours, others)]),
+        verdicts.table(
+            "Our own claims", "which neither paper makes", [claim for claim in others if claim.is_ours]
+        ),
     ]
     st.html(f'<div class="verdicts">{verdicts.STYLE}{verdicts.COLUMNS}{"".join(tables)}</div>')
 

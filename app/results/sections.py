@@ -11,7 +11,7 @@ from lrd import reproduction
 from lrd.reproduction.text import Record, TextTable
 from lrd.storage.shipped import ASSETS
 from uncertainty_lab.results import charts
-from uncertainty_lab.results.verdicts import VERDICTS, Claim, is_ours
+from uncertainty_lab.results.verdicts import VERDICTS, Claim
 from uncertainty_lab.ui import theme, url
 from uncertainty_lab.ui.widgets import control
 from utpa_sim import reproduction as gp_reproduction
@@ -29,7 +29,7 @@ def _charts(**captioned: tuple[str, go.Figure]) -> None:
 
 def _verdicts(claims: Sequence[Claim]) -> None:
     for heading, ours in (("The paper's claims", False), ("Our own claims", True)):
-        if listed := [claim for claim in claims if is_ours(claim) == ours]:
+        if listed := [claim for claim in claims if claim.is_ours == ours]:
             st.markdown(f"##### {heading}")
         for claim in listed:
             why = "" if claim.holds else claim.why

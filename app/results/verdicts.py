@@ -51,10 +51,6 @@ COLUMNS = (
 )
 
 
-def is_ours(claim: Claim) -> bool:
-    return isinstance(claim, text.OurClaim)
-
-
 def _mark(verdict: str) -> str:
     look = VERDICTS[verdict]
     return f'<b role="img" aria-label="{verdict}:" style="color: {look.colour}">{look.mark}</b>'

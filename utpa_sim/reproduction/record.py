@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -84,6 +84,7 @@ class Claim:
     """The evidence in a few words."""
     why: str = ""
     """Why our result may differ from the paper's."""
+    is_ours: ClassVar[bool] = False
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.claim, self.holds, self.evidence))
