@@ -94,10 +94,10 @@ def dice(labels: Tensor, mask: Tensor) -> float:
 
 @dataclass(frozen=True)
 class LabelUncertainty:
-    """A distribution of label maps of `shape`, in one to three dimensions.
+    """A distribution of label maps of `shape`, in one to three dimensions, from a Gaussian over `logits`.
 
-    With a logit for each class, in the order (C, *shape), a pixel takes the class whose logit is largest.
-    With one logit a pixel it is a mask, whose foreground is where that is positive.
+    With a logit for each class, in the order (C, ...), a pixel takes the class whose logit is largest. With
+    one logit a pixel it is a mask, whose foreground is where that is positive. A prediction's is `u.masks`.
     """
 
     logits: LowRankGaussian
@@ -108,7 +108,7 @@ class LabelUncertainty:
     def of(
         cls, logits: LowRankGaussian, shape: tuple[int, ...], biases: Sequence[float] = ()
     ) -> "LabelUncertainty":
-        """For any Gaussian over the logits of a label map of `shape`, with `biases` added class by class."""
+        """That of any Gaussian over the `logits` of a map of `shape`, with `biases` added class by class."""
         if not math.prod(shape) or logits.size % (pixels := math.prod(shape)):
             raise LrdError(f"{logits.size} logits do not make a mask of shape {tuple(shape)}")
         if biases:
@@ -118,20 +118,20 @@ class LabelUncertainty:
 
     @property
     def classes(self) -> int:
-        """The logits of a pixel: 1 for a mask."""
+        """The number C of logits that a pixel has, which is 1 for a mask."""
         return self.logits.size // math.prod(self.shape)
 
     def _members(self) -> list[LowRankGaussian]:
         return list(self.logits) if self.logits.batch_shape else [self.logits]
 
     def labels_of(self, logits: Tensor) -> Tensor:
-        """(..., *shape) for any (..., S) logits: booleans for a mask, and else whole numbers."""
+        """The label maps of any (..., S) `logits`: booleans for a mask, and otherwise whole numbers."""
         if self.classes == 1:
             return logits.unflatten(-1, self.shape) > 0
         return logits.unflatten(-1, (self.classes, -1)).max(-2).indices.unflatten(-1, self.shape)
 
     def indicators(self, labels: Tensor) -> Tensor:
-        """(..., *shape) labels as booleans in the logits' shape: for each class, where it is."""
+        """Maps of `labels` as booleans in the logits' shape, which say where each class is."""
         if self.classes == 1:
             return labels
         each = torch.arange(self.classes, device=labels.device).view(-1, *(1,) * len(self.shape))
@@ -139,12 +139,12 @@ class LabelUncertainty:
 
     @property
     def labels(self) -> Tensor:
-        """(*shape): the labels of the mean logits."""
+        """The label map of the mean logits."""
         return self.labels_of(self.logits.mean)
 
     @property
     def probability(self) -> Tensor:
-        """(C, *shape): each class's chance at each pixel. For a mask it is the foreground's, (*shape)."""
+        """Each class's chance at each pixel, (C, ...), to about 0.01. A mask's is exact, and has no C."""
         if self.classes == 1:
             return 1 - self.logits.cdf(0.0).unflatten(-1, self.shape)
         chances = torch.stack([probabilities(by_class(own, self.classes)) for own in self._members()])
@@ -164,7 +164,7 @@ class LabelUncertainty:
         return labels
 
     def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
-        """(count, *shape) whole label maps. A mask's are booleans."""
+        """`count` whole label maps, (count, ...), drawn with `seed`. A mask's are booleans."""
         self._require_draws(count, seed, math.prod(self.shape))
         drawn = torch.stack([self._sample_labels(member, count, seed) for member in self._members()], 1)
         return drawn.view(count, *self.logits.batch_shape, *self.shape)
@@ -198,9 +198,10 @@ class LabelUncertainty:
     def sample_areas(
         self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0, label: Label = None
     ) -> Tensor:
-        """(count,) areas of a `label` in pixels: of the whole map, or within a `region`, a mask of `shape`.
+        """`count` draws of an area in pixels or voxels, over the whole map or within the mask `region`.
 
-        Without a label, several classes give (count, C). With one seed, all labels' areas add up.
+        `label` is a class, or a list of classes that count together. Without it, a mask gives its
+        foreground's areas, and several classes give (count, C). With one `seed`, all the areas add up.
         """
         if label is None and self.classes > 1:
             return self._areas_of_all(region, count, seed).clone()
@@ -212,23 +213,30 @@ class LabelUncertainty:
     def area_interval(
         self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
     ) -> tuple[Tensor, Tensor]:
-        """The ends of that area's central interval."""
+        """The ends of an area's central interval at `level`.
+
+        `region`, `seed` and `label` are as for `sample_areas`.
+        """
         require_level(level)
         return central_interval(self.sample_areas(region, seed=seed, label=label).movedim(0, -1), level)
 
     def ratio_interval(
         self, label: Label, other: Label, level: float = 0.9, region: Any = None, seed: int = 0
     ) -> tuple[Tensor, Tensor]:
-        """The same for the area of `label` over that of `other`. It is 0 where the first has no pixel."""
+        """The ends of the central interval at `level` for the area of `label` over that of `other`.
+
+        Each is a class or a list of them, and `region` and `seed` are as for `sample_areas`. The ratio is 0
+        where the first has no pixel.
+        """
         above, below = (self.sample_areas(region, seed=seed, label=own) for own in (label, other))
         return central_interval((above / below).where(above > 0, 0).movedim(0, -1), level)
 
     @torch.no_grad()
     def directions(self, count: int = 10) -> tuple[Tensor, Tensor]:
-        """The (k, S) steps of one standard deviation that change the labels most, and the pixels they change.
+        """Up to `count` steps of the logits, (k, S), that change the labels most, and the pixels they change.
 
-        The logits' own leading directions mostly move pixels that are far from any outline. Here each pixel
-        counts by how near it is to changing. The (k,) counts are the mean of a step each way.
+        A step is one standard deviation, and the (k,) counts are the mean of a step each way. The logits' own
+        leading directions mostly move pixels far from any outline; here each counts by how near it is to one.
         """
         require_count("count", count)
         if self.logits.batch_shape:

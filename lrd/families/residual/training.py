@@ -37,23 +37,31 @@ def fit(
     devices: int = 1,
     nodes: int = 1,
 ) -> Model:
-    """Train an LR+D head for a network's errors. The network stays as it is, and its output is the mean.
+    """A calibrated `Model` whose mean is the output of `network`, with an LR+D head for its errors.
 
-    Use examples that the network was not trained on, as its errors on those are too small.
+    `network` is a module or any function from a batch of inputs to a batch of outputs. It runs once over the
+    data, in eval mode and on its own device, and is left as it was. A function that fails on a tensor is
+    given a NumPy array.
 
-    Args:
-        network: a module or a function, from a batch of inputs to a batch of outputs. It is given a
-            tensor; a function that fails on that is given a NumPy array.
-        inputs, targets: arrays with one example a row; or a `Dataset` or `DataLoader`, alone.
-            Several inputs are a tuple or a dictionary. Of dictionaries, `targets` may name the key.
-            Targets are in any units and of any sizes, and NaN or masked entries are left out.
-        rank: the columns of the factor. With 0 the head is diagonal, and "auto" lets the data choose.
-        steps: the most to take. A fifth of the examples is held out, to stop early and to calibrate.
-        logits: whether the targets are masks, with a logit a pixel, or label maps, with (C, ...) logits.
-        unknown_label: marks unlabelled pixels, beside NaN and 255.
-        channel_axis: the axis of one target that holds its channels: 0, -1 or None.
-        folder: where to keep checkpoints and the finished model. The same call resumes from them.
-        accelerator, devices, nodes: where the head trains, as for `lrd train`. The network runs where it is.
+    `inputs` and `targets` are arrays, data frames or xarray's objects with one example a row, and several
+    inputs are a tuple or a dictionary. `inputs` may instead be a `Dataset`, `DataLoader` or generator of
+    tuples or of dictionaries, whose target `targets` may name. Give 8 or more examples that the network was
+    not trained on, as its errors on those are too small. Up to 2³⁰ entries of them are held in memory.
+    Targets are series, images or volumes, of any sizes and in any units, and NaN and masked entries are left
+    out. `channel_axis` is the axis of one target that holds its channels: 0, -1 or None. It decides which
+    entries share weights, and never their order.
+
+    With `logits`, the targets are masks and the network gives one logit a pixel, or they are label maps and
+    it gives (C, ...) logits. NaN, 255 and any `unknown_label` then mark unlabelled pixels.
+
+    `rank` is the number of the factor's columns, at most 1024 and at most 2²⁷ over the number S of an
+    output's entries. With 0 the head is diagonal. With "auto", held-out examples choose among 32, 64, 128 and
+    256 while the rank times S stays within 2²²; beside logits it is 32, or one for each class. Training takes
+    at most `steps`, and stops earlier once a held-out fifth of the examples no longer improves. The same
+    `seed` gives the same model, and `progress` shows progress bars.
+
+    `folder` keeps checkpoints and the finished model. The same call resumes from it, and other data or
+    settings are refused. `accelerator`, `devices` and `nodes` say where the head trains, as for `train`.
     """
     require_count("steps", steps)
     require_count("seed", seed)
