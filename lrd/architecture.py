@@ -14,21 +14,23 @@ _FAMILIES: dict[str, type["Architecture"]] = {}
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
-    """Builds a trunk and a head for a task.
+    """The settings from which a network is built, and rebuilt for its stored weights.
+
+    `method` names the way to draw weights: "dropout", "svi", "ensemble", "none", "laplace", "swag" or your
+    own. `rank` is the head's columns, from 0 for a diagonal head to 1,024. `members` counts an ensemble's
+    networks. `reference_variance` is about the mean squared error to expect, which scales the head's first
+    variances and the loss.
 
     A subclass is a frozen dataclass of plain values, declared as `class Mine(Architecture, family="mine")`.
-    Its fields go into the model's card, so that `lrd.load` can build the same network again.
+    Its fields go into the model's card, so that `load` can build the same network again.
     """
 
     family: ClassVar[str]
 
     method: str = "dropout"
-    """The way to draw weights."""
     rank: int = 8
     members: int = 5
-    """The number of networks, if the method is an ensemble."""
     reference_variance: float = 0.02
-    """About the mean squared error to expect. It scales the head's first variances, and the loss."""
 
     def __init_subclass__(cls, family: str | None = None, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
@@ -44,22 +46,26 @@ class Architecture:
             raise LrdError(f"the reference variance must be positive, not {self.reference_variance}")
 
     def build(self, task: Task) -> BaseNetwork:
-        """A network with fresh weights."""
+        """A network with fresh weights for a `task`. A subclass must write this."""
         raise NotImplementedError
 
     @property
     def posterior(self) -> type[Posterior]:
+        """The class that draws its weights."""
         return posterior_named(self.method)
 
     @property
     def network_count(self) -> int:
+        """How many networks are trained: an ensemble's `members`, and otherwise one."""
         return self.members if self.posterior.has_members else 1
 
     def to_json(self) -> dict[str, Any]:
+        """Its family and fields, as a model's card holds them."""
         return {"family": self.family, **asdict(self)}
 
     @staticmethod
     def from_json(fields: Mapping[str, Any]) -> "Architecture":
+        """The architecture with those `fields` of a card. Its family's module must be imported."""
         settings: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
         family = settings.pop("family", "unet")
         if family not in _FAMILIES:

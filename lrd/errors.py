@@ -2,7 +2,7 @@
 
 
 class LrdError(ValueError):
-    """Input that cannot be used. The message names the cause."""
+    """Input that cannot be used. It is a `ValueError`, and its message names the cause."""
 
 
 class SingularCovarianceError(LrdError):

@@ -30,6 +30,7 @@ __all__ = [
     "pixel_entries",
     "quantile_table",
     "region_mean",
+    "region_weights",
     "reveal",
     "suggested_pixels",
     "variance_shares",
@@ -54,7 +55,7 @@ def is_predicted(task: Task, pixel: Pixel) -> bool:
 
 
 def pixel_entries(task: Task, pixel: Pixel) -> list[int]:
-    """The positions of a pixel's channels among the S predicted entries."""
+    """The positions of the channels of a (row, column) `pixel` among the S entries that a `task` predicts."""
     if not is_predicted(task, pixel):
         raise LrdError(
             f"the pixel {tuple(pixel)} lies outside the predicted box {task.box}, or is not hidden"
@@ -70,7 +71,7 @@ def entries_of(task: Task, pixels: Iterable[Pixel]) -> list[int]:
 
 
 def variance_shares(gaussian: LowRankGaussian, singular_values: Tensor) -> Tensor:
-    """The share of the total variance, the diagonal's included, that each direction explains."""
+    """For the `singular_values` of some directions, their shares of the total variance of a `gaussian`."""
     total = gaussian.variance.sum(-1, keepdim=True)
     return singular_values.square() / torch.where(total > 0, total, 1)
 
@@ -82,7 +83,7 @@ def direction_steps(gaussian: LowRankGaussian, count: int = 10) -> Tensor:
 
 
 def walk(gaussian: LowRankGaussian, distances: Sequence[float]) -> Tensor:
-    """The mean, moved along the leading directions by `distances` standard deviations."""
+    """The (S,) mean of a `gaussian`, moved along its leading directions by `distances`, in their sd."""
     steps = direction_steps(gaussian, len(distances))
     if len(steps) < len(distances):
         raise LrdError(f"{len(distances)} distances were given, but there are {len(steps)} directions")
@@ -90,7 +91,7 @@ def walk(gaussian: LowRankGaussian, distances: Sequence[float]) -> Tensor:
 
 
 def correlation_factor(gaussian: LowRankGaussian) -> Tensor:
-    """(S, R): two different entries' correlation is the dot product of their rows."""
+    """(S, R): the correlation of two different entries of a `gaussian` is the dot product of their rows."""
     stddev = gaussian.stddev.unsqueeze(-1)
     return gaussian.cov_factor / torch.where(stddev > 0, stddev, 1)
 
@@ -112,7 +113,10 @@ def observations(task: Task, values: PixelValues) -> tuple[list[int], Tensor]:
 
 
 def reveal(distribution: _Distribution, task: Task, values: PixelValues) -> _Distribution:
-    """The distribution of all S entries, given a value for each channel of some pixels."""
+    """The `distribution` of all S entries of a `task`, given the `values` of some pixels.
+
+    `values` maps each (row, column) to a value for each channel.
+    """
     if not values:
         return distribution
     (entries, observed), noise = observations(task, values), torch.zeros(())
@@ -178,17 +182,20 @@ def _scatter(total: int, count: int) -> Tensor:
 
 
 def most_informative_pixel(gaussian: LowRankGaussian, task: Task, skip: Sequence[Pixel] = ()) -> Pixel | None:
-    """The pixel, not in `skip`, whose true value would remove the most variance. None if none is left."""
+    """The (row, column) whose true value would remove the most variance from the `gaussian` of a `task`.
+
+    It is not in `skip`, and is None if no pixel is left.
+    """
     return PixelChooser(gaussian, task, task.size).best(skip=entries_of(task, skip))
 
 
 def suggested_pixels(
     gaussian: LowRankGaussian, task: Task, count: int = 10, skip: Sequence[Pixel] = ()
 ) -> list[Pixel]:
-    """The pixels to ask about, each the most informative given those before it. None is in `skip`.
+    """`count` pixels of a `task` to ask about, each the most informative given those before it.
 
-    What a pixel tells does not depend on its value, so all can be chosen before any is revealed. In a large
-    picture they are chosen among an even scatter of 4,096, which takes the same time at any size.
+    None is in `skip`. What a pixel tells about a `gaussian` does not depend on its value, so all can be
+    chosen before any is revealed. In a large picture they are chosen among an even scatter of 4,096.
     """
     require_count("count", count)
     chooser, skipped = PixelChooser(gaussian, task), entries_of(task, skip)
@@ -199,7 +206,7 @@ def suggested_pixels(
 
 
 def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:
-    """(S,) weights that average one channel over the predicted pixels of a box."""
+    """(S,) weights that average one `channel` of a `task` over a `box` (top, bottom, left, right)."""
     if channel not in range(task.output_channels):
         raise LrdError(f"there is no channel {channel!r} among {task.output_channels}, which count from 0")
     top, bottom, left, right = (max(edge, 0) for edge in box)
@@ -212,12 +219,12 @@ def region_weights(task: Task, box: Box, channel: int = 0) -> Tensor:
 
 
 def region_mean(distribution: LowRankDistribution, task: Task, box: Box, channel: int = 0) -> Distribution:
-    """The distribution of a channel's mean value over a box."""
+    """The scalar `distribution` of the mean that `region_weights` takes for a `task`, `box` and `channel`."""
     return distribution.linear(region_weights(task, box, channel))
 
 
 def interval(scalar: Distribution, level: float = 0.95) -> tuple[Any, Any]:
-    """The central interval that holds `level` of what `linear` gives: two floats, or a batch's tensors."""
+    """The central interval at `level` of a `scalar` from `linear`: two floats, or a batch's tensors."""
     require_level(level)
     shares = torch.tensor([(1 - level) / 2, (1 + level) / 2], dtype=torch.float64)
     low, high = map(scalar.icdf, shares)

@@ -49,7 +49,10 @@ _COLOURS = {
 
 
 def overview(prediction: Prediction, part: str = "joint", layers: Sequence[int] | None = None) -> Figure:
-    """The maps of the picture or of some `layers`; then the leading directions of one, and their sizes."""
+    """A Matplotlib figure of a `prediction`: its maps, and then its leading directions and their sizes.
+
+    `part` and `layers` are as for `lrd.plot`.
+    """
     if part not in PARTS:
         raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
     if layers is None and is_one_picture(prediction):

@@ -36,7 +36,14 @@ HEADS = ("low-rank", "diagonal")
 
 
 class Model:
-    """Trained networks for one task. Predicting changes nothing, so threads can share a model."""
+    """Trained networks for one task, from `load`, `train`, `fit`, `from_dropout` or `from_ensemble`.
+
+    Its `posterior` holds the networks and draws their weights, `task` says what they predict, and `card` is
+    the dictionary of how they were made. `familiarity` is its novelty detector, if it has one:
+    `familiarity.share_below(score)` is the share of held-out inputs with a lower `novelty`, and
+    `familiarity.checks` its AUC against each kind of unfamiliar input. Predicting changes nothing, so threads
+    can share a model.
+    """
 
     def __init__(self, posterior: Posterior, card: Mapping[str, Any] | None = None) -> None:
         """`posterior` holds the networks, which are each a `BaseNetwork`."""
@@ -54,7 +61,11 @@ class Model:
     def from_parts(
         cls, task: Task, trunk: nn.Module, head: nn.Module, posterior: type[Posterior] = Dropout
     ) -> "Model":
-        """A model of your own trained modules, which it shares and puts in eval mode."""
+        """A model of your own trained modules for a `task`, which it shares and puts in eval mode.
+
+        `trunk` is a `Trunk`, or any module that keeps the image's size. `head` maps its features to (mean,
+        cov_factor, cov_diag). `posterior` is the class that draws the weights, by default MC dropout.
+        """
         return cls(posterior([Network(task, trunk, head).eval()]))
 
     def __repr__(self) -> str:
@@ -62,6 +73,7 @@ class Model:
 
     @property
     def networks(self) -> list[BaseNetwork]:
+        """Its networks: an ensemble's members, or else one."""
         return cast(list[BaseNetwork], list(self.posterior.networks))
 
     @property
@@ -71,6 +83,7 @@ class Model:
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return self.networks[0].device
 
     def digest(self) -> str:
@@ -80,7 +93,7 @@ class Model:
         return hashlib.sha256(b"".join(t.numpy(force=True).tobytes() for t in tensors)).hexdigest()[:16]
 
     def to(self, device: torch.device | str) -> "Model":
-        """Move the networks to a device. Predictions are then made there."""
+        """Move the networks to a `device`, where predictions are then made, and return this model."""
         for network in self.networks:
             network.to(device)
         self.posterior.state = {name: tensor.to(device) for name, tensor in self.posterior.state.items()}
@@ -89,11 +102,11 @@ class Model:
     def save(
         self, folder: Path | str, *, example: tuple[Any, Any] | None = None, overwrite: bool = False
     ) -> None:
-        """Write a folder that `lrd.load` reads. It holds none of your examples, unless you give one.
+        """Write a `folder` that `load` reads. It holds none of your examples, unless you give one.
 
-        Args:
-            example: an input and its target. Both are stored with their prediction, for the app to open.
-            overwrite: whether to replace another model, or an interrupted run, that is in the folder.
+        `example` is an input and its target, which are stored with their prediction for the app to open.
+        Another model or an interrupted run in the folder is replaced only with `overwrite=True`. A network of
+        your own is not stored, so `load` needs it again.
         """
         novelty = {} if self.familiarity is None else self.familiarity.tensors
         prediction = None if example is None else Prediction.of(self, *example).to_bytes()
@@ -116,19 +129,19 @@ class Model:
         mask: Tensor | None = None,
         max_pixels: int | None = None,
     ) -> Uncertainty:
-        """The distribution of the predicted entries, in row-major order, for one (C, H, W) input in 0..1.
+        """The `Uncertainty` for one input `x`, or for a batch of one size.
 
-        Args:
-            x: may also have its channels last, or be uint8 in 0..255. A batch of inputs gives a batch.
-                Your own network's several inputs are a tuple or a dictionary.
-            samples: T. An ensemble gives at most one for each member, and the method "none" gives one.
-            rank, update_diagonal: see `combine`. "auto" is 64, and all 256 columns of the method "wide".
-            head: "diagonal" is the baseline of Kendall and Gal (2017), which has no correlations at all.
-            expected_weights: take the aleatoric part from one pass with the expected weights.
-            exact: True holds all T factors for one joint SVD, and False folds each in as it comes, so that
-                memory follows the rank. By default they are held if they take at most 128 MB.
-            mask: for photo-inpainting, (H, W) and true where the picture is unknown. NaN pixels say the same.
-            max_pixels: a photo model's distribution covers a copy of at most this area; see `full_size`.
+        A picture is (C, H, W) in 0..1; it may also have its channels last, or be uint8. Your own network's
+        several inputs are a tuple or a dictionary. `samples` is the number T of weight samples, up to 1,024
+        and to an ensemble's size, and `seed` decides them. `rank` and `update_diagonal` are as for `combine`;
+        "auto" is 64, or more if the model needs more. `head="diagonal"` gives the baseline with no
+        correlations, and `expected_weights` takes the aleatoric part from one pass with the mean weights.
+
+        `exact=True` holds all T factors for one joint SVD, and `exact=False` folds each in as it comes, so
+        that memory follows the rank. By default they are held if they take at most 128 MB.
+
+        A photo model's distribution covers a copy of at most `max_pixels`, by default 1024×768. For
+        photo-inpainting, `mask` is (H, W) and true where the picture is unknown; NaN pixels say the same.
         """
         if head not in HEADS:
             raise LrdError(f"unknown head {head!r}; choose from {', '.join(HEADS)}")
@@ -139,18 +152,22 @@ class Model:
     def predict_both(
         self, x: Any, *, rank: Rank = None, mask: Any = None, max_pixels: Any = None, **options: Any
     ) -> tuple[Uncertainty, Uncertainty]:
-        """The LR+D head's prediction and the diagonal head's, from the same passes."""
+        """The LR+D head's prediction for `x` and the diagonal head's, from the same passes.
+
+        `mask`, `max_pixels` and other `options` are as for `predict`, but `rank` keeps all columns by
+        default.
+        """
         return self._bound_to(x)._predict(x, PredictOptions(rank=rank, **options), mask, max_pixels)
 
     @torch.no_grad()
     def predict_expected(self, x: Any) -> tuple[LowRankGaussian, LowRankGaussian]:
-        """Both heads' uncalibrated Gaussians, from one pass with the expected weights."""
+        """Both heads' uncalibrated Gaussians for one input `x`, from one pass with the mean weights."""
         model = self._bound_to(x)
         x, task = model._checked(x)
         return model._posterior_for(task).expected_gaussians(x)
 
     def predict_mixture(self, x: Any, samples: int = 64, seed: int = 0) -> LowRankMixture:
-        """The uncalibrated mixture alone, if the model predicts one."""
+        """A mixture model's uncalibrated mixture alone; `x`, `samples` and `seed` are as for `predict`."""
         if (mixture := self.predict(x, samples, None, seed).parts.mixture) is None:
             raise LrdError(f"the method {self.method} predicts one Gaussian, and no mixture")
         return mixture
@@ -229,6 +246,7 @@ class Model:
     # Variants, which share its weights.
 
     def with_calibration(self, calibration: Calibration, baseline: Calibration = UNCALIBRATED) -> "Model":
+        """The same weights under another model's `calibration`, with `baseline` for the diagonal head."""
         variant = copy.copy(self)
         variant.calibration, variant.baseline_calibration = calibration, baseline
         stored = {"calibration": calibration.to_json(), "baseline_calibration": baseline.to_json()}
@@ -248,11 +266,11 @@ class Model:
         one_scale: bool = False,
         **options: Any,
     ) -> "Model":
-        """A model with the same mean, whose spread and intervals fit examples that it was not trained on.
+        """A model with the same mean, whose spread, tails and intervals fit examples that it has not seen.
 
-        They come in any form that `fit` takes. `rank` and
-        `options` go to `predict`, and should be those that you will predict with. Both heads are calibrated.
-        `one_scale` scales the factor and the diagonal alike, so that every rank has the same variances.
+        `inputs` and `targets` are two or more examples, in any form that `fit` takes. `rank` and `options` go
+        to `predict`, and should be those that you will predict with. `one_scale` scales the factor and the
+        diagonal alike, so that every rank has the same variances.
         """
         network = self._unbound
         signature, pairs = read_examples(inputs, targets, network, self.signature, pack=False)
@@ -290,17 +308,17 @@ class Model:
     # Novelty.
 
     def novelty(self, x: Any, *, mask: Tensor | None = None) -> float:
-        """How unlike the training inputs one input's visible pixels are. Larger is less familiar.
+        """How unlike the training inputs the visible pixels of one input `x` are. Larger is less familiar.
 
         `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
         """
         return float(scores_of(self.networks[0], self._detector, [self._one(x, mask)]))
 
     def is_unfamiliar(self, x: Any, *, mask: Tensor | None = None) -> bool:
-        """Whether one input is more unusual than 95 % of held-out ones. A hidden box counts if `x` shows it.
+        """Whether one input `x` is more unusual than 95 % of held-out ones. `mask` is as for `predict`.
 
-        Raises:
-            NoVerdict: if the score missed unfamiliar inputs when it was checked.
+        A hidden box counts if `x` shows it. This raises `NoVerdict` if the model has no novelty score, or if
+        that missed unfamiliar inputs when it was checked.
         """
         x = self._one(x, mask)
         detector = self._detector.whole if shows_hidden_box(self.task, x) else self._detector
@@ -339,13 +357,12 @@ def load(
     network: Callable[..., Any] | Sequence[Callable[..., Any]] | None = None,
     trunk: Path | str | None = None,
 ) -> Model:
-    """A shipped model by name, or the model in a folder that `lrd train` or `Model.save` wrote.
+    """A shipped model by its `name`, or the model in a folder that `train` or `Model.save` wrote.
 
     `method` is "dropout" (a shipped name's default), "svi", "ensemble", "none" (an ensemble's first member
-    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model of your own `network`
-    needs it again, and an ensemble of your own needs the list of them.
-    `trunk` is a folder that holds a photo model's pretrained trunk, which is otherwise fetched from Hugging
-    Face when it is first needed.
+    alone), "mixture" or "wide" (one Gaussian from a mixture's network). A model of your own `network` needs
+    it again, and an ensemble of your own needs the list of them. `trunk` is a folder that holds a photo
+    model's pretrained trunk, which is otherwise fetched from Hugging Face when it is first needed.
     """
     folder = folder_of(name, method)
     stored = read_model(folder, method)

@@ -35,15 +35,16 @@ class BaseNetwork(nn.Module):
         """What it stores of a pretrained trunk's features, so that the sample pictures need no download."""
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
-        """One weight sample for a batch, or the expected weights without a `generator`."""
+        """One weight sample's Gaussians for a batch `x`, or the mean weights' without a `generator`."""
         raise NotImplementedError
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
-        """`count` weight samples for one input."""
+        """`count` weight samples for one input `x`, drawn by the `generator`."""
         return (self(x[None], generator) for _ in range(count))
 
     @property
     def device(self) -> torch.device:
+        """Where its weights are."""
         return next((weight.device for weight in self.parameters()), torch.device("cpu"))
 
     @property
@@ -52,7 +53,7 @@ class BaseNetwork(nn.Module):
         return 0
 
     def task_for(self, x: Tensor, max_pixels: int | None = None) -> Task:
-        """The task that the prediction for one checked input covers."""
+        """The task that the prediction for one checked input `x` covers, at up to `max_pixels`."""
         return self.task.at_working_size(x, max_pixels)
 
     def for_task(self, task: Task) -> Self:
@@ -66,7 +67,7 @@ class BaseNetwork(nn.Module):
         raise LrdError(f"Laplace and SWAG cannot vary the weights behind this {self.task.kind} model's mean")
 
     def novelty_features(self, x: Tensor) -> dict[str, Tensor]:
-        """What novelty is judged by, with a row for each input of a batch."""
+        """What novelty is judged by, by name, with a row for each input of a batch `x`."""
         drawn = self(x)
         variance = drawn.cov_diag + torch.linalg.vector_norm(drawn.cov_factor, dim=-1).square()
         log_variance = variance.clamp_min(1e-30).log().float().unflatten(1, self.task.predicted_shape)
@@ -110,7 +111,7 @@ class BaseNetwork(nn.Module):
         return False
 
     def load_trunk(self, progress: Progress | None = None) -> None:
-        """Fetch and load any pretrained trunk now, so that the first prediction need not."""
+        """Fetch and load any pretrained trunk now. `progress` is told the bytes done and in all."""
 
     def without_trunk(self) -> Self:
         """A view of the same weights to which the pretrained trunk's features are hidden."""
@@ -127,9 +128,10 @@ def thumbnails(batch: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 class Network(BaseNetwork):
-    """input → the task's features → trunk → head → the task's mean.
+    """The usual network for a `task`, as an `Architecture` builds it: a `trunk` and then a `head`.
 
-    `diagonal_head` is the baseline that the head is measured against. It shares the trunk and the mean.
+    The trunk is a `Trunk`, or any module that keeps the image's size. The head maps its features to (mean,
+    cov_factor, cov_diag). `diagonal_head` is an optional baseline, which shares the trunk and the mean.
     """
 
     def __init__(
@@ -143,7 +145,7 @@ class Network(BaseNetwork):
         """Set once it is trained on standardised arrays. It then takes and gives the user's own units."""
 
     def features(self, x: Tensor) -> Tensor:
-        """What the trunk reads for a batch of inputs."""
+        """What the trunk reads for a batch of inputs `x`."""
         return self.task.features(x if self.units is None else self.units.standard_input(x))
 
     def forward(self, x: Tensor, generator: torch.Generator | None = None) -> Draw:
@@ -151,7 +153,7 @@ class Network(BaseNetwork):
         return self._decode(self.trunk.encode(features, generator), x, features, generator)
 
     def sample(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[Draw]:
-        """Dropout samples, in batches that share one pass through the encoder."""
+        """`count` dropout samples for `x` by the `generator`, which share one pass through the encoder."""
         features = self.features(x[None])
         levels = self.trunk.encode(features)
         per_pass = max(1, _PIXELS_PER_PASS // x[0].numel())

@@ -20,10 +20,12 @@ def plot(
     layers: Sequence[int] | None = None,
     **options: Any,
 ) -> "Figure":
-    """The input, truth, mean, error, spread, samples and leading directions; or labels with their chances.
+    """A Matplotlib figure of the mean, error, spread, samples and leading directions, or of labels.
 
-    Each variable, lead time or slice has a row of its own. `layers` are those to draw, counted from 0 over
-    the output's leading axes, and by default a few are chosen. `options` go to a model's `predict`.
+    `source` is a model, which predicts `x` with `options` for its `predict`; or an `Uncertainty` or a
+    `Prediction`. The input `x` and the `truth` are drawn if they are given. `part` is "joint", "aleatoric" or
+    "epistemic". Each variable, lead time or slice has a row. `layers` are those to draw, counted from 0 over
+    the output's leading axes, and by default a few are chosen.
     """
     from lrd.figure import overview  # Matplotlib is slow to import
 

@@ -114,10 +114,11 @@ def drawn_noise(gaussian: LowRankGaussian) -> tuple[str, Tensor]:
 
 @dataclass(frozen=True)
 class Renderer:
-    """Turns one prediction's values into (H, W, 3) bytes, on one scale so that pictures can be compared.
+    """Made by `Renderer.of`: it turns one prediction's values into (H, W, 3) bytes, all on one scale.
 
-    One channel is grey from `low` to `high`, three are colour, and two are flow with `high` at the rim.
-    A field, whose values are no pixels, is in `FIELD_COLOURS`.
+    One channel is grey from `low` to `high`, three are colour, and two are flow with `high` at the wheel's
+    rim. A field is in false colours, and grey in the (H, W) `gaps` where it has no value. `task` and `input`
+    are the prediction's.
     """
 
     task: Task
@@ -125,15 +126,15 @@ class Renderer:
     low: float
     high: float
     gaps: Tensor | None = None
-    """(H, W): where a field has no value, if anywhere."""
 
     @classmethod
     def of(cls, prediction: Prediction) -> "Renderer":
+        """A renderer whose scale suits a `prediction`."""
         return cls.around(prediction.task, prediction.uncertainty.mean, prediction.input, prediction.truth)
 
     @classmethod
     def around(cls, task: Task, mean: Tensor, input: Tensor | None, truth: Tensor | None) -> "Renderer":
-        """A renderer whose scale suits a predicted mean and the truth."""
+        """A renderer for a `task` and its `input`, whose scale suits an (S,) `mean` and the `truth`."""
         if task.style is None and not task.likelihood.has_labels:
             raise LrdError(f"a picture has 1 to 3 channels, not {task.output_channels}; see one_layer")
         x, gaps = None if input is None else input.cpu(), None
@@ -154,6 +155,7 @@ class Renderer:
 
     @property
     def is_field(self) -> bool:
+        """Whether the values are one channel of something other than pixels or labels."""
         return (
             self.kind == "grey"
             and (self.low, self.high) not in ((0, 1), (0, 255))
@@ -166,7 +168,7 @@ class Renderer:
         return self.task.style or "grey"
 
     def picture(self, image: Tensor) -> np.ndarray:
-        """A whole (C, H, W) output."""
+        """A whole (C, H, W) output `image` as bytes."""
         size = (image.shape[1], image.shape[2])
         if self.task.likelihood.has_labels and len(image) > 1:
             colours = class_colours(len(image))[image.nan_to_num().max(0).indices.cpu()].permute(2, 0, 1)
@@ -202,11 +204,12 @@ class Renderer:
         return shown if known.all() else np.dstack([shown, to_bytes(known.float())[..., 0]])
 
     def whole(self, values: Tensor) -> Tensor:
-        """(C, H, W): the S predicted entries, within what the model was shown."""
+        """(C, H, W): the S predicted `values`, within what the model was shown."""
         shown = self.input if self.task.hidden and self.input is not None else 0.0
         return self.task.to_image(values.cpu(), shown)
 
     def prediction(self, values: Tensor) -> np.ndarray:
+        """The picture of S predicted `values`, such as the mean or a sample."""
         return self.picture(self.whole(values))
 
     def inputs(self) -> list[np.ndarray]:
@@ -227,6 +230,6 @@ class Renderer:
         return np.sqrt(self.maps(variances).mean(-3))
 
     def change(self, step: Tensor, limit: float) -> np.ndarray:
-        """A direction as a picture, ±`limit` about mid grey; flow is on its wheel, about white."""
+        """The picture of an (S,) `step`, with ±`limit` about mid grey; flow is on its wheel, about white."""
         image = self.task.to_image(step)
         return flow_colours(image, limit) if self.kind == "flow" else to_bytes(0.5 + image / (2 * limit))

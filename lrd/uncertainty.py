@@ -33,26 +33,26 @@ class _NoLabelsError(LrdError, AttributeError):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Uncertainty:
-    """What every model predicts: a joint distribution and its two parts, each truncated when first read.
+    """Made by `Model.predict` and `combine`: a joint distribution over S entries, and its two parts.
 
-    Some predictions also have a `mixture`, or are of masks and have `labels`.
+    `parts` holds the combined weight samples. When a Gaussian is first read, it is truncated by `rank` and
+    `update_diagonal`, and then scaled by the `calibration`, which also sets the tails and the intervals.
+    `predict_again` draws the same samples for another rank.
+
+    Where they are known, `task` says where the entries lie, `input` is what the model was given,
+    `output_shape` stands in for the task's shape, and `field` has the output's names, coordinates and units.
+    If those came from xarray, results are xarray's objects. `u[i]` is a member of a batch.
     """
 
     parts: Parts
     rank: Rank = None
     update_diagonal: bool = True
     calibration: Calibration = UNCALIBRATED
-    """It scales each part once that is truncated, and sets the tails and the intervals' widths."""
     task: Task | None = None
-    """Says what the entries mean, and where they lie in the picture. `combine` knows no task."""
     input: Tensor | None = None
-    """What the model was given, at its full size."""
     output_shape: tuple[int, ...] | None = None
-    """Stands in for the task's shape of the result."""
     predict_again: Callable[[Rank, bool], Parts] | None = None
-    """Draws the same weight samples for another `rank` and `update_diagonal`."""
     field: Field | None = None
-    """The output's names, coordinates and units. If they came from xarray, results go back to it."""
 
     def __post_init__(self) -> None:
         part_ranks(self.rank)
@@ -136,24 +136,30 @@ class Uncertainty:
 
     @property
     def shaped(self) -> "Shaped":
-        """The mean, standard deviation, samples and quantiles in that shape."""
+        """Results in the output's own shape, where a distribution's would have S entries.
+
+        It has `mean`, `stddev`, `sample(count, seed)`, `directions(count)`, `cdf(values)`, `quantile(levels)`
+        and `log_prob(values)`. Samples and densities are those of `distribution`, and quantiles agree with
+        `interval`.
+        """
         field = None if self.has_labels else self.field
         return Shaped(self.joint, self.distribution, self.calibration, self.shape, field)
 
     def interval(self, level: float = 0.9) -> tuple[Tensor, Tensor]:
-        """The ends of each entry's central interval, in the output's shape. Conformal, once calibrated."""
+        """The ends of each entry's central interval at `level`, in its shape. Conformal, once calibrated."""
         half = float(self.calibration.half_width(level)) * self.shaped.unit
         return self.shaped.unflatten(self.mean - half), self.shaped.unflatten(self.mean + half)
 
     def region_interval(self, region: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
-        """The same for the mean over a mask of the output's shape, or over each of a stack of masks.
+        """The ends of the interval at `level` for the mean over a `region`, or over each of a stack.
 
-        A mask without an axis of variables, or of named lead times, gives an interval for each of them.
+        A region is a mask, or weights that are not negative, in the output's shape. One without an axis of
+        variables, or of named lead times, gives an interval for each of them.
         """
         return self._linear_interval("the region", region, level, average=True)
 
     def sum_interval(self, weights: Any, level: float = 0.9) -> tuple[Tensor, Tensor]:
-        """The same for Σ wᵢ yᵢ, with `weights` of any sign."""
+        """As `region_interval` at that `level`, for Σ wᵢ yᵢ with `weights` of any sign."""
         return self._linear_interval("the weights", weights, level, average=False)
 
     def _linear_interval(self, name: str, given: Any, level: float, average: bool) -> tuple[Tensor, Tensor]:
@@ -216,7 +222,7 @@ class Uncertainty:
         like: Path | str | bytes | StoredPicture | None = None,
         value_range: ValueRange | None = None,
     ) -> None:
-        """Write `full_size(values)` as PNG, TIFF, WebP or JPEG.
+        """Write `full_size(values)` at `path`, as PNG, TIFF, WebP or JPEG.
 
         `like` is the file that the input was read from, with `value_range` if one was stated. Its colour
         profile, bit depth, resolution and transparency are kept, and its values wherever none were predicted.
@@ -261,28 +267,32 @@ class Uncertainty:
         return self._named_labels(self.masks.probability, per_pixel=["class"] * (self.masks.classes > 1))
 
     def sample_labels(self, count: int = 1, seed: int = 0) -> Tensor:
-        """(count, ...) whole label maps."""
+        """`count` whole label maps along a first axis, which follow from the `seed`."""
         return self._named_labels(self.masks.sample_labels(count, seed), "sample")
 
     def sample_areas(
         self, region: Any = None, count: int = AREA_SAMPLES, seed: int = 0, label: Label = None
     ) -> Tensor:
-        """(count,) areas in pixels of a `label`, or of a list of them, in the whole map or within a mask.
+        """`count` draws by `seed` of the area of a `label`, or of a list of them, in pixels or voxels.
 
-        Without a label it is the foreground's, or (count, C) for several classes.
+        `region` is a mask to count within. Without a label it is the foreground's, or (count, C) for several
+        classes.
         """
         return self.masks.sample_areas(region, count, seed, label)
 
     def area_interval(
         self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
     ) -> tuple[Tensor, Tensor]:
-        """The ends of that area's central interval."""
+        """The central interval at `level` of `sample_areas` for that `region`, `seed` and `label`."""
         return self.masks.area_interval(level, region, seed, label)
 
     def ratio_interval(
         self, label: Label, other: Label, level: float = 0.9, region: Any = None, seed: int = 0
     ) -> tuple[Tensor, Tensor]:
-        """The same for the area of `label` over that of `other`."""
+        """The central interval at `level` for the area of `label` over that of `other`.
+
+        Each is a class or a list of them. `region` and `seed` are as for `sample_areas`.
+        """
         return self.masks.ratio_interval(label, other, level, region, seed)
 
     # Other predictions made from it.
@@ -307,7 +317,7 @@ class Uncertainty:
         return self._changed(lambda parts: parts.with_aleatoric(other))
 
     def with_rank(self, rank: Rank, update_diagonal: bool | None = None) -> "Uncertainty":
-        """The same weight samples under another truncation; see `combine`.
+        """The same weight samples truncated to another `rank`, as in `combine`.
 
         `update_diagonal` stays as it was unless it is given. If columns that this needs were dropped to save
         memory, the network runs again.
@@ -328,9 +338,9 @@ class Uncertainty:
         return replace(self, parts=parts, calibration=calibration, predict_again=None)
 
     def only(self, part: str) -> "Uncertainty":
-        """One of the three parts as a prediction of its own, which holds no more columns than its rank.
+        """One `part`, "joint", "aleatoric" or "epistemic", as a prediction of its own.
 
-        Every lower rank of it then takes only a small SVD.
+        It holds no more columns than its rank, so every lower rank of it takes only a small SVD.
         """
         alone = Parts.of(self.parts.gaussian(part, self.rank, self.update_diagonal))
         parts = replace(alone, upsampled=self.parts.upsampled)
@@ -431,17 +441,13 @@ def combine(
     update_diagonal: bool = True,
     expected: LowRankGaussian | None = None,
 ) -> Uncertainty:
-    """Join the Gaussians that T weight samples predict.
+    """The `Uncertainty` of the Gaussians that T weight samples predict, however you got them.
 
-    Args:
-        means: (T, S), or (T, ..., S) for a batch.
-        cov_factors: (T, S, Rw), or None for a diagonal head.
-        cov_diags: (T, S), or None for networks that predict only a mean.
-        rank: the columns kept by one SVD of the joint factor; a pair (aleatoric, epistemic) for separate
-            SVDs; or None to keep all T (Rw + 1).
-        update_diagonal: whether the dropped columns' variance moves to the diagonal (Eqs. 6 and 10).
-        expected: the prediction under the expected weights. Its covariance then stands for the aleatoric
-            part in place of `cov_factors` and `cov_diags` (Zepf et al., 2023).
+    `means` is (T, S), or (T, ..., S) for a batch. `cov_factors` is (T, S, Rw) and `cov_diags` (T, S), and
+    either may be None. `rank` is the columns kept by one SVD of the joint factor, a pair
+    (aleatoric, epistemic) for separate SVDs, or None for all T (Rw + 1). With `update_diagonal`, the dropped
+    columns' variance moves to the diagonal. The covariance of an `expected` Gaussian, predicted with the mean
+    weights, stands for the aleatoric part if it is given (Zepf et al., 2023).
     """
     uncertainty = Uncertainty(combine_draws(means, cov_factors, cov_diags), rank, update_diagonal)
     return uncertainty if expected is None else uncertainty.with_aleatoric(expected)

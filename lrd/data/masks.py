@@ -28,7 +28,12 @@ _HOLE_SHARES = (0.05, 0.25)
 
 
 def read_mask(source: Path | str | bytes, name: str | None = None) -> Tensor:
-    """(H, W), true where a picture is not black; docs/your-files.md has the rules for blur and layers."""
+    """The (H, W) boolean mask in a picture file: true where a viewer shows anything but black.
+
+    `source` is a path or a file's content, and `name` stands for it in messages. Blurred and lossy masks are
+    cut at half their brightest value. On a transparent layer the mask is what is painted, and in a photograph
+    what is erased. Any other photograph is refused.
+    """
     return torch.from_numpy(read_labels(source, name) != 0)
 
 

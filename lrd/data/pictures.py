@@ -32,8 +32,9 @@ def read_picture(
     *,
     value_range: ValueRange | None = None,
 ) -> Tensor:
-    """A grey (1, H, W) or RGB (3, H, W) picture in sRGB, upright, with any transparency flattened.
+    """A grey (1, H, W) or RGB (3, H, W) picture in sRGB and 0..1, upright, with transparency flattened.
 
+    `source` is a path or a file's content, of up to 64 million pixels, and `name` stands for it in messages.
     With `longest`, a large picture is reduced towards that side first, which saves most of the memory.
     `value_range` gives the stored values of black and white, such as (0, 4095) for a 12-bit camera.
     """
@@ -110,7 +111,7 @@ def has_colour(picture: Tensor) -> bool:
 
 
 def with_brightness(colour: Tensor | Sequence[float], grey: Tensor | float) -> Tensor:
-    """An RGB colour of the same hue whose grey is `grey`.
+    """An RGB colour in 0..1 with the hue of `colour`, whose grey is `grey`.
 
     A colorization model has seen each pixel's grey, so a hint that contradicts it would be far outside the
     distribution. Where the hue cannot be that light or dark, it is made paler.

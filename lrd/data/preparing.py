@@ -52,7 +52,7 @@ def crop_square(picture: Tensor, x: float = 0.5, y: float = 0.5, size: float = 1
 
 
 def prepare_digit(picture: Tensor) -> Tensor:
-    """A drawn or photographed digit as MNIST has them: (1, 28, 28), white on black, sized and centred."""
+    """A grey or RGB `picture` of a digit as MNIST has them: (1, 28, 28), white on black, and centred."""
     grey = shrink(to_grey(picture) if len(picture) == 3 else picture, _WORKING_SIZE)
     is_photograph = min(grey.shape[1:]) > 2 * _FRAME
     if is_photograph:

@@ -30,12 +30,13 @@ class DensityTerms(NamedTuple):
 class LowRankGaussian(Distribution):
     """A Gaussian over S entries with covariance Σ = diag(cov_diag) + cov_factor · cov_factorᵀ.
 
-    Takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
-    (..., S, R) and `cov_diag` (..., S). R may be 0 and `cov_diag` may hold zeros. Densities are computed
-    in float64 whatever the parameters' type, and Σ itself is built only if it is smaller than the factor.
+    It takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
+    (..., S, R) and `cov_diag` (..., S). Densities are summed in float64, and half precision becomes float32.
+    There is no `covariance_matrix`, which would be S×S. R may be 0 and `cov_diag` may hold zeros; if Σ is
+    then singular, whatever needs a density raises `SingularCovarianceError`.
 
     Unless `validate_args` is false, invalid numbers are refused. On a GPU that happens when the parameters
-    are first used, since a check here would make the host wait for the device twice in each training step.
+    are first used, so that a training step makes the host wait only once.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {
@@ -72,6 +73,7 @@ class LowRankGaussian(Distribution):
 
     @property
     def loc(self) -> Tensor:
+        """The (..., S) mean μ."""
         return self._checked()[0].expand(*self.batch_shape, -1)
 
     @property
@@ -84,14 +86,17 @@ class LowRankGaussian(Distribution):
 
     @property
     def cov_factor(self) -> Tensor:
+        """The (..., S, R) factor P."""
         return self._factor.expand(*self.batch_shape, -1, -1)
 
     @property
     def cov_diag(self) -> Tensor:
+        """The (..., S) variances on the diagonal of D."""
         return self._diag.expand(*self.batch_shape, -1)
 
     @property
     def device(self) -> torch.device:
+        """Where its parameters are."""
         return self._given[0].device
 
     def __repr__(self) -> str:
@@ -106,6 +111,7 @@ class LowRankGaussian(Distribution):
         return result
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankGaussian":
+        """The same distribution with that `batch_shape`, without a copy. `_instance` is not used."""
         return self._like(self.loc.expand(*batch_shape, -1), self._factor, self._diag)
 
     def __getitem__(self, index: Any) -> "LowRankGaussian":
@@ -122,10 +128,11 @@ class LowRankGaussian(Distribution):
         return (self[member] for member in range(self.batch_shape[0]))
 
     def to(self, *args: Any, **kwargs: Any) -> "LowRankGaussian":
-        """On another device or in another type; the arguments are those of `Tensor.to`."""
+        """On another device or in another type; `args` and `kwargs` are those of `Tensor.to`."""
         return self._like(*(tensor.to(*args, **kwargs) for tensor in (self.loc, self._factor, self._diag)))
 
     def detach(self) -> "LowRankGaussian":
+        """The same distribution, with parameters that carry no gradient."""
         return self._like(self.loc.detach(), self._factor.detach(), self._diag.detach())
 
     @property
@@ -173,6 +180,8 @@ class LowRankGaussian(Distribution):
 
     @property
     def variance(self) -> Tensor:
+        """The (..., S) diagonal of Σ."""
+
         def compute() -> Tensor:
             return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
 
@@ -187,13 +196,13 @@ class LowRankGaussian(Distribution):
         return torch.where((stddev > 0) | score.isnan(), probability, score >= 0).to(self.loc)
 
     def icdf(self, value: Tensor | float) -> Tensor:
-        """The inverse of `cdf`, entry by entry."""
+        """The inverse of `cdf`: each entry's quantile at the probability `value`."""
         levels, stddev = self._for_each_entry("the probability", value), self.stddev
         checks.require_levels(levels)
         return self.loc + torch.where(stddev > 0, torch.special.ndtri(levels).to(stddev), 0) * stddev
 
     def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one level, and (K, ..., S) for K of them."""
+        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (K, ..., S) for K of them."""
         levels = checks.as_real("the levels", levels)
         return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
 
@@ -203,7 +212,7 @@ class LowRankGaussian(Distribution):
         return tensor
 
     def rsample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
-        """μ + Pw + √D ε. With a `generator`, torch's global seed is left alone."""
+        """(sample_shape, ..., S) draws with gradients. A `generator` leaves torch's global seed alone."""
         device = self.device if generator is None else generator.device
         shape = (*sample_shape, *self.batch_shape, self.rank + self.size)
         noise = torch.randn(shape, generator=generator, dtype=self.loc.dtype, device=device).to(self.loc)
@@ -212,6 +221,7 @@ class LowRankGaussian(Distribution):
         return self.loc + apply(self._factor, noise[..., : self.rank]) + scale * noise[..., self.rank :]
 
     def sample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
+        """As `rsample` for that `sample_shape` and `generator`, but without gradients."""
         with torch.no_grad():
             return self.rsample(sample_shape, generator)
 
@@ -233,6 +243,7 @@ class LowRankGaussian(Distribution):
         return found
 
     def density_terms(self, value: Tensor, missing: Missing = "error") -> DensityTerms:
+        """The squared distance, log |Σ| and number of entries behind `log_prob(value, missing)`."""
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
         marginalize = missing == "marginalize" or checks.is_masked(value)
@@ -269,7 +280,7 @@ class LowRankGaussian(Distribution):
         return self._terms(zero, zero).log_det
 
     def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
-        """The log density in nats (Eq. 11).
+        """The log density of a (..., S) `value` in nats (Eq. 11).
 
         A masked array's masked entries are left out, and with `missing="marginalize"` so are NaN entries.
         """
@@ -282,7 +293,7 @@ class LowRankGaussian(Distribution):
         return entropy.to(self.loc).expand(self.batch_shape)
 
     def mahalanobis(self, value: Tensor) -> Tensor:
-        """The distance √((value − μ)ᵀ Σ⁻¹ (value − μ))."""
+        """The distance √((value − μ)ᵀ Σ⁻¹ (value − μ)) of a (..., S) `value`, and not its square."""
         return (
             self._terms(self._vectors("the value", value, self.size), self.loc).distance.sqrt().to(self.loc)
         )
@@ -297,7 +308,7 @@ class LowRankGaussian(Distribution):
         return self._like(self.loc, self._factor * scale.unsqueeze(-1), self._diag * scale.square())
 
     def with_noise(self, variance: Tensor) -> "LowRankGaussian":
-        """With independent noise of that variance added to each entry."""
+        """With independent noise of that (..., S) `variance` added to the entries."""
         return self._like(self.loc, self._factor, self._diag + variance)
 
     def truncate(self, rank: int, update_diagonal: bool = True) -> "LowRankGaussian":
@@ -315,14 +326,14 @@ class LowRankGaussian(Distribution):
         return self._like(self.loc, factor, self._diag + dropped if update_diagonal else self._diag)
 
     def directions(self, count: int = 10) -> spectrum.Directions:
-        """The leading eigenvectors of PPᵀ as columns, and their singular values: at most R of them."""
+        """The `count` leading eigenvectors of PPᵀ and their singular values: at most R of them."""
         require_count("count", count)
         vectors, values = spectrum.directions(self._factor, count, self._cached_gram)
         batch = self.batch_shape
         return spectrum.Directions(vectors.expand(*batch, -1, -1), values.expand(*batch, -1))
 
     def angle_bounds(self, count: int = 10) -> Tensor:
-        """For each direction, the most radians by which it can miss Σ's own eigenvector (π/2: no bound)."""
+        """The most radians between each of `count` directions and Σ's own eigenvector (π/2: no bound)."""
         require_count("count", count)
         bounds = spectrum.angle_bounds(self._factor, self._diag, count, self._cached_gram)
         return bounds.expand(*self.batch_shape, -1)
@@ -336,7 +347,7 @@ class LowRankGaussian(Distribution):
         return torch.tensor(list(numbers), dtype=torch.float64).reshape(self.batch_shape)
 
     def marginal(self, index: Index) -> "LowRankGaussian":
-        """The distribution of the chosen entries, in the order chosen."""
+        """The distribution of the entries at `index`, in its order: positions, a slice or a mask."""
         kept = positions_of(index, self.size, self.device)
         if not len(kept):
             raise LrdError("the index chooses no entry")
@@ -345,7 +356,7 @@ class LowRankGaussian(Distribution):
     def condition(
         self, index: Index, values: Tensor, noise_variance: Tensor | float = 0.0, keep_observed: bool = False
     ) -> "LowRankGaussian":
-        """The distribution given that the chosen entries were measured as `values`.
+        """The distribution given that the entries at `index` were measured as `values`.
 
         Each measurement has independent Gaussian noise of `noise_variance`. The result covers the remaining
         entries in their order, or all S with `keep_observed=True`. A masked value is no measurement.
@@ -372,7 +383,7 @@ class LowRankGaussian(Distribution):
         return self._like(*conditioned(prior, seen, values, noise, keep_observed))
 
     def covariance_row(self, entry: int) -> Tensor:
-        """The covariance of one entry with every entry."""
+        """The (..., S) covariances of one `entry` with every entry."""
         position = positions_of(entry, self.size, self.device)
         if len(position) != 1:
             raise LrdError(f"a row belongs to one entry, but {len(position)} were given")
@@ -380,13 +391,13 @@ class LowRankGaussian(Distribution):
         return shared.expand_as(self.loc).index_add(-1, position, self.cov_diag[..., position])
 
     def correlation_row(self, entry: int) -> Tensor:
-        """The correlation of one entry with every entry; 0 where either has no variance."""
+        """The (..., S) correlations of one `entry` with every entry; 0 where either has no variance."""
         row, variance = self.covariance_row(entry), self.variance
         stddev = torch.where(variance > 0, variance, 1).sqrt()
         return (row / stddev / stddev[..., int(entry), None]).clamp(-1, 1)
 
     def linear(self, weights: Tensor) -> Normal:
-        """The distribution of weights · y. A boolean mask gives a region's sum; (K, S) weights give K."""
+        """The `Normal` of `weights` · y. A mask of S gives a region's sum, and (K, S) weights give K."""
         weights = self._vectors("weights", weights, self.size)
         wide = widen(weights)
         variance = blocks.transpose_times(self._factor, weights).square().sum(-1)

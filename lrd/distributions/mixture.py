@@ -84,10 +84,11 @@ class LowRankMixture(Distribution):
         return LowRankMixture(components, logits=self.log_weights, labels=self.labels)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankMixture":
+        """The same distribution with that `batch_shape`, without a copy. `_instance` is not used."""
         return self._with(self.components.expand((*batch_shape, self.count)))
 
     def to(self, *args: Any, **kwargs: Any) -> "LowRankMixture":
-        """On another device or in another type; the arguments are those of `Tensor.to`."""
+        """On another device or in another type; `args` and `kwargs` are those of `Tensor.to`."""
         return self._with(self.components.to(*args, **kwargs))
 
     @property
@@ -102,6 +103,7 @@ class LowRankMixture(Distribution):
 
     @property
     def weights(self) -> Tensor:
+        """The components' (..., K) weights, which sum to 1."""
         return self.log_weights.exp()
 
     @property
@@ -149,16 +151,16 @@ class LowRankMixture(Distribution):
         )
 
     def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
-        """The exact log density in nats. Entries can be left out as in `LowRankGaussian.log_prob`."""
+        """The exact log density of `value` in nats, with `missing` as in `LowRankGaussian.log_prob`."""
         return self._log_joint(value, missing).logsumexp(-1)
 
     def responsibilities(self, value: Tensor, missing: Missing = "error") -> Tensor:
-        """(..., K): the probability that each component gave `value`."""
+        """(..., K): the probability that each component gave `value`, with `missing` as in `log_prob`."""
         return self._log_joint(value, missing).softmax(-1)
 
     @torch.no_grad()
     def sample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
-        """With a `generator`, torch's global seed is left alone."""
+        """(sample_shape, ..., S) draws. A `generator` leaves torch's global seed alone."""
         loc, draws = self.components.loc, torch.Size(sample_shape).numel()
         samples = loc.new_empty(draws, self.batch_shape.numel(), self.size)
         if draws:
@@ -183,7 +185,7 @@ class LowRankMixture(Distribution):
 
     @torch.no_grad()
     def icdf(self, value: Tensor | float) -> Tensor:
-        """The inverse of `cdf`."""
+        """The inverse of `cdf`: each entry's quantile at the probability `value`."""
         levels = torch.atleast_1d(checks.as_real("the probability", value, self.log_weights.device))
         # Entries are inverted one by one, so the correlations need not be carried along.
         wide = self._with(self.components.truncate(0)).to(torch.float64)
@@ -191,18 +193,21 @@ class LowRankMixture(Distribution):
         return _bisect(wide.cdf, levels, *bounds).to(self.components.loc)
 
     def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one level, and (L, ..., S) for L of them."""
+        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (L, ..., S) for L of them."""
         levels = checks.as_real("the levels", levels)
         return self.icdf(levels.reshape(*levels.shape, *(1,) * (len(self.batch_shape) + 1)))
 
     def marginal(self, index: Index) -> "LowRankMixture":
-        """The distribution of the chosen entries, in the order chosen."""
+        """The mixture over the entries at `index`, in its order: positions, a slice or a mask."""
         return self._with(self.components.marginal(index))
 
     def condition(
         self, index: Index, values: Tensor, noise_variance: Tensor | float = 0.0, keep_observed: bool = False
     ) -> "LowRankMixture":
-        """As `LowRankGaussian.condition`. Each weight is multiplied by its component's evidence."""
+        """The mixture given `values` at `index`, with each weight multiplied by its component's evidence.
+
+        `noise_variance` and `keep_observed` are as in `LowRankGaussian.condition`.
+        """
         seen = positions_of(index, self.size, self.log_weights.device)
         if not len(seen):
             return self
@@ -235,7 +240,7 @@ class LowRankMixture(Distribution):
         return self._chosen(self.log_weights.topk(min(count, self.count)).indices)
 
     def alternatives(self) -> list[Alternative]:
-        """The components grouped by label, heaviest first. Without labels, each stands alone."""
+        """The components grouped by label, heaviest first, as (label, weight, mixture given that label)."""
         self._require_single("alternatives")
         members: dict[str, list[int]] = {}
         for component in (self.log_weights > -torch.inf).nonzero()[:, 0].tolist():

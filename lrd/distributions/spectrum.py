@@ -21,12 +21,14 @@ _RESIDUAL_ROUNDING = 1e-14  # relative to the largest eigenvalue
 
 
 class Directions(NamedTuple):
-    """The leading eigenvectors of PPᵀ, strongest first."""
+    """Made by `LowRankGaussian.directions`: the leading eigenvectors of PPᵀ, strongest first.
+
+    `vectors` are (..., S, k) unit columns whose largest entry is positive, and zero past the rank of P.
+    `singular_values` are (..., k): the standard deviation that P contributes along each.
+    """
 
     vectors: Tensor
-    """(..., S, k) unit columns whose largest entry is positive. Past the rank of P they are zero."""
     singular_values: Tensor
-    """(..., k): the standard deviation that P contributes along each."""
 
 
 def _inverse_roots(values: Tensor) -> Tensor:

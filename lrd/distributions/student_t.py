@@ -47,8 +47,10 @@ class ScalarStudentT(StudentT):
 
 
 class LowRankStudentT(Distribution):
-    """Student's t with `df` degrees of freedom, the mean of `gaussian`, and `scale`² times its covariance
-    as the scale matrix. `scale` is one number, or one for each member of the batch.
+    """A multivariate Student's t about the mean of a `gaussian`, with `df` above 2 degrees of freedom.
+
+    Its scale matrix is `scale`² times the Gaussian's covariance. `scale` is one number, or one for each
+    member of the batch.
     """
 
     arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
@@ -80,6 +82,7 @@ class LowRankStudentT(Distribution):
         return LowRankStudentT(gaussian, self.df, self.scale)
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> "LowRankStudentT":
+        """The same distribution with that `batch_shape`, without a copy. `_instance` is not used."""
         return self._with(self.gaussian.expand(batch_shape))
 
     def __getitem__(self, index: Any) -> "LowRankStudentT":
@@ -87,12 +90,15 @@ class LowRankStudentT(Distribution):
         return LowRankStudentT(self.gaussian[index], self.df, self.scale[members])
 
     def to(self, *args: Any, **kwargs: Any) -> "LowRankStudentT":
+        """On another device or in another type; `args` and `kwargs` are those of `Tensor.to`."""
         return self._with(self.gaussian.to(*args, **kwargs))
 
     def truncate(self, rank: int) -> "LowRankStudentT":
+        """The t of its Gaussian's `rank` strongest directions, with every entry's variance unchanged."""
         return self._with(self.gaussian.truncate(rank))
 
     def marginal(self, index: Index) -> "LowRankStudentT":
+        """The t over the entries at `index`, in its order: positions, a slice or a mask."""
         return self._with(self.gaussian.marginal(index))
 
     def with_noise(self, variance: Tensor) -> "LowRankStudentT":
@@ -101,6 +107,7 @@ class LowRankStudentT(Distribution):
 
     @property
     def loc(self) -> Tensor:
+        """The (..., S) mean."""
         return self.gaussian.loc
 
     @property
@@ -120,12 +127,12 @@ class LowRankStudentT(Distribution):
         return self.gaussian.scaled(self._stddev_ratio)
 
     def log_prob(self, value: Tensor, missing: Missing = "error") -> Tensor:
-        """The exact log density in nats. Entries can be left out as in `LowRankGaussian.log_prob`."""
+        """The exact log density of `value` in nats, with `missing` as in `LowRankGaussian.log_prob`."""
         terms = self.gaussian.density_terms(value, missing)
         return self.gaussian._as_result(log_density(terms, self.df, self.scale), value)
 
     def rsample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
-        """With a `generator`, torch's global seed is left alone."""
+        """(sample_shape, ..., S) draws with gradients. A `generator` leaves torch's global seed alone."""
         device = "cpu" if generator is None else generator.device
         # torch's own χ² takes no generator.
         uniform = torch.rand((*sample_shape, *self.batch_shape, 1), generator=generator, device=device).cpu()
@@ -134,6 +141,7 @@ class LowRankStudentT(Distribution):
         return self.loc.lerp(self.gaussian.rsample(sample_shape, generator), stretch.to(self.loc))
 
     def sample(self, sample_shape: Sequence[int] = (), generator: torch.Generator | None = None) -> Tensor:
+        """As `rsample` for that `sample_shape` and `generator`, but without gradients."""
         with torch.no_grad():
             return self.rsample(sample_shape, generator)
 
@@ -149,13 +157,13 @@ class LowRankStudentT(Distribution):
         return self._entries.cdf(self.gaussian._for_each_entry("the value", value))
 
     def icdf(self, value: Tensor | float) -> Tensor:
-        """The inverse of `cdf`, entry by entry."""
+        """The inverse of `cdf`: each entry's quantile at the probability `value`."""
         levels = self.gaussian._for_each_entry("the probability", value)
         checks.require_levels(levels)
         return self._entries.icdf(levels)
 
     def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one level, and (K, ..., S) for K of them."""
+        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (K, ..., S) for K of them."""
         levels = checks.as_real("the levels", levels)
         return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
 
@@ -167,9 +175,10 @@ class LowRankStudentT(Distribution):
     def condition(
         self, index: Index, values: Tensor, noise_variance: Tensor | float = 0.0, keep_observed: bool = False
     ) -> "LowRankStudentT":
-        """As `LowRankGaussian.condition`. Surprising values also widen the rest, and each adds to `df`.
+        """The t given `values` at `index`. Surprising values also widen the rest, and each adds to `df`.
 
-        The measurements' noise is part of the scale matrix, and so shares the tails.
+        `noise_variance` and `keep_observed` are as in `LowRankGaussian.condition`. The noise is added to the
+        scale matrix, and so shares the tails.
         """
         seen = checks.positions_of(index, self.size, self.loc.device)
         if not len(seen):

@@ -20,10 +20,9 @@ from lrd.posterior.swag import Swag
 def fit_laplace(network: Model | nn.Module, inputs: Any, targets: Any = None) -> Model:
     """A model with Laplace's approximation over the last layer's weights. The mean stays as it is.
 
-    Args:
-        network: a `Model`, or a module that returns a mean, (mean, variance) or (mean, cov_factor,
-            cov_diag). What a module leaves unstated of its errors' covariance is measured on these examples.
-        inputs, targets: the examples that it was trained on, in any form that `fit` takes.
+    `network` is a `Model`, or a module that returns a mean, (mean, variance) or (mean, cov_factor, cov_diag).
+    `inputs` and `targets` are the examples that it was trained on, in any form that `fit` takes, of which up
+    to 2,048 are used. What a module leaves unstated of its errors' covariance is measured on them.
     """
     return _with_posterior(Laplace, network, inputs, targets, every_layer=False)
 
@@ -31,7 +30,10 @@ def fit_laplace(network: Model | nn.Module, inputs: Any, targets: Any = None) ->
 def fit_swag(
     network: Model | nn.Module, inputs: Any, targets: Any = None, *, every_layer: bool = False
 ) -> Model:
-    """The same with SWAG, over the last layer or over `every_layer`. The mean is the averaged weights'."""
+    """A model with SWAG over the last layer, or over `every_layer`. The mean is the averaged weights'.
+
+    `network`, `inputs` and `targets` are as for `fit_laplace`.
+    """
     return _with_posterior(Swag, network, inputs, targets, every_layer)
 
 

@@ -120,7 +120,13 @@ class TemplateHead(Head):
 
 @dataclass(frozen=True, kw_only=True)
 class UNetArchitecture(Architecture, family="unet"):
-    """A U-Net with an LR+D head and, as its baseline, a diagonal head."""
+    """A U-Net with an LR+D head and, as its baseline, a diagonal head.
+
+    `widths` are the channels of 2 to 12 levels, in multiples of 4, and `dropout` is that method's rate. With
+    `templates=0` a convolution predicts the factor. Otherwise the head mixes that many learned factors, up to
+    256, which suits aligned pictures. `method`, `rank`, `members` and `reference_variance` are as for
+    `Architecture`.
+    """
 
     widths: tuple[int, ...] = (32, 48, 64)
     dropout: float = 0.1

@@ -186,13 +186,13 @@ def _model_of(modules: list[Any], method: str, noise_variance: float, logits: bo
 
 
 def from_dropout(network: nn.Module, noise_variance: float = 0.0, *, logits: bool = False) -> Model:
-    """A model that draws a network's weights by MC dropout.
+    """A model that draws the weights of your own `network` by MC dropout, and leaves it as it was.
 
     The network returns a mean, (mean, variance) or (mean, cov_factor, cov_diag); or with `logits`, those of a
     mask or of (C, ...) classes. `noise_variance` is added to every entry, which gives a network that predicts
     only a mean a density. Without it, `calibrated` measures one. Dropout is on, also within attention,
-    recurrent and stochastic depth layers, and all else, batch norm included, is in eval mode.
-    A prediction's seed decides every random layer. The network and torch's global seed are left as they were.
+    recurrent and stochastic depth layers, and all else, batch norm included, is in eval mode. A prediction's
+    seed decides every random layer.
     """
     return _model_of([network], "dropout", noise_variance, logits)
 
@@ -200,7 +200,10 @@ def from_dropout(network: nn.Module, noise_variance: float = 0.0, *, logits: boo
 def from_ensemble(
     networks: Iterable[Callable[..., Any]], noise_variance: float = 0.0, *, logits: bool = False
 ) -> Model:
-    """A model with one weight sample from each network, in eval mode; otherwise like `from_dropout`."""
+    """A model with one weight sample from each of your own `networks`, in eval mode.
+
+    What they return, `noise_variance` and `logits` are as for `from_dropout`.
+    """
     if not (networks := list(networks)):
         raise LrdError("wanted one or more networks, but got none")
     return _model_of(networks, "ensemble", noise_variance, logits)
@@ -216,7 +219,10 @@ def predict_dropout(
     *,
     exact: bool | None = None,
 ) -> Uncertainty:
-    """`from_dropout` and `predict` in one call, for one input without its batch axis. Its shape is (S,)."""
+    """`from_dropout(network, noise_variance)` and its `predict` in one call, with a result of shape (S,).
+
+    `x` is one input, and `samples`, `rank`, `seed` and `exact` are as for `Model.predict`.
+    """
     return replace(
         from_dropout(network, noise_variance).predict(x, samples, rank, seed, exact=exact),
         task=None,
@@ -233,6 +239,9 @@ def predict_ensemble(
     exact: bool | None = None,
     seed: int = 0,
 ) -> Uncertainty:
-    """The same for `from_ensemble`."""
+    """`from_ensemble(networks, noise_variance)` and its `predict` in one call, with a result of shape (S,).
+
+    `x` is one input, and `rank`, `exact` and `seed` are as for `Model.predict`.
+    """
     model = from_ensemble(networks, noise_variance)
     return replace(model.predict(x, len(model.networks), rank, seed, exact=exact), task=None, field=None)

@@ -70,7 +70,7 @@ class Head(nn.Module):
     """How many cells about its own each output reads. If it is known, the rest are not computed."""
 
     def predict(self, window: Window) -> HeadOutput:
-        """The Gaussian over the predicted box."""
+        """The Gaussian over the predicted box, from the `window` of a trunk's maps about it."""
         return HeadOutput._make(map(window.crop, self(window.maps)))
 
 
@@ -86,10 +86,12 @@ class ModuleHead(Head):
 
 
 class LowRankHead(Head):
-    """Maps (B, in_channels, H, W) features to a Gaussian over (out_channels, H·upscale, W·upscale).
+    """A last layer, from (B, in_channels, H, W) features to a Gaussian over each image's output.
 
-    `rank=0` makes a diagonal head. D = exp(s) + `variance_floor`, as in the paper's Appendix E.
-    With `dims=1` or `dims=3` the features are series or volumes, and are not upscaled.
+    The output is (out_channels, H·upscale, W·upscale). `rank` is the factor's columns, and 0 makes a diagonal
+    head. It can give no more independent directions than `in_channels` times `kernel_size` squared. D =
+    `initial_variance` · exp(s) + `variance_floor`, so set the first near the mean squared error that you
+    expect. With `dims=1` or `dims=3` the features are series or volumes, and are not upscaled.
     """
 
     def __init__(
@@ -121,15 +123,17 @@ class LowRankHead(Head):
         nn.init.zeros_(self.conv.bias)
 
     def maps(self, features: Tensor) -> Tensor:
-        """(B, 2 + rank, S): the raw mean, log variance and columns."""
+        """(B, 2 + rank, S): the raw mean, log variance and columns for those `features`."""
         maps = self.conv(features).contiguous()
         maps = nn.functional.pixel_shuffle(maps, self.upscale) if self.upscale > 1 else maps
         return maps.reshape(len(maps), 2 + self.rank, -1)
 
     def variance(self, log_diag: Tensor) -> Tensor:
+        """D for the raw log variance s, given as `log_diag`."""
         return log_diag.clamp_max(_LARGEST_LOG_VARIANCE).exp() * self.initial_variance + self.variance_floor
 
     def forward(self, features: Tensor) -> HeadOutput:
+        """The (B, S) `loc`, (B, S, R) `cov_factor` and (B, S) `cov_diag` for those `features`."""
         if features.ndim < self.conv.weight.ndim:  # one example, as a convolution takes it
             return HeadOutput._make(part[0] for part in self(features[None]))
         loc, log_diag, factor = self.maps(features).split([1, 1, self.rank], 1)

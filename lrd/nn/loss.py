@@ -15,7 +15,7 @@ _MARGINAL_WEIGHT = 0.15
 
 
 class LossWeights(NamedTuple):
-    """λ_M, λ_D, λ_LR and λ_LRD of Eq. 35."""
+    """The weights of the `mean`, `diagonal`, `low_rank` and `joint` terms of the paper's Eq. 35."""
 
     mean: float
     diagonal: float

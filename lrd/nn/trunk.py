@@ -9,22 +9,24 @@ from lrd.posterior.dropout_mode import SeededDropout, SeededRandomness, with_dro
 
 
 class Trunk(nn.Module):
-    """Maps a task's (B, C, H, W) features to feature maps, in two halves.
+    """Made by subclassing it: a module from a task's (B, C, H, W) features to feature maps, in two halves.
 
-    T dropout samples share one pass through `encode`, so all dropout belongs in `decode`. A `generator`
-    draws one weight sample; without one, the trunk runs with its expected weights. Weights that do not
-    require a gradient are not trained.
+    T dropout samples share one pass through `encode`, so all dropout belongs in `decode`. `stride` is how
+    many pixels one cell of its maps covers, each way. Weights that do not require a gradient are not trained.
     """
 
     stride: int = 1
     """How many pixels of the image one cell of `decode`'s maps covers, each way."""
 
     def encode(self, x: Tensor, generator: torch.Generator | None = None) -> list[Tensor]:
-        """Feature maps from fine to coarse."""
+        """Feature maps for `x`, from fine to coarse. A `generator` draws any variational weights."""
         return [x]
 
     def decode(self, levels: list[Tensor], generator: torch.Generator | None = None) -> Tensor:
-        """The (B, width, H / stride, W / stride) maps that the head reads."""
+        """The (B, width, H / stride, W / stride) maps that the head reads, from the `levels` of `encode`.
+
+        A `generator` draws one weight sample; without one, it runs with the mean weights.
+        """
         return levels[-1]
 
 
@@ -47,7 +49,8 @@ class ModuleTrunk(Trunk):
 class VariationalConv2d(nn.Conv2d):
     """A convolution with an independent Gaussian posterior on each weight (Blundell et al., 2015).
 
-    The prior is N(0, prior_std²). The bias is a point estimate. Other keywords go to `nn.Conv2d`.
+    The prior is N(0, `prior_std`²), and the posterior starts with `initial_std`. The `bias` is a point
+    estimate. `in_channels`, `out_channels`, `kernel_size`, `stride` and `padding` are those of `nn.Conv2d`.
     """
 
     def __init__(
@@ -67,7 +70,7 @@ class VariationalConv2d(nn.Conv2d):
         self.log_std = nn.Parameter(torch.full_like(self.weight, math.log(initial_std)))
 
     def forward(self, input: Tensor, generator: torch.Generator | None = None, sample: bool = True) -> Tensor:
-        """Convolve with one draw of the weights, or with their means if `sample` is false."""
+        """Convolve `input` with weights drawn by the `generator`, or their means if `sample` is false."""
         weight: Tensor = self.weight
         if sample:
             device = weight.device if generator is None else generator.device
@@ -76,6 +79,6 @@ class VariationalConv2d(nn.Conv2d):
         return self._conv_forward(input, weight, self.bias)
 
     def kl(self) -> Tensor:
-        """KL(posterior ‖ prior), summed over the weights."""
+        """KL(posterior ‖ prior) over all weights. Add it to the loss, divided by the examples times S."""
         log_ratio = self.log_std - math.log(self.prior_std)
         return 0.5 * ((2 * log_ratio).exp() + (self.weight / self.prior_std) ** 2 - 1 - 2 * log_ratio).sum()

@@ -59,9 +59,10 @@ _POSTERIORS: dict[str, type["Posterior"]] = {}
 
 
 class Posterior:
-    """A distribution over the weights of some trained networks.
+    """A way to draw the weights of some trained `networks`.
 
-    `class Mine(Posterior, method="mine")` makes that method known to recipes, cards and `lrd.load`.
+    A subclass writes `draws`, and perhaps `fit`. `class Mine(Posterior, method="mine")` makes that method
+    known to recipes, cards and `load`.
     """
 
     method: ClassVar[str]
@@ -91,15 +92,16 @@ class Posterior:
         """What `fit` found. It is stored, and moved between devices, with the weights."""
 
     def with_networks(self, networks: Sequence[RandomNetwork]) -> Self:
-        """The same posterior over other views of the same weights."""
+        """The same posterior over other `networks`, which are views of the same weights."""
         twin = copy.copy(self)
         twin.networks = networks
         return twin
 
     def fit(self, batches: Iterable[tuple[Tensor, Tensor]]) -> None:
-        """Fill `state` from (inputs, targets) batches, once the networks are trained."""
+        """Fill the dictionary of tensors `state` from (inputs, targets) `batches`, after training."""
 
     def chosen_rank(self, asked: RankOrAuto) -> Rank:
+        """The rank that was `asked` for, or this method's own in place of "auto"."""
         if asked != "auto":
             return asked
         usual = self.default_rank
@@ -110,15 +112,18 @@ class Posterior:
         return samples
 
     def draws(self, x: Tensor, count: int, generator: torch.Generator) -> Iterator[AnyDraw]:
-        """The `Draw`s, or (mean, factor, diagonal), of `count` weight samples for one input."""
+        """Yield `count` weight samples' (S,) mean, (S, R) factor and (S,) diagonal for one input `x`.
+
+        All randomness comes from the `generator`.
+        """
         raise NotImplementedError
 
     def expected(self, x: Tensor) -> Draw:
-        """The prediction for one input under the expected weights, as a batch of one."""
+        """The prediction for one input `x` under the mean weights, as a batch of one."""
         return self.networks[0](x[None])
 
     def expected_gaussians(self, x: Tensor) -> tuple[LowRankGaussian, LowRankGaussian]:
-        """The same as the LR+D head's Gaussian and the diagonal head's."""
+        """The LR+D head's Gaussian for `x` under the mean weights, and the diagonal head's."""
         drawn = self.expected(x)
         low_rank = LowRankGaussian(drawn.loc[0], drawn.cov_factor[0], drawn.cov_diag[0])
         if drawn.baseline_diag is None:
@@ -126,7 +131,7 @@ class Posterior:
         return low_rank, LowRankGaussian(low_rank.loc, low_rank.cov_factor[:, :0], drawn.baseline_diag[0])
 
     def predict(self, x: Tensor, options: PredictOptions) -> Heads:
-        """Draw and combine the weight samples for one input. A subclass may have a closed form for it."""
+        """Draw and combine weight samples for one input `x`, by the `options` of `Model.predict`."""
         count = self.count(options.samples)
         draws = self.draws(x, count, options.generator())
         if not (options.expected_weights or self.shares_covariance):

@@ -24,7 +24,13 @@ _REGIONS_OF_EACH_SIZE = 16
 
 
 class Scores(dict[str, Any]):
-    """The dictionary that `score` returns."""
+    """Made by `score`: a dictionary of means over the examples.
+
+    Lower is better for "nll" (nats an example, absent where there is no density), "crps", "energy",
+    "variogram", "sparsification" and "rmse". "spread_skill" is best at 1, and the shares in "rank_histogram"
+    are best flat. "coverage" maps each level to the share of entries inside their central interval, and
+    "region_coverage" maps the entries in a box to the same for box means. "examples" counts them.
+    """
 
     def __missing__(self, name: str) -> Any:
         if name == "nll":
@@ -53,26 +59,20 @@ def score(
     fair: bool = False,
     seed: int = 0,
 ) -> Scores:
-    """Rate a prediction against the truth. Each score is a mean over the examples.
+    """Rate a `prediction` against the truth, by proper scores and by its intervals' coverage.
 
-    Args:
-        prediction: a torch distribution, an `Uncertainty`, a batch or list of either, or (n, ...) samples.
-            Of an `Uncertainty`, its `distribution` and its own intervals are rated.
-        target: one output, or one for each example. NaN and masked entries are left out.
-        shape: one output's shape, if the target is flat, or if samples are of several examples.
-        weights: how much each entry counts, as an array that broadcasts against one output; or "latitude",
-            for the cosine of that coordinate.
-        by: axes of one output, or their names. Each score but "nll" is then an array over them, and over any
-            variables. By default they are those of variables and of named lead times; () pools everything.
-        levels: those of the central intervals whose coverage is counted.
-        fair: score the distribution that the samples come from, and not the n samples themselves.
-            Levels above (n − 1) / (n + 1) are then left out, as n samples do not reach them.
-        seed: for the regions, and for the draws behind a distribution's energy and variogram scores.
+    The prediction is a torch distribution, an `Uncertainty`, a batch or list of either, or (n, ...) samples.
+    Of an `Uncertainty`, its `distribution` and its own intervals are rated. `target` is one output, or one
+    for each example; NaN and masked entries are left out. Give one output's `shape` if the target is flat, or
+    if samples are of several examples.
 
-    Returns:
-        "nll" (nats an example), "crps", "energy", "variogram", "sparsification" and "rmse", of which lower is
-        better; "spread_skill", best at 1; "rank_histogram", shares that are best flat; "coverage", {level:
-        share of entries}; and "region_coverage", {entries in a box: {level: share of box means}}.
+    `weights` is an array that broadcasts against one output, or "latitude" for that coordinate's cosine. `by`
+    names axes of one output, over which each score but "nll" is then an array. By default those are the axes
+    of variables and of named lead times, and `by=()` pools everything.
+
+    Coverage is counted at `levels`. `fair=True` scores the distribution behind n samples, and not the samples
+    themselves; levels above (n − 1) / (n + 1) are then left out. `seed` decides the boxes, and the draws
+    behind a distribution's energy and variogram scores.
     """
     require_count("seed", seed)
     levels = [float(level) for level in np.atleast_1d(levels)]

@@ -40,20 +40,24 @@ _LONGEST_GRID_SIDE = 2048
 
 @dataclass(frozen=True)
 class Prediction:
-    """An `Uncertainty` with what is needed to draw it."""
+    """Made by `Prediction.of` and `load_prediction`: an `uncertainty` with what is needed to draw it.
+
+    That is its `task`, and if they are known, the (C, H, W) `input` and the whole true output, `truth`.
+    """
 
     uncertainty: Uncertainty
     task: Task
     input: Tensor | None = None
-    """(C, H, W)"""
     truth: Tensor | None = None
-    """The whole true output, (C', H, W)."""
 
     @classmethod
     def of(
         cls, source: Predictor | Uncertainty, x: Any = None, truth: Any = None, **options: Any
     ) -> "Prediction":
-        """A model's prediction for one input, with `options` for its `predict`; or any `Uncertainty`."""
+        """From a `source` that is a model or an `Uncertainty`, with one input `x` and its `truth`.
+
+        A model predicts `x`, with `options` for its `predict`.
+        """
         uncertainty = source if isinstance(source, Uncertainty) else source.predict(x, **options)
         if uncertainty.mean.ndim > 1:
             raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")
@@ -96,6 +100,7 @@ class Prediction:
         return files.pack(tensors, header)
 
     def save(self, path: Path | str) -> None:
+        """Write a safetensors file at `path`, which `load_prediction` and the app open."""
         if is_part_of_a_model(Path(path)):
             raise LrdError(f"{path}: is part of a model; save the prediction under another name")
         files.write_atomically(Path(path), self.to_bytes())
@@ -106,9 +111,9 @@ def load_prediction(
 ) -> Prediction:
     """Read a saved `Prediction` as it was, or combine an npz or safetensors file of T weight samples.
 
-    Weight samples are `means` (T, C, H, W), and optionally `variances` like it, `factors` (T, C, H, W, R),
-    `truth` (C, H, W) and `input`. They are truncated to `rank`. `layout` states another order of the axes,
-    such as "THWC". `name` stands for the file in messages.
+    `source` is a path or a file's content, and `name` stands for it in messages. Weight samples are `means`
+    (T, C, H, W), and optionally `variances` like it, `factors` (T, C, H, W, R), `truth` (C, H, W) and
+    `input`. They are truncated to `rank`. `layout` states another order of the axes, such as "THWC".
     """
     name = name or ("the file" if isinstance(source, bytes) else str(source))
     with files.reading(name, "npz or safetensors file of predictions"):

@@ -70,7 +70,7 @@ def examples_in(folder: Path, model: str, task: Task) -> dict[str, ShippedExampl
 
 
 def shipped_examples(model: str) -> dict[str, ShippedExample]:
-    """The sample inputs of a shipped model, by name."""
+    """The samples of the shipped `model` of that name, by key. Each has a `title`, `input` and `truth`."""
     _index(ASSETS / "samples", model)
     model_folder = shipped_folder(model)
     task, _ = cards.design_in(model_folder, cards.read_card(model_folder))

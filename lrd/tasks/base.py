@@ -27,11 +27,15 @@ _TASKS: dict[str, type["Task"]] = {}
 
 @dataclass(frozen=True)
 class Task(OutputLayout):
-    """A mapping from a (C, H, W) input to some entries of a (C', H, W) output.
+    """What a model predicts: from an input of `input_shape` (C, H, W), maps of `output_channels`.
+
+    Built-in kinds are "inpainting", "colorization", "flow", "segmentation" and "regression". Inpainting
+    predicts only its `hidden` box (top, bottom, left, right). Other `fields` belong to one `kind`, such as a
+    segmentation's `unknown_label`.
 
     `Task(kind, ...)` gives an instance of the subclass that was declared with that kind, as in
-    `class Deblurring(Task, kind="deblurring")`. Built in are "inpainting", "colorization", "flow",
-    "segmentation" and "regression".
+    `class Deblurring(Task, kind="deblurring")`. The defaults suit a picture that is predicted from a damaged
+    copy of itself, so such a task needs only `input_from`.
     """
 
     kind: str
@@ -98,11 +102,12 @@ class Task(OutputLayout):
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> "Task":
+        """The task with those `fields` of a model's card."""
         values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
         return Task(**values)
 
     def resized(self, height: int, width: int) -> Self:
-        """The same task at another size; a hidden box keeps its place in the picture."""
+        """The same task at another `height` and `width`; a hidden box keeps its place in the picture."""
         channels, old_height, old_width = self.input_shape
         top, bottom = (round(edge * height / old_height) for edge in self.box[:2])
         left, right = (round(edge * width / old_width) for edge in self.box[2:])
@@ -110,17 +115,17 @@ class Task(OutputLayout):
         return replace(self, input_shape=(channels, height, width), hidden=hidden)
 
     def for_input(self, x: Tensor) -> Self:
-        """The task of one input. It differs only if inputs can differ in their size or their mask."""
+        """The task of one input `x`. It differs only if inputs can differ in their size or their mask."""
         return self
 
     def at_working_size(self, x: Tensor, max_pixels: int | None = None) -> Self:
-        """The task that the prediction for a checked input covers."""
+        """The task that the prediction for a checked input `x` covers, at up to `max_pixels`."""
         if max_pixels is not None:
             raise LrdError(f"max_pixels is for the photo models; {self.kind} never reduces its input")
         return self.for_input(x)
 
     def cropping_to(self, height: int, width: int) -> Self:
-        """The task whose examples are all cropped and scaled to one size."""
+        """The photo task whose examples are all cropped and scaled to one `height` and `width`."""
         raise LrdError(f"the size of examples can be chosen for the photo models, but not for {self.kind}")
 
     def with_box(self, box: Box) -> Self:
@@ -128,11 +133,11 @@ class Task(OutputLayout):
         return replace(self, hidden=box)
 
     def with_mask(self, mask: Tensor) -> Self:
-        """The same task with other hidden pixels."""
+        """The same task with the pixels of an (H, W) `mask` hidden, if it takes any holes."""
         raise LrdError(f"{self.kind} takes no mask; photo-inpainting does")
 
     def masked(self, x: Any, mask: Tensor) -> Tensor:
-        """A caller's input, with the pixels of an (H, W) mask marked as hidden."""
+        """An input `x` with the pixels of an (H, W) `mask` marked as hidden, if it takes any holes."""
         raise LrdError(f"{self.kind} takes no mask; photo-inpainting does")
 
     # What the network reads, and what its output means.
@@ -143,7 +148,7 @@ class Task(OutputLayout):
         return getattr(x, "ndim", 1 + getattr(first, "ndim", 0)) == len(self.input_shape) + 1
 
     def checked(self, x: Any, device: torch.device) -> Tensor:
-        """A caller's input as a (C, H, W) float tensor of its own, with nothing hidden left in it."""
+        """An input `x` as a new (C, H, W) float tensor on `device`, with nothing hidden left in it."""
         x = as_image("x", x, self.input_shape).to(device, torch.float32, copy=True)
         if x.shape != self.input_shape:
             raise LrdError(f"x has shape {tuple(x.shape)}; this model takes (C, H, W) = {self.input_shape}")
@@ -154,7 +159,7 @@ class Task(OutputLayout):
         return x
 
     def checked_target(self, y: Any) -> Tensor:
-        """A caller's whole true output, or its predicted part, in `result_shape` with NaN where unknown."""
+        """A true output `y`, whole or only its predicted part, in `result_shape` with NaN where unknown."""
         y = as_image("the target", y, self.output_shape)
         y = y[None] if y.ndim == 2 and y.shape != self.result_shape else y
         if y.shape not in (self.output_shape, self.predicted_shape, self.result_shape, (self.size,)):
@@ -170,24 +175,25 @@ class Task(OutputLayout):
         return self.predicted_shape
 
     def full_size(self, values: Tensor, x: Tensor | None) -> Tensor:
-        """The whole output for (S,) predicted values and their checked input, at the input's own size."""
+        """The whole output for (S,) predicted `values`, at the size of their checked input `x`."""
         image = self.to_image(values, x.cpu() if self.hidden and x is not None else 0.0)
         return image.clamp_(0, 1) if self.output_is_picture else image
 
     @property
     def feature_channels(self) -> int:
+        """How many channels `features` gives."""
         return self.input_shape[0]
 
     def features(self, x: Tensor) -> Tensor:
-        """What the network reads for a batch of inputs."""
+        """What the trunk reads for a batch of inputs `x`."""
         return x
 
     def mean_from(self, raw: Tensor, features: Tensor) -> Tensor:
-        """The predicted mean for the head's (B, S) raw output: a correction to what is already known."""
+        """The (B, S) mean for the head's (B, S) `raw` output, perhaps as a correction to `features`."""
         return raw
 
     def defined(self, x: Tensor) -> Tensor | None:
-        """(..., H, W): where the output of (..., C, H, W) inputs has a value, unless it has everywhere."""
+        """(..., H, W): where the output of inputs `x` has a value, or None if it has everywhere."""
         return None
 
     def plausible_value(self, value: Tensor, seen: Tensor) -> Tensor:
@@ -210,12 +216,12 @@ class Task(OutputLayout):
         return fit_picture(picture, *self.output_shape)
 
     def example_from(self, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The input for one picture for each of `frames`, and the whole true output if they hold it."""
+        """The input for `pictures`, one for each of `frames`, and the true output if they hold it."""
         whole = self.fitted(pictures[0])
         return self.input_from(whole), whole
 
     def input_of(self, *pictures: Tensor) -> Tensor:
-        """The input alone. A task that takes any size keeps the pictures' own."""
+        """The input alone for those `pictures`. A task that takes any size keeps their own."""
         return self.example_from(*pictures)[0]
 
     def examples(self, source: DataSource) -> Splits:
@@ -231,14 +237,14 @@ class Task(OutputLayout):
         return self.input_from(whole), whole
 
     def read_sample(self, path: Path) -> Example:
-        """The input and the whole true output of one of the gallery's files."""
+        """The input and the whole true output in the gallery's file at `path`."""
         picture = read_picture(path)
         return self.input_from(picture), picture
 
     # How it is trained.
 
     def training_batch(self, x: Tensor, y: Tensor, augmentation: str, generator: torch.Generator) -> Example:
-        """The inputs and the loss's targets for a batch of examples."""
+        """The inputs and the loss's targets for a batch `x`, `y`, after `augmentation` by the `generator`."""
         if augmentation != "none":
             y = augment(y, augmentation, generator)
             x = self.input_from(y)
@@ -247,17 +253,17 @@ class Task(OutputLayout):
     # What it is measured against.
 
     def baselines(self, x: Tensor) -> dict[str, Tensor]:
-        """Predictions that need no network, by name. Without a "trivial" one, the training mean is used."""
+        """(S,) predictions for `x` that need no network, by name. "trivial" defaults to the training mean."""
         return {}
 
     def errors(self, residual: Tensor) -> dict[str, float]:
-        """The sizes of an (S,) error, by name."""
+        """The sizes of an (S,) `residual`, by name."""
         return {"mae": float(residual.abs().mean()), "rmse": float(residual.square().mean().sqrt())}
 
     # How it is drawn.
 
     def pictured(self, x: Any, truth: Any) -> "Pictured":
-        """A caller's input and true output, either of which may be None, as files and figures hold them."""
+        """An input `x` and its `truth`, either of which may be None, as files and figures hold them."""
         x = None if x is None else self.checked(x, torch.device("cpu"))
         if truth is not None:
             background = x if self.hidden and x is not None else 0.0
@@ -270,11 +276,11 @@ class Task(OutputLayout):
         return _STYLES.get(self.output_channels)
 
     def value_range(self, smallest: float, largest: float) -> tuple[float, float]:
-        """The values to draw as black and as white, given the extremes of what is to be drawn."""
+        """The values to draw as black and as white, given the `smallest` and the `largest` to be drawn."""
         return 0.0, 1.0
 
     def input_pictures(self, x: Tensor) -> list[Tensor]:
-        """An input as grey or colour pictures in 0..1."""
+        """An input `x` as a list of grey or colour pictures in 0..1."""
         seen = self.visible(x, _HIDDEN_GREY)
         return list(seen.split(3 if len(seen) % 3 == 0 else len(seen)))
 

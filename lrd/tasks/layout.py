@@ -57,21 +57,21 @@ class OutputLayout:
         return mask
 
     def holes_of(self, x: Tensor) -> Tensor | None:
-        """(H, W) at a checked input's own size: the predicted pixels, or None if all are."""
+        """(H, W) at the size of a checked input `x`: the predicted pixels, or None if all are."""
         return self.mask if self.hidden else None
 
     def select(self, images: Tensor) -> Tensor:
-        """(..., C', H, W) to the (..., S) predicted entries, in row-major order."""
+        """The (..., S) predicted entries of whole (..., C, H, W) `images`, in row-major order."""
         top, bottom, left, right = self.box
         return images[..., top:bottom, left:right].flatten(-3)
 
     def to_image(self, values: Tensor, background: Tensor | float = 0.0) -> Tensor:
-        """The inverse of `select`; pixels that are not predicted come from `background`."""
+        """(..., S) `values` as whole images, whose other pixels come from `background`."""
         top, bottom, left, right = self.box
         images = values.new_zeros(*values.shape[:-1], *self.output_shape) + background
         images[..., top:bottom, left:right] = values.unflatten(-1, self.predicted_shape)
         return images
 
     def visible(self, x: Tensor, fill: float = 0.0) -> Tensor:
-        """The input with its hidden pixels replaced by `fill`."""
+        """An input `x` with its hidden pixels replaced by `fill`."""
         return x.masked_fill(self.mask.to(x.device), fill) if self.hidden else x

@@ -33,7 +33,10 @@ def open_data(
 
 
 def example_from(task: Task, *pictures: Tensor) -> tuple[Tensor, Tensor | None]:
-    """A task's input for one picture (two for flow), and the whole true output if the picture holds it."""
+    """The input of a `task` for its `pictures`, and the whole true output if they hold it, or else None.
+
+    It takes one (C, H, W) picture in 0..1, or two for flow, and crops, scales and converts it.
+    """
     wanted = len(task.frames)
     if len(pictures) != wanted:
         raise LrdError(f"{task.kind} takes {_COUNTS.get(wanted, f'{wanted} pictures')}, not {len(pictures)}")

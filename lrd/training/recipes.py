@@ -13,11 +13,16 @@ from lrd.tasks import Task
 
 @dataclass(frozen=True)
 class Recipe:
-    """A task, a network and how to train it. `batch_size` counts the examples of a step on all devices."""
+    """Everything that decides a training run's result: a `task`, an `architecture` and how to train it.
+
+    The architecture is a U-Net by default. Each network takes `steps` steps of `batch_size` examples over all
+    devices, at a peak `learning_rate`, from a `seed`. `augmentation` is "none", "portrait" or "free", or
+    "crops" for masks. `exclude_digit` leaves one label out of MNIST. `schedule` weights the loss's terms over
+    time: "staged" suits a convolutional head, and "joint" one with templates.
+    """
 
     task: Task
     architecture: Architecture = field(default_factory=lambda: Architecture.from_json({}))
-    """A U-Net by default."""
     steps: int = 2000
     batch_size: int = 16
     learning_rate: float = 0.005
@@ -50,7 +55,7 @@ class Recipe:
         return None if self.exclude_digit is None else [d for d in range(10) if d != self.exclude_digit]
 
     def require_defaults(self, *names: str) -> None:
-        """Refuse settings that its family would ignore."""
+        """Refuse the settings with these `names` if they were changed, since its family ignores them."""
         for name in names:
             if getattr(self, name) != getattr(Recipe, name):
                 raise LrdError(f"a {self.architecture.family} model has no setting {name}")

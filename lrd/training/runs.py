@@ -45,12 +45,15 @@ def train(
     layout: str | None = None,
     value_range: ValueRange | None = None,
 ) -> Model:
-    """Train on the data at one or more paths, into `folder`. The same call resumes an interrupted run.
+    """Train a `recipe` on the `data` at one or more paths, into `folder`, and return the calibrated model.
 
-    The finished model is calibrated on the data's validation split.
-    `credit` (who made the data), `limits` (where not to trust the model) and `command` go into its card.
-    `trunk` is as for `lrd.load`. `layout` states the order of arrays' axes, such as "NHWC", and `value_range`
-    the stored values of black and white.
+    A checkpoint is written every `checkpoint_every` steps, and the same call resumes from it. `credit`
+    (who made the data), `limits` (where not to trust the model) and `command` go into the model's card.
+    `layout` states the order of arrays' axes, such as "NHWC", and `value_range` the stored values of black
+    and white. `trunk` is as for `load`.
+
+    `accelerator` is "auto", "cpu", "cuda" or "mps". It runs `devices` processes on each of `nodes` machines,
+    and each has `workers` more that read data ahead.
     """
     require_count("checkpoint_every", checkpoint_every, 1)
     paths = [Path(data)] if isinstance(data, Path | str) else [Path(path) for path in data]

@@ -71,13 +71,16 @@ class Wide(Posterior, method="wide"):
 
 @dataclass(frozen=True, kw_only=True)
 class MixtureArchitecture(Architecture, family="mixture"):
-    """A dense trunk with a `MixtureHead`. `rank` counts the columns of each component."""
+    """A dense network that predicts a mixture, for aligned pictures with at most 2,048 predicted entries.
+
+    It has `components` Gaussians of `rank` columns each, up to 64. Given the `labels` of an idx data set, it
+    has that many for each label. `width` is its layers' and `dropout` their rate. `method` is "mixture", or
+    "wide" for one Gaussian from the same network. `members` and `reference_variance` are not used.
+    """
 
     method: str = Mixture.method
     components: int = 32
-    """For each of the `labels`, or in all if there are none."""
     labels: tuple[int, ...] = ()
-    """The classes of an idx data set that get components of their own, and give them their names."""
     width: int = 384
     dropout: float = 0.15
 
@@ -92,6 +95,7 @@ class MixtureArchitecture(Architecture, family="mixture"):
 
     @property
     def groups(self) -> int:
+        """How many sets of `components` it has: one for each label, or else one."""
         return len(self.labels) or 1
 
     def build(self, task: Task) -> "MixtureNetwork":
