@@ -28,7 +28,7 @@ from utpa_sim.arithmetic.black_box import BlackBox, Progress, black_boxes, count
 from utpa_sim.arithmetic.quantities import keeps_units, unit_of, with_unit
 from utpa_sim.arithmetic.sources import SciPyDistribution
 from utpa_sim.arithmetic.uncertain import Operand, Uncertain, axes_of, term_of
-from utpa_sim.distributions.arrays import Distributions
+from utpa_sim.distributions.arrays import gathered
 from utpa_sim.distributions.distribution import DEFAULT_R, Distribution, law_of
 from utpa_sim.distributions.piecewise import w1_distance
 from utpa_sim.engine import results
@@ -71,13 +71,16 @@ def evaluate(
     max_calls: int | None = None,
     progress: Progress = True,
 ) -> Any:
-    """The Distribution of an uncertain value, the same on every run. An array gives `Distributions`.
+    """The Distribution of an uncertain `value`, the same on every run. An array gives `Distributions`.
 
-    `r`, a power of two, is the number of atoms. By default it is 1,024, or less for a costly expression.
-    `warn=False` silences the warning about mass outside a function's domain. `max_calls` bounds the calls
-    to functions given to `apply`, over all entries together; with neither it nor `r`, a costly function gets
-    a limit from its speed. `progress` is whether to show a bar once those have run for two seconds, or a
-    function to call with the number so far and the limit. A Pint quantity keeps its unit.
+    `r` is the number of atoms, a power of two from 2 to 8,192. By default it is 1,024, or less for a costly
+    expression. `warn=False` silences the warning about probability outside a function's domain. A Pint
+    quantity keeps its unit.
+
+    `max_calls` bounds the calls to functions given to `apply`, over all entries together, where a call is one
+    point. With neither it nor `r`, a costly function gets a limit from its measured speed. `progress` is
+    whether to show a bar once those calls have run for two seconds, or a function to call with their number
+    so far and the limit.
     """
     if unit_of(value) is not None:
         return with_unit(partial(evaluate, r=r, warn=warn, max_calls=max_calls, progress=progress), value)
@@ -98,7 +101,7 @@ def evaluate(
             check_total_work(nodes, r)
         share = limit and max(limit // len(separate(nodes)), 1)
         found = by_case(nodes, lambda case: _distributions(case, r, warn, share))
-    return Distributions.of(found, shape, axes_of(value))
+    return gathered(found, shape, axes_of(value))
 
 
 def _distributions(case: Case, r: int | None, warn: bool, limit: int | None) -> list[Distribution]:
@@ -132,11 +135,14 @@ def monte_carlo(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = .
 @overload
 def monte_carlo(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
 def monte_carlo(value: Operand, n: int = 100_000, seed: Seed = 0, *, warn: bool = True) -> Any:
-    """The empirical Distribution of n random draws."""
+    """The empirical Distribution of `n` random draws of `value`, at most 2²⁵.
+
+    `seed` is an integer or a NumPy generator. `warn`, arrays and units are as for `evaluate`.
+    """
     if unit_of(value) is not None:
         return with_unit(partial(monte_carlo, n=n, seed=seed, warn=warn), value)
     nodes, shape = scalar_nodes(value)
-    return Distributions.of(_sampled(nodes, n, seed, "monte_carlo", warn), shape, axes_of(value))
+    return gathered(_sampled(nodes, n, seed, "monte_carlo", warn), shape, axes_of(value))
 
 
 @overload
@@ -144,11 +150,14 @@ def sobol(value: Single, n: int = ..., seed: Seed = ..., *, warn: bool = ...) ->
 @overload
 def sobol(value: Operand, n: int = ..., seed: Seed = ..., *, warn: bool = ...) -> Any: ...
 def sobol(value: Operand, n: int = 65_536, seed: Seed = 0, *, warn: bool = True) -> Any:
-    """The empirical Distribution over n scrambled Sobol points. A power of two is best."""
+    """The empirical Distribution of `value` at `n` scrambled Sobol points, best a power of two.
+
+    `seed` and `warn` are as for `monte_carlo`.
+    """
     if unit_of(value) is not None:
         return with_unit(partial(sobol, n=n, seed=seed, warn=warn), value)
     nodes, shape = scalar_nodes(value)
-    return Distributions.of(_sampled(nodes, n, seed, "sobol", warn), shape, axes_of(value))
+    return gathered(_sampled(nodes, n, seed, "sobol", warn), shape, axes_of(value))
 
 
 def _sampled(nodes: list[Node], n: int, seed: Seed, method: Sampling, warn: bool) -> list[Distribution]:
@@ -160,9 +169,10 @@ def _sampled(nodes: list[Node], n: int, seed: Seed, method: Sampling, warn: bool
 
 @keeps_units
 def sample(value: Operand, n: int, seed: Seed = 0, *, method: Sampling = "monte_carlo") -> Floats:
-    """Joint draws of a value or a list of values, along a new last axis.
+    """`n` joint draws of a `value` or a list of values, along a new last axis.
 
-    Draws that break a condition are dropped, so a conditioned value can give fewer than n.
+    `method` is "monte_carlo" or "sobol", and `seed` an integer or a NumPy generator. Draws that break a
+    condition are dropped, so a conditioned value can give fewer than n.
     """
     if method not in ("monte_carlo", "sobol"):
         raise UncertaintyError(f"method must be 'monte_carlo' or 'sobol', not {method!r}")
@@ -186,7 +196,10 @@ def _drawable(nodes: list[Node]) -> list[Node]:
 
 
 def wasserstein(first: Comparable, second: Comparable) -> float:
-    """The exact W1 distance. Each side is a Distribution, an Uncertain, a SciPy distribution or samples."""
+    """The exact W1 distance between `first` and `second`.
+
+    Each is a Distribution, an Uncertain, a SciPy distribution or an array of samples.
+    """
     laws = [law_of(evaluate(side) if isinstance(side, Uncertain) else side) for side in (first, second)]
     return w1_distance(*laws)
 
@@ -209,11 +222,15 @@ def _moments(first: Operand, second: Operand, r: int | None) -> tuple[float, flo
 
 
 def covariance(first: Operand, second: Operand, r: int | None = None) -> float:
-    """Exactly 0 for values that share no source."""
+    """The covariance of the values `first` and `second`, with `r` as for `evaluate`.
+
+    It is exactly 0 for values that share no source.
+    """
     return math.prod(_moments(first, second, r))
 
 
 def correlation(first: Operand, second: Operand, r: int | None = None) -> float:
+    """Pearson's correlation of the values `first` and `second`, with `r` as for `evaluate`."""
     # Adding 0 · other restricts each value to where both are defined and both conditions hold.
     a, b = Uncertain(term_of(first)), Uncertain(term_of(second))
     scaled, sd_a, sd_b = _moments(a, b, r)

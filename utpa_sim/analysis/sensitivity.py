@@ -30,7 +30,7 @@ _MOST_UNDEFINED = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Sensitivity:
-    """Shares of the result's variance, in the inputs' order.
+    """Made by `sensitivity`. Sobol's indices, as shares of the result's variance, in the inputs' order.
 
     `first` is the share that knowing an input exactly would remove, on average. `total` is the share that
     would remain if every other input were known, so it includes what the input does together with others.
@@ -44,11 +44,12 @@ class Sensitivity:
 
     @property
     def is_resolved(self) -> bool:
+        """Whether the indices could be found."""
         return not math.isnan(self.error)
 
-    @classmethod
-    def unresolved(cls, count: int, reason: str) -> "Sensitivity":
-        return cls(np.full(count, np.nan), np.full(count, np.nan), math.nan, f"not resolved: {reason}")
+
+def _unresolved(count: int, reason: str) -> Sensitivity:
+    return Sensitivity(np.full(count, np.nan), np.full(count, np.nan), math.nan, f"not resolved: {reason}")
 
 
 class Subspace(NamedTuple):
@@ -64,12 +65,14 @@ class DesignSample(NamedTuple):
 
 
 def sensitivity(result: Uncertain, inputs: Any, n: int | None = None) -> Sensitivity:
-    """Sobol's first-order and total indices of a single value or an event, for a list of its inputs.
+    """Sobol's first-order and total indices of `result`, a single value or an event.
 
-    An entry that is itself a list or an array counts as one input. Correlated inputs have indices of their
-    own if they are normal, or continuous and joined by `correlate`; then `first` includes what an input
-    reveals of the others, and may exceed `total`. Other dependent inputs must be given as one entry. `n` is
-    the number of points in the design; by default it grows until the error is 0.01, or the work a few
+    `inputs` lists up to 200 values that it was computed from, and an entry that is itself a list or an array
+    counts as one input. Correlated inputs have indices of their own if they are normal, or continuous and
+    joined by `correlate`. Then `first` includes what an input reveals of the others, and may exceed `total`.
+    Other dependent inputs must be given as one entry.
+
+    `n` is the number of points in the design. By default it grows until the error is 0.01, or the work a few
     seconds.
     """
     return sobol_indices(single_node(magnitude(result), "the result"), _entries(inputs), n)
@@ -80,11 +83,11 @@ def indices_or_reason(
 ) -> Sensitivity:
     """As `sobol_indices`, but NaN in place of an error, for a caller whose other results still hold."""
     if not entries:
-        return Sensitivity.unresolved(len(unions), "no input is uncertain")
+        return _unresolved(len(unions), "no input is uncertain")
     try:
         return sobol_indices(root, entries, n, unions)
     except UncertaintyError as error:
-        return Sensitivity.unresolved(len(entries) + len(unions), str(error))
+        return _unresolved(len(entries) + len(unions), str(error))
 
 
 def sobol_indices(
@@ -104,11 +107,9 @@ def sobol_indices(
     subspaces = _subspaces(entries, function.sources, bypassed)
     subspaces += _subspaces([*unions], function.sources, bypassed)
     if poles.tail_index(root) < 2.02:
-        return Sensitivity.unresolved(
-            len(subspaces), "the result's tails are too heavy for it to have a variance"
-        )
+        return _unresolved(len(subspaces), "the result's tails are too heavy for it to have a variance")
     if _hides_variance(root, function):
-        return Sensitivity.unresolved(len(subspaces), "outcomes too rare to sample hold much of the variance")
+        return _unresolved(len(subspaces), "outcomes too rare to sample hold much of the variance")
 
     on_design = partial(_on_design, function, subspaces, len(entries))
     if n is not None:
@@ -215,7 +216,7 @@ def _on_design(
     at_a, at_b = _results(function, a.values), _results(function, b.values)
     defined = np.isfinite(at_a) & np.isfinite(at_b)
     if not defined.any() or not (unit := np.ptp(np.append(at_a[defined], at_b[defined]))):
-        return Sensitivity.unresolved(len(subspaces), f"the result does not vary over {count:,} points")
+        return _unresolved(len(subspaces), f"the result does not vary over {count:,} points")
 
     def block_sums(terms: Floats) -> Floats:
         return np.nansum(np.where(defined, terms, 0).reshape(_BLOCKS, -1), axis=1)
@@ -228,10 +229,10 @@ def _on_design(
         change = (_mixed(function, a, b, fixed) - at_a) / unit
         own_change = change if own.projector is None else (_mixed(function, a, b, own) - at_a) / unit
         if np.isnan(own_change[defined]).mean() > _MOST_UNDEFINED:
-            return Sensitivity.unresolved(len(subspaces), "the result is too often undefined")
+            return _unresolved(len(subspaces), "the result is too often undefined")
         parts.append([block_sums(from_centre * change), block_sums(own_change**2 / 2)])
     if np.count_nonzero(variance > 1e-3 * variance.max()) < _BLOCKS:
-        return Sensitivity.unresolved(len(subspaces), f"a few of {count:,} points hold all of the variance")
+        return _unresolved(len(subspaces), f"a few of {count:,} points hold all of the variance")
     return _ratios(np.array(parts), variance, inputs, f"a Sobol design of {count:,} points")
 
 
@@ -241,6 +242,6 @@ def _ratios(parts: Floats, wholes: Floats, inputs: int, method: str) -> Sensitiv
     residuals = (parts - shares[:, :, None] * wholes) / wholes.mean()
     error = float(2 * residuals[:inputs].std(axis=2, ddof=1).max() / math.sqrt(_BLOCKS))
     if not error < _WORST_ERROR:
-        return Sensitivity.unresolved(len(parts), f"on {method} the shares are uncertain by {error:.0%}")
+        return _unresolved(len(parts), f"on {method} the shares are uncertain by {error:.0%}")
     first, total = np.clip(shares, 0, 1).T
     return Sensitivity(first, total, error, method)

@@ -306,11 +306,13 @@ def counting(limit: int | None, progress: Progress) -> Iterator[CallCounter]:
 
 
 def apply(function: Callable[..., Any], *args: Any, vectorized: bool = True, **kwargs: Any) -> Uncertain:
-    """A deterministic black-box function of uncertain arguments. Other arguments reach it as they are now.
+    """The uncertain result of your own deterministic `function`, called with `args` and `kwargs`.
 
-    If it is vectorised, each uncertain argument is an array with one more axis, last, that runs over the
-    points, and so is the result. With `vectorized=False` it gets one point at a time, as plain floats.
-    A function that returns a tuple gives an uncertain array, whose entries stay correlated.
+    If it is `vectorized`, each uncertain argument arrives as an array with one more axis, last, that runs
+    over the points, and the result must have that axis too. Otherwise it gets one point at a time as plain
+    floats, and a ValueError, ArithmeticError, RuntimeError or AssertionError makes that point undefined.
+    Other arguments reach it as they are now. A tuple of results gives an uncertain array whose entries stay
+    correlated.
     """
     if not callable(function):
         raise UncertaintyError(f"the first argument must be a function, not {type(function).__name__}")

@@ -25,9 +25,10 @@ _BY_PARTS = (
 
 
 class Complex(NDArrayOperatorsMixin):
-    """What arithmetic between an uncertain value and a complex number gives, such as `r + 1j * x`.
+    """A complex uncertain value, made of its `real` and `imag` parts or by arithmetic such as `r + 1j * x`.
 
-    Evaluate its `real` or `imag` part, its `abs` or its `np.angle`. They stay correlated.
+    It takes arithmetic, `exp`, `log`, `sqrt`, the trigonometric functions, `sum`, `solve` and `inv`. Evaluate
+    its `real` or `imag` part, its `abs` or its `np.angle`, which stay correlated.
     """
 
     __pandas_priority__ = 5001
@@ -39,7 +40,7 @@ class Complex(NDArrayOperatorsMixin):
 
     @classmethod
     def of(cls, value: Any) -> "Complex":
-        """From a number, an array, an uncertain value or a nested list of them."""
+        """The `value` as a Complex: a number, an array, an uncertain value or a nested list of them."""
         if isinstance(value, Complex | Uncertain):
             return value if isinstance(value, Complex) else cls(value, 0.0)
         if isinstance(value, list | tuple) or np.asarray(value).dtype == object:

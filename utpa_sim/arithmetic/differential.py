@@ -134,11 +134,15 @@ def solve_ivp(
     atol: float | None = None,
     max_step: float = np.inf,
 ) -> Uncertain:
-    """The solution of dy/dt = f(t, y, *args), where `y0` and `args` may be uncertain.
+    """The solution of dy/dt = f(t, y, args…), where the start `y0` and the `args` may be uncertain.
 
-    It has shape (states, times), as SciPy's `y` has, or (times,) if `y0` is one value. `t_eval` is 101 even
-    steps over `t_span` by default. `t` reaches f as a number, and each state and uncertain argument as an
-    array over many points. The other options are those of SciPy's LSODA, which also suits stiff equations.
+    It has shape (states, times), or (times,) if `y0` is one value. `t_span` is the first and the last time,
+    and `t_eval` the times wanted, by default 101 even ones. `f` gets t as a number, and each state and
+    uncertain argument as an array over many points, so it needs NumPy's functions. A point that blows up is
+    undefined from then on.
+
+    `rtol`, `atol` and `max_step` go to SciPy's LSODA, which also suits stiff equations. By default `atol`
+    follows the size of `y0`.
     """
     import pandas as pd  # slow to import
 

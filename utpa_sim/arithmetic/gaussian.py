@@ -69,11 +69,11 @@ class Margin:
 
 
 def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correlation: ArrayLike) -> Uncertain:
-    """New values with the same distributions, joined by a Gaussian copula: an array to index or unpack.
+    """New values with the distributions of the independent `values`, joined by a Gaussian copula.
 
-    `correlation` is the matrix of the correlations between their normal scores; for two values, one number
-    will do. For normal values these are their ordinary correlations, and otherwise a little more than them.
-    Use the new values from here on: they are independent of the old ones.
+    `correlation` is the matrix of the correlations between their normal scores, or one number for two values.
+    For other shapes than the normal, the ordinary correlation is a little smaller. The result is an array to
+    index or unpack. Use it from here on, since it is independent of the old values.
     """
     if isinstance(values, Sequence) and any(map(is_pint, values)):
         joined = zip(correlate(magnitude(values), correlation), map(unit_of, values), strict=True)

@@ -94,10 +94,10 @@ def _estimate(value: float, standard_uncertainty: float, dof: float) -> Uncertai
 
 @keeps_units
 def from_readings(readings: ArrayLike) -> Uncertain:
-    """What n repeated readings say of their mean (type A): Student's t with n − 1 degrees of freedom.
+    """The mean of n repeated `readings` (type A): Student's t with n − 1 degrees of freedom.
 
-    Its scale is the standard error s/√n. A table, with a row for each occasion and a column for each
-    quantity, gives an array of means that keeps their correlation: a multivariate t.
+    Its scale is the standard error s/√n. A table, with a row for each occasion and a column for each of up to
+    400 quantities, gives an array of means that keeps their correlation: a multivariate t.
     """
     table = finite_array("readings", readings)
     if table.ndim not in (1, 2):
@@ -138,7 +138,7 @@ def stretch_law(dof: float) -> Law:
 
 
 def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
-    """One row of the table, as an array whose entries keep the rows' joint distribution."""
+    """One row of the `table`, drawn with optional `weights`, so that its entries stay dependent."""
     rows = finite_array("the table", table)
     if rows.ndim != 2 or not rows.size:
         raise UncertaintyError(f"expected a table with a row for each observation, got shape {rows.shape}")
@@ -163,9 +163,10 @@ def from_certificate(
     level: float | None = None,
     dof: float = math.inf,
 ) -> Uncertain:
-    """A value with an expanded uncertainty, and its coverage factor (2 by default) or its probability.
+    """A `value` with an `expanded` uncertainty, at the coverage factor `k` or the probability `level`.
 
-    It is a normal with sd `expanded / k`, or Student's t of that scale if the certificate gives `dof`.
+    With neither, k is 2. The result is a normal with sd `expanded / k`, or Student's t of that scale if the
+    certificate gives its degrees of freedom, `dof`.
     """
     dof = checked_dof(dof)
     if k is not None and level is not None:
@@ -184,7 +185,10 @@ def from_certificate(
 def from_quantiles(
     low: float, high: float, probabilities: tuple[float, float] = (0.05, 0.95), family: str = "normal"
 ) -> Uncertain:
-    """The "normal", "lognormal" or "uniform" distribution that has these two quantiles."""
+    """The value whose quantiles at the two `probabilities` are `low` and `high`.
+
+    `family` is "normal", "lognormal" or "uniform".
+    """
     ends, levels = finite_array("the quantiles", [low, high]), finite_array("probabilities", probabilities)
     if levels.shape != (2,) or not 0 < levels[0] < levels[1] < 1:
         raise UncertaintyError("expected two increasing probabilities between 0 and 1, such as 0.05 and 0.95")
@@ -206,7 +210,7 @@ def from_quantiles(
 
 @keeps_units
 def from_cdf(values: ArrayLike, probabilities: ArrayLike) -> Uncertain:
-    """A table of quantiles: each value with the probability of being at most that, from 0 to 1.
+    """A table of quantiles: rising `values`, and the `probabilities`, from 0 to 1, of being at most each.
 
     The probability between two values is spread evenly, and a repeated value is a point mass.
     """

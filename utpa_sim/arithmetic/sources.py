@@ -83,7 +83,12 @@ def _positive(name: str, value: Term) -> float:
 
 
 def normal(mean: Operand = 0.0, sd: Operand = 1.0, *, size: Size = None) -> Uncertain:
-    """A normal with this standard deviation. With sd = 0 it is a constant."""
+    """A normal with this `mean` and standard deviation `sd`. With an sd of 0 it is a constant.
+
+    Array parameters, or a shape as `size`, give an array of independent values, in which a NaN parameter
+    marks a missing entry. A parameter may itself be uncertain, or a Pint quantity. The other sources follow
+    the same rules.
+    """
     if size is None and type(mean) in _NUMBERS and type(sd) in _NUMBERS:
         return Uncertain(_placed(laws.normal(), term_of(mean), term_of(sd), "sd"))
     return _normal(mean, sd, size)
@@ -96,29 +101,34 @@ def _normal(mean: Operand, sd: Operand, size: Size) -> Uncertain:
 
 @keeps_units
 def uniform(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
+    """A value spread evenly from `low` to `high`. `size` is as for `normal`."""
     return _source(lambda a, b: _between(laws.uniform(), a, b), (low, high), size)
 
 
 @keeps_units
 def arcsine(low: Operand = 0.0, high: Operand = 1.0, *, size: Size = None) -> Uncertain:
-    """The U-shaped distribution of a sinusoid at a random phase."""
+    """The U shape of a sinusoid from `low` to `high` at a random phase. `size` is as for `normal`."""
     return _source(lambda a, b: _between(laws.arcsine(), a, b), (low, high), size)
 
 
 @keeps_units
 def laplace(loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
+    """A double exponential about `loc`, whose sd is √2 times `scale`. `size` is as for `normal`."""
     return _source(lambda m, s: _placed(laws.laplace(), m, s, "scale"), (loc, scale), size)
 
 
 @keeps_units
 def exponential(scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
-    """`scale` is the mean, or one over the rate."""
+    """An exponential whose mean is `scale`, or one over the rate. `size` is as for `normal`."""
     return _source(lambda s: _placed(laws.exponential(), 0.0, s, "scale"), (scale,), size)
 
 
 @keeps_units
 def student_t(df: Operand, loc: Operand = 0.0, scale: Operand = 1.0, *, size: Size = None) -> Uncertain:
-    """Student's t with `df` degrees of freedom. Its sd is larger than `scale`."""
+    """`loc` plus `scale` times Student's t, whose sd is larger than `scale`.
+
+    `df` is the degrees of freedom: a plain number, at least 0.2. `size` is as for `normal`.
+    """
 
     def build(df: Term, loc: Term, scale: Term) -> Term:
         df = _positive("df", df)
@@ -138,7 +148,10 @@ def lognormal(
     sd: Operand | None = None,
     size: Size = None,
 ) -> Uncertain:
-    """exp of a normal with mean `mu` (0) and sd `sigma` (1); or the log-normal with this `mean` and `sd`."""
+    """The exponential of a normal with mean `mu` and sd `sigma`, which are 0 and 1 by default.
+
+    Alternatively, give the `mean` and `sd` of the value itself. `size` is as for `normal`.
+    """
     if mean is not None or sd is not None:
         if mean is None or sd is None or mu is not None or sigma is not None:
             raise UncertaintyError("give a log-normal either its mean and sd, or mu and sigma")
@@ -172,6 +185,8 @@ def log_moments(mean: Any, sd: Any) -> tuple[Any, Any]:
 
 @keeps_units
 def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None) -> Uncertain:
+    """A triangle from `low` to `high` with its peak at `mode`, all plain. `size` is as for `normal`."""
+
     def build(low: Term, mode: Term, high: Term) -> Term:
         ends = [end for end in (low, mode, high) if isinstance(end, float) and math.isfinite(end)]
         if len(ends) < 3:
@@ -186,12 +201,13 @@ def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None)
 
 @keeps_units
 def constant(value: ArrayLike) -> Uncertain:
+    """A number or an array, `value`, as an uncertain value with no spread."""
     return Uncertain(term_of(finite_array("a constant", value)))
 
 
 @keeps_units
 def discrete(values: ArrayLike | Mapping[float, float], weights: ArrayLike | None = None) -> Uncertain:
-    """One of the values, with these probabilities. A dict maps values to weights."""
+    """One of the `values`, with optional `weights` that need not sum to 1. A dict gives both."""
     if isinstance(values, Mapping):
         return from_samples(list(values), list(values.values()))
     return from_samples(values, weights)
@@ -199,19 +215,20 @@ def discrete(values: ArrayLike | Mapping[float, float], weights: ArrayLike | Non
 
 @keeps_units
 def from_samples(values: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
-    """One of the samples, drawn with these weights."""
+    """One of the samples in `values`, drawn with optional `weights` that need not sum to 1."""
     check_same_labels(values, weights)
     return from_distribution(Distribution.from_samples(values, weights))
 
 
 def from_distribution(distribution: Distribution) -> Uncertain:
-    """A result as a new source, independent of the inputs that it came from."""
+    """An earlier result, `distribution`, as a new source that is independent of its old inputs."""
     if not isinstance(distribution, Distribution):
         raise UncertaintyError(f"expected a Distribution, not {type(distribution).__name__}")
     return Uncertain(Source(law_of(distribution)))
 
 
 def from_ux(text: str) -> Uncertain:
+    """A new source with the atoms of `text`, a Signaloid Ux string."""
     return from_distribution(Distribution.from_ux(text))
 
 
@@ -222,10 +239,11 @@ class SciPyDistribution(Protocol):
 
 
 def from_scipy(frozen: Any, *args: Operand, score: Operand | None = None, **kwargs: Operand) -> Uncertain:
-    """Any SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`.
+    """Any `frozen` SciPy distribution of one variable, such as `stats.gamma(2)` or `stats.Normal()`.
 
-    A family may come with its parameters, which may be uncertain: `from_scipy(stats.gamma, k, scale=s)`.
-    `score` is then the standard normal value that picks the quantile; by default, a new one.
+    A family may instead come with its parameters as `args` and `kwargs`, which may be uncertain:
+    `from_scipy(stats.gamma, k, scale=s)`. `score` is then the standard normal value that picks the quantile,
+    by default a new one.
     """
     if args or kwargs or score is not None:
         return _of_family(frozen, args, kwargs, normal() if score is None else score)
@@ -289,7 +307,7 @@ def _pick(choice: Floats, *parts: Floats) -> Floats:
 
 @keeps_units
 def mixture(parts: Iterable[Operand | SciPyDistribution], weights: ArrayLike | None = None) -> Uncertain:
-    """One of the parts, picked at random. It stays correlated with each of them."""
+    """One of the `parts`, picked with optional `weights`. It stays correlated with each of them."""
     values = [term_of(as_operand(part)) for part in parts]
     if not values:
         raise UncertaintyError("a mixture needs at least one part")
@@ -304,7 +322,10 @@ def mixture(parts: Iterable[Operand | SciPyDistribution], weights: ArrayLike | N
 
 
 def multivariate_normal(mean: ArrayLike, cov: ArrayLike) -> Uncertain:
-    """Correlated normals, as an array to index or unpack. The covariance may be singular."""
+    """Up to 400 correlated normals, as an array to index or unpack.
+
+    `mean` has shape (d,), and the covariance `cov` (d, d). It may be singular.
+    """
     check_same_labels(mean, cov, getattr(cov, "T", None))
     centre, matrix = np.atleast_1d(finite_array("mean", mean)), np.atleast_2d(finite_array("cov", cov))
     if centre.ndim != 1 or matrix.shape != centre.shape * 2:
@@ -341,7 +362,7 @@ def covariance_factor(matrix: Floats) -> Floats:
 
 @keeps_units
 def independent_copy(value: Operand) -> Uncertain:
-    """A value with the same distribution that shares no source with the original."""
+    """A value with the same distribution as `value` that shares no source with it."""
     term = term_of(value)
     if not terms.is_split(term):
         return Uncertain(clone([term])[0] if isinstance(term, Node) else term)

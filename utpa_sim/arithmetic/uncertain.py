@@ -129,6 +129,7 @@ def _method(function: Callable[..., Any]) -> Callable[..., "Uncertain"]:
             raise UnsupportedError(f".{name}() runs over an array's entries: use evaluate(x).{name}()")
         return ARRAY_FUNCTIONS[function](self, *args, **kwargs)
 
+    method.__doc__ = f"The same as `np.{function.__name__}(self, *args, **kwargs)`."
     return method
 
 
@@ -139,10 +140,11 @@ def under_condition(value: Floats, event: Floats) -> Floats:
 
 
 class Uncertain:
-    """A random value, or an array of them. Arithmetic records an expression; `evaluate` computes it.
+    """A random value, or an array of them. Made by `normal` and the other sources, and by arithmetic.
 
-    Every use of one Uncertain is the same draw, so `x - x` is exactly 0. Comparisons give events,
-    which combine with `&`, `|` and `~`. Make one with a source such as `normal` or `from_samples`.
+    Arithmetic only records an expression, which `evaluate` computes. Every use of one Uncertain is the same
+    draw, so `x - x` is exactly 0. Comparisons give events, which combine with `&`, `|` and `~`. `axes` holds
+    the labels of any pandas objects that an array was made from.
     """
 
     __slots__ = ("_term", "axes")
@@ -197,7 +199,7 @@ class Uncertain:
         return self.__rfloordiv__(other), self.__rmod__(other)
 
     def given(self, event: Operand) -> "Uncertain":
-        """This value, knowing that the event holds. Any expression that uses it is conditioned too."""
+        """This value, knowing that the one `event` holds. Any expression that uses it is conditioned too."""
         condition = term_of(event)
         if terms.shape_of(condition):
             raise UncertaintyError("the condition must be one event: combine several with np.all or &")
@@ -211,29 +213,36 @@ class Uncertain:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The array's shape, which is () for a single value."""
         return terms.shape_of(self._term)
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of entries."""
         return math.prod(self.shape)
 
     @property
     def real(self) -> "Uncertain":
+        """The value itself."""
         return self
 
     @property
     def imag(self) -> "Uncertain":
+        """Zeros of the same shape."""
         return Uncertain(terms.tidy(np.zeros(self.shape)), self)
 
     @property
     def T(self) -> "Uncertain":
+        """The transpose."""
         return Uncertain(terms.rearrange(self._term, np.transpose))
 
     def reshape(self, *shape: int | Sequence[int]) -> "Uncertain":
+        """The same entries in a new `shape`."""
         return Uncertain(terms.rearrange(self._term, lambda entries: entries.reshape(*shape)))
 
     def __len__(self) -> int:
@@ -319,7 +328,7 @@ class Uncertain:
     _evaluated: Callable[..., Any]  # Set by the package, since `evaluate` builds on this module.
 
     def plot(self, *args: Any, **kwargs: Any) -> Any:
-        """Evaluates it, and draws the result: see `Distribution.plot`."""
+        """Evaluates it and draws the result, passing `args` and `kwargs` to that result's `plot`."""
         return self._evaluated().plot(*args, **kwargs)
 
     def __repr__(self) -> str:
@@ -334,7 +343,7 @@ class Uncertain:
 
 
 def array(values: Operand) -> Uncertain:
-    """An uncertain array from a nested list of uncertain values and numbers."""
+    """An uncertain array from `values`, a nested list of uncertain values and numbers."""
     try:
         return Uncertain(term_of(values), values)
     except UnsupportedError as error:

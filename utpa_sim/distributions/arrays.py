@@ -32,10 +32,10 @@ _MOST_FANS = 10
 
 
 class Distributions(Sequence[Any]):
-    """The distribution of each entry of an array. `d[i]` is one entry's, computed when first read.
+    """Made by `evaluate` for an array. `d[i]` is one entry's Distribution, computed when first read.
 
-    The methods give arrays of this `shape`, with NaN for an entry that is missing or never defined.
-    `axes` holds the labels of the pandas objects that went into the array, if any did.
+    The methods give arrays of this `shape`, with NaN for an entry that is missing or never defined. `axes`
+    holds the labels of the pandas objects that went into the array, if any did.
     """
 
     def __init__(
@@ -45,14 +45,6 @@ class Distributions(Sequence[Any]):
         self._entry, self._summaries, self._places = entry, summaries, places
         self.shape: tuple[int, ...] = places.shape
         self.axes = axes
-
-    @classmethod
-    def of(cls, each: Sequence[Distribution], shape: tuple[int, ...], axes: Sequence[Any] = ()) -> Any:
-        """From finished distributions, in flattened order. With no shape, it is the one distribution."""
-        if not shape:
-            return each[0]
-        summaries = np.broadcast_to(np.nan, (len(each), SUMMARY_SIZE))
-        return cls(each.__getitem__, summaries, np.arange(len(each)).reshape(shape), axes)
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -67,7 +59,7 @@ class Distributions(Sequence[Any]):
         return Distributions(self._entry, self._summaries, places, selected_axes(self.axes, index))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, ([*map(self._entry, self._places.ravel().tolist())], self.shape, self.axes)
+        return gathered, ([*map(self._entry, self._places.ravel().tolist())], self.shape, self.axes)
 
     def _completed(self, found: Floats, figure: Callable[[Distribution], Any]) -> Floats:
         """Each entry's own distribution gives the figure where its summary does not."""
@@ -81,11 +73,11 @@ class Distributions(Sequence[Any]):
         return self._completed(self._summaries[self._places, UNDEFINED_SHARE], lambda d: d.undefined)
 
     def mean(self) -> Floats:
-        """NaN where the tails are too heavy for a mean."""
+        """The means, with NaN where the tails are too heavy for one."""
         return self._completed(self._summaries[self._places, MEAN], Distribution.mean)
 
     def std(self) -> Floats:
-        """Infinite where the tails are too heavy."""
+        """The standard deviations, which are infinite where the tails are too heavy."""
         return self._completed(self._summaries[self._places, SD], Distribution.std)
 
     def var(self) -> Floats:
@@ -93,7 +85,7 @@ class Distributions(Sequence[Any]):
         return self.std() ** 2
 
     def ppf(self, q: Any) -> Floats:
-        """The quantiles at the probability q. The axes of several probabilities come first."""
+        """The quantiles at the probability `q`. The axes of several probabilities come first."""
         levels = finite_array("q", q)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise UncertaintyError(f"q must be a probability from 0 to 1, not {q!r:.60}")
@@ -116,13 +108,16 @@ class Distributions(Sequence[Any]):
         return self._quantile(0.5)
 
     def interval(self, confidence: float = 0.95) -> tuple[Floats, Floats]:
-        """The lower and the upper ends of the intervals that leave equal probability on each side."""
+        """The lower and the upper ends of the equal-tailed intervals of probability `confidence`."""
         if not 0 <= finite_number("confidence", confidence) <= 1:
             raise UncertaintyError(f"confidence must be a probability from 0 to 1, not {confidence!r}")
         return self._quantile((1 - confidence) / 2), self._quantile((1 + confidence) / 2)
 
     def to_frame(self, confidence: float = 0.95) -> "pd.DataFrame":
-        """A row for each entry, under the input's index: `mean`, `sd`, `median`, `low` and `high`."""
+        """A pandas table with a row for each entry, under the input's index.
+
+        Its columns are `mean`, `sd`, `median`, and the `low` and `high` ends of the interval at `confidence`.
+        """
         import pandas as pd  # slow to import
 
         axes = self.axes or [pd.RangeIndex(length) for length in self.shape]
@@ -193,6 +188,14 @@ class Distributions(Sequence[Any]):
     def __repr__(self) -> str:
         mean, sd = (np.array2string(each, precision=5, threshold=8) for each in (self.mean(), self.std()))
         return f"Distributions(shape={self.shape}, mean={mean}, sd={sd})"
+
+
+def gathered(each: Sequence[Distribution], shape: tuple[int, ...], axes: Sequence[Any]) -> Any:
+    """Finished distributions, in flattened order, as `Distributions`. With no shape, it is the one."""
+    if not shape:
+        return each[0]
+    summaries = np.broadcast_to(np.nan, (len(each), SUMMARY_SIZE))
+    return Distributions(each.__getitem__, summaries, np.arange(len(each)).reshape(shape), axes)
 
 
 def spread_of(summaries: Floats) -> Floats:

@@ -24,10 +24,11 @@ _MOST_STEMS = 60  # a plot puts more discrete values than this into bins
 
 
 class Distribution:
-    """The distribution of one real value, with the method names of `scipy.stats`.
+    """Made by `evaluate`. The distribution of one real value, with the method names of `scipy.stats`.
 
-    `method` says how it was computed. `undefined` is the probability that the value was NaN or
-    infinite; everything else describes the rest, scaled to a total of 1.
+    `method` says how it was computed, and `r` is its number of atoms. `undefined` is the probability that the
+    value was NaN or infinite. Everything else describes the rest, scaled to a total of 1. In an f-string,
+    ".2f" formats the mean ± the sd, and ".2u" keeps two digits of the sd.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Distribution:
 
     @classmethod
     def from_samples(cls, values: Any, weights: Any = None) -> "Distribution":
-        """The empirical distribution of the values."""
+        """The empirical distribution of `values`, with optional `weights` that need not sum to 1."""
         array = finite_array("samples", values)
         if array.size == 0 or array.size != max(array.shape, default=1):
             raise UncertaintyError(f"expected one non-empty column of samples, got shape {array.shape}")
@@ -58,6 +59,7 @@ class Distribution:
 
     @classmethod
     def from_ux(cls, text: str) -> "Distribution":
+        """The distribution with the atoms of `text`, a Signaloid Ux string."""
         positions, masses = ux.read(text)
         defined = np.isfinite(positions)
         if not masses[defined].any():
@@ -140,10 +142,12 @@ class Distribution:
 
     @property
     def masses(self) -> Floats:
+        """The probability of the atom at each of the `positions`."""
         return self._atoms[1]
 
     @property
     def is_discrete(self) -> bool:
+        """Whether all of the probability lies in point masses."""
         return self._law.is_discrete
 
     @cached_property
@@ -158,7 +162,7 @@ class Distribution:
         return self._origin.second_law
 
     def error_of(self, figure: Callable[["Distribution"], float]) -> float:
-        """An estimate of one figure's error, as in `d.error_of(Distribution.std)`.
+        """An estimate of the error in one `figure`, as in `d.error_of(Distribution.std)`.
 
         It is twice the figure's change in a second evaluation, or `error` for a result that has none.
         """
@@ -173,25 +177,27 @@ class Distribution:
         return 2 * abs(figure(other) - figure(self))
 
     def mean(self) -> float:
-        """NaN where the tails are too heavy for a mean, as the Cauchy's are."""
+        """The expected value, or NaN where the tails are too heavy for one, as the Cauchy's are."""
         return math.nan if self._tail_index < 1.02 else self._law.mean
 
     def var(self) -> float:
-        """Includes the variance inside the atoms' cells. Infinite where the tails are too heavy."""
+        """The variance, with that inside the atoms' cells. It is infinite where the tails are too heavy."""
         return math.inf if self._tail_index < 2.02 else self._law.variance
 
     def std(self) -> float:
+        """The standard deviation, which is infinite where the tails are too heavy."""
         return math.sqrt(self.var())
 
     def moment(self, order: int) -> float:
-        """E[X^order]."""
+        """The expected value of X to the power `order`, a whole number up to 32."""
         return self._moment(whole_number("order", order, 0, 32), 0.0, 1.0)
 
     def skewness(self) -> float:
+        """The third standardised moment, or NaN where it does not exist."""
         return self._moment(3, self.mean(), self.std())
 
     def kurtosis(self) -> float:
-        """The excess over a normal's 3."""
+        """The fourth standardised moment less a normal's 3, or NaN where it does not exist."""
         return self._moment(4, self.mean(), self.std()) - 3
 
     def _moment(self, order: int, centre: float, unit: float) -> float:
@@ -202,7 +208,11 @@ class Distribution:
         return float(np.sum(self._law.masses * over_segment)) / (order + 1)
 
     def cdf(self, t: Any, *, warn: bool = True) -> Any:
-        """P(X ≤ t). Beyond `resolved_tails` it is solved for, unless `warn` is off or t is a whole curve."""
+        """P(X ≤ t), for a number or an array `t`.
+
+        Beyond `resolved_tails` it is solved for from the expression. With `warn=False`, or for 16 or more
+        points that take in the bulk, the distribution is read as it is.
+        """
         below = _at(t, self._law.cdf)
         return self._with_far_probabilities(_LOWER, t, below) if warn and not _is_curve(below) else below
 
@@ -220,22 +230,23 @@ class Distribution:
         return shape.density_curve(self._law, self._resolution, self._bounds)
 
     def pdf(self, t: Any) -> Any:
-        """The density of the continuous part; for samples and discrete values, a histogram's."""
+        """The density at `t` without point masses. For samples and discrete values it is a histogram's."""
         return _at(t, lambda points: np.interp(points, *self._density, left=0.0, right=0.0))
 
     def ppf(self, q: Any, *, warn: bool = True) -> Any:
-        """The least t with P(X ≤ t) ≥ q. Far tails are solved for as in `cdf`."""
+        """The least t with P(X ≤ t) ≥ `q`. Far tails and `warn` are as for `cdf`."""
         q = _probabilities("q", q)
         found = self._law.ppf(q)[()]
         return self._with_far_quantiles(q, 1 - q, found) if warn and not _is_curve(q) else found
 
     def isf(self, q: Any, *, warn: bool = True) -> Any:
-        """The t with P(X > t) = q. Far tails are solved for as in `sf`."""
+        """The t with P(X > t) = `q`. Far tails and `warn` are as for `sf`."""
         q = _probabilities("q", q)
         found = (self._law.ppf(1 - q) if self.is_discrete else -self._law.mirror.ppf(q))[()]
         return self._with_far_quantiles(1 - q, q, found) if warn else found
 
     def median(self) -> float:
+        """The quantile at one half."""
         return float(self.ppf(0.5))
 
     def support(self) -> tuple[float, float]:
@@ -243,13 +254,14 @@ class Distribution:
         return float(self.ppf(0.0)), float(self.isf(0.0))
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
-        """The interval that leaves equal probability on each side."""
+        """The interval of probability `confidence` that leaves equal probability on each side."""
         outside = (1 - _confidence(confidence)) / 2
         if 0 < outside < tails.FAR_TAIL / 4:  # 99.9 % is an everyday interval
             return float(self.ppf(outside)), float(self.isf(outside))
         return float(self._law.ppf(outside)), float(self._law.ppf(1 - outside))
 
     def shortest_interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The narrowest interval of probability `confidence`."""
         return shape.shortest_interval(self._law, _confidence(confidence))
 
     def modes(self, prominence: float | None = None) -> Floats:
@@ -263,7 +275,10 @@ class Distribution:
         return shape.modes(self._law, self._resolution, finite_number("prominence", prominence))
 
     def histogram(self, bins: Any = 60, range: tuple[float, float] | None = None) -> tuple[Floats, Floats]:
-        """Densities and edges, from the CDF. The default range leaves out 0.05 % on each side."""
+        """The densities and the edges of `bins`, which is their number or their edges.
+
+        `range` is the two outer edges, and by default leaves out 0.05 % on each side.
+        """
         if np.ndim(bins):
             edges = finite_array("bins", bins)
         else:
@@ -276,7 +291,7 @@ class Distribution:
         return np.diff(below) / np.diff(edges), edges
 
     def rvs(self, size: Any = None, random_state: Any = None) -> Any:
-        """Random draws. `random_state` is a seed or a NumPy generator."""
+        """Random draws of shape `size`. `random_state` is a seed or a NumPy generator."""
         lengths = [whole_number("size", n, 0, 10**8) for n in np.ravel([] if size is None else size)]
         whole_number("size", math.prod(lengths), 0, 10**8)
         return self._law.ppf(generator(random_state).random(lengths))[()]

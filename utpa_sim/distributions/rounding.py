@@ -36,7 +36,10 @@ def last_place(uncertainty: float, digits: int = 2) -> int:
 
 
 def rounded(value: float, uncertainty: float, digits: int = 2) -> Rounded:
-    """`str` of the result gives "9.812 ± 0.023", and `.concise` "9.812(23)". Formulas read both back."""
+    """The `uncertainty` to so many significant `digits`, and the `value` to the same place.
+
+    The result prints as "9.812 ± 0.023", and its `concise` is "9.812(23)". Formulas read both back.
+    """
     value, uncertainty, digits = float(value), float(uncertainty), whole_number("digits", digits, 1, 15)
     if not (math.isfinite(value) and 0 <= uncertainty < math.inf):
         raise UncertaintyError(

@@ -16,14 +16,14 @@ _NEGLIGIBLE_SHARE = 0.01
 
 
 class FirstOrder(NamedTuple):
-    """The formula at the inputs' estimates, the linearised sd, and each group's share of that variance."""
+    """Made by `first_order`. The linearised `mean` and `sd`, and `shares` of that variance by input group."""
 
     mean: float
     sd: float
     shares: dict[tuple[str, ...], float]
 
     def drawable(self, true_sd: float) -> dict[str, ut.Distribution]:
-        """The normal distribution that this stands for, by method name; empty if it is too narrow to draw."""
+        """Its normal distribution under the key "first_order", unless too narrow beside `true_sd`."""
         if not max(1e-6 * true_sd, 1e-12 * abs(self.mean)) < self.sd < np.inf:
             return {}
         return {"first_order": ut.evaluate(ut.normal(self.mean, self.sd), r=1024)}
@@ -31,7 +31,7 @@ class FirstOrder(NamedTuple):
 
 @np.errstate(all="ignore")
 def first_order(calculation: Calculation) -> FirstOrder:
-    """The GUM's law of propagation, sd² = cᵀ Σ c with c the gradient. NaN where there is no gradient."""
+    """The GUM's law of propagation for a `calculation` of one output. NaN where it has no gradient."""
     inputs = calculation.inputs()
     result = single_node(calculation.formula(inputs), "the result")
     named = named_inputs([result], inputs)
@@ -50,8 +50,9 @@ def first_order(calculation: Calculation) -> FirstOrder:
 
 @dataclass(frozen=True, eq=False)
 class Ranking(ut.Sensitivity):
-    """Sobol's indices of `groups`, the largest first-order one first. Only paired inputs share a group.
+    """Made by `sensitivity`. A Sensitivity of the `groups` of names, the largest first-order index first.
 
+    `first`, `total`, `error` and `method` are as there, and only paired inputs share a group.
     `variance_shares` holds the total indices, largest first, with one entry for inputs that are correlated.
     """
 
@@ -68,7 +69,7 @@ class Ranking(ut.Sensitivity):
 
 
 def sensitivity(calculation: Calculation, n: int | None = None) -> Ranking:
-    """Which input to measure better. Of several outputs, choose one with `calculation.only(name)`."""
+    """The Ranking of the inputs of a `calculation` of one output. `n` is as for `ut.sensitivity`."""
     inputs = calculation.inputs()
     result, named = single_node(calculation.formula(inputs), "the result"), named_inputs([], inputs)
     names = list(named)
@@ -89,7 +90,7 @@ def sensitivity(calculation: Calculation, n: int | None = None) -> Ranking:
 
 
 def budget(calculation: Calculation, level: float = 0.95, r: int | None = None, digits: int = 2) -> ut.Budget:
-    """Of several outputs, choose one with `calculation.only(name)`."""
+    """The Budget of a `calculation` of one output. `level`, `r` and `digits` are as for `ut.budget`."""
     inputs = calculation.inputs()
     result, name = ut.array(calculation.formula(inputs)), calculation.formula.output
     found = ut.budget(result, inputs, name=name, level=level, dof=calculation.stated_dof, digits=digits, r=r)
@@ -98,6 +99,7 @@ def budget(calculation: Calculation, level: float = 0.95, r: int | None = None, 
 
 
 def joint(calculation: Calculation, r: int | None = None) -> ut.Joint:
+    """The Joint distribution of the outputs of a `calculation`, with `r` as for `ut.evaluate`."""
     return ut.joint(calculation.formula.results(calculation.inputs()), r)
 
 
@@ -111,7 +113,11 @@ def report(
     unit: str | Mapping[str, str] = "",
     progress: Callable[[float], object] | None = None,
 ) -> ut.Report:
-    """The budgets of all outputs, in `unit` if that is given. `progress` is called with the share done."""
+    """The Report, under this `title`, of all outputs of a `calculation`.
+
+    `level`, `r` and `digits` are as for `ut.budget`. `unit` is one unit for all outputs or a dict of them,
+    which converts a formula that has units and labels any other. `progress` is called with the share done.
+    """
     if unit and calculation.formula.has_units:
         outputs = calculation.formula.outputs
         calculation = calculation.in_units(dict.fromkeys(outputs, unit) if isinstance(unit, str) else unit)

@@ -21,12 +21,15 @@ Correlations = Mapping[tuple[str, str], float]
 
 
 class Calculation:
-    """For example `Calculation("a*b", {"a": "10 ± 0.5", "b": "2 ± 0.1"}, {("a", "b"): 0.9})`.
+    """A typed `formula` with its typed `inputs`, such as `Calculation("a*b", {"a": "10 ± 1", "b": "2"})`.
+
+    `correlations` maps pairs of names to their correlation in a Gaussian copula. `units` maps outputs to the
+    units to convert them to, which are only labels where nothing has a unit. Values are plain numbers in the
+    units of `formula.units`.
 
     `labels` names the uncertain inputs, and `texts` holds every input as it was written. `correlation` is the
-    Gaussian copula's matrix over `labels`, and `correlatable` lists those that it may join. `notices` lists
-    what looks like a typo but is no error. `units` maps outputs to the units to convert them to; where
-    nothing has a unit, they are only labels. Values are plain numbers, in the units of `formula.units`.
+    copula's matrix over `labels`, and `correlatable` lists those that it may join. `notices` lists what looks
+    like a typo but is no error.
     """
 
     def __init__(
@@ -108,6 +111,7 @@ class Calculation:
 
     @classmethod
     def from_record(cls, record: Any) -> Self:
+        """The calculation that gave this `record`."""
         try:
             formula, inputs = str(record["formula"]), {k: str(text) for k, text in record["inputs"].items()}
             correlations = {(str(a), str(b)): float(value) for a, b, value in record["correlations"]}
@@ -116,7 +120,7 @@ class Calculation:
         return cls(formula, inputs, correlations)
 
     def in_units(self, units: Mapping[str, str]) -> Self:
-        """The same calculation, with these outputs converted or labelled."""
+        """The same calculation, with `units` as for the constructor."""
         inputs = {name: each.text for name, each in self._quantities.items()}
         converted = type(self)(self.formula.text, inputs, self.correlations, units)
         converted.notices = self.notices
@@ -127,7 +131,7 @@ class Calculation:
         )
 
     def only(self, output: str) -> Self:
-        """The same calculation with one of its outputs."""
+        """The same calculation with only the `output` of this name."""
         single = copy.copy(self)
         single.formula = self.formula.only(output)
         return single
@@ -145,7 +149,10 @@ class Calculation:
     def then(
         self, formula: str, inputs: Mapping[str, str] | None = None, correlations: Correlations | None = None
     ) -> "Calculation":
-        """A next calculation, which may use this one's outputs, lines and inputs, dependent as they are."""
+        """A next calculation, whose `formula` may use this one's outputs, lines and inputs.
+
+        They stay as dependent as they are. `inputs` and `correlations` are its further ones.
+        """
         following, inputs = Formula(formula), {canonical_name(k): text for k, text in (inputs or {}).items()}
         for name in (*inputs, *following.lines):
             if name in (*self.texts, *self.formula.lines):
@@ -204,7 +211,7 @@ class Calculation:
         return self.formula(self.inputs())
 
     def script(self, r: int | None = None, level: float = 0.95) -> str:
-        """A Python program that computes the same distribution, or those of several outputs."""
+        """A Python program that evaluates it at `r` atoms, and prints the interval at `level`."""
         variables = Variables()
         names = {label: variables.new(label) for label in self.texts}
         lines = self._input_statements(variables, names)

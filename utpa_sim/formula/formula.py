@@ -113,7 +113,7 @@ class Formula:
         return len(self._steps) + _SOURCE_SIZE * self.distributions + solving
 
     def only(self, output: str) -> Self:
-        """The same formula and inputs, with one of its outputs."""
+        """The same formula and inputs, with only the `output` of this name."""
         if output not in self.outputs:
             raise FormulaError(f"There is no output {output!r}.{did_you_mean(output, self.outputs)}")
         single = copy.copy(self)
@@ -130,15 +130,16 @@ class Formula:
         return f"{self.text[:start]}{self.output} = {self.text[start:]}"
 
     def written(self, label: str) -> str:
-        """The text of one of the `sources`."""
+        """The text of the one of the `sources` that has this `label`."""
         step = next(self._steps[index] for index, each in self._labels.items() if each == label)
         return self.text[step.start : step.end]
 
     def near_matches(self, name: str, given: Iterable[str]) -> list[str]:
-        """The `given` inputs, lines and constants that a name without a value may be a typo for."""
+        """The `given` inputs, lines and constants that `name` may be a typo for."""
         return near_matches(name, [*given, *self.lines, *CONSTANTS])
 
     def error_at(self, name: str, cause: str) -> FormulaError:
+        """A FormulaError with this `cause` that points at the first use of `name`."""
         step = next(step for step in self._steps if step.name == name)
         return FormulaError(cause, self.text, step.start, step.end)
 
@@ -154,7 +155,7 @@ class Formula:
         return np.array(np.broadcast_arrays(*plain)) if len(plain) == len(results) else ut.array(results)
 
     def results(self, inputs: Mapping[str, ut.Uncertain | ArrayLike]) -> dict[str, Value]:
-        """Each output by name."""
+        """Each output by name, for these `inputs` by name."""
         if any(self._steps[index].unit == units.UNKNOWN for index in self._needed):
             raise FormulaError("This formula has units, so it needs those of its inputs: use a Calculation.")
         values: dict[int, Value] = {}
@@ -217,7 +218,7 @@ class Formula:
     def python(self, variables: Variables, inputs: Mapping[str, str]) -> tuple[list[str], str]:
         """Python statements for the named lines, and an expression for the result, or a list of several.
 
-        `inputs` maps labels to the code for them.
+        `inputs` maps labels to the code for them, and `variables` hands out new names.
         """
         writer, is_single = Writer(self._steps, variables), len(self.outputs) == 1
         for index in self._needed:
@@ -246,7 +247,10 @@ def _as_value(value: ut.Uncertain | ArrayLike) -> Value:
 
 
 class Quantity(Formula):
-    """One value as typed: `10 ± 0.5`, `uniform(0, 1)`, `3 mg`, or arithmetic on such things."""
+    """One value as `text`: `10 ± 0.5`, `uniform(0, 1)`, `3 mg`, or arithmetic on such things.
+
+    `constant` is its number, or None if it is uncertain, and `unit` Pint's name for its unit, if it has one.
+    """
 
     _is_distribution = True
 
@@ -276,4 +280,5 @@ class Quantity(Formula):
         return cast(ut.Uncertain | float, self({}))
 
     def expression(self, variables: Variables) -> tuple[list[str], str]:
+        """Python statements, and an expression for the value. `variables` hands out new names."""
         return self.python(variables, {}) if self.constant is None else ([], repr(self.constant))

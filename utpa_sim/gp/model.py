@@ -30,16 +30,19 @@ _ROWS_FOR_PROFILE = 1000
 
 
 class GaussianProcess:
-    """`mean` is the prior mean: a number, or a function of an (n, d) array that returns n values.
+    """Gaussian process regression with this `kernel`, and `noise_variance` on each observation.
 
-    With `normalize`, the targets less the prior mean are standardised before the fit; the kernel's
-    variance and `noise_variance` are then in units of their variance.
+    `mean` is the prior mean: a number, or a function from an (n, d) array to n values. With `normalize`, the
+    targets less that mean are standardised, and the kernel's variance and the noise are in units of their
+    variance.
 
-    `inducing` asks for a sparse approximation, by a number of points or by the points themselves. By
-    default the fit is exact up to 10,000 rows, and uses 512 points beyond.
+    `inducing` asks for a sparse approximation, by a number of points up to 4,096 or by the points themselves.
+    By default the fit is exact up to 10,000 rows, and uses 512 points beyond.
 
     `optimize` sets the last two. `estimated` says that the "kernel"'s settings, or "all" with the noise, are
-    estimates, so that predictions average over them. `noise_profile` is how the noise varies with the inputs.
+    estimates, so that predictions average over them. `noise_profile` lists how the noise's sd varies, as
+    (input's number, knots, factors). After a fit, `data` holds the Observations, and `jitter` what had to be
+    added to the diagonal to factorise it.
     """
 
     def __init__(
@@ -75,15 +78,16 @@ class GaussianProcess:
         target_sd: ArrayLike | None = None,
         input_sd: ArrayLike | None = None,
     ) -> Self:
-        """Condition on inputs of shape (n,) or (n, d). The settings stay as given; `optimize` tunes them.
+        """Conditions this model on `inputs` of shape (n,) or (n, d) and `targets` (n,), and returns it.
 
-        `target_sd` and `input_sd` are the data's error bars, in their own units; they add to the noise.
-        A DataFrame's column names are stored, and later points are matched to them.
+        The settings stay as given: `optimize` tunes them. `target_sd` and `input_sd` are error bars in the
+        data's own units, which add to the noise: one sd, one for each row, or for `input_sd` one for each
+        input or each cell. A DataFrame's column names are stored, and later points are matched to them.
         """
         return self.fit_to(Observations.of_arrays(inputs, targets, target_sd, input_sd))
 
     def fit_to(self, data: Observations) -> Self:
-        """Condition on rows that have been checked already, such as another model's `data`."""
+        """As `fit`, for `data` that are Observations already, such as another model's."""
         if self._fit and self._fit.prior[:2] != self._prior[:2]:  # The user has since stated the settings.
             self.estimated = None
         self._fit = condition(data, self._prior, self._inducing_points_for(data))
@@ -122,19 +126,22 @@ class GaussianProcess:
 
     @property
     def posterior(self) -> GpPosterior:
+        """The solved model that predictions are made from."""
         return self._fitted.posterior
 
     @property
     def dimension(self) -> int:
+        """The number of inputs."""
         return self.posterior.dimension
 
     @property
     def input_names(self) -> Names | None:
+        """The inputs' names, or None if they came without any."""
         return self.posterior.names
 
     @property
     def inducing_points(self) -> Floats | None:
-        """Those in use; None if the fit is exact."""
+        """The inducing points in use, as (m, d), or None if the fit is exact."""
         return self.posterior.inputs if self._fitted.is_sparse else None
 
     def log_marginal_likelihood(self) -> float:
@@ -163,16 +170,16 @@ class GaussianProcess:
         return Uncertain(terms.tidy(mean.reshape(shape))), Uncertain(terms.tidy(variance.reshape(shape)))
 
     def covariance(self, x: object, noisy: bool = False) -> Floats:
-        """The posterior covariance matrix of f, or of observations of it, at up to 4,000 plain points."""
+        """The posterior covariance of f, or of `noisy` observations, at up to 4,000 points `x`."""
         points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
         return self.posterior.covariance(points, points) + noisy * np.diag(self.posterior.noise_at(points))
 
     def uncertain_function(self) -> UncertainFunction:
-        """The unknown curve f itself. Its values f(a) and f(b) are Uncertain, and stay correlated."""
+        """The unknown curve f itself, whose values f(a) and f(b) are Uncertain and stay correlated."""
         return UncertainFunction(self.posterior)
 
     def sample_paths(self, x: object, count: int = 5, seed: Seed = 0) -> Floats:
-        """Functions drawn from the posterior, as `count` rows of values at up to 4,000 plain points."""
+        """`count` functions drawn with this `seed`, each a row of values at up to 4,000 points `x`."""
         points = plain_points("points", self.posterior, x, _MOST_JOINT_POINTS)
         count = whole_number("count", count, 1, 2**25 // len(points))
         # The symmetric root changes smoothly with the settings, so one seed gives paths that do too.
@@ -196,9 +203,10 @@ class GaussianProcess:
     ) -> "GaussianProcess":
         """A new fitted model whose settings maximise the marginal likelihood. This one is unchanged.
 
-        The search starts from the present settings and from `restarts` guesses at the data's own scale.
-        The new model's predictions allow for the settings being estimates, and its noise varies with the
-        inputs if the data show that. `progress` is called with fractions that rise to 1.
+        The search starts from the present settings and from `restarts` guesses at the data's own scale. With
+        `fit_noise` it tunes the noise too, and lets it vary with the inputs if the data show that. The new
+        model's predictions allow for the settings being estimates. `progress` is called with fractions that
+        rise to 1.
         """
         data = self._fitted.data
         return self.tuned_to(data, fit_noise=fit_noise, restarts=restarts, progress=progress).fit_to(data)
@@ -211,7 +219,10 @@ class GaussianProcess:
         restarts: int = 3,
         progress: Progress | None = None,
     ) -> "GaussianProcess":
-        """As `optimize`, but neither model is fitted, which saves the memory of an exact fit to many rows."""
+        """The settings that `optimize` would find for the Observations `data`, as an unfitted model.
+
+        That saves the memory of an exact fit. `fit_noise`, `restarts` and `progress` are as there.
+        """
         restarts, progress = whole_number("restarts", restarts, 0, 100), progress or (lambda fraction: None)
         # The noise that the inputs' errors cause depends on the curve, so it is held still for each round.
         marks = (0.0, 0.9) if data.input_sd is None else (0.0, 0.45, 0.9, 1.0)
@@ -250,14 +261,16 @@ class GaussianProcess:
         return self._with(kernel=kernel, noise_variance=variance, inducing=inducing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the settings and the data as JSON, which `gp.load` reads."""
+        """Writes the settings and the data to `path` as JSON, which `gp.load` reads."""
         write_atomically(path, self.to_json())
 
     def to_json(self) -> str:
+        """The text that `save` writes. A prior mean that is a function cannot be saved."""
         return storage.to_json(self._fitted)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "GaussianProcess":
+        """The fitted model whose `to_json` is this `text`."""
         settings, data = storage.from_json(text)
         return cls(**settings).fit_to(data)
 
@@ -294,5 +307,5 @@ def checked_profile(profile: Any, inputs: int = 10**6) -> NoiseProfile:
 
 
 def load(path: str | os.PathLike[str]) -> GaussianProcess:
-    """The model that `GaussianProcess.save` wrote."""
+    """The fitted model that `GaussianProcess.save` wrote to `path`."""
     return GaussianProcess.from_json(read_bytes(path, storage.MOST_BYTES))

@@ -45,10 +45,10 @@ def _error_bars(name: str, values: object, shape: tuple[int, int]) -> Floats:
 
 
 class Observations:
-    """A read-only table whose last column is the target. Equal content compares and hashes equal.
+    """A read-only table of `values`, with a column for each of the `names` and the target last.
 
-    `sds` holds an error bar for each value, 0 where it has none; it is None if no value has one.
-    `input_names` and `target_name` are None for arrays that came without names.
+    There may be up to 20 inputs. `sds` holds an error bar for each value, 0 where it has none, and is None if
+    no value has one. Equal content compares and hashes equal.
     """
 
     def __init__(self, names: Sequence[str], values: ArrayLike, sds: ArrayLike | None = None) -> None:
@@ -67,7 +67,7 @@ class Observations:
 
     @classmethod
     def of_arrays(cls, inputs: Any, targets: object, target_sd: object, input_sd: Any) -> Self:
-        """From the arguments of `GaussianProcess.fit`, which may have any number of columns."""
+        """From the `inputs`, `targets`, `target_sd` and `input_sd` of `GaussianProcess.fit`."""
         names = input_names(inputs)
         x = as_rows("inputs", in_order(inputs, names) if isinstance(inputs, Mapping) else inputs)
         y = finite_array("targets", targets)
@@ -114,35 +114,40 @@ class Observations:
 
     @property
     def names(self) -> Names:
-        """Of all columns. Those that have none are called x, or x1, x2 and so on, and y."""
+        """The names of all columns. Those that have none are called x, or x1, x2 and so on, and y."""
         count, target = self.inputs.shape[1], self.target_name or "y"
         names = self.input_names or [f"x{k + 1}" if count > 1 else "x" for k in range(count)]
         return (*names, f"{target} (output)" if target in names else target)
 
     @property
     def inputs(self) -> Floats:
+        """The input columns, as (n, d)."""
         return self.values[:, :-1]
 
     @property
     def targets(self) -> Floats:
+        """The last column."""
         return self.values[:, -1]
 
     @property
     def input_sd(self) -> Floats | None:
+        """The inputs' error bars, as (n, d), or None."""
         return self.sds[:, :-1] if self.sds is not None and self.sds[:, :-1].any() else None
 
     @property
     def target_sd(self) -> Floats | None:
+        """The targets' error bars, or None."""
         return self.sds[:, -1] if self.sds is not None and self.sds[:, -1].any() else None
 
     @property
     def median_target_sd(self) -> float:
+        """The targets' median error bar, or 0."""
         return 0.0 if self.sds is None else float(np.median(self.sds[:, -1]))
 
     def with_rows(self, rows: ArrayLike) -> "Observations":
-        """The table after an edit. Old rows keep their error bars, as does one that was moved.
+        """The table after an edit that left these `rows`.
 
-        New rows get the median ones.
+        Old rows keep their error bars, as does one that was moved. New rows get the median ones.
         """
         edited = Observations(self.names, rows)
         if self.sds is None:

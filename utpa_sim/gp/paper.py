@@ -21,6 +21,11 @@ def _paper_function(x: Floats) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class PaperProblem:
+    """Made by `paper_problem`. The paper's `model`, and the `input_mean` and `input_sd` of its input.
+
+    The model has this `kernel` and `noise_variance`, and is fitted to these `inputs` and `targets`.
+    """
+
     inputs: Floats
     targets: Floats
     kernel: Kernel
@@ -30,13 +35,15 @@ class PaperProblem:
     input_sd: float = 2.0
 
     def input(self) -> Uncertain:
+        """The uncertain input, as a new normal value."""
         return normal(self.input_mean, self.input_sd)
 
 
 def paper_problem(preset: str = "program") -> PaperProblem:
-    """The settings of the authors' "program", which made their results, or those in the paper's "text".
+    """The experiment of Petangoda, Samarakoon and Stanley-Marbell (2024).
 
-    The text gives no noise variance for the kernel matrix; here it is that of its targets, 0.01.
+    `preset` is "program" for the settings that made their results, or "text" for those that the paper states.
+    The text gives no noise variance for the kernel matrix, so here it is that of its targets, 0.01.
     """
     if preset == "program":
         inputs = np.linspace(-3 * math.pi, 3 * math.pi, 10)

@@ -136,11 +136,10 @@ def _with_noise(mean: Floats, moments: Moments, noise: Floats) -> Floats:
 
 
 class UncertainFunction:
-    """One unknown curve f. Calling it gives Uncertain values that are correlated with all its earlier ones.
+    """Made by `GaussianProcess.uncertain_function`. One unknown curve f, to call as `f(x, noisy=False)`.
 
-    The k-th value is m(xₖ) + Σⱼ Lₖⱼ εⱼ, where L is the Cholesky factor of the covariance of the values so
-    far, and each value brings one new standard normal εₖ. Where a point is uncertain, L is too. Where
-    the settings are estimates, the normals share one uncertain factor, which makes them Student's t.
+    Its values are Uncertain and share the posterior covariance, so an error that two have in common cancels
+    in their difference. It gives up to 256 values, or 16 if any point is uncertain.
     """
 
     def __init__(self, posterior: GpPosterior) -> None:
@@ -174,7 +173,12 @@ class UncertainFunction:
         return self._scaled(sd * normal(0.0, 1.0))
 
     def _add(self, points: list[Point], count: int) -> None:
-        """Give values to the last `count` of these points."""
+        """Gives values to the last `count` of these points.
+
+        The k-th value is m(xₖ) + Σⱼ Lₖⱼ εⱼ, where L is the Cholesky factor of the covariance of the values so
+        far, and each value brings one new standard normal εₖ. Where a point is uncertain, L is too. Where the
+        settings are estimates, the normals share one uncertain factor, which makes them Student's t.
+        """
         uncertain = [k for k, point in enumerate(points) if any(isinstance(term, Node) for term in point)]
         plain = uncertain[0] if uncertain else len(points)
         if len(points) > (MOST_UNCERTAIN_VALUES if uncertain else MOST_PLAIN_VALUES):

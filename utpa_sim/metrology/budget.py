@@ -69,9 +69,16 @@ class BudgetRow(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Budget:
-    """`value` to `expanded_uncertainty` are first order's; `distribution` is the result without that step.
+    """Made by `budget`. The GUM's uncertainty budget of the result `name`, beside its whole `distribution`.
 
-    `correlation` is the inputs' matrix, in the order of `rows`, and `shares` the Sobol indices by group.
+    To first order the result has this `value` and `standard_uncertainty`, with `dof` degrees of freedom by
+    the Welch–Satterthwaite formula. `coverage_factor` is Student's t for the probability `level`, and gives
+    the `expanded_uncertainty`. `unit` is theirs, if they have one. `verdict.adequate` is JCGM 101's test of
+    first order at so many `digits`, and is None where that is too close to tell.
+
+    `rows`, or `budget["name"]`, gives each input's `name`, `value`, `standard_uncertainty`, `dof`, `unit`,
+    sensitivity `coefficient` and `contribution`, and the Sobol indices `first` and `total` of its `group`.
+    `correlation` is the inputs' matrix in that order, and `shares` the Sensitivity of the groups.
     """
 
     name: str
@@ -90,18 +97,12 @@ class Budget:
     unit: str = ""
 
     def with_units(self, unit: str, input_units: Mapping[str, str]) -> Self:
-        """The same figures, labelled with the units that they are in."""
+        """The same figures, labelled as in `unit`. `input_units` maps the inputs' names to theirs."""
         rows = [
             row._replace(unit=input_units.get(row.name) or input_units.get(row.name.partition("[")[0], ""))
             for row in self.rows
         ]
         return replace(self, unit=unit, rows=tuple(rows))
-
-    def unit_for(self, label: str) -> str:
-        """A label cannot change a unit that the figures already have."""
-        if label and self.unit and label != self.unit:
-            raise UncertaintyError(f"{self.name} is in {self.unit}: convert it to {label} before its budget")
-        return label or self.unit
 
     def __getitem__(self, name: str) -> BudgetRow:
         return {row.name: row for row in self.rows}[name]
@@ -117,16 +118,20 @@ class Budget:
         return Report(self)._repr_html_()
 
     def statement(self, unit: str = "") -> str:
-        """The rounded result: first order's if that is adequate, and otherwise the distribution's."""
+        """The rounded result: first order's if that is adequate, and otherwise the distribution's.
+
+        `unit` labels a result that has none of its own.
+        """
         if not self.verdict.adequate:
             return self.distribution_statement(unit)
         missing = missing_moments(self.distribution)
         return self.first_order_statement(unit) + (missing and f"; {missing}")
 
     def first_order_statement(self, unit: str = "") -> str:
+        """The value ± the expanded uncertainty, rounded. `unit` is as for `statement`."""
         if not math.isfinite(self.value + self.expanded_uncertainty):
             return f"{self.name} has no first-order uncertainty"
-        stated, unit = rounded(self.value, self.expanded_uncertainty, self.digits), self.unit_for(unit)
+        stated, unit = rounded(self.value, self.expanded_uncertainty, self.digits), unit_for(self, unit)
         with_unit = f"{stated} {unit}" if stated.exponent else f"({stated}) {unit}"
         coverage = f"k = {self.coverage_factor:.2f}, {100 * self.level:g} %"
         statement = f"{self.name} = {with_unit if unit else stated} ({coverage})"
@@ -138,7 +143,8 @@ class Budget:
         )
 
     def distribution_statement(self, unit: str = "") -> str:
-        result, unit = self.distribution, f" {self.unit_for(unit)}".rstrip()
+        """The distribution's mean, sd and interval, rounded. `unit` is as for `statement`."""
+        result, unit = self.distribution, f" {unit_for(self, unit)}".rstrip()
         scale = sd_or_half_width(result)
         low, high = (at_place_of(end, scale, self.digits) for end in result.interval(self.level))
         interval = f"{100 * self.level:g} % interval [{low}, {high}]{unit} (probabilistically symmetric)"
@@ -159,12 +165,15 @@ def budget(
     digits: int = 2,
     r: int | None = None,
 ) -> Budget:
-    """The budget of a single value. `inputs` names the values that it was computed from, or arrays of them.
+    """The Budget of the single value `result`, which it calls `name`, at the coverage probability `level`.
 
-    An input that is left out still gets a row. `dof` states the degrees of freedom of type B inputs, which
-    are otherwise infinite; they widen the distribution too. `digits` of the uncertainty are meaningful, in
-    the statement and in the verdict. `r` is as for `evaluate`, but is doubled for a close verdict.
-    The result and the inputs may be Pint's quantities, and each keeps its own unit.
+    `inputs` maps names to up to 200 values that it was computed from, or to arrays of them. An input that is
+    left out still gets a row. The result and the inputs may be Pint's quantities, and each keeps its own
+    unit.
+
+    `dof` maps the names of type B inputs to their degrees of freedom, which are otherwise infinite, and widen
+    the distribution too. So many `digits` of the uncertainty count in the statement and the verdict. `r` is
+    as for `evaluate`, but is doubled for a close verdict.
     """
     given_inputs = inputs if isinstance(inputs, Mapping) else {}
     if any(unit_of(value) is not None for value in (result, *given_inputs.values())):
@@ -214,6 +223,13 @@ def budget(
         verdict=verdict,
         digits=digits,
     )
+
+
+def unit_for(budget: Budget, label: str) -> str:
+    """The budget's unit, or else the label. A label cannot change a unit that the figures already have."""
+    if label and budget.unit and label != budget.unit:
+        raise UncertaintyError(f"{budget.name} is in {budget.unit}: convert it to {label} before its budget")
+    return label or budget.unit
 
 
 def _whole_dof(dof: float) -> float:

@@ -33,12 +33,16 @@ _CURVED_LEVEL = 0.995  # intervals follow a model's curvature up to this probabi
 
 
 class Fit:
-    """A fitted curve, from `curve_fit`. Call it to predict, and use `invert` to read it backwards.
+    """Made by `curve_fit`. A fitted curve: call it to predict, and use `invert` to read it backwards.
 
-    `values` (p,) and `covariance` (p, p) are the least-squares estimates, `names` the parameters' names and
-    `dof` is n − p. `parameters` holds them as correlated uncertain values. `residuals` (n,) is y less the
-    curve, and `chi_squared` their weighted sum of squares. `scale` is √(chi_squared / dof), which is the
-    residuals' sd or the factor on the error bars; for absolute error bars it is 1.
+    `fit(x)` is the curve at x as an uncertain value, where x may be an array or uncertain itself. In a curved
+    model its intervals are truer than those of the model at `parameters`.
+
+    `values` (p,), `standard_errors`, `covariance` (p, p) and `correlation` are the least-squares estimates of
+    the parameters in `names`, and `dof` is n − p. `parameters` holds them as correlated uncertain values.
+    `residuals` (n,) is y less the curve, and `chi_squared` their weighted sum of squares. `scale` is
+    √(chi_squared / dof), which is the residuals' sd or the factor on the error bars. For absolute error bars
+    it is 1.
     """
 
     def __init__(
@@ -84,12 +88,12 @@ class Fit:
         return np.linalg.norm(self._slopes(real_array("x", x)) @ self._factor, axis=-1)
 
     def band(self, x: ArrayLike, level: float = 0.95) -> tuple[Floats, Floats]:
-        """The ends of the curve's interval at each plain x."""
+        """The lower and upper ends of the curve's interval of probability `level` at each plain `x`."""
         centre, half = self.curve(x), coverage_factor(level, self._dof) * self.standard_error(x)
         return centre - half, centre + half
 
     def scatter(self, y: ArrayLike) -> Floats:
-        """The sd of one new reading of this size, from the error bars of the standards nearest to it."""
+        """The sd of one new reading of size `y`, from the error bars of the standards nearest to it."""
         if self.data.sigma is None:
             return np.full(np.shape(y), self.scale)
         levels, group = np.unique(self.data.y - self.residuals, return_inverse=True)
@@ -263,12 +267,15 @@ def curve_fit(
     bounds: tuple[ArrayLike, ArrayLike] = (-math.inf, math.inf),
     names: Sequence[str] | None = None,
 ) -> Fit:
-    """Fits `f(x, *parameters)` to y (n,) by least squares. The arguments are those of SciPy's `curve_fit`.
+    """The Fit of the model `f(x, *parameters)` to `y` (n,) by least squares, as in SciPy's `curve_fit`.
 
-    `x` is (n,), or (k, n) for k variables. Without starting values `p0`, many are tried. `sigma` and
-    `x_sigma` are the sds of y and x, one or (n,); `sigma` may also be y's covariance. They only weigh the
-    rows, and the residuals set their size, unless `absolute_sigma`. `names` replaces those in f's signature.
-    If x and y are Pint's quantities, f gets their magnitudes, and the fit predicts and inverts with units.
+    `x` is (n,), or (k, n) for k variables. Without starting values `p0`, or if they fail, many are tried on
+    the data's own scales. `bounds` is the parameters' lower and upper limits, and `names` replaces the names
+    in f's signature. There may be 100 parameters.
+
+    `sigma` and `x_sigma` are the sds of y and x, one or (n,), and `sigma` may also be y's covariance. They
+    only weigh the rows, and the residuals set their size, unless `absolute_sigma` takes them as known. If x
+    and y are Pint's quantities, f gets their magnitudes, and the fit predicts and inverts with units.
     """
     if not callable(f):
         raise UncertaintyError("the model must be a function, as in lambda x, a, b: a + b * x")

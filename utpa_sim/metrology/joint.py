@@ -26,9 +26,10 @@ _FLATTEST = 1e-12  # the least eigenvalue of a region's correlation matrix, for 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """The ellipsoid (y − centre)ᵀ matrix⁻¹ (y − centre) ≤ k², which holds the probability `level`.
+    """Made by `Joint.region`. Where the outputs in `names` lie together with the probability `level`.
 
-    `box` is a rectangle that holds as much, with a row of limits for each output.
+    One region is the ellipsoid (y − `centre`)ᵀ `matrix`⁻¹ (y − `centre`) ≤ `k`². The other is the `box`,
+    which has a row of limits for each output.
     """
 
     names: tuple[str, ...]
@@ -39,7 +40,7 @@ class Region:
     box: Floats
 
     def contains(self, points: Any) -> Any:
-        """Whether the ellipsoid holds a point, or each column of an array of them."""
+        """Whether the ellipsoid holds `points`: one point, or each column of an array of them."""
         array = finite_array("points", points)
         if array.ndim not in (1, 2) or len(array) != len(self.names):
             raise UncertaintyError(f"expected a row for each of {len(self.names)} outputs, got {array.shape}")
@@ -47,7 +48,7 @@ class Region:
         return inside if array.ndim == 2 else bool(inside.item())
 
     def outline(self, count: int = 200) -> Floats:
-        """Points around the ellipse of two outputs, in two rows."""
+        """`count` points around the ellipse of two outputs, in two rows."""
         if len(self.names) != 2:
             raise UncertaintyError("only a region of two outputs has an outline: name them in region()")
         variances, axes = np.linalg.eigh(correlation_of(self.matrix))
@@ -58,10 +59,12 @@ class Region:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Joint:
-    """`joint["R"]` is an output as an uncertain value, to compute on with all its correlations.
+    """Made by `joint`. Several outputs with their `mean`, `covariance` and `correlation`.
 
-    `points` has a row for each output, over a low-discrepancy design. Where a tail is too heavy for a
-    variance, `covariance` is not finite and `correlation` is that of the central points.
+    `outputs` and `distributions` map each name to its uncertain value and its Distribution. `joint["R"]` is
+    such a value, to compute on with all its correlations. `points` has a row for each output over a Sobol
+    design. Where a tail is too heavy for a variance, `covariance` is not finite and `correlation` is that of
+    the central 90 %.
     """
 
     outputs: dict[str, Uncertain]
@@ -73,6 +76,7 @@ class Joint:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """The outputs' names, in the order of the arrays."""
         return tuple(self.distributions)
 
     def __getitem__(self, name: str) -> Uncertain:
@@ -83,7 +87,10 @@ class Joint:
         return {**vars(self), "outputs": {}}
 
     def region(self, level: float = 0.95, names: Sequence[str] | None = None) -> Region:
-        """For all outputs, or the named ones. Its size comes from the distribution, not from a normal's."""
+        """The Region of probability `level` for all outputs, or for those in `names`.
+
+        Its size comes from the actual distribution, not from a normal's.
+        """
         coverage_factor(level)  # Refuses a bad level.
         chosen = self.names if names is None else tuple(names)
         if not chosen or not set(chosen) <= set(self.names):
@@ -114,7 +121,10 @@ class Joint:
 
 
 def joint(outputs: Mapping[str, Any] | Sequence[Any] | Uncertain, r: int | None = None) -> Joint:
-    """The outputs of one measurement, by name, or in a list that calls them y1, y2 and so on."""
+    """The Joint distribution of up to 64 `outputs`, with `r` as for `evaluate`.
+
+    They come in a dict by name, or in a list that calls them y1, y2 and so on.
+    """
     if not isinstance(outputs, Mapping):
         outputs = {f"y{number}": output for number, output in enumerate(outputs, 1)}
     whole_number("the number of outputs", len(outputs), 1, MOST_OUTPUTS)

@@ -16,7 +16,7 @@ from utpa_sim.distributions.rounding import at_place_of
 from utpa_sim.errors import UncertaintyError
 from utpa_sim.files import write_atomically
 from utpa_sim.metrology import report_files
-from utpa_sim.metrology.budget import Budget, BudgetRow, missing_moments, sd_or_half_width
+from utpa_sim.metrology.budget import Budget, BudgetRow, missing_moments, sd_or_half_width, unit_for
 from utpa_sim.metrology.fit import Fit
 from utpa_sim.metrology.joint import Joint
 from utpa_sim.metrology.report_files import ReportCell, ReportSection
@@ -38,11 +38,12 @@ _MISSING = ReportCell("does not exist")
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """One budget, or one for each output together with their `joint`. `str` gives it as plain text.
+    """A report of `budgets`: one Budget, or one for each output with their `joint`. `str` gives it as text.
 
-    `unit` is the results' unit, or a mapping from their names to units. `model` and `inputs` record the
-    measurement as its author wrote it. `fit` adds a fitted curve with its standards, and may stand alone.
-    No text is ever read as markup or as a spreadsheet's formula.
+    `title` heads a saved file. `unit` labels results that have no unit of their own, and may map their names
+    to units. `model` is the measurement's formula and `inputs` each input's text by name, as their author
+    wrote them. `notes` lists closing remarks. `fit` adds a fitted curve with its standards, and may stand
+    alone. No text is ever read as markup or as a spreadsheet's formula.
     """
 
     budgets: Budget | Sequence[Budget] = ()
@@ -65,15 +66,18 @@ class Report:
 
     @property
     def all_budgets(self) -> Sequence[Budget]:
+        """The budgets as a sequence, even if there is only one."""
         return self.budgets if isinstance(self.budgets, Sequence) else [self.budgets]
 
     def unit_of(self, budget: Budget) -> str:
-        return budget.unit_for(self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, ""))
+        """The unit that the report gives to one `budget`."""
+        label = self.unit if isinstance(self.unit, str) else self.unit.get(budget.name, "")
+        return unit_for(budget, label)
 
     def __getitem__(self, name: str) -> Budget:
         return {each.name: each for each in self.all_budgets}[name]
 
-    def sections(self) -> list[ReportSection]:
+    def _sections(self) -> list[ReportSection]:
         sections = [
             ReportSection("Result", lines=[each.statement(self.unit_of(each)) for each in self.all_budgets])
         ]
@@ -92,22 +96,23 @@ class Report:
         return [section for section in sections if section.rows or section.lines]
 
     def __str__(self) -> str:
-        return report_files.text(self.sections())
+        return report_files.text(self._sections())
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return report_files.fragment(self.sections())
+        return report_files.fragment(self._sections())
 
     def html(self) -> str:
         """One self-contained page, without scripts."""
-        return report_files.html(self.title, self.sections())
+        return report_files.html(self.title, self._sections())
 
     def xlsx(self) -> bytes:
         """A workbook whose numbers keep all their digits."""
-        return report_files.xlsx(self.title, self.sections())
+        return report_files.xlsx(self.title, self._sections())
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the report to `path`, which ends in .html or .xlsx."""
         suffix = Path(path).suffix.lower()
         if suffix not in SUFFIXES:
             raise UncertaintyError(f"a report's name must end in {' or '.join(SUFFIXES)}")
@@ -173,7 +178,7 @@ def budget_section(budget: Budget) -> ReportSection:
 
 def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     """First order beside the whole distribution, and the verdict between them."""
-    unit = budget.unit_for(unit)
+    unit = unit_for(budget, unit)
     result, digits, percent = budget.distribution, budget.digits + 1, f"{100 * budget.level:g} %"
     scale, (low, high), blank = sd_or_half_width(result), result.interval(budget.level), ReportCell("")
 

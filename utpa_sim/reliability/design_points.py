@@ -28,7 +28,7 @@ _LEAST_SHARE = 0.1  # a design point is listed if it is at least this share as l
 
 @dataclass(frozen=True)
 class DesignPoint:
-    """The inputs' `values` where an event comes nearest to their medians, in standard normal space.
+    """Made by `design_points`. The inputs' `values` where an event comes nearest to their medians.
 
     `scores` says how unusual each value is: the number of standard deviations at which a normal has the same
     percentile. `distance` is the reliability index β, and Φ(−β) is FORM's estimate of the probability.
@@ -44,9 +44,10 @@ class DesignPoint:
 def design_points(
     event: Operand, inputs: Mapping[str, Operand], *, max_calls: int | None = None, progress: Progress = True
 ) -> list[DesignPoint]:
-    """The most likely way for the event to happen, and then any other way that is a tenth as likely.
+    """The most likely way for the `event` to happen, and then any other way that is a tenth as likely.
 
-    `inputs` names the values to report. The list is empty if no point of the event was found.
+    `inputs` maps names to the values to report. `max_calls` and `progress` are as for `evaluate`. The list is
+    empty if no point of the event was found.
     """
     root, limit = single_node(event, "the event"), call_budget.checked_limit(max_calls)
     named = named_inputs([], inputs)

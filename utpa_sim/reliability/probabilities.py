@@ -28,10 +28,11 @@ _ROUGH = 0.05  # `probability` refuses an error above this share of its result
 
 @dataclass(frozen=True)
 class Probability:
-    """The true probability lies within `error` of `value`, at least 95 times in 100.
+    """Made by `estimate_probability`. The truth lies within `error` of `value` at least 95 times in 100.
 
-    If `is_bound`, it could not be resolved, and lies below `value`. `undefined` is the probability that the
-    event compares NaN, which is left out. `calls` counts the calls to functions given to `apply`.
+    If `is_bound`, it could not be resolved, and lies below `value`. `method` says how it was found.
+    `undefined` is the probability that the event compares NaN, which is left out. `calls` counts the calls to
+    functions given to `apply`.
     """
 
     value: float
@@ -43,6 +44,7 @@ class Probability:
 
     @property
     def interval(self) -> tuple[float, float]:
+        """The least and the greatest probability that the estimate allows."""
         if self.is_bound:
             return 0.0, self.value
         return max(self.value - self.error, 0.0), min(self.value + self.error, 1.0)
@@ -71,9 +73,9 @@ def estimate_probability(
 def estimate_probability(
     event: Operand, r: int | None = None, *, max_calls: int | None = None, progress: Progress = True
 ) -> Any:
-    """The chance of an event such as `x > 3`, with its error and its method. An array gives a list of them.
+    """The Probability of an `event` such as `x > 3`, with its error. An array gives a list of them.
 
-    `max_calls` bounds the calls to functions given to `apply`, over all entries together.
+    `r` sizes the engine's grids where they are used. `max_calls` and `progress` are as for `evaluate`.
     """
     return nested(*_estimates(event, r, max_calls, progress))
 
@@ -89,9 +91,10 @@ def probability(
 def probability(
     event: Operand, r: int | None = None, *, max_calls: int | None = None, progress: Progress = True
 ) -> float | Floats:
-    """The chance that an event such as `x > 3` holds; an array of chances for an array of events.
+    """The chance that an `event` such as `x > 3` holds, or an array of chances for an array of events.
 
-    A chance that is only known to be below a bound, or not to within 5 %, is an error that says so.
+    A chance that is only known to be below a bound, or not to within 5 %, is an error that says so. `r`,
+    `max_calls` and `progress` are as for `estimate_probability`.
     """
     found, shape = _estimates(event, r, max_calls, progress)
     for each in found:

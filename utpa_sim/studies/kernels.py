@@ -83,7 +83,7 @@ def _products(kernel: gp.Kernel) -> list[list[gp.Kernel]]:
 
 
 def format_kernel(kernel: gp.Kernel) -> str:
-    """The text that `parse_kernel` reads back exactly."""
+    """The `kernel` as text, which `Study.suited_to` and `utpa-sim gp --kernel` read back exactly."""
 
     def text(value: Setting) -> str:
         return f"[{','.join(map(text, value))}]" if isinstance(value, tuple) else python_number(value)

@@ -83,9 +83,11 @@ def _first_inputs(data: Observations) -> tuple[InputShape, ...]:
 
 @dataclass(frozen=True)
 class Study:
-    """With `normalize`, the variances are in units of the targets'. `noisy` adds the observation noise.
+    """A Gaussian process on the Observations `data`, with its uncertain `inputs`, as one hashable value.
 
-    The last four are arguments of `gp.GaussianProcess`, where `prior_mean` is called `mean`.
+    `inputs` has a Quantity for each input column, and `noisy` adds the observation noise to the output.
+    `kernel`, `noise_variance`, `normalize`, `inducing`, `estimated` and `noise_profile` are as for
+    `gp.GaussianProcess`, and `prior_mean` is its `mean`.
     """
 
     data: Observations
@@ -101,7 +103,10 @@ class Study:
 
     @classmethod
     def suited_to(cls, data: Observations, kernel: str = "se") -> "Study":
-        """A starting point on the data's scales, with the first input uncertain and the rest known."""
+        """A starting point on the scales of `data`, with the first input uncertain and the rest known.
+
+        `kernel` is text such as "se + periodic(period=1)", as `utpa-sim gp --kernel` takes it.
+        """
         inputs = _first_inputs(data)
         # Error bars on the targets are taken to be the whole of their scatter, until a fit finds more.
         noise = 1e-6 if data.target_sd is not None and data.target_sd.all() else 0.1
@@ -109,7 +114,7 @@ class Study:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Study":
-        """A saved model, with the inputs of `suited_to`. It is not solved until it is needed."""
+        """The study of a saved model's `text`, with the inputs of `suited_to`."""
         settings, rows = storage.from_json(text)
         model, data = gp.GaussianProcess(**settings), Observations(rows.names, rows.values, rows.sds)
         model.kernel.check(data.inputs.shape[1])
@@ -149,7 +154,10 @@ class Study:
         return len(self.model.posterior.members) if self.estimated else 1
 
     def optimized(self, progress: Progress | None = None, fit_noise: bool = True) -> "Study":
-        """The same study with the hyperparameters of highest marginal likelihood, rounded to stay short."""
+        """The same study with the likeliest hyperparameters, rounded to six digits.
+
+        `progress` and `fit_noise` are as for `gp.GaussianProcess.optimize`.
+        """
         if len(self.data) < 3:
             raise ut.UncertaintyError("Fitting the hyperparameters needs at least three observations.")
         start = gp.GaussianProcess(**self._prior._asdict(), inducing=self.inducing)
@@ -177,33 +185,35 @@ class Study:
         return gp.prediction(self.model, inputs, **self.noise_options()), inputs
 
     def propagate(self, method: str = "utpa", **options: Any) -> ut.Distribution:
-        """`options` are those of `gp.propagate`."""
+        """The output's Distribution, with the `method` and `options` of `gp.propagate`."""
         point = self.point()
         options = {"warn": False, **self.noise_options(), **options}
         return gp.propagate(self.model, point if point[1:] else point[0], method, **options)
 
     def uncertain_axes(self) -> list[int]:
+        """The numbers of the inputs that are uncertain."""
         return [axis for axis, value in enumerate(self.point()) if isinstance(value, ut.Uncertain)]
 
     def split(self) -> gp.VarianceSplit:
-        """Of a new observation's variance, whether or not the study is `noisy`."""
+        """The VarianceSplit of a new observation, whether or not the study is `noisy`."""
         return gp.split_variance(self.model, self.point(), **self.noise_options(True))
 
     def next_observation(self, candidates: ArrayLike | None = None) -> gp.NextObservation:
+        """The best of the `candidates` to observe next, as in `gp.next_observation`."""
         return gp.next_observation(self.model, self.point(), candidates)
 
     def marginal(self, axis: int) -> ut.Distribution:
-        """The distribution of one input."""
+        """The Distribution of input number `axis`."""
         return _marginal(self.inputs[axis])
 
     def along(self, axis: int, grid: ArrayLike) -> Floats:
-        """Points that run along one input, with the others at their means."""
+        """Points whose input number `axis` runs over `grid`, with the others at their means."""
         points = np.tile([_marginal(each).mean() for each in self.inputs], (np.size(grid), 1))
         points[:, axis] = grid
         return points
 
     def band(self, axis: int, grid: ArrayLike) -> tuple[Floats, Floats]:
-        """The posterior mean and sd along one input."""
+        """The posterior mean and sd at the points of `along(axis, grid)`."""
         mean, variance = surrogate_of(self.model, **self.noise_options()).moments(self.along(axis, grid))
         return mean, np.sqrt(variance)
 
@@ -217,7 +227,7 @@ class Study:
         return float(np.median(correlations.max(axis=1)))
 
     def share_outside_data(self, axis: int) -> float:
-        """The probability that an input lies beyond the range of its observations."""
+        """The probability that input number `axis` lies beyond the range of its observations."""
         column, marginal = self.data.inputs[:, axis], self.marginal(axis)
         below = marginal.cdf(np.nextafter(column.min(), -np.inf), warn=False)
         return float(below + marginal.sf(column.max(), warn=False))
@@ -255,7 +265,7 @@ class Study:
         ]
 
     def script(self, r: int | None = None, level: float = 0.95) -> str:
-        """A Python program that computes the same distribution."""
+        """A Python program that propagates it at `r` atoms, and prints the interval at `level`."""
         variables, lines, names = Variables(), [*self.model_lines(), ""], []
         for column, each in zip(self.data.names, self.inputs, strict=False):
             before, expression = each.expression(variables)

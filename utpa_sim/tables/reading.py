@@ -31,12 +31,16 @@ def read_table(
     missing: str | float | Iterable[str | float] = (),
     keep: str | float | Iterable[str | float] = (),
 ) -> Table:
-    """Read delimited text or a workbook, from a path, a binary file or its bytes; or take a DataFrame.
+    """The Table in `source`: text or a workbook as a path, a binary file or bytes, or else a DataFrame.
 
-    Whatever is not stated is found from the content, and `Table.summary` says what was found. Lines count
-    from 1: `header` is the line with the names, or 0 for none, and `skip` is lines such as "1-3,17".
-    `decimal` is "." or ",", `date_order` "day-first" or "month-first", and `missing` what marks a gap.
-    `keep` names values that are data, though they look like a code for a gap.
+    It may have 20 MB, 200,000 rows, 500 columns and 2,000,000 cells. Whatever is not stated is found from the
+    content, and `Table.summary` says what was found.
+
+    Lines count from 1. `header` is the line with the names, or 0 for none, and `skip` is a list of lines or
+    text such as "1-3,17". `sheet` names a workbook's sheet, and `encoding` a text's, such as "cp1251".
+    `separator` is "comma", "semicolon", "tab", "bar", "space", "none" or any one character. `decimal` is "."
+    or ",", and `date_order` "day-first" or "month-first". `missing` lists what marks a gap, and `keep` values
+    that are data, though they look like a code for a gap.
     """
     if decimal not in (None, ".", ","):
         raise TableError(f"decimal must be '.' or ',', not {decimal!r}.")

@@ -46,7 +46,7 @@ _UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
 
 class Selection(NamedTuple):
-    """Complete rows of some columns, and the notices about how they were read."""
+    """Made by `Table.select`. The columns' `names`, the `values` of their complete rows, and `notices`."""
 
     names: tuple[str, ...]
     values: Floats
@@ -107,7 +107,10 @@ class Table:
         return tuple(name for name, each in pairs if each.count(VALUE) >= max(1, each.count(TEXT)))
 
     def select(self, *names: str) -> Selection:
-        """The named columns side by side, without the rows in which any of them is missing."""
+        """The Selection of the columns with these `names`, without the rows in which any is missing.
+
+        Case, spaces, underscores and a unit in brackets need not match. Dates become years, and times hours.
+        """
         if not names:
             raise TableError("Choose at least one column.")
         columns = [self.read(name) for name in names]
@@ -129,7 +132,7 @@ class Table:
         return Selection(found, values[~gaps], tuple(dict.fromkeys(notices)))
 
     def read(self, name: str) -> NumericColumn:
-        """One column, with an entry for every row."""
+        """The column `name`, whose `values` have an entry for every row, with NaN in the gaps."""
         index = self._find(name)
         if index not in self._column_cache:
             column = self._column(index)
@@ -142,7 +145,7 @@ class Table:
         return self._column_cache[index]
 
     def cells(self, name: str) -> list[str]:
-        """One column as it is written."""
+        """The cells of the column `name`, as they are written."""
         index = self._find(name)
         cells = (row.cells[index] if index < len(row.cells) else "" for row in self._rows)
         return [f"{cell:.15g}" if isinstance(cell, float) else cell for cell in cells]
@@ -152,7 +155,7 @@ class Table:
         return self._grid.raw_line(line)
 
     def range_of(self, name: str) -> str:
-        """A column's range and gaps in words, or why it has none."""
+        """The range and gaps of the column `name` in words, or why it has none."""
         try:
             values = self.read(name).values
         except TableError as error:

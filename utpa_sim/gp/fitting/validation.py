@@ -60,7 +60,10 @@ class Stretch(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Validation:
-    """Each target beside its prediction from all the other rows."""
+    """Made by `GaussianProcess.validate`. Each of the `targets` as predicted from all the other rows.
+
+    `mean` and `variance` are those predictions, noise included, at the `inputs`.
+    """
 
     targets: Floats
     mean: Floats
@@ -74,6 +77,7 @@ class Validation:
 
     @property
     def rmse(self) -> float:
+        """The root mean square miss, in the targets' units."""
         return float(np.sqrt(np.mean((self.targets - self.mean) ** 2)))
 
     @property
@@ -83,7 +87,7 @@ class Validation:
 
     @property
     def log_density(self) -> float:
-        """The mean over the rows."""
+        """The mean log density of a target under its prediction."""
         return float(-0.5 * np.mean(self.residuals**2 + np.log(2 * np.pi * self.variance)))
 
     @property
@@ -92,7 +96,7 @@ class Validation:
         return float(np.sqrt(np.mean(self.residuals**2)))
 
     def coverage(self, level: float = 0.95) -> float:
-        """The share of the targets inside their central intervals."""
+        """The share of the targets inside their central intervals of probability `level`."""
         return float(np.mean(np.abs(self.residuals) <= coverage_factor(level)))
 
     @property
@@ -129,6 +133,12 @@ class Validation:
 
     @property
     def verdict(self) -> FitVerdict:
+        """The first of these findings that applies, each tested at 1 %.
+
+        They are "too few rows" (under five), "overconfident" (a miss ratio above 1.25), "uneven", "outliers",
+        "no skill" (under 5 % of the variance predicted), "underconfident" (a ratio below 0.8) and
+        "calibrated".
+        """
         if len(self.targets) < 5:
             return "too few rows"
         judged = self.residuals[self._judged]

@@ -82,10 +82,11 @@ class DataScale(NamedTuple):
 
 
 class Kernel:
-    """A covariance function on rows of shape (n, d). Subclasses are frozen dataclasses of their settings.
+    """A covariance function. `kernel(a, b)` gives its matrix, and kernels combine with `+` and `*`.
 
-    `formula_name` is what `utpa-sim gp`, `studies.parse_kernel` and saved models call the kernel. `bounds`
-    gives the positive range of each setting that `optimize` fits; `tunable` names them without a range.
+    A kernel of your own is a frozen dataclass of its settings that defines `between`. The other methods have
+    a general, slower form. `formula_name` is what `utpa-sim gp` and saved models call it. `bounds` maps each
+    setting that `optimize` fits to its positive range, and `tunable` names any without a range.
     """
 
     formula_name: ClassVar[str] = ""
@@ -125,7 +126,7 @@ class Kernel:
             if array.ndim > per_input or array.size == 0:
                 wanted = "a number, or one for each input" if per_input else "one number"
                 raise UncertaintyError(f"{name} must be {wanted}, not an array of shape {array.shape}")
-            low, high = self.bounds_of(name)
+            low, high = self._bounds_of(name)
             if not low <= array.min() <= array.max() <= high:
                 raise UncertaintyError(f"{name} must be positive, from {low:g} to {high:g}, not {array}")
             object.__setattr__(self, name, tuple(array.tolist()) if array.ndim else float(array))
@@ -140,11 +141,9 @@ class Kernel:
         return self.between(a, b)
 
     def __add__(self, other: "Kernel | float") -> "Kernel":
-
         return Sum(self, as_kernel(other))
 
     def __mul__(self, other: "Kernel | float") -> "Kernel":
-
         return Product(self, as_kernel(other))
 
     def __radd__(self, other: float) -> "Kernel":
@@ -154,27 +153,27 @@ class Kernel:
         return self * other
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        """A new matrix with k(aᵢ, bⱼ) in row i and column j."""
+        """A new (n, m) matrix of the covariances between the rows of `a` (n, d) and of `b` (m, d)."""
         raise NotImplementedError
 
     def paired(self, a: Floats, b: Floats) -> Floats:
-        """k(aᵢ, bᵢ) for each row."""
+        """The covariance of each row of `a` with the same row of `b`."""
         blocks = [slice(start, start + 32) for start in range(0, len(a) or 1, 32)]
         return np.concatenate([self.between(a[rows], b[rows]).diagonal() for rows in blocks])
 
     def diagonal(self, a: Floats) -> Floats | float:
-        """k(x, x) for each row, or one number if it is the same for all."""
+        """The variance at each row of `a`, or one number if it is the same for all."""
         return self.paired(a, a)
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
-        """Σ weights · ∂K/∂log θ, for each θ of `settings`."""
+        """The sum of `weights` times the derivative of `between(a, b)`, by the log of each setting."""
         return [
             float(np.vdot(weights, above.between(a, b) - below.between(a, b))) / span
             for below, above, span in self.neighbours()
         ]
 
     def input_gradient(self, a: Floats, b: Floats, weights: Floats) -> Floats:
-        """Σⱼ weightsᵢⱼ · ∂k(aᵢ, bⱼ)/∂aᵢ, with the shape of a."""
+        """The derivative by `a` of the sum of `weights` times `between(a, b)`."""
         steps = _STEP * column_spreads(b)
         rises = [(weights * (self.between(a + s, b) - self.between(a - s, b))).sum(1) for s in np.diag(steps)]
         return np.column_stack(rises) / (2 * steps)
@@ -191,18 +190,18 @@ class Kernel:
         return found
 
     def check(self, dimension: int) -> None:
-        """Raise if the kernel does not suit inputs with this many columns."""
+        """Raises an error if the kernel does not suit inputs with `dimension` columns."""
 
     def shortest_length(self, axis: int) -> float:
-        """The least distance along an input over which a curve can turn, if the kernel has one."""
+        """The least distance along input `axis` over which a curve can turn, or infinity."""
         return math.inf
 
     def at_scale(self, scale: DataScale) -> "Kernel":
-        """The same family, with settings of the size that the data suggest."""
+        """The same family with settings of the sizes in `scale`, for `optimize` to restart from."""
         return self
 
     @classmethod
-    def bounds_of(cls, name: str) -> tuple[float, float]:
+    def _bounds_of(cls, name: str) -> tuple[float, float]:
         return cls.bounds.get(name, _WIDEST_BOUNDS)
 
     def settings(self) -> list[tuple[str, float]]:
@@ -210,9 +209,11 @@ class Kernel:
         return [(name, float(value)) for name in self.tunable for value in np.ravel(getattr(self, name))]
 
     def setting_bounds(self) -> list[tuple[float, float]]:
-        return [self.bounds_of(name) for name, _ in self.settings()]
+        """The least and the greatest value of each of the `settings`."""
+        return [self._bounds_of(name) for name, _ in self.settings()]
 
     def with_settings(self, values: Sequence[float] | Floats) -> "Kernel":
+        """A copy with these `values` for its `settings`, in their order."""
         changes: dict[str, Setting] = {}
         for name in self.tunable:
             old = getattr(self, name)
@@ -221,13 +222,15 @@ class Kernel:
         return replace(self, **changes)  # type: ignore[type-var]
 
     def nearest(self, **changes: float | Floats) -> Self:
-        """A copy with these settings, each held within its bounds."""
-        held = {name: np.clip(value, *self.bounds_of(name)) for name, value in changes.items()}
+        """A copy with the settings in `changes`, each held within its bounds."""
+        held = {name: np.clip(value, *self._bounds_of(name)) for name, value in changes.items()}
         return replace(self, **held)  # type: ignore[type-var]
 
 
 @dataclass(frozen=True)
 class Constant(Kernel):
+    """The same covariance, `variance`, between all points. A number beside a kernel stands for one."""
+
     variance: float = 1.0
     tunable = ("variance",)
 
@@ -294,6 +297,8 @@ class Pair(Kernel):
 
 
 class Sum(Pair):
+    """The kernel `left + right`."""
+
     combine = np.add
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
@@ -312,6 +317,8 @@ class Sum(Pair):
 
 
 class Product(Pair):
+    """The kernel `left * right`."""
+
     combine = np.multiply
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:

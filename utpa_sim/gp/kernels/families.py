@@ -39,14 +39,14 @@ class Stationary(Kernel):
     def shortest_length(self, axis: int) -> float:
         return self.lengthscale if isinstance(self.lengthscale, int | float) else self.lengthscale[axis]
 
-    def profile(self, s: Floats) -> Floats:
+    def _profile(self, s: Floats) -> Floats:
         raise NotImplementedError
 
-    def slope(self, s: Floats) -> Floats:
+    def _slope(self, s: Floats) -> Floats:
         """d profile / ds."""
-        return (self.profile(s * (1 + 1e-5)) - self.profile(s * (1 - 1e-5))) / np.maximum(2e-5 * s, 1e-300)
+        return (self._profile(s * (1 + 1e-5)) - self._profile(s * (1 - 1e-5))) / np.maximum(2e-5 * s, 1e-300)
 
-    def squared_distance(self, a: Floats, b: Floats, factor: float = 1.0) -> Floats:
+    def _squared_distance(self, a: Floats, b: Floats, factor: float = 1.0) -> Floats:
         if a.shape[1] == 1 and isinstance(self.lengthscale, float):
             s = a - b.T
             s *= s
@@ -57,17 +57,17 @@ class Stationary(Kernel):
         s = cdist((a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale, "sqeuclidean")
         return s if factor == 1 else np.multiply(s, factor, out=s)
 
-    def correlation(self, a: Floats, b: Floats) -> Floats:
-        return self.profile(self.squared_distance(a, b))
+    def _correlation(self, a: Floats, b: Floats) -> Floats:
+        return self._profile(self._squared_distance(a, b))
 
     def between(self, a: Floats, b: Floats) -> Floats:
-        covariance = self.correlation(a, b)
+        covariance = self._correlation(a, b)
         if self.variance != 1:
             covariance *= self.variance
         return covariance
 
     def paired(self, a: Floats, b: Floats) -> Floats:
-        return self.variance * self.profile(np.sum(((a - b) / self.lengthscale) ** 2, axis=1))
+        return self.variance * self._profile(np.sum(((a - b) / self.lengthscale) ** 2, axis=1))
 
     def diagonal(self, a: Floats) -> float:
         return self.variance
@@ -78,19 +78,19 @@ class Stationary(Kernel):
         return self._by_variance_and_length(a, b, weights)
 
     def _by_variance_and_length(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
-        s = self.squared_distance(a, b)
-        by_s = weights * self.slope(s)
+        s = self._squared_distance(a, b)
+        by_s = weights * self._slope(s)
         if isinstance(self.lengthscale, float):
             spans = [np.vdot(by_s, s)]
         else:
             u, v = (a - a[:1]) / self.lengthscale, (b - a[:1]) / self.lengthscale
             spans = by_s.sum(1) @ u**2 + by_s.sum(0) @ v**2 - 2 * np.sum(u * (by_s @ v), 0)
         return [
-            self.variance * x for x in (np.vdot(weights, self.profile(s)), *(-2 * span for span in spans))
+            self.variance * x for x in (np.vdot(weights, self._profile(s)), *(-2 * span for span in spans))
         ]
 
     def input_gradient(self, a: Floats, b: Floats, weights: Floats) -> Floats:
-        by_s = weights * self.slope(self.squared_distance(a, b))
+        by_s = weights * self._slope(self._squared_distance(a, b))
         differences = by_s.sum(1)[:, None] * (a - a[:1]) - by_s @ (b - a[:1])
         return 2 * self.variance * differences / np.square(self.lengthscale)
 
@@ -110,26 +110,29 @@ def _decay(exponent: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class SquaredExponential(Stationary):
-    """variance · exp(−d² / 2ℓ²)."""
+    """`variance` · exp(−d² / 2ℓ²) at the distance d. `lengthscale` is ℓ, or one for each input."""
 
     variance: float = 1.0
     lengthscale: LengthScale = 1.0
     formula_name = "se"
     title = "Squared exponential"
 
-    def profile(self, s: Floats) -> Floats:
+    def _profile(self, s: Floats) -> Floats:
         return _decay(-0.5 * s)
 
-    def correlation(self, a: Floats, b: Floats) -> Floats:
-        return _decay(self.squared_distance(a, b, -0.5))
+    def _correlation(self, a: Floats, b: Floats) -> Floats:
+        return _decay(self._squared_distance(a, b, -0.5))
 
-    def slope(self, s: Floats) -> Floats:
+    def _slope(self, s: Floats) -> Floats:
         return -0.5 * _decay(-0.5 * s)
 
 
 @dataclass(frozen=True)
 class Matern(Stationary):
-    """Matérn with smoothness nu = 0.5, 1.5 or 2.5."""
+    """The Matérn kernel of smoothness `nu`: 0.5, 1.5 or 2.5.
+
+    `variance` and `lengthscale` are as for SquaredExponential.
+    """
 
     nu: float = 1.5
     variance: float = 1.0
@@ -149,11 +152,11 @@ class Matern(Stationary):
     def _distance(self, s: Floats) -> Floats:
         return np.minimum(np.sqrt(2 * self.nu * s), -_LEAST_EXPONENT)
 
-    def profile(self, s: Floats) -> Floats:
+    def _profile(self, s: Floats) -> Floats:
         d = self._distance(s)
         return np.exp(-d) * (1 if self.nu == 0.5 else 1 + d if self.nu == 1.5 else 1 + d + d * d / 3)
 
-    def slope(self, s: Floats) -> Floats:
+    def _slope(self, s: Floats) -> Floats:
         d = self._distance(s)
         if self.nu == 0.5:
             return np.divide(-0.5 * np.exp(-d), d, out=np.zeros_like(d), where=d > 1e-9)
@@ -162,7 +165,10 @@ class Matern(Stationary):
 
 @dataclass(frozen=True)
 class RationalQuadratic(Stationary):
-    """variance · (1 + d² / 2αℓ²)^−α: a blend of squared exponentials of many length scales."""
+    """`variance` · (1 + d² / 2αℓ²)^−α: a blend of squared exponentials of many length scales.
+
+    `alpha` is α, and `lengthscale` is ℓ, or one for each input.
+    """
 
     variance: float = 1.0
     lengthscale: LengthScale = 1.0
@@ -171,22 +177,22 @@ class RationalQuadratic(Stationary):
     title = "Rational quadratic"
     tunable = ("variance", "lengthscale", "alpha")
 
-    def profile(self, s: Floats) -> Floats:
+    def _profile(self, s: Floats) -> Floats:
         return _decay(-self.alpha * np.log1p(s / (2 * self.alpha)))
 
-    def slope(self, s: Floats) -> Floats:
-        return -0.5 * self.profile(s) / (1 + s / (2 * self.alpha))
+    def _slope(self, s: Floats) -> Floats:
+        return -0.5 * self._profile(s) / (1 + s / (2 * self.alpha))
 
     def gradient(self, a: Floats, b: Floats, weights: Floats) -> list[float]:
-        s = self.squared_distance(a, b)
+        s = self._squared_distance(a, b)
         u = s / (2 * self.alpha)
-        by_alpha = self.alpha * np.vdot(weights, self.profile(s) * (u / (1 + u) - np.log1p(u)))
+        by_alpha = self.alpha * np.vdot(weights, self._profile(s) * (u / (1 + u) - np.log1p(u)))
         return [*self._by_variance_and_length(a, b, weights), self.variance * float(by_alpha)]
 
 
 @dataclass(frozen=True)
 class Periodic(Kernel):
-    """variance · exp(−2 Σ sin²(π d / period) / ℓ²), summed over the inputs. ℓ has no unit."""
+    """`variance` · exp(−2 sin²(π d / `period`) / ℓ²), a factor for each input. ℓ is `lengthscale`."""
 
     variance: float = 1.0
     lengthscale: float = 1.0
@@ -232,7 +238,7 @@ class Periodic(Kernel):
 
 @dataclass(frozen=True)
 class Linear(Kernel):
-    """bias + variance · (x − offset)·(x′ − offset). Only the variance is tuned."""
+    """`bias` + `variance` · (x − `offset`)·(x′ − `offset`). Only the variance is tuned."""
 
     variance: float = 1.0
     offset: float = 0.0

@@ -29,9 +29,10 @@ _MOST_IMPLIED_LAGS = 10
 
 
 def lagged(series: ArrayLike, lags: int, controls: ArrayLike | None = None) -> tuple[Floats, Floats]:
-    """Training rows for a forecast: each `lags` values in a row, oldest first, and the value after them.
+    """Training inputs and targets for `forecast`: each `lags` values of the `series`, and the one after.
 
-    `controls` has a row of known inputs for each value of the series. Each target's own row follows its lags.
+    The oldest value comes first. `controls` has a row of known inputs for each value of the series, and each
+    target's own row follows its lags.
     """
     values = finite_array("the series", series)
     lags = whole_number("lags", lags, 1, 1000)
@@ -58,12 +59,14 @@ def forecast(
     controls: ArrayLike | None = None,
     lags: int | None = None,
 ) -> list[Distribution]:
-    """The distribution of each of the next `steps` values, from a model fitted to `lagged` rows.
+    """The Distribution of each of the next `steps` values, up to 1,000, from a `model` of `lagged` rows.
 
     The end of `history`, which may be uncertain, starts the forecast. `controls` has a row of known inputs
-    for each step. `lags` is for a model that does not say how many inputs it has. The methods are
-    `propagate`'s, and "naive", which feeds back the mean alone. Those that simulate paths follow one
-    function along each, if the model gives covariances; otherwise its variance counts as noise.
+    for each step. `lags` is for a model that does not say how many inputs it has.
+
+    `method` is one of `propagate`'s, or "naive", which feeds back the mean alone. Those that simulate paths
+    follow one function along each, if the model gives covariances, and otherwise its variance counts as
+    noise. `r`, `n`, `seed`, `noisy` and `noise_variance` are as for `propagate`.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
     size, n = check_options(method, (*METHODS, "naive"), r, n)

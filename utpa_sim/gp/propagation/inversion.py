@@ -115,7 +115,11 @@ class Diagnostics:
 
 
 class Inversion(Distribution):
-    """The distribution of input number `axis`, given a reading."""
+    """Made by `invert`. The Distribution of the input numbered `axis`, given a reading.
+
+    Its `diagnostics` hold the reading's `distance` from the curve in sds, the `share_outside` the data, and
+    `is_cut_off`, which says that the reading also fits at an end of the default prior.
+    """
 
     def __init__(self, law: Law, method: str, error: float, axis: int, diagnostics: Diagnostics) -> None:
         super().__init__(law, method, estimate_error=lambda law: error)
@@ -123,7 +127,7 @@ class Inversion(Distribution):
 
     @cached_property
     def peaks(self) -> list[Peak]:
-        """Each separate answer that holds at least 0.1 %, in increasing order."""
+        """The `position`, `probability` and 95 % `interval` of each separate answer of at least 0.1 %."""
         return peaks_of(self._law)
 
     def modes(self, prominence: float | None = None) -> Floats:
@@ -142,11 +146,14 @@ def invert(
     noise_variance: float | None = None,
     warn: bool = True,
 ) -> Inversion:
-    """The distribution of the input that gave a `reading` of the output, a number or an uncertain value.
+    """The Inversion of a `model`: the distribution of the input that gave a `reading`, by Bayes's rule.
 
-    `x` is what was known beforehand, as for `propagate`. One input is unknown, and any others are numbers.
-    An uncertain value is the unknown one's prior; None, or leaving it out of a dict, makes that uniform over
-    the data. The model's noise adds to the reading's own uncertainty, unless `noisy` is False.
+    The reading is a number or an uncertain value, and is refused if it lies over 6 sd from the whole curve.
+    The model's noise adds to it, unless `noisy` is False. `noise_variance` is as for `propagate`.
+
+    `x` is what was known beforehand. One input is unknown, and any others are numbers. An uncertain value is
+    the unknown one's prior, and None, or leaving it out of a dict, makes that uniform over the data.
+    `warn=False` silences the ExtrapolationWarning about the result's diagnostics.
     """
     surrogate, measured = surrogate_of(model, noisy, noise_variance), ReadingLikelihood(reading)
     x, is_default = _with_default_prior(surrogate, x)

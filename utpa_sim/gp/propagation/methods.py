@@ -54,14 +54,18 @@ def propagate(
     noise_variance: float | None = None,
     warn: bool = True,
 ) -> Any:
-    """The Distribution of f(x), or of a noisy observation of it, when x is uncertain.
+    """The Distribution of a `model`'s output at the uncertain input `x`.
 
-    `model` is a GaussianProcess, a scikit-learn or GPyTorch model, or a function from points of shape
-    (m, d) to (mean, variance). With several inputs, x is an uncertain vector, or a list or dict that mixes
+    The model is a GaussianProcess, a scikit-learn or GPyTorch model, or a function from points of shape (m,
+    d) to (mean, variance). With several inputs, x is an uncertain vector, or a list or dict that mixes
     uncertain values and numbers. An array of such points gives a list of distributions.
 
-    `r` is the number of atoms; `n` is the number of samples, or of quadrature nodes. `noise_variance`, in
-    the targets' units, is added in place of the model's own. `warn=False` skips the check for extrapolation.
+    `method` is "utpa", at `r` atoms, or "monte_carlo" or "sobol", at `n` samples from `seed`. It may also be
+    "moment_matching", the Gaussian with the output's mean and variance, or "quadrature", the mixture of the
+    predictions at about `n` nodes.
+
+    `noisy` adds the model's noise, and `noise_variance` adds another variance in its place, in the targets'
+    units. Over 5 % of x outside the data gives an ExtrapolationWarning, unless `warn` is False.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
     points, shape = points_of(surrogate, x)
@@ -101,9 +105,10 @@ def propagate(
 def prediction(
     model: object, x: object, *, noisy: bool = False, noise_variance: float | None = None
 ) -> Uncertain:
-    """What `propagate` evaluates, as a value for further arithmetic. It stays correlated with x.
+    """A `model`'s output at `x`, as an uncertain value that stays correlated with x.
 
-    Two of them are independent given their inputs; `GaussianProcess.uncertain_function` correlates them.
+    `noisy` and `noise_variance` are as for `propagate`. Two predictions are independent given their inputs:
+    `GaussianProcess.uncertain_function` correlates them.
     """
     surrogate = surrogate_of(model, noisy, noise_variance)
     return Uncertain(output(surrogate, one_point(surrogate, x)))

@@ -32,11 +32,12 @@ _NODES = 1024  # of the input, over which a candidate's gain is averaged
 
 @dataclass(frozen=True, eq=False)
 class VarianceSplit:
-    """The law of total variance, Var y = Var m(x) + E v(x) + noise, in the targets' squared units.
+    """Made by `split_variance`. The parts of an output's variance, in the targets' squared units.
 
-    An exact input would remove `input`, and unlimited data `model`. For each input, `by_input` is what
-    knowing it alone would remove, and `by_input_total` adds what it causes together with the others. Both are
-    within about `error`; where they cannot be had they are NaN, and `method` says why.
+    An exact input would remove `input`, unlimited data `model`, and neither `noise`. For each input, whose
+    `names` it has if the model does, `by_input` is what knowing it alone would remove, and `by_input_total`
+    adds what it causes together with the others. Both are within about `error`. Where they cannot be had they
+    are NaN, and `method` says why.
     """
 
     input: float
@@ -50,18 +51,22 @@ class VarianceSplit:
 
     @property
     def total(self) -> float:
+        """The sum of `input`, `model` and `noise`."""
         return self.input + self.model + self.noise
 
     @property
     def shares(self) -> dict[str, float]:
-        """Of `total`, for "input", "model" and "noise"."""
+        """The shares of `total` under the keys "input", "model" and "noise"."""
         return {name: getattr(self, name) / (self.total or 1.0) for name in ("input", "model", "noise")}
 
 
 def split_variance(
     model: object, x: object, *, noisy: bool = True, noise_variance: float | None = None
 ) -> VarianceSplit:
-    """The parts of the variance of an observation at x, or of f(x) if not `noisy`. See `propagate`."""
+    """The VarianceSplit of a `model`'s output at one point `x`, by the law of total variance.
+
+    `noisy` and `noise_variance` are as for `propagate`.
+    """
     surrogate, observed = surrogate_of(model), surrogate_of(model, noisy, noise_variance)
     point = one_point(surrogate, x)
     nodes, weights, _ = quadrature.nodes_of(surrogate, point, quadrature.default_nodes(surrogate, 8192))
@@ -86,7 +91,10 @@ def split_variance(
 
 @dataclass(frozen=True, eq=False)
 class NextObservation:
-    """One observation at `point` would lower the model's part of the variance by `gain`, a `share` of it."""
+    """Made by `next_observation`. The `point` whose observation would remove most variance.
+
+    That `gain` is this `share` of the model's part. `gains` has the same figure for each of the `candidates`.
+    """
 
     point: Floats
     gain: float
@@ -98,10 +106,11 @@ class NextObservation:
 def next_observation(
     model: object, x: object, candidates: Any = None, *, noise_variance: float | None = None
 ) -> NextObservation:
-    """The candidate z with the largest E cov(f(x), f(z))² / (v(z) + noise), averaged over x (Cohn, 1996).
+    """Where one more observation would most lower a `model`'s own variance at `x` (Cohn, 1996).
 
-    The candidates are plain points, by default 256 that cover x. The observation's `noise_variance` is by
-    default the model's, plus what the error bars of its median row add.
+    The model is a GaussianProcess or a bare GaussianProcessRegressor. `candidates` are up to 100,000 plain
+    points, by default 256 that cover x. The observation's `noise_variance` is by default the model's, plus
+    what the error bars of its median row add.
     """
     if noise_variance is None and isinstance(model, GaussianProcess) and not model.noise_profile:
         noise_variance = model.median_noise()
