@@ -53,7 +53,8 @@ def has_slices(prediction: Prediction) -> bool:
     return u.has_labels or len(_layer_shape(prediction)) - 1 not in apart
 
 
-def _text(value: Any) -> str:
+def _text(coordinate: Any) -> str:
+    value = np.asarray(coordinate)  # names and cftime's dates may be Python objects
     if value.dtype.kind == "m":
         return f"{value / np.timedelta64(1, 'h'):g} h"
     return f"{value:g}" if value.dtype.kind in "fiu" else str(value)

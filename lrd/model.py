@@ -312,7 +312,7 @@ class Model:
 
         `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
         """
-        return float(scores_of(self.networks[0], self._detector, [self._one(x, mask)]))
+        return float(scores_of(self.networks[0], self._detector, [self._single(x, mask)]))
 
     def is_unfamiliar(self, x: Any, *, mask: Tensor | None = None) -> bool:
         """Whether one input `x` is more unusual than 95 % of held-out ones. `mask` is as for `predict`.
@@ -320,7 +320,7 @@ class Model:
         A hidden box counts if `x` shows it. This raises `NoVerdict` if the model has no novelty score, or if
         that missed unfamiliar inputs when it was checked.
         """
-        x = self._one(x, mask)
+        x = self._single(x, mask)
         detector = self._detector.whole if shows_hidden_box(self.task, x) else self._detector
         if detector.weakness:
             raise NoVerdict(f"this model gives no verdict on novelty: {detector.weakness}")
@@ -333,6 +333,11 @@ class Model:
                 "this model has not seen what its inputs are like; call with_novelty(inputs) first"
             )
         return self.familiarity
+
+    def _single(self, x: Any, mask: Tensor | None) -> Any:
+        if self.signature.members(x, self.task.is_batch) is not None:
+            raise LrdError("novelty is rated for one input, but this is a batch; pick one, as in x[0]")
+        return self._one(x, mask)
 
     def _one(self, x: Any, mask: Tensor | None = None) -> Any:
         """One input as one array."""

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lrd.data.decoding import StoredPicture, decode
 from lrd.data.encoding import encode
-from lrd.data.field import Field, broadcast
+from lrd.data.field import Field, broadcast, is_xarray
 from lrd.data.files import write_atomically
 from lrd.data.options import ValueRange
 from lrd.data.variables import channel_axes, coherent_size, entries_by, unlike_axes
@@ -256,6 +256,15 @@ class Uncertainty:
         field = replace(self.field, dims=(*per_pixel, *self.field.dims[-len(self.masks.shape) :]))
         return field.without_units().labelled(values, *leading, batched=self.mean.ndim > 1)
 
+    def _pixels_in(self, region: Any) -> Any:
+        """A region from xarray is matched by its names, and may leave out axes."""
+        if not (self.field and is_xarray(region)):
+            return region
+        shape = self.masks.shape
+        field = replace(self.field, dims=self.field.dims[-len(shape) :])
+        mask = broadcast("the region", region, shape, field)
+        return mask.expand(*mask.shape[: -len(shape)], *shape)
+
     @property
     def labels(self) -> Tensor:
         """The label map of the mean logits. A mask's is of booleans."""
@@ -278,13 +287,13 @@ class Uncertainty:
         `region` is a mask to count within. Without a label it is the foreground's, or (count, C) for several
         classes.
         """
-        return self.masks.sample_areas(region, count, seed, label)
+        return self.masks.sample_areas(self._pixels_in(region), count, seed, label)
 
     def area_interval(
         self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
     ) -> tuple[Tensor, Tensor]:
         """The central interval at `level` of `sample_areas` for that `region`, `seed` and `label`."""
-        return self.masks.area_interval(level, region, seed, label)
+        return self.masks.area_interval(level, self._pixels_in(region), seed, label)
 
     def ratio_interval(
         self, label: Label, other: Label, level: float = 0.9, region: Any = None, seed: int = 0
@@ -293,7 +302,7 @@ class Uncertainty:
 
         Each is a class or a list of them. `region` and `seed` are as for `sample_areas`.
         """
-        return self.masks.ratio_interval(label, other, level, region, seed)
+        return self.masks.ratio_interval(label, other, level, self._pixels_in(region), seed)
 
     # Other predictions made from it.
 

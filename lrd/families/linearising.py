@@ -49,6 +49,8 @@ def _with_posterior(
     kind: type[Linearised], network: Any, inputs: Any, targets: Any, every_layer: bool
 ) -> Model:
     if isinstance(network, Model) and isinstance(wrapped := network.networks[0], WrappedNetwork):
+        if network.task.likelihood.has_labels:
+            raise LrdError(f"beside logits, {kind.method} takes a model from lrd.fit with logits=True")
         network = wrapped.users_network
     if isinstance(network, Model):
         if network.method == "svi":

@@ -186,7 +186,7 @@ class SampleForecast:
         yield entries, self.samples if len(entries) == len(self.mean) else self.samples[:, entries]
 
     def nll(self, truth: Tensor) -> float | None:
-        return self.known_nll
+        return None if truth.isnan().any() else self.known_nll
 
     def crps(self, truth: Tensor) -> Tensor:
         """E|X − y| − ½ E|X − X'|, the second from the sorted samples."""

@@ -63,7 +63,10 @@ class Groups:
         cls, prediction: Any, forecast: Forecast, shape: Sequence[int], field: Field | None, by: By
     ) -> "Groups":
         """By the first example's forecast."""
-        field, first = field if field and len(field.dims) == len(shape) else None, _first(prediction)
+        first = _first(prediction)
+        if field and len(field.dims) == len(shape) - 1:  # a label map is scored with its classes first
+            field = replace(field, dims=("class", *field.dims))
+        field = field if field and len(field.dims) == len(shape) else None
         if isinstance(first, Uncertainty) and first.shape == shape:
             channels, variables = first.channel_axes, first.variable_axes
         else:
@@ -81,20 +84,19 @@ class Groups:
         return cls(axes, tuple(shape[axis] for axis in axes), within, field)
 
     def split(
-        self, forecast: Forecast, truth: Tensor, weights: Any
+        self, forecast: Forecast, truth: Tensor, weights: Tensor
     ) -> Iterator[tuple[int, tuple[Forecast, Tensor, Tensor]]]:
         """Each group with a known entry: its forecast, its truth, and (S,) weights that average 1 there."""
         if tuple(truth.shape[axis] for axis in self.axes) != self.shape:
             raise LrdError(f"the outputs differ in their lengths along the axes {self.axes}")
-        weights = self._weights(weights, truth.shape)
-        truth = truth.masked_fill(weights == 0, math.nan)
         for group, entries in enumerate(entries_by(truth.shape, self.axes)):
             own_truth, own_weights = truth.take(entries), weights.take(entries)
             if (known := ~own_truth.isnan()).any():
                 own = forecast.marginal(entries.flatten()) if self.axes else forecast
                 yield group, (own, own_truth, own_weights.flatten() / own_weights[known].mean())
 
-    def _weights(self, weights: Any, shape: torch.Size) -> Tensor:
+    def weights(self, weights: Any, shape: torch.Size) -> Tensor:
+        """Those that `score` was given, in one output's shape."""
         if isinstance(weights, str):
             if weights != "latitude" or self.field is None:
                 raise LrdError('the weights are an array, or "latitude" for a field from xarray')

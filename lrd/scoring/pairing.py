@@ -33,6 +33,7 @@ from lrd.scoring.forecasts import (
     forecast_of,
     sample_count,
 )
+from lrd.tasks.base import as_image
 from lrd.uncertainty import Uncertainty
 
 Pair = tuple[Forecast, Tensor]
@@ -176,12 +177,17 @@ def _can_be_read_as(first: Sequence[int], second: Sequence[int]) -> bool:
 
 
 def _predicted_part(target: Any, prediction: Uncertainty) -> Any:
-    """Of whole true pictures, what a prediction covers: the hidden pixels, or a copy at its working size."""
-    task, x, shape = prediction.task, prediction.input, tuple(np.shape(target))
-    if task is None or x is None or not (task.hidden or task.has_working_size):
+    """Of whole true pictures, what a prediction covers: the hidden pixels, or a copy at its working size.
+
+    Like its inputs, they may be bytes or have their channels last.
+    """
+    task, x = prediction.task, prediction.input
+    if task is None or x is None or not (task.output_is_picture or task.hidden or task.has_working_size):
         return target
-    if shape[-3:] != (task.output_channels, *x.shape[-2:]):
+    whole = (task.output_channels, *x.shape[-2:])
+    target = as_image("the target", target)
+    if target.shape[-3:] == (*whole[1:], whole[0]) != whole:
+        target = target.movedim(-1, -3)
+    if target.shape[-3:] != whole or not (task.hidden or task.has_working_size):
         return target
-    return (
-        task.checked_target(target) if len(shape) == 3 else torch.stack([*map(task.checked_target, target)])
-    )
+    return torch.stack([*map(task.checked_target, target.reshape(-1, *whole))])

@@ -87,11 +87,14 @@ def score(
         if truth.isnan().all():
             continue
         groups = groups or Groups.of(prediction, forecast, truth.shape, field, by)
+        own_weights = groups.weights(weights, truth.shape)
+        if (truth := truth.masked_fill(own_weights == 0, math.nan)).isnan().all():
+            continue
         nlls.append(forecast.nll(truth.flatten()))
         widest = min(widest, forecast.widest_level)
         # The draws' noise averages out over the examples and the groups, so each needs fewer.
         effort = 1 / (len(nlls) * math.prod(groups.shape))
-        for group, own in groups.split(forecast, truth, weights):
+        for group, own in groups.split(forecast, truth, own_weights):
             found = _scores_of(*own, effort, generator) | _coverage_of(*own, levels, groups.channels, rng)
             for name, value in found.items():
                 rows[name][group].append(value)

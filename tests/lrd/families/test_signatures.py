@@ -234,3 +234,16 @@ def test_an_input_may_be_named_like_a_target():
     model = lrd.from_ensemble([network])
     for own in (model, model.calibrated({"x": x, "labels": labels, "depth": y})):
         assert_close(own.predict({"x": x[0], "labels": labels[0]}).mean, x[0] + labels[0])
+
+
+def test_the_novelty_of_a_batch_is_refused():
+    x = torch.randn(40, 3, generator=torch.Generator().manual_seed(0))
+    model = lrd.from_ensemble([nn.Linear(3, 3)], 0.1).with_novelty(x)
+    with pytest.raises(lrd.LrdError, match="this is a batch"):
+        model.novelty(x[:2])
+
+
+def test_laplace_does_not_take_a_wrapped_networks_logits_for_values():
+    network, x, _, y = problem()
+    with pytest.raises(lrd.LrdError, match="logits=True"):
+        lrd.fit_laplace(lrd.from_dropout(network, logits=True), x, y > 0)

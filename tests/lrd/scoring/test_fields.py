@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose
 
 import lrd
 from lrd.data.variables import coherent_size
+from lrd.layers import layers_of
 
 LATITUDE, SHAPE = np.linspace(-75, 75, 6), (2, 3, 6, 8)
 CENTRES, UNITS = (np.reshape(pair, (2, 1, 1, 1)) for pair in ([280.0, 1e5], [1.0, 500]))
@@ -167,3 +168,29 @@ def test_labels_keep_their_coordinates():
         "lat",
         "lon",
     )
+
+
+def test_labels_take_regions_and_weights_by_name():
+    x = dataset(weather(4)[0])["t"] - 280
+    labels = x.argmax("lead")
+    u = lrd.from_ensemble([lambda x: x], 0.1, logits=True).calibrated(x, labels).predict(x[0])
+    north = (x.lat > 0).broadcast_like(labels[0]).transpose("lat", "lon")
+    for region in (x.lat > 0, north.T.isel(lat=slice(None, None, -1))):
+        assert u.sample_areas(region, 20).equal(u.sample_areas(north.values, 20))
+    cosine = np.cos(np.deg2rad(LATITUDE))[:, None]
+    assert_allclose(*(lrd.score(u, labels[0], weights=w)["crps"] for w in ("latitude", cosine)))
+
+
+def test_entries_of_no_weight_are_left_out_of_the_nll():
+    truth, normal = torch.tensor([0.5, -1.0, 1000]), torch.distributions.Normal(torch.zeros(3), 1.0)
+    assert_allclose(
+        lrd.score(normal, truth, weights=[1, 2, 0])["nll"], -scipy.stats.norm.logpdf(truth[:2]).sum()
+    )
+    assert "nll" not in lrd.score(torch.distributions.Laplace(torch.zeros(3), 1.0), truth, weights=[1, 2, 0])
+
+
+def test_variables_whose_names_are_python_objects_can_be_drawn():
+    x = dataset(weather(1)[0]).isel(time=0, lead=0).to_dataarray("channel")
+    x["channel"] = x.channel.astype(object)
+    prediction = lrd.Prediction.of(lrd.from_ensemble([lambda x: x], 0.1), x)
+    assert [layer.title for layer in layers_of(prediction)] == ["channel t", "channel p"]

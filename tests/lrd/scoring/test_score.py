@@ -142,3 +142,15 @@ def test_a_few_samples_of_the_right_distribution_have_the_right_fair_coverage():
     for samples in (torch.stack(members), [member.numpy() for member in members]):
         coverage = lrd.score(samples, truth, fair=True)["coverage"]
         assert coverage == pytest.approx({0.5: 0.5, 0.8: 0.8}, abs=0.025)
+
+
+@pytest.mark.parametrize("hidden", [None, (1, 4, 2, 6)])
+def test_a_true_picture_may_be_bytes_with_its_channels_last(hidden):
+    task = lrd.Task("inpainting", (3, 6, 8), 3, hidden) if hidden else lrd.Task("colorization", (1, 6, 8), 3)
+    head = lrd.LowRankHead(task.feature_channels, 3, rank=2)
+    model = lrd.Model.from_parts(task, torch.nn.Dropout(0.1), head)
+    pictures = torch.randint(256, (2, 3, 6, 8), generator=torch.Generator().manual_seed(0)).byte()
+    u = model.predict(task.input_from(pictures / 255), samples=2)
+    wanted = -u.joint.log_prob(task.select(pictures / 255))
+    assert lrd.score(u, pictures.movedim(1, -1).numpy())["nll"] == pytest.approx(float(wanted.mean()))
+    assert lrd.score(u[1], pictures[1])["nll"] == pytest.approx(float(wanted[1]))
