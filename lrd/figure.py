@@ -18,7 +18,7 @@ from lrd.distributions.labels import LabelUncertainty
 from lrd.errors import LrdError
 from lrd.exploring import variance_shares
 from lrd.layers import has_slices, is_one_picture, layers_of, one_layer, telling_layers
-from lrd.maps import Map, maps_of
+from lrd.maps import Map, maps_of, masks_of
 from lrd.posterior.combining import PARTS
 from lrd.rendering import (
     FIELD_COLOURS,
@@ -83,9 +83,7 @@ def overview(prediction: Prediction, part: str = "joint", layers: Sequence[int] 
     gaussian, (left, right) = getattr(u, part), (figure.add_subfigure(grid[-1, n]) for n in range(2))
     of = f", for {titles[chosen]}" if len(shown) > 1 else ""
     if u.has_labels:
-        _draw_label_directions(
-            left, right, LabelUncertainty.of(gaussian, u.masks.shape, u.calibration.class_biases), renderer
-        )
+        _draw_label_directions(left, right, masks_of(shown[chosen], part), renderer)
         left.suptitle(
             f"The directions that change most labels{of}: where those at +2 sd differ from those at −2 sd"
         )

@@ -97,8 +97,10 @@ def telling_layers(prediction: Prediction) -> list[int]:
 def is_one_picture(prediction: Prediction) -> bool:
     """Whether its channels are drawn together: as colours, as a flow task's motion, or as classes."""
     task, u = prediction.task, prediction.uncertainty
-    if task.input_is_picture or _are_label_maps(prediction):
-        return bool(task.style) or task.output_channels == _classes(prediction)
+    if task.likelihood.has_labels:
+        return _are_label_maps(prediction) and task.output_channels == task.classes
+    if task.input_is_picture:
+        return bool(task.style)
     are_pixels = task.value_range(float(u.mean.min()), float(u.mean.max())) in ((0, 1), (0, 255))
     is_colour = task.output_channels == 3 and are_pixels and task.output_shape[1] > 1 and not u.variable_axes
     return not u.field and (task.output_channels == 1 or is_colour)

@@ -22,13 +22,18 @@ class Map(NamedTuple):
     high: float = 1.0
 
 
+def masks_of(prediction: Prediction, part: str) -> LabelUncertainty:
+    """One part's label maps as (H, W), whatever axes of length 1 the output's own shape has."""
+    u = prediction.uncertainty
+    return LabelUncertainty.of(getattr(u, part), prediction.task.output_shape[1:], u.calibration.class_biases)
+
+
 def maps_of(prediction: Prediction, part: str = "joint") -> list[Map]:
     """The input and the truth if they are known, and then what that part of the prediction says."""
     renderer, u = Renderer.of(prediction), prediction.uncertainty
     maps = [Map("Input", np.hstack(frames))] if (frames := renderer.inputs()) else []
     if u.has_labels:
-        masks = LabelUncertainty.of(getattr(u, part), u.masks.shape, u.calibration.class_biases)
-        return maps + _label_maps(prediction, renderer, masks)
+        return maps + _label_maps(prediction, renderer, masks_of(prediction, part))
     if renderer.is_field and prediction.input is not None and frames:
         latest = prediction.input[-1].numpy(force=True)
         low, high = float(np.nanmin(latest)), float(np.nanmax(latest))

@@ -67,3 +67,15 @@ def test_classes_have_their_chances_and_each_has_a_mask():
     assert is_one_picture(p) and {"Chance of class 2", "Alternative 3"} <= drawn.keys()
     assert np.array_equal(drawn["Wrong, in white"][..., 0] > 0, labels != 0)
     assert torch.equal(one_class(p, 1).uncertainty.labels, labels == 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(6, 8), (1, 6, 8), (1, 2, 6, 8), (1, 3, 6, 8)])
+def test_a_mask_is_drawn_with_or_without_its_channel_axis(shape):
+    logits = torch.tensor(RNG.normal(size=(4, 1, *shape))).float()
+    model = lrd.from_ensemble([lambda _, own=own: own for own in logits], 0.1, logits=True)
+    p = lrd.Prediction.of(model, torch.rand(shape), torch.zeros(shape))
+    drawn = maps(p if is_one_picture(p) else one_layer(p, 0))
+    assert np.array_equal(drawn["Wrong, in white"][..., 0] > 0, logits.mean(0).view(-1, 6, 8)[0] > 0)
+    assert drawn["Labels"].shape == (6, 8, 3) and drawn["Probability"].shape == (6, 8)
+    assert "Probability" in [axes.get_title() for axes in lrd.plot(p).axes]
