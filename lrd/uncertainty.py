@@ -169,7 +169,7 @@ class Uncertainty:
         count, separate = len(self.shape), {*self.variable_axes, *(field.separate_axes if field else ())}
         kept = [axis for axis in sorted(separate) if weights.shape[axis - count] < self.shape[axis]]
         stack = weights.shape[: weights.ndim - count]
-        weights = weights.expand(*stack, *self.shape)
+        weights = weights.expand((*stack, *self.shape))
         for axis in set(self.variable_axes) - set(kept) if average else ():
             by_variable = weights.movedim(axis - count, len(stack)).reshape(*stack, self.shape[axis], -1)
             if (by_variable.any(-1).sum(-1) > 1).any():
@@ -181,14 +181,15 @@ class Uncertainty:
         ends, stddev = [], self.joint.stddev
         for entries in entries_by(self.shape, kept) if kept else [None]:
             own = weights if entries is None else weights.reshape(*stack, -1)[..., entries]
-            flat, sizes = own.reshape(*stack, -1), coherent_size(own, own.ndim - len(stack))
-            if average and ((flat < 0).any() or not flat.any(-1).all()):
+            axes = own.ndim - len(stack)
+            sizes, whole = coherent_size(own, axes), own.sum_to_size((*stack, *[1] * axes))
+            if average and ((own < 0).any() or not whole.all()):
                 raise LrdError(
                     "a region is a mask or non-negative weights, with at least one entry chosen; "
                     "sum_interval takes any weights"
                 )
             gaussian = self.joint if entries is None else self.joint.marginal(entries)
-            total = gaussian.linear(flat / flat.sum(-1, keepdim=True) if average else flat)
+            total = gaussian.linear((own / whole if average else own).reshape(*stack, -1))
             widths = self.calibration.half_width(level, sizes) * self.calibration.gain(stddev, sizes)
             half = total.stddev * total.stddev.new_tensor(widths)
             ends.append(torch.stack([total.mean - half, total.mean + half]))

@@ -183,7 +183,9 @@ class LowRankGaussian(Distribution):
         """The (..., S) diagonal of Σ."""
 
         def compute() -> Tensor:
-            return (blocks.row_squares(self._factor) + widen(self._diag)).to(self.loc).expand_as(self.loc)
+            rows = blocks.row_blocks(self._factor, self._diag)
+            variances = [(factor.square().sum(-1) + diag).to(self.loc) for factor, diag in rows]
+            return torch.cat(variances, -1).expand_as(self.loc)
 
         return self._from_cache("variance", compute)
 
@@ -399,9 +401,11 @@ class LowRankGaussian(Distribution):
     def linear(self, weights: Tensor) -> Normal:
         """The `Normal` of `weights` · y. A mask of S gives a region's sum, and (K, S) weights give K."""
         weights = self._vectors("weights", weights, self.size)
-        wide = widen(weights)
-        variance = blocks.transpose_times(self._factor, weights).square().sum(-1)
-        variance = variance + (wide.square() * widen(self._diag)).sum(-1)
-        mean = (wide * widen(self.loc)).sum(-1)
+        sums = (
+            (apply(factor.mT, w), (w.square() * diag).sum(-1), (w * loc).sum(-1))
+            for factor, diag, loc, w in blocks.row_blocks(self._factor, self._diag, self.loc, weights)
+        )
+        shared, independent, mean = (torch.stack(parts).sum(0) for parts in zip(*sums, strict=True))
+        variance = shared.square().sum(-1) + independent
         # Unvalidated, because a standard deviation of zero is a fair answer.
         return Normal(mean.to(self.loc), variance.sqrt().to(self.loc), validate_args=False)
