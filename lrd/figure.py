@@ -185,7 +185,7 @@ def _draw_directions(figure: SubFigure, gaussian: LowRankGaussian, renderer: Ren
 def _draw_series(figure: SubFigure, prediction: Prediction, part: str) -> None:
     axes, u = figure.subplots(), prediction.uncertainty
     gaussian = getattr(u, part)
-    ends = torch.stack(u.interval(0.9)).flatten(1) if part == "joint" else gaussian.quantile([0.05, 0.95])
+    ends = torch.stack(u.interval(0.9)).view(2, -1) if part == "joint" else gaussian.quantile([0.05, 0.95])
     low, high = ends.numpy(force=True)
     samples = (u.distribution if part == "joint" else gaussian).sample((3,), torch.Generator().manual_seed(0))
     axes.plot(samples.T.numpy(force=True), color="0.6", linewidth=0.7)[0].set_label("Samples")

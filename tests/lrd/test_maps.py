@@ -47,6 +47,15 @@ def test_a_field_is_turned_and_its_bars_have_units():
     assert mean.child_axes[0].get_title("left") == "Pa"
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("space", [("lat", "lon"), ("step",)])
+def test_a_data_sets_variables_are_plotted_by_name(space):
+    values = TRUTH[0] if len(space) == 2 else TRUTH[0, :, 0]
+    x = xr.Dataset({"t": (space, values[0]), "p": (space, values[1])})
+    figure = lrd.plot(lrd.from_ensemble([lambda x: x - 1, lambda x: x + 1]), x, x)
+    assert {"t", "p"} <= {own.get_suptitle() for own in figure.subfigs}
+
+
 @pytest.mark.parametrize("logits", [False, True])
 def test_a_volume_is_shown_by_the_slices_that_are_in_doubt(logits):
     x, doubt = torch.full((1, 20, 6, 6), -5.0), torch.zeros(20, 1, 1)

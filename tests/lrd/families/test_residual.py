@@ -127,7 +127,9 @@ def test_series_images_and_volumes_save_load_and_draw(shape, tmp_path):
     assert_close(u.interval(0.8), again.interval(0.8))
     stored = lrd.load_prediction(tmp_path / "example.safetensors")
     assert_close(stored.truth.flatten().sort().values, y[-1].flatten().sort().values)
-    if shape in ((12,), (6, 7, 3)):
+    if not shape:
+        assert_close(u.region_interval(True), u.interval())
+    if shape in ((), (12,), (6, 7, 3)):
         assert len(lrd.plot(model, x[0], y[0]).subfigs) >= 3  # a row for each layer, and the directions
 
 
