@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -184,7 +185,9 @@ class LabelUncertainty:
     def _areas_of_all(self, region: Any, count: int, seed: int) -> Tensor:
         """(count, ..., labels). The last result is kept, since callers ask for one label after another."""
         self._require_draws(count, seed, _LEAST_COST_OF_A_DRAW)
-        mask = checks.as_real("the region", torch.ones(self.shape) if region is None else region) != 0
+        region = checks.as_real("the region", torch.ones(self.shape) if region is None else region)
+        checks.require_finite("the region", region, "; give the pixels that are left out a 0")
+        mask = region != 0
         if not checks.same_layout(mask.shape, self.shape) or not mask.any():
             raise LrdError(f"a region is a mask of shape {self.shape} with at least one pixel chosen")
         key = mask.numpy(force=True).tobytes(), count, seed
@@ -205,10 +208,10 @@ class LabelUncertainty:
         """
         if label is None and self.classes > 1:
             return self._areas_of_all(region, count, seed).clone()
-        labels = torch.as_tensor(1 if label is None else label).unique().tolist()
-        for one in labels:
+        labels = np.ravel(1 if label is None else label).tolist()
+        for one in labels or [label]:
             require_count("a label", one, 0, max(self.classes - 1, 1))
-        return self._areas_of_all(region, count, seed)[..., labels].sum(-1)
+        return self._areas_of_all(region, count, seed)[..., sorted(set(labels))].sum(-1)
 
     def area_interval(
         self, level: float = 0.9, region: Any = None, seed: int = 0, label: Label = None
@@ -228,6 +231,8 @@ class LabelUncertainty:
         Each is a class or a list of them, and `region` and `seed` are as for `sample_areas`. The ratio is 0
         where the first has no pixel.
         """
+        if label is None or other is None:
+            raise LrdError("a ratio needs two labels, or lists of them")
         above, below = (self.sample_areas(region, seed=seed, label=own) for own in (label, other))
         return central_interval((above / below).where(above > 0, 0).movedim(0, -1), level)
 

@@ -76,6 +76,13 @@ def test_samples_are_whole_label_maps_whose_areas_add_up():
     assert [end.tolist() for end in u.area_interval(0.9, last_row)] == [[0, 0, 12]] * 2
     with pytest.raises(lrd.LrdError, match="a label can be at most 2"):
         u.area_interval(label=3)
+    for label in ("car", [], 0.5):
+        with pytest.raises(lrd.LrdError, match="a label must be a whole number"):
+            u.area_interval(label=label)
+    with pytest.raises(lrd.LrdError, match="two labels"):
+        u.ratio_interval(None, 1)
+    with pytest.raises(lrd.LrdError, match="NaN"):
+        u.area_interval(region=torch.ones(12, 12).where(last_row, torch.nan))
 
 
 def test_a_mask_is_two_classes_of_which_one_has_no_logit():
@@ -157,6 +164,12 @@ def test_classes_may_come_last_and_be_ruled_out():
 def test_labels_that_do_not_fit_the_logits_are_named(change, message):
     with pytest.raises(lrd.LrdError, match=message):
         lrd.fit(lambda x: x, torch.zeros(8, 3, 12, 12), change(drawn(bands(), 8)), **QUICK)
+
+
+@pytest.mark.parametrize("network", [lambda x: x.softmax(1), lambda x: x[:, 0].sigmoid()])
+def test_probabilities_are_not_taken_for_logits(network):
+    with pytest.raises(lrd.LrdError, match="gives probabilities"):
+        lrd.fit(network, bands().loc.view(3, 12, 12).repeat(8, 1, 1, 1), drawn(bands(), 8), **QUICK)
 
 
 @pytest.mark.slow

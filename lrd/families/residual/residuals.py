@@ -136,6 +136,12 @@ def _look_like_masks_and_logits(targets: Tensor, outputs: Tensor) -> bool:
     return bool(is_binary and ((outputs < -1) | (outputs > 2)).float().mean() > 0.25)
 
 
+def _look_like_probabilities(outputs: Tensor) -> bool:
+    """Of (B, C, *space) outputs. As logits, a mask's would make every pixel foreground."""
+    add_up = outputs.shape[1] == 1 or not ((outputs.sum(1) - 1).abs() > 0.02).any()
+    return bool(add_up and not ((outputs < 0) | (outputs > 1)).any())
+
+
 def _first_task(
     x: Tensor, y: Tensor, output: Any, channel_axis: ChannelAxis, logits: bool, unknown_label: int | None
 ) -> Fitted:
@@ -209,7 +215,7 @@ def collect(
     """Run the network over the data. Examples with no known error are left out."""
     batches: list[_Batch] = []
     tasks: list[Fitted] = []
-    first, look_like_logits, entries = None, not logits, 0
+    first, look_like_logits, look_like_probabilities, entries = None, not logits, logits, 0
     digest, of_inputs, of_targets = hashlib.sha256(), _Statistics(), _Statistics()
     bar = tqdm(None, "running the network", count_in(inputs), False, unit="example", disable=not progress)
     for x, y in batches_in(inputs, targets):
@@ -229,6 +235,9 @@ def collect(
         batches.append(_Batch(*design.features(x, mean, task.axes), errors))
         tasks += [task] * len(x)
         look_like_logits = look_like_logits and _look_like_masks_and_logits(y, mean)
+        look_like_probabilities = look_like_probabilities and _look_like_probabilities(
+            task.axes.to_grid(mean)
+        )
         for statistics, values in ((of_inputs, x), (of_targets, y)):
             statistics.add(values)
             digest.update(stored_bytes(values))
@@ -245,6 +254,10 @@ def collect(
         raise LrdError(
             "the targets are all 0 or 1, and the outputs look like logits. Use `fit` with logits=True, or "
             "end the network with a sigmoid"
+        )
+    if look_like_probabilities:
+        raise LrdError(
+            "logits=True, but the network gives probabilities; leave out its last sigmoid or softmax"
         )
     if len({batch.maps.shape[1] for batch in batches}) > 1:
         raise LrdError("the inputs may differ in size, but not in their number of channels")

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -67,8 +68,10 @@ def fit(
     require_count("seed", seed)
     if rank != "auto":
         require_count("rank", rank, 0, 1024)
-    if unknown_label is not None and not (logits and isinstance(unknown_label, int)):
-        raise LrdError("unknown_label is a whole number, for logits=True; real targets mark gaps with NaN")
+    if unknown_label is not None:
+        if not (logits and isinstance(unknown_label, int | np.integer)):
+            raise LrdError("unknown_label is a whole number, for logits=True; real targets' gaps are NaN")
+        unknown_label = int(unknown_label)
     signature, pairs = read_examples(inputs, targets, network)
     frozen, fabric = Frozen(signature.around(network)), start_fabric(accelerator, devices, nodes)
     channel_axis = signature.channel_axis if channel_axis == "auto" else channel_axis
