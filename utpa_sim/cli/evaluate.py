@@ -13,14 +13,14 @@ from utpa_sim.cli.output import (
     InputFile,
     Printout,
     add_options,
+    deliver_table,
     finite,
     new_file,
     plots,
-    print_json,
     print_notices,
 )
 from utpa_sim.cli.table import add_reading_options, open_table
-from utpa_sim.files import read_bytes, write_atomically
+from utpa_sim.files import read_bytes
 from utpa_sim.formula import Calculation, FormulaError, Ranking
 from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.tokens import MAX_CHARACTERS, canonical_name
@@ -29,7 +29,6 @@ from utpa_sim.metrology import report_files
 from utpa_sim.metrology.report import SUFFIXES, joint_sections
 from utpa_sim.studies import rows
 from utpa_sim.studies.report import number, spread, summary
-from utpa_sim.tables.text import csv_text
 
 _MOST_RANKED = 5
 
@@ -92,8 +91,8 @@ def _ranking_rows(ranking: Ranking) -> list[tuple[str, str]]:
 def _ranking_record(ranking: Ranking) -> dict[str, Any]:
     names = [",".join(group) for group in ranking.groups]
     return {
-        "first": dict(zip(names, ranking.first.tolist(), strict=True)),
-        "total": dict(zip(names, ranking.total.tolist(), strict=True)),
+        "first": dict(zip(names, ranking.first, strict=True)),
+        "total": dict(zip(names, ranking.total, strict=True)),
         "error": ranking.error,
         "method": ranking.method,
     }
@@ -113,14 +112,9 @@ def _joint_record(joint: ut.Joint, level: float) -> dict[str, Any]:
     region = joint.region(level)
     return {
         "outputs": {name: summary(each, level) for name, each in joint.distributions.items()},
-        "covariance": joint.covariance.tolist(),
-        "correlation": joint.correlation.tolist(),
-        "region": {
-            "centre": region.centre.tolist(),
-            "matrix": region.matrix.tolist(),
-            "k": region.k,
-            "box": region.box.tolist(),
-        },
+        "covariance": joint.covariance,
+        "correlation": joint.correlation,
+        "region": {name: getattr(region, name) for name in ("centre", "matrix", "k", "box")},
     }
 
 
@@ -185,16 +179,8 @@ def _run_batch(parser: argparse.ArgumentParser, args: argparse.Namespace) -> Non
     calculation = _calculation_of(args, rows.stand_ins(args.formula, columns, inputs, bool(args.unit)))
     chosen = calculation.only(args.output) if args.output else calculation
     results = rows.apply_to_rows(chosen, columns, args.level, args.r)
-    text = csv_text(rows.with_results(table, results))
-    if args.csv:
-        write_atomically(args.csv, text)
-    if args.json:
-        lists = {
-            y: {name: values.tolist() for name, values in each.items()} for y, each in results.figures.items()
-        }
-        print_json({"level": args.level, "units": results.units, "batch": lists})
-    elif not args.csv:
-        print(text, end="", flush=True)
+    record = {"level": args.level, "units": results.units, "batch": results.figures}
+    deliver_table(args, rows.with_results(table, results), record)
     read = [notice for column in columns.values() for notice in column.notices]
     used = [f"{name} is {column.description()}." for name, column in columns.items()]
     print_notices([*table.notices, *read, *used, *results.notices])
@@ -266,18 +252,22 @@ def _earlier(path: str) -> Calculation:
 
 
 def _readings(
-    args: argparse.Namespace, names: list[str], set_number: int
+    args: argparse.Namespace, inputs: dict[str, str], earlier: Calculation | None
 ) -> tuple[dict[str, str], list[str]]:
-    """Each name's column as typed readings, and the notices. A table's rows were taken together."""
+    """The column of each name that has no value yet, as typed readings taken together; and the notices."""
+    known = {*inputs, "e", *(earlier.known_names if earlier else ())}
+    names = [name for name in Formula(args.formula).names if name not in known]
     if not names:
         return {}, ["Every input is given, so the table of readings was not used."]
     columns, values, notices = open_table(args).select(*names)
     if len(set(columns)) < len(columns):
         raise FormulaError(f"Two of {', '.join(names)} match the same column: give one its own distribution.")
     family = "paired" if len(names) > 1 else "readings"
-    own_set = f", set={set_number}" if family == "paired" and set_number > 1 else ""
+    own_set = f", set={earlier.free_set}" if family == "paired" and earlier else ""
+    had_units = earlier is not None and earlier.formula.has_units
+    units = rows.typed_units(args.formula, dict(zip(names, columns, strict=True)), inputs, had_units)
     texts = {
-        name: f"{family}({', '.join(map(python_number, column))}{own_set})"
+        name: f"{family}({', '.join(map(python_number, column))}{own_set}){units[name]}"
         for name, column in zip(names, values.T, strict=True)
     }
     if max(map(len, texts.values())) > MAX_CHARACTERS:
@@ -294,9 +284,7 @@ def _calculation_of(args: argparse.Namespace, stand_ins: dict[str, str] | None =
     inputs, notices = _definitions(args.definitions) | (stand_ins or {}), list[str]()
     earlier = _earlier(args.after) if args.after else None
     if args.table:
-        known = {*inputs, "e", *(earlier.known_names if earlier else ())}
-        missing = [name for name in Formula(args.formula).names if name not in known]
-        tabled, notices = _readings(args, missing, earlier.free_set if earlier else 1)
+        tabled, notices = _readings(args, inputs, earlier)
         inputs |= tabled
     calculation = (earlier.then if earlier else Calculation)(args.formula, inputs, dict(args.correlation))
     calculation.notices += notices

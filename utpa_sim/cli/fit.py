@@ -5,14 +5,7 @@ from functools import partial
 from typing import Any
 
 from utpa_sim.cli import gp_model
-from utpa_sim.cli.output import (
-    new_file,
-    plot_file,
-    print_json,
-    print_notices,
-    probability,
-    write_figure,
-)
+from utpa_sim.cli.output import new_file, plot_file, print_json, print_notices, probability, write_figure
 from utpa_sim.cli.table import add_table_options, open_table, print_summary
 from utpa_sim.metrology.report import SUFFIXES, fit_figure
 from utpa_sim.studies.calibration import LINE, Calibration, starting_values
@@ -52,12 +45,11 @@ def _run(args: argparse.Namespace) -> None:
     if args.plot:
         write_figure(args.plot, fit_figure(fit))
     if args.json:
-        figures = {"covariance": fit.covariance.tolist(), "dof": fit.dof, "chi_squared": fit.chi_squared}
-        record = {"parameters": dict(zip(fit.names, fit.values.tolist(), strict=True)), **figures}
+        figures = {"covariance": fit.covariance, "dof": fit.dof, "chi_squared": fit.chi_squared}
+        record = {"parameters": dict(zip(fit.names, fit.values, strict=True)), **figures}
         for budget in report.all_budgets:
-            record |= summary(budget.distribution, args.level) | {
-                "statement": budget.statement(report.unit_of(budget))
-            }
+            record |= summary(budget.distribution, args.level)
+            record["statement"] = budget.statement(report.unit_of(budget))
         print_json(record)
     else:
         print(report, flush=True)

@@ -73,11 +73,9 @@ def add_to(subcommands: Any) -> None:
     parser.set_defaults(run=partial(_run, parser))
 
 
-def _misuse(args: argparse.Namespace) -> str | None:
+def _misuse(parser: argparse.ArgumentParser, args: argparse.Namespace) -> str | None:
     def given(*names: str) -> str | None:
-        found = (
-            name for name in names if getattr(args, name) is not None and getattr(args, name) is not False
-        )
+        found = (name for name in names if getattr(args, name) is not parser.get_default(name))
         return next((f"--{name.replace('_', '-')}" for name in found), None)
 
     if not gp_model.is_saved_model(args.table) and not (args.x and args.y):
@@ -93,11 +91,9 @@ def _misuse(args: argparse.Namespace) -> str | None:
         return None
     if flag := given("split", "noisy", "csv", *_OF_ONE_RESULT):
         return f"{flag} needs --input"
-    return (
-        None
-        if given("check", "check_plot", "save")
-        else "give --input, --reading, --batch, --check or --save"
-    )
+    if not given("check", "check_plot", "save"):
+        return "give --input, --reading, --batch, --check or --save"
+    return None
 
 
 def _unknown(names: tuple[str, ...], given: dict[str, Quantity]) -> int:
@@ -112,7 +108,7 @@ def _unknown(names: tuple[str, ...], given: dict[str, Quantity]) -> int:
 
 
 def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
-    if misuse := _misuse(args):
+    if misuse := _misuse(parser, args):
         parser.error(misuse)
     study, table, notices = gp_model.opened(args)
     names, output = study.data.names[:-1], Printout(notices)
@@ -135,18 +131,16 @@ def _run(parser: argparse.ArgumentParser, args: argparse.Namespace) -> None:
     _describe(study, output)
     _check(args, study, output)
     if reading:
-        _invert(
-            args, InversePrediction(study, axis, reading, names[axis] in given, not args.no_scatter), output
-        )
+        question = InversePrediction(study, axis, reading, names[axis] in given, not args.no_scatter)
+        _invert(args, question, output)
     elif given:
         notices += [
             f"{name!r} is held at its median, {medians[name]:g}." for name in names if name not in given
         ]
         _propagate(args, study, output)
     elif batch:
-        print_notices(
-            [*notices, *output.paragraphs, *gp_model.answer_batch(args, study, batch, output.record)]
-        )
+        notices += [*output.paragraphs, *gp_model.answer_batch(args, study, batch, output.record)]
+        print_notices(notices)
     else:
         _model_alone(args, output)
     if table is not None:
@@ -187,10 +181,10 @@ def _split(study: Study, output: Printout) -> None:
     split, best, names = study.split(), study.next_observation(), study.data.names[:-1]
     output.record["split"] = {
         **{name: getattr(split, name) for name in ("input", "model", "noise")},
-        "by_input": dict(zip(names, split.by_input.tolist(), strict=True)),
-        "by_input_total": dict(zip(names, split.by_input_total.tolist(), strict=True)),
+        "by_input": dict(zip(names, split.by_input, strict=True)),
+        "by_input_total": dict(zip(names, split.by_input_total, strict=True)),
     }
-    point = dict(zip(names, best.point.tolist(), strict=True))
+    point = dict(zip(names, best.point, strict=True))
     output.record["next_observation"] = {"point": point, "gain": best.gain, "share": best.share}
     shares = ", ".join(f"{name} {findings.percent(share)}" for name, share in split.shares.items())
     output.rows.append(("an observation's variance", shares))

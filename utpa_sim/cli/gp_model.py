@@ -12,10 +12,10 @@ from tqdm import tqdm
 
 import utpa_sim as ut
 from utpa_sim import gp
-from utpa_sim.cli.output import finite, new_file, print_json
+from utpa_sim.cli.output import deliver_table, finite, new_file
 from utpa_sim.cli.table import cell_options, open_table
 from utpa_sim.errors import UncertaintyError
-from utpa_sim.files import read_bytes, write_atomically
+from utpa_sim.files import read_bytes
 from utpa_sim.gp import storage
 from utpa_sim.gp.kernels.base import FAMILIES
 from utpa_sim.gp.model import DEFAULT_INDUCING, MOST_EXACT_ROWS, MOST_INDUCING
@@ -25,13 +25,13 @@ from utpa_sim.studies.study import observations_in
 from utpa_sim.support import Floats
 from utpa_sim.tables import Table, read_table
 from utpa_sim.tables.table import error_bar_columns, place_of
-from utpa_sim.tables.text import csv_text
 
 _SUFFIX = ".json"
 _FOR_TABLES = ("x", "y", "x_sd", "y_sd", "kernel", "noise", "inducing")
 
 MOST_BATCH_ROWS = 20_000
 _ROWS_AT_ONCE = 1000
+_FIGURES = ("mean", "sd", "median", "low", "high", "share_outside")
 
 
 def is_saved_model(path: str) -> bool:
@@ -105,9 +105,8 @@ def observations(args: argparse.Namespace, table: Table) -> tuple[Observations, 
     whole = [name.casefold() for name in table.names]
     columns = [part for x in args.x for part in ([x] if x.casefold() in whole else x.split(","))]
     names = table.select(*columns, args.y).names
-    bars = by_column("--x-sd", args.x_sd or [], names[:-1], table) | (
-        {names[-1]: args.y_sd} if args.y_sd else {}
-    )
+    bars = by_column("--x-sd", args.x_sd or [], names[:-1], table)
+    bars |= {names[-1]: args.y_sd} if args.y_sd else {}
     found = {
         name: column
         for name, column in error_bar_columns(table).items()
@@ -121,18 +120,13 @@ def observations(args: argparse.Namespace, table: Table) -> tuple[Observations, 
     return data, notices
 
 
-def _of_table(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
-    data, notices = observations(args, table := open_table(args))
-    study = replace(
-        Study.suited_to(data, "se" if args.kernel is None else args.kernel), inducing=args.inducing
-    )
-    return study if args.noise is None else replace(study, noise_variance=args.noise), table, notices
-
-
 def opened(args: argparse.Namespace) -> tuple[Study, Table | None, list[str]]:
     """The study, its table unless it is a saved model, and the notices. Nothing is fitted yet."""
     if not is_saved_model(args.table):
-        return _of_table(args)
+        data, notices = observations(args, table := open_table(args))
+        study = Study.suited_to(data, "se" if args.kernel is None else args.kernel)
+        noise = study.noise_variance if args.noise is None else args.noise
+        return replace(study, inducing=args.inducing, noise_variance=noise), table, notices
     if given := [name for name in _FOR_TABLES if getattr(args, name) is not None]:
         raise UncertaintyError(
             f"A saved model has its columns and settings: leave out --{given[0].replace('_', '-')}."
@@ -177,32 +171,20 @@ def answer_batch(
     args: argparse.Namespace, study: Study, batch: InputBatch, model: dict[str, Any]
 ) -> list[str]:
     """Print or write the table. Returns the notices."""
-    rows = []
-    for start in range(0, len(batch.means), _ROWS_AT_ONCE):
-        block = zip(
-            batch.means[start : start + _ROWS_AT_ONCE], batch.sds[start : start + _ROWS_AT_ONCE], strict=True
-        )
+    rows, questions = [], [*zip(batch.means, batch.sds, strict=True)]
+    for start in range(0, len(questions), _ROWS_AT_ONCE):
+        block = questions[start : start + _ROWS_AT_ONCE]
         points = [[ut.normal(m, sd) if sd else m for m, sd in zip(*row, strict=True)] for row in block]
         found = gp.propagate(study.model, points, r=args.r, warn=False, **study.noise_options())
         for point, each in zip(points, found if isinstance(found, list) else [found], strict=True):
             outside = gp.share_outside(study.model, point)
             rows.append([each.mean(), each.std(), each.median(), *each.interval(args.level), outside])
-    figures = dict(
-        zip(("mean", "sd", "median", "low", "high", "share_outside"), np.array(rows).T, strict=True)
-    )
+    figures = dict(zip(_FIGURES, np.array(rows).T, strict=True))
     columns: dict[str, np.ndarray] = {}
     for name, means, sds in zip(study.data.names, batch.means.T, batch.sds.T, strict=False):
         columns |= {name: means, f"{name}_sd": sds}
-    text = csv_text(columns | {f"{study.data.names[-1]}_{name}": values for name, values in figures.items()})
-    if args.csv:
-        write_atomically(args.csv, text)
-    if args.json:
-        print_json(
-            model
-            | {"level": args.level, "batch": {name: values.tolist() for name, values in figures.items()}}
-        )
-    elif not args.csv:
-        print(text, end="", flush=True)
+    columns |= {f"{study.data.names[-1]}_{name}": values for name, values in figures.items()}
+    deliver_table(args, columns, model | {"level": args.level, "batch": figures})
     if count := np.count_nonzero(figures["share_outside"] > MUCH_OUTSIDE):
         return [*batch.notices, f"{count:,} of the {len(rows):,} inputs lie over 5 % outside the data."]
     return batch.notices

@@ -11,11 +11,15 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 import utpa_sim as ut
 from utpa_sim.arithmetic.uncertain import Operand
+from utpa_sim.distributions.drawing import figure_bytes
 from utpa_sim.files import require_separate, write_atomically
 from utpa_sim.studies import report
 from utpa_sim.studies.exceedance import Exceedance, is_upper_tail
+from utpa_sim.tables.text import csv_text
 
 _JSON_VERSION = 1
 _MOST_DESIGN_POINTS, _MOST_INPUTS = 3, 8  # in the table
@@ -86,14 +90,15 @@ def plots() -> ModuleType:
 
 
 def write_figure(path: Path, figure: Any) -> None:
-    write_atomically(path, plots().figure_bytes(figure, path.suffix[1:].lower()))
+    write_atomically(path, figure_bytes(figure, path.suffix[1:].lower()))
 
 
-def _without_nan(value: Any) -> Any:
+def _for_json(value: Any) -> Any:
+    """Arrays become lists, and numbers that are not finite None."""
     if isinstance(value, dict):
-        return {key: _without_nan(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_without_nan(item) for item in value]
+        return {key: _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_for_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
@@ -120,9 +125,8 @@ def _exceedance_rows(exceedance: Exceedance) -> list[tuple[str, str]]:
         values[_MOST_INPUTS:] = (
             [f"the model's own uncertainty at {point.unnamed:.1f} sd"] if point.unnamed else []
         )
-        rows.append(
-            ("  most likely at" if point is exceedance.design_points[0] else "  or at", ", ".join(values))
-        )
+        label = "  most likely at" if point is exceedance.design_points[0] else "  or at"
+        rows.append((label, ", ".join(values)))
     return rows
 
 
@@ -144,7 +148,17 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 
 def print_json(record: dict[str, Any]) -> None:
-    print(json.dumps(_without_nan({"version": _JSON_VERSION, **record})), flush=True)
+    print(json.dumps(_for_json({"version": _JSON_VERSION, **record})), flush=True)
+
+
+def deliver_table(args: argparse.Namespace, columns: Mapping[str, Any], record: dict[str, Any]) -> None:
+    """A batch's results go to --csv or else to standard output, where --json puts `record` instead."""
+    if args.csv:
+        write_atomically(args.csv, csv_text(columns))
+    if args.json:
+        print_json(record)
+    elif not args.csv:
+        print(csv_text(columns), end="", flush=True)
 
 
 def print_notices(notices: Sequence[str]) -> None:

@@ -21,9 +21,8 @@ def add_table_options(parser: argparse.ArgumentParser) -> None:
 
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument_group(
-        "reading the table (by default, each is found from the file)"
-    ).add_argument
+    group = parser.add_argument_group("reading the table (by default, each is found from the file)")
+    add = group.add_argument
     add("--header", type=int, metavar="LINE", help="the line with the names, counted from 1; 0 for none")
     add("--skip", action="append", default=[], metavar="LINES", help="lines to leave out, as in 1-3,17")
     add("--separator", help="comma, semicolon, tab, bar, space, none, or any one character")
@@ -32,13 +31,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     add("--date-order", choices=["day-first", "month-first"], help="for dates such as 01/02/2024")
     add("--sheet", help="a workbook's sheet")
     add("--missing", action="append", default=[], metavar="VALUE", help="marks a gap; may be repeated")
-    add(
-        "--keep",
-        action="append",
-        default=[],
-        metavar="VALUE",
-        help="is no gap; may be repeated",
-    )
+    add("--keep", action="append", default=[], metavar="VALUE", help="is no gap; may be repeated")
 
 
 def cell_options(args: argparse.Namespace) -> dict[str, Any]:

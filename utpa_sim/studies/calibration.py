@@ -14,6 +14,7 @@ from utpa_sim.formula.formula import Formula
 from utpa_sim.formula.tokens import canonical_name
 from utpa_sim.gp.observations import Observations
 from utpa_sim.studies.report import cautions
+from utpa_sim.tables.table import name_and_unit
 
 LINE = "a + b*x"
 MOST_PARAMETERS, MOST_ROWS = 12, 20_000
@@ -55,13 +56,9 @@ class Calibration:
         """For pickling, which leaves out the fit."""
         return Calibration, (self.data, self.formula, self.start, self.is_absolute)
 
-    def _bars(self, column: int) -> Any:
-        sds = self.data.sds
-        return None if sds is None or not sds[:, column].any() else sds[:, column]
-
     @cached_property
     def fit(self) -> ut.Fit:
-        formula, (input_name, _) = Formula(self.formula), _name_and_unit(self.data.names[0])
+        formula, (input_name, _) = Formula(self.formula), name_and_unit(self.data.names[0])
         if self.data.inputs.shape[1] != 1 or len(self.data) > MOST_ROWS:
             raise FormulaError(f"A formula is fitted to one input column, of at most {MOST_ROWS:,} rows.")
         if formula.sources or formula.has_units or len(formula.outputs) > 1:
@@ -80,7 +77,8 @@ class Calibration:
             return formula({variable: x, **known, **dict(zip(names, values, strict=True))})
 
         start = [dict(self.start).get(name, 1.0) for name in names] if self.start else None
-        dy, dx = self._bars(-1), None if self._bars(-1) is None else self._bars(0)
+        dy, dx = self.data.target_sd, self.data.input_sd
+        dx = None if dy is None or dx is None else dx[:, 0]
         x, y = self.data.values.T
         fit = ut.curve_fit(model, x, y, start, dy, self.is_absolute, x_sigma=dx, names=names)
         fit.data.labels = self.data.names[0], self.data.names[-1]
@@ -92,7 +90,7 @@ class Calibration:
 
     def notices(self) -> list[str]:
         fit, found = self.fit, []
-        if self._bars(0) is not None and self._bars(-1) is None:
+        if self.data.input_sd is not None and self.data.target_sd is None:
             found.append(
                 "The input's error bars are not used, since the output has none to weigh them against."
             )
@@ -113,14 +111,12 @@ class Calibration:
         `reading` lists replicates, which scatter as the standards do, or is a distribution such as 3 ± 0.1.
         `within` lists the ends of the range to look in, if the curve passes the reading more than once.
         """
-        fit, model = (
-            self.fit,
-            self.formula if "=" in self.formula else f"{self.data.names[-1]} = {self.formula}",
-        )
+        fit = self.fit
+        model = self.formula if "=" in self.formula else f"{self.data.names[-1]} = {self.formula}"
         report = ut.Report((), title or "Calibration report", model=model, notes=self.notices(), fit=fit)
         if not reading.strip():
             return report
-        readings, (name, unit) = numbers_in(reading), _name_and_unit(self.data.names[0])
+        readings, (name, unit) = numbers_in(reading), name_and_unit(self.data.names[0])
         ends: Any = numbers_in(within) if within.strip() else None
         if within.strip() and len(set(ends or ())) != 2:
             raise FormulaError("Write the range to look in as its two ends, such as 0, 5.")
@@ -128,7 +124,9 @@ class Calibration:
         inputs = dict(zip(fit.names, fit.parameters, strict=True))
         inputs |= {"reading": value} if isinstance(value, ut.Uncertain) else {}
         budget = ut.budget(fit.invert(value, within=ends), inputs, name=name, level=level, r=r)
-        notes = [*report.notes, *cautions(budget.distribution)[: budget.distribution.undefined > 1e-4]]
+        notes = [*report.notes]
+        if budget.distribution.undefined > 1e-4:
+            notes.append(cautions(budget.distribution)[0])
         if not fit.data.x.min() <= budget.value <= fit.data.x.max():
             notes.append("The reading lies outside the standards, where nothing has checked the curve.")
         if readings and len(readings) > 1:
@@ -136,9 +134,3 @@ class Calibration:
             if special.fdtrc(len(readings) - 1, 1e9 if self.is_absolute else fit.dof, ratio) < _UNLIKELY:
                 notes.append("The readings scatter far more than the standards: give them as readings(…).")
         return replace(report, budgets=[budget], unit=unit, inputs={"reading": reading.strip()}, notes=notes)
-
-
-def _name_and_unit(column: str) -> tuple[str, str]:
-    """As in "lead (mg/L)"."""
-    match = re.fullmatch(r"(.+?)\s*[(\[]([^()\[\]]+)[)\]]", column)
-    return (match[1], match[2]) if match else (column, "")

@@ -63,9 +63,8 @@ class InputShape:
             return DistributionSpec("student_t", (self.df, mean, sd * math.sqrt(1 - 2 / self.df))), 0.0
         if self.family == "lognormal":
             own_mean = sd / math.sqrt(math.expm1(self.skew**2))
-            return DistributionSpec(
-                "lognormal", (math.log(own_mean) - self.skew**2 / 2, self.skew)
-            ), mean - own_mean
+            mu = math.log(own_mean) - self.skew**2 / 2
+            return DistributionSpec("lognormal", (mu, self.skew)), mean - own_mean
         if self.family == "mixture":
             odds, width = math.sqrt(self.weight / (1 - self.weight)), sd * math.sqrt(1 - self.gap**2)
             centres = mean - sd * self.gap / odds, mean + sd * self.gap * odds

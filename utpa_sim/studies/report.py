@@ -109,9 +109,7 @@ def duration(seconds: float) -> str:
     return f"{number(value, value, 2)} {unit}"
 
 
-def curves_csv(
-    distributions: Mapping[str, ut.Distribution],
-) -> str:
+def curves_csv(distributions: Mapping[str, ut.Distribution]) -> str:
     """Each method's density in fine bins, and its CDF at their upper edges."""
     edges = np.linspace(*window(next(iter(distributions.values())), 1e-5), _CSV_BINS + 1)
     columns: dict[str, Any] = {"from": edges[:-1], "to": edges[1:]}

@@ -1,7 +1,6 @@
 """A formula applied to each row of a table, and the table given back with the results."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from utpa_sim.support import Floats
 from utpa_sim.tables import Table, TableError
 from utpa_sim.tables.cells import counted, quoted
 from utpa_sim.tables.header import unique_names
-from utpa_sim.tables.table import doubt_about, error_bar_columns, place_of
+from utpa_sim.tables.table import doubt_about, error_bar_columns, name_and_unit, place_of
 
 MOST_ROWS, _MOST_SOLVED_ROWS = 100_000, 2000
 _FIGURES = ("mean", "sd", "median", "low", "high")
@@ -62,7 +61,7 @@ def read_columns(table: Table, names: Sequence[str]) -> dict[str, Column]:
         sds = _numbers(table, bar) if bar else None
         if bar and sds is not None and (sds < 0).any():
             raise TableError(f"{quoted(bar)} gives the sds of {quoted(title)}, but holds {np.nanmin(sds):g}.")
-        if bar and _unit_in(bar) not in ("", _unit_in(title)):
+        if bar and name_and_unit(bar)[1] not in ("", name_and_unit(title)[1]):
             raise TableError(f"{quoted(bar)} gives the sds of {quoted(title)}, so it needs the same unit.")
         columns[name] = Column(title, _numbers(table, title), bar, sds, table.read(title).notices)
     return columns
@@ -75,26 +74,30 @@ def _numbers(table: Table, title: str) -> Floats:
     return column.values
 
 
-def _unit_in(title: str) -> str:
-    found = re.search(r"\s[(\[]([^()\[\]]+)[)\]]$", title)
-    return found[1].strip() if found else ""
+def typed_units(
+    formula: str, titles: Mapping[str, str], inputs: Mapping[str, str], wants_unit: bool = False
+) -> dict[str, str]:
+    """For each name in `titles`, the unit of its column's title, as text to put after a typed value.
+
+    Titles count only if the formula, the other `inputs` or the result has a unit.
+    """
+    units = dict.fromkeys(titles, "")
+    typed = [named_quantity(name, text).unit for name, text in inputs.items() if name not in titles]
+    if wants_unit or Formula(formula).has_units or any(typed):
+        for name, title in titles.items():
+            unit = name_and_unit(title)[1]
+            with suppress(FormulaError):
+                if (one := Quantity(f"1 {unit}")).unit and one.constant == 1:
+                    units[name] = f" {unit}"
+    return units
 
 
 def stand_ins(
     formula: str, columns: Mapping[str, Column], inputs: Mapping[str, str], wants_unit: bool = False
 ) -> dict[str, str]:
-    """A typed input for each column, for a Calculation: a standard normal that each row shifts and scales.
-
-    They have the units of their titles if the formula, the other `inputs` or the result has one.
-    """
-    typed = [named_quantity(name, text).unit for name, text in inputs.items() if name not in columns]
-    has_units, texts = wants_unit or Formula(formula).has_units or any(typed), {}
-    for name, column in columns.items():
-        texts[name], unit = "normal(0, 1)" if column.bar_title else "1", _unit_in(column.title)
-        with suppress(FormulaError):
-            if has_units and (one := Quantity(f"1 {unit}")).unit and one.constant == 1:
-                texts[name] += f" {unit}"
-    return texts
+    """A typed input for each column, for a Calculation: a standard normal that each row shifts and scales."""
+    units = typed_units(formula, {name: column.title for name, column in columns.items()}, inputs, wants_unit)
+    return {name: ("normal(0, 1)" if each.bar_title else "1") + units[name] for name, each in columns.items()}
 
 
 def apply_to_rows(
@@ -149,12 +152,10 @@ def _results(calculation: Calculation, columns: Mapping[str, Column], rows: Any)
 
 def _cautions(output: str, found: ut.Distributions) -> list[str]:
     is_never = found.undefined == 1
+    is_partly = (found.undefined > _MUCH_UNDEFINED) & ~is_never
     cases = {
         "is never defined": is_never,
-        "is undefined for some of its inputs' values, and describes the rest,": (
-            found.undefined > _MUCH_UNDEFINED
-        )
-        & ~is_never,
+        "is undefined for some of its inputs' values, and describes the rest,": is_partly,
         "has tails too heavy for an sd, so use its median and interval,": np.isinf(found.std()),
     }
     return [

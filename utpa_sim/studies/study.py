@@ -308,9 +308,9 @@ class InversePrediction:
     def script(self, level: float = 0.95) -> str:
         """A Python program that computes the same distribution."""
         variables, lines, names = Variables(), [*self.study.model_lines(), ""], {}
-        values = {"reading": self.reading} | (
-            {"prior": self.study.inputs[self.axis]} if self.has_prior else {}
-        )
+        values = {"reading": self.reading}
+        if self.has_prior:
+            values["prior"] = self.study.inputs[self.axis]
         for label, value in values.items():
             before, expression = value.expression(variables)
             names[label] = variables.new(label)

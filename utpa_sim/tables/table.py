@@ -42,7 +42,6 @@ _ERROR_WORD = (
     r"|(?:std?|standard)[ _.]*(?:err|error|dev|deviation|uncertainty)\.?)"
 )
 _GAP = r"[ _.-]?"
-_UNIT = re.compile(r"\s+[(\[][^()\[\]]*[)\]]$")
 
 
 class Selection(NamedTuple):
@@ -64,6 +63,12 @@ class NumericColumn(NamedTuple):
 
 def _folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def name_and_unit(title: str) -> tuple[str, str]:
+    """As in "lead (mg/L)". Without a space the bracket is part of the name, as in u(y)."""
+    match = re.fullmatch(r"(.*\S)\s+[(\[]([^()\[\]]*)[)\]]", title)
+    return (match[1], match[2].strip()) if match else (title, "")
 
 
 def _without_unit(name: str) -> str:
@@ -299,7 +304,7 @@ def error_bar_columns(table: Table, check_values: bool = True) -> dict[str, str]
 
     With `check_values`, a column that holds dates or a negative number is passed over.
     """
-    plain = {name: _UNIT.sub("", name).strip().casefold() for name in table.numeric_names}
+    plain = {name: name_and_unit(name)[0].casefold() for name in table.numeric_names}
     found: dict[str, str] = {}
     for before, name in zip([None, *plain], plain, strict=False):
         if before and re.fullmatch(_ERROR_WORD, plain[name]) and not re.match(r"Se\b", name):  # Selenium.

@@ -75,3 +75,11 @@ def test_mistakes_are_one_line(run, capsys, args, table, message):
     with pytest.raises(SystemExit):
         run(*args, table=table)
     assert message in capsys.readouterr().err
+
+
+def test_readings_have_their_titles_units_once_an_input_has_one(tmp_path, capsys):
+    (tmp_path / "readings.csv").write_text("I (mA)\n1.9\n2.1\n2.0\n1.95\n2.05\n", "utf-8")
+    table = ["--readings", str(tmp_path / "readings.csv")]
+    main(["eval", "V = I*R", "R=3 kohm", *table, "--unit", "V", "--json", "--r", "32"])
+    found = json.loads(capsys.readouterr().out)
+    assert (found["median"], found["unit"]) == (approx(6), "V")
