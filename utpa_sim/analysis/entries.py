@@ -59,7 +59,9 @@ def _entry(array: Node, index: Index, arrays: list[Node]) -> Node:
         for own in needed[node]:
             operands = _operands(node, own)
             if operands is None:
-                needed[node][own] = Node(operator.itemgetter(own), (node,), LINEAR, cost=0.0)
+                # A node with one axis may give a tuple, as a model's mean and variance are.
+                pick = operator.itemgetter(own[0] if len(own) == 1 else own)
+                needed[node][own] = Node(pick, (node,), LINEAR, cost=0.0)
             elif isinstance(node.function, terms.Rearrangement):
                 needed[node][own] = scalar(*operands[0])
             else:

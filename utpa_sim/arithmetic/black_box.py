@@ -61,9 +61,8 @@ class BlackBox:
         self.seconds: float | None = None  # that a point takes, once that is known
         self._plain, self._shapes = plain, shapes
         self._positional = sum(isinstance(key, int) for key in (*plain, *shapes))
-        self._captured = CapturedVariables(
-            {self.name: function} | {f"argument {k}": v for k, v in plain.items()}
-        )
+        arguments = {f"argument {key}": value for key, value in plain.items()}
+        self._captured = CapturedVariables({self.name: function} | arguments)
         self._has_returned = False
         self._lock = threading.RLock()  # a function that keeps state must not run on two threads at once
 
@@ -107,9 +106,8 @@ class BlackBox:
                 self._refuse_changed_variables()
                 self.seconds = self._timed()
                 self.ignore_own_changes()
-        return min(
-            (calls for least, calls in _CALLS_BY_SECONDS.items() if self.seconds >= least), default=None
-        )
+        limits = [calls for least, calls in _CALLS_BY_SECONDS.items() if self.seconds >= least]
+        return min(limits, default=None)
 
     def _timed(self) -> float:
         """The best of a few timings. A vectorised function's batches grow, since its overhead does not."""
@@ -117,10 +115,8 @@ class BlackBox:
         for turn in range(_TIMINGS):
             count = 8**turn if self.vectorized else 1
             rows = self._trial_rows.take(np.arange(count) + turn, axis=1, mode="wrap")
-            arguments, start = (
-                self._arrays(rows) if self.vectorized else self._points(rows)[0],
-                time.perf_counter(),
-            )
+            arguments = self._arrays(rows) if self.vectorized else self._points(rows)[0]
+            start = time.perf_counter()
             with contextlib.suppress(*_DOMAIN_ERRORS, TypeError), np.errstate(all="ignore"):
                 self._call(arguments)  # any failure recurs at evaluation
             seconds = time.perf_counter() - start

@@ -166,6 +166,6 @@ def _digest(value: object) -> Hashable:
         if array.dtype.hasobject:
             return _digest(array.ravel().tolist())
         return array.shape, zlib.crc32(array.tobytes())
-    return (
-        id(value) if isinstance(value, np.ufunc | type) or inspect.isbuiltin(value) else type(value).__name__
-    )
+    if isinstance(value, np.ufunc | type) or inspect.isbuiltin(value):
+        return id(value)
+    return type(value).__name__

@@ -7,21 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from utpa_sim.arithmetic.uncertain import Uncertain, array
+from utpa_sim.arithmetic.quantities import as_quantities, has_unit
+from utpa_sim.arithmetic.uncertain import Uncertain, array, axes_of
 from utpa_sim.errors import UnsupportedError
 
 # These are linear and take their array first, so they apply to each part alone.
-_BY_PARTS = (
-    np.sum,
-    np.mean,
-    np.cumsum,
-    np.diff,
-    np.trace,
-    np.reshape,
-    np.transpose,
-    np.stack,
-    np.concatenate,
-)
+_SUMMING = (np.sum, np.mean, np.cumsum, np.diff, np.trace)
+_BY_PARTS = (*_SUMMING, np.reshape, np.transpose, np.stack, np.concatenate)
 
 
 class Complex(NDArrayOperatorsMixin):
@@ -46,12 +38,11 @@ class Complex(NDArrayOperatorsMixin):
         if isinstance(value, list | tuple) or np.asarray(value).dtype == object:
             parts = [*map(cls.of, value)]
             return cls(array([part.real for part in parts]), array([part.imag for part in parts]))
-        return cls(
-            *(
-                part.copy() if part.any() else np.zeros(part.shape)
-                for part in (np.real(np.asarray(value)), np.imag(np.asarray(value)))
-            )
-        )
+        numbers = np.asarray(value)
+        real, imag = np.real(numbers) + 0.0, np.imag(numbers) + 0.0  # copies, and without −0
+        if axes_of(value):  # A column's labels are kept, but a zero stays plain for `_is_zero`.
+            return cls(*(Uncertain(part, value) if part.any() else part for part in (real, imag)))
+        return cls(real, imag)
 
     def _part(self, place: int) -> Uncertain:
         part = array(self._parts[place])
@@ -73,6 +64,9 @@ class Complex(NDArrayOperatorsMixin):
 
     conj = conjugate
 
+    def __len__(self) -> int:
+        return len(self.real)
+
     def __getitem__(self, index: Any) -> "Complex":
         return Complex(self.real[index], self.imag[index])
 
@@ -80,13 +74,11 @@ class Complex(NDArrayOperatorsMixin):
         return map(Complex, self.real, self.imag)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        # z += w names a new value, as it does for a real one.
-        if (
-            ufunc not in _UFUNCS
-            or method != "__call__"
-            or kwargs.get("out", (self,))[0] is not self
-            or kwargs.keys() - {"out"}
-        ):
+        if len(inputs) == 2 and has_unit(inputs[1]):
+            return ufunc(*as_quantities(*inputs))
+        if kwargs.get("out", (None,))[0] is self:  # z += w names a new value, as it does for a real one.
+            del kwargs["out"]
+        if ufunc not in _UFUNCS or method != "__call__" or kwargs:
             raise _unsupported(ufunc.__name__)
         return _UFUNCS[ufunc](*map(Complex.of, inputs))
 
@@ -124,16 +116,13 @@ def _is_zero(part: Any) -> bool:
 def _product(multiply: np.ufunc) -> Callable[[Complex, Complex], Complex]:
     def times(a: Any, b: Any) -> Any:
         """A product with 0 is left out, so that it entangles no sources."""
-        return (
-            multiply(*(np.zeros(np.shape(part)) for part in (a, b)))
-            if _is_zero(a) or _is_zero(b)
-            else multiply(a, b)
-        )
+        if _is_zero(a) or _is_zero(b):
+            return multiply(np.zeros(np.shape(a)), np.zeros(np.shape(b)))
+        return multiply(a, b)
 
     def product(z: Complex, w: Complex) -> Complex:
-        (a, b), (c, d) = (
-            each._parts if multiply is np.multiply else (each.real, each.imag) for each in (z, w)
-        )
+        # A matrix product needs each part in the value's whole shape.
+        a, b, c, d = (*z._parts, *w._parts) if multiply is np.multiply else (z.real, z.imag, w.real, w.imag)
         return Complex(times(a, c) - times(b, d), times(a, d) + times(b, c))
 
     return product

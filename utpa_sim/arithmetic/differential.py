@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms
 from utpa_sim.arithmetic.black_box import BlackBox, apply, trial_points
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, holds_uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, holds_uncertain, labelled, term_of
 from utpa_sim.engine.graph import Node
 from utpa_sim.errors import TooLargeError, UncertaintyError, UnsupportedError
 from utpa_sim.support import Floats, finite_array, finite_number, generator
@@ -180,8 +180,7 @@ def solve_ivp(
     box = cast(BlackBox, node.function)
     box.seconds = 0.0  # the cost is known, so no clock has a say
     box.is_rechecked = False  # points that share their steps agree with one alone only to the tolerance
-    solution = Uncertain(node)
-    solution.axes = [pd.RangeIndex(start.size, name="state"), pd.Index(times, name="t")]
+    solution = labelled(node, [pd.RangeIndex(start.size, name="state"), pd.Index(times, name="t")])
     return solution if start.ndim else solution[0]
 
 

@@ -86,7 +86,7 @@ def correlate(values: Uncertain | Sequence[Operand | SciPyDistribution], correla
     if len(set(leaves)) < len(leaves):
         raise UncertaintyError("some of these values share a source, so they are dependent already")
     scores = sources.multivariate_normal(np.zeros(len(entries)), _matrix(correlation, len(entries)))
-    return Uncertain(term_of([_at_score(*pair) for pair in zip(entries, scores, strict=True)]))
+    return Uncertain(term_of([_at_score(*pair) for pair in zip(entries, scores, strict=True)]), values)
 
 
 def _matrix(correlation: ArrayLike, count: int) -> Floats:

@@ -43,9 +43,8 @@ def by_arithmetic(function: Function, *args: Any, **kwargs: Any) -> Uncertain:
     if function in _PAIRING:
         terms.check_size((2, *(np.size(value) for value in values if np.ndim(value))))
     for place in places:
-        values[place] = np.asarray(
-            np.frompyfunc(Uncertain, 1, 1)(terms.entries(term_of(values[place]))), object
-        )
+        entries = terms.entries(term_of(values[place]))
+        values[place] = np.asarray(np.frompyfunc(Uncertain, 1, 1)(entries), object)
     return Uncertain(term_of(call(values)), *args[:1] if function in (np.cumsum, np.cumprod) else ())
 
 
@@ -59,9 +58,8 @@ class AtEachPoint:
         self.divisor: AtEachPoint | None = None  # the result is unbounded where this is 0
         # NumPy checks the arguments here, on matrices that every function accepts.
         trials = [generator(0).uniform(0.1, 0.2, shape) for shape in shapes]
-        trial = call(
-            *(each + each.shape[-1] * np.eye(*each.shape[-2:]) if each.ndim > 1 else each for each in trials)
-        )
+        trials = [x + x.shape[-1] * np.eye(*x.shape[-2:]) if x.ndim > 1 else x for x in trials]
+        trial = call(*trials)
         if isinstance(trial, tuple | list) or np.iscomplexobj(trial):
             raise UnsupportedError("on uncertain values, a function must give one array of real numbers")
         self.shape = np.shape(trial)
@@ -105,9 +103,8 @@ def at_each_point(function: Function, *args: Any, **kwargs: Any) -> Uncertain:
     entries = tuple(terms.as_entry(entry) for each in arrays for entry in each.flat)
     if function in (np.linalg.inv, np.linalg.solve) and len(shapes[0]) == 2:
         operation.divisor = AtEachPoint(lambda matrix, *_: np.linalg.det(matrix), shapes, True)
-    cost = (_STACKED_COST if is_stacked else _CALL_COST) + _ENTRY_COST * len(entries) ** (
-        1.5 if is_stacked else 1
-    )
+    count = len(entries)
+    cost = _STACKED_COST + _ENTRY_COST * count**1.5 if is_stacked else _CALL_COST + _ENTRY_COST * count
     return Uncertain(Node(operation, entries, CURVED, operation.shape, cost))
 
 
@@ -118,19 +115,13 @@ def solve(a: Operand, b: Operand) -> Uncertain:
         return np.linalg.solve(a, b)  # one is complex
     if terms.is_constant(matrix := term_of(a)) and a.ndim == 2 and b.ndim <= 2:
         return array(np.linalg.inv(matrix)) @ b
-    return (
-        at_each_point(np.linalg.solve, a, b[:, None])[..., 0]
-        if b.ndim == 1
-        else at_each_point(np.linalg.solve, a, b)
-    )
+    if b.ndim == 1:
+        return at_each_point(np.linalg.solve, a, b[:, None])[..., 0]
+    return at_each_point(np.linalg.solve, a, b)
 
 
-_PAIRING: tuple[Function, ...] = (
-    np.outer,
-    np.kron,
-    np.convolve,
-    np.correlate,
-)  # every entry with every other
+# These pair every entry with every other.
+_PAIRING: tuple[Function, ...] = (np.outer, np.kron, np.convolve, np.correlate)
 ARITHMETIC: tuple[Function, ...] = (
     *_PAIRING,
     *(np.inner, np.tensordot, np.cross, np.trace, np.diag, np.trapezoid, np.diff, np.cumsum, np.cumprod),

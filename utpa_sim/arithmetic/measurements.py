@@ -10,7 +10,7 @@ from scipy import special
 
 from utpa_sim.arithmetic import sources
 from utpa_sim.arithmetic.quantities import keeps_units
-from utpa_sim.arithmetic.uncertain import Uncertain, term_of
+from utpa_sim.arithmetic.uncertain import Uncertain, axes_of, labelled, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine import decimals
@@ -126,7 +126,7 @@ def from_readings(readings: ArrayLike) -> Uncertain:
         else mean
         for mean, error, score in zip(means.tolist(), errors.tolist(), scores, strict=True)
     ]
-    return Uncertain(term_of(entries))
+    return labelled(term_of(entries), axes_of(readings)[1:])
 
 
 @lru_cache(maxsize=16)
@@ -151,7 +151,7 @@ def from_rows(table: ArrayLike, weights: ArrayLike | None = None) -> Uncertain:
         mark = marked(denominator=decimals.of_values(column))
         return Uncertain(Node(mark(lambda k: column.take(np.rint(k).astype(int), mode="clip")), (row,), STEP))
 
-    return Uncertain(term_of([entry(column) for column in rows[order].T]))
+    return labelled(term_of([entry(column) for column in rows[order].T]), axes_of(table)[1:])
 
 
 @keeps_units

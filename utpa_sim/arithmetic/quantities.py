@@ -24,9 +24,14 @@ _TAKING_VALUES = {"cdf", "sf", "pmf", "pdf"}
 _WITHOUT_UNIT = {"method", "r", "undefined", "is_discrete", "masses", "shape", "skewness", "kurtosis"}
 
 
-def is_pint(value: object, kind: str = "Quantity") -> bool:
-    """Whether it is a quantity, or with "Unit", a unit."""
-    return isinstance(value, getattr(sys.modules.get("pint"), kind, ()))
+def is_pint(value: object) -> bool:
+    """Whether it is a quantity."""
+    return isinstance(value, getattr(sys.modules.get("pint"), "Quantity", ()))
+
+
+def has_unit(value: object) -> bool:
+    """Whether it is a quantity, or a unit itself."""
+    return is_pint(value) or isinstance(value, getattr(sys.modules.get("pint"), "Unit", ()))
 
 
 def unit_of(value: Any) -> Any:
@@ -107,6 +112,8 @@ def with_unit(evaluation: Callable[[Any], Any], value: Any) -> Any:
 class WithUnit:
     """A result whose methods take and give quantities. `magnitude` is the plain result, in `units`."""
 
+    units: Any = None  # on the class too, where `real_array` looks for one
+
     def __init__(self, result: Any, unit: Any) -> None:
         self.magnitude, self.units = result, unit
 
@@ -124,6 +131,10 @@ class WithUnit:
         per_unit = quantity(1.0, difference_unit(self.units) ** -1) if name == "pdf" else 1
         return lambda t, **kwargs: method(magnitude_in(self.units, "t", t), **kwargs) * per_unit
 
+    @property
+    def error(self) -> Any:
+        return quantity(self.magnitude.error, difference_unit(self.units))
+
     def std(self) -> Any:
         return quantity(self.magnitude.std(), difference_unit(self.units))
 
@@ -137,6 +148,9 @@ class WithUnit:
     def plot(self, *args: Any, name: str = "", **kwargs: Any) -> Any:
         unit = symbol(self.units)
         return self.magnitude.plot(*args, name=f"{name} ({unit})" if name else unit, **kwargs)
+
+    def __len__(self) -> int:
+        return len(self.magnitude)
 
     def __getitem__(self, index: Any) -> "WithUnit":
         return WithUnit(self.magnitude[index], self.units)

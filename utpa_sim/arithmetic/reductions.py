@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from utpa_sim.arithmetic import terms, ufuncs
 from utpa_sim.arithmetic.matrices import at_each_point
 from utpa_sim.arithmetic.terms import Axes
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, axes_of, labelled, term_of
 from utpa_sim.engine.graph import CURVED, Node
 from utpa_sim.engine.program import PointFunction
 from utpa_sim.errors import UncertaintyError, UnsupportedError
@@ -18,7 +18,14 @@ from utpa_sim.support import generator
 
 
 def fold(ufunc: np.ufunc, a: Operand, axis: Axes = None, keepdims: bool = False) -> Uncertain:
-    return Uncertain(terms.fold(ufunc, term_of(a), axis, keepdims))
+    return labelled(terms.fold(ufunc, term_of(a), axis, keepdims), () if keepdims else _axes_left(a, axis))
+
+
+def _axes_left(a: Operand, axis: Axes) -> list[Any]:
+    """The labels of the axes that a reduction does not run over."""
+    if not (axes := axes_of(a)) or axis is None:
+        return []
+    return [each for k, each in enumerate(axes) if k not in np.mod(np.ravel(axis), len(axes))]
 
 
 def _dot(a: Operand, b: Operand) -> Uncertain:
@@ -93,7 +100,11 @@ def _std(a: Uncertain, axis: Axes = None, *, ddof: float = 0, keepdims: bool = F
 
 
 def _without_missing(reduce: Callable[..., Uncertain]) -> Callable[..., Uncertain]:
-    def of_present(a: Uncertain) -> Uncertain:
+    def of_present(a: Any, axis: int | None = None) -> Uncertain:
+        if axis is not None:
+            rows = np.moveaxis(a, axis, -1)
+            found = array([*map(of_present, rows.reshape(-1, rows.shape[-1]))]).reshape(rows.shape[:-1])
+            return labelled(term_of(found), _axes_left(a, axis))
         function = PointFunction([*map(terms.as_entry, terms.entries(term_of(a)).flat)])
         trials = function.at_scores(generator(0).standard_normal((len(function.sources), 16)))[0]
         return reduce(a.ravel()[~np.isnan(trials).all(axis=1)])

@@ -12,16 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import terms, ufuncs
-from utpa_sim.arithmetic.quantities import keeps_units
+from utpa_sim.arithmetic.quantities import WithUnit, keeps_units, quantity
 from utpa_sim.arithmetic.terms import Term
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, check_same_labels, term_of
+from utpa_sim.arithmetic.uncertain import Operand, Uncertain, check_same_labels, holds_uncertain, term_of
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.distribution import Distribution, law_of
 from utpa_sim.distributions.piecewise import Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MIXTURE, STEP, Node, Source, built_in, clone, marked
 from utpa_sim.engine.program import values_at_scores
 from utpa_sim.errors import UncertaintyError, whole_number
-from utpa_sim.support import Floats, finite_array, finite_number, real_array, shares
+from utpa_sim.support import Floats, finite_array, real_array, shares
 
 Size = int | tuple[int, ...] | None
 _QUANTILE_COST = 1500.0  # nanoseconds a point, for one of SciPy's quantile functions
@@ -159,14 +159,9 @@ def lognormal(
     mu, sigma = 0.0 if mu is None else mu, 1.0 if sigma is None else sigma
     is_column = math.prod(terms.shape_of(term_of(sigma))) > 100  # too many to tabulate a law for each
 
-    def build(mu: Term, sigma: Term) -> Term:
-        if (
-            not is_column
-            and isinstance(mu, float)
-            and isinstance(sigma, float)
-            and 0 < sigma < 15
-            and abs(mu) < 300
-        ):
+    def build(mu: Any, sigma: Any) -> Term:
+        is_plain = isinstance(mu, float) and isinstance(sigma, float)
+        if is_plain and not is_column and 0 < sigma < 15 and abs(mu) < 300:
             return Source(laws.lognormal(sigma), 0.0, math.exp(mu))
         return ufuncs.builder(np.exp)(_placed(laws.normal(), mu, sigma, "sigma"))
 
@@ -202,7 +197,7 @@ def triangular(low: Operand, mode: Operand, high: Operand, *, size: Size = None)
 @keeps_units
 def constant(value: ArrayLike) -> Uncertain:
     """A number or an array, `value`, as an uncertain value with no spread."""
-    return Uncertain(term_of(finite_array("a constant", value)))
+    return Uncertain(term_of(finite_array("a constant", value)), value)
 
 
 @keeps_units
@@ -222,6 +217,8 @@ def from_samples(values: ArrayLike, weights: ArrayLike | None = None) -> Uncerta
 
 def from_distribution(distribution: Distribution) -> Uncertain:
     """An earlier result, `distribution`, as a new source that is independent of its old inputs."""
+    if isinstance(distribution, WithUnit):
+        return quantity(from_distribution(distribution.magnitude), distribution.units)
     if not isinstance(distribution, Distribution):
         raise UncertaintyError(f"expected a Distribution, not {type(distribution).__name__}")
     return Uncertain(Source(law_of(distribution)))
@@ -247,10 +244,7 @@ def from_scipy(frozen: Any, *args: Operand, score: Operand | None = None, **kwar
     """
     if args or kwargs or score is not None:
         return _of_family(frozen, args, kwargs, normal() if score is None else score)
-    if any(
-        isinstance(each, Uncertain)
-        for each in (*getattr(frozen, "args", ()), *getattr(frozen, "kwds", {}).values())
-    ):
+    if holds_uncertain([*getattr(frozen, "args", ()), *getattr(frozen, "kwds", {}).values()]):
         return _of_family(frozen.dist, frozen.args, frozen.kwds, normal())
     kind = type(frozen).__name__
     if kind == "multivariate_normal_frozen":
@@ -308,17 +302,20 @@ def _pick(choice: Floats, *parts: Floats) -> Floats:
 @keeps_units
 def mixture(parts: Iterable[Operand | SciPyDistribution], weights: ArrayLike | None = None) -> Uncertain:
     """One of the `parts`, picked with optional `weights`. It stays correlated with each of them."""
-    values = [term_of(as_operand(part)) for part in parts]
+    operands = [*map(as_operand, parts)]
+    values = [*map(term_of, operands)]
     if not values:
         raise UncertaintyError("a mixture needs at least one part")
     chances = shares(weights, len(values))
     values = [value for value, chance in zip(values, chances, strict=True) if chance > 0]
     choice = Source(Law.of_points(np.arange(len(values), dtype=float), chances[chances > 0]))
 
-    def build(*scalars: Term) -> Term:
-        return Node(_pick, (choice, *map(terms.as_node, scalars)), MIXTURE, cost=4.0 * len(scalars))
+    as_part = terms.as_entry if any(map(terms.shape_of, values)) else terms.as_node
 
-    return Uncertain(values[0] if len(values) == 1 else terms.each(build, tuple(values)))
+    def build(*scalars: Term) -> Term:
+        return Node(_pick, (choice, *map(as_part, scalars)), MIXTURE, cost=4.0 * len(scalars))
+
+    return Uncertain(values[0] if len(values) == 1 else terms.each(build, tuple(values)), *operands)
 
 
 def multivariate_normal(mean: ArrayLike, cov: ArrayLike) -> Uncertain:
@@ -333,12 +330,8 @@ def multivariate_normal(mean: ArrayLike, cov: ArrayLike) -> Uncertain:
     whole_number("the number of correlated normals", len(centre), 1, 400)
     factor = covariance_factor(matrix)
     units = [Uncertain(Source(laws.normal())) for _ in centre]
-    rows = [
-        sum((weight * unit for weight, unit in zip(row, units, strict=True) if weight), 0.0)
-        + finite_number("mean", m)
-        for m, row in zip(centre, factor.tolist(), strict=True)
-    ]
-    return Uncertain(term_of(rows))
+    errors = [sum(w * unit for w, unit in zip(row, units, strict=True) if w) for row in factor.tolist()]
+    return Uncertain(term_of([error + m for error, m in zip(errors, centre.tolist(), strict=True)]), mean)
 
 
 def covariance_factor(matrix: Floats) -> Floats:
@@ -365,6 +358,7 @@ def independent_copy(value: Operand) -> Uncertain:
     """A value with the same distribution as `value` that shares no source with it."""
     term = term_of(value)
     if not terms.is_split(term):
-        return Uncertain(clone([term])[0] if isinstance(term, Node) else term)
+        return Uncertain(clone([term])[0] if isinstance(term, Node) else term, value)
     copies = iter(clone([entry for entry in terms.entries(term).flat if isinstance(entry, Node)]))
-    return Uncertain(terms.each(lambda entry: next(copies) if isinstance(entry, Node) else entry, (term,)))
+    copied = terms.each(lambda entry: next(copies) if isinstance(entry, Node) else entry, (term,))
+    return Uncertain(copied, value)

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from utpa_sim.distributions.piecewise import UNDEFINED, Law
 from utpa_sim.engine.graph import CURVED, LINEAR, MOST_NODES, Node, Source, built_in
-from utpa_sim.errors import TooLargeError, UncertaintyError
+from utpa_sim.errors import NeverDefinedError, TooLargeError, UncertaintyError
 from utpa_sim.support import Floats
 
 Term: TypeAlias = float | Node | NDArray[Any]
@@ -49,7 +49,7 @@ def as_node(term: Term) -> Node:
     if isinstance(term, Node):
         return term
     if not math.isfinite(term):
-        raise UncertaintyError(f"the result is {term} for every value of its inputs")
+        raise NeverDefinedError(f"the result is {term} for every value of its inputs")
     return Source(_ZERO, float(term))
 
 

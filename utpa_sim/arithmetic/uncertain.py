@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from utpa_sim.arithmetic import previews, terms, ufuncs
-from utpa_sim.arithmetic.quantities import as_quantities, is_pint
+from utpa_sim.arithmetic.quantities import as_quantities, has_unit
 from utpa_sim.arithmetic.terms import Term
 from utpa_sim.distributions.arrays import selected_axes
 from utpa_sim.distributions.distribution import Distribution
@@ -45,11 +45,8 @@ def term_of(value: Operand) -> Term:
         parts = [term_of(item) for item in value]
         if len({terms.shape_of(part) for part in parts}) > 1:
             raise UncertaintyError("the entries of an array must all have the same shape")
-        return np.stack(
-            [np.asarray(p) for p in parts]
-            if all(map(terms.is_constant, parts))
-            else [*map(terms.entries, parts)]
-        )
+        as_array = np.asarray if all(map(terms.is_constant, parts)) else terms.entries
+        return np.stack([as_array(part) for part in parts])
     if hasattr(type(value), "is_complex_value"):
         raise UnsupportedError("a complex value has no one distribution: use .real, .imag, abs or np.angle")
     if is_scipy(value):
@@ -64,9 +61,9 @@ def term_of(value: Operand) -> Term:
 def holds_uncertain(value: object) -> bool:
     if isinstance(value, np.ndarray) and value.dtype == object:
         return holds_uncertain(value.tolist())
-    return (
-        any(map(holds_uncertain, value)) if isinstance(value, list | tuple) else isinstance(value, Uncertain)
-    )
+    if isinstance(value, list | tuple):
+        return any(map(holds_uncertain, value))
+    return isinstance(value, Uncertain)
 
 
 def _on_complex(function: Callable[..., Any], operands: Sequence[Any], error: UnsupportedError) -> Any:
@@ -107,7 +104,7 @@ def _binary(ufunc: np.ufunc) -> tuple[Callable[["Uncertain", Operand], "Uncertai
         try:
             term = term_of(other)
         except UnsupportedError as error:
-            if is_pint(other) or is_pint(other, "Unit"):
+            if has_unit(other):
                 return ufunc(*as_quantities(self, other))
             return _on_complex(ufunc, (self, other), error)
         return Uncertain(build(self._term, term), self, other)
@@ -203,13 +200,9 @@ class Uncertain:
         condition = term_of(event)
         if terms.shape_of(condition):
             raise UncertaintyError("the condition must be one event: combine several with np.all or &")
-        event_node = terms.as_node(condition)
-        return Uncertain(
-            terms.each(
-                lambda x: Node(under_condition, (terms.as_entry(x), event_node), GIVEN), (self._term,)
-            ),
-            self,
-        )
+        holds = terms.as_node(condition)
+        given = terms.each(lambda x: Node(under_condition, (terms.as_entry(x), holds), GIVEN), (self._term,))
+        return Uncertain(given, self)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -239,7 +232,7 @@ class Uncertain:
     @property
     def T(self) -> "Uncertain":
         """The transpose."""
-        return Uncertain(terms.rearrange(self._term, np.transpose))
+        return labelled(terms.rearrange(self._term, np.transpose), self.axes[::-1])
 
     def reshape(self, *shape: int | Sequence[int]) -> "Uncertain":
         """The same entries in a new `shape`."""
@@ -257,9 +250,8 @@ class Uncertain:
         for part in index if isinstance(index, tuple) else (index,):
             if isinstance(part, Uncertain):
                 raise UnsupportedError("an index cannot be uncertain: use np.where, or .given(event)")
-        chosen = Uncertain(terms.rearrange(self._term, lambda entries: entries[index]))
-        chosen.axes = selected_axes(self.axes, index)
-        return chosen
+        chosen = terms.rearrange(self._term, lambda entries: entries[index])
+        return labelled(chosen, selected_axes(self.axes, index))
 
     def __bool__(self) -> NoReturn:
         raise UnsupportedError(
@@ -277,7 +269,7 @@ class Uncertain:
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if method == "__call__" and not kwargs:
-            if len(inputs) > 1 and is_pint(inputs[1]):
+            if len(inputs) > 1 and has_unit(inputs[1]):
                 return ufunc(*as_quantities(*inputs))
             if ufunc is np.divmod:
                 return np.floor_divide(*inputs), np.remainder(*inputs)
@@ -340,6 +332,13 @@ class Uncertain:
 
     def _repr_html_(self) -> str:
         return previews.html(self._term)
+
+
+def labelled(term: Term, axes: Sequence[Any]) -> Uncertain:
+    """The term as a value with these pandas labels along its axes."""
+    value = Uncertain(term)
+    value.axes = axes
+    return value
 
 
 def array(values: Operand) -> Uncertain:

@@ -101,7 +101,8 @@ def triangular(peak: float) -> Law:
 
 
 def is_scipy(value: Any) -> bool:
-    return hasattr(value, "cdf") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
+    has_quantiles = hasattr(value, "cdf") and (hasattr(value, "ppf") or hasattr(value, "icdf"))
+    return has_quantiles and not hasattr(value, "units")  # as a result with a unit has
 
 
 def of_scipy(frozen: Any) -> Law:

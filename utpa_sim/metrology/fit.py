@@ -12,11 +12,19 @@ from utpa_sim.arithmetic import sources, terms
 from utpa_sim.arithmetic.black_box import apply
 from utpa_sim.arithmetic.measurements import PairedMean, coverage_factor, stretch_law
 from utpa_sim.arithmetic.quantities import magnitude_in, quantity
-from utpa_sim.arithmetic.uncertain import Operand, Uncertain, array, term_of
+from utpa_sim.arithmetic.uncertain import (
+    Operand,
+    Uncertain,
+    array,
+    axes_of,
+    holds_uncertain,
+    labelled,
+    term_of,
+)
 from utpa_sim.distributions import drawing
 from utpa_sim.distributions.rounding import rounded
 from utpa_sim.engine.graph import CURVED, LINEAR, Node, Source
-from utpa_sim.errors import UncertaintyError, whole_number
+from utpa_sim.errors import NeverDefinedError, UncertaintyError, whole_number
 from utpa_sim.metrology import least_squares
 from utpa_sim.metrology.estimates import correlation_of, estimates_of
 from utpa_sim.metrology.inversion import Inversion, crossing
@@ -121,30 +129,39 @@ class Fit:
     def invert(
         self, readings: Operand, *, sigma: float | None = None, within: tuple[float, float] | None = None
     ) -> Uncertain:
-        """The x at which one sample gave these replicate readings. A table has a row for each sample.
+        """The x at which one sample gave these replicate `readings`.
 
-        Each reading scatters as the standards do, or has the error bar `sigma`, which is taken as theirs are.
-        An uncertain reading is taken as it is. `within` is the range of x to look in, if the curve passes the
-        reading more than once.
+        A table has a row for each sample, and may have gaps. Each reading scatters as the standards do, or
+        has the error bar `sigma`, which is taken as theirs are. An uncertain reading is taken as it is, and
+        each entry of an uncertain array is a sample. `within` is the range of x to look in, if the curve
+        passes the reading more than once.
         """
         x_unit, y_unit = self.data.units
-        readings, sigma = (
-            magnitude_in(y_unit, "readings", readings),
-            magnitude_in(y_unit, "sigma", sigma, True),
-        )
-        return quantity(self._inverted(readings, sigma, magnitude_in(x_unit, "within", within)), x_unit)
-
-    @np.errstate(all="ignore")
-    def _inverted(
-        self, readings: Operand, sigma: float | None, within: tuple[float, float] | None
-    ) -> Uncertain:
+        readings = magnitude_in(y_unit, "readings", readings)
+        sigma, within = magnitude_in(y_unit, "sigma", sigma, True), magnitude_in(x_unit, "within", within)
         if self.data.x.ndim != 1:
             raise UncertaintyError("only a curve of one variable can be read backwards")
-        if not isinstance(readings, Uncertain):
-            readings = finite_array("the readings", readings)
-        if readings.ndim > (0 if isinstance(readings, Uncertain) else 1):
-            return array([self._inverted(each, sigma, within) for each in readings])
-        reading = readings if isinstance(readings, Uncertain) else self._mean_of(readings, sigma)
+        return quantity(self._of_samples(readings, sigma, within), x_unit)
+
+    def _of_samples(self, readings: Any, sigma: float | None, within: Any) -> Uncertain:
+        is_uncertain = holds_uncertain(readings)
+        values: Any = array(readings) if is_uncertain else real_array("the readings", readings)
+        shape = values.shape if is_uncertain else values.shape[:-1]
+        if not shape:
+            return self._inverted(values if is_uncertain else self._mean_of(values, sigma), within)
+
+        def of_row(row: Any) -> Uncertain | float:
+            if isinstance(row, np.ndarray) and row.ndim == 1:
+                row = row[~np.isnan(row)]
+            try:
+                return self._of_samples(row, sigma, within) if row.size else math.nan
+            except NeverDefinedError:
+                return math.nan
+
+        return labelled(term_of([*map(of_row, values)]), axes_of(readings)[: len(shape)])
+
+    @np.errstate(all="ignore")
+    def _inverted(self, reading: Uncertain, within: Any) -> Uncertain:
         stated = estimates_of([terms.as_node(term_of(reading))])
         level, error = stated.values.item(), stated.uncertainties.item()
         if not math.isfinite(level + error):
@@ -164,7 +181,7 @@ class Fit:
     def _mean_of(self, readings: Floats, sigma: float | None) -> Uncertain:
         if not readings.size:
             raise UncertaintyError("give at least one reading")
-        mean = readings.mean()
+        mean = finite_array("the readings", readings).mean()
         scatter = self.scatter(mean) if sigma is None else self.scale * finite_number("sigma", sigma)
         if scatter < 0:
             raise UncertaintyError("sigma must not be negative")

@@ -172,3 +172,44 @@ def test_a_random_walk_stays_exact_entry_by_entry():
         walk.interval(0.9)[1].tolist()
         == (2 * stats.binom(np.arange(1, 41), 0.5).ppf(0.95) - range(1, 41)).tolist()
     )
+
+
+@pytest.mark.parametrize("rows", [2, 20])
+def test_a_model_predicts_for_an_array_of_uncertain_points(rows):
+    model, x = ut.gp.paper_problem().model, np.linspace(1, 3, rows)
+    exact_mean, exact_variance = model.predict(x)
+    mean, variance = model.predict(ut.normal(x, 1e-4))
+    assert ut.evaluate(mean, 16).mean() == approx(exact_mean, abs=1e-5)
+    assert ut.evaluate(variance, 16).mean() == approx(exact_variance, abs=1e-5)
+    assert ut.probability(mean[:2] > exact_mean[:2]) == approx(0.5, abs=0.01)
+    outputs = [ut.gp.prediction(model, ut.normal(each, 1e-4)) for each in x]
+    assert ut.evaluate(outputs, 16).var() == approx(exact_variance, rel=0.02)
+
+
+TABLE = pd.DataFrame({"p": [1.0, 2.0, 4.0], "q": [3.0, 1.0, 8.0]}, list("abc"))
+LABELLED = {
+    "a constant": (lambda: ut.constant(TABLE.p), TABLE.p),
+    "a copy": (lambda: ut.independent_copy(ut.normal(TABLE.p, 1)), TABLE.p),
+    "a mixture": (lambda: ut.mixture([ut.normal(TABLE.p, 1), TABLE.q]), TABLE.mean(axis=1)),
+    "a mean of columns": (lambda: ut.normal(TABLE, 1).mean(axis=-1), TABLE.mean(axis=1)),
+    "a transpose": (lambda: ut.normal(TABLE, 1).T.sum(axis=0), TABLE.sum(axis=1)),
+    "a row": (lambda: ut.from_rows(TABLE), TABLE.mean()),
+    "readings": (lambda: ut.from_readings(pd.concat([TABLE] * 4)), TABLE.mean()),
+    "correlated normals": (lambda: ut.multivariate_normal(TABLE.mean(), TABLE.cov()), TABLE.mean()),
+    "a complex value": (lambda: (1j * TABLE.p * ut.normal(1, 0.1)).imag, TABLE.p),
+    "a mean over gaps": (
+        lambda: np.nanmean(ut.normal(TABLE.where(TABLE != 1), 1), axis=1),
+        TABLE.where(TABLE != 1).mean(axis=1),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LABELLED)
+def test_labels_reach_the_result(name):
+    make, means = LABELLED[name]
+    assert ut.evaluate(make(), 16).to_frame()["mean"].to_dict() == approx(dict(means), rel=0.01)
+
+
+def test_a_mixture_of_columns_keeps_a_gap_to_its_row():
+    column = ut.normal([1, np.nan], 0.1)
+    assert ut.evaluate(ut.mixture([column, column + 1]), 16).mean() == approx([1.5, np.nan], nan_ok=True)

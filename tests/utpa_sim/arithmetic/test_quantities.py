@@ -88,3 +88,16 @@ def test_a_fit_predicts_and_inverts_with_units():
     assert moments(fit.invert(6000 * U.mV), "mg")[0] == approx(ut.evaluate(plain.invert(6), r=128).mean())
     with pytest.raises(ut.UncertaintyError, match="do not match"):
         fit(3)
+
+
+def test_a_result_with_a_unit_can_be_used_again():
+    lengths = ut.evaluate(ut.normal(np.array([1.0, 2.0]) * U.m, 10 * U.cm), 32)
+    assert len(lengths) == 2 and lengths[1].error.m_as("cm") == approx(0, abs=0.1)
+    assert moments(ut.from_distribution(lengths[1]), "cm") == approx((200, 10))
+    with pytest.raises(ut.UncertaintyError, match="has a unit"):
+        ut.wasserstein(lengths[0], lengths[1])
+
+
+def test_a_complex_value_takes_a_unit():
+    impedance = (ut.normal(3, 0.01) + 4j) * U.kohm
+    assert moments(abs(impedance), "ohm") == approx((5000, 6), rel=1e-3)

@@ -228,3 +228,17 @@ def test_awkward_models_and_data():
 def test_what_cannot_be_fitted_says_why(change, message):
     with pytest.raises(ut.UncertaintyError, match=message):
         ut.curve_fit(**{"f": line, "x": X, "y": Y} | change)
+
+
+def test_a_table_of_samples_is_inverted_with_its_labels_and_gaps():
+    fit = ut.curve_fit(line, X, Y)
+    table = pd.DataFrame([[7.0, 7.2], [np.nan, np.nan], [np.nan, 5.0]], list("abc"))
+    found = ut.evaluate(fit.invert(table), 16)
+    alone = [ut.evaluate(fit.invert(readings), 16).std() for readings in ([7.0, 7.2], [5.0])]
+    assert list(found.to_frame().index) == list("abc")
+    assert found.std() == approx([alone[0], np.nan, alone[1]], nan_ok=True)
+
+    readings = ut.normal(table[1], 0.1) * ut.normal(1, 0.01)
+    centres = (table[1].to_numpy() - fit.values[0]) / fit.values[1]
+    for given in (readings, list(readings)):
+        assert ut.evaluate(fit.invert(given), 16).median() == approx(centres, rel=0.01, nan_ok=True)
