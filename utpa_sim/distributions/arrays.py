@@ -139,16 +139,12 @@ class Distributions(Sequence[Any]):
         """
         labels = self.axes or [range(length) for length in self.shape]
         places = np.asarray(labels[-1] if x is None else x)
-        if (
-            len(self.shape) > 2
-            or places.shape != self.shape[-1:]
-            or (len(self.shape) == 2 and len(self) > _MOST_FANS)
-        ):
+        has_few_rows = len(self.shape) == 1 or (len(self.shape) == 2 and len(self) <= _MOST_FANS)
+        if not has_few_rows or places.shape != self.shape[-1:]:
             raise UncertaintyError(f"plot at most {_MOST_FANS} rows, with an x for each of their entries")
-        is_series = (
-            len(places) > 1 and places.dtype.kind in "iufmM" and bool((places[1:] > places[:-1]).all())
-        )
-        if places.dtype.kind not in "iufmM":
+        is_numeric = places.dtype.kind in "iufmM"
+        is_series = is_numeric and len(places) > 1 and bool((places[1:] > places[:-1]).all())
+        if not is_numeric:
             places = np.array([str(each).replace("$", r"\$") for each in places])
         axes, rows = drawing.axes_or_new(ax), [self] if len(self.shape) == 1 else self
         for label, row in zip(labels[0], rows, strict=False):
@@ -158,7 +154,9 @@ class Distributions(Sequence[Any]):
                 drawing.draw_fan(axes, places, row.ppf, color=line.get_color())
             else:
                 axes.vlines(places, *row.interval(), color=line.get_color())
-        if drawing.needs_log_axis(self.median()) and np.nanmin(self.ppf(0.025)) > 0 if log is None else log:
+        if log is None:
+            log = drawing.needs_log_axis(self.median()) and bool(np.nanmin(self.ppf(0.025)) > 0)
+        if log:
             axes.set_yscale("log")
         axes.set_xlabel(getattr(labels[-1] if x is None else x, "name", None) or "", parse_math=False)
         axes.set_ylabel(name, parse_math=False)

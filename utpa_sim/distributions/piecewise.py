@@ -46,7 +46,7 @@ class Law:
             is_discrete = bool(knots[0] == knots[1]) and not masses[~self.is_point].any()
         self.is_discrete = is_discrete
         self.is_uniform = len(masses) == 1 and not (is_discrete or undefined)
-        self.cache: dict[Any, Any] = {}  # its cells and strata by size; sizes are powers of two, so few
+        self.cache: dict[Any, Any] = {}  # its cells, strata and tables by size, of which there are few
 
     @classmethod
     def of_points(cls, values: Floats, weights: Floats | None = None, undefined: float = 0.0) -> "Law":

@@ -20,6 +20,7 @@ _MOST_CACHED = 2**16  # the most strata that are cached on a law
 
 LARGEST_SCORE = 37.5  # beyond this score, a tail's probability underflows
 _TABULATED = 8.0  # up to this score, the knots of a standard law follow its formulas
+TABLE_END = 12
 _GAUSS_NODES, _GAUSS_WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
@@ -90,6 +91,17 @@ def quantiles_at(law: Law, scores: Floats, exact: bool = False) -> Floats:
                     found = quantile(tails[side])
                 values[side] = np.where(np.isfinite(found), found, values[side])
     return values
+
+
+def interpolated_quantiles(law: Law, scores: Floats, steps: int) -> Floats:
+    """As `quantiles_at` within ±`TABLE_END`, from a table that needs no search, with `steps` in each unit."""
+    if ("scores", steps) not in law.cache:
+        table = quantiles_at(law, np.linspace(-TABLE_END, TABLE_END, 2 * TABLE_END * steps + 1))
+        law.cache["scores", steps] = table, np.diff(table)
+    table, rises = law.cache["scores", steps]
+    places = (scores + TABLE_END) * steps
+    below = places.astype(np.intp)
+    return table.take(below, mode="clip") + (places - below) * rises.take(below, mode="clip")
 
 
 def normal_mass(low: Any, high: Any) -> Any:

@@ -1,7 +1,7 @@
 """Evaluates expressions at scattered points, Sobol or random, and makes laws of the values."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,11 +55,11 @@ def random_sampler(sources: Sequence[Source], seed: Any) -> Sampler:
 def sobol_sampler(sources: Sequence[Source], seed: Any, strata: int = 2**sobol.BITS) -> Sampler:
     """With as many strata as points, every source takes exactly its evenly spaced quantiles."""
     levels = sobol.level_stream(len(sources), seed, strata)
+    return Sampler(lambda start, count: levels(count), partial(_at_levels, sources))
 
-    def place(rows: Floats) -> list[Floats]:
-        return [source.placed(quantiles(source.law, row)) for source, row in zip(sources, rows, strict=True)]
 
-    return Sampler(lambda start, count: levels(count), place)
+def _at_levels(sources: Sequence[Source], rows: Floats) -> list[Floats]:
+    return [source.placed(quantiles(source.law, row)) for source, row in zip(sources, rows, strict=True)]
 
 
 def at_points(
@@ -105,7 +105,9 @@ def probe(stage: Stage, sources: list[Source], nodes: list[Node], n: int) -> Flo
     """A row of values at n Sobol points for each of these functions of the stage's leaves."""
     known = {*stage.leaves, *stage.operations}
     operations = [*stage.operations, *(node for node in nodes if node not in known)]
-    return at_points(nodes, stage.leaves, operations, sobol_sampler(sources, 0, n), n)
+    ranks = sobol.design(len(sources), n, 0).ranks  # cached, since every row of a long sum may ask
+    sampler = Sampler(lambda start, count: (ranks(start, count) + 0.5) / n, partial(_at_levels, sources))
+    return at_points(nodes, stage.leaves, operations, sampler, n)
 
 
 def on_design(stage: Stage, sources: list[Source], r: int, seed: int) -> StageResult:
@@ -168,11 +170,8 @@ def _finite(values: Floats, weights: Floats | None) -> tuple[Floats, Any, float]
         return values, weights, 0.0
     if weights is None:
         return values[finite], None, undefined_share(int(finite.sum()), len(values))
-    return (
-        values[finite],
-        weights[finite],
-        undefined_share(float(weights[finite].sum()), float(weights.sum())),
-    )
+    defined = weights[finite]
+    return values[finite], defined, undefined_share(float(defined.sum()), float(weights.sum()))
 
 
 def empirical(values: Floats, weights: Floats | None = None) -> Law:

@@ -178,9 +178,8 @@ def main_direction(stage: Stage, sources: list[Source]) -> Direction | None:
     changes = _changes(
         stage, [source.placed(strata(source.law, _PROBE_POINTS)) for source in sources], _shuffled
     )
-    effects = (
-        np.einsum("ij,ij->i", changes, changes) / (2 * _PROBE_POINTS)
-    ).tolist()  # Jansen's total effects
+    # Jansen's total effects
+    effects = (np.einsum("ij,ij->i", changes, changes) / (2 * _PROBE_POINTS)).tolist()
     total = sum(effects)
     if not 0 < total < math.inf:
         return None

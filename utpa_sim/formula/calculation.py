@@ -50,7 +50,8 @@ class Calculation:
 
         # A distribution written into the formula is an input like the others.
         inline = {label: self.formula.written(label) for label in self.formula.sources}
-        self.texts = {name: each.text for name, each in self._quantities.items()} | inline
+        self._input_texts = {name: each.text for name, each in self._quantities.items()}
+        self.texts = self._input_texts | inline
         self.labels = (*(name for name, each in self._quantities.items() if each.sources), *inline)
 
         self._columns = [
@@ -105,7 +106,7 @@ class Calculation:
         """Plain data for JSON, from which `from_record` makes the same calculation."""
         return {
             "formula": self.formula.text,
-            "inputs": {name: each.text for name, each in self._quantities.items()},
+            "inputs": dict(self._input_texts),
             "correlations": [[*pair, value] for pair, value in self.correlations.items()],
         }
 
@@ -121,14 +122,10 @@ class Calculation:
 
     def in_units(self, units: Mapping[str, str]) -> Self:
         """The same calculation, with `units` as for the constructor."""
-        inputs = {name: each.text for name, each in self._quantities.items()}
-        converted = type(self)(self.formula.text, inputs, self.correlations, units)
+        converted = type(self)(self.formula.text, self._input_texts, self.correlations, units)
         converted.notices = self.notices
-        return (
-            converted
-            if self.formula.outputs == converted.formula.outputs
-            else converted.only(self.formula.output)
-        )
+        is_whole = self.formula.outputs == converted.formula.outputs
+        return converted if is_whole else converted.only(self.formula.output)
 
     def only(self, output: str) -> Self:
         """The same calculation with only the `output` of this name."""
@@ -167,7 +164,7 @@ class Calculation:
                 )
         text = f"{self.formula.as_named_lines()}\n{formula}"
         names = Formula(text).names
-        earlier = {name: each.text for name, each in self._quantities.items() if name in names}
+        earlier = {name: given for name, given in self._input_texts.items() if name in names}
         labels = Calculation(text, earlier | inputs).labels
         inherited = {pair: value for pair, value in self.correlations.items() if set(pair) <= set(labels)}
         joined = Calculation(text, earlier | inputs, inherited | dict(correlations or {}))

@@ -208,13 +208,12 @@ class Program(StepList):
         roles = [*[*family.parameters, *["value"] * count][:count], *keywords]
         if name == "mixture":
             roles = ["value" if self.steps[index].source else "weight" for index in indices]
-        indices, unit = self._in_one_unit(
-            indices, ["count"] * len(roles) if name == "poisson" else roles, node
-        )
+        if name == "poisson":  # Its mean has no unit.
+            roles = ["count"] * len(roles)
+        indices, unit = self._in_one_unit(indices, roles, node)
         steps = [self.steps[index] for index in indices]
-        if any(step.value is None for step in steps) and (
-            name in vocabulary.IN_SCIPY or name not in FAMILIES
-        ):
+        is_in_scipy = name in vocabulary.IN_SCIPY or name not in FAMILIES
+        if is_in_scipy and any(step.value is None for step in steps):
             given = [str(index) for index in indices]  # as text, to tell them from the defaults
             with self._at(node):
                 bound = vocabulary.bound(
@@ -230,7 +229,8 @@ class Program(StepList):
             elif name == "mixture" and step.source and step.start > node.start and place < count:
                 args.append(step.source)
             else:
-                raise self._error(f"The parameters of {name} must be numbers, written out.", at_name)
+                in_one = ", in one unit" if unit and name == "mixture" else ""
+                raise self._error(f"The parameters of {name} must be numbers, written out{in_one}.", at_name)
         args, named = args[:count], dict(zip(keywords, cast(list[float], args[count:]), strict=True))
         values = [value for label, value in node.arguments if not label]
         if name == "discrete" and [type(value) for value in values] == [Items, Items]:  # values, then weights
@@ -290,10 +290,8 @@ class Program(StepList):
             sides = [*map(self._value, cast(Operation, equation).operands if is_equality else [equation])]
             residuals.append(self._apply("-", sides, equation) if is_equality else sides[0])
 
-        body, needed = (
-            dict.fromkeys(unknowns),
-            needed_by(residuals, self.steps),
-        )  # in order, and quick to search
+        needed = needed_by(residuals, self.steps)
+        body = dict.fromkeys(unknowns)  # an ordered set of the steps that depend on the unknowns
         for index in needed:
             if any(arg in body for arg in self.steps[index].args):
                 body[index] = None

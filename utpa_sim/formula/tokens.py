@@ -122,6 +122,7 @@ _OPENERS = frozenset(["(", "[", ",", "=", "newline"])
 _NUMBER_ENDS = ("number", ")", "digits", "exponent", "bars", "%")
 _VALUE_ENDS = frozenset([*_NUMBER_ENDS, "name", "unit"])
 _BEFORE_A_VALUE = frozenset(["(", "[", ",", "=", "±", "+-", "to"])
+_AFTER_A_VALUE = frozenset([")", "]", ",", "newline", "end", "%", "(", "name", "unit", "+-"])
 _CONTINUING = frozenset(["+", "-", "*", "/", "^", "±", "+-", "=", "newline"])
 
 
@@ -278,15 +279,4 @@ def _joins_two_numbers(tokens: list[Token], index: int) -> bool:
         return False
     if before[-1] in ("+", "-"):
         before.pop()
-    return before[-1] in _OPENERS and after[1] in (
-        ")",
-        "]",
-        ",",
-        "newline",
-        "end",
-        "%",
-        "(",
-        "name",
-        "unit",
-        "+-",
-    )
+    return before[-1] in _OPENERS and after[1] in _AFTER_A_VALUE

@@ -56,9 +56,8 @@ class Report:
     fit: Fit | None = None
 
     def __post_init__(self) -> None:
-        if not (self.all_budgets or self.fit) or not all(
-            isinstance(each, Budget) for each in self.all_budgets
-        ):
+        are_budgets = all(isinstance(each, Budget) for each in self.all_budgets)
+        if not are_budgets or not (self.all_budgets or self.fit):
             raise UncertaintyError("a report needs a budget, a list of them, or fit=")
         names = [each.name for each in self.all_budgets]
         if not isinstance(self.unit, str) and (unknown := self.unit.keys() - set(names)):
@@ -181,6 +180,7 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
     unit = unit_for(budget, unit)
     result, digits, percent = budget.distribution, budget.digits + 1, f"{100 * budget.level:g} %"
     scale, (low, high), blank = sd_or_half_width(result), result.interval(budget.level), ReportCell("")
+    ends = budget.value - budget.expanded_uncertainty, budget.value + budget.expanded_uncertainty
 
     def both(name: str, first_order: float, whole: float) -> list[ReportCell]:
         return [ReportCell(name), _moment(first_order, scale, digits), _moment(whole, scale, digits)]
@@ -191,8 +191,8 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
         [ReportCell("Effective degrees of freedom"), _dof(budget.dof), blank],
         [ReportCell(f"Coverage factor for {percent}"), _number(budget.coverage_factor, 1.0, 3), blank],
         [ReportCell("Expanded uncertainty"), _number(budget.expanded_uncertainty, scale, digits), blank],
-        both(f"Lower end of {percent} interval", budget.value - budget.expanded_uncertainty, low),
-        both(f"Upper end of {percent} interval", budget.value + budget.expanded_uncertainty, high),
+        both(f"Lower end of {percent} interval", ends[0], low),
+        both(f"Upper end of {percent} interval", ends[1], high),
     ]
     lines = [str(budget.verdict)]
     if math.isfinite(budget.expanded_uncertainty) and not budget.verdict.adequate:
@@ -209,13 +209,9 @@ def summary_section(budget: Budget, unit: str = "") -> ReportSection:
         "First order's interval is the estimate ± the expanded uncertainty; the distribution's leaves equal "
         f"probability on either side. The distribution was computed by {result.method}."
     )
-    header = (
-        f"{budget.name} ({unit})" if unit else budget.name,
-        "First order (GUM)",
-        "Distribution (JCGM 101)",
-    )
-    first_order = budget.value - budget.expanded_uncertainty, budget.value + budget.expanded_uncertainty
-    picture = partial(small_picture, result, ("distribution", (low, high)), ("first order", first_order))
+    title = f"{budget.name} ({unit})" if unit else budget.name
+    header = title, "First order (GUM)", "Distribution (JCGM 101)"
+    picture = partial(small_picture, result, ("distribution", (low, high)), ("first order", ends))
     return ReportSection(f"Uncertainty of {budget.name}", header, rows, lines, picture=picture)
 
 

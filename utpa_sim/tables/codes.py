@@ -55,10 +55,10 @@ def _gap(value: float, rest: Floats) -> float:
     if len(rest) > 2 and gap <= 3 * np.median(np.diff(rest)):
         return 0
     sizes = np.log(np.sort(np.abs(rest[np.sign(rest) == np.sign(value)]))) if value else np.empty(0)
-    if len(sizes) > 2 and 0 < np.log(abs(value)) - sizes[-1] <= min(
-        2 * np.median(np.diff(sizes)), _WIDEST_STEP
-    ):
-        return 0
+    if len(sizes) > 2:
+        longest_step = min(2 * np.median(np.diff(sizes)), _WIDEST_STEP)
+        if 0 < np.log(abs(value)) - sizes[-1] <= longest_step:
+            return 0
     return gap
 
 
@@ -85,6 +85,5 @@ def _is_odd(value: float, is_repeated: bool, rest: Floats) -> bool:
     # Nines, or the only negative value, need not lie so far out to be suspect.
     is_typical = are_nines or value < 0 <= rest[0]
     spread = float(rest[-2] if value < rest[0] else rest[-1]) - float(rest[0] if value < rest[0] else rest[1])
-    return (are_nines or is_repeated) and _gap(value, rest) > (
-        0.1 if is_typical and is_repeated else 2
-    ) * spread
+    least_gap = (0.1 if is_typical and is_repeated else 2) * spread
+    return (are_nines or is_repeated) and _gap(value, rest) > least_gap

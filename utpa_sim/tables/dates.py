@@ -111,9 +111,8 @@ def read_times(column: RawColumn) -> tuple[Floats, list[str]]:
     """Times of day, and durations such as 30:15 or 1 days 06:15:00."""
     text = strings(column.cells).str.lower()
     days = text.str.replace(r"^(-?\d+) day.*|^.*", r"0\1", regex=True).str.replace("0-", "-").astype(float)
-    clock = text.str.replace(r"^-?\d+ days?$", "0:00", regex=True).str.replace(
-        r"^.*days?,? \+?", "", regex=True
-    )
+    clock = text.str.replace(r"^-?\d+ days?$", "0:00", regex=True)
+    clock = clock.str.replace(r"^.*days?,? \+?", "", regex=True)
     seconds, offsets = _clock(column, clock)
     hours = 24 * days.to_numpy() + (seconds - offsets) / 3600
     column.refuse(np.isnan(hours), "is not a time (--missing names what marks a gap)")
@@ -138,9 +137,8 @@ def _with_centuries(column: RawColumn, text: Any, stated: DateOrder | None) -> A
             "has no four-digit year, so its last number could be a day. If it is the year, state the order"
         )
         column.refuse(short, f"{cause} {_ORDER_OPTION}")
-    full = text.str.replace(r" ([4-9]\d)$", r" 19\1", regex=True).str.replace(
-        r" (\d\d)$", r" 20\1", regex=True
-    )
+    full = text.str.replace(r" ([4-9]\d)$", r" 19\1", regex=True)
+    full = full.str.replace(r" (\d\d)$", r" 20\1", regex=True)
     return full.where(short, text)
 
 
@@ -148,12 +146,8 @@ def _year_last(column: RawColumn, text: Any, stated: DateOrder | None) -> Any:
     """Dates such as 01/02/2024, in the order that is stated or that the column proves."""
     days, months = _parsed(text, "%d %m %Y"), _parsed(text, "%m %d %Y")
     only_days, only_months = np.isnat(months) & ~np.isnat(days), np.isnat(days) & ~np.isnat(months)
-    if (
-        stated is None
-        and not only_days.any()
-        and not only_months.any()
-        and "." not in str(column.cells[0])[:3]
-    ):
+    is_decided = only_days.any() or only_months.any() or "." in str(column.cells[0])[:3]
+    if stated is None and not is_decided:
         cause = f"could have the day or the month first. State the date order {_ORDER_OPTION}"
         column.refuse(~np.isnat(days) & (days != months), cause)
     if stated == "month-first" or (stated is None and only_months.any()):

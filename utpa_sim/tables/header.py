@@ -160,13 +160,11 @@ def _names_are_years(data: list[Row], shape: RowShape) -> bool:
     years = [at for at, kind in enumerate(first.kinds) if kind == VALUE]
 
     def share(rows: list[Row], at: int) -> float:
-        return sum(at < len(row.cells) and bool(_YEAR.fullmatch(str(row.cells[at]))) for row in rows) / len(
-            rows
-        )
+        count = sum(at < len(row.cells) and bool(_YEAR.fullmatch(str(row.cells[at]))) for row in rows)
+        return count / len(rows)
 
-    return (
-        len(first.cells) > 1 and bool(rest) and all(share([first], at) > 2 * share(rest, at) for at in years)
-    )
+    is_table = len(first.cells) > 1 and bool(rest)
+    return is_table and all(share([first], at) > 2 * share(rest, at) for at in years)
 
 
 def unique_names(cells: list[Cell], width: int) -> list[str]:
@@ -177,9 +175,9 @@ def unique_names(cells: list[Cell], width: int) -> list[str]:
         stem = f"{cell:g}" if isinstance(cell, float) else " ".join(cell.split())[:100]
         # A terminal would obey an escape code.
         stem = "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in stem)
-        stem = (
-            re.sub(r"^(?:[#! ]+|// ?|%(?=[^\W\d]))", "", stem) if column == 0 else stem
-        ) or f"column {column + 1}"
+        if column == 0:  # A comment's marker is no part of the first name.
+            stem = re.sub(r"^(?:[#! ]+|// ?|%(?=[^\W\d]))", "", stem)
+        stem = stem or f"column {column + 1}"
         name, copy = stem, 1
         while name in names:
             name = f"{stem} ({(copy := copy + 1)})"

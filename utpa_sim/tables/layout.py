@@ -138,12 +138,8 @@ def _run(rows: list[Row], spaced: bool, first: bool) -> list[Row]:
     def rank(run: list[Row]) -> tuple[bool, int, int, int]:
         row = run[0]
         is_preamble = row.kinds[0] == TEXT and row.line in unheaded and row.line < last
-        return (
-            not (is_preamble or (has_pairs and _is_setting(row))),
-            len(run),
-            row.kinds.count(VALUE),
-            row.line,
-        )
+        is_data = not (is_preamble or (has_pairs and _is_setting(row)))
+        return is_data, len(run), row.kinds.count(VALUE), row.line
 
     return max(runs, key=rank)
 
@@ -257,9 +253,8 @@ def is_summary(row: Row, above: list[Row], columns: list[int]) -> bool:
     rows = [*(each for each in above if not label_of(each)), row]
 
     def agrees(at: int) -> bool:
-        for reading in interpretations(
-            [each.cells[at] for each in rows if each.kinds[at : at + 1] == VALUE]
-        ).values():
+        cells = [each.cells[at] for each in rows if each.kinds[at : at + 1] == VALUE]
+        for reading in interpretations(cells).values():
             values, stated = reading[:-1][np.isfinite(reading[:-1])], reading[-1]
             rounding = min(0.5 / 10 ** len(f"{stated:.15g}".partition(".")[2]), 0.02 * abs(stated))
             if len(values) > 1 and any(np.isclose(f(values), stated, 1e-3, rounding) for f in statistics):

@@ -37,19 +37,15 @@ def strings(cells: Sequence[Cell]) -> Any:
 
 def interpretations(cells: Sequence[Cell]) -> dict[DecimalMark, Floats]:
     """The cells under either decimal mark, with NaN where that mark does not fit."""
-    text = (
-        strings(cells)
-        .str.replace(f"(?:{FLAG})$", "", regex=True)
-        .str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
-    )
+    text = strings(cells).str.replace(f"(?:{FLAG})$", "", regex=True)
+    text = text.str.replace(rf" ?[{SIGNS}] ?", "", regex=True)
     # Accountants write (12) for -12, and $- for zero.
     text = text.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(r"^-+$", "0", regex=True)
     typed = np.array([cell if isinstance(cell, float) else np.nan for cell in cells])
     found = {}
     for mark, other in _OTHER.items():
-        plain = text.where(text.str.fullmatch(number_pattern(mark))).str.replace(
-            f"[{other} ']", "", regex=True
-        )
+        plain = text.where(text.str.fullmatch(number_pattern(mark)))
+        plain = plain.str.replace(f"[{other} ']", "", regex=True)
         plain = plain.str.replace(",", ".").str.replace("[dD]", "e", regex=True)
         found[mark] = np.where(np.isnan(typed), plain.astype(float), typed)
     return found

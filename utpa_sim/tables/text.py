@@ -49,9 +49,8 @@ def decoded_lines(data: bytes, encoding: str | None) -> tuple[list[str], str]:
         raise TableError(
             f"There is no encoding {quoted(encoding)}; give one such as cp1251 (see --encoding)."
         ) from None
-    if (
-        len(re.findall(r"[\0-\b\x0e-\x1a\x1c-\x1f]", text[:4000])) > len(text[:4000]) / 30
-    ):  # control characters
+    control_characters = re.findall(r"[\0-\b\x0e-\x1a\x1c-\x1f]", text[:4000])
+    if len(control_characters) > len(text[:4000]) / 30:
         raise refusal
     if max(text.count("\n"), text.count("\r")) > MAX_LINES:
         raise TableError(TOO_LARGE)
@@ -129,10 +128,8 @@ def _best_separator(lines: list[str], corrections: Corrections) -> str:
         if layout.may_be_settings:
             settings.add(separator)
         if separator == SEPARATORS["none"]:
-            found[separator] = (
-                len(layout.rows) * ("," not in layout.names[0] or "," not in found),
-                layout.named,
-            )
+            is_one_column = "," not in layout.names[0] or "," not in found
+            found[separator] = len(layout.rows) * is_one_column, layout.named
         elif wide := sum(_is_split(row, sample[row.line - 1], separator) for row in layout.rows):
             found[separator] = wide * (len(layout.names) > 1), layout.named
     if any(rows > 1 and named and each not in settings for each, (rows, named) in found.items()):

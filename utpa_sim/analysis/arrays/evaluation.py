@@ -32,10 +32,9 @@ def evaluate_array(
     """The distributions of nodes that have no conditions. One warning covers them all."""
     summaries = np.full((len(nodes), SUMMARY_SIZE), np.nan)
     sample = _sample(nodes)
-    may_be_column = len(nodes) > _FEW and all(map(_suits_a_template, sample))
-    templates = (
-        [each for each in templates_of(nodes) if not black_boxes([each[1].root])] if may_be_column else []
-    )
+    templates = []
+    if len(nodes) > _FEW and all(map(_suits_a_template, sample)):
+        templates = [(places, each) for places, each in templates_of(nodes) if not black_boxes([each.root])]
     for places, template in templates:
         summaries[places] = columns.summaries_of(template)
     is_column = 2 * sum(len(places) for places, _ in templates) > len(nodes)
@@ -44,9 +43,8 @@ def evaluate_array(
     left_r = r or (_R_OF_MANY if is_column and len(left) > _MANY else None)
 
     def by_engine(place: int) -> Distribution:
-        return results.deterministic(
-            without_other_entries(nodes[place]), left_r if is_left[place] else r, False
-        )
+        size = left_r if is_left[place] else r
+        return results.deterministic(without_other_entries(nodes[place]), size, False)
 
     entry: Callable[[int], Distribution] = by_engine
     if not is_column and _share_much_work(nodes, sample):
@@ -55,9 +53,8 @@ def evaluate_array(
         entry = by_engine if _is_chain(nodes[-1]) else together.distribution
     elif left:
         check_total_work(left, left_r)
-    found = Distributions(
-        cache(partial(or_missing, entry)), summaries, np.arange(len(nodes)).reshape(shape), axes
-    )
+    numbers = np.arange(len(nodes)).reshape(shape)
+    found = Distributions(cache(partial(or_missing, entry)), summaries, numbers, axes)
     undefined = found.undefined
     if warn:
         results.warn_of_undefined(undefined[undefined < 1].max(initial=0.0), " in one entry")

@@ -13,13 +13,13 @@ from utpa_sim.analysis.arrays.templates import Template
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.arrays import MEAN, QUANTILES, SCORES, SD, SUMMARY_SIZE, UNDEFINED_SHARE
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.distributions.quantiles import quantiles_at
+from utpa_sim.distributions.quantiles import interpolated_quantiles
 from utpa_sim.engine import sobol
 from utpa_sim.support import Floats, generator
 
 _REACH, _MOST_AT_ENDS = 5.0, 0.005  # a score, and the share of the variance in a unit of score there
 _CANDIDATES = 16
-_TABULATED, _STEPS_A_SCORE = 12, 128
+_STEPS_A_SCORE = 128
 
 
 @np.errstate(all="ignore")
@@ -87,19 +87,7 @@ def _half_of_pairs(dimensions: int, pairs: int, seed: int) -> tuple[Floats, Floa
 
 
 def _values_at(law: Law, scores: Floats) -> Floats:
-    if law is laws.normal():
-        return scores
-    table, rises = _table_of(law)
-    places = (scores + _TABULATED) * _STEPS_A_SCORE
-    below = places.astype(np.intp)
-    return table.take(below, mode="clip") + (places - below) * rises.take(below, mode="clip")
-
-
-@lru_cache(maxsize=32)
-def _table_of(law: Law) -> tuple[Floats, Floats]:
-    """Values at even steps of the score, which need no search, and the rises between them."""
-    table = quantiles_at(law, np.linspace(-_TABULATED, _TABULATED, 2 * _TABULATED * _STEPS_A_SCORE + 1))
-    return table, np.diff(table)
+    return scores if law is laws.normal() else interpolated_quantiles(law, scores, _STEPS_A_SCORE)
 
 
 def _summarise(values: Floats, weights: Floats, steps: Floats) -> Floats:

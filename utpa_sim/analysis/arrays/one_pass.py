@@ -52,11 +52,10 @@ class OnePass:
             if self._follows_tails or source.law.has_rare_outcomes or source.law.range_in_sds > 100
         ]
         values, weights = shared_design.design_for(sources, self.n, weighted)
-        fixed = {
-            s: np.full(self.n, values_at_scores(s, np.zeros(1)))
-            for s in set(self._whole.sources) - set(sources)
-        }
-        return dict([*zip(sources, values, strict=True), *fixed.items()]), weights
+        known: dict[Node, Floats] = dict(zip(sources, values, strict=True))
+        for constant in set(self._whole.sources) - set(sources):
+            known[constant] = np.full(self.n, values_at_scores(constant, np.zeros(1)))
+        return known, weights
 
     def _compute_block(self, block: int) -> Floats:
         nodes = self._nodes[block * self._size : (block + 1) * self._size]
@@ -72,9 +71,8 @@ class OnePass:
         outputs = [Node(summarise, (node,)) for node in self._nodes]
         operations = walk(outputs)[1]
         expiry, held = lifetimes(operations, outputs)
-        if (
-            held - len(outputs)
-        ) * self.n <= _MOST_HELD and not self._is_costly:  # each step is dropped in its turn
+        fits_memory = (held - len(outputs)) * self.n <= _MOST_HELD
+        if fits_memory and not self._is_costly:  # Each step is summarised, and dropped, in its turn.
             values = dict(self._design[0])
             run(operations, values, 1, expiry)
             found = np.array([values[output] for output in outputs])

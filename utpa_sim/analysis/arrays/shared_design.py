@@ -44,10 +44,8 @@ def summarise(values: Floats, weights: Floats) -> Floats:
         summary[UNDEFINED_SHARE] = 1 - defined
         if not defined:
             return summary
-        values, weights = (
-            np.where(is_finite, values, values[is_finite.argmax()]),
-            weights * is_finite / defined,
-        )
+        values = np.where(is_finite, values, values[is_finite.argmax()])
+        weights = weights * is_finite / defined
         mean = values @ weights
     offsets = values - mean
     rounding = offsets @ weights  # which would give a constant a spread
@@ -86,9 +84,8 @@ def probe_scores(sources: Sequence[Source]) -> Floats:
     directions = generator(0).standard_normal((len(sources), _DIRECTIONS))
     directions *= _POLE_REACH / np.linalg.norm(directions, axis=0)
     is_heavy = [source.law.exact_quantiles and tail_index(source.law) < np.inf for source in sources]
-    axes = np.eye(len(sources))[..., None] * [
-        _POWER_LAW_SCORES if heavy else AXIS_SCORES for heavy in is_heavy
-    ]
+    scores = [_POWER_LAW_SCORES if heavy else AXIS_SCORES for heavy in is_heavy]
+    axes = np.eye(len(sources))[..., None] * scores
     return np.hstack((axes.reshape(len(sources), -1), directions, -directions))
 
 
@@ -106,11 +103,8 @@ def off_axes(probed: np.ndarray) -> np.ndarray:
 def may_vanish(divisor: Floats) -> np.ndarray:
     """Which rows of a divisor come near zero at `probe_scores`, close enough to matter to the moments."""
     is_near = divisor / divisor[:, CENTRE, None] < 0.02
-    return (
-        along_axes(is_near)[..., 2:-2].any(axis=(1, 2))
-        | off_axes(is_near).any(axis=1)
-        | (divisor[:, CENTRE] == 0)
-    )
+    on_an_axis = along_axes(is_near)[..., 2:-2].any(axis=(1, 2))
+    return on_an_axis | off_axes(is_near).any(axis=1) | (divisor[:, CENTRE] == 0)
 
 
 @np.errstate(all="ignore")

@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from propcache import cached_property
@@ -15,7 +14,7 @@ from utpa_sim.analysis.rare_events.events import Event, Inequality, compared_val
 from utpa_sim.arithmetic.black_box import black_boxes
 from utpa_sim.distributions import laws
 from utpa_sim.distributions.piecewise import Law
-from utpa_sim.distributions.quantiles import quantiles_at
+from utpa_sim.distributions.quantiles import TABLE_END, interpolated_quantiles, quantiles_at
 from utpa_sim.engine.graph import Node, Source
 from utpa_sim.engine.poles import divisors_in
 from utpa_sim.engine.program import PointFunction
@@ -24,8 +23,7 @@ from utpa_sim.support import Floats
 # A user's function is not asked about scores beyond this, which hold 2e-17 of the probability.
 BLACK_BOX_SCORE = 8.5
 _TIE = 1e-200  # the margin of a value that equals its threshold, with the sign that `strict` gives it
-_GRID_END, _GRID_STEPS = 12, 512  # quantiles are interpolated between so many scores for each unit
-_table_cache: WeakKeyDictionary[Law, tuple[Floats, Floats]] = WeakKeyDictionary()
+_STEPS_A_SCORE = 512
 
 SMALLEST = 1e-300  # a probability below this is about to underflow
 
@@ -122,30 +120,24 @@ def _quick_quantiles(law: Law, scores: Floats) -> Floats:
     if law is laws.uniform():
         return special.ndtr(scores)
     if law.is_discrete and not law.undefined:
-        steps, values = _table(law)
+        steps, values = _steps(law)
         return values[np.searchsorted(steps, scores)]
     if law is laws.normal() or law.exact_quantiles is None or law.is_point.any():
         return quantiles_at(law, scores)
-    rises, grid = _table(law)
-    places = (scores + _GRID_END) * _GRID_STEPS
-    cells = places.astype(np.intp)
-    values = grid.take(cells, mode="clip") + (places - cells) * rises.take(cells, mode="clip")
-    beyond = np.abs(scores) >= _GRID_END
+    values = interpolated_quantiles(law, scores, _STEPS_A_SCORE)
+    beyond = np.abs(scores) >= TABLE_END
     if beyond.any():
         values[beyond] = quantiles_at(law, scores[beyond])
     return values
 
 
-def _table(law: Law) -> tuple[Floats, Floats]:
-    """The scores at which a discrete law steps, or a smooth one's rises over an even grid; and its values."""
-    if law not in _table_cache and law.is_discrete:
+def _steps(law: Law) -> tuple[Floats, Floats]:
+    """The scores at which a discrete law steps, and its values."""
+    if "steps" not in law.cache:
         values, masses = law.points()
         below, above = np.cumsum(masses)[:-1], np.cumsum(masses[::-1])[-2::-1]
-        _table_cache[law] = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), values
-    elif law not in _table_cache:
-        grid = quantiles_at(law, np.linspace(-_GRID_END, _GRID_END, 2 * _GRID_END * _GRID_STEPS + 1))
-        _table_cache[law] = np.diff(grid), grid
-    return _table_cache[law]
+        law.cache["steps"] = np.where(below < 0.5, special.ndtri(below), -special.ndtri(above)), values
+    return law.cache["steps"]
 
 
 @dataclass(frozen=True)

@@ -75,9 +75,8 @@ class _SettingsPosterior:
             # Like Jeffreys's prior, σ² tr K⁻¹ is flat in log σ² but falls where the data could not see so
             # little noise. Its cube root gave the truest intervals in simulations.
             density += (theta[-1] + math.log(precisions @ self.shape)) / 3
-            density -= 1e3 * max(
-                math.log(1e-10 * self.space.mean_square) - theta[-1], 0
-            )  # the search's floor
+            floor = math.log(1e-10 * self.space.mean_square)  # as in the search
+            density -= 1e3 * max(floor - theta[-1], 0)
         else:  # θ's last entry is then unused, and only needs a proper prior.
             density -= (_TAILS + 1) / 2 * math.log1p(scores[-1] ** 2 / _TAILS)
         return density, -float(np.log(precisions).mean())

@@ -24,9 +24,8 @@ def learn_profile(
     factor = factorise(kernel, rows.inputs, variances)[0]
     weights = solve(factor, rows.y)[0]
     precisions = np.sum(inverse_factor(factor) ** 2, axis=0)
-    if (
-        not profile and np.median(variances * precisions) < 0.25
-    ):  # The misses are the curve's, not the noise's.
+    noise_share = np.median(variances * precisions)  # of the misses' variance; the rest is the curve's
+    if not profile and noise_share < 0.25:
         return noise, ()
     squares = weights**2 / precisions * variances  # of each row's miss, as if it were all noise
     trends: list[NoiseTrend] = []

@@ -78,11 +78,8 @@ def closed_form(
         total += 2 * block.sum()
         magnitude += 2 * np.abs(block).sum()
     explained = float(np.sum((posterior.whitener @ q) ** 2))
-    variance = (
-        max(kernel.variance - explained + total, 0.0)
-        + white
-        + (posterior.noise_variance if posterior.is_noisy else 0)
-    )
+    noise = posterior.noise_variance if posterior.is_noisy else 0
+    variance = max(kernel.variance - explained + total, 0.0) + white + noise
     if 1e-16 * magnitude > 1e-3 * variance:
         return None
     scale = posterior.scale

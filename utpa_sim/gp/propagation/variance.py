@@ -14,13 +14,7 @@ from utpa_sim.gp.adapters.recognition import surrogate_of
 from utpa_sim.gp.model import GaussianProcess
 from utpa_sim.gp.observations import Names
 from utpa_sim.gp.posterior import GpPosterior
-from utpa_sim.gp.predictions import (
-    Point,
-    one_point,
-    plain_points,
-    predict_terms,
-    uncertain_inputs,
-)
+from utpa_sim.gp.predictions import Point, one_point, plain_points, predict_terms, uncertain_inputs
 from utpa_sim.gp.propagation import quadrature
 from utpa_sim.gp.propagation.marginals import marginal_of
 from utpa_sim.support import Floats, finite_array
@@ -123,11 +117,10 @@ def next_observation(
     point = one_point(posterior, x)
     nodes, weights, _ = quadrature.nodes_of(posterior, point, _NODES)
     finite_array("the input", nodes)
-    tried = (
-        _covering(point, nodes)
-        if candidates is None
-        else plain_points("candidates", posterior, candidates, MOST_CANDIDATES)
-    )
+    if candidates is None:
+        tried = _covering(point, nodes)
+    else:
+        tried = plain_points("candidates", posterior, candidates, MOST_CANDIDATES)
     sizes.check_work(len(tried) * (2 * posterior.cost + len(nodes) * 20), "use fewer candidates")
 
     gains = np.empty(len(tried))
