@@ -1,7 +1,7 @@
 """`lrd.fit` at other sizes than the fitted one: how often intervals hold, and the memory that it takes.
 
 python benchmarks/lrd_sizes.py --photos photos.zip --nuclei nuclei.zip
-python benchmarks/lrd_sizes.py --memory volume      (or grey, or colour; one a run, for the process's peak)
+python benchmarks/lrd_sizes.py --memory volume      (or mask, or colour; one a run, for the process's peak)
 """
 
 import argparse
@@ -92,22 +92,25 @@ def nuclei(path: Path, fitted: int = 128) -> None:
         )
 
 
+def blobs(count: int, space: tuple[int, ...]) -> Tensor:
+    """The logits of masks with a few smooth objects."""
+    return 30 * (resize(torch.rand(count, 1, *[6] * len(space)), space, antialias=False) - 0.8)
+
+
 def memory(case: str) -> None:
     """An untrained network of three convolutions, a short fit, and a large prediction with intervals."""
-    if case == "volume":
-        network, x = convolutions(1, dims=3), torch.rand(9, 1, 128, 128, 128)
-        logits = 30 * (resize(torch.rand(9, 1, 6, 6, 6), x.shape[2:], antialias=False) - 0.8)
-        model = lrd.fit(
-            lambda x: x + network(x), logits[:8], (logits + x)[:8] > 0, logits=True, steps=40, progress=False
-        )
-        start, u = time.process_time(), model.predict(logits[8])
-        u.area_interval(LEVEL), u.probability, u.sample_labels(4)
-    else:
-        channels = 3 if case == "colour" else 1
-        network, clean = convolutions(channels), torch.rand(40, channels, 64, 64)
+    if case == "colour":
+        network, clean = convolutions(3), torch.rand(40, 3, 64, 64)
         model = lrd.fit(network, noisy(clean), clean, steps=2, progress=False)
-        start, u = time.process_time(), model.predict(torch.rand(channels, 3000, 4000))
+        start, u = time.process_time(), model.predict(torch.rand(3, 3000, 4000))
         u.interval(LEVEL), u.region_interval(torch.arange(4000) < 1000, LEVEL), u.shaped.sample()
+    else:
+        fitted, predicted = ((128, 128, 128),) * 2 if case == "volume" else ((128, 128), (3000, 4000))
+        network, x = convolutions(1, len(fitted)), blobs(8, fitted)
+        masks = x + torch.rand_like(x) > 0
+        model = lrd.fit(lambda x: x + network(x), x, masks, logits=True, steps=40, progress=False)
+        start, u = time.process_time(), model.predict(blobs(1, predicted)[0])
+        u.area_interval(LEVEL), u.probability, u.sample_labels(4)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     print(
         f"{case}: {peak:.2f} GB, {u.joint.rank} columns, predicted in {time.process_time() - start:.0f} CPU s"
@@ -118,7 +121,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path)
     parser.add_argument("--nuclei", type=Path)
-    parser.add_argument("--memory", choices=("volume", "grey", "colour"))
+    parser.add_argument("--memory", choices=("volume", "mask", "colour"))
     args = parser.parse_args()
     for run, given in ((denoiser, args.photos), (nuclei, args.nuclei), (memory, args.memory)):
         if given:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from lrd.distributions.classes import with_background
 from lrd.distributions.spectrum import truncate
 from lrd.families.residual.head import COLUMN_GAIN, LARGEST_LOG, HeadDesign, Pyramid, Standardiser
-from lrd.families.residual.windows import columns_with_room
+from lrd.families.residual.windows import MOST_FACTOR_ENTRIES, columns_with_room
 from lrd.nn.head import CONVOLUTIONS
 from lrd.nn.resizing import resize
 from lrd.posterior.linearised import LOGISTIC_STDDEV
@@ -56,7 +56,11 @@ class LabelHead(nn.Module):
         self.register_buffer("always_predicted", torch.ones_like(self.usual_target, dtype=torch.bool))
 
     def cells(self, space: Sequence[int]) -> list[int]:
-        return [-(-side // self.stride) for side in space]
+        """The coarse grid's sides. A map so large that its cells would take gigabytes gets larger ones."""
+        entries_each = self.classes * self.design.rank + 2 * self.design.width
+        crowding = math.prod(space) * entries_each / MOST_FACTOR_ENTRIES
+        stride = max(self.stride, math.ceil(crowding ** (1 / len(space))))
+        return [-(-side // stride) for side in space]
 
     def _read(self, maps: Tensor) -> Tensor:
         """On the coarse grid: the classes' chances, their logarithms, and the input."""

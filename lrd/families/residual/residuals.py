@@ -68,12 +68,9 @@ class Residuals:
         """Give a new head the errors' units, and what it needs where the network gives NaN."""
         head.unit.copy_(self.unit)
         predicted = self.maps[:, : len(self.unit)].isfinite().all(0)
-        head.always_predicted.copy_(
-            self.task.axes.to_entries(predicted.view(1, -1)).view_as(self.usual_target)
-        )
-        head.usual_target.copy_(
-            self.usual_target.where(~head.always_predicted, 0)
-        )  # stored only where needed
+        predicted = self.task.axes.to_entries(predicted.view(1, -1)).view_as(self.usual_target)
+        head.always_predicted.copy_(predicted)
+        head.usual_target.copy_(self.usual_target.masked_fill(predicted, 0))  # stored only where needed
 
 
 class _Statistics:
@@ -215,7 +212,7 @@ def collect(
     """Run the network over the data. Examples with no known error are left out."""
     batches: list[_Batch] = []
     tasks: list[Fitted] = []
-    first, look_like_logits, look_like_probabilities, entries = None, not logits, logits, 0
+    first, look_like_logits, entries = None, not logits, 0
     digest, of_inputs, of_targets = hashlib.sha256(), _Statistics(), _Statistics()
     bar = tqdm(None, "running the network", count_in(inputs), False, unit="example", disable=not progress)
     for x, y in batches_in(inputs, targets):
@@ -235,9 +232,6 @@ def collect(
         batches.append(_Batch(*design.features(x, mean, task.axes), errors))
         tasks += [task] * len(x)
         look_like_logits = look_like_logits and _look_like_masks_and_logits(y, mean)
-        look_like_probabilities = look_like_probabilities and _look_like_probabilities(
-            task.axes.to_grid(mean)
-        )
         for statistics, values in ((of_inputs, x), (of_targets, y)):
             statistics.add(values)
             digest.update(stored_bytes(values))
@@ -255,7 +249,7 @@ def collect(
             "the targets are all 0 or 1, and the outputs look like logits. Use `fit` with logits=True, or "
             "end the network with a sigmoid"
         )
-    if look_like_probabilities:
+    if logits and all(_look_like_probabilities(batch.maps[:, : task.classes]) for batch in batches):
         raise LrdError(
             "logits=True, but the network gives probabilities; leave out its last sigmoid or softmax"
         )

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 import lrd
 from lrd.families.residual import network as residual
-from lrd.families.residual import tiles, windows
+from lrd.families.residual import label_head, tiles, windows
 
 UNTRAINED = {"steps": 0, "progress": False}
 
@@ -131,6 +131,17 @@ def test_large_examples_are_fitted_in_parts(monkeypatch):
     x = torch.randn(8, 6, 7, 8, generator=torch.Generator().manual_seed(0))
     model = lrd.fit(identity, x, x + x.flip(0) > 0, rank=2, logits=True, **UNTRAINED)
     assert model.card["data"]["examples"] == 8 * 2**3 and model.predict(x[0]).labels.shape == (6, 7, 8)
+
+
+@pytest.mark.slow
+def test_a_large_mask_gets_a_coarser_head_and_keeps_its_areas(monkeypatch):
+    torch.manual_seed(0)
+    x, large = (torch.linspace(-4, 4, side).expand(side, side) for side in (8, 60))
+    model = lrd.fit(identity, x.expand(20, 8, 8), x > torch.randn(20, 1, 1), logits=True, **UNTRAINED)
+    fine = model.predict(large).area_interval()
+    monkeypatch.setattr(label_head, "MOST_FACTOR_ENTRIES", 40_000)
+    assert model.networks[0].errors.cells((60, 60)) == [20, 20]
+    assert_close(model.predict(large).area_interval(), fine, rtol=0.02, atol=0)
 
 
 @pytest.mark.slow
