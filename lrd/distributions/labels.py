@@ -98,24 +98,30 @@ class LabelUncertainty:
     """A distribution of label maps of `shape`, in one to three dimensions, from a Gaussian over `logits`.
 
     With a logit for each class, in the order (C, ...), a pixel takes the class whose logit is largest. With
-    one logit a pixel it is a mask, whose foreground is where that is positive. A prediction's is `u.masks`.
+    one logit a pixel it is a mask, whose foreground is where that is positive.
+    Made by `of`, and a prediction's is `u.masks`.
     """
 
     logits: LowRankGaussian
     shape: tuple[int, ...]
+    _without_biases: Tensor = field(repr=False)
     _last_areas: dict[Any, Tensor] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of(
         cls, logits: LowRankGaussian, shape: tuple[int, ...], biases: Sequence[float] = ()
     ) -> "LabelUncertainty":
-        """That of any Gaussian over the `logits` of a map of `shape`, with `biases` added class by class."""
+        """That of any Gaussian over the `logits` of a map of `shape`.
+
+        `biases` are added class by class for draws, chances and areas, but not for `labels`.
+        """
         if not math.prod(shape) or logits.size % (pixels := math.prod(shape)):
             raise LrdError(f"{logits.size} logits do not make a mask of shape {tuple(shape)}")
+        mean = logits.mean
         if biases:
-            loc = logits.loc + logits.loc.new_tensor(biases).repeat_interleave(pixels)
-            logits = logits._like(loc, logits._factor, logits._diag)
-        return cls(logits, tuple(shape))
+            biased = mean + mean.new_tensor(biases).repeat_interleave(pixels)
+            logits = logits._like(biased, logits._factor, logits._diag)
+        return cls(logits, tuple(shape), mean)
 
     @property
     def classes(self) -> int:
@@ -127,9 +133,8 @@ class LabelUncertainty:
 
     def labels_of(self, logits: Tensor) -> Tensor:
         """The label maps of any (..., S) `logits`: booleans for a mask, and otherwise whole numbers."""
-        if self.classes == 1:
-            return logits.unflatten(-1, self.shape) > 0
-        return logits.unflatten(-1, (self.classes, -1)).max(-2).indices.unflatten(-1, self.shape)
+        labels = logits > 0 if self.classes == 1 else logits.unflatten(-1, (self.classes, -1)).max(-2).indices
+        return labels.reshape((*logits.shape[:-1], *self.shape))
 
     def indicators(self, labels: Tensor) -> Tensor:
         """Maps of `labels` as booleans in the logits' shape, which say where each class is."""
@@ -140,14 +145,15 @@ class LabelUncertainty:
 
     @property
     def labels(self) -> Tensor:
-        """The label map of the mean logits."""
-        return self.labels_of(self.logits.mean)
+        """The label map of the mean logits, as the network gave them."""
+        # A rare class's bias offsets its wide spread, and alone would remove the class from the map.
+        return self.labels_of(self._without_biases)
 
     @property
     def probability(self) -> Tensor:
         """Each class's chance at each pixel, (C, ...), to about 0.01. A mask's is exact, and has no C."""
         if self.classes == 1:
-            return 1 - self.logits.cdf(0.0).unflatten(-1, self.shape)
+            return 1 - self.logits.cdf(0.0).reshape((*self.logits.batch_shape, *self.shape))
         chances = torch.stack([probabilities(by_class(own, self.classes)) for own in self._members()])
         return chances.view(*self.logits.batch_shape, self.classes, *self.shape)
 
@@ -255,9 +261,11 @@ class LabelUncertainty:
             rows = (leads.factor * nearness[..., None]).flatten(0, 1)
             gram += rows.T @ rows
         weights = torch.linalg.eigh(gram).eigenvectors.flip(1)[:, :count]
-        steps, labels = weights.T @ self.logits.cov_factor.T, self.labels
+        steps, labels = weights.T @ self.logits.cov_factor.T, self.labels_of(self.logits.mean)
         steps *= steps.gather(1, steps.abs().argmax(1, keepdim=True)).sign()  # whichever LAPACK chose
         moved = (self.labels_of(self.logits.mean + sign * steps) != labels for sign in (1, -1))
-        changed = torch.stack([own.flatten(1).sum(1) for own in moved]).double().mean(0)
+        changed = (
+            torch.stack([own.reshape(len(steps), labels.numel()).sum(1) for own in moved]).double().mean(0)
+        )
         changed, order = changed.sort(descending=True, stable=True)
         return steps[order], changed

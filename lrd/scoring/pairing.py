@@ -87,7 +87,7 @@ class Pairing:
         if masks.classes == 1:
             target = as_indicators(target, 1, unknown_label)[0]
         elif checks.same_layout(target.shape, (*batch, *masks.shape)):
-            labels = target.reshape(*batch, *masks.shape)
+            labels = target.reshape((*batch, *masks.shape))
             target = as_indicators(labels, masks.classes, unknown_label, len(batch)).double()
         yield from replace(self, shape=drawn.shape[1 + len(batch) :], fair=True)._samples(drawn, target)
 

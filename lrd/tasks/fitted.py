@@ -170,7 +170,7 @@ class FittedMasks(Fitted, kind="fitted-masks"):
         drawn, x, truth, _ = super().pictured(x, None if truth is None else self.checked_target(truth))
         shown = None
         if x is not None:  # a volume's slices share one scale
-            shown = drawn.input_pictures(x.view(1, -1, x.shape[2]))[0].view_as(x).clamp(0, 1)
+            shown = drawn.input_pictures(x.reshape(1, -1, x.shape[2]))[0].view_as(x).clamp(0, 1)
         if len(self.axes.grid) != 3 or min(drawn.input_shape[1:]) < Task.shortest_side:
             return Pictured(replace(self, input_shape=drawn.input_shape), shown, truth)
         task = Segmentation("segmentation", drawn.input_shape, self.classes, unknown_label=self.unknown_label)

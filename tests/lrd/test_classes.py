@@ -113,7 +113,9 @@ def test_calibration_finds_each_classs_bias_and_scale():
     calibration, _ = calibrate((u, u.with_rank(0), own) for own in labels[:150])
     biases, scales = calibration.class_biases, calibration.class_scales
     assert biases[2] - biases[0] == pytest.approx(1, abs=0.3) and scales[2] > 1.5 * scales[0]
-    (low, high), areas = replace(u, calibration=calibration).area_interval(0.9), areas_of(labels[150:])
+    calibrated = replace(u, calibration=calibration)
+    assert torch.equal(calibrated.labels, u.labels)
+    (low, high), areas = calibrated.area_interval(0.9), areas_of(labels[150:])
     for missed in (areas < low, areas > high):
         assert ((missed.double().mean(0) > 0.005) & (missed.double().mean(0) < 0.1)).all()
 
@@ -150,6 +152,17 @@ def test_classes_may_come_last_and_be_ruled_out():
     first, last = (lrd.fit(f, x, labels, **QUICK) for f in (lambda x: x, lambda x: x.movedim(1, -1)))
     assert_close(first.predict(x[0]).probability, last.predict(x[0]).probability)
     assert not first.predict(x[0]).probability[2, 0].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [(), (12, 12)])
+def test_a_classifier_and_pictures_with_their_channels_last_are_scored_and_plotted(shape):
+    x = torch.randn(8, *shape, 3, generator=torch.Generator().manual_seed(0))
+    model = lrd.fit(lambda x: x, x, x.argmax(-1), **QUICK)
+    u = model.predict(x[0])
+    assert torch.equal(u.labels, x[0].argmax(-1)) and u.sample_labels(2).shape == (2, *shape)
+    assert lrd.score(u, u.labels)["rmse"] < 0.7 and len(u.masks.directions(2)[1]) == 2
+    assert lrd.plot(model, x[0], u.labels).axes
 
 
 @pytest.mark.parametrize(
