@@ -95,9 +95,7 @@ class MixtureRevealer:
     """As `Revealer`, for a mixture: the revealed values also move the components' weights."""
 
     def __init__(self, mixture: LowRankMixture, task: Task) -> None:
-        self._mixture, self._task = mixture, task
-        no_columns = mixture.mean.new_zeros(mixture.size, 0)
-        self._independent = LowRankGaussian(mixture.mean, no_columns, mixture.variance)
+        self._mixture, self._independent, self._task = mixture, mixture.independent(), task
 
     def given(self, values: PixelValues) -> Revealed:
         entries, observed = observations(self._task, values)

@@ -27,7 +27,24 @@ class DensityTerms(NamedTuple):
     """How many entries are not missing."""
 
 
-class LowRankGaussian(Distribution):
+class VectorDistribution(Distribution):
+    """What the Gaussian, the Student's t and the mixture share."""
+
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
+    support = constraints.real_vector
+
+    @property
+    def size(self) -> int:
+        """S, the number of entries."""
+        return self.event_shape[0]
+
+    def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
+        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (K, ..., S) for K of them."""
+        levels = checks.as_real("the levels", levels)
+        return self.icdf(levels.reshape(*levels.shape, *(1,) * (len(self.batch_shape) + 1)))
+
+
+class LowRankGaussian(VectorDistribution):
     """A Gaussian over S entries with covariance Σ = diag(cov_diag) + cov_factor · cov_factorᵀ.
 
     It takes the arguments of `torch.distributions.LowRankMultivariateNormal`: `loc` (..., S), `cov_factor`
@@ -44,7 +61,6 @@ class LowRankGaussian(Distribution):
         "cov_factor": constraints.independent(constraints.real, 2),
         "cov_diag": constraints.independent(constraints.nonnegative, 1),
     }
-    support = constraints.real_vector
     has_rsample = True
 
     def __init__(
@@ -161,11 +177,6 @@ class LowRankGaussian(Distribution):
         return self._from_cache("gram", lambda: blocks.gram(self._factor))
 
     @property
-    def size(self) -> int:
-        """S, the number of entries."""
-        return self.event_shape[0]
-
-    @property
     def rank(self) -> int:
         """R, the number of columns of the factor."""
         return self._given[1].shape[-1]
@@ -202,11 +213,6 @@ class LowRankGaussian(Distribution):
         levels, stddev = self._for_each_entry("the probability", value), self.stddev
         checks.require_levels(levels)
         return self.loc + torch.where(stddev > 0, torch.special.ndtri(levels).to(stddev), 0) * stddev
-
-    def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (K, ..., S) for K of them."""
-        levels = checks.as_real("the levels", levels)
-        return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
 
     def _for_each_entry(self, name: str, value: Tensor | float) -> Tensor:
         tensor = torch.atleast_1d(checks.as_real(name, value, self.device))

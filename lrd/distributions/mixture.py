@@ -1,15 +1,15 @@
 """A mixture of LR+D Gaussians, or of Student's t distributions, as a torch distribution."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.distributions import Categorical, Distribution, MixtureSameFamily, constraints
+from torch.distributions import Categorical, MixtureSameFamily
 
 from lrd.distributions import checks
 from lrd.distributions.checks import Index, positions_of
-from lrd.distributions.gaussian import LowRankGaussian, Missing
+from lrd.distributions.gaussian import LowRankGaussian, Missing, VectorDistribution
 from lrd.distributions.student_t import LowRankStudentT
 from lrd.errors import LrdError, require_count
 
@@ -44,15 +44,12 @@ class Alternative(NamedTuple):
     """The distribution given that this alternative is the true one."""
 
 
-class LowRankMixture(Distribution):
+class LowRankMixture(VectorDistribution):
     """p(y) = Σₖ wₖ N(y; μₖ, Dₖ + PₖPₖᵀ), or the same with Student's t in place of N.
 
     The last batch axis of `components` runs over the K components. Give their (..., K) `weights` or `logits`,
     which are normalised here; with neither, they weigh the same. `labels` names each for `alternatives`.
     """
-
-    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
-    support = constraints.real_vector
 
     def __init__(
         self,
@@ -90,11 +87,6 @@ class LowRankMixture(Distribution):
     def to(self, *args: Any, **kwargs: Any) -> "LowRankMixture":
         """On another device or in another type; `args` and `kwargs` are those of `Tensor.to`."""
         return self._with(self.components.to(*args, **kwargs))
-
-    @property
-    def size(self) -> int:
-        """S, the number of entries."""
-        return self.components.size
 
     @property
     def count(self) -> int:
@@ -142,6 +134,10 @@ class LowRankMixture(Distribution):
         factor = (columns * (self.log_weights / 2).exp()[..., None, None]).movedim(-3, -2).flatten(-2)
         matched = LowRankGaussian(mean, factor, self._averaged(parts.cov_diag))
         return matched if rank is None else matched.truncate(rank)
+
+    def independent(self) -> LowRankGaussian:
+        """The Gaussian of the same means and variances, with no correlations."""
+        return LowRankGaussian(mean := self.mean, mean.new_zeros(self.size, 0), self.variance)
 
     def _log_joint(self, value: Tensor, missing: Missing) -> Tensor:
         """log wₖ + log pₖ(value)."""
@@ -191,11 +187,6 @@ class LowRankMixture(Distribution):
         wide = self._with(self.components.truncate(0)).to(torch.float64)
         bounds = wide.components.icdf(self._per_component(levels)).aminmax(dim=-2)
         return _bisect(wide.cdf, levels, *bounds).to(self.components.loc)
-
-    def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (L, ..., S) for L of them."""
-        levels = checks.as_real("the levels", levels)
-        return self.icdf(levels.reshape(*levels.shape, *(1,) * (len(self.batch_shape) + 1)))
 
     def marginal(self, index: Index) -> "LowRankMixture":
         """The mixture over the entries at `index`, in its order: positions, a slice or a mask."""

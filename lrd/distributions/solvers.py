@@ -2,9 +2,10 @@
 
 Write y = μ + Pw + ε with w ~ N(0, I) and ε ~ N(0, D). Everything here follows from the posterior of the
 R latent values w given y: the Mahalanobis term, and conditioning too.
-"""
 
-from typing import Protocol
+Each factorisation has `log_det` and `mahalanobis_squared(value, loc)`, in float64. Those of `factorise` also
+have `latent_mean(value, loc)`, which is E[w | y], and `latent_root`, a W with WWᵀ = Cov[w | y].
+"""
 
 import torch
 from torch import Tensor
@@ -19,39 +20,6 @@ _SMALLEST_RELATIVE_PIVOT = 1e-6
 
 Parameters = tuple[Tensor, Tensor, Tensor]
 """loc, cov_factor and cov_diag."""
-
-
-class Density(Protocol):
-    """A factorised covariance. All results are float64."""
-
-    log_det: Tensor
-
-    def mahalanobis_squared(self, value: Tensor, loc: Tensor) -> Tensor:
-        """(value − loc)ᵀ Σ⁻¹ (value − loc)."""
-
-
-class Solver(Density, Protocol):
-    """A factorised covariance that also gives the latent values' posterior."""
-
-    latent_root: Tensor
-    """W with WWᵀ = Cov[w | y]."""
-
-    def latent_mean(self, value: Tensor, loc: Tensor) -> Tensor:
-        """E[w | y = value]."""
-
-
-def factorise(factor: Tensor, diag: Tensor) -> Solver:
-    return PartlyNoiseless(factor, diag) if anywhere(diag == 0) else Woodbury(factor, diag)
-
-
-def density(factor: Tensor, diag: Tensor) -> Density:
-    """Through the smaller of the R×R and the S×S matrix, where both are safe."""
-    if factor.shape[-1] > factor.shape[-2] and not anywhere(~(diag > 0)):
-        whiten = widen(diag).rsqrt()
-        product = gram(factor.mT) * whiten.unsqueeze(-1) * whiten.unsqueeze(-2)
-        if not anywhere(product > _LARGEST_SAFE_DENSE_ENTRY):
-            return Dense(whiten, product)
-    return factorise(factor, diag)
 
 
 class Dense:
@@ -112,6 +80,20 @@ class PartlyNoiseless:
         whitened, latent, others = self._observe_dense(value, loc)
         given_dense = self._others.mahalanobis_squared(others, apply(self._other_rows, latent))
         return whitened.square().sum(-1) + given_dense
+
+
+def factorise(factor: Tensor, diag: Tensor) -> Woodbury | PartlyNoiseless:
+    return PartlyNoiseless(factor, diag) if anywhere(diag == 0) else Woodbury(factor, diag)
+
+
+def density(factor: Tensor, diag: Tensor) -> Dense | Woodbury | PartlyNoiseless:
+    """Through the smaller of the R×R and the S×S matrix, where both are safe."""
+    if factor.shape[-1] > factor.shape[-2] and not anywhere(~(diag > 0)):
+        whiten = widen(diag).rsqrt()
+        product = gram(factor.mT) * whiten.unsqueeze(-1) * whiten.unsqueeze(-2)
+        if not anywhere(product > _LARGEST_SAFE_DENSE_ENTRY):
+            return Dense(whiten, product)
+    return factorise(factor, diag)
 
 
 def conditioned(

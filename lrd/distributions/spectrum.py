@@ -3,15 +3,16 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from lrd.distributions import cpu
-from lrd.distributions.blocks import gram, row_blocks, row_squares, times, widen
+from lrd.distributions.blocks import gram, is_large_on_cpu, map_rows, row_blocks, row_squares, times, widen
 from lrd.distributions.checks import tracked
 
 _NEGLIGIBLE_EIGENVALUE = 1e-13  # relative to the largest: the Gram matrix resolves no less
 _ROWS_FOR_FLOAT32 = 1 << 15  # enough blocks for their rounding errors to average out
+_FLOAT32_BLOCK_ROWS = 8192
 _BISECTION_TOLERANCE = 1e-7
 _MIN_ROWS_TO_ITERATE = 1024  # below which the whole decomposition is quick
 _SPARE_VECTORS = 64
@@ -56,10 +57,20 @@ def leading_rotation(factor: Tensor, count: int, product: Tensor | None = None) 
     return kept_values.clamp_min(0), kept
 
 
+def _float32_gram(factor: Tensor) -> Tensor:
+    """PᵀP, multiplied in float32 and summed in float64. NumPy needs no copy, and does only one triangle."""
+    total = np.zeros((factor.shape[1],) * 2)
+    with np.errstate(all="ignore"):  # as in torch, an overflow comes out quietly
+        for block in factor.detach().split(_FLOAT32_BLOCK_ROWS):
+            total += block.numpy().T @ block.numpy()
+    return torch.from_numpy(total)
+
+
 def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
     """The leading eigenvectors of PᵀP, from float32 if it resolves them. The variances stay exact anyway."""
-    if count and factor.dtype == torch.float32 and len(factor) >= _ROWS_FOR_FLOAT32 and cpu.suits(factor):
-        product = cpu.float32_gram(factor)
+    is_tall = len(factor) >= _ROWS_FOR_FLOAT32 and is_large_on_cpu(factor)
+    if count and is_tall and factor.dtype == torch.float32:
+        product = _float32_gram(factor)
         if product.isfinite().all():
             values, vectors = torch.linalg.eigh(product)
             if values[-count] > torch.finfo(torch.float32).eps * values[-1]:
@@ -69,23 +80,21 @@ def _rotation_to_keep(factor: Tensor, count: int) -> Tensor:
 
 def truncate(factor: Tensor, rank: int) -> tuple[Tensor, Tensor]:
     """The strongest `rank` columns (Eq. 5), and the variance of all the others (Eq. 6)."""
-    if cpu.suits(factor) and 0 < rank <= len(factor) < factor.shape[1]:
+    if is_large_on_cpu(factor) and 0 < rank <= len(factor) < factor.shape[1]:
         # With more columns than rows, PPᵀ is the smaller matrix, and its eigenvectors are the answer.
         product = gram(factor.T)
         values, vectors = largest_eigenpairs(product, rank, torch.finfo(factor.dtype).eps)
         kept = vectors * values.clamp_min(0).sqrt()
         return kept.to(factor), (product.diagonal() - kept.square().sum(-1)).clamp_min(0).to(factor)
     rotation = _rotation_to_keep(factor, rank)
-    if cpu.suits(factor):
-        kept, dropped = cpu.rotate(factor, rotation)
-    else:
-        columns, losses = [], []
-        for (block,) in row_blocks(factor):
-            rotated = block @ rotation
-            columns.append(rotated.to(factor))
-            losses.append((block.square().sum(-1) - rotated.square().sum(-1)).to(factor))
-        kept, dropped = torch.cat(columns, -2), torch.cat(losses, -1)
-    return kept, dropped.clamp_min(0)
+
+    def rotate(block: Tensor) -> tuple[Tensor, Tensor]:
+        rotated = block @ rotation
+        before, after = (torch.linalg.vector_norm(rows, dim=-1, keepdim=True) for rows in (block, rotated))
+        return rotated, before.square() - after.square()
+
+    kept, dropped = map_rows(rotate, factor)
+    return kept, dropped.squeeze(-1).clamp_min(0)
 
 
 def directions(factor: Tensor, count: int, product: Tensor | None = None) -> Directions:

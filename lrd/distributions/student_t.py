@@ -6,16 +6,16 @@ easy or hard as a whole, and the density needs only the Gaussian's Mahalanobis d
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import scipy.special
 import torch
 from torch import Tensor
-from torch.distributions import Distribution, StudentT, constraints
+from torch.distributions import StudentT
 
 from lrd.distributions import checks
 from lrd.distributions.checks import Index
-from lrd.distributions.gaussian import DensityTerms, LowRankGaussian, Missing
+from lrd.distributions.gaussian import DensityTerms, LowRankGaussian, Missing, VectorDistribution
 from lrd.errors import LrdError
 
 
@@ -46,15 +46,13 @@ class ScalarStudentT(StudentT):
         return self.loc + torch.where(self.scale > 0, (value - 0.5).sign().to(reach) * reach, 0) * self.scale
 
 
-class LowRankStudentT(Distribution):
+class LowRankStudentT(VectorDistribution):
     """A multivariate Student's t about the mean of a `gaussian`, with `df` above 2 degrees of freedom.
 
     Its scale matrix is `scale`² times the Gaussian's covariance. `scale` is one number, or one for each
     member of the batch.
     """
 
-    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
-    support = constraints.real_vector
     has_rsample = True
 
     def __init__(self, gaussian: LowRankGaussian, df: float, scale: Tensor | float = 1.0) -> None:
@@ -72,7 +70,7 @@ class LowRankStudentT(Distribution):
         shape = torch.broadcast_shapes(scale.shape, gaussian.batch_shape)
         self.gaussian = gaussian if gaussian.batch_shape == shape else gaussian.expand(shape)
         self.df, self.scale = float(df), scale.expand(shape)
-        self.size, self.rank, self.device = gaussian.size, gaussian.rank, gaussian.device
+        self.rank, self.device = gaussian.rank, gaussian.device
         super().__init__(shape, gaussian.event_shape, validate_args=False)
 
     def __repr__(self) -> str:
@@ -161,11 +159,6 @@ class LowRankStudentT(Distribution):
         levels = self.gaussian._for_each_entry("the probability", value)
         checks.require_levels(levels)
         return self._entries.icdf(levels)
-
-    def quantile(self, levels: Tensor | Sequence[float] | float) -> Tensor:
-        """Each entry's quantile: (..., S) for one of `levels` in 0..1, and (K, ..., S) for K of them."""
-        levels = checks.as_real("the levels", levels)
-        return self.icdf(levels.reshape(*levels.shape, *(1,) * self.loc.ndim))
 
     def linear(self, weights: Tensor) -> ScalarStudentT:
         """The distribution of weights · y. A boolean mask gives a region's sum; (K, S) weights give K."""

@@ -74,11 +74,6 @@ class Upsampler:
             weights = weights / (1 + contrast / _EDGE_CONTRAST**2).square()
         return Upsampling(cells.int(), weights / weights.sum(1, keepdim=True))
 
-    def everywhere(self, pixels: Tensor) -> Upsampling:
-        """As `at`, a block at a time, for as many pixels as a photograph has."""
-        blocks = [self.at(block) for block in pixels.split(_PIXELS_PER_BLOCK)]
-        return Upsampling(*map(torch.cat, zip(*blocks, strict=True)))
-
 
 def upsample_along_edges(image: Tensor, guide: Tensor) -> Tensor:
     """A (C, h, w) image at the size of a (C', H, W) guide."""
@@ -111,7 +106,8 @@ class Grid:
         self.shape, self.guide, self.gain = shape, guide, gain
         pixels = mask.flatten().nonzero()[:, 0]
         self._gain_by_pixel = gain.expand(len(pixels), channels)
-        read, weights = Upsampler((mask.shape[0], mask.shape[1]), shape, guide).everywhere(pixels)
+        upsampler = Upsampler((mask.shape[0], mask.shape[1]), shape, guide)
+        read, weights = map(torch.cat, zip(*map(upsampler.at, pixels.split(_PIXELS_PER_BLOCK)), strict=True))
         is_read = torch.bincount(read.flatten()) > 0
         self.cells = is_read.nonzero()[:, 0]
         self.upsampling = Upsampling((is_read.cumsum(0).int() - 1)[read], weights)

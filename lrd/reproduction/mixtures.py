@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from lrd.data.examples import Example
-from lrd.distributions.gaussian import LowRankGaussian
 from lrd.distributions.mixture import LowRankMixture
 from lrd.families.mixture.network import WIDE_RANK, MixtureNetwork
 from lrd.families.mixture.wide import low_rank_forms
@@ -44,14 +43,10 @@ def _trained(lab: Lab, kind: str, steps: int) -> Model:
     return lab.trained(f"mixtures/{kind}-{steps}", replace(_RECIPES[kind], steps=steps))
 
 
-def _independent(mixture: LowRankMixture) -> LowRankGaussian:
-    return LowRankGaussian(mixture.mean, mixture.mean.new_zeros(mixture.size, 0), mixture.variance)
-
-
 def _forms(model: Model, mixture: LowRankMixture, ranks: Sequence[int]) -> dict[str, Distribution]:
     """What else a mixture gives, by name: a diagonal, and two ways to spend each number of columns."""
     network = cast(MixtureNetwork, model.networks[0])
-    forms: dict[str, Distribution] = {"variances": _independent(mixture)}
+    forms: dict[str, Distribution] = {"variances": mixture.independent()}
     for rank, gaussian in zip(ranks, network.wide.gaussians(mixture, ranks), strict=True):
         forms[f"one-{rank}"] = gaussian
         forms[f"heaviest-{rank}"] = mixture.heaviest(rank // mixture.components.rank)

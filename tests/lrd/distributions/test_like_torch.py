@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 from torch.distributions import LowRankMultivariateNormal, MultivariateNormal, kl_divergence
 
 from lrd import LowRankGaussian, LrdError
-from lrd.distributions import cpu
+from lrd.distributions.blocks import gram
 from lrd.distributions.stacks import Blocks
 from lrd.nn.likelihood import diagonal_nll, low_rank_nll
 
@@ -177,9 +177,9 @@ def test_a_large_factor_changes_no_thread_setting(monkeypatch):
 
 @pytest.mark.parametrize("rank", [8, 33, 200])
 def test_the_gram_matrix_in_panels_is_the_plain_product(rank):
-    _, factor, scale = parameters(size=3001, rank=rank)
+    _, factor, scale = parameters(size=1 + 2**17 // rank, rank=rank)
     scaled = factor * scale[:, None]
-    assert_close(cpu.gram(factor, scale), scaled.T @ scaled)
+    assert_close(gram(factor, scale), scaled.T @ scaled)
 
 
 @pytest.mark.parametrize("scale", [1, 300])
