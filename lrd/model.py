@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
@@ -163,6 +163,7 @@ class Model:
     def predict_expected(self, x: Any) -> tuple[LowRankGaussian, LowRankGaussian]:
         """Both heads' uncalibrated Gaussians for one input `x`, from one pass with the mean weights."""
         model = self._bound_to(x)
+        model._require_single(x, "predict_expected")
         x, task = model._checked(x)
         return model._posterior_for(task).expected_gaussians(x)
 
@@ -294,15 +295,21 @@ class Model:
         return variant
 
     def with_novelty(self, inputs: Any, held_out: Any = None) -> "Model":
-        """A model whose `novelty` takes `inputs` as the familiar ones: a batch, or any iterable of inputs.
+        """A model whose `novelty` takes `inputs` as the familiar ones: a batch, a data set or any iterable.
 
         `held_out` inputs, best ones that it was not trained on, set the scale. By default every fourth does.
+        It needs 8 or more of each.
         """
         familiar = inputs_in(inputs)
         variant = copy.copy(self._bound_to(familiar) if familiar else self)
-        others = None if held_out is None else map(variant._one, inputs_in(held_out))
-        network = variant.networks[0]
-        variant.familiarity = fit_detector(network, map(variant._one, familiar), others, sample_photographs())
+
+        def packed(examples: list[Any]) -> Iterator[Any]:
+            return (variant._one(variant.signature.without_target(one)) for one in examples)
+
+        others = None if held_out is None else packed(inputs_in(held_out))
+        variant.familiarity = fit_detector(
+            variant.networks[0], packed(familiar), others, sample_photographs()
+        )
         return variant
 
     # Novelty.
@@ -312,7 +319,8 @@ class Model:
 
         `familiarity.share_below` places the score among held-out inputs'. `mask` is as for `predict`.
         """
-        return float(scores_of(self.networks[0], self._detector, [self._single(x, mask)]))
+        self._require_single(x, "novelty")
+        return float(scores_of(self.networks[0], self._detector, [self._one(x, mask)]))
 
     def is_unfamiliar(self, x: Any, *, mask: Tensor | None = None) -> bool:
         """Whether one input `x` is more unusual than 95 % of held-out ones. `mask` is as for `predict`.
@@ -320,7 +328,8 @@ class Model:
         A hidden box counts if `x` shows it. This raises `NoVerdict` if the model has no novelty score, or if
         that missed unfamiliar inputs when it was checked.
         """
-        x = self._single(x, mask)
+        self._require_single(x, "is_unfamiliar")
+        x = self._one(x, mask)
         detector = self._detector.whole if shows_hidden_box(self.task, x) else self._detector
         if detector.weakness:
             raise NoVerdict(f"this model gives no verdict on novelty: {detector.weakness}")
@@ -334,10 +343,9 @@ class Model:
             )
         return self.familiarity
 
-    def _single(self, x: Any, mask: Tensor | None) -> Any:
+    def _require_single(self, x: Any, name: str) -> None:
         if self.signature.members(x, self.task.is_batch) is not None:
-            raise LrdError("novelty is rated for one input, but this is a batch; pick one, as in x[0]")
-        return self._one(x, mask)
+            raise LrdError(f"{name} takes one input, but this is a batch; pick one, as in x[0]")
 
     def _one(self, x: Any, mask: Tensor | None = None) -> Any:
         """One input as one array."""

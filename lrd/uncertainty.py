@@ -323,7 +323,7 @@ class Uncertainty:
         )
 
     def with_aleatoric(self, other: LowRankGaussian) -> "Uncertainty":
-        """The same mean and epistemic part, with the covariance of `other` as the aleatoric part."""
+        """The same mean and epistemic part, with the uncalibrated covariance of `other` as the aleatoric."""
         return self._changed(lambda parts: parts.with_aleatoric(other))
 
     def with_rank(self, rank: Rank, update_diagonal: bool | None = None) -> "Uncertainty":

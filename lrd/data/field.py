@@ -6,6 +6,8 @@ xarray is imported only to give back its own objects, so nobody else needs it.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
+from operator import eq
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,11 +73,13 @@ class Field:
     def of(cls, value: Any) -> "Field":
         """Of one example, as a DataArray or a Dataset."""
         array, each = stacked(value), value.values() if _is_dataset(value) else [value]
+        # A stacked dimension's own coordinate holds tuples, which its levels' coordinates repeat.
+        array = array.reset_index([dim for dim in array.dims if array.get_index(dim).nlevels > 1])
         coords = {
             str(name): Coordinate(own.dims, own.values, _texts(own.attrs))
             for name, own in array.coords.items()
         }
-        variables = {str(own.name or ""): _texts(own.attrs) for own in each}
+        variables = {"" if own.name is None else str(own.name): _texts(own.attrs) for own in each}
         return cls(array.dims, coords, variables, "Dataset" if _is_dataset(value) else "DataArray")
 
     def to_json(self) -> dict[str, Any]:
@@ -180,7 +184,9 @@ class Field:
         if VARIABLE not in dims:
             return array
         dataset = array.to_dataset(VARIABLE)
-        return dataset.assign({name: dataset[name].assign_attrs(own) for name, own in self.variables.items()})
+        return dataset.assign(
+            {name: own.assign_attrs(self.variables[str(name)]) for name, own in dataset.items()}
+        )
 
     def with_batch_dim(self, dim: str) -> "Field":
         old = (self.batch_dim,)
@@ -226,8 +232,8 @@ def output_field(
     A coordinate follows the input, unless the targets had another than their inputs.
     """
     given = [Field.of(x) for x in inputs if is_xarray(x)]
-    if given and known is None:
-        known = _guessed(given[0], stacked(inputs[0]).shape, tuple(shape))
+    if given and (known is None or known.container is None):
+        known = _guessed(given[0], stacked(inputs[0]).shape, tuple(shape), known)
     if known is None or len(known.dims) > len(shape):
         return None
     sizes, coords = dict(zip(known.dims[::-1], shape[::-1], strict=False)), dict(known.coords)
@@ -244,20 +250,22 @@ def output_field(
         return own.dims == (known.batch_dim,) or tuple(map(sizes.get, own.dims)) == own.values.shape
 
     coords = {name: own for name, own in coords.items() if fits(own)}
-    return replace(known, coords=coords, container=known.container or ("DataArray" if given else None))
+    return replace(known, coords=coords)
 
 
-def _guessed(given: Field, given_shape: tuple[int, ...], shape: tuple[int, ...]) -> Field | None:
-    """An output of the input's shape takes all its names. Another takes those of the last axes that agree."""
-    if given_shape == shape:
+def _guessed(
+    given: Field, given_shape: tuple[int, ...], shape: tuple[int, ...], task: Field | None
+) -> Field | None:
+    """An output of the input's shape takes all its names. Another takes those of the last axes that agree.
+
+    The `task` may name the variables and the other axes.
+    """
+    if given_shape == shape and task is None:
         return replace(given, coords={name: own for name, own in given.coords.items() if own.dims})
-    shared = max(
-        n
-        for n in range(min(len(shape), len(given_shape)) + 1)
-        if shape[len(shape) - n :] == given_shape[len(given_shape) - n :]
-    )
-    dims = (*(f"dim_{axis}" for axis in range(len(shape) - shared)), *given.dims[len(given.dims) - shared :])
-    return Field(dims, {}, {"": {}}) if shared else None
+    shared = sum(takewhile(bool, map(eq, shape[::-1], given_shape[::-1])))
+    own = task or Field(tuple(f"dim_{axis}" for axis in range(len(shape))), {}, {"": {}})
+    dims = (*own.dims[: len(shape) - shared], *given.dims[len(given.dims) - shared :])
+    return replace(own, dims=dims, container="DataArray") if shared or task else None
 
 
 def _are_alike(first: Coordinate, second: Coordinate) -> bool:

@@ -127,11 +127,17 @@ def examples_in(inputs: Any, targets: Any = None) -> Iterator[Any]:
     return map(_example, inputs)
 
 
+def _collated_inputs(batch: Any) -> Any:
+    """A loader gives a list for each tuple, and several inputs may be nested before their target."""
+    if not isinstance(batch, list):
+        return batch
+    return _collated_inputs(batch[0]) if isinstance(batch[0], list) or is_record(batch[0]) else tuple(batch)
+
+
 def inputs_in(inputs: Any) -> list[Any]:
     """Each input of a batch, a `DataLoader` or any iterable. A short tuple holds a batch's several inputs."""
     if isinstance(inputs, DataLoader) and inputs.batch_sampler is not None:
-        batches = (tuple(batch) if isinstance(batch, list) else batch for batch in _in_order(inputs))
-        return [one for batch in batches for one in members_of(batch)]
+        return [one for batch in _in_order(inputs) for one in members_of(_collated_inputs(batch))]
     are_several = isinstance(inputs, tuple) and 0 < len(inputs) < _FEWEST_IN_A_TUPLE
     is_batch = are_several or is_record(inputs) or is_xarray(inputs) or hasattr(inputs, "iloc")
     return list(members_of(inputs) if is_batch else inputs)

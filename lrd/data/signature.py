@@ -185,6 +185,15 @@ class Signature:
             raise LrdError(f"this model takes {names if all(names) else f'a tuple of {len(names)} inputs'}")
         return list(x)
 
+    def without_target(self, example: Any) -> Any:
+        """The input of a data set's tuple, which may end with its target."""
+        count = max(len(self.parts), 1)
+        if isinstance(example, tuple) and example and (is_record(example[0]) or _are_several(example[0])):
+            return example[0]
+        if not _are_several(example) or len(example) > count + 1:
+            return example
+        return example[0] if count == 1 else example[:count]
+
     def main(self, x: Any) -> Any:
         """The largest of the inputs: the one to draw, and to take coordinates from."""
         value = self._values(x)[self._main]

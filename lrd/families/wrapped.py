@@ -174,6 +174,8 @@ class WrappedArchitecture(Architecture, family="wrapped"):
 
 
 def _model_of(modules: list[Any], method: str, noise_variance: float, logits: bool) -> Model:
+    if others := [module for module in modules if not callable(module)]:
+        raise LrdError(f"a network must be a module or a function, not a {type(others[0]).__name__}")
     task = Task("any-labels" if logits else "any-shape", (1, Task.shortest_side, Task.shortest_side), 1)
     architecture = WrappedArchitecture(
         method=method, noise_variance=float(noise_variance), count=len(modules)
@@ -204,6 +206,8 @@ def from_ensemble(
 
     What they return, `noise_variance` and `logits` are as for `from_dropout`.
     """
+    if callable(networks) and not isinstance(networks, nn.ModuleList):  # a Sequential would give its layers
+        raise LrdError("an ensemble is a list of networks, but this is one network")
     if not (networks := list(networks)):
         raise LrdError("wanted one or more networks, but got none")
     return _model_of(networks, "ensemble", noise_variance, logits)

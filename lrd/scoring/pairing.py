@@ -182,9 +182,9 @@ def _predicted_part(target: Any, prediction: Uncertainty) -> Any:
     Like its inputs, they may be bytes or have their channels last.
     """
     task, x = prediction.task, prediction.input
-    if task is None or x is None or not (task.output_is_picture or task.hidden or task.has_working_size):
+    if task is None or not (task.output_is_picture or task.hidden or task.has_working_size):
         return target
-    whole = (task.output_channels, *x.shape[-2:])
+    whole = task.output_shape if x is None else (task.output_channels, *x.shape[-2:])
     target = as_image("the target", target)
     if target.shape[-3:] == (*whole[1:], whole[0]) != whole:
         target = target.movedim(-1, -3)

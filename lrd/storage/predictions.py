@@ -58,6 +58,8 @@ class Prediction:
 
         A model predicts `x`, with `options` for its `predict`.
         """
+        if x is None and not isinstance(source, Uncertainty):
+            raise LrdError("a model needs an input x to predict from")
         uncertainty = source if isinstance(source, Uncertainty) else source.predict(x, **options)
         if uncertainty.mean.ndim > 1:
             raise LrdError("a picture shows one prediction, but this is a batch; pick one, as in x[0]")

@@ -236,14 +236,33 @@ def test_an_input_may_be_named_like_a_target():
         assert_close(own.predict({"x": x[0], "labels": labels[0]}).mean, x[0] + labels[0])
 
 
-def test_the_novelty_of_a_batch_is_refused():
+def test_a_call_for_one_input_refuses_a_batch():
     x = torch.randn(40, 3, generator=torch.Generator().manual_seed(0))
     model = lrd.from_ensemble([nn.Linear(3, 3)], 0.1).with_novelty(x)
-    with pytest.raises(lrd.LrdError, match="this is a batch"):
-        model.novelty(x[:2])
+    for call in (model.novelty, model.is_unfamiliar, model.predict_expected):
+        with pytest.raises(lrd.LrdError, match="this is a batch"):
+            call(x[:2])
 
 
 def test_laplace_does_not_take_a_wrapped_networks_logits_for_values():
     network, x, _, y = problem()
     with pytest.raises(lrd.LrdError, match="logits=True"):
         lrd.fit_laplace(lrd.from_dropout(network, logits=True), x, y > 0)
+
+
+@pytest.mark.parametrize("form", ["triples", "nested loader", "pairs", "inputs alone"])
+def test_novelty_takes_the_data_set_that_calibration_took(form):
+    network, x, _, y = problem()
+    x = tuple(x.values())
+    if form in FORMS:
+        (data,), one = FORMS[form](dict(enumerate(x)), y), tuple(own[0] for own in x)
+    else:
+        network, x, one = network.last, x[0], x[0][0]
+        data = DataLoader(TensorDataset(x, y) if form == "pairs" else TensorDataset(x), 7)
+    model = lrd.from_ensemble([network]).calibrated(x, y)
+    assert model.with_novelty(data).novelty(one) == model.with_novelty(x).novelty(one)
+
+
+def test_one_network_is_no_ensemble_of_its_layers():
+    with pytest.raises(lrd.LrdError, match="list of networks"):
+        lrd.from_ensemble(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2)))

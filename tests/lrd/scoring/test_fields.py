@@ -194,3 +194,18 @@ def test_variables_whose_names_are_python_objects_can_be_drawn():
     x["channel"] = x.channel.astype(object)
     prediction = lrd.Prediction.of(lrd.from_ensemble([lambda x: x], 0.1), x)
     assert [layer.title for layer in layers_of(prediction)] == ["channel t", "channel p"]
+
+
+def test_the_sea_keeps_its_unit_and_takes_its_inputs_coordinates():
+    example = next(iter(lrd.shipped_examples("sea-temperature").values()))
+    x = xr.DataArray(example.input, {"lat": np.linspace(20, -20, 18)}, ("month", "lat", "lon"))
+    mean = lrd.load("sea-temperature").predict(x, samples=2).shaped.mean
+    assert mean.dims == ("channel", "lat", "lon") and mean.lat.equals(x.lat) and mean.units == "K"
+
+
+def test_stacked_cells_and_variables_named_by_numbers_keep_their_labels(tmp_path):
+    x = dataset(weather(3)[0]).rename(t=0, p=850).stack(cell=("lat", "lon"))
+    lrd.from_ensemble([lambda x: x + 1]).calibrated(x, x).save(tmp_path)
+    mean = lrd.load(tmp_path, network=[lambda x: x + 1]).predict(x).shaped.mean
+    assert_allclose(mean[850], x[850] + 1)
+    assert mean[0].units == "K" and np.array_equal(mean.lat, x.lat)
