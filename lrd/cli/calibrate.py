@@ -25,9 +25,8 @@ def run(args: argparse.Namespace) -> None:
         raise LrdError(f"{args.out}: is a file or already holds a model or a run; --out names a new folder")
     files.require_writable(args.out)
     model = options.model_from(args)
-    examples = options.chosen_split(
-        open_data(args.data, model.task, options=options.read_options(args)), args
-    )
+    splits = open_data(args.data, options.with_mask(model.task, args), options=options.read_options(args))
+    examples = options.chosen_split(splits, args)
     model = model.calibrated(first(examples, args.limit), **asdict(options.settings_from(args, model)))
     model.card = {**model.card, "calibration_command": shlex.join(["lrd", *args.arguments])}
     model.save(args.out)

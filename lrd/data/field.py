@@ -105,6 +105,12 @@ class Field:
         if len(sizes) < len(self.dims) or not all(fit) or not self.variables:
             raise LrdError(f"its names and coordinates do not describe an output of shape {tuple(shape)}")
 
+    def padded_to(self, shape: Sequence[int]) -> "Field":
+        """With names for the axes that an output has beyond its targets': classes, or one of length 1."""
+        extra = tuple(f"dim_{axis}" for axis in range(len(shape) - len(self.dims)))
+        is_last = extra and shape[-1] == 1 < shape[0]
+        return replace(self, dims=(*self.dims, *extra) if is_last else (*extra, *self.dims))
+
     def without_dates(self) -> "Field":
         """With only the coordinates that other examples share."""
         shared = {name: own for name, own in self.coords.items() if own.dims and own.values.dtype.kind != "M"}
@@ -236,6 +242,7 @@ def output_field(
         known = _guessed(given[0], stacked(inputs[0]).shape, tuple(shape), known)
     if known is None or len(known.dims) > len(shape):
         return None
+    known = known.padded_to(shape)
     sizes, coords = dict(zip(known.dims[::-1], shape[::-1], strict=False)), dict(known.coords)
     for name, own in given[0].coords.items() if given else ():
         if not own.dims and all(name in other.coords for other in given):  # each example's own, as its time

@@ -33,10 +33,9 @@ def as_arrays(
         return (stacked(prediction), target, shape, field)
     if field is None or field.container is None:
         dims = dims_of(one)
+        is_batch = dims[0] in _EXAMPLE_DIMS or one[dims[0]].dtype.kind == "M"
         if shape or isinstance(first, Uncertainty):
-            is_batch = stacked(one).size > math.prod(shape or first.shape) or dims[0] in _EXAMPLE_DIMS
-        else:
-            is_batch = dims[0] in _EXAMPLE_DIMS
+            is_batch = dims[0] in _EXAMPLE_DIMS or stacked(one).size > math.prod(shape or first.shape)
         example = one.isel({dims[0]: 0}) if is_batch and len(dims) > 1 else one
         field, shape = Field.of(example).without_dates(), shape or stacked(example).shape
     if one is not target:
@@ -64,9 +63,7 @@ class Groups:
     ) -> "Groups":
         """By the first example's forecast."""
         first = _first(prediction)
-        if field and len(field.dims) == len(shape) - 1:  # a label map is scored with its classes first
-            field = replace(field, dims=("class", *field.dims))
-        field = field if field and len(field.dims) == len(shape) else None
+        field = field.padded_to(shape) if field and len(field.dims) <= len(shape) else None
         if isinstance(first, Uncertainty) and first.shape == shape:
             channels, variables = first.channel_axes, first.variable_axes
         else:

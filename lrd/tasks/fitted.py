@@ -108,7 +108,7 @@ class Fitted(Regression, kind="fitted"):
 
     def checked_target(self, y: Any) -> Tensor:
         y = as_tensor("the target", y).double()
-        if y.shape not in (self.own_output_shape, (self.size,)):
+        if not same_layout(y.shape, self.own_output_shape) and y.shape != (self.size,):
             raise LrdError(f"the target has shape {tuple(y.shape)}; wanted {self.own_output_shape}")
         return y.reshape(self.own_output_shape or (1,))
 

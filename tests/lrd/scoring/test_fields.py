@@ -209,3 +209,18 @@ def test_stacked_cells_and_variables_named_by_numbers_keep_their_labels(tmp_path
     mean = lrd.load(tmp_path, network=[lambda x: x + 1]).predict(x).shaped.mean
     assert_allclose(mean[850], x[850] + 1)
     assert mean[0].units == "K" and np.array_equal(mean.lat, x.lat)
+
+
+@pytest.mark.parametrize("axis", [1, -1])
+def test_targets_may_lack_the_outputs_axis_of_length_one(axis):
+    x, y = (dataset(own)["t"] for own in weather(10))
+    model = lrd.from_ensemble([lambda x: x.unsqueeze(axis)]).calibrated(x, y)
+    u = model.predict(x)
+    xr.testing.assert_allclose(u.shaped.mean.squeeze(), x)
+    assert_allclose(u.shaped.stddev.mean(["time", "lat", "lon"]).squeeze(), [1, 2, 3], rtol=0.15)
+    assert_allclose(lrd.score(u, y)["rmse"], [1, 2, 3], rtol=0.15)
+
+
+def test_samples_examples_lie_along_a_first_dimension_of_dates():
+    truth = dataset(weather(4)[0])["t"].rename(time="issued")
+    assert lrd.score(xr.concat([truth - 1, truth + 2], "member"), truth)["examples"] == 4
