@@ -361,12 +361,8 @@ class Uncertainty:
         """The prediction of some entries, in the order chosen, as that of another task."""
         gaussians: dict[str, Any] = {name: getattr(self, name).marginal(entries) for name in PARTS}
         parts = Parts(**gaussians, mixture=self.mixture and self.mixture.marginal(entries))
-        return Uncertainty(parts, calibration=self.own_calibration, task=task)
-
-    @property
-    def own_calibration(self) -> Calibration:
-        """That of any marginal of `joint`: the tails, and the widths that this one prediction gets."""
-        return self.calibration.without_scales().at(self.joint)
+        # Its intervals keep the widths that the whole prediction gets.
+        return Uncertainty(parts, calibration=self.calibration.without_scales().at(self.joint), task=task)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from torch.nn import functional
 from lrd.data import descriptors, unfamiliar
 from lrd.errors import LrdError
 from lrd.network import BaseNetwork
-from lrd.scoring.novelty import FEWEST_INPUTS, WHOLE, NoveltyDetector, NoveltyFeatures, auc
+from lrd.scoring.novelty import FEWEST_INPUTS, WHOLE, NoveltyDetector, NoveltyFeatures, at_length, auc
 from lrd.tasks import Task
 from lrd.tasks.base import as_image
 
@@ -31,6 +31,7 @@ _VALUES_PER_BATCH = 1 << 17
 _NUDGED, _REFRAMED, _OUT_OF_PLACE = (0.25, 0.1, 0.05), (0.3, 0.2, 0.1), (math.pi, 0.6, 0.6)
 _MANY_PICTURES = 3000  # so many show most of the variety themselves, and need only a nudge
 _LAYOUT_AUC = 0.9  # against the same pictures out of place, above which they share a layout
+_ROUNDING = 1e-6
 _CHECKS = 24  # inputs of each unfamiliar kind
 
 
@@ -62,7 +63,10 @@ def _batches(pictures: Iterable[Tensor]) -> Iterator[Tensor]:
 def _joined(batches: Iterable[NoveltyFeatures]) -> NoveltyFeatures:
     if not (batches := list(batches)):
         raise LrdError("there are no inputs")
-    return {name: torch.cat([batch[name] for batch in batches]).cpu() for name in batches[0]}
+    return {
+        name: torch.cat([at_length(batch[name], first) for batch in batches]).cpu()
+        for name, first in batches[0].items()
+    }
 
 
 def _described(task: Task, batches: Iterable[Tensor], name: str, whole: bool) -> NoveltyFeatures:
@@ -129,6 +133,16 @@ def _fit_to_pictures(
     return NoveltyDetector(detector.tensors, whole)
 
 
+def _fit_by_network(network: BaseNetwork, training: list[Any], held_out: list[Any]) -> NoveltyDetector:
+    """A feature that never varies, such as a constant variance, is left out: its rounding would stand out."""
+    both = _by_network(network, training), _by_network(network, held_out)
+    names = [name for name, values in both[0].items() if not values.allclose(values[:1], _ROUNDING, 0)]
+    if not names:
+        raise LrdError("novelty needs inputs that differ from one another")
+    familiar, others = ({name: features[name] for name in names} for features in both)
+    return NoveltyDetector.fit(familiar, others)
+
+
 def _unfamiliar_inputs(
     task: Task, familiar: list[Any], photographs: Iterable[Tensor]
 ) -> dict[str, list[Tensor]]:
@@ -162,7 +176,7 @@ def fit_detector(
         return dict(detector.checked_against(features).tensors)
 
     if not _describes_itself(task):
-        detector = NoveltyDetector.fit(_by_network(network, training), _by_network(network, held_out))
+        detector = _fit_by_network(network, training, held_out)
         with suppress(Exception):  # a user's network may refuse noise in any way, and then goes unchecked
             return NoveltyDetector(checked(detector))
         return detector

@@ -1,9 +1,13 @@
-"""One example's prediction as the scores see it: through a distribution's formulas, or through samples."""
+"""One example's prediction as the scores see it: through a distribution's formulas, or through samples.
+
+Both kinds of `Forecast` have the same members. Every tensor is float64, and a `truth` is (S,) with NaN where
+it is missing. `fair` says whether to score the distribution behind the samples, `widest_level` is that of the
+widest interval, and `spread_ratio` is the mean's expected squared error over `stddev` squared.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 import scipy.special
@@ -28,38 +32,6 @@ _ENTRIES_IN_A_SUBSET, _MOST_SUBSETS = _SAMPLED_ENTRIES // _FEWEST_SAMPLES, 16
 def sample_count(size: int, effort: float = 1.0) -> int:
     """How many draws stand for a distribution. Scores over many entries need fewer to settle."""
     return max(int(effort * min(_SAMPLED_ENTRIES // size, _MOST_SAMPLES)), _FEWEST_SAMPLES)
-
-
-class Forecast(Protocol):
-    """Every tensor is float64, and `truth` is (S,) with NaN where it is missing."""
-
-    mean: Tensor
-    stddev: Tensor
-    fair: bool
-    """Whether to score the distribution that the samples come from, and not the samples themselves."""
-    widest_level: float
-    """That of the widest interval that it can give."""
-    spread_ratio: float
-    """The squared error that it expects of its mean, over `stddev` squared."""
-    bins: int
-    """Those of its rank histogram."""
-
-    def marginal(self, entries: Tensor) -> "Forecast": ...
-
-    def ranks(self, truth: Tensor, generator: torch.Generator) -> Tensor:
-        """For each entry, which of `bins` equally likely ranges holds the truth."""
-
-    def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
-        """Those positions, or random subsets of them, each with its (n, positions) samples."""
-
-    def nll(self, truth: Tensor) -> float | None:
-        """None where there is no density."""
-
-    def crps(self, truth: Tensor) -> Tensor:
-        """For each entry."""
-
-    def intervals(self, levels: Sequence[float], regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The (levels, K) ends of central intervals: for the entries, or for the sums over (K, S) masks."""
 
 
 class LowRankForecast:
@@ -88,10 +60,12 @@ class LowRankForecast:
         return LowRankForecast(gaussian, self._calibration, self._generator, mixture, self.spread_ratio)
 
     def ranks(self, truth: Tensor, generator: torch.Generator) -> Tensor:
+        """For each entry, which of `bins` equally likely ranges holds the truth."""
         edges = self._calibration.icdf(torch.arange(1, self.bins, dtype=torch.float64) / self.bins)
         return torch.bucketize(((truth - self.mean) / self.stddev).nan_to_num(0), edges)
 
     def draws(self, entries: Tensor, effort: float) -> Iterator[tuple[Tensor, Tensor]]:
+        """Those positions, or random subsets of them, each with its (n, positions) samples."""
         if len(entries) > _ENTRIES_IN_A_SUBSET:
             entries = entries[torch.randperm(len(entries), generator=self._generator)]
         subsets = entries.tensor_split(math.ceil(len(entries) / _ENTRIES_IN_A_SUBSET))
@@ -123,6 +97,7 @@ class LowRankForecast:
         return error * torch.from_numpy(inside) + scale * 2 * math.sqrt(df) / ((df - 1) * beta) * shape
 
     def intervals(self, levels: Sequence[float], regions: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The (levels, K) ends of central intervals: for the entries, or for the sums over (K, S) masks."""
         centre, stddev, sizes = self.mean, self.stddev, np.ones(1)
         if regions is not None:
             centre, sizes = region_sums(regions, self.mean), region_sizes(regions)
@@ -134,26 +109,12 @@ class LowRankForecast:
         return centre - half, half.add_(centre)
 
 
-def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = None) -> Forecast:
+def forecast_of(prediction: Uncertainty, generator: torch.Generator | None = None) -> LowRankForecast:
     """For one prediction of real values, on the CPU."""
     joint, mixture = prediction.joint, prediction.mixture
     if joint.loc.device.type != "cpu":  # a copy would not share the cached factorisation
         joint, mixture = joint.to("cpu"), mixture and mixture.to("cpu")
     return LowRankForecast(joint, prediction.calibration.at(joint), generator, mixture)
-
-
-def coverage(
-    forecast: Forecast,
-    truth: Tensor,
-    levels: Sequence[float],
-    regions: Tensor | None = None,
-    weights: Tensor | None = None,
-) -> list[float]:
-    """At each level, the share of known entries, or of their sums over (K, S) masks, in their interval."""
-    values = truth if regions is None else region_sums(regions, truth.nan_to_num())
-    low, high = forecast.intervals(levels, regions)
-    weights = values.isfinite() * (torch.ones_like(values) if weights is None else weights)
-    return [float(weights[inside].sum() / weights.sum()) for inside in (low <= values) & (values <= high)]
 
 
 @dataclass
@@ -209,6 +170,23 @@ class SampleForecast:
             )
 
         return quantiles((1 - shares) / 2), quantiles((1 + shares) / 2)
+
+
+Forecast = LowRankForecast | SampleForecast
+
+
+def coverage(
+    forecast: Forecast,
+    truth: Tensor,
+    levels: Sequence[float],
+    regions: Tensor | None = None,
+    weights: Tensor | None = None,
+) -> list[float]:
+    """At each level, the share of known entries, or of their sums over (K, S) masks, in their interval."""
+    values = truth if regions is None else region_sums(regions, truth.nan_to_num())
+    low, high = forecast.intervals(levels, regions)
+    weights = values.isfinite() * (torch.ones_like(values) if weights is None else weights)
+    return [float(weights[inside].sum() / weights.sum()) for inside in (low <= values) & (values <= high)]
 
 
 def pair_count(samples: int, fair: bool) -> int:

@@ -16,6 +16,7 @@ from torch.nn import functional
 
 from lrd.distributions.gaussian import LowRankGaussian
 from lrd.errors import LrdError
+from lrd.nn.resizing import resize
 
 NoveltyFeatures = Mapping[str, Tensor]
 """For N inputs: (N,) numbers and (N, D) vectors, by name."""
@@ -42,9 +43,14 @@ def auc(familiar: Tensor, unfamiliar: Tensor) -> float:
     return float((unfamiliar[:, None] - familiar).nan_to_num().sign().mean() + 1) / 2
 
 
+def at_length(values: Tensor, like: Tensor) -> Tensor:
+    """(N, D) vectors stretched to the length of others, as an input of another size needs."""
+    return values if values.ndim == 1 else resize(values, like.shape[-1:], antialias=False)
+
+
 @dataclass(frozen=True)
 class NoveltyDetector:
-    """Made by `fit`. `tensors` is its whole state, as it is stored."""
+    """Made by its `fit`. `tensors` is its whole state, as it is stored."""
 
     tensors: Mapping[str, Tensor]
     sees_hidden_box: bool = False
@@ -106,7 +112,7 @@ class NoveltyDetector:
         if values.ndim == 1:
             return values
         own = {key: gaussian for key, gaussian in self._gaussians.items() if key.split("/")[0] == name}
-        logs = {key: (gaussian.mahalanobis(values) + _TINY).log() for key, gaussian in own.items()}
+        logs = {key: (g.mahalanobis(at_length(values, g.loc)) + _TINY).log() for key, g in own.items()}
         background = logs.pop(f"{name}/background", 0)
         return torch.stack(list(logs.values())).amin(0) - background
 

@@ -1,6 +1,8 @@
-"""How a task's targets depend on the predicted Gaussian: they are its values, or the labels of its logits."""
+"""How a task's targets depend on the predicted Gaussian: they are its values, or the labels of its logits.
 
-from typing import ClassVar
+`loss` trains the mean, the covariance and the diagonal head together. `covariance_loss` trains the covariance
+alone, for a (B, C, ...) target. NaN marks an unknown target.
+"""
 
 from torch import Tensor
 
@@ -13,25 +15,11 @@ _BASELINE_WEIGHT, _LABEL_BASELINE_WEIGHT = 0.3, 0.1
 _LABEL_GAIN = 20  # only the few pixels near an outline can gain anything
 
 
-class Likelihood:
-    """The losses that train a network for a kind of target. NaN marks an unknown target."""
-
-    has_labels: ClassVar[bool]
-
-    def loss(self, output: Draw, target: Tensor, progress: float, schedule: str, variance: float) -> Tensor:
-        """For the mean, the covariance and the diagonal head together; see `scheduled_loss`."""
-        raise NotImplementedError
-
-    def covariance_loss(self, loc: Tensor, factor: Tensor, diag: Tensor, target: Tensor) -> Tensor:
-        """For the covariance alone, about a mean that is not trained. `target` is (B, C, ...)."""
-        raise NotImplementedError
-
-
 def _known(target: Tensor) -> Tensor | None:
     return ~target.isnan() if target.isnan().any() else None
 
 
-class GaussianLikelihood(Likelihood):
+class GaussianLikelihood:
     has_labels = False
 
     def loss(self, output: Draw, target: Tensor, progress: float, schedule: str, variance: float) -> Tensor:
@@ -51,7 +39,7 @@ class GaussianLikelihood(Likelihood):
         return low_rank_nll(residual, factor, diag, known) + marginal_loss(residual, factor, diag, known)
 
 
-class CategoricalLikelihood(Likelihood):
+class CategoricalLikelihood:
     """A pixel takes the class with the largest logit. Targets are (B, C, *space), and 1 at the true class."""
 
     has_labels = True
@@ -66,3 +54,6 @@ class CategoricalLikelihood(Likelihood):
 
     def covariance_loss(self, loc: Tensor, factor: Tensor, diag: Tensor, target: Tensor) -> Tensor:
         return _LABEL_GAIN * covariance_label_loss(loc, factor, diag, target)
+
+
+Likelihood = GaussianLikelihood | CategoricalLikelihood

@@ -188,3 +188,11 @@ def test_a_fitted_model_learns_its_inputs_and_keeps_them_when_saved(tmp_path):
     assert lrd.load(tmp_path, network=network).novelty(jagged) == pytest.approx(model.novelty(jagged))
     plain.save(tmp_path)
     assert lrd.load(tmp_path, network=network).familiarity is None
+
+
+@pytest.mark.parametrize(("shape", "other"), [((2, 6, 8), (2, 9, 11)), ((30,), (45,)), ((8, 8), (9, 12))])
+def test_a_wrapped_network_of_constant_variance_rates_inputs_of_another_size(shape, other):
+    inputs = [*normal(40, *shape), *normal(4, *other)]
+    model = lrd.from_ensemble([lambda x: x]).with_novelty(inputs)
+    usual, wild = (model.novelty(scale * normal(*other, seed=1)) for scale in (1, 9))
+    assert usual < 2 < wild < 100
