@@ -4,25 +4,12 @@ Each part is a module with `NEEDS` (its data sets), `measure(lab)`, which gives 
 `tables(record)` and `claims(record)`, which put them into words.
 """
 
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from lrd.data import files
 from lrd.errors import LrdError
-from lrd.reproduction import (
-    detection,
-    heads,
-    methods,
-    mixtures,
-    novelty,
-    photos,
-    precision,
-    scaling,
-    sources,
-    tasks,
-    truncation,
-    unfamiliar,
-)
 from lrd.reproduction.lab import Lab
 from lrd.reproduction.text import Claim, Record, TextTable
 from lrd.scoring.evaluation import hardware
@@ -31,34 +18,30 @@ from lrd.storage.shipped import ASSETS
 __all__ = ["claims", "read", "tables"]
 
 _FORMAT, _VERSION = "lrd-reproduction", 1
-_MODULES: dict[str, Any] = {
-    module.__name__.rpartition(".")[2]: module
-    for module in (
-        methods,
-        tasks,
-        photos,
-        novelty,
-        truncation,
-        heads,
-        precision,
-        scaling,
-        sources,
-        mixtures,
-        detection,
-        unfamiliar,
-    )
-}
-PARTS = tuple(_MODULES)
+PARTS = (
+    "methods",
+    "tasks",
+    "photos",
+    "novelty",
+    "truncation",
+    "heads",
+    "precision",
+    "scaling",
+    "sources",
+    "mixtures",
+    "detection",
+    "unfamiliar",
+)
 
 
-def _require_part(part: str) -> None:
+def _module(part: str) -> ModuleType:
     if part not in PARTS:
         raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+    return import_module(f"{__name__}.{part}")
 
 
 def needs(part: str) -> tuple[str, ...]:
-    _require_part(part)
-    return _MODULES[part].NEEDS
+    return _module(part).NEEDS
 
 
 def record_path(folder: Path, part: str) -> Path:
@@ -68,22 +51,25 @@ def record_path(folder: Path, part: str) -> Path:
 def measure(part: str, lab: Lab) -> Record:
     """Run one part, and write its record into the lab's folder."""
     header = {"format": _FORMAT, "format_version": _VERSION, "part": part, "command": lab.command}
-    record = header | {"hardware": hardware(lab.device), "seed": lab.seed} | _MODULES[part].measure(lab)
+    record = header | {"hardware": hardware(lab.device), "seed": lab.seed} | _module(part).measure(lab)
     files.write_atomically(record_path(lab.out, part), files.json_lines(record).encode())
     return record
 
 
 def read(part: str, folder: Path | str | None = None) -> Record:
-    """A part's record in a folder that `lrd reproduce` wrote; by default, the shipped one."""
-    _require_part(part)
+    """The record of one `part`, such as "methods", in a `folder` that `lrd reproduce` wrote.
+
+    By default it is the shipped one.
+    """
+    _module(part)  # which refuses an unknown one
     return files.read_json(record_path(Path(folder or ASSETS), part), "reproduction", _FORMAT, _VERSION)
 
 
 def tables(record: Record) -> list[TextTable]:
-    """A record's tables, as text."""
-    return _MODULES[record["part"]].tables(record)
+    """The tables of a `record`, each with a `title`, a `note` and `rows` of text."""
+    return _module(record["part"]).tables(record)
 
 
 def claims(record: Record) -> list[Claim]:
-    """Each claim that the record tests, whether it holds there, and the evidence."""
-    return _MODULES[record["part"]].claims(record)
+    """Each claim that a `record` tests, with whether it `holds` there and the `evidence`."""
+    return _module(record["part"]).claims(record)

@@ -229,3 +229,9 @@ def test_a_corrupt_picture_is_named_even_from_a_loader_process(tmp_path, capsys)
     error = capsys.readouterr().err
     assert "broken.png: not a picture" in error
     assert "Traceback" not in error
+
+
+def test_calibrating_does_not_ignore_a_mask(tmp_path, capsys):
+    Image.fromarray(np.eye(8, dtype=bool)).save(tmp_path / "mask.png")
+    line = f"calibrate mnist-inpainting --data {tmp_path} --mask {tmp_path}/mask.png --out {tmp_path}/new"
+    assert main(line.split()) == 1 and "takes no mask" in capsys.readouterr().err
