@@ -7,8 +7,8 @@ from torch.nn import functional
 from torch.testing import assert_close
 
 import lrd
-from lrd.families.residual import network as residual
 from lrd.families.residual import label_head, tiles, windows
+from lrd.families.residual import network as residual
 
 UNTRAINED = {"steps": 0, "progress": False}
 
