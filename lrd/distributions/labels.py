@@ -40,29 +40,26 @@ def _sample_masks(logits: LowRankGaussian, count: int, seed: int) -> Tensor:
     return labels
 
 
-def sample_areas(logits: LowRankGaussian, region: Tensor, count: int = AREA_SAMPLES, seed: int = 0) -> Tensor:
-    """(count,): the foreground pixels of each draw within an (S,) mask."""
+@torch.no_grad()
+def _mask_areas(logits: LowRankGaussian, region: Tensor, count: int, seed: int) -> Tensor:
+    """(count,): the foreground pixels of each draw within an (S,) mask.
+
+    Given the factor's weights, pixels are independent, so their count has a known mean and variance. Where
+    many pixels are undecided, that count is as good as normal. Otherwise each pixel is drawn.
+    """
     chosen = _undecided(logits) & region
     decided = ((logits.mean > 0) & region & ~chosen).sum().double()
     if not chosen.any():
         return decided.repeat(count)
-    return decided + _areas(logits.marginal(chosen), count, torch.Generator().manual_seed(seed))
-
-
-@torch.no_grad()
-def _areas(logits: LowRankGaussian, count: int, generator: torch.Generator) -> Tensor:
-    """Given the factor's weights, pixels are independent, so their count has a known mean and variance.
-
-    Where many pixels are undecided, that count is as good as normal. Otherwise each pixel is drawn.
-    """
-    weights = torch.randn(count, logits.rank, generator=generator).to(logits.loc)
-    mean, variance = _count_moments(logits, weights if logits.rank else weights[:1])
+    few, generator = logits.marginal(chosen), torch.Generator().manual_seed(seed)
+    weights = torch.randn(count, few.rank, generator=generator).to(few.loc)
+    mean, variance = _count_moments(few, weights if few.rank else weights[:1])
     areas = (mean + variance.sqrt() * torch.randn(count, generator=generator).to(mean)).round()
-    too_few = (variance < _NORMAL_COUNT_VARIANCE).expand(count).nonzero()[:, 0]
-    for draws in too_few.split(max(_ENTRIES_AT_ONCE // logits.size, 1)):
-        noise = torch.randn(len(draws), logits.size, generator=generator).to(weights) * logits.cov_diag.sqrt()
-        areas[draws] = (logits.loc + weights[draws] @ logits.cov_factor.T + noise > 0).sum(1).double()
-    return areas
+    not_normal = (variance < _NORMAL_COUNT_VARIANCE).expand(count).nonzero()[:, 0]
+    for draws in not_normal.split(max(_ENTRIES_AT_ONCE // few.size, 1)):
+        noise = torch.randn(len(draws), few.size, generator=generator).to(weights) * few.cov_diag.sqrt()
+        areas[draws] = (few.loc + weights[draws] @ few.cov_factor.T + noise > 0).sum(1).double()
+    return decided + areas
 
 
 def _count_moments(logits: LowRankGaussian, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -178,7 +175,7 @@ class LabelUncertainty:
 
     def _sample_areas(self, member: LowRankGaussian, region: Tensor, count: int, seed: int) -> Tensor:
         if self.classes == 1:
-            foreground = sample_areas(member, region, count, seed)
+            foreground = _mask_areas(member, region, count, seed)
             return torch.stack([region.sum() - foreground, foreground], 1)
         likeliest, pixels = self.labels_of(member.mean).flatten(), region.nonzero()[:, 0]
         areas = likeliest[pixels].bincount(minlength=self.classes).repeat(count, 1)

@@ -67,10 +67,8 @@ class HeldOutMasks:
         self._seen += 1
         if (self._seen - 1) % self._stride:
             return
-        logits, truth = (
-            by_class(masks.logits.to("cpu"), masks.classes),
-            truth.cpu().reshape(masks.classes, -1),
-        )
+        logits = by_class(masks.logits.to("cpu"), masks.classes)
+        truth = truth.cpu().reshape(masks.classes, -1)
         known = (~truth[0].isnan()).nonzero()[:, 0]
         chosen, counts = _surveyed(logits.loc[:, known], min(_MOST_PIXELS, _MOST_ENTRIES // masks.classes))
         few = Logits(*(part.detach().float() for part in logits.at(known[chosen])))
@@ -90,9 +88,8 @@ class HeldOutMasks:
 
     def _shortfalls(self, biases: Tensor, log_scales: Tensor, noise: Tensor) -> Tensor:
         """(2, C), in examples: positive where a bias, or a scale, is too small."""
-        low, high = torch.stack(
-            [self._ranks(own, biases, log_scales.exp(), noise) for own in self._surveys], 1
-        )
+        ranks = [self._ranks(survey, biases, log_scales.exp(), noise) for survey in self._surveys]
+        low, high = torch.stack(ranks, 1)
         tail = (1 - _LEVEL) / 2
         below, above = ((beyond / (high - low)).clamp(0, 1) for beyond in (tail - low, high - (1 - tail)))
         off_centre = (low + high - 1) / 2 + above - below
@@ -141,9 +138,8 @@ def evaluate_areas(cases: Iterable[tuple[Mapping[str, Uncertainty], Tensor]], se
             means += [drawn.mean(1).numpy()] if name == "joint" else []
 
     truths, at_level = np.array(areas), LEVELS.index(_LEVEL)
-    bounds = {
-        name: np.transpose(own, (2, 1, 0, 3)) for name, own in ends.items()
-    }  # end, level, example, class
+    # By end, level, example and class.
+    bounds = {name: np.transpose(own, (2, 1, 0, 3)) for name, own in ends.items()}
     held = {name: (low <= truths) & (truths <= high) for name, (low, high) in bounds.items()}
     widths = {name: (high - low)[at_level] / truths.clip(1) for name, (low, high) in bounds.items()}
     low, high = bounds["joint"][:, at_level]

@@ -194,10 +194,8 @@ def as_picture(axes: Axes, x: Any, truth: Any) -> Pictured:
 
 def _input_picture(x: Tensor, output: Axes) -> Tensor | None:
     """With a map for each of the output's variables or slices, if it has one."""
-    axes, (layers, height, width) = (
-        output if x.shape == output.shape else Axes.of(tuple(x.shape)),
-        output.drawn,
-    )
+    axes = output if x.shape == output.shape else Axes.of(tuple(x.shape))
+    layers, height, width = output.drawn
     if len(output.grid) == 4 and x.shape[-3:] == output.grid[1:] and x.numel() != math.prod(output.shape):
         return x.reshape(-1, *output.grid[1:])[0]
     if (axes.drawn[1] == 1) != (height == 1) or (height == 1 and axes.drawn[2] != width):
@@ -205,8 +203,4 @@ def _input_picture(x: Tensor, output: Axes) -> Tensor | None:
     picture = axes.to_grid(x[None]).reshape(1, *axes.drawn)
     picture = picture if picture.shape[1] in (3, layers) else picture[:, -1:]  # of a history, the latest
     picture = picture.where(picture.isfinite(), torch.nan)
-    return (
-        picture[0]
-        if picture.shape[2:] == (height, width)
-        else resize(picture, (height, width), antialias=False)[0]
-    )
+    return resize(picture, (height, width), antialias=False)[0]

@@ -22,7 +22,9 @@ from lrd.families.residual.windows import columns_with_room
 _SHIFTS = (0, 1 / 128, 1 / 32, 1 / 8)  # standard deviations, as shares of each side
 _MOST_ENTRIES, _MOST_ROWS, _FEWEST_ROWS = 1 << 24, 2048, 128
 _SMALLEST_RELATIVE_STDDEV, _SMALLEST_UNEXPLAINED = 1e-3, 1e-3
-_USUAL_RANKS, _HIGH_RANKS, _MOST_CHOSEN_ENTRIES, _LEAST_GAIN = (32, 64), (128, 256), 1 << 22, 0.01
+_USUAL_RANKS, _HIGH_RANKS = (32, 64), (128, 256)
+_MOST_CHOSEN_ENTRIES = 1 << 22  # in the factor, when the rank is chosen
+_LEAST_GAIN = 0.01  # in nats an entry, for which the rank is doubled
 _EXTRA_COLUMNS, _POWER_STEPS = 12, 3
 _HEAVY_KURTOSIS = 20  # a Gaussian's is 3
 _MOST_OF_A_DIRECTION = 0.5  # that one example may give
@@ -91,9 +93,8 @@ def _shared_columns(left: Tensor, examples: int) -> Tensor:
 
     The examples take U's rows in turn.
     """
-    by_example = (
-        functional.pad(left, (0, 0, 0, -len(left) % examples)).unflatten(0, (-1, examples)).transpose(0, 1)
-    )
+    padded = functional.pad(left, (0, 0, 0, -len(left) % examples))
+    by_example = padded.unflatten(0, (-1, examples)).transpose(0, 1)
     shares = by_example.square().sum(1)
     shared = (shares.amax(0) <= _MOST_OF_A_DIRECTION).nonzero()[:, 0]
     suspects = by_example[shares.sum(1) > _MOST_OF_A_DIRECTION]
@@ -209,9 +210,8 @@ def best_method_at_any_rank(errors: Tensor, folds: Sequence[Tensor], seed: int) 
         [rank for rank in ranks if rank * size <= _MOST_CHOSEN_ENTRIES and rank < 2 * size]
         for ranks in (_USUAL_RANKS, _HIGH_RANKS)
     )
-    method = best_method(
-        errors, folds, usual or [min(_USUAL_RANKS[0], columns_with_room(size))], seed, _LEAST_GAIN
-    )
+    usual = usual or [min(_USUAL_RANKS[0], columns_with_room(size))]
+    method = best_method(errors, folds, usual, seed, _LEAST_GAIN)
     if method.rank == _USUAL_RANKS[-1] and high:
         return best_method(errors, folds, [method.rank, *high], seed, _LEAST_GAIN)
     return method

@@ -55,10 +55,13 @@ class HeadDesign:
     def input_axes(self) -> tuple[int, ...]:
         """Those axes of a batch of inputs that lie over the output's space: none, or one for each."""
         shape, space = self.input_shape, self.axes.grid[1:]
-        channels_last = shape[:-1] == space or (Axes.of(shape).channel_axis == -1 and len(shape) > len(space))
-        end = -1 if channels_last and shape[-len(space) :] != space else 0
-        lies_over = shape[: end or None][-len(space) :] == space or 2 <= len(space) <= len(shape)
-        return tuple(range(end - len(space), end)) if lies_over else ()
+        count = len(space)
+        if shape[-count:] == space:
+            return tuple(range(-count, 0))
+        is_picture = 2 <= count <= len(shape)  # at another resolution, it still shows the same scene
+        if shape[:-1] == space or (Axes.of(shape).channel_axis == -1 and len(shape) > count):
+            return tuple(range(-count - 1, -1)) if is_picture or shape[-count - 1 : -1] == space else ()
+        return tuple(range(-count, 0)) if is_picture else ()
 
     def features(self, x: Tensor, mean: Tensor, axes: Axes | None = None) -> tuple[Tensor, Tensor]:
         """What the head reads of inputs and of the network's outputs: (B, M, *space) maps, and a vector.
@@ -74,6 +77,10 @@ class HeadDesign:
         kept = torch.linspace(0, x.shape[1] - 1, min(x.shape[1], _MOST_INPUT_MAPS)).round().long()
         over_output = resize(x[:, kept], maps.shape[2:], antialias=False)
         return torch.cat([maps, over_output], 1), mean.new_zeros(len(x), 0)
+
+    def blank_features(self) -> tuple[Tensor, Tensor]:
+        """Those of one example of zeros, for their shapes."""
+        return self.features(torch.zeros(1, *self.input_shape), torch.zeros(1, *self.axes.shape))
 
 
 class Standardiser(nn.Module):
@@ -188,7 +195,7 @@ class ResidualHead(MeasuredHead):
     def __init__(self, design: HeadDesign) -> None:
         super().__init__(design)
         grid, size = design.axes.grid, math.prod(design.axes.grid)
-        maps, context = design.features(torch.zeros(1, *design.input_shape), torch.zeros(1, size))
+        maps, context = design.blank_features()
         each_channel = (maps.shape[1], *(1,) * (len(grid) - 1))
         self.levels = Standardiser(each_channel, each_channel)
         self.anomalies = Standardiser(maps.shape[1:], each_channel)
@@ -216,15 +223,11 @@ class ResidualHead(MeasuredHead):
         stddev, templates, unexplained = components or (self.stddev, self.templates, self.unexplained)
         stddev, floor = self._at(stddev, places), self._at(self.floor, places)
         usual = torch.cat([stddev.log(), unexplained.log() / 2]).view(1, -1, *maps.shape[2:])
-        features = [
-            self.levels(maps),
-            self.anomalies(maps, places),
-            usual.expand(len(maps), *usual.shape[1:]) / 2,
-        ]
-        raw = self.last(self.trunk(torch.cat(features, 1), self.context(context)))
-        log_gate, log_diag, columns = raw.reshape(len(maps), -1, len(stddev)).split(
-            [1, 1, self.design.rank], 1
-        )
+        usual = usual.expand(len(maps), *usual.shape[1:]) / 2
+        features = torch.cat([self.levels(maps), self.anomalies(maps, places), usual], 1)
+        raw = self.last(self.trunk(features, self.context(context)))
+        raw = raw.reshape(len(maps), -1, len(stddev))
+        log_gate, log_diag, columns = raw.split([1, 1, self.design.rank], 1)
         gate = log_gate.clamp(-LARGEST_LOG, LARGEST_LOG).exp() * stddev
         factor = gate * (templates + self.template_change) + (COLUMN_GAIN * stddev) * columns
         diag = gate.square() * unexplained * (2 * log_diag.clamp(-LARGEST_LOG, LARGEST_LOG)).exp()

@@ -40,9 +40,7 @@ class LabelHead(nn.Module):
         super().__init__()
         self.design, self.stride = design, stride
         self.classes, *space = design.axes.grid
-        maps, context = design.features(
-            torch.zeros(1, *design.input_shape), torch.zeros(1, *design.axes.shape)
-        )
+        maps, context = design.blank_features()
         channels, one_pixel = self._read(maps).shape[1], (1,) * len(space)
         self.levels = Standardiser((channels, *one_pixel), (channels, *one_pixel))
         self.context = Standardiser(context.shape[1:], context.shape[1:])
@@ -90,9 +88,8 @@ class LabelHead(nn.Module):
             frequencies, wave = slowest[number // self.classes], templates.new_ones(1)
             for frequency, angle in zip(frequencies, angles, strict=True):
                 wave = torch.outer(wave, (frequency * angle).cos()).flatten()
-            templates[number % self.classes, :, number % rank] = (
-                _SMOOTH_SHARE * wave / (1 + math.hypot(*frequencies))
-            )
+            wave = _SMOOTH_SHARE * wave / (1 + math.hypot(*frequencies))
+            templates[number % self.classes, :, number % rank] = wave
         return templates
 
     def forward(self, maps: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:

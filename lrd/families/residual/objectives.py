@@ -77,17 +77,12 @@ class ResidualObjective(Objective):
     network: ResidualNetwork
 
     def __init__(
-        self,
-        rank: RankChoice,
-        data: Residuals,
-        frozen: Frozen,
-        steps: int,
-        seed: int,
-        fabric: "Fabric",
+        self, rank: RankChoice, data: Residuals, frozen: Frozen, steps: int, seed: int, fabric: "Fabric"
     ) -> None:
         self.data, self.frozen, self.folds = data, frozen, data.folds
         architecture = self._architecture(rank, seed)
         super().__init__(architecture, steps, seed, fabric)
+        # A step costs about as much whatever the size and the rank.
         entries = data.task.size // (architecture.stride or 1) ** (data.errors.ndim - 2)
         entries *= max(architecture.rank // _RANK_OF_A_FULL_BATCH, 1)
         batch_size = min(max(_ENTRIES_PER_BATCH // max(entries, 1), _SMALLEST_BATCH), _LARGEST_BATCH)
@@ -123,7 +118,7 @@ class ResidualObjective(Objective):
 
     def _whole(self, fold: int, chosen: Any) -> _Predicted:
         """Over all the entries, for calibration."""
-        return self._predicted(fold, chosen)
+        raise NotImplementedError
 
     def _rows(self, chosen: Any) -> Iterator[Tensor]:
         return (
@@ -146,9 +141,8 @@ class ResidualObjective(Objective):
     def _check(self) -> None:
         chosen = _spread(self.folds[-1], _BATCHES_PER_CHECK * self.share * self.processes)
         losses = [len(part) * self.loss((-1, part), None) for part in chosen.split(self.share)]
-        mean = self.fabric.all_reduce(
-            torch.stack(losses).sum() / len(chosen)
-        )  # so that all processes stop together
+        # Averaged over the processes, so that they all stop together.
+        mean = self.fabric.all_reduce(torch.stack(losses).sum() / len(chosen))
         self.stopping.record(float(torch.as_tensor(mean)))
 
     def after_step(self, steps_done: int) -> None:
@@ -211,11 +205,8 @@ class ValueObjective(ResidualObjective):
         count = len(self.data.errors)
         is_enough = count >= _FEWEST_FOR_A_TEMPLATE * self.architecture.rank
         template_rate = _LEARNING_RATE * min(1.0, count / _EXAMPLES_TO_LEARN_TEMPLATES) if is_enough else 0.0
-        groups: list[dict[str, Any]] = [
-            {"params": others},
-            {"params": [head.template_change], "lr": template_rate},
-        ]
-        return [Adam(groups, _LEARNING_RATE, ADAM_BETAS)]
+        templates: dict[str, Any] = {"params": [head.template_change], "lr": template_rate}
+        return [Adam([{"params": others}, templates], _LEARNING_RATE, ADAM_BETAS)]
 
     def _predicted(self, fold: int, chosen: Any, step: int | None = None) -> _Predicted:
         maps, context, errors = self._rows(chosen)

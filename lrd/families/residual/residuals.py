@@ -105,14 +105,6 @@ class _Statistics:
         return drawn.round() if self._is_whole else drawn
 
 
-def _require_room(examples: int, entries_each: int) -> None:
-    if examples * entries_each > MOST_ENTRIES:
-        raise LrdError(
-            f"{examples:,} examples of this size are too many to hold: fit on at most "
-            f"{MOST_ENTRIES // entries_each:,} of them"
-        )
-
-
 def _units(errors: Sequence[Tensor]) -> Tensor:
     """(C, 1, ...): each channel's root mean square error. One without any borrows the others'."""
     squares = sum(part.double().square().nansum(0).flatten(1).sum(1) for part in errors)
@@ -137,15 +129,6 @@ def _look_like_probabilities(outputs: Tensor) -> bool:
     """Of (B, C, *space) outputs. As logits, a mask's would make every pixel foreground."""
     add_up = outputs.shape[1] == 1 or not ((outputs.sum(1) - 1).abs() > 0.02).any()
     return bool(add_up and not ((outputs < 0) | (outputs > 1)).any())
-
-
-def _first_task(
-    x: Tensor, y: Tensor, output: Any, channel_axis: ChannelAxis, logits: bool, unknown_label: int | None
-) -> Fitted:
-    """For a batch, and the network's output for it."""
-    if not logits:
-        return Fitted.of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
-    return FittedMasks.beside(x[0], y[0], shape_in(output, len(x)), unknown_label)
 
 
 def _task_like(first: Fitted, x: Tensor, y: Tensor) -> Fitted:
@@ -212,7 +195,8 @@ def collect(
     """Run the network over the data. Examples with no known error are left out."""
     batches: list[_Batch] = []
     tasks: list[Fitted] = []
-    first, look_like_logits, entries = None, not logits, 0
+    first: Fitted | None = None
+    look_like_logits, entries = not logits, 0
     digest, of_inputs, of_targets = hashlib.sha256(), _Statistics(), _Statistics()
     bar = tqdm(None, "running the network", count_in(inputs), False, unit="example", disable=not progress)
     for x, y in batches_in(inputs, targets):
@@ -220,7 +204,9 @@ def collect(
         if y.isinf().any():
             raise LrdError("the targets have infinite entries; mark missing ones with NaN")
         output = frozen.run(x)
-        first = first or _first_task(x, y, output, channel_axis, logits, unknown_label)
+        if first is None and logits:
+            first = FittedMasks.beside(x[0], y[0], shape_in(output, len(x)), unknown_label)
+        first = first or Fitted.of(x[0], Axes.of(tuple(y.shape[1:]), channel_axis))
         task, design = _task_like(first, x, y), HeadDesign(first.own_input_shape, first.axes, rank=0)
         mean = task.as_mean(frozen.mean_in(output, len(x), task.network_shape)).detach().cpu()
         mean = mean.where(mean.isfinite(), torch.nan)
@@ -236,7 +222,10 @@ def collect(
             statistics.add(values)
             digest.update(stored_bytes(values))
         entries += batches[-1].maps.numel() + errors.numel()
-        _require_room(count_in(inputs) or len(tasks), entries // len(tasks))
+        if (count := count_in(inputs) or len(tasks)) > (most := MOST_ENTRIES * len(tasks) // entries):
+            raise LrdError(
+                f"{count:,} examples of this size are too many to hold: fit on at most {most:,} of them"
+            )
     bar.close()
 
     if len(tasks) < fewest:
