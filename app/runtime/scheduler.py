@@ -4,6 +4,7 @@ NumPy and PyTorch release the GIL at every call. Among a dozen running threads, 
 than the call, so pages take turns. Long array computations run beside them, a few at a time, in queues.
 """
 
+import math
 import os
 import sys
 import threading
@@ -15,7 +16,6 @@ from contextvars import ContextVar
 
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
-LONGEST_TURN_S = 0.5
 CHECK_EVERY_S = 0.25
 _NICENESS = 5
 
@@ -27,65 +27,54 @@ def stop_if_overtaken() -> None:
 
 
 class Queue:
-    """A semaphore that serves threads in their order of arrival, which they keep while they poll."""
+    """Admits threads in their order of arrival, `places` at a time.
 
-    def __init__(self, places: int) -> None:
-        self._free, self._changed = places, threading.Condition()
-        self._waiting: deque[int] = deque()
+    After `seconds` a thread's place goes to the next one anyway, and it runs on beside that.
+    """
 
-    def acquire(self, may_give_up: bool) -> None:
+    def __init__(self, places: int, seconds: float = math.inf) -> None:
+        self.places, self.seconds, self._changed = places, seconds, threading.Condition()
+        self._waiting: deque[int] = deque()  # thread ids
+        self._deadlines: dict[int, float] = {}  # of the admitted threads
+
+    def _seconds_until_free(self) -> float:
+        latest = sorted(self._deadlines.values())[-self.places :]
+        return max(latest[0] - time.monotonic(), 0) if len(latest) == self.places else 0
+
+    def acquire(self, *, is_urgent: bool = False, may_give_up: bool = False) -> None:
         thread = threading.get_ident()
         with self._changed:
-            self._waiting.append(thread)
+            self._waiting.insert(0 if is_urgent else len(self._waiting), thread)
             try:
-                while not self._free or self._waiting[0] != thread:
-                    self._changed.wait(CHECK_EVERY_S)
+                while (left := self._seconds_until_free()) or self._waiting[0] != thread:
+                    self._changed.wait(min(left or math.inf, CHECK_EVERY_S))
                     if may_give_up:
                         stop_if_overtaken()
-                self._free -= 1
+                self._deadlines[thread] = time.monotonic() + self.seconds
             finally:
                 self._waiting.remove(thread)
                 self._changed.notify_all()
 
     def release(self) -> None:
+        """Give up this thread's place, if it has one."""
         with self._changed:
-            self._free += 1
-            self._changed.notify_all()
+            if self._deadlines.pop(threading.get_ident(), None):
+                self._changed.notify_all()
 
 
-_turn_changed = threading.Condition()
-_waiting: deque[int] = deque()  # thread ids, as is `_holder`
-_holder, _deadline = 0, 0.0
+_turns = Queue(1, seconds=0.5)
 _held_queue: ContextVar[Queue | None] = ContextVar("this thread's queue", default=None)
+end_turn = _turns.release
 
 
 @contextmanager
 def turn(is_urgent: bool = False) -> Iterator[None]:
-    """Wait for the threads that came earlier, or if `is_urgent` only for the one that is running.
-
-    After `LONGEST_TURN_S` the next thread starts anyway, and this one runs on beside it.
-    """
-    global _holder, _deadline
-    thread = threading.get_ident()
-    with _turn_changed:
-        _waiting.insert(0 if is_urgent else len(_waiting), thread)
-        while (left := _deadline - time.monotonic()) > 0 or _waiting[0] != thread:
-            _turn_changed.wait(left if left > 0 else None)
-        _holder, _deadline = _waiting.popleft(), time.monotonic() + LONGEST_TURN_S
-        _turn_changed.notify_all()
+    """Wait for the threads that came earlier, or if `is_urgent` only for the one that is running."""
+    _turns.acquire(is_urgent=is_urgent)
     try:
         yield
     finally:
         end_turn()
-
-
-def end_turn() -> None:
-    """Let the next thread start, if this one has the turn."""
-    global _holder, _deadline
-    with _turn_changed:
-        if _holder == threading.get_ident():
-            _holder, _deadline = 0, 0.0
-            _turn_changed.notify_all()
 
 
 def lower_priority() -> None:
@@ -105,7 +94,7 @@ def _move_to(queue: Queue | None, may_give_up: bool) -> None:
         _held_queue.set(None)
     if queue:
         lower_priority()
-        queue.acquire(may_give_up)
+        queue.acquire(may_give_up=may_give_up)
     _held_queue.set(queue)
 
 

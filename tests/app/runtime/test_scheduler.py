@@ -17,7 +17,7 @@ PATIENCE_S = 60
 @pytest.fixture
 def visitors(monkeypatch):
     """Threads whose turns never run out."""
-    monkeypatch.setattr(scheduler, "LONGEST_TURN_S", 2 * PATIENCE_S)
+    monkeypatch.setattr(scheduler._turns, "seconds", 2 * PATIENCE_S)
     with ThreadPoolExecutor(4) as pool:
         yield pool
 
@@ -32,7 +32,7 @@ def test_turns_go_in_the_order_of_arrival_with_an_urgent_one_first(visitors):
     with scheduler.turn():
         for count, name in enumerate(["first", "second", "drag"], 1):
             visitors.submit(in_turn, lambda name=name: order.append(name), is_urgent=name == "drag")
-            while len(scheduler._waiting) < count:
+            while len(scheduler._turns._waiting) < count:
                 time.sleep(0.001)
         assert order == []
     visitors.shutdown()
@@ -40,7 +40,7 @@ def test_turns_go_in_the_order_of_arrival_with_an_urgent_one_first(visitors):
 
 
 def test_a_page_that_outlasts_its_turn_holds_up_nobody(visitors, monkeypatch):
-    monkeypatch.setattr(scheduler, "LONGEST_TURN_S", 0.01)
+    monkeypatch.setattr(scheduler._turns, "seconds", 0.01)
     with scheduler.turn():
         assert visitors.submit(in_turn, lambda: "drawn").result(PATIENCE_S) == "drawn"
 
