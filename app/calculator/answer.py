@@ -12,7 +12,7 @@ from uncertainty_lab.calculator.controls import choose_output
 from uncertainty_lab.calculator.problem import FormulaResult, Problem, calculation_of
 from uncertainty_lab.calculator.report_tabs import show_budget, show_joint
 from uncertainty_lab.calculator.state import CalculatorState
-from uncertainty_lab.ui import charts, result_tabs, theme
+from uncertainty_lab.ui import charts, figures, result_tabs, theme
 from uncertainty_lab.ui.result_tabs import show_threshold
 from uncertainty_lab.ui.workbench import errors_shown, show_notices
 from utpa_sim.formula import Ranking
@@ -73,32 +73,26 @@ def show_importance(answer: FormulaResult) -> None:
         return
     st.markdown(_sentence(ranking), help=_SOBOL_HELP)
     names = [theme.plotly_text(_name(group)) for group in ranking.groups[:_MAX_BARS]]
+    places, hover = list(range(len(names))), "%{y:.1%}<extra></extra>"
     traces = [
-        {
-            "type": "bar",
-            "name": title,
-            "x": list(range(len(names))),
-            "y": shares[:_MAX_BARS],
-            "marker": {"color": colour},
-            "hovertemplate": "%{y:.1%}<extra></extra>",
-        }
+        figures.bars(places, shares[:_MAX_BARS], colour, name=title, hovertemplate=hover)
         for title, shares, colour in (
             ("Removed by knowing it (first-order index)", ranking.first, theme.BLUE),
             ("Left by knowing all others (total index)", ranking.total, theme.GREY),
         )
     ]
-    ticks = {"tickvals": list(range(len(names))), "ticktext": names}
-    figure = charts.figure(traces, "", "share of the variance", 240, xaxis=ticks, yaxis={"tickformat": ".0%"})
-    theme.show(figure, "importance")
+    ticks = {"tickvals": places, "ticktext": names}
+    figure = figures.figure(traces, "", "share of the variance", 240, xaxis=ticks, yaxis=figures.PERCENT)
+    figures.show(figure, "importance")
 
 
 def _headline(distribution: ut.Distribution, level: float, unit: str) -> None:
-    figures, percent = report.figures(distribution, level, missing="none"), f"{100 * level:g} %"
+    written, percent = report.figures(distribution, level, missing="none"), f"{100 * level:g} %"
     with st.container(horizontal=True, gap="medium"):
         for label, value, help in (
-            ("Mean", figures["mean"], "The result's expected value."),
-            ("Standard deviation", figures["sd"], "The result's standard uncertainty."),
-            (f"{percent} interval", figures["interval"], "It leaves equal probability on either side."),
+            ("Mean", written["mean"], "The result's expected value."),
+            ("Standard deviation", written["sd"], "The result's standard uncertainty."),
+            (f"{percent} interval", written["interval"], "It leaves equal probability on either side."),
         ):
             st.metric(
                 f"{label} ({theme.markdown_text(unit)})" if unit else label, value, help=help, width="content"
@@ -107,7 +101,7 @@ def _headline(distribution: ut.Distribution, level: float, unit: str) -> None:
     if math.isnan(distribution.mean()):  # Then no W1 distance exists either.
         own_error = ""
     st.caption(
-        f"Shortest {percent} interval {figures['shortest_interval']}; median {figures['median']}.{own_error}",
+        f"Shortest {percent} interval {written['shortest_interval']}; median {written['median']}.{own_error}",
         help=f"The error is a W1 distance, estimated by computing again at half the size. "
         f"Method: {theme.markdown_text(distribution.method)}.",
     )

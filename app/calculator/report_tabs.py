@@ -11,7 +11,7 @@ from uncertainty_lab.calculator import results
 from uncertainty_lab.calculator.controls import choose_output
 from uncertainty_lab.calculator.problem import Problem, calculation_of
 from uncertainty_lab.calculator.state import LONGEST_UNIT, CalculatorState
-from uncertainty_lab.ui import charts, theme
+from uncertainty_lab.ui import figures, theme
 from uncertainty_lab.ui.reports import report_downloads, show_section
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import button, control
@@ -72,19 +72,17 @@ def _joint_figure(joint: ut.Joint, names: tuple[str, str], level: float) -> go.F
     corners = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
 
     marker = {"size": 3.5, "color": theme.translucent(theme.BLUE, 0.5)}
+    solid = {"color": theme.VERMILION, "width": 2.5}
+    dashed = {"color": theme.GREY, "width": 1.5, "dash": "dash"}
     traces = [
-        charts.scatter(x, y, "markers", name="Possible results", marker=marker),
-        charts.scatter(
-            *region.outline(), name=f"{percent} ellipse", line={"color": theme.VERMILION, "width": 2.5}
-        ),
-        charts.scatter(
-            *corners, name=f"{percent} box", line={"color": theme.GREY, "width": 1.5, "dash": "dash"}
-        ),
+        figures.scatter(x, y, "markers", name="Possible results", marker=marker),
+        figures.scatter(*region.outline(), name=f"{percent} ellipse", line=solid),
+        figures.scatter(*corners, name=f"{percent} box", line=dashed),
     ]
     x_axis, y_axis = (
         {"range": window(joint.distributions[name], min(0.001, (1 - level) / 20))} for name in names
     )
-    return charts.figure(traces, *names, 380, xaxis=x_axis, yaxis=y_axis)
+    return figures.figure(traces, *names, 380, xaxis=x_axis, yaxis=y_axis)
 
 
 def show_joint(state: CalculatorState, problem: Problem, output: str) -> None:
@@ -92,7 +90,7 @@ def show_joint(state: CalculatorState, problem: Problem, output: str) -> None:
     others = [name for name in joint.names if name != output]
     against = choose_output("Second output", state, "against", others, "The output on the vertical axis.")
     st.caption("Outputs that share inputs err together. Each region holds both with the chosen probability.")
-    theme.show(_joint_figure(joint, (output, against), state.level), "joint")
+    figures.show(_joint_figure(joint, (output, against), state.level), "joint")
     for section in joint_sections(joint, state.level):
         st.markdown(f"**{section.heading}**")
         show_section(section)

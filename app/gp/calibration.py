@@ -3,7 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import plotly.graph_objects as go
 import streamlit as st
 
@@ -11,8 +10,8 @@ import utpa_sim as ut
 from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
-from uncertainty_lab.ui import charts, theme
-from uncertainty_lab.ui.charts import scatter
+from uncertainty_lab.ui import charts, figures, theme
+from uncertainty_lab.ui.figures import scatter
 from uncertainty_lab.ui.reports import report_downloads, show_section
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import bound
@@ -44,25 +43,15 @@ def _chart(fit: ut.Fit, found: ut.Budget | None) -> go.Figure:
     data, shown = fit.data, rows_to_draw(len(fit.residuals))
     grid = fit.grid(*([found.value] if found else []))
     centre, (low, high) = fit.curve(grid), fit.band(grid)
-    band: dict[str, Any] = {
-        "fill": "toself",
-        "fillcolor": theme.translucent(theme.BLUE, 0.2),
-        "line": {"width": 0},
-    }
-    bars = (
-        {"visible": False} if data.sigma is None else {"array": data.sigma[shown], "thickness": 1, "width": 0}
-    )
-    dots: dict[str, Any] = {
-        "marker": {"color": charts.ink(), "size": 7 if len(shown) < 100 else 3},
-        "error_y": bars,
-    }
+    dots = charts.dots(len(shown), theme.ink())
+    if data.sigma is not None:
+        dots["error_y"] = {"array": data.sigma[shown], "thickness": 1, "width": 0}
     traces = []
     for axis, level, y in ("y", 0, data.y), ("y2", centre, fit.residuals):
-        outline = np.r_[grid, grid[::-1]], np.r_[high - level, (low - level)[::-1]]
         traces += [
-            scatter(*outline, yaxis=axis, hoverinfo="skip", **band),
+            figures.band(grid, low - level, high - level, theme.BLUE, yaxis=axis),
             scatter(grid, centre - level, yaxis=axis, line={"color": theme.BLUE}, hoverinfo="x+y"),
-            scatter(data.x[shown], y[shown], "markers", yaxis=axis, hoverinfo="x+y", **dots),
+            scatter(data.x[shown], y[shown], yaxis=axis, **dots),
         ]
     if found:
         ends, marker = found.distribution.interval(found.level), {"color": theme.VERMILION, "size": 10}
@@ -74,7 +63,7 @@ def _chart(fit: ut.Fit, found: ut.Budget | None) -> go.Figure:
         "yaxis": {"domain": [0.33, 1], "type": "log" if needs_log_axis(data.y) else "linear"},
         "yaxis2": {"domain": [0, 0.26], "title": {"text": "residual"}},
     }
-    return charts.figure(traces, data.labels[0], data.labels[1], 420, **axes)
+    return figures.figure(traces, data.labels[0], data.labels[1], 420, **axes)
 
 
 def _more_settings(state: GpState) -> None:
@@ -123,6 +112,6 @@ def calibration(state: GpState) -> None:
         with left:
             show_section(fit_section(solved.fit, correlations=False))
         with right:
-            theme.show(_chart(solved.fit, found), "calibration")
+            figures.show(_chart(solved.fit, found), "calibration")
             with st.container(horizontal=True, vertical_alignment="bottom"):
                 report_downloads(state, report)

@@ -14,7 +14,7 @@ from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
-from uncertainty_lab.ui import charts, result_tabs, table_upload, theme, url
+from uncertainty_lab.ui import charts, figures, result_tabs, table_upload, theme, url
 from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.widgets import bound, choice, segmented
 from uncertainty_lab.ui.workbench import show_notices
@@ -96,9 +96,8 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
     traces: list[dict[str, Any]] = []
     for tail in (0.025, 0.1, 0.25):
         low, high = fans["utpa"].quantiles([tail, 1 - tail])
-        band = charts.line("utpa", np.r_[times, times[::-1]], np.r_[high, low[::-1]], legendgroup="utpa")
-        band |= {"fill": "toself", "fillcolor": theme.translucent(theme.BLUE, 0.25), "line": {"width": 0}}
-        traces.append(band | {"name": "UTPA: 50, 80, 95 %", "showlegend": tail == 0.25, "hoverinfo": "skip"})
+        named = {"name": "UTPA: 50, 80, 95 %"} if tail == 0.25 else {}
+        traces.append(figures.band(times, low, high, theme.BLUE, 0.25, legendgroup="utpa", **named))
     for method in list(fans)[1:]:
         low, high = fans[method].quantiles([0.025, 0.975])
         traces.append(charts.line(method, np.r_[times, times[-1], times], np.r_[low, np.nan, high]))
@@ -111,7 +110,7 @@ def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figur
         traces.append(charts.line("quadrature", x, values, name=name, mode="lines+markers", marker=marker))
         traces[-1]["line"]["width"] = 1
     axis = {"type": "date"} if backtest.has_dates else {"tickformat": ".12~g"}  # No separator in a year.
-    return charts.figure(traces, backtest.series.names[0], backtest.series.names[1], height=380, xaxis=axis)
+    return figures.figure(traces, backtest.series.names[0], backtest.series.names[1], height=380, xaxis=axis)
 
 
 def _hints(backtest: Backtest, start: int) -> list[str]:
@@ -155,8 +154,8 @@ def _scores(fans: dict[str, Fan]) -> None:
 def _values(backtest: Backtest, fan: Fan) -> None:
     time, value = map(theme.markdown_text, backtest.series.names)
     times, rows = backtest.times(backtest.held_out, len(fan.distributions)), []
-    for moment, figures in zip(times, fan.quantiles([0.025, 0.5, 0.975]).T, strict=True):
-        low, median, high = (report.number(each, np.ptp(figures), 3) for each in figures)
+    for moment, quantiles in zip(times, fan.quantiles([0.025, 0.5, 0.975]).T, strict=True):
+        low, median, high = (report.number(each, np.ptp(quantiles), 3) for each in quantiles)
         when = str(moment).replace("T", " ") if backtest.has_dates else f"{moment:.12g}"
         rows.append({time: when, f"{value}, median": median, "95 % interval": f"[{low}, {high}]"})
     st.caption(
@@ -213,7 +212,7 @@ def forecast(settings: ForecastState) -> None:
         start = backtest.held_out + max(len(chosen.rows) - 1 - backtest.held_out, 0) * settings.start // 100
         fans = _fans(backtest, start, settings.steps)
         show_notices([*chosen.notices, *_hints(backtest, start)])
-    theme.show(_fan_chart(backtest, start, fans), "fan")
+    figures.show(_fan_chart(backtest, start, fans), "fan")
     first = (
         {"Scores": partial(_scores, fans)}
         if hold_out

@@ -9,8 +9,8 @@ import streamlit as st
 import utpa_sim as ut
 from uncertainty_lab.gp import results
 from uncertainty_lab.gp.state import QUESTIONS, UPLOADED, GpState
-from uncertainty_lab.ui import charts, result_tabs, theme
-from uncertainty_lab.ui.charts import scatter
+from uncertainty_lab.ui import charts, figures, result_tabs, theme
+from uncertainty_lab.ui.figures import Trace, scatter
 from uncertainty_lab.ui.theme import markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import bound, control, download, segmented
 from utpa_sim import gp
@@ -19,83 +19,60 @@ from utpa_sim.studies import Study, findings, report
 from utpa_sim.studies.study import InversePrediction
 
 _UPPER, _LOWER = [0.4, 1.0], [0.0, 0.33]
-_BAND = theme.translucent(theme.GREY, 0.22)
 TAB = "Ask the model"
 _MAX_PEAKS = 12
+_MISS = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
 
 
-def _area(x: Any, y: Any, colour: str) -> dict[str, Any]:
+def _area(x: Any, y: Any, colour: str) -> Trace:
     """In the lower panel."""
-    fill = {"fill": "tozeroy", "fillcolor": theme.translucent(colour, 0.35)}
-    return scatter(x, y, yaxis="y2", line={"color": colour, "width": 1.5}, hoverinfo="x", **fill)
+    return figures.area(x, y, {"color": colour, "width": 1.5}, 0.35, yaxis="y2", hoverinfo="x")
 
 
-def _level_band(low: float, high: float, colour: str) -> dict[str, Any]:
-    place = {"xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high}
-    return {"type": "rect", "fillcolor": colour, "line": {"width": 0}, "layer": "below", **place}
+def _level_band(low: float, high: float, colour: str) -> Trace:
+    place = {"xref": "paper", "x0": 0, "x1": 1, "y0": low, "y1": high, "layer": "below"}
+    return {"type": "rect", "fillcolor": colour, "opacity": 0.2, "line": {"width": 0}, **place}
 
 
-def _dots(count: int, colour: str) -> dict[str, Any]:
-    return {"color": colour, "size": 7 if count < 100 else 3}
-
-
-def _curve(study: Study, axis: int, grid: np.ndarray) -> list[dict[str, Any]]:
+def _curve(study: Study, axis: int, grid: np.ndarray) -> list[Trace]:
     mean, sd = study.band(axis, grid)
     shown = study.data.values[drawing.rows_to_draw(len(study.data))]
-    outline = np.r_[grid, grid[::-1]], np.r_[mean + 2 * sd, (mean - 2 * sd)[::-1]]
-    dots = {"marker": _dots(len(shown), charts.ink()), "opacity": 0.8 if len(study.inputs) == 1 else 0.2}
+    opacity = 0.8 if len(study.inputs) == 1 else 0.2
     return [
-        scatter(*outline, fill="toself", fillcolor=_BAND, line={"width": 0}, hoverinfo="skip"),
-        scatter(shown[:, axis], shown[:, -1], "markers", hoverinfo="x+y", **dots),
+        figures.band(grid, mean - 2 * sd, mean + 2 * sd, theme.GREY),
+        scatter(shown[:, axis], shown[:, -1], opacity=opacity, **charts.dots(len(shown), theme.ink())),
         scatter(grid, mean, line={"color": theme.GREY}, hoverinfo="x+y"),
     ]
 
 
-def _stacked(study: Study, axis: int, traces: list[dict[str, Any]], lower: str, **layout: Any) -> go.Figure:
+def _stacked(study: Study, axis: int, traces: list[Trace], lower: str, **layout: Any) -> go.Figure:
     """The curve above, and something else along the same input below."""
     below = {"domain": _LOWER, "title": {"text": lower}, "showticklabels": False, "showgrid": False}
     axes = {"xaxis": {"anchor": "y2"}, "yaxis": {"domain": _UPPER}, "yaxis2": below}
-    return charts.figure(traces, study.data.names[axis], study.data.names[-1], 380, **axes, **layout)
+    return figures.figure(traces, study.data.names[axis], study.data.names[-1], 380, **axes, **layout)
 
 
 def _misses_chart(study: Study, check: gp.Validation, axis: int) -> go.Figure:
     shown = drawing.rows_to_draw(len(study.data), check.outliers)
     x, z = study.data.inputs[shown, axis], check.residuals[shown]
-    hover = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
+    hover = {"hovertemplate": _MISS}
     values, is_inside = np.column_stack([check.targets[shown], check.mean[shown]]), np.abs(z) <= 1.96
     traces = [
-        scatter(
-            x[rows],
-            z[rows],
-            "markers",
-            name=name,
-            marker=_dots(len(x), colour),
-            customdata=values[rows],
-            hovertemplate=hover,
-        )
+        scatter(x[rows], z[rows], name=name, customdata=values[rows], **charts.dots(len(x), colour) | hover)
         for name, rows, colour in (
             ("inside its 95 % interval", is_inside, theme.BLUE),
             ("outside", ~is_inside, theme.VERMILION),
         )
     ]
-    band, reach = [_level_band(-1.96, 1.96, _BAND)], max(3.0, 1.1 * np.abs(z).max())
-    return charts.figure(
-        traces,
-        study.data.names[axis],
-        "miss when left out (sd)",
-        shapes=band,
-        yaxis={"range": [-reach, reach]},
-    )
+    reach = max(3.0, 1.1 * np.abs(z).max())
+    titles, band = (study.data.names[axis], "miss when left out (sd)"), _level_band(-1.96, 1.96, theme.GREY)
+    return figures.figure(traces, *titles, shapes=[band], yaxis={"range": [-reach, reach]})
 
 
 def _coverage_chart(check: gp.Validation) -> go.Figure:
-    levels = np.arange(1, 100)
-    held = [100 * check.coverage(level / 100) for level in levels]
-    traces = [
-        scatter([0, 100], [0, 100], name="honest", line={"color": theme.GREY, "dash": "dot"}),
-        scatter(levels, held, name="this fit", line={"color": theme.BLUE}),
-    ]
-    return charts.figure(traces, "the interval's probability (%)", "rows inside it (%)")
+    levels = np.arange(1, 100) / 100
+    held = [check.coverage(level) for level in levels]
+    return figures.coverage(levels, [scatter(levels, held, name="This fit", line={"color": theme.BLUE})])
 
 
 def _parts_chart(study: Study, split: gp.VarianceSplit) -> go.Figure:
@@ -109,10 +86,10 @@ def _parts_chart(study: Study, split: gp.VarianceSplit) -> go.Figure:
     labels, variances, colours = zip(*bars, strict=True)
     shares, places = np.array(variances) / (split.total or 1.0), list(range(len(bars)))
     text = {"text": list(map(findings.percent, shares)), "textposition": "auto", "hoverinfo": "skip"}
-    bar = {"type": "bar", "orientation": "h", "x": 100 * shares, "y": places, "marker": {"color": colours}}
+    bar = figures.bars(100 * shares, places, colours, orientation="h", **text)
     rows = {"autorange": "reversed", "tickvals": places, "ticktext": labels}
     title, height = "share of the variance (%)", 110 + 42 * len(bars)
-    return charts.figure([bar | text], title, "", height, xaxis={"range": [0, 100]}, yaxis=rows)
+    return figures.figure([bar], title, "", height, xaxis={"range": [0, 100]}, yaxis=rows)
 
 
 def _gains_chart(study: Study, axis: int, best: gp.NextObservation, line: gp.NextObservation) -> go.Figure:
@@ -146,7 +123,7 @@ def _inversion_chart(question: InversePrediction, answer: gp.Inversion) -> go.Fi
             peaks, [level] * len(peaks), "markers", name="answers", marker={"color": theme.GREEN, "size": 11}
         ),
     ]
-    band = _level_band(*reading.interval(0.95), theme.translucent(theme.BLUE, 0.18))
+    band = _level_band(*reading.interval(0.95), theme.BLUE)
     return _stacked(study, axis, traces, "density", shapes=[band])
 
 
@@ -180,7 +157,7 @@ def _trust(state: GpState) -> None:
         )
         result_tabs.captioned(caption, _misses_chart(study, check, state.axis), "misses")
     with right:
-        result_tabs.captioned("Below the dotted line is overconfident.", _coverage_chart(check), "coverage")
+        result_tabs.captioned("Below the grey line is overconfident.", _coverage_chart(check), "coverage")
 
 
 def _spread(state: GpState) -> None:
@@ -189,13 +166,13 @@ def _spread(state: GpState) -> None:
     left, right = st.columns([2, 3], gap="medium")
     with left:
         st.markdown(markdown_text(findings.remedy(study, split)))
-        theme.show(_parts_chart(study, split), "parts")
+        figures.show(_parts_chart(study, split), "parts")
         if not study.noisy:
             st.caption("This is a new observation's variance. The figure above leaves its noise out.")
     with right:
         st.markdown(markdown_text(findings.next_step(study, best)))
         line = results.gains_along(study, axis, state.view_range())
-        theme.show(_gains_chart(study, axis, best, line), "gains")
+        figures.show(_gains_chart(study, axis, best, line), "gains")
 
 
 def _usual_reading(study: Study) -> str:
@@ -253,7 +230,7 @@ def _inversion(state: GpState) -> None:
         for warning in findings.diagnostics(answer):
             st.warning(markdown_text(warning), icon=":material/warning:")
     with right:
-        theme.show(_inversion_chart(question, answer), "backwards")
+        figures.show(_inversion_chart(question, answer), "backwards")
         with st.container(horizontal=True):
             download("CSV", lambda: report.curves_csv({"utpa": answer}), "input.csv", "This answer.")
             download("Python script", question.script, "backwards.py", "This answer.")

@@ -1,6 +1,7 @@
 """How r atoms stand for a distribution."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -10,7 +11,8 @@ import utpa_sim as ut
 from uncertainty_lab.learn import lesson
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, compute
-from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui import figures, theme, url
+from uncertainty_lab.ui.figures import FROM_ZERO
 from uncertainty_lab.ui.widgets import bound, segmented
 
 _SOURCES = {
@@ -57,9 +59,9 @@ def show() -> None:
     grid = np.linspace(*whole.interval(0.9995), 300)
     left, right = figure.columns(2)
     with left:
-        theme.show(_masses(whole, coarse, grid), "learn_atoms")
+        figures.show(_masses(whole, coarse, grid), "learn_atoms")
     with right:
-        theme.show(_staircase(whole, atoms, grid), "learn_staircase")
+        figures.show(_staircase(whole, atoms, grid), "learn_staircase")
     controls.markdown(
         f"The atoms keep **{atoms.var() / whole.var():.1%}** of the variance. The area between the two "
         f"curves, the W1 distance, is **{ut.wasserstein(atoms, whole):.3g}**."
@@ -67,31 +69,25 @@ def show() -> None:
 
 
 def _masses(whole: ut.Distribution, coarse: ut.Distribution, grid: np.ndarray) -> go.Figure:
-    layout = theme.layout(
-        xaxis={"range": [grid[0], grid[-1]]},
-        yaxis={"visible": False, "rangemode": "tozero"},
-        yaxis2={
-            "title": "An atom's probability",
-            "overlaying": "y",
-            "tickmode": "auto",
-            "rangemode": "tozero",
-        },
-    )
-    figure = go.Figure(layout=layout)
-    fill = {"fill": "tozeroy", "fillcolor": theme.translucent(theme.GREY, 0.2), "line_color": theme.GREY}
-    figure.add_scatter(x=grid.tolist(), y=whole.pdf(grid).tolist(), name="Density", **fill)
-    masses = coarse.masses.tolist()
-    stems = {"symmetric": False, "array": [0] * len(masses), "arrayminus": masses, "width": 0}
-    style = {"mode": "markers", "marker_color": theme.BLUE, "error_y": stems, "yaxis": "y2"}
-    figure.add_scatter(x=coarse.positions.tolist(), y=masses, name="Atoms", **style)
-    return figure
+    masses = coarse.masses
+    stems = {"symmetric": False, "array": 0 * masses, "arrayminus": masses, "width": 0}
+    dots = {"marker": {"color": theme.BLUE}, "error_y": stems, "yaxis": "y2"}
+    traces = [
+        figures.area(grid, whole.pdf(grid), {"color": theme.GREY}, name="Density"),
+        figures.scatter(coarse.positions, masses, "markers", name="Atoms", **dots),
+    ]
+    axes: dict[str, Any] = {
+        "xaxis": {"range": grid[[0, -1]]},
+        "yaxis": {"visible": False, **FROM_ZERO},
+        "yaxis2": {"title": "An atom's probability", "overlaying": "y", "tickmode": "auto", **FROM_ZERO},
+    }
+    return figures.figure(traces, "", "", **axes)
 
 
 def _staircase(whole: ut.Distribution, atoms: ut.Distribution, grid: np.ndarray) -> go.Figure:
-    layout = theme.layout(xaxis={"range": [grid[0], grid[-1]]}, yaxis={"title": "Cumulative probability"})
-    figure, points = go.Figure(layout=layout), np.union1d(grid, atoms.positions)
-    figure.add_scatter(x=points.tolist(), y=whole.cdf(points).tolist(), name="True", line_color=theme.GREY)
-    style = {"fill": "tonexty", "fillcolor": theme.translucent(theme.BLUE, 0.2), "mode": "lines"}
-    line = {"color": theme.BLUE, "shape": "hv"}
-    figure.add_scatter(x=points.tolist(), y=atoms.cdf(points).tolist(), name="Atoms", line=line, **style)
-    return figure
+    points, steps = np.union1d(grid, atoms.positions), {"color": theme.BLUE, "shape": "hv"}
+    traces = [
+        figures.scatter(points, whole.cdf(points), name="True", line={"color": theme.GREY}),
+        figures.area(points, atoms.cdf(points), steps, name="Atoms", fill="tonexty"),
+    ]
+    return figures.figure(traces, "", "Cumulative probability", xaxis={"range": grid[[0, -1]]})

@@ -9,7 +9,7 @@ import streamlit as st
 
 import utpa_sim as ut
 from uncertainty_lab.learn import lesson
-from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui import figures, theme, url
 from uncertainty_lab.ui.widgets import bound, segmented
 
 _OPERATIONS = {"x − y": operator.sub, "x + y": operator.add, "x × y": operator.mul}
@@ -47,39 +47,29 @@ def show() -> None:
     results = {label: ut.evaluate(_OPERATIONS[name](x, other), r=_ATOMS) for label, other in seconds.items()}
     left, right = figure.columns([2, 3])
     with left:
-        theme.show(_pairs(x, seconds), "learn_pairs")
+        figures.show(_pairs(x, seconds), "learn_pairs")
     with right:
-        theme.show(_histograms(results, name), "learn_results")
+        figures.show(_histograms(results, name), "learn_results")
     tracked, independent = (f"**{result.std():.2f}**" for result in results.values())
     controls.markdown(f"The sd of {name} is {tracked}; taken as independent it would be {independent}.")
 
 
 def _pairs(x: ut.Uncertain, seconds: dict[str, ut.Uncertain]) -> go.Figure:
-    axis = {"range": [-3.2, 3.2], "constrain": "domain"}
-    layout = theme.layout(xaxis=axis | {"title": "x"}, yaxis=axis | {"title": "y", "scaleanchor": "x"})
-    figure = go.Figure(layout=layout | {"showlegend": False})
-    across, *others = ut.sample([x, *seconds.values()], _PAIRS).tolist()
-    for label, values, symbol in reversed(list(zip(seconds, others, ("circle", "x-open"), strict=True))):
+    across, *others = ut.sample([x, *seconds.values()], _PAIRS)
+    traces = []
+    for label, values, symbol in zip(seconds, others, ("circle", "x-open"), strict=True):
         marker = {"color": _COLOURS[label], "size": 5, "symbol": symbol, "opacity": 0.7}
-        figure.add_scatter(x=across, y=values, name=label, mode="markers", marker=marker)
-    return figure
+        traces.insert(0, figures.scatter(across, values, "markers", name=label, marker=marker))
+    axis = {"range": [-3.2, 3.2], "constrain": "domain"}
+    return figures.figure(traces, "x", "y", xaxis=axis, yaxis=axis | {"scaleanchor": "x"}, showlegend=False)
 
 
 def _histograms(results: dict[str, ut.Distribution], name: str) -> go.Figure:
     densities = {label: result.histogram(_EDGES)[0] for label, result in results.items()}
     # An exact result is a spike, which would flatten the other curve if the axis held all of it.
     top = min(1.1 * max(density.max() for density in densities.values()), 1.2)
-    figure = go.Figure(
-        layout=theme.layout(xaxis={"title": name}, yaxis={"title": "Density", "range": [0, top]})
-    )
+    traces = []
     for (label, density), dash in zip(densities.items(), ("solid", "dash"), strict=True):
-        figure.add_scatter(
-            x=_EDGES.tolist(),
-            y=[*density.tolist(), 0],
-            name=label,
-            mode="lines",
-            line={"color": _COLOURS[label], "shape": "hv", "dash": dash},
-            fill="tozeroy",
-            fillcolor=theme.translucent(_COLOURS[label], 0.2),
-        )
-    return figure
+        line = {"color": _COLOURS[label], "shape": "hv", "dash": dash}
+        traces.append(figures.area(_EDGES, [*density, 0], line, name=label))
+    return figures.figure(traces, name, "Density", yaxis={"range": [0, top]})

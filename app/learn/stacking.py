@@ -13,7 +13,7 @@ from lrd.rendering import scale_limit
 from uncertainty_lab.learn import lesson
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.models import model
-from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui import figures, theme, url
 from uncertainty_lab.ui.widgets import bound
 
 _TASK = "flower-colorization"  # its head has the paper's eight columns
@@ -56,7 +56,7 @@ def show() -> None:
         )
     both = {"Stacked": stacked, "Truncated": stacked.truncate(rank)}
     with figure:
-        theme.show(_matrices(both, samples), "learn_stacking")
+        figures.show(_matrices(both, samples), "learn_stacking")
     shares = exploring.variance_shares(stacked, stacked.directions(stacked.rank).singular_values)
     kept = shares[:rank].sum() / shares.sum()
     controls.markdown(f"**{rank}** of {stacked.rank} columns hold **{kept:.1%}** of P's variance.")
@@ -88,7 +88,7 @@ def _matrices(both: dict[str, lrd.LowRankGaussian], samples: int) -> go.Figure:
     own = stacked.rank // samples - 1
     for sample in range(1, samples + 1):
         figure.add_vline(sample * own - 0.5, line={"color": theme.GREY, "width": 2}, row=1, col=1)
-    figure.update_layout(theme.layout(360)).update_annotations(font_size=14)
+    figure.update_layout(figures.layout(360)).update_annotations(font_size=14)
     figure.update_xaxes(visible=False, fixedrange=True)
     figure.update_yaxes(visible=False, fixedrange=True, autorange="reversed")
     figure.update_xaxes(range=[-0.5, stacked.rank - 0.5], col=1)

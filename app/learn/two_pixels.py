@@ -9,7 +9,7 @@ import torch
 import lrd
 from lrd import exploring
 from uncertainty_lab.learn import lesson
-from uncertainty_lab.ui import theme, url
+from uncertainty_lab.ui import figures, theme, url
 from uncertainty_lab.ui.widgets import bound
 
 _OFFSETS = torch.tensor([[-1.0, -0.6], [0.15, -0.3], [0.85, 0.9]])
@@ -54,29 +54,24 @@ def show() -> None:
     uncertainty = lrd.combine(means, factors, diags, rank=None)
     for column, full in zip(figure.columns(2), (False, True), strict=True):
         with column:
-            theme.show(_ellipses(samples, uncertainty, full), f"learn_ellipses_{full}")
+            figures.show(_ellipses(samples, uncertainty, full), f"learn_ellipses_{full}")
     correlations = [f"{name} **{getattr(uncertainty, name).correlation_row(0)[1]:.2f}**" for name in _LINES]
     controls.markdown(f"Correlation: {', '.join(correlations)}".replace("-", "−"))
 
 
 def _ellipses(samples: list[lrd.LowRankGaussian], uncertainty: lrd.Uncertainty, full: bool) -> go.Figure:
-    axis = {"range": [-3.2, 3.2], "constrain": "domain", "fixedrange": True, "zeroline": False}
-    layout = theme.layout(
-        340,
-        xaxis=axis | {"title": f"Pixel 1, {'full' if full else 'diagonal'} covariances"},
-        yaxis=axis | {"title": "Pixel 2", "scaleanchor": "x"},
-    )
-    figure = go.Figure(layout=layout)
+    def outline(gaussian: lrd.LowRankGaussian) -> list[list[float]]:
+        return exploring.ellipse(gaussian if full else gaussian.independent()).tolist()
 
-    def draw(gaussian: lrd.LowRankGaussian, **style: object) -> None:
-        x, y = exploring.ellipse(gaussian if full else gaussian.independent()).tolist()
-        figure.add_scatter(x=x, y=y, mode="lines", hoverinfo="name", **style)
-
-    faint = {"line": {"color": theme.GREY, "width": 1}, "fillcolor": theme.translucent(theme.GREY, 0.12)}
+    faint, traces = {"color": theme.GREY, "width": 1}, []
     for sample in samples:
-        draw(sample, name="a weight sample", fill="toself", showlegend=False, **faint)
+        x, y = outline(sample)
+        traces.append(figures.area(x, y, faint, 0.12, fill="toself", hoverinfo="skip"))
     x, y = torch.stack([sample.mean for sample in samples], 1).tolist()
-    figure.add_scatter(x=x, y=y, mode="markers", name="mean", marker_color=theme.GREY, showlegend=False)
+    traces.append(figures.scatter(x, y, "markers", marker={"color": theme.GREY}, hoverinfo="x+y"))
     for name, line in _LINES.items():
-        draw(getattr(uncertainty, name), name=name, line=line | {"width": 3})
-    return figure
+        x, y = outline(getattr(uncertainty, name))
+        traces.append(figures.scatter(x, y, name=name, line=line | {"width": 3}, hoverinfo="name"))
+    axis = {"range": [-3.2, 3.2], "constrain": "domain", "fixedrange": True, "zeroline": False}
+    title = f"Pixel 1, {'full' if full else 'diagonal'} covariances"
+    return figures.figure(traces, title, "Pixel 2", xaxis=axis, yaxis=axis | {"scaleanchor": "x"})

@@ -2,8 +2,8 @@
 
 import streamlit as st
 
-from uncertainty_lab.results import verdicts
-from uncertainty_lab.results.sections import SECTIONS
+from uncertainty_lab.results import sections, verdicts
+from uncertainty_lab.results.sections import SECTIONS, claims_of
 from uncertainty_lab.ui import url, widgets
 
 INTRODUCTION = (
@@ -18,8 +18,8 @@ TERMS = (
 
 
 def overview() -> None:
-    of_gp = SECTIONS["Gaussian process"].claims()
-    others = [claim for section in SECTIONS.values() for claim in section.claims() if claim not in of_gp]
+    of_gp = claims_of("Gaussian process")
+    others = [claim for label in SECTIONS for claim in claims_of(label) if claim not in of_gp]
     tables = [
         verdicts.table(
             "Structured Joint Aleatoric and Epistemic Uncertainty",
@@ -45,6 +45,6 @@ with url.page("results"):
     label, tab = widgets.tabs(["Overview", *SECTIONS])
     with tab:
         if label in SECTIONS:
-            SECTIONS[label].draw()
+            sections.show(label)
         else:
             overview()

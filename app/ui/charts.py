@@ -8,10 +8,12 @@ import plotly.graph_objects as go
 
 import utpa_sim as ut
 from uncertainty_lab.ui import theme
+from uncertainty_lab.ui.figures import LOG_AXIS, Trace, figure, scatter, upright
 from utpa_sim.distributions.drawing import bin_edges, window
 from utpa_sim.studies.report import TITLES
 
 Distributions = Mapping[str, ut.Distribution]
+_DOTTED = {"color": theme.GREY, "dash": "dot", "width": 1.5}
 
 
 class MethodStyle(NamedTuple):
@@ -30,32 +32,22 @@ STYLES = {
 }
 
 
-def ink() -> str:
-    return "#D0D4DB" if theme.is_dark() else "#4A4F59"
-
-
-def scatter(x: Any, y: Any, mode: str = "lines", **more: Any) -> dict[str, Any]:
-    """A trace, which is in the legend if it has a `name`."""
-    return {"type": "scatter", "x": x, "y": y, "mode": mode, "showlegend": "name" in more, **more}
-
-
-def line(method: str, x: Any, y: Any, **more: Any) -> dict[str, Any]:
+def line(method: str, x: Any, y: Any, **more: Any) -> Trace:
     """A trace with a method's name and style."""
     colour, style = STYLES[method]
-    stroke = {
-        "color": ink() if colour == "currentColor" else colour,
-        "width": 2.5 if style == "bars" else 1.7,
-    }
+    colour = theme.ink() if colour == "currentColor" else colour
+    stroke = {"color": colour, "width": 2.5 if style == "bars" else 1.7}
     stroke |= {"dash": "dash"} if style == "dashed" else {}
     return scatter(x, y, name=TITLES[method], line=stroke) | more
 
 
-def figure(traces: Sequence[dict[str, Any]], x: str, y: str, height: int = 330, **layout: Any) -> go.Figure:
-    for axis, title in (("xaxis", x), ("yaxis", y)):
-        layout[axis] = {"title": {"text": theme.plotly_text(title)}, **layout.get(axis, {})}
-    # On a phone the toolbar is always shown, and would cover the legend.
-    layout["modebar"] = {"orientation": "v", "remove": ["zoom", "pan", "zoomin", "zoomout", "toimage"]}
-    return go.Figure(traces, theme.layout(height, showlegend=len(traces) > 1, **layout))
+def dots(count: int, colour: str) -> dict[str, Any]:
+    """The style of `count` observations, as arguments of `scatter`."""
+    return {
+        "mode": "markers",
+        "marker": {"color": colour, "size": 7 if count < 100 else 3},
+        "hoverinfo": "x+y",
+    }
 
 
 def binned(distributions: Distributions, bins: int) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -84,14 +76,9 @@ def histogram(distributions: Distributions, name: str, interval: Sequence[float]
             traces[-1] |= {"fill": "tozeroy", "fillcolor": theme.translucent(colour, 0.45), "zorder": -1}
             traces[-1]["line"]["width"] = 0
         peaks.append(density.max())
-    marks = [_mark(end) for end in interval]
+    marks = [upright(end, _DOTTED) for end in interval]
     top = 1.05 * min(max(peaks), 2 * peaks[0])  # One very narrow peak must not flatten the rest.
     return figure(traces, name, "density", shapes=marks, yaxis={"range": [0, top]})
-
-
-def _mark(x: float) -> dict[str, Any]:
-    stroke = {"color": theme.GREY, "dash": "dot", "width": 1.5}
-    return {"type": "line", "x0": x, "x1": x, "yref": "paper", "y0": 0, "y1": 1, "line": stroke}
 
 
 def _grid(distributions: Distributions, tail: float) -> np.ndarray:
@@ -110,14 +97,14 @@ def tails(distributions: Distributions, name: str) -> go.Figure:
         line(method, grid, np.minimum(each.cdf(grid, warn=False), each.sf(grid, warn=False)))
         for method, each in distributions.items()
     ]
-    axis = {"type": "log", "range": [-6, 0], "dtick": 1, "exponentformat": "power"}
+    axis = LOG_AXIS | {"range": [-6, 0]}
     return figure(traces, name, "probability of a more extreme value", yaxis=axis, hovermode="x unified")
 
 
 def exceedance(distributions: Distributions, name: str, threshold: float) -> go.Figure:
     grid = _grid(distributions, 0.001)
     traces = [line(method, grid, each.sf(grid, warn=False)) for method, each in distributions.items()]
-    return figure(traces, name, "probability of a larger value", 280, shapes=[_mark(threshold)])
+    return figure(traces, name, "probability of a larger value", 280, shapes=[upright(threshold, _DOTTED)])
 
 
 def atoms(distribution: ut.Distribution, name: str) -> go.Figure:
@@ -142,5 +129,4 @@ def error_against_time(runs: Sequence[tuple[str, dict[str, int], float, float]])
         traces.append(
             line(method, times, errors, mode="lines+markers", marker=marker, text=notes, hovertemplate=hover)
         )
-    axis = {"type": "log", "dtick": 1, "exponentformat": "power"}
-    return figure(traces, "time (ms)", "error (W1)", 360, xaxis={"type": "log", "dtick": 1}, yaxis=axis)
+    return figure(traces, "time (ms)", "error (W1)", 360, xaxis={"type": "log", "dtick": 1}, yaxis=LOG_AXIS)

@@ -7,7 +7,7 @@ from typing import Any
 import streamlit as st
 
 import utpa_sim as ut
-from uncertainty_lab.ui import charts, theme, url, widgets
+from uncertainty_lab.ui import charts, figures, theme, url, widgets
 from uncertainty_lab.ui.charts import Distributions
 from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import errors_shown
@@ -31,7 +31,7 @@ def table(rows: Mapping[str, Mapping[str, str]]) -> None:
 
 def captioned(caption: str, figure: Any, key: str) -> None:
     st.caption(caption)
-    theme.show(figure, key)
+    figures.show(figure, key)
 
 
 def cdf(distributions: Distributions, name: str) -> None:

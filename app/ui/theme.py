@@ -1,12 +1,10 @@
-"""The look that every page shares: colours, the Plotly layout, and how a visitor's text is shown."""
+"""The look that every page shares: colours, and how a visitor's text is shown."""
 
 import html
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import plotly.graph_objects as go
 import streamlit as st
 from streamlit.runtime.scriptrunner import get_script_run_ctx
 
@@ -42,21 +40,8 @@ def diverging_scale() -> list[tuple[float, str]]:
     return [(index / 4, colour) for index, colour in enumerate(colours)]
 
 
-def layout(height: int = 340, **overrides: Any) -> dict[str, Any]:
-    """For `go.Figure(layout=...)`. Streamlit adds the fonts and the grid colours in the browser."""
-    return {
-        "height": height,
-        "margin": {"l": 8, "r": 8, "t": 32, "b": 8},
-        "colorway": PALETTE,
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-        **overrides,
-    }
-
-
-def show(figure: go.Figure, key: str) -> None:
-    """Draw a figure. The key lets the browser update it in place instead of building it again."""
-    config = {"displaylogo": False, "modeBarButtonsToRemove": ["select2d", "lasso2d", "autoScale2d"]}
-    st.plotly_chart(figure, key=key, config=config)
+def ink() -> str:
+    return "#D0D4DB" if is_dark() else "#4A4F59"
 
 
 def markdown_text(text: object) -> str:

@@ -4,7 +4,6 @@ import math
 from typing import Any
 
 import numpy as np
-import plotly.graph_objects as go
 import streamlit as st
 import torch
 
@@ -13,7 +12,7 @@ from lrd.posterior.methods import PredictOptions
 from lrd.rendering import drawn_directions, scale_limit
 from uncertainty_lab.images import catalogue, controls, export, panels, scores
 from uncertainty_lab.images.scene import Scene, evaluation
-from uncertainty_lab.ui import theme
+from uncertainty_lab.ui import figures, theme
 from uncertainty_lab.ui.widgets import bound
 
 _ADVICE = {
@@ -87,14 +86,14 @@ def _rows(scene: Scene, gaussians: dict[str, lrd.LowRankGaussian], count: int) -
     leading = [drawn_directions(gaussian, count) for gaussian in gaussians.values()]
     limit = scale_limit(torch.cat([vectors for vectors, _ in leading]))
     for row, ((name, gaussian), found) in enumerate(zip(gaussians.items(), leading, strict=True)):
-        figures = {
+        measures = {
             "total variance": panels.number(float(gaussian.variance.sum()) * scene.unit() ** 2),
             "NLL": scores.nats(
                 scores.nll(gaussian, None if scene.task.likelihood.has_labels else scene.target)
             ),
             "entropy": scores.nats(scores.entropy(gaussian)),
         }
-        known = [f"{label} {text}" for label, text in figures.items() if text != scores.nats(None)]
+        known = [f"{label} {text}" for label, text in measures.items() if text != scores.nats(None)]
         st.markdown(f"**{name}**: {', '.join(known)}")
         shown = [panels.spread("sd", scene, gaussian.variance)]
         for index, (vector, value) in enumerate(zip(*found, strict=True)):
@@ -114,22 +113,15 @@ def _entropy_histograms(scene: Scene) -> None:
 
     pooled = np.concatenate(list(entropies.values()))
     edges = np.histogram_bin_edges(pooled, min(40, math.isqrt(len(pooled))))
-    axes = {"xaxis": {"title": "Joint entropy (nats)"}, "yaxis": {"visible": False}}
-    figure = go.Figure(layout=theme.layout(320, **axes))
+    traces = []
     for ending, values in entropies.items():
         name, colour, dash = _SETS[ending]
-        figure.add_scatter(
-            x=[edges[0], *edges],
-            y=[0, *np.histogram(values, edges)[0] / len(values), 0],
-            name=name,
-            mode="lines",
-            line={"color": colour, "dash": dash, "shape": "hv"},
-            fill="tozeroy",
-            fillcolor=theme.translucent(colour, 0.18),
-            hovertemplate="%{y:.1%} of the images",
-        )
-    figure.add_vline(entropy, line={"color": theme.GREEN, "width": 3}, name="This image", showlegend=True)
-    theme.show(figure, "explorer_novelty")
+        shares = [0, *np.histogram(values, edges)[0] / len(values), 0]
+        line, hover = {"color": colour, "dash": dash, "shape": "hv"}, "%{y:.1%} of the images"
+        traces.append(figures.area([edges[0], *edges], shares, line, name=name, hovertemplate=hover))
+    mark = figures.upright(entropy, {"color": theme.GREEN, "width": 3}, name="This image")
+    layout: dict[str, Any] = {"yaxis": {"visible": False}, "shapes": [mark], "showlegend": True}
+    figures.show(figures.figure(traces, "Joint entropy (nats)", "", **layout), "explorer_novelty")
 
     notes = [f"Its entropy is above that of **{np.mean(entropies[''] < entropy):.0%}** of familiar digits."]
     if "-digit-2" in entropies:

@@ -1,6 +1,5 @@
 """An interval for a region's mean, or for a mask's area, and how often such intervals are right."""
 
-import html
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -17,13 +16,14 @@ from lrd.posterior.combining import Parts
 from uncertainty_lab.images import controls, panels, units
 from uncertainty_lab.images.scene import Scene, evaluation
 from uncertainty_lab.images.views import area
-from uncertainty_lab.ui import theme
+from uncertainty_lab.ui import figures, theme
 from uncertainty_lab.ui.widgets import button
 
 _LINES: dict[str, dict[str, Any]] = {
     "With correlations": {"color": theme.BLUE},
     "Without": {"color": theme.ORANGE, "dash": "dash"},
 }
+_HEIGHT = 235
 _UNDRAWN_TAIL = 0.004
 _EMPTY_BOX = (
     "This box holds no predicted pixel, so there is nothing to measure. Drag one over the predicted part."
@@ -81,8 +81,8 @@ def _show_mean(scene: Scene) -> str:
         name = "motion" if is_motion else "average"
         units.show(units.Measured(name, int(is_motion), joint.values, joint.probabilities), state)
         title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
-        title += f", in {html.escape(scene.units)}" if scene.units else ""
-        theme.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
+        title += f", in {scene.units}" if scene.units else ""
+        figures.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
         if scene.calibration.region_sizes:
             st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
     return _mean_script(scene, box, has_truth=truth is not None)
@@ -163,7 +163,7 @@ def _show_area(scene: Scene) -> str:
     with middle:
         _show_intervals(estimates, truth, lambda ends: f"{area.span(ends)} pixels")
         units.show(units.Measured("area", 2, joint.values, joint.probabilities), state)
-        theme.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
+        figures.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
     printed = area.printed(f"masks.area_interval({state.level}, region)", math.prod(scene.zoom))
     return f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n{printed}"
 
@@ -225,36 +225,24 @@ def _density(estimate: _Estimate) -> list[tuple[float, float]]:
 
 def _intervals_figure(title: str, estimates: list[_Estimate], truth: float | None) -> go.Figure:
     """Each density over its interval, at one height, since one can be a hundred times narrower."""
-    layout = theme.layout(
-        235,
-        xaxis={"title": title, "anchor": "y2"},
-        yaxis={"domain": [0.24, 1], "visible": False, "rangemode": "tozero"},
-        yaxis2={"domain": [0, 0.22], "visible": False, "range": [1.6, -0.6], "fixedrange": True},
-    )
-    figure = go.Figure(layout=layout)
+    traces, shapes = [], []
     for row, ((name, line), estimate) in enumerate(zip(_LINES.items(), estimates, strict=True)):
         if points := _density(estimate):
-            fill = {"fill": "tozeroy", "fillcolor": theme.translucent(line["color"], 0.15)}
             positions, densities = zip(*points, strict=True)
             heights, smooth = [density / max(densities) for density in densities], line | {"shape": "spline"}
-            figure.add_scatter(
-                x=positions, y=heights, name=name, mode="lines", line=smooth, hoverinfo="skip", **fill
-            )
-        figure.add_scatter(
-            x=estimate.ends,
-            y=[row, row],
-            yaxis="y2",
-            name=f"{name}: interval",
-            mode="lines",
-            line={"color": line["color"], "width": 9},
-            showlegend=False,
-            hovertemplate="%{x:.5g}",
-        )
+            traces.append(figures.area(positions, heights, smooth, 0.15, name=name, hoverinfo="skip"))
+        thick = {"color": line["color"], "width": 9}
+        traces.append(figures.scatter(estimate.ends, [row, row], yaxis="y2", line=thick, hoverinfo="x"))
     if truth is not None:
         line = {"color": theme.GREEN, "width": 3}
-        figure.add_shape(type="line", x0=truth, x1=truth, y0=0, y1=1, yref="paper", line=line)
-        figure.add_scatter(x=[truth, truth], y=[0, 0], mode="lines", name="Truth", line=line)
-    return figure
+        shapes.append(figures.upright(truth, line))
+        traces.append(figures.scatter([truth, truth], [0, 0], name="Truth", line=line))  # for the axis' range
+    axes: dict[str, Any] = {
+        "xaxis": {"anchor": "y2", "hoverformat": ".5g"},
+        "yaxis": {"domain": [0.24, 1], "visible": False, **figures.FROM_ZERO},
+        "yaxis2": {"domain": [0, 0.22], "visible": False, "range": [1.6, -0.6], "fixedrange": True},
+    }
+    return figures.figure(traces, title, "", _HEIGHT, shapes=shapes, **axes)
 
 
 def _coverage(scene: Scene, kind: str, subject: str) -> None:
@@ -266,18 +254,11 @@ def _coverage(scene: Scene, kind: str, subject: str) -> None:
         return
     levels, held = report["coverage"]["levels"], report["coverage"][kind]
     shares = [held[variant] for variant in ("joint", "independent")]
-    percent = {"tickformat": ".0%", "fixedrange": True}
-    layout = theme.layout(
-        235,
-        xaxis={"title": "Promised", **percent},
-        yaxis={"title": "Held the truth", "range": [0, 1.02], **percent},
-    )
-    figure = go.Figure(layout=layout)
-    for (name, line), share in zip(_LINES.items(), shares, strict=True):
-        figure.add_scatter(x=levels, y=share, name=name, line=line, showlegend=False)
-    ideal = {"color": theme.GREY, "width": 1}
-    figure.add_scatter(x=levels, y=levels, name="As promised", mode="lines", line=ideal)
-    theme.show(figure, "explorer_coverage")
+    traces = [
+        figures.scatter(levels, share, "lines+markers", line=line, hoverinfo="x+y")
+        for line, share in zip(_LINES.values(), shares, strict=True)
+    ]
+    figures.show(figures.coverage(levels, traces, _HEIGHT), "explorer_coverage")
     joint, independent = (share[levels.index(state.level)] for share in shares)
     st.caption(
         f"For {subject} {report['examples']:,} held-out images, the joint {state.level:.0%} interval "

@@ -1,8 +1,7 @@
 """The first look: the prediction, the ways in which it could be wrong, and its scores."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import plotly.graph_objects as go
 import streamlit as st
 
 from lrd import exploring
@@ -10,7 +9,7 @@ from lrd.rendering import angle_text, drawn_spectrum
 from uncertainty_lab.images import catalogue, own_model, scores
 from uncertainty_lab.images.scene import Scene
 from uncertainty_lab.images.views import alternatives, area, rivals
-from uncertainty_lab.ui import theme
+from uncertainty_lab.ui import figures, theme
 
 _SPECTRUM = 64
 
@@ -130,18 +129,10 @@ def _show_spectrum(scene: Scene) -> None:
         f"{sum(shares[:count]):.0%} of the variance. They are the eigenvectors of PPᵀ, and the "
         "angle bounds how far each can be from that of the whole covariance."
     )
-    bars = go.Bar(
-        x=list(range(1, len(values) + 1)),
-        y=values,
-        customdata=shares,
-        marker_color=[theme.BLUE if i < count else theme.GREY for i in range(len(values))],
-        hovertemplate="Direction %{x}: Ψ = %{y:.3g}, %{customdata:.1%} of the variance<extra></extra>",
-    )
-    axes: dict[str, Any] = {
-        "xaxis": {"title": "Direction", "fixedrange": True},
-        "yaxis": {"title": "Ψ", "fixedrange": True},
-    }
-    theme.show(go.Figure(bars, theme.layout(200, **axes)), "explorer_spectrum")
+    colours = [theme.BLUE if index < count else theme.GREY for index in range(len(values))]
+    hover = "Direction %{x}: Ψ = %{y:.3g}, %{customdata:.1%} of the variance<extra></extra>"
+    bars = figures.bars([*range(1, len(values) + 1)], values, colours, customdata=shares, hovertemplate=hover)
+    figures.show(figures.figure([bars], "Direction", "Ψ", 200, dragmode=False), "explorer_spectrum")
     rows = {
         "Direction": map(str, range(1, count + 1)),
         "---": ["---:"] * count,
