@@ -152,22 +152,14 @@ def show_answer(state: CalculatorState, problem: Problem) -> None:
     _headline(result, level, unit)
     with st.container():
         show_notices([*calculation.notices, *report.cautions(result)])
+    exceedance = partial(results.exceedance, problem, name)
     tabs: dict[str, Callable[[], object]] = {"Histogram": histogram}
     if len(calculation.formula.outputs) > 1:
         tabs["Joint"] = lambda: show_joint(state, problem, name)
     tabs |= {
         "Budget": lambda: show_budget(state, problem, name),
-        "CDF": lambda: result_tabs.cdf(distributions, axis),
-        "Tails": lambda: result_tabs.tails(distributions, axis),
-        "Atoms": lambda: result_tabs.atoms(result, axis),
-        "Threshold": lambda: show_threshold(
-            distributions,
-            name,
-            state.threshold,
-            state.setter("threshold"),
-            partial(results.exceedance, problem, name),
-            state.n,
-        ),
+        **result_tabs.curve_tabs(distributions, axis),
+        "Threshold": lambda: show_threshold(distributions, name, state, exceedance, state.n),
         "Export": lambda: result_tabs.exports(
             csv=lambda: report.curves_csv(distributions),
             ux=result.to_ux,

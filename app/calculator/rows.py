@@ -12,7 +12,6 @@ from uncertainty_lab.calculator.problem import Problem, answer_rows
 from uncertainty_lab.calculator.state import CalculatorState
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.ui import table_upload
-from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import download
 from uncertainty_lab.ui.workbench import show_notices
@@ -34,7 +33,7 @@ def upload(state: CalculatorState, messages: DeltaGenerator) -> Uploaded | None:
     st.caption(
         "A column with an input's name gives that input, and one such as `x_sd` its standard deviation."
     )
-    with table_upload.file_errors_in(messages, _KEY, lambda: None):
+    with table_upload.file_errors_in(messages, _KEY):
         if (table := table_upload.upload_table("Your table", _KEY, messages)) is not None:
             if columns := rows.read_columns(table, state.names):
                 return Uploaded(table, columns)
@@ -73,6 +72,5 @@ def show_rows(state: CalculatorState, problem: Problem, uploaded: Uploaded) -> N
     if len(table) > _MOST_SHOWN:
         st.caption(f"These are the first {_MOST_SHOWN:,} rows. The download has them all.")
     help = "Every column of your table, followed by the results."
-    download("Table with results", partial(csv_text, whole), "results.csv", help, "text/csv")
-    notices = [*results.notices, *(notice for column in columns.values() for notice in column.notices)]
-    show_notices([*map(without_flags, notices)])
+    download("Table with results", partial(csv_text, whole), "results.csv", help)
+    show_notices([*results.notices, *(notice for column in columns.values() for notice in column.notices)])

@@ -30,7 +30,7 @@ def _solved(state: GpState) -> Calibration:
     asked = Calibration(
         data,
         state.curve.strip() or LINE,
-        starting_values(state.start),
+        starting_values(state.guess),
         state.absolute and data.sds is not None,
     )
     size = 8 * data.values.nbytes + DISTRIBUTION_BYTES
@@ -69,7 +69,7 @@ def _chart(fit: ut.Fit, found: ut.Budget | None) -> go.Figure:
 def _more_settings(state: GpState) -> None:
     with st.expander("Starting values and error bars"):
         help = "Only needed if the curve misses the points."
-        bound(st.text_input, "Starting values", state, "start", placeholder="such as a=1, k=0.5", help=help)
+        bound(st.text_input, "Starting values", state, "guess", placeholder="such as a=1, k=0.5", help=help)
         help = "Only needed if the curve passes your reading more than once."
         bound(
             st.text_input,

@@ -1,9 +1,11 @@
 """The page's example problems and series, each made when it is first asked for."""
 
+import tomllib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 
@@ -26,7 +28,6 @@ def _study(data: Observations, kernel: str, noise: float, mean: float, sd: float
     return Study(data, parse_kernel(kernel, data.inputs), noise, (InputShape("normal", mean, sd),), normalize)
 
 
-@cache
 def _paper(version: str) -> Study:
     problem = gp.paper_problem(version)
     data = Observations(("x", "y"), np.column_stack([problem.inputs, problem.targets]))
@@ -55,7 +56,6 @@ def _beyond() -> Study:
 
 
 # The real tables' settings are those that `Study.optimized` finds, written here so that they open at once.
-@cache
 def _co2() -> Study:
     data = _table("co2", "year", "co2_ppm")
     kernel = (
@@ -71,7 +71,6 @@ def _nile() -> Study:
     return _study(_table("nile"), "se(variance=0.498397,lengthscale=2.58878)", 0.475288, 1900.0, 10.0, True)
 
 
-@cache
 def _concrete() -> Study:
     lengths = "[745.727,750.019,475.398,48.2809,24.0223,184.624,141.547,66.1283]"
     study = Study.suited_to(_table("concrete"), f"matern52(variance=2.74237,lengthscale={lengths})")
@@ -97,6 +96,9 @@ STUDIES: dict[str, Callable[[], Study]] = {
     "nile": _nile,
     "concrete": _concrete,
 }
+WORDING: dict[str, dict[str, str]] = tomllib.loads(
+    Path(__file__).with_name("wording.toml").read_text("utf-8")
+)
 SERIES: dict[str, Callable[[], Observations]] = {
     "sunspots": partial(_table, "sunspots"),
     "mackey-glass": _mackey_glass,

@@ -10,12 +10,11 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp.examples import SERIES
-from uncertainty_lab.gp.state import SERIES_TITLES, UPLOADED
+from uncertainty_lab.gp.state import UPLOADED
 from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
 from uncertainty_lab.ui import charts, figures, result_tabs, table_upload, theme, url
-from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.widgets import bound, choice, segmented
 from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies import Observations, report
@@ -34,12 +33,13 @@ _SLIDERS = {
     "lags": ("Past values used", "The model predicts each value from this many before it."),
     "steps": ("Steps ahead", "Each step's prediction becomes an uncertain input of the next."),
 }
+_TITLES = {"sunspots": "Sunspots", "mackey-glass": "Mackey–Glass", UPLOADED: "Your own series"}
 _AIMS = {"future": "Past the end", "check": "Check on held-out values"}
 
 
 @dataclass
 class ForecastState(url.State):
-    series: str = url.choice("sunspots", [*SERIES, UPLOADED])
+    series: str = url.choice("sunspots", _TITLES)
     lags: int = url.integer(3, 1, 10)
     steps: int = url.integer(25, 2, 50)
     start: int = url.integer(0, 0, 100)
@@ -87,7 +87,7 @@ def _own_series(messages: DeltaGenerator) -> _Series | None:
     help = "Numbers or dates, evenly spaced. A year is joined with its month and day."
     time = table_upload.column_box("Time column", "series", times, time_column(table, value), help, "time")
     (columns, values, notices), has_dates = series_in(table, value, time)
-    return _Series(Observations(columns, values), tuple(map(without_flags, notices)), has_dates)
+    return _Series(Observations(columns, values), tuple(notices), has_dates)
 
 
 def _fan_chart(backtest: Backtest, start: int, fans: dict[str, Fan]) -> go.Figure:
@@ -188,12 +188,11 @@ def forecast(settings: ForecastState) -> None:
     )
     messages = st.container()
     with st.sidebar:
-        titles = SERIES_TITLES | {UPLOADED: "Your own series"}
         help = "Sunspots are real and noisy. Mackey–Glass is simulated and chaotic."
-        choice("Series", settings.series, titles, settings.choose_series, key="series", help=help)
+        choice("Series", settings.series, _TITLES, settings.choose_series, key="series", help=help)
         own = settings.series == UPLOADED
         chosen = None
-        with table_upload.file_errors_in(messages, "series", lambda: None):
+        with table_upload.file_errors_in(messages, "series"):
             chosen = _own_series(messages) if own else _Series(SERIES[settings.series]())
         for name, (label, help) in _SLIDERS.items():
             bound(st.slider, label, settings, name, help=help)

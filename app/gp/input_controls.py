@@ -6,8 +6,8 @@ from functools import partial
 import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
-from uncertainty_lab.gp.sliders import select_slider, slider, stepped
-from uncertainty_lab.gp.state import ATOMS, INPUT_FAMILIES, SHAPE_RANGES, GpState
+from uncertainty_lab.gp.sliders import Track, among, linear, set_field, slider
+from uncertainty_lab.gp.state import ATOMS, GpState
 from uncertainty_lab.gp.study_link import samples_digest
 from uncertainty_lab.ui import table_upload
 from uncertainty_lab.ui.theme import markdown_text
@@ -15,20 +15,36 @@ from uncertainty_lab.ui.widgets import choice, control
 from uncertainty_lab.ui.workbench import show_notices
 from utpa_sim.studies.inputs import InputShape
 
-_SHAPE_SLIDERS = {
-    "lognormal": {
-        "skew": ("Skew", "The σ of the logarithm. The curve is shifted to keep the mean and sd.", 0.05)
-    },
-    "student_t": {"df": ("Degrees of freedom", "Fewer give heavier tails; many give a normal.", 0.5)},
-    "mixture": {
-        "gap": ("Separation", "How much of the sd comes from the distance between the peaks.", 0.01),
-        "weight": ("Left peak's weight", "The probability of the left peak.", 0.05),
-    },
+INPUT_FAMILIES = {
+    "normal": "Normal",
+    "uniform": "Uniform",
+    "lognormal": "Log-normal",
+    "laplace": "Laplace",
+    "student_t": "Student t",
+    "mixture": "Two peaks",
+    "samples": "Your samples",
+    "fixed": "Known exactly",
+}
+_SHAPE_TRACKS = {
+    "lognormal": {"skew": Track(0.05, 1.5, 0.05)},
+    "student_t": {"df": Track(2.5, 30.0, 0.5)},
+    "mixture": {"gap": Track(0.0, 0.99, 0.01), "weight": Track(0.05, 0.95, 0.05)},
+}
+_LABELS = {
+    "mean": ("Input mean", "Where the input lies. You can also drag it in the figure."),
+    "sd": (
+        "Input sd",
+        "How uncertain the input is. The wider it is, the more of the curve's bends reach the output.",
+    ),
+    "skew": ("Skew", "The σ of the logarithm. The curve is shifted to keep the mean and sd."),
+    "df": ("Degrees of freedom", "Fewer give heavier tails; many give a normal."),
+    "gap": ("Separation", "How much of the sd comes from the distance between the peaks."),
+    "weight": ("Left peak's weight", "The probability of the left peak."),
 }
 
 
-def _set_shape(name: str, state: GpState, value: float) -> None:
-    state.change_input(**{name: round(value, 6)})
+def _set_input(name: str, state: GpState, value: float) -> None:
+    state.change_input(**{name: value})
 
 
 def _several_inputs(state: GpState) -> None:
@@ -70,7 +86,7 @@ def _samples(state: GpState, messages: DeltaGenerator) -> None:
     name = table_upload.column_box(
         "Column of samples", "samples", names, names[0], help="Each value is equally likely."
     )
-    _, values, notices = table_upload.selection(table, name)
+    _, values, notices = table.select(name)
     show_notices(notices)
     shape, current = InputShape.of_samples(values[:, 0]), state.study.inputs[state.axis]
     if state.pending_samples.pop(state.axis, None) == samples_digest(shape.samples):
@@ -126,49 +142,20 @@ def input_controls(state: GpState, messages: DeltaGenerator) -> None:
     _family(state, messages)
 
     shape, (low, high) = state.study.inputs[state.axis], state.data_range()
-    slider(
-        state,
-        "Input mean",
-        shape.mean,
-        (low - (high - low) / 4, high + (high - low) / 4),
-        lambda target, mean: target.change_input(mean=mean),
-        key=f"mean.{state.axis}",
-        help="Where the input lies. You can also drag it in the figure.",
-    )
+    tracks = {"mean": linear(shape.mean, low - (high - low) / 4, high + (high - low) / 4)}
     if shape.family != "fixed":
-        slider(
-            state,
-            "Input sd",
-            shape.sd,
-            (0, (high - low) / 3),
-            lambda target, sd: target.change_input(sd=sd),
-            positive=True,
-            key=f"sd.{state.axis}",
-            help="How uncertain the input is. The wider it is, the more of the curve's bends reach the "
-            "output.",
-        )
-    for name, (label, help, step) in _SHAPE_SLIDERS.get(shape.family, {}).items():
-        value, change = getattr(shape, name), partial(_set_shape, name)
-        stepped(state, label, value, SHAPE_RANGES[name], step, change, key=name, help=help)
+        tracks["sd"] = linear(shape.sd, 0, (high - low) / 3, positive=True)
+    for name, track in (tracks | _SHAPE_TRACKS.get(shape.family, {})).items():
+        (label, help), key = _LABELS[name], f"{name}.{state.axis}"
+        slider(state, label, getattr(shape, name), track, partial(_set_input, name), key, help)
 
 
 def method_controls(state: GpState) -> None:
-    select_slider(
-        state,
-        "UTPA atoms, r",
-        state.r,
-        ATOMS,
-        lambda target, r: target.set(r=r),
-        key="r",
-        help="The uncertainty-tracking processor architecture (UTPA) holds each distribution as r weighted "
-        "points and does arithmetic on them. More are slower and more exact.",
+    help = (
+        "The uncertainty-tracking processor architecture (UTPA) holds each distribution as r weighted "
+        "points and does arithmetic on them. More are slower and more exact."
     )
-    select_slider(
-        state,
-        "Monte Carlo samples, n",
-        state.samples(),
-        state.sample_counts(),
-        lambda target, n: target.set(n=n),
-        key="n",
-        help="Halving Monte Carlo's error takes four times the samples. Large tables allow fewer.",
-    )
+    slider(state, "UTPA atoms, r", state.r, among(ATOMS), partial(set_field, "r"), "r", help)
+    help = "Halving Monte Carlo's error takes four times the samples. Large tables allow fewer."
+    track = state.tracks["n"] = among(state.sample_counts())  # Its stops follow the model, not the value.
+    slider(state, "Monte Carlo samples, n", state.samples(), track, partial(set_field, "n"), "n", help)

@@ -4,7 +4,7 @@ from functools import partial
 
 import streamlit as st
 
-from uncertainty_lab.gp.sliders import log_slider, slider, stepped
+from uncertainty_lab.gp.sliders import Track, linear, logarithmic, set_field, slider
 from uncertainty_lab.gp.state import MAX_PATHS, GpState
 from uncertainty_lab.ui.widgets import button, choice, control
 from utpa_sim.gp.kernels.base import FAMILIES, arguments_of, family_name
@@ -36,18 +36,26 @@ def _set(index: int, name: str, state: GpState, value: float) -> None:
     state.set_terms(index, (sign, FAMILIES[family_name(term)].make(**settings)))
 
 
+def _set_noise(state: GpState, variance: float) -> None:
+    state.change(noise_variance=variance)
+
+
 def _set_family(state: GpState, index: int, family: str) -> None:
     sign, old = state.terms[index]
     settings = arguments_of(starting_kernel(family, state.study.data.inputs))
     if not {"periodic", "linear"} & {family_name(old), family}:  # Elsewhere the settings mean the same.
         settings |= {name: getattr(old, name) for name in ("variance", "lengthscale")}
     state.set_terms(index, (sign, FAMILIES[family].make(**settings)))
-    state.ranges.clear()
+    state.tracks.clear()
 
 
 def _add_term(state: GpState) -> None:
     if len(state.terms) < MOST_TERMS:  # Quick presses come before the button is disabled.
         state.set_terms(len(state.terms), ("+", starting_kernel("periodic", state.study.data.inputs)))
+
+
+def _numbered(label: str, index: int) -> str:
+    return f"{label} {index + 1}" if index else label
 
 
 def _setting(state: GpState, index: int, name: str) -> None:
@@ -57,22 +65,22 @@ def _setting(state: GpState, index: int, name: str) -> None:
         value, help = value[state.axis], help + " Each input has its own; this is the shown input's."
     if name == "variance" and state.study.normalize:
         help += _RELATIVE
-    label += f" {index + 1}" * (index > 0)
-    key, change = f"{name}.{index}.{state.axis}", partial(_set, index, name)
     if name == "offset":
-        slider(state, label, value, (low, high), change, key=key, help=help)
+        track = linear(value, low, high)
     elif (family_name(term), name) == ("periodic", "lengthscale"):
         help = "The detail within one period. Short allows sharp features, long gives a sine wave."
-        slider(state, label, value, (0, 4), change, positive=True, key=key, help=help)
+        track = linear(value, 0, 4, positive=True)
     elif name in ("lengthscale", "period"):
-        slider(state, label, value, (0, (high - low) / 3), change, positive=True, key=key, help=help)
+        track = linear(value, 0, (high - low) / 3, positive=True)
     else:
-        log_slider(state, label, value, (0.01, 100), change, key=key, help=help)
+        track = logarithmic(value, 0.01, 100)
+    key = f"{name}.{index}.{state.axis}"
+    slider(state, _numbered(label, index), value, track, partial(_set, index, name), key, help)
 
 
 def _family(state: GpState, index: int) -> None:
     choice(
-        "Kernel" + f" {index + 1}" * (index > 0),
+        _numbered("Kernel", index),
         family_name(state.terms[index][1]),
         _TITLES,
         partial(_set_family, state, index),
@@ -124,15 +132,9 @@ def kernel_controls(state: GpState) -> None:
         for name in names:
             if name != leading:
                 _setting(state, 0, name)
-        log_slider(
-            state,
-            "Noise variance",
-            study.noise_variance,
-            (1e-6, 10),
-            lambda target, value: target.change(noise_variance=value),
-            key="noise",
-            help="How far observations scatter about the curve." + _RELATIVE * study.normalize,
-        )
+        noise, track = study.noise_variance, logarithmic(study.noise_variance, 1e-6, 10)
+        help = "How far observations scatter about the curve." + _RELATIVE * study.normalize
+        slider(state, "Noise variance", noise, track, _set_noise, "noise", help)
         control(
             st.toggle,
             "Add the noise to the output",
@@ -142,15 +144,15 @@ def kernel_controls(state: GpState) -> None:
             help="On: the distribution of a new observation. Off: that of the underlying curve, as in the "
             "paper.",
         )
-        stepped(
+        help = "Draw this many whole curves that agree with the observations."
+        slider(
             state,
             "Sample paths",
             state.paths,
-            (0, MAX_PATHS),
-            1,
-            lambda target, count: target.set(paths=count),
-            key="paths",
-            help="Draw this many whole curves that agree with the observations.",
+            Track(0, MAX_PATHS),
+            partial(set_field, "paths"),
+            "paths",
+            help,
         )
         for index in range(1, len(terms)):
             with st.container(border=True):

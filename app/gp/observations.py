@@ -13,11 +13,18 @@ import streamlit as st
 from streamlit.delta_generator import DeltaGenerator
 
 from uncertainty_lab.gp import results
-from uncertainty_lab.gp.state import DEFAULT_PRESET, INDUCING, MAX_ROWS, SAVED, UPLOADED, GpState
+from uncertainty_lab.gp.state import (
+    DEFAULT_PRESET,
+    INDUCING,
+    MAX_ROWS,
+    SAVED,
+    UPLOADED,
+    GpState,
+    within_limit,
+)
 from uncertainty_lab.gp.study_link import table_digest
 from uncertainty_lab.runtime.compute import Stopped
 from uncertainty_lab.ui import messages, table_upload, uploads, url
-from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import button
 from uncertainty_lab.ui.workbench import errors_shown
@@ -43,7 +50,7 @@ def fit(state: GpState) -> None:
     if state.study is not study and study.inducing is not None:
         state.change(inducing=study.solved_size())
     state.fitting = False  # Only now, so that a rerun that interrupts the wait resumes it.
-    state.ranges.clear()
+    state.tracks.clear()
 
 
 class _UploadedStudy(NamedTuple):
@@ -71,15 +78,13 @@ def _of_table(table: Table, names: list[str], bars: dict[str, str]) -> _Uploaded
     data, notices = observations_in(table, names, bars)
     study = replace(Study.suited_to(data), inducing=INDUCING if len(data) > MAX_ROWS else None)
     used = [f"The column {bar!r} gives the error bars of {name!r}." for name, bar in bars.items()]
-    return _UploadedStudy(study, table_digest(data), [*map(without_flags, notices), *used], table.names)
+    return _UploadedStudy(study, table_digest(data), [*notices, *used], table.names)
 
 
 def _error_bar_boxes(table: Table, names: list[str]) -> dict[str, str]:
     """For the output, then each input. They appear only if the table has a column to spare."""
-    spare, likely = (
-        [name for name in table_upload.column_choices(table) if name not in names],
-        error_bar_columns(table),
-    )
+    spare = [name for name in table_upload.column_choices(table) if name not in names]
+    likely = error_bar_columns(table)
     chosen = {}
     for name in [names[-1], *names[:-1]] if spare else []:
         chosen[name] = table_upload.column_box(
@@ -99,7 +104,7 @@ def _uploaded_study(place: DeltaGenerator) -> _UploadedStudy | None:
     help = "CSV, other delimited text, a spreadsheet, or a saved model. Only this browser tab sees it."
     file = uploads.uploaded("Table of observations", "observations.file", None, megabytes=20, help=help)
     if file and file.name.lower().endswith(".json"):
-        return uploads.derived("observations.file", file, partial(_of_saved_model, file))
+        return uploads.derived("observations.file", "study", file, partial(_of_saved_model, file))
     if (table := table_upload.table_in(file, "observations", place)) is None:
         return None
     names, output = table_upload.input_and_output(table)
@@ -113,7 +118,8 @@ def _uploaded_study(place: DeltaGenerator) -> _UploadedStudy | None:
     if not x:
         raise UncertaintyError("Choose at least one input column.")
     bars = _error_bar_boxes(table, [*x, y])
-    return uploads.derived("observations.file", (table, x, y, bars), partial(_of_table, table, [*x, y], bars))
+    make = partial(_of_table, table, [*x, y], bars)
+    return uploads.derived("observations.file", "study", (table, x, y, bars), make)
 
 
 def own_table(state: GpState, place: DeltaGenerator) -> None:
@@ -168,9 +174,7 @@ def _edited(data: Observations, edits: Mapping[str, Any]) -> Observations:
     for row, cells in edits["edited_rows"].items():
         frame.loc[int(row), list(cells)] = np.array(list(cells.values()), float)
     added = pd.DataFrame(edits["added_rows"], columns=frame.columns, dtype=float)
-    rows = pd.concat([frame.drop(edits["deleted_rows"]), added]).dropna().to_numpy(float)
-    if len(rows) > MAX_ROWS:
-        raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
+    rows = within_limit(pd.concat([frame.drop(edits["deleted_rows"]), added]).dropna().to_numpy(float))
     sds = np.zeros((len(rows), width))
     sds[:, _columns_with_bars(data)] = rows[:, width:]
     return Observations(data.names, rows[:, :width], sds)

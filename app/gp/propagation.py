@@ -5,11 +5,12 @@ from functools import partial
 import streamlit as st
 
 from uncertainty_lab.gp import calibration, observations, questions, results
+from uncertainty_lab.gp.examples import WORDING
 from uncertainty_lab.gp.input_controls import input_controls, method_controls
 from uncertainty_lab.gp.joined_figure import joined_figure
 from uncertainty_lab.gp.kernel_controls import kernel_controls
 from uncertainty_lab.gp.observations import editor
-from uncertainty_lab.gp.state import LESSONS, MAX_ROWS, STUDY_TITLES, UPLOADED, GpState
+from uncertainty_lab.gp.state import MAX_ROWS, UPLOADED, GpState
 from uncertainty_lab.ui import charts, result_tabs
 from uncertainty_lab.ui.result_tabs import show_threshold
 from uncertainty_lab.ui.table_upload import forget_table
@@ -37,25 +38,22 @@ def _lesson(state: GpState) -> str:
         return _SPIKES
     if _has_standards(state):
         return f"{_OWN_LESSON} For a calibration line and its report, open **{calibration.TAB}** below."
-    return _OWN_LESSON if state.preset == UPLOADED else LESSONS[state.preset]
+    return _OWN_LESSON if state.preset == UPLOADED else WORDING[state.preset]["lesson"]
 
 
 def _sidebar(state: GpState) -> None:
     """The containers are made first, because a new table must be loaded and fitted before the sliders."""
     messages = st.container()
-    example, sliders, own = (
-        st.sidebar.container(),
-        st.sidebar.container(),
-        st.sidebar.expander("Your own table"),
-    )
-    with own:
+    example, sliders = st.sidebar.container(), st.sidebar.container()
+    with st.sidebar.expander("Your own table"):
         observations.own_table(state, messages)
     if state.fitting:
         with messages:
             observations.fit(state)
 
     with example:
-        titles = STUDY_TITLES | ({UPLOADED: "Your own table"} if state.preset == UPLOADED else {})
+        titles = {name: words["title"] for name, words in WORDING.items()}
+        titles |= {UPLOADED: "Your own table"} if state.preset == UPLOADED else {}
         choice("Example", state.preset, titles, state.choose, key="preset", help="Each teaches one thing.")
     with sliders:
         state.sliders.clear()
@@ -109,7 +107,7 @@ def _race(state: GpState) -> None:
 def _exports(state: GpState, outcomes: dict[str, MethodRun]) -> None:
     study, axis, r, distributions = state.study, state.axis, state.r, results.distributions(outcomes)
     help = "The settings and the data. Open it under 'Your own table', with utpa-sim gp, or with gp.load."
-    download("Save the model", lambda: study.model.to_json(), "model.json", help, "application/json")
+    download("Save the model", lambda: study.model.to_json(), "model.json", help)
     result_tabs.exports(
         csv=lambda: report.curves_csv(distributions),
         ux=distributions["utpa"].to_ux,
@@ -139,22 +137,14 @@ def propagation(state: GpState) -> None:
     with st.container(), errors_shown():
         questions.show_warnings(state)
     distributions, name = results.distributions(outcomes), state.study.data.names[-1]
+    exceedance = partial(results.exceedance, state.study)
     result_tabs.tabs(
         {
             "Summary": lambda: _summary(outcomes),
             **({calibration.TAB: lambda: calibration.calibration(state)} if _has_standards(state) else {}),
             "Histogram": lambda: _histogram(outcomes, name),
-            "CDF": lambda: result_tabs.cdf(distributions, name),
-            "Tails": lambda: result_tabs.tails(distributions, name),
-            "Atoms": lambda: result_tabs.atoms(distributions["utpa"], name),
-            "Threshold": lambda: show_threshold(
-                distributions,
-                name,
-                state.threshold,
-                state.setter("threshold"),
-                lambda threshold, is_above: results.exceedance(state.study, threshold, is_above),
-                outcomes["monte_carlo"].options["n"],
-            ),
+            **result_tabs.curve_tabs(distributions, name),
+            "Threshold": lambda: show_threshold(distributions, name, state, exceedance, state.samples()),
             questions.TAB: lambda: questions.questions(state),
             "Error against time": lambda: _race(state),
             "Data": lambda: editor(state),

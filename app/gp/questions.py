@@ -9,18 +9,21 @@ import streamlit as st
 import utpa_sim as ut
 from uncertainty_lab.gp import results
 from uncertainty_lab.gp.state import QUESTIONS, UPLOADED, GpState
+from uncertainty_lab.runtime.cache import DISTRIBUTION_BYTES
 from uncertainty_lab.ui import charts, figures, result_tabs, theme
 from uncertainty_lab.ui.figures import Trace, scatter
 from uncertainty_lab.ui.theme import markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import bound, control, download, segmented
 from utpa_sim import gp
 from utpa_sim.distributions import drawing
+from utpa_sim.formula import Quantity
 from utpa_sim.studies import Study, findings, report
 from utpa_sim.studies.study import InversePrediction
 
 _UPPER, _LOWER = [0.4, 1.0], [0.0, 0.33]
 TAB = "Ask the model"
 _MAX_PEAKS = 12
+_INVERSION_BYTES = 10 * DISTRIBUTION_BYTES
 _MISS = "%{x:.6g}: observed %{customdata[0]:.4g}, predicted %{customdata[1]:.4g}<extra></extra>"
 
 
@@ -92,13 +95,16 @@ def _parts_chart(study: Study, split: gp.VarianceSplit) -> go.Figure:
     return figures.figure([bar], title, "", height, xaxis={"range": [0, 100]}, yaxis=rows)
 
 
-def _gains_chart(study: Study, axis: int, best: gp.NextObservation, line: gp.NextObservation) -> go.Figure:
-    """`line` holds the gains along `axis`."""
-    grid, x = line.candidates[:, axis], best.point[axis]
+def _gains_chart(study: Study, axis: int, best: gp.NextObservation, ends: tuple[float, float]) -> go.Figure:
+    """On the line along `axis` through the `best` next observation."""
+    grid, x = np.linspace(*ends, 300), best.point[axis]
+    line = np.tile(best.point, (len(grid), 1))
+    line[:, axis] = grid
+    gains = results.about("gains", lambda: study.next_observation(line).gains, study, axis, ends)
     star = {"symbol": "star", "size": 17, "color": theme.VERMILION}
     traces = [
         *_curve(study, axis, grid),
-        _area(grid, line.gains, theme.VERMILION),
+        _area(grid, gains, theme.VERMILION),
         scatter([x], study.band(axis, [x])[0], "markers", name="observe here next", marker=star),
     ]
     return _stacked(study, axis, traces, "gain")
@@ -162,7 +168,8 @@ def _trust(state: GpState) -> None:
 
 def _spread(state: GpState) -> None:
     study, axis = state.study, state.axis
-    split, best = results.split(study), results.next_observation(study)
+    split = results.about("split", study.split, study)
+    best = results.about("next observation", study.next_observation, study)
     left, right = st.columns([2, 3], gap="medium")
     with left:
         st.markdown(markdown_text(findings.remedy(study, split)))
@@ -171,8 +178,7 @@ def _spread(state: GpState) -> None:
             st.caption("This is a new observation's variance. The figure above leaves its noise out.")
     with right:
         st.markdown(markdown_text(findings.next_step(study, best)))
-        line = results.gains_along(study, axis, state.view_range())
-        figures.show(_gains_chart(study, axis, best, line), "gains")
+        figures.show(_gains_chart(study, axis, best, state.view_range()), "gains")
 
 
 def _usual_reading(study: Study) -> str:
@@ -212,7 +218,9 @@ def _inversion(state: GpState) -> None:
             help="On: the input's distribution in the figure is what you knew before the reading. Off: every "
             "value within the data was equally likely.",
         )
-    question, answer = results.inversion(study, axis, text, state.prior and not is_known, state.scatter)
+    options = state.prior and not is_known, state.scatter
+    question = InversePrediction(study, axis, Quantity(text).plain(), *options)
+    answer = results.about("inversion", question.answer, study, axis, text, *options, size=_INVERSION_BYTES)
     peaks = findings.peak_rows(answer)
     with left:
         if len(peaks) == 1:

@@ -4,20 +4,16 @@ from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-
 import utpa_sim as ut
 from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime.cache import BYTES_PER_SAMPLE, DISTRIBUTION_BYTES
 from uncertainty_lab.runtime.compute import Cost, Load, compute
 from uncertainty_lab.runtime.workers import report_progress
 from utpa_sim import gp
-from utpa_sim.formula import Quantity
 from utpa_sim.studies import Study
 from utpa_sim.studies.compare import MethodRun, error_against_time, nodes_to_judge, run_method
 from utpa_sim.studies.exceedance import Exceedance
 from utpa_sim.studies.kernels import terms_of
-from utpa_sim.studies.study import InversePrediction
 
 T = TypeVar("T")
 
@@ -76,7 +72,7 @@ def race(study: Study) -> list[tuple[str, dict[str, int], float, float]]:
     return compute(("race", study), run_all, cost)
 
 
-def _cached(name: str, function: Callable[[], T], study: Study, *details: Hashable, size: int = 0) -> T:
+def about(name: str, function: Callable[[], T], study: Study, *details: Hashable, size: int = 0) -> T:
     """A brief question about `study`. `size` is the bytes of its answer."""
     return compute((name, study, *details), function, Cost(size=size + study.data.values.nbytes))
 
@@ -85,42 +81,12 @@ def exceedance(study: Study, threshold: float, is_above: bool) -> Exceedance:
     def search() -> Exceedance:
         return Exceedance.of(*study.prediction(), threshold, is_above)
 
-    return _cached("exceedance", search, study, threshold, is_above, size=DISTRIBUTION_BYTES)
+    return about("exceedance", search, study, threshold, is_above, size=DISTRIBUTION_BYTES)
 
 
 def validation(study: Study) -> gp.Validation:
     alone = replace(study, inputs=(), noisy=False)  # So that moving the input computes nothing again.
-    return _cached("validation", lambda: alone.model.validate(), alone, size=study.data.values.nbytes)
-
-
-def split(study: Study) -> gp.VarianceSplit:
-    return _cached("split", study.split, study)
-
-
-def next_observation(study: Study) -> gp.NextObservation:
-    return _cached("next observation", study.next_observation, study)
-
-
-def gains_along(study: Study, axis: int, ends: tuple[float, float]) -> gp.NextObservation:
-    """On the line through the best next observation."""
-
-    def gains() -> gp.NextObservation:
-        line = np.tile(next_observation(study).point, (300, 1))
-        line[:, axis] = np.linspace(*ends, len(line))
-        return study.next_observation(line)
-
-    return _cached("gains", gains, study, axis, ends)
-
-
-def inversion(
-    study: Study, axis: int, reading: str, has_prior: bool, adds_scatter: bool
-) -> tuple[InversePrediction, gp.Inversion]:
-    def invert() -> tuple[InversePrediction, gp.Inversion]:
-        question = InversePrediction(study, axis, Quantity(reading).plain(), has_prior, adds_scatter)
-        return question, question.answer()
-
-    details = axis, reading, has_prior, adds_scatter
-    return _cached("inversion", invert, study, *details, size=10 * DISTRIBUTION_BYTES)
+    return about("validation", lambda: alone.model.validate(), alone, size=study.data.values.nbytes)
 
 
 def distributions(outcomes: dict[str, MethodRun]) -> dict[str, ut.Distribution]:

@@ -1,11 +1,9 @@
 """One visitor's settings on the Gaussian process page, and the ways in which they change."""
 
-import tomllib
 from collections.abc import Collection
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +19,6 @@ from utpa_sim.studies import Observations, Study
 from utpa_sim.studies.calibration import LINE
 from utpa_sim.studies.compare import affordable_samples
 from utpa_sim.studies.kernels import Terms, joined, starting_kernel, terms_of
-
-_WORDING = tomllib.loads(Path(__file__).with_name("wording.toml").read_text("utf-8"))
-
-STUDY_TITLES: dict[str, str] = {name: words["title"] for name, words in _WORDING["studies"].items()}
-LESSONS: dict[str, str] = {name: words["lesson"] for name, words in _WORDING["studies"].items()}
-SERIES_TITLES: dict[str, str] = {name: words["title"] for name, words in _WORDING["series"].items()}
-INPUT_FAMILIES: dict[str, str] = _WORDING["input_families"]
-SHAPE_RANGES: dict[str, tuple[float, float]] = _WORDING["shape_ranges"]
 
 # Every visitor's model is solved again at each change, so a longer table is approximated, and is not edited.
 MAX_ROWS = 3_000
@@ -65,6 +55,12 @@ def _default_n(study: Study) -> int:
     return 10_000 if affordable_samples(study) > 300_000 else 1_000
 
 
+def within_limit(rows: np.ndarray) -> np.ndarray:
+    if len(rows) > MAX_ROWS:
+        raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
+    return rows
+
+
 @dataclass
 class ModeState(url.State):
     mode: str = url.choice("input", MODES)
@@ -84,7 +80,7 @@ class GpState(url.State):
     fitting: bool = url.flag(False)
     # The formula that is fitted to an upload, and the readings to turn into a report.
     curve: str = url.text(LINE)
-    start: str = url.text()
+    guess: str = url.text()
     absolute: bool = url.flag(False)
     sample: str = url.text()
     within: str = url.text()
@@ -106,8 +102,7 @@ class GpState(url.State):
     # The tables and samples that a link names by their digest.
     by_digest: study_link.ByDigest = field(default_factory=lambda: LRUCache(_MAX_DIGESTS))
     notices: list[str] = field(default_factory=list)
-    # A slider's range is fixed while it holds the value, so that a track never rescales under the pointer.
-    ranges: dict[str, Any] = field(default_factory=dict)
+    tracks: dict[str, Any] = field(default_factory=dict)  # Each slider's, by its key.
     sliders: dict[str, Any] = field(default_factory=dict)  # Those that the figure follows, by CSS class.
 
     @property
@@ -172,7 +167,7 @@ class GpState(url.State):
         self.study, self.axis, self.n = self.opened, _default_axis(self.opened), _default_n(self.opened)
         self.threshold, self.reading, self.notices, self.fitting = None, "", [], False
         self.pending_samples, self.awaited, self.sample, self.within = {}, None, "", ""
-        self.ranges.clear()
+        self.tracks.clear()
 
     def choose(self, name: str) -> None:
         """Open a preset, or return to the table that one has just replaced."""
@@ -252,12 +247,6 @@ class GpState(url.State):
         terms = self.terms
         self.change(kernel=joined([*terms[:index], *new, *terms[index + 1 :]]))
 
-    def set_rows(self, rows: Any) -> None:
-        """The rows keep the error bars that they had."""
-        if len(rows) > MAX_ROWS:
-            raise UncertaintyError(f"This page edits tables of at most {MAX_ROWS:,} observations.")
-        self.change(data=self.study.data.with_rows(rows))
-
     def edit_points(self, remove: Point | None = None, add: Point | None = None) -> None:
         """Remove one row, add one, or both. A point that is there already is not added again."""
         rows = self.study.data.values
@@ -265,7 +254,7 @@ class GpState(url.State):
             rows = np.delete(rows, np.flatnonzero((rows == remove).all(axis=1))[:1], axis=0)
         if add and not (rows == add).all(axis=1).any():
             rows = np.vstack([rows, add])
-        self.set_rows(rows)
+        self.change(data=self.study.data.with_rows(within_limit(rows)))  # They keep their error bars.
 
     def sample_counts(self) -> list[int]:
         """The values of n that this table can afford."""

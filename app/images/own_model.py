@@ -135,7 +135,7 @@ def upload(state: ImagesState, messages: DeltaGenerator) -> Subject | None:
             key, shown.task, shown.input, shown.truth, uploaded=shown.uncertainty, all_classes=all_classes
         )
 
-    return uploads.derived("explorer_predictions", key, subject)
+    return uploads.derived("explorer_predictions", "subject", key, subject)
 
 
 def _map_panels(scene: Scene) -> list[panels.Panel]:

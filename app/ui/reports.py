@@ -11,7 +11,6 @@ from uncertainty_lab.ui.widgets import bound, download
 from utpa_sim.metrology.report_files import ReportSection
 
 LONGEST_TITLE = 200
-_XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
 
 def show_section(section: ReportSection) -> None:
@@ -36,5 +35,5 @@ def report_downloads(state: Any, report: ut.Report) -> None:
         help=help,
     )
     titled = replace(report, title=state.title.strip()[:LONGEST_TITLE] or report.title)
-    download("HTML report", titled.html, "report.html", "A web page to print or file.", "text/html")
-    download("Spreadsheet", titled.xlsx, "report.xlsx", "The same, with all digits.", _XLSX)
+    download("HTML report", titled.html, "report.html", "A web page to print or file.")
+    download("Spreadsheet", titled.xlsx, "report.xlsx", "The same, with all digits.")

@@ -34,17 +34,18 @@ def captioned(caption: str, figure: Any, key: str) -> None:
     figures.show(figure, key)
 
 
-def cdf(distributions: Distributions, name: str) -> None:
-    caption = "The area between two of these curves is their W1 distance, in the result's own units."
-    captioned(caption, charts.cdf(distributions, name), "cdf")
+def curve_tabs(distributions: Distributions, name: str) -> dict[str, Callable[[], object]]:
+    """The tabs that need nothing but the distributions."""
+    of_cdf = "The area between two of these curves is their W1 distance, in the result's own units."
+    of_tails = "Rare values, on a log scale. Monte Carlo sees nothing rarer than one in n, so it stops there."
+    return {
+        "CDF": lambda: captioned(of_cdf, charts.cdf(distributions, name), "cdf"),
+        "Tails": lambda: captioned(of_tails, charts.tails(distributions, name), "tails"),
+        "Atoms": lambda: _atoms(distributions["utpa"], name),
+    }
 
 
-def tails(distributions: Distributions, name: str) -> None:
-    caption = "Rare values, on a log scale. Monte Carlo sees nothing rarer than one in n, so it stops there."
-    captioned(caption, charts.tails(distributions, name), "tails")
-
-
-def atoms(distribution: ut.Distribution, name: str) -> None:
+def _atoms(distribution: ut.Distribution, name: str) -> None:
     caption = (
         f"What the UTPA holds: {len(distribution.positions):,} weighted points. The distribution is split "
         "at its mean, then each part at its own mean, and so on; each cell becomes one atom."
@@ -82,23 +83,17 @@ def exports(
 ) -> None:
     """`figure` is given the module of Matplotlib plots."""
 
-    def picture(file_format: str) -> Callable[[], bytes]:
-        def draw() -> bytes:
-            from utpa_sim.studies import plots  # Matplotlib takes half a second to import.
+    def picture(file_format: str) -> bytes:
+        from utpa_sim.studies import plots  # Matplotlib takes half a second to import.
 
-            return plots.figure_bytes(figure(plots), file_format)
-
-        return draw
+        return plots.figure_bytes(figure(plots), file_format)
 
     with st.container(horizontal=True):
-        download("CSV", csv, "result.csv", "Every method's result, for a spreadsheet.", "text/csv")
+        download("CSV", csv, "result.csv", "Every method's result, for a spreadsheet.")
         download("Ux string", ux, "result.ux.txt", "The UTPA's atoms in Signaloid's exchange format.")
-        download("PNG", picture("png"), "result.png", "The figure, for a slide.", "image/png")
-        download(
-            "PDF", picture("pdf"), "result.pdf", "The figure as vectors, for a paper.", "application/pdf"
-        )
-        help = "Computes the same result without the app."
-        download("Python script", script, "reproduce.py", help, "text/x-python")
+        download("PNG", lambda: picture("png"), "result.png", "The figure, for a slide.")
+        download("PDF", lambda: picture("pdf"), "result.pdf", "The figure as vectors, for a paper.")
+        download("Python script", script, "reproduce.py", "Computes the same result without the app.")
     st.caption(link)
     lines = [line if len(line) < 300 else line[:300] + " …" for line in script().splitlines()]
     if len(lines) > 70:
@@ -109,13 +104,12 @@ def exports(
 def show_threshold(
     distributions: Distributions,
     name: str,
-    value: float | None,
-    change: Callable[[Any], object],
+    state: Any,
     exceedance_at: Callable[[float, bool], Exceedance],
     samples: int,
 ) -> None:
-    """`exceedance_at(threshold, is_above)` computes the rarer side. `samples` is Monte Carlo's n."""
-    first = next(iter(distributions.values()))
+    """`exceedance_at(state.threshold, is_above)` computes the rarer side. `samples` is Monte Carlo's n."""
+    first, value = next(iter(distributions.values())), state.threshold
     low, high = drawing.window(first)
     if value is None:
         value = float(report.number(float(first.ppf(0.9)), high - low, 3))
@@ -125,7 +119,7 @@ def show_threshold(
             st.number_input,
             "Threshold",
             value,
-            change,
+            state.setter("threshold"),
             step=float(f"{(high - low) / 50:.0e}"),
             format="%.15g",
             key="threshold",

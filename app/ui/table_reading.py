@@ -1,6 +1,7 @@
 """Reading an uploaded table: the visitor's corrections, and a preview beside the file's own lines."""
 
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -58,12 +59,9 @@ _TITLES = {
     "month-first": "Month first: 01/31",
 }
 _MAX_COLUMNS = 30
-_HEADER, _DATA, _LEFT_OUT = "header", "data", "left out"
-_ROW_STYLES = {
-    _HEADER: f"background-color: {theme.translucent(theme.BLUE, 0.2)}; font-weight: bold",
-    _LEFT_OUT: f"background-color: {theme.translucent(theme.GREY, 0.15)}; color: {theme.GREY}",
-}
-_SUSPECT_STYLE = f"background-color: {theme.translucent(theme.ORANGE, 0.35)}"
+_HEADER = f"background-color: {theme.translucent(theme.BLUE, 0.2)}; font-weight: bold"
+_LEFT_OUT = f"background-color: {theme.translucent(theme.GREY, 0.15)}; color: {theme.GREY}"
+_SUSPECT = f"background-color: {theme.translucent(theme.ORANGE, 0.35)}"
 
 
 @dataclass
@@ -123,8 +121,8 @@ class Upload:
     key: str
     file: uploads.File
     corrections: dict[str, str]
-    has_failed: bool = False  # Reading it has failed, under these corrections or earlier ones.
     table: Table | None = None
+    columns: dict[str, Column] = field(default_factory=dict)  # Those of the table that can be read.
     error: str = ""
     lines: Sequence[str] = ()
     sheets: Sequence[str] = ()
@@ -146,41 +144,32 @@ def _options(corrections: dict[str, str]) -> dict[str, Any]:
     return options
 
 
-def _read(upload: Upload) -> None:
-    content, corrections = upload.file.content, upload.corrections
+def _read(key: str, file: uploads.File, corrections: dict[str, str]) -> Upload:
+    upload = Upload(key, file, corrections)
     try:
-        upload.table = read_table(content, **_options(corrections))
-        upload.sheets = upload.table.sheets
+        upload.table = read_table(file.content, **_options(corrections))
+        upload.sheets, upload.columns = upload.table.sheets, _readable_columns(upload.table)
     except UncertaintyError as error:
-        upload.error, upload.has_failed = without_flags(str(error)), True
+        upload.error = str(error)
         with suppress(TableError):
             upload.lines, upload.sheets = raw_lines(
-                content, MAX_LINES, sheet=corrections.get("sheet"), encoding=corrections.get("encoding")
+                file.content, MAX_LINES, sheet=corrections.get("sheet"), encoding=corrections.get("encoding")
             )
+    return upload
 
 
-def read_upload(key: str, file: uploads.File | None) -> Upload | None:
+def read_upload(key: str, file: uploads.File) -> Upload:
     """Read the file. It is read again only when it or a correction changes."""
-    choices, memory = choices_of(key), url.memory()
-    last: Upload | None = memory.pop(f"{key}.upload", None)
-    if file is None:
-        return None
-    uploads.tie(choices, "file", file.digest, {"texts": {}})
-    last = last if last and last.file == file else None
-    if not (last and last.corrections == choices.corrections()):
-        last = Upload(key, file, choices.corrections(), has_failed=bool(last and last.has_failed))
-        _read(last)
-    memory[f"{key}.upload"] = last
-    return last
+    uploads.tie(choices_of(key), "file", file.digest, {"texts": {}})
+    source = key, file, choices_of(key).corrections()
+    return uploads.derived(f"{key}.file", "table", source, partial(_read, *source))
 
 
 def _readable_columns(table: Table) -> dict[str, Column]:
     columns = {}
     for name in table.numeric_names[:_MAX_COLUMNS]:
-        try:
+        with suppress(TableError):
             columns[name] = table.read(name)
-        except TableError:
-            continue
     return columns
 
 
@@ -225,31 +214,26 @@ def _representative_lines(table: Table, columns: dict[str, Column]) -> list[int]
     return sorted(lines)
 
 
-def _lines_beside_values(table: Table, columns: dict[str, Column], lines: list[int]) -> None:
-    cells, styles = [], []
+def _lines_beside_values(table: Table, columns: dict[str, Column], lines: Sequence[int]) -> None:
+    cells = [["", "range", "", *map(table.range_of, columns)]]
+    styles = [["font-weight: bold"] * len(cells[0])]
     for line in lines:
-        row = int(np.searchsorted(table.lines, line))
-        use = (
-            _DATA
-            if table.lines[row : row + 1] == [line]
-            else _HEADER
-            if line in table.header_lines
-            else _LEFT_OUT
-        )
-        shown = [str(line), use, table.raw_line(line).expandtabs(4)[:300]]
-        style = [_ROW_STYLES.get(use, "")] * (len(shown) + len(columns))
-        for name, column in columns.items():
-            if use == _DATA:
-                value = column.values[row]
-                if np.isnan(value) or value in column.suspects:
-                    style[len(shown)] = _SUSPECT_STYLE
-                shown.append("missing" if np.isnan(value) else f"{value:.15g}")
-            else:
-                shown.append(name if use == _HEADER else "")
-        cells.append(shown)
+        row = bisect_left(table.lines, line)
+        if table.lines[row : row + 1] == [line]:
+            values = [(column.values[row], column.suspects) for column in columns.values()]
+            use, shown = "data", ["missing" if np.isnan(value) else f"{value:.15g}" for value, _ in values]
+            style = [
+                "",
+                "",
+                "",
+                *(_SUSPECT if np.isnan(value) or value in odd else "" for value, odd in values),
+            ]
+        elif line in table.header_lines:
+            use, shown, style = "header", list(columns), [_HEADER] * len(cells[0])
+        else:
+            use, shown, style = "left out", [""] * len(columns), [_LEFT_OUT] * len(cells[0])
+        cells.append([str(line), use, table.raw_line(line).expandtabs(4)[:300], *shown])
         styles.append(style)
-    cells.insert(0, ["", "range", "", *map(table.range_of, columns)])
-    styles.insert(0, ["font-weight: bold"] * len(cells[0]))
     # A column's name is the user's text, so it serves only as a label.
     frame = pd.DataFrame(cells, columns=[f"c{index}" for index in range(len(cells[0]))])
     labels = dict(zip(frame.columns, ["line", "read as", "in the file", *columns], strict=True))
@@ -259,16 +243,12 @@ def _lines_beside_values(table: Table, columns: dict[str, Column], lines: list[i
     )
 
 
-def _as_read(key: str, table: Table) -> None:
+def _as_read(key: str, table: Table, columns: dict[str, Column]) -> None:
     st.caption(markdown_text(table.summary().partition("\n")[0]))
-    columns, place = _readable_columns(table), st.container()
+    place = st.container()
     help = f"Up to the first {MAX_LINES:,}. Otherwise only the ends and the odd lines are shown."
     whole = st.toggle("Show every line", key=f"{key}.every_line", help=help)
-    lines = (
-        list(range(1, min(table.last_line, MAX_LINES) + 1))
-        if whole
-        else _representative_lines(table, columns)
-    )
+    lines = range(1, min(table.last_line, MAX_LINES) + 1) if whole else _representative_lines(table, columns)
     with place:
         _lines_beside_values(table, columns, lines)
     for name in table.names[:_MAX_COLUMNS]:
@@ -278,35 +258,26 @@ def _as_read(key: str, table: Table) -> None:
 
 def preview(upload: Upload) -> None:
     """An expander, which starts open only if the file or a numeric column could not be read."""
-    table = upload.table
-    if table is not None and len(_readable_columns(table)) < min(len(table.numeric_names), _MAX_COLUMNS):
-        upload.has_failed = True
-    panel = st.expander(
-        f"Check or correct how **{markdown_text(upload.file.name)}** is read",
-        upload.has_failed,
-        key=f"{upload.key}.preview.{upload.file.digest}",
-        icon=":material/table_view:",
-        on_change="rerun",
-    )
+    table, key = upload.table, f"{upload.key}.preview.{upload.file.digest}"
+    if table is None or len(upload.columns) < min(len(table.numeric_names), _MAX_COLUMNS):
+        url.memory()[key] = True  # It stays open once a correction has worked.
+    title = f"Check or correct how **{markdown_text(upload.file.name)}** is read"
+    panel = st.expander(title, key in url.memory(), key=key, icon=":material/table_view:", on_change="rerun")
     if not panel.open:
         return
     with panel:
         _controls(upload)
         if table is not None:
-            _as_read(upload.key, table)
+            _as_read(upload.key, table, upload.columns)
         elif upload.lines:
             lines = "\n".join(line[:300] for line in upload.lines)
             st.code(lines, language=None, line_numbers=True, height=min(22 * len(upload.lines) + 40, 240))
 
 
-def missing_value_buttons(key: str, table: Table) -> None:
+def missing_value_buttons(upload: Upload) -> None:
     """The two answers for each value that may stand for a gap."""
-    choices = choices_of(key)
-    holders = {
-        f"{value:.15g}": name
-        for name, column in _readable_columns(table).items()
-        for value in column.suspects
-    }
+    key, choices = upload.key, choices_of(upload.key)
+    holders = {f"{value:.15g}": name for name, column in upload.columns.items() for value in column.suspects}
     if not holders:
         return
     with st.container(horizontal=True):

@@ -19,7 +19,7 @@ from uncertainty_lab.ui.table_reading import (
 from uncertainty_lab.ui.theme import markdown_text
 from uncertainty_lab.ui.widgets import choice, control
 from utpa_sim import UncertaintyError
-from utpa_sim.tables import Selection, Table, TableError
+from utpa_sim.tables import Table, TableError
 from utpa_sim.tables.table import error_bar_columns
 
 
@@ -68,7 +68,9 @@ def forget_table(key: str) -> None:
 
 
 @contextmanager
-def file_errors_in(messages: DeltaGenerator, key: str, on_error: Callable[[], object]) -> Iterator[None]:
+def file_errors_in(
+    messages: DeltaGenerator, key: str, on_error: Callable[[], object] = lambda: None
+) -> Iterator[None]:
     """Say above the figure why a file cannot be used, since its uploader may be out of sight."""
     first = messages.container()  # Above the preview, which is tall.
     try:
@@ -90,23 +92,17 @@ def upload_table(label: str, key: str, place: DeltaGenerator) -> Table | None:
 
 
 def table_in(file: uploads.File | None, key: str, place: DeltaGenerator) -> Table | None:
-    upload = read_upload(key, file)
-    if upload is None:
+    if file is None:
         return None
+    upload = read_upload(key, file)
     with place:
         preview(upload)
         if upload.table is None:
             raise TableError(upload.error)
-        missing_value_buttons(upload.key, upload.table)
+        missing_value_buttons(upload)
     if not upload.table.numeric_names:
         raise TableError("No column holds numbers or dates.")
     return upload.table
-
-
-def selection(table: Table, *names: str) -> Selection:
-    """As `Table.select`, with notices that point to the page's controls."""
-    chosen = table.select(*names)
-    return chosen._replace(notices=tuple(map(without_flags, chosen.notices)))
 
 
 def column_choices(table: Table) -> list[str]:

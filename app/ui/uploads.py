@@ -37,8 +37,7 @@ class File:
 class _Slot:
     file: File | None = None
     readable: tuple[File, Any] | None = None  # The last file that could be read, and what it gave.
-    failed: tuple[File, str] | None = None
-    derived: tuple[object, Any] | None = None
+    derived: dict[str, tuple[object, Any]] = field(default_factory=dict)  # Each with its source.
     emptied: float = 0  # When the uploader was last emptied. Replacing its file empties it first.
     generation: int = 0  # Only a new key empties Streamlit's uploader.
     file_id: str | None = None  # Of what the uploader held when it was last seen.
@@ -59,7 +58,7 @@ def current(key: str) -> File | None:
 def forget(key: str) -> None:
     slot = _slot(key)
     slot.file, slot.readable, slot.generation = None, None, slot.generation + 1
-    slot.file_id, slot.emptied = None, time.monotonic()
+    slot.file_id, slot.emptied, slot.derived = None, time.monotonic(), {}
 
 
 def tie(owner: Any, name: str, digest: str, blank: Mapping[str, Any]) -> None:
@@ -100,12 +99,10 @@ def uploaded(
             slot.file, slot.file_id, slot.emptied = None, None, time.monotonic()
             return True
         if slot.file is None and time.monotonic() - slot.emptied > _REPLACING_S:
-            slot.readable = None
+            slot.readable, slot.derived = None, {}
         content = given.getvalue()
-        slot.file, slot.file_id = (
-            File(given.name, hashlib.sha256(content).hexdigest(), content, given.type == _RESENT),
-            given.file_id,
-        )
+        slot.file = File(given.name, hashlib.sha256(content).hexdigest(), content, given.type == _RESENT)
+        slot.file_id = given.file_id
         return True
 
     if widget_key not in st.session_state:  # It has been off the screen, so it is empty, but its file stays.
@@ -118,7 +115,7 @@ def uploaded(
     if shown and shown.size > most_bytes:
         st.error(f"**{markdown_text(shown.name)}** is over {megabytes} MB.", icon=":material/error:")
     if slot.file is None:
-        slot.derived = None
+        slot.derived.clear()
     elif shown is None:
         widgets.button(
             markdown_text(slot.file.name),
@@ -131,12 +128,12 @@ def uploaded(
     return slot.file
 
 
-def derived(key: str, source: object, make: Callable[[], T]) -> T:
-    """`make()`, which stays with uploader `key` until `source` changes or the file is removed."""
-    slot = _slot(key)
-    if slot.derived is None or slot.derived[0] != source:
-        slot.derived = source, make()
-    return slot.derived[1]
+def derived(key: str, name: str, source: object, make: Callable[[], T]) -> T:
+    """`make()`, which stays with uploader `key` as `name` until `source` changes or the file is removed."""
+    kept = _slot(key).derived
+    if name not in kept or kept[name][0] != source:
+        kept[name] = source, make()
+    return kept[name][1]
 
 
 def last_readable(
@@ -147,15 +144,17 @@ def last_readable(
     If `read` raises `error_type`, the error is shown in `place`, and the last readable file is returned.
     """
     slot = _slot(key)
-    if slot.file is None:
-        slot.failed = None
+    if (file := slot.file) is None:
         return None
-    if slot.file not in [tried[0] for tried in (slot.readable, slot.failed) if tried]:
+
+    def failure() -> str:
         try:
-            slot.readable = slot.file, read(slot.file)
+            slot.readable = file, read(file)
         except error_type as error:
-            slot.failed = slot.file, str(error)
-    if slot.failed and slot.failed[0] == slot.file:
+            return str(error)
+        return ""
+
+    if reason := derived(key, "failure", file, failure):
         instead = f"  \nStill showing **{markdown_text(slot.readable[0].name)}**." if slot.readable else ""
-        place.error(markdown_text(slot.failed[1]) + instead, icon=":material/error:")
+        place.error(markdown_text(reason) + instead, icon=":material/error:")
     return slot.readable

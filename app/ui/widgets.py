@@ -5,6 +5,7 @@ A page's settings also change through presets, links, Back, fitting and dragging
 
 import inspect
 import math
+import mimetypes
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -126,12 +127,13 @@ def button(label: str, press: Callable[[], Any], *, key: str = "", **more: Any) 
     st.button(label, key, on_click=press, **more)  # In a browser, web/presses.js takes the click first.
 
 
-def download(label: str, make: Callable[[], Any], file_name: str, help: str, mime: str | None = None) -> None:
+def download(label: str, make: Callable[[], Any], file_name: str, help: str) -> None:
     """A press waits for the page to answer all that came before it, and then saves that run's `make()`.
 
     The file is made in another thread, so `make` cannot use Streamlit or `url`.
     """
     key = "download-" + url.digest(f"{label} {file_name}".encode())
+    mime, _ = mimetypes.guess_type(file_name)
     st.download_button(label, make, file_name, mime, key, help, "ignore", icon=":material/download:")
 
 

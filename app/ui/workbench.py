@@ -8,6 +8,7 @@ import streamlit as st
 
 from uncertainty_lab.runtime import process, scheduler
 from uncertainty_lab.runtime.compute import Stopped
+from uncertainty_lab.ui.table_reading import without_flags
 from uncertainty_lab.ui.theme import WEB, markdown_lines, markdown_text
 from uncertainty_lab.ui.widgets import button
 from utpa_sim import UncertaintyError
@@ -36,7 +37,7 @@ def errors_shown() -> Iterator[None]:
 
 def show_notices(notices: Sequence[str]) -> None:
     if notices:
-        st.info(markdown_lines(notices), icon=":material/info:")
+        st.info(markdown_lines(map(without_flags, notices)), icon=":material/info:")
 
 
 def resample_button(state: Any) -> None:

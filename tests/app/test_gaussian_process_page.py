@@ -10,7 +10,8 @@ from visiting import labelled, opened, state_of
 
 from uncertainty_lab.gp import joined_figure, results
 from uncertainty_lab.gp.examples import STUDIES
-from uncertainty_lab.gp.state import INPUT_FAMILIES, GpState
+from uncertainty_lab.gp.input_controls import INPUT_FAMILIES
+from uncertainty_lab.gp.state import GpState
 from uncertainty_lab.runtime import cache, workers
 from utpa_sim.cli import main
 from utpa_sim.gp.kernels.base import FAMILIES
@@ -306,6 +307,13 @@ def test_any_request_gets_a_preview_or_a_refusal():
         except ValueError:
             refused += 1
     assert 50 < refused < 140
+
+
+def test_a_forecasts_start_is_not_taken_for_a_formulas_starting_values():
+    app = visit(start="50", guess="a=1")
+    assert state_of(app, GpState).guess == "a=1"
+    labelled(app.button, "Resample").click().run()
+    assert (app.query_params["start"], app.query_params["guess"]) == ("50", "a=1")
 
 
 def test_a_forecast_that_starts_beyond_its_data_says_so():
