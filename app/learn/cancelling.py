@@ -56,7 +56,7 @@ def show() -> None:
 
 def _pairs(x: ut.Uncertain, seconds: dict[str, ut.Uncertain]) -> go.Figure:
     across, *others = ut.sample([x, *seconds.values()], _PAIRS)
-    traces = []
+    traces: list[figures.Trace] = []
     for label, values, symbol in zip(seconds, others, ("circle", "x-open"), strict=True):
         marker = {"color": _COLOURS[label], "size": 5, "symbol": symbol, "opacity": 0.7}
         traces.insert(0, figures.scatter(across, values, "markers", name=label, marker=marker))

@@ -166,11 +166,13 @@ def precision(record: Record) -> None:
         return _curve(rows, "capacitance", key, mode="markers", marker=marker, text=notes)
 
     both = {"lrd": points("lrd", {"color": theme.BLUE, "size": 8}), "PyTorch": points("torch", _PAPER)}
-    titles = "Condition number of the matrix that is factorised", "float32 error (nats)"
+    figure = _chart(
+        both, "Condition number of the matrix that is factorised", "float32 error (nats)", **_LOG_LOG
+    )
     caption = (
         "Each point is one row of the table. PyTorch's class loses digits as the condition number grows."
     )
-    _side_by_side(precision=(_chart(both, *titles, **_LOG_LOG), caption))
+    _side_by_side(precision=(figure, caption))
 
 
 def cost(record: Record) -> None:
