@@ -15,7 +15,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from acting import download, go_to, press, query, send_file, settle
+from acting import download, go_to, press, query, send_file, settle, visit
 from canvases import eventually, pixels, png, point
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
@@ -331,3 +331,16 @@ def test_the_page_its_address_and_a_download_hold_what_was_given(page, kind, see
 
     eventually(both_show_the_same)
     assert errand.save(fresh) == saved
+
+
+@pytest.mark.parametrize(("role", "name"), [("tab", "CDF"), ("link", "Results")])
+def test_a_download_is_saved_though_its_tab_or_its_page_is_left_before_the_answer(page, role, name):
+    page.add_init_script(CONNECTION)
+    visit(page, Calculating.address)
+    page.evaluate("line.lag = 2000")
+    page.get_by_role("textbox", name="Title of the report").fill("Left early")
+    with page.expect_download() as started:
+        press(page, "HTML report")
+        page.get_by_role(role, name=name, exact=True).click()
+    assert "Left early" in started.value.path().read_text("utf-8")
+    expect(page).to_have_url(re.compile("view=CDF" if role == "tab" else "/results"))

@@ -2,11 +2,13 @@
 
 const BUTTON = "[class*=st-key-press-] button:enabled";
 const DOWNLOAD = "[class*=st-key-download-] button:enabled";
+const SWITCH = "[role=tab], .stButtonGroup button"; // These can take a download's button off the page.
 const PRESS_SLIP = 5; // A pointer that moves fewer pixels than this has pressed, not dragged.
 
 const keyOf = (button) => button.closest("[class*=st-key-]").className.match(/st-key-(\S+)/)[1];
 const isOtherPage = (url) => new URL(url, location).pathname !== location.pathname;
 let isReplaying = false;
+let waitingDownloads = 0;
 
 function replay(node) {
   isReplaying = true;
@@ -20,20 +22,24 @@ async function download(button) {
   const find = () => document.querySelector(`.st-key-${key} button`);
   if (button.ariaBusy) return;
   button.ariaBusy = "true";
-  const id = outbox.send();
-  await until(() => isAnswered(id));
+  waitingDownloads++;
+  outbox.send();
+  await until(() => isAnswered(outbox.count)); // Also any sent meanwhile, since each run revokes the last one's files.
   button.ariaBusy = null;
   if (popover?.isConnected && !find()) {
     replay(popover);
     await until(() => find() || popover.ariaExpanded !== "true");
   }
   replay(find());
+  await new Promise((resolve) => setTimeout(resolve));
+  await until(() => !find()?.disabled); // Streamlit disables it until the server has made the file.
+  waitingDownloads--;
 }
 
 // Streamlit drops the widgets' values when the page changes. The tab remembers where each page was left.
 async function leave(link) {
   const id = outbox.send("resume", sessionStorage.getItem(new URL(link.href).pathname));
-  await until(() => outbox.delivered >= id);
+  await until(() => outbox.delivered >= id && !waitingDownloads);
   sessionStorage.setItem(location.pathname, location.search);
   replay(link.isConnected ? link : [...document.links].find(({ href }) => href === link.href));
 }
@@ -46,6 +52,7 @@ function press(target, event) {
   if (target.closest(BUTTON)) outbox.send(keyOf(target));
   else if (target.closest(DOWNLOAD)) download(target.closest(DOWNLOAD));
   else if (link?.origin === location.origin && isOtherPage(link.href) && !opensTab) leave(link);
+  else if (waitingDownloads && target.closest(SWITCH)) until(() => !waitingDownloads).then(() => replay(target.closest(SWITCH)));
   else return;
   event.preventDefault();
   event.stopImmediatePropagation();
@@ -54,6 +61,10 @@ function press(target, event) {
 function takePresses() {
   let down;
   addEventListener("click", (event) => isReplaying || press(event.target, event), true);
+  // A tab opens before its click, which alone can be replayed.
+  for (const type of ["pointerdown", "keydown"]) {
+    addEventListener(type, (event) => waitingDownloads && event.target.closest(SWITCH) && event.stopPropagation(), true);
+  }
   // Leaving a box starts a run, whose answer can move or rebuild the button before the pointer is lifted.
   addEventListener("pointerdown", (event) => (down = event), true);
   addEventListener("pointerup", (event) => {
