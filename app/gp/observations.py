@@ -23,6 +23,7 @@ from uncertainty_lab.gp.state import (
     within_limit,
 )
 from uncertainty_lab.gp.study_link import table_digest
+from uncertainty_lab.runtime import scheduler
 from uncertainty_lab.runtime.compute import Stopped
 from uncertainty_lab.ui import messages, table_upload, uploads, url
 from uncertainty_lab.ui.theme import markdown_text
@@ -51,6 +52,7 @@ def fit(state: GpState) -> None:
         state.change(inducing=study.solved_size())
     state.fitting = False  # Only now, so that a rerun that interrupts the wait resumes it.
     state.tracks.clear()
+    scheduler.renew_turn()  # Averaging over the fit, and the methods, take as long again.
 
 
 class _UploadedStudy(NamedTuple):

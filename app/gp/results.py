@@ -17,7 +17,7 @@ from utpa_sim.studies.kernels import terms_of
 
 T = TypeVar("T")
 
-_VALUES_IN_A_SHORT_FIT = 200  # Such a fit takes less time than a worker's start.
+_VALUES_IN_A_SHORT_FIT = 200  # Such a fit takes less than a turn, and far less than a worker's start.
 _RACE_RUNS = 25
 
 
@@ -54,7 +54,7 @@ def compare(state: GpState) -> dict[str, MethodRun]:
 def fitted(study: Study) -> Study:
     is_short = study.data.values.size * len(terms_of(study.kernel)) <= _VALUES_IN_A_SHORT_FIT
     label = f"Fitting the hyperparameters to {len(study.data):,} observations…"
-    cost = Cost(Load.MODERATE if is_short else Load.LONG, 2 * study.data.values.nbytes, label)
+    cost = Cost(Load.BRIEF if is_short else Load.LONG, 2 * study.data.values.nbytes, label)
     return compute(("fit", study), lambda: study.optimized(progress=report_progress), cost)
 
 

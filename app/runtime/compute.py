@@ -33,8 +33,6 @@ class Load(Enum):
     a photograph, nor a photograph behind a file of predictions."""
     LONG = auto()
     """Seconds or minutes. It runs in a worker process, with a progress bar and a Cancel button."""
-    MODERATE = auto()
-    """Less than a worker takes to start. It runs as LONG does if a worker is idle, and else as BRIEF."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +83,7 @@ def compute(key: Key | None, function: Callable[[], T], cost: Cost = Cost()) -> 
         request.forget()
     if entry:
         return entry.result
-    if cost.load is Load.LONG or (cost.load is Load.MODERATE and workers.has_idle_worker()):
+    if cost.load is Load.LONG:
         return _in_worker(key, function, cost)
 
     with _registering:

@@ -55,11 +55,11 @@ class Queue:
                 self._waiting.remove(thread)
                 self._changed.notify_all()
 
-    def release(self) -> None:
-        """Give up this thread's place, if it has one."""
+    def release(self) -> bool:
+        """Give up this thread's place. Returns whether it had one."""
         with self._changed:
-            if self._deadlines.pop(threading.get_ident(), None):
-                self._changed.notify_all()
+            self._changed.notify_all()
+            return self._deadlines.pop(threading.get_ident(), None) is not None
 
 
 _turns = Queue(1, seconds=0.5)
@@ -75,6 +75,12 @@ def turn(is_urgent: bool = False) -> Iterator[None]:
         yield
     finally:
         end_turn()
+
+
+def renew_turn() -> None:
+    """Go to the back of the line, between two steps that would together outlast a turn."""
+    if _turns.release():
+        _turns.acquire(may_give_up=True)
 
 
 def lower_priority() -> None:

@@ -55,10 +55,6 @@ def _prepare_worker(server: Connection) -> None:
         os.nice(_NICENESS)
 
 
-def has_idle_worker() -> bool:
-    return bool(_idle)
-
-
 def _submit(function: Callable[[], Any]) -> tuple[ProcessPoolExecutor, Connection, futures.Future[Any]]:
     """To the worker that was used last, whose imports are done, or else to a new one."""
     while _idle:

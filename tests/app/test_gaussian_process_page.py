@@ -12,7 +12,7 @@ from uncertainty_lab.gp import joined_figure, results
 from uncertainty_lab.gp.examples import STUDIES
 from uncertainty_lab.gp.input_controls import INPUT_FAMILIES
 from uncertainty_lab.gp.state import GpState
-from uncertainty_lab.runtime import cache, workers
+from uncertainty_lab.runtime import cache
 from utpa_sim.cli import main
 from utpa_sim.gp.kernels.base import FAMILIES
 from utpa_sim.studies import format_kernel
@@ -171,11 +171,11 @@ def test_an_upload_is_fitted_as_the_command_fits_it(capsys):
 
 
 @pytest.mark.slow
-def test_a_short_table_gets_the_same_fit_in_an_idle_worker_as_in_the_page(monkeypatch):
+def test_a_short_table_gets_the_same_fit_in_a_worker_as_in_the_page(monkeypatch):
     table, means = "x,y\n" + "".join(f"{x},{np.sin(x / 3):.2f}\n" for x in range(20)), []
-    for is_idle in (False, True):
+    for most_in_the_page in (200, 0):
         cache.clear()
-        monkeypatch.setattr(workers, "has_idle_worker", lambda is_idle=is_idle: is_idle)
+        monkeypatch.setattr(results, "_VALUES_IN_A_SHORT_FIT", most_in_the_page)
         study = state_of(upload(visit(), "Table of observations", table), GpState).study
         means.append(study.band(0, [4.5, 21.0]))
     np.testing.assert_allclose(*means, rtol=1e-3)

@@ -39,6 +39,17 @@ def test_turns_go_in_the_order_of_arrival_with_an_urgent_one_first(visitors):
     assert order == ["drag", "first", "second"]
 
 
+def test_a_renewed_turn_comes_after_those_that_were_waiting(visitors):
+    order = []
+    with scheduler.turn():
+        visitors.submit(in_turn, lambda: order.append("waiting"))
+        while not scheduler._turns._waiting:
+            time.sleep(0.001)
+        scheduler.renew_turn()
+        order.append("renewed")
+    assert order == ["waiting", "renewed"]
+
+
 def test_a_page_that_outlasts_its_turn_holds_up_nobody(visitors, monkeypatch):
     monkeypatch.setattr(scheduler._turns, "seconds", 0.01)
     with scheduler.turn():

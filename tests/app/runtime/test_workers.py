@@ -122,7 +122,9 @@ def test_two_visitors_who_ask_for_one_long_job_get_one_result():
 
 
 @pytest.mark.slow
-def test_a_formula_and_a_fit_do_not_import_streamlit_in_the_worker():
+def test_a_formula_and_a_fit_do_not_import_streamlit_in_the_worker(monkeypatch):
+    monkeypatch.setattr("uncertainty_lab.gp.results._VALUES_IN_A_SHORT_FIT", 0)
+
     def page():
         from uncertainty_lab.calculator import results as calculator
         from uncertainty_lab.calculator.problem import Problem
