@@ -99,8 +99,6 @@ def choice(
 def view(state: ImagesState, task: lrd.Task) -> None:
     # A mask's truth gives only the sign of a logit, and a Gaussian cannot be conditioned on that.
     offered = [view for view in catalogue.VIEWS if not (view == "reveal" and task.likelihood.has_labels)]
-    if state.view not in offered:
-        state.view = offered[0]
     choice("View", state, "view", "Ways to look at one prediction. None reruns the network.", options=offered)
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import binascii
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast
@@ -18,6 +19,7 @@ from lrd.data.decoding import StoredPicture
 from lrd.data.pictures import as_seen, fit_picture, has_colour
 from lrd.nn.resizing import resize
 from lrd.rendering import Renderer, to_bytes
+from lrd.screen import size_of
 from lrd.tasks.photo.base import PhotoTask, working_size
 from uncertainty_lab.images import catalogue, panels, subjects, trunk
 from uncertainty_lab.images.picture_files import MAX_SIDE, Frames, uploaded_frames
@@ -76,17 +78,23 @@ def gallery(state: ImagesState, task: lrd.Task) -> str:
     return sample
 
 
+def _repair(model: lrd.Model, paint: Callable[[], Subject], messages: DeltaGenerator) -> Subject | None:
+    """A picture with the visitor's own holes, unless their strokes cannot be used."""
+    try:
+        painted = paint()
+    except lrd.LrdError as error:
+        messages.error(f"These strokes cannot be used: {theme.markdown_text(error)}.")
+        return None
+    is_ready = trunk.is_ready(model, messages, "a rougher repair")
+    return painted if is_ready else subjects.without_trunk(painted)
+
+
 def sample(state: ImagesState, model: lrd.Model, name: str, messages: DeltaGenerator) -> Subject:
     """A picture of the gallery, with any holes that the visitor has painted on it."""
+    picture = partial(subjects.of_gallery, state.task, model.task, name)
     if state.strokes and model.task.takes_hidden_box and model.task.has_working_size:
-        try:
-            painted = subjects.of_gallery(state.task, model.task, name, state.strokes)
-        except lrd.LrdError as error:
-            messages.error(f"These strokes cannot be used: {theme.markdown_text(error)}.")
-        else:
-            is_ready = trunk.is_ready(model, messages, "a rougher repair")
-            return painted if is_ready else subjects.without_trunk(painted)
-    return subjects.of_gallery(state.task, model.task, name)
+        return _repair(model, partial(picture, state.strokes), messages) or picture()
+    return picture()
 
 
 def _strokes() -> LRUCache[bytes, str]:
@@ -154,9 +162,7 @@ def _cropped_subject(state: ImagesState, task: lrd.Task, uploaded: Frames) -> Su
 def _sized_subject(task: lrd.Task, uploaded: Frames) -> Subject:
     """The whole picture, for a network that takes any size."""
     picture = uploaded.reduced[0]
-    picture = resize(picture, working_size(picture.shape[1], picture.shape[2], catalogue.MASK_PIXELS)).clamp(
-        0, 1
-    )
+    picture = resize(picture, working_size(*size_of(picture), catalogue.MASK_PIXELS)).clamp(0, 1)
     x = task.checked(picture, picture.device)
     return Subject(uploaded.key, task.for_input(x), x, None, own_size=uploaded.own_size)
 
@@ -171,10 +177,8 @@ def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Sub
         stored = uploaded.decoded()
         return example([as_seen(each) for each in stored]), stored[0]
 
-    reduced, suffix = (
-        partial(example, uploaded.reduced),
-        uploaded.suffix if task.output_is_picture else ".png",
-    )
+    reduced = partial(example, uploaded.reduced)
+    suffix = uploaded.suffix if task.output_is_picture else ".png"
     made = subjects.of_photograph(uploaded.key, task, state.strokes, reduced, original, suffix)
     return replace(made, own_size=uploaded.own_size)
 
@@ -182,21 +186,11 @@ def _whole_subject(state: ImagesState, task: PhotoTask, uploaded: Frames) -> Sub
 def _photograph(
     state: ImagesState, model: lrd.Model, frames: Frames, messages: DeltaGenerator
 ) -> Subject | Unpainted | None:
-    task = cast(PhotoTask, model.task)
-    if not task.takes_hidden_box:
-        subject = _whole_subject(state, task, frames)
-        return subject if trunk.is_ready(model, messages, "no prediction") else None
-    try:
-        if state.strokes:
-            subject = _whole_subject(state, task, frames)
-            return (
-                subject
-                if trunk.is_ready(model, messages, "a rougher repair")
-                else subjects.without_trunk(subject)
-            )
-    except lrd.LrdError as error:
-        messages.error(f"These strokes cannot be used: {theme.markdown_text(error)}.")
-    return Unpainted(frames.reduced[0])
+    whole = partial(_whole_subject, state, cast(PhotoTask, model.task), frames)
+    if model.task.takes_hidden_box:
+        return (state.strokes and _repair(model, whole, messages)) or Unpainted(frames.reduced[0])
+    subject = whole()
+    return subject if trunk.is_ready(model, messages, "no prediction") else None
 
 
 def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Subject | Unpainted | None:
@@ -211,11 +205,9 @@ def upload(state: ImagesState, model: lrd.Model, messages: DeltaGenerator) -> Su
         if crop_area is not None:
             with crop_area:
                 return _cropped_subject(state, task, frames)
-        return (
-            _photograph(state, model, frames, messages)
-            if task.has_working_size
-            else _sized_subject(task, frames)
-        )
+        if task.has_working_size:
+            return _photograph(state, model, frames, messages)
+        return _sized_subject(task, frames)
     except lrd.LrdError as error:
         messages.error(f"This cannot be used: {theme.markdown_text(error)}.")
     except Stopped as stopped:

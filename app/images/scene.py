@@ -146,10 +146,6 @@ class Scene:
             return unit_directions(self.label_directions[0])
         return self.cached("directions", lambda: drawn_directions(self.light_gaussian, catalogue.DIRECTIONS))
 
-    @property
-    def direction_count(self) -> int:
-        return self.cached("direction count", lambda: len(self.directions[1]))
-
     @cached_property
     def mixture(self) -> lrd.LowRankMixture | None:
         """The mixture whose moments `gaussian` matches, if the method predicts one."""
@@ -199,10 +195,8 @@ class Scene:
     @property
     def zoom(self) -> tuple[float, float]:
         """The width and height of one of the distribution's pixels, in those of the visitor's picture."""
-        (height, width), (own_height, own_width) = (
-            self.task.mask.shape,
-            self.subject.own_size or self.task.mask.shape,
-        )
+        height, width = self.task.mask.shape
+        own_height, own_width = self.subject.own_size or (height, width)
         return own_width / width, own_height / height
 
     def unit(self, channel: int = 0) -> float:

@@ -97,8 +97,8 @@ class ImagesState(url.State):
     strokes: Strokes = url.custom((), _parse_strokes, write_strokes)
     brush: int = url.choice(25, catalogue.BRUSHES)
     alone: int = url.integer(-1, -2, 10**6)
+    """The layer of an uploaded prediction to explore; -2 for all together, and -1 for the page's choice."""
     label: int = url.integer(0, 0, 10**6)
-    """The one channel of an uploaded prediction to explore, or -1 for all together."""
     samples: int = url.choice(64, catalogue.SAMPLE_COUNTS)
     rank: int | str = url.choice(64, catalogue.RANKS)
     seed: int = url.integer(0, 0, catalogue.MAX_SEED)

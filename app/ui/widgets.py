@@ -107,7 +107,12 @@ def bound(
     also: Mapping[str, Any] | None = None,
     **more: Any,
 ) -> None:
-    """A widget for the field `name`, with its options or range. A change sets the fields in `also` too."""
+    """A widget for the field `name`, with its options or range. A change sets the fields in `also` too.
+
+    Given narrower `options` than the field's own, a value that is not among them becomes the first.
+    """
+    if "options" in more and getattr(state, name) not in more["options"]:
+        setattr(state, name, more["options"][0])
     more = {"key": state.KEY_PREFIX + name, **({} if "options" in more else state.limits(name)), **more}
     control(widget, label, getattr(state, name), lambda new: state.set(**{name: new}, **also or {}), **more)
 

@@ -31,8 +31,6 @@ def show(scene: Scene) -> str:
     state = scene.state
     others = [m for m in controls.offered_methods()[state.task] if m != state.method]
     kinds = [kind for kind in catalogue.COMPARISONS if others or kind != "methods"]
-    if state.compare not in kinds:
-        state.compare = kinds[0]
     is_digit = state.task in catalogue.DIGIT_TASKS
     areas = st.columns([1.8, 1], gap="medium") if is_digit else [st.container()]
     with areas[0]:
@@ -53,11 +51,10 @@ def show(scene: Scene) -> str:
 def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]], str]:
     """The arguments of `Scene.distribution` for each row, and the same two in Python."""
     state = scene.state
+    variants: dict[str, dict[str, Any]]
     if state.compare == "parts":
         return {part.capitalize(): {"part": part} for part in catalogue.PARTS[1:]}, "u.aleatoric, u.epistemic"
     if state.compare == "methods":
-        if state.other_method not in others:
-            state.other_method = others[0]
         name = catalogue.METHODS.__getitem__
         help = "The second row's method. Choosing one runs its network."
         bound(
@@ -71,9 +68,8 @@ def _variants(scene: Scene, others: list[str]) -> tuple[dict[str, dict[str, Any]
             width=170,
         )
         other = export.predict_call(scene, f'lrd.load("{state.task}", method="{state.other_method}")')
-        return {
-            name(m): {"method": m} for m in (state.method, state.other_method)
-        }, f"g, {other}.{state.part}"
+        variants = {name(method): {"method": method} for method in (state.method, state.other_method)}
+        return variants, f"g, {other}.{state.part}"
     with st.container(width=240):
         help = "The second row's rank. The first's is under Settings."
         bound(st.select_slider, "Against rank", state, "other_rank", help=help)

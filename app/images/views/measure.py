@@ -25,6 +25,14 @@ _LINES: dict[str, dict[str, Any]] = {
 }
 _HEIGHT = 235
 _UNDRAWN_TAIL = 0.004
+_OF_A_MEAN = (
+    "How sure is the model of a region's mean? Independent errors cancel in an average and shared ones do "
+    "not. **Drag a box** to choose the region."
+)
+_OF_AN_AREA = (
+    "How large is the segmented area? Outlines are too tight or too loose together, so independent pixels "
+    "promise far too much. **Drag a box** to measure a part."
+)
 _EMPTY_BOX = (
     "This box holds no predicted pixel, so there is nothing to measure. Drag one over the predicted part."
 )
@@ -39,6 +47,33 @@ class _Estimate(NamedTuple):
     probabilities: list[float]
 
 
+def show(scene: Scene) -> str:
+    state, task, is_area = scene.state, scene.task, scene.task.likelihood.has_labels
+    box = _chosen_box(scene) if state.box else task.box if is_area else _middle(scene)
+    with st.container(horizontal=True, vertical_alignment="bottom"):
+        st.container(key="explorer_lead").caption(_OF_AN_AREA if is_area else _OF_A_MEAN)
+        controls.channel(scene, "Which value to average over the box.")
+        if is_area or task.style == "flow":
+            units.size_controls(state)
+        controls.choice(
+            "Interval", state, "level", "The probability that the interval holds.", "{:.0%}".format
+        )
+
+    widths = [1.7, 2, 1.5] if is_area else [2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7]
+    left, middle, right = st.columns(widths, gap="medium")
+    with left:
+        _box_board(scene, "Mask" if is_area else "Mean", box)
+        if is_area and box != task.box:
+            button("Whole picture", lambda: state.set(box=()), help="Measure everything again.")
+    with right:
+        _coverage(scene, *(("areas", "the whole area of") if is_area else ("regions", "random boxes on")))
+    if box is None:
+        middle.info(_EMPTY_BOX)
+        return "print(task.box)"
+    with middle:
+        return _show_area(scene, box) if is_area else _show_mean(scene, box)
+
+
 def _estimates(scene: Scene, box: exploring.Box, intervals: Callable[[], list[Central]]) -> list[_Estimate]:
     def estimate() -> list[_Estimate]:
         return [
@@ -49,42 +84,29 @@ def _estimates(scene: Scene, box: exploring.Box, intervals: Callable[[], list[Ce
     return scene.cached("measured", estimate, box, scene.channel, scene.state.level)
 
 
-def show(scene: Scene) -> str:
-    return _show_area(scene) if scene.task.likelihood.has_labels else _show_mean(scene)
+def _show_area(scene: Scene, box: exploring.Box) -> str:
+    truth = area.truth(scene, box)
+    joint, _ = estimates = _estimates(
+        scene, box, lambda: [partial(central_interval, areas) for areas in area.draws(scene, box)]
+    )
+    _show_intervals(estimates, truth, lambda ends: f"{area.span(ends)} pixels")
+    units.show(scene.state, "area", 2, joint.values, joint.probabilities)
+    figures.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
+    printed = area.printed(f"masks.area_interval({scene.state.level}, region)", math.prod(scene.zoom))
+    return f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n{printed}"
 
 
-def _show_mean(scene: Scene) -> str:
-    state, is_motion = scene.state, scene.task.style == "flow"
-    box = _chosen_box(scene) if state.box else _middle(scene)
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.container(key="explorer_lead").caption(
-            "How sure is the model of a region's mean? Independent errors cancel in an average and shared "
-            "ones do not. **Drag a box** to choose the region."
-        )
-        controls.channel(scene, "Which value to average over the box.")
-        if is_motion:
-            units.size_controls(state)
-        _level_control(scene)
-
-    left, middle, right = st.columns([2.2, 1.7, 1.4] if scene.is_large else [1, 1.9, 1.7], gap="medium")
-    with left:
-        _box_board(scene, "Mean", box)
-    with right:
-        _coverage(scene, "regions", "random boxes on")
-    if box is None:
-        middle.info(_EMPTY_BOX)
-        return "print(task.box)"
+def _show_mean(scene: Scene, box: exploring.Box) -> str:
     weights, truth = _weights_and_truth(scene, box)
     joint, _ = estimates = _estimates(scene, box, lambda: _mean_intervals(scene, weights))
-    with middle:
-        _show_intervals(estimates, truth, _plus_minus)
-        name = "motion" if is_motion else "average"
-        units.show(units.Measured(name, int(is_motion), joint.values, joint.probabilities), state)
-        title = "The region's mean motion, in pixels" if is_motion else "The region's mean"
-        title += f", in {scene.units}" if scene.units else ""
-        figures.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
-        if scene.calibration.region_sizes:
-            st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
+    _show_intervals(estimates, truth, _plus_minus)
+    name, power, title = "average", 0, "The region's mean" + (f", in {scene.units}" if scene.units else "")
+    if scene.task.style == "flow":
+        name, power, title = "motion", 1, "The region's mean motion, in pixels"
+    units.show(scene.state, name, power, joint.values, joint.probabilities)
+    figures.show(_intervals_figure(title, estimates, truth), "explorer_intervals")
+    if scene.calibration.region_sizes:
+        st.caption(f"The widths are calibrated on {scene.calibration.examples:,} held-out examples.")
     return _mean_script(scene, box, has_truth=truth is not None)
 
 
@@ -100,10 +122,8 @@ def _mean_intervals(scene: Scene, weights: Tensor) -> list[Central]:
 
 
 def _mean_script(scene: Scene, box: exploring.Box, has_truth: bool) -> str:
-    level, lines = (
-        scene.state.level,
-        [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"],
-    )
+    level = scene.state.level
+    lines = [f"weights = exploring.region_weights(task, {box}, channel={scene.channel})"]
     if has_truth and scene.target is not None and scene.target.isnan().any():
         lines.append("weights *= task.select(truth).isfinite()\nweights /= weights.sum()")
     source, interval = "u", f"each.region_interval(weights, {level})"
@@ -135,39 +155,6 @@ def _plus_minus(ends: tuple[float, ...]) -> str:
     return f"{(low + high) / 2:.{decimals}f} ± {(high - low) / 2:.{decimals}f}".replace("-", "−")
 
 
-def _show_area(scene: Scene) -> str:
-    state, task = scene.state, scene.task
-    box = _chosen_box(scene) if state.box else task.box
-    with st.container(horizontal=True, vertical_alignment="bottom"):
-        st.container(key="explorer_lead").caption(
-            "How large is the segmented area? Outlines are too tight or too loose together, so independent "
-            "pixels promise far too much. **Drag a box** to measure a part."
-        )
-        units.size_controls(state)
-        _level_control(scene)
-
-    left, middle, right = st.columns([1.7, 2, 1.5], gap="medium")
-    with left:
-        _box_board(scene, "Mask", box)
-        if box != task.box:
-            button("Whole picture", lambda: state.set(box=()), help="Measure everything again.")
-    with right:
-        _coverage(scene, "areas", "the whole area of")
-    if box is None:
-        middle.info(_EMPTY_BOX)
-        return "print(task.box)"
-    truth = area.truth(scene, box)
-    joint, _ = estimates = _estimates(
-        scene, box, lambda: [partial(central_interval, areas) for areas in area.draws(scene, box)]
-    )
-    with middle:
-        _show_intervals(estimates, truth, lambda ends: f"{area.span(ends)} pixels")
-        units.show(units.Measured("area", 2, joint.values, joint.probabilities), state)
-        figures.show(_intervals_figure("The area, in pixels", estimates, truth), "explorer_intervals")
-    printed = area.printed(f"masks.area_interval({state.level}, region)", math.prod(scene.zoom))
-    return f"region = task.to_image(exploring.region_weights(task, {box})) > 0\n{printed}"
-
-
 def _holds_a_pixel(scene: Scene, box: exploring.Box) -> bool:
     predicted = scene.task.mask if scene.renderer.gaps is None else ~scene.renderer.gaps
     return bool(predicted[box[0] : box[1], box[2] : box[3]].any())
@@ -178,11 +165,6 @@ def _chosen_box(scene: Scene) -> exploring.Box | None:
     (top, bottom, left, right), (first, last, start, end) = scene.task.box, map(int, scene.state.box)
     box = max(first, top), min(last, bottom), max(start, left), min(end, right)
     return box if box[0] < box[1] and box[2] < box[3] and _holds_a_pixel(scene, box) else None
-
-
-def _level_control(scene: Scene) -> None:
-    help = "The probability that the interval holds."
-    controls.choice("Interval", scene.state, "level", help, "{:.0%}".format)
 
 
 def _box_board(scene: Scene, title: str, box: exploring.Box | None) -> None:

@@ -54,7 +54,7 @@ def show_details(scene: Scene) -> str:
     left, right = st.columns([1, 1.5], gap="medium")
     with left:
         lines = area.scores(scene) if scene.task.likelihood.has_labels else _show_scores(scene)
-    if scene.state.more and scene.direction_count:
+    if scene.state.more and len(scene.directions[1]):
         with right:
             _show_spectrum(scene)
     return "\n".join(lines)
@@ -114,10 +114,8 @@ def _spectrum(scene: Scene) -> tuple[list[float], list[float], list[float]]:
     """The singular values, their shares of the variance, and the angles of the directions that are drawn."""
     gaussian = scene.gaussian
     values = drawn_spectrum(gaussian, _SPECTRUM)
-    shares, angles = (
-        exploring.variance_shares(gaussian, values),
-        gaussian.angle_bounds(min(len(values), catalogue.DIRECTIONS)),
-    )
+    shares = exploring.variance_shares(gaussian, values)
+    angles = gaussian.angle_bounds(min(len(values), catalogue.DIRECTIONS))
     return (values * scene.unit()).tolist(), shares.tolist(), angles.tolist()
 
 

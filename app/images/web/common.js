@@ -2,7 +2,6 @@
 
 const ARRAYS = { uint8: Uint8ClampedArray, int16: Int16Array, int32: Int32Array, float32: Float32Array };
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-const ECHO_MS = 3000; // For this long after a local change, the value that Python sends may be out of date.
 const BLOCKY_SIDE = 96; // Up to this size, a picture's pixels are meant to be seen.
 
 function unpack(bytes) {

@@ -41,14 +41,12 @@ class Probe {
     this.panels[0].keyStride = stride;
     this.panels[0].takeKeys(help, step, () => this.pin());
     this.status = add(root, "p", { className: "readout", role: "status" });
-    this.touched = -Infinity;
   }
 
   update(data) {
     this.data = data;
-    if (performance.now() - this.touched > ECHO_MS && `${data.pixel}` !== `${this.pinned}`) {
-      this.cursor = this.pinned = this.onLattice(data.pixel);
-    }
+    // Once the visitor has kept a pixel, the page's can only be that one or an earlier one.
+    if (!this.isTouched && `${data.pixel}` !== `${this.pinned}`) this.cursor = this.pinned = this.onLattice(data.pixel);
     for (const panel of this.panels.slice(1)) panel.show({ ...data.blank, title: panel.title.textContent });
     this.draw();
   }
@@ -56,7 +54,7 @@ class Probe {
   pin() {
     if (this.placeOf(this.cursor) === undefined) return;
     this.pinned = this.cursor;
-    this.touched = performance.now();
+    this.isTouched = true;
     this.send(this.pinned.join("_"));
   }
 

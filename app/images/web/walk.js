@@ -17,7 +17,6 @@ class Walk {
     root.classList.toggle("large", large);
     const parent = grid(root, 5);
     this.cards = directions.map((content, index) => this.card(parent, content, index));
-    this.touched = -Infinity;
   }
 
   card(parent, content, index) {
@@ -35,7 +34,7 @@ class Walk {
     slider.oninput = () => {
       if (this.playing === index) this.play(null);
       this.distances[index] = slider.valueAsNumber;
-      this.touched = performance.now();
+      this.isTouched = true;
       this.draw();
     };
     slider.onchange = () => this.commit();
@@ -49,7 +48,7 @@ class Walk {
       this.draw();
     });
     data.directions.forEach((content, index) => this.cards[index].panel.show(content));
-    this.set(performance.now() - this.touched > ECHO_MS ? data.distances : this.distances);
+    this.set(this.isTouched ? this.distances : data.distances); // The page's may be from before the last move.
   }
 
   set(distances) {
@@ -59,7 +58,7 @@ class Walk {
 
   commit() {
     this.set(this.cards.map(({ slider }) => slider.valueAsNumber));
-    this.touched = performance.now();
+    this.isTouched = true;
     clearTimeout(this.timer);
     const used = this.distances.slice(0, this.distances.findLastIndex(Boolean) + 1);
     this.timer = setTimeout(() => this.send(used.join("_")), 250); // a held arrow key commits at every step
@@ -72,8 +71,8 @@ class Walk {
     if (index === null) return;
     const [began, phase] = [performance.now(), Math.asin(this.distances[index] / 3)];
     const frame = () => {
-      this.touched = performance.now();
-      this.set(this.distances.with(index, 3 * Math.sin(phase + (2 * Math.PI * (this.touched - began)) / PERIOD_MS)));
+      this.isTouched = true;
+      this.set(this.distances.with(index, 3 * Math.sin(phase + (2 * Math.PI * (performance.now() - began)) / PERIOD_MS)));
       if (this.root.isConnected) this.animation = requestAnimationFrame(frame);
     };
     frame();
