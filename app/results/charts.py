@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any
 
 import plotly.graph_objects as go
@@ -45,7 +46,7 @@ def _lines(curves: Mapping[str, Trace]) -> list[Trace]:
     """Each in a colour and a dash of its own, so that they differ in more than colour."""
     return [
         {"name": name, "mode": "lines+markers", "line": {"color": colour, "dash": dash}} | curve
-        for (name, curve), colour, dash in zip(curves.items(), theme.PALETTE, _DASHES, strict=False)
+        for (name, curve), colour, dash in zip(curves.items(), cycle(theme.PALETTE), cycle(_DASHES))
     ]
 
 
