@@ -83,6 +83,7 @@ def test_measure_gives_the_area_of_nuclei_and_every_views_script_runs(tmp_path):
     app = visit(task="nuclei-segmentation", samples=2, rank=8, walk="1_-2", view="reveal", level=0.9)
     low, high = exported(app, tmp_path)["u"].area_interval(0.9)
     assert [app.metric[0].value, app.metric[1].label] == [f"{low:,.0f} to {high:,.0f}", "Dice"]
+    assert "90%" in app.metric[0].label
     for view in ("walk", "probe", "sample", "compare", "measure"):
         assert exported(choose(app, "view", view), tmp_path)["g"].size == 256 * 256
     assert any(f"With correlations: {low:,.0f} to {high:,.0f} pixels" in text.value for text in app.markdown)

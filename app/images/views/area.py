@@ -38,17 +38,17 @@ def span(ends: tuple[float | Tensor, ...]) -> str:
 
 def scores(scene: Scene) -> list[str]:
     """Shows the whole picture's area. Returns the Python lines that compute it."""
-    box, target = scene.task.box, scene.target
-    joint, independent = (span(central_interval(areas, 0.9)) for areas in draws(scene, box))
+    box, target, level = scene.task.box, scene.target, scene.state.level
+    joint, independent = (span(central_interval(areas, level)) for areas in draws(scene, box))
     true_area = truth(scene, box)
     with st.container(horizontal=True, gap="medium"):
         st.metric(
-            "Area, in pixels",
+            f"Area in pixels, {level:.0%} interval",
             joint,
             f"independent pixels: {independent}",
             delta_color="off",
             delta_arrow="off",
-            help="The 90 % interval for the foreground's area. Measure gives it for any box, and in µm².",
+            help="The foreground's area. Measure gives it for any box and level, and in µm².",
             width="content",
         )
         if true_area is not None and target is not None:
@@ -59,7 +59,7 @@ def scores(scene: Scene) -> list[str]:
         f"{known}The Gaussian is over logits, and a pixel is foreground where its logit is positive. "
         "The first map is the chance of a wrong label, and the second is the diagonal's sd in logits."
     )
-    return [printed("masks.area_interval(0.9)", math.prod(scene.zoom))]
+    return [printed(f"masks.area_interval({level})", math.prod(scene.zoom))]
 
 
 def printed(interval: str, scale: float) -> str:

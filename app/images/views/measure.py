@@ -180,7 +180,7 @@ def _box_board(scene: Scene, title: str, box: exploring.Box | None) -> None:
         bounds=(0, height, 0, width),
         start=(box or scene.task.box)[::2],
         marks=[("region", box or scene.state.box)],
-        help=f"{'Only the outlined pixels are predicted. ' if scene.task.hidden else ''}"
+        help=f"{'The blue line marks where the predicted pixels end. ' if scene.task.hidden else ''}"
         "Drag a box, or use the arrow keys and Enter.",
     )
 
