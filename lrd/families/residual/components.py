@@ -184,13 +184,18 @@ class Method(NamedTuple):
 
 
 def best_method(
-    errors: Tensor, folds: Sequence[Tensor], ranks: Sequence[int], seed: int, least_gain: float = 0.0
+    errors: Tensor,
+    folds: Sequence[Tensor],
+    ranks: Sequence[int],
+    seed: int,
+    least_gain: float = 0.0,
+    shifts: Sequence[float] = _SHIFTS,
 ) -> Method:
     """The one that held-out folds like best. A higher rank must gain `least_gain` nats an entry."""
     is_cheap = errors.numel() <= _MOST_ENTRIES // 16 and max(ranks) <= _USUAL_RANKS[-1]
     longest = max(errors.shape[2:])
     fits: dict[tuple[float, int], list[tuple[float, float]]] = defaultdict(list)
-    for shift in (shift for shift in _SHIFTS if not shift or (max(ranks) and shift * longest >= 0.4)):
+    for shift in (shift for shift in shifts if not shift or (max(ranks) and shift * longest >= 0.4)):
         for judge in range(len(folds) if is_cheap else 1):
             held = errors[folds[judge][:_FEWEST_ROWS]]
             for tried in principal_components(errors[_without(folds, judge)], ranks, shift, seed):
@@ -213,7 +218,8 @@ def best_method_at_any_rank(errors: Tensor, folds: Sequence[Tensor], seed: int) 
     usual = usual or [min(_USUAL_RANKS[0], columns_with_room(size))]
     method = best_method(errors, folds, usual, seed, _LEAST_GAIN)
     if method.rank == _USUAL_RANKS[-1] and high:
-        return best_method(errors, folds, [method.rank, *high], seed, _LEAST_GAIN)
+        shifts = _SHIFTS[_SHIFTS.index(method.shift) :]  # more components need no fewer new rows
+        return best_method(errors, folds, [method.rank, *high], seed, _LEAST_GAIN, shifts)
     return method
 
 
