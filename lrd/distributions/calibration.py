@@ -70,7 +70,7 @@ class Calibration:
     noise_shape: tuple[int, ...] = ()
     """That in which `noise` broadcasts against one output."""
     floors: tuple[float, ...] = ()
-    """The typical `floor_of` calm, middling and rough examples, if their intervals need different widths."""
+    """Typical values of `floor_of`, from calm examples to rough ones, if they need different widths."""
     gains: tuple[tuple[float, ...], ...] = ()
     """For each size and each of those, what its half widths are multiplied by."""
 

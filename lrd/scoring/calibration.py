@@ -33,7 +33,8 @@ _ENTRIES_PER_EXAMPLE, _REGIONS_OF_EACH_SIZE = 1024, 32
 _LOG_RATIOS = (-math.log(30), math.log(30))  # bounds on the factor's scale over the diagonal's
 _ENTRIES_FOR_NOISE, _FEWEST_FOR_NOISE = 1 << 14, 4
 _MOST_QUANTITIES = 16  # so few outputs may each have a unit of their own
-_KNOTS, _FEWEST_AT_A_KNOT, _GAIN_ROUNDS, _CAUTION = (1 / 6, 1 / 2, 5 / 6), 10, 3, 2
+_FEWEST_AT_A_KNOT, _ENOUGH_FOR_THREE_KNOTS, _ENOUGH_FOR_FIVE_KNOTS = 10, 30, 150  # examples
+_GAIN_ROUNDS, _CAUTION = 3, 2
 _SMALLEST_WIDTH = 1e-12
 _DF_BOUNDS = (2.5, 1000.0)  # towards 2 the variance grows without bound, and the likelihood hardly gains
 
@@ -66,14 +67,30 @@ def conformal_widths(scores: Sequence[np.ndarray], levels: Sequence[float]) -> l
     return np.maximum.accumulate(widths).tolist()
 
 
+def _nearest_to_each(knots: np.ndarray, floors: np.ndarray) -> list[np.ndarray]:
+    nearest = np.abs(floors[:, None] - knots).argmin(1)
+    return [np.flatnonzero(nearest == knot) for knot in range(len(knots))]
+
+
+def _knots_among(floors: np.ndarray) -> np.ndarray:
+    """The middles of equal shares of the examples. One that few are near, as between two levels, goes."""
+    count = 5 if len(floors) >= _ENOUGH_FOR_FIVE_KNOTS else 3 if len(floors) >= _ENOUGH_FOR_THREE_KNOTS else 1
+    knots = np.quantile(floors, (np.arange(count) + 0.5) / count)
+    while len(knots) > 1:
+        sizes = [len(group) for group in _nearest_to_each(knots, floors)]
+        if min(sizes) >= _FEWEST_AT_A_KNOT:
+            break
+        knots = np.delete(knots, np.argmin(sizes))
+    return knots
+
+
 def _log_gains(scores: Sequence[np.ndarray], floors: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """How much wider intervals must be at each knot, for examples with these `floors`.
 
     A denoiser's errors cancel over a region where there is little noise, and add up where there is much.
     Differences that chance could explain are shrunk away, as by James and Stein.
     """
-    nearest, logs = np.abs(floors[:, None] - knots).argmin(1), np.zeros(len(knots))
-    groups = [np.flatnonzero(nearest == knot) for knot in range(len(knots))]
+    groups, logs = _nearest_to_each(knots, floors), np.zeros(len(knots))
     if min(map(len, groups)) < _FEWEST_AT_A_KNOT:
         return logs
     for _ in range(_GAIN_ROUNDS):
@@ -202,7 +219,7 @@ class _HeldOutValues:
         floors = np.array(
             [floor_of((scales[0] ** 2 * f + scales[1] ** 2 * d).sqrt()) for f, d in self._variances]
         )
-        knots, table, gains = np.quantile(floors, _KNOTS), {}, {}
+        knots, table, gains = _knots_among(floors), {}, {}
         for box, errors in sorted(self._by_box.items(), reverse=True):
             size, own_floors = float(np.mean(self._sizes[box])), floors[[own.example for own in errors]]
             scores = [own.scores(*scales) for own in errors]

@@ -126,7 +126,9 @@ def test_useless_examples_are_named(truths, message):
         calibration_on(truths)
 
 
-def test_region_intervals_follow_the_input():
+@pytest.mark.slow
+@pytest.mark.parametrize("noises", [(0.1, 1, 10), (0.1, 10), (0.1, 10, 10)])
+def test_region_intervals_follow_the_input(noises):
     """The network states its variances, but not that large errors are shared and small ones cancel."""
     torch.manual_seed(0)
 
@@ -136,10 +138,8 @@ def test_region_intervals_follow_the_input():
         return torch.full((count, 64), float(noise)), noise * errors
 
     plain = lrd.from_ensemble([lambda x: (0 * x, x.square())])
-    model = plain.calibrated(
-        *map(torch.cat, zip(*(examples(noise, 60) for noise in (0.1, 1, 10)), strict=True))
-    )
-    for noise in (0.1, 1, 10):
+    model = plain.calibrated(*map(torch.cat, zip(*(examples(noise, 60) for noise in noises), strict=True)))
+    for noise in set(noises):
         x, y = examples(noise, 300)
         u = model.predict(x[0])
         (low, high), means = (
