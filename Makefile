@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test test-quick test-install test-gpu lint
+.PHONY: run test test-quick test-install test-gpu lint docs
 
 run: .venv/compiled
 	$(BIN)/uncertainty-lab $(ARGS)
@@ -26,6 +26,13 @@ lint: .venv/installed-dev .venv/names
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Every warning, such as a broken link, is an error.
+docs: .venv/installed-dev
+	rm -rf site
+	PATH="$(abspath $(BIN)):$$PATH" sphinx-build --quiet --fail-on-warning --conf-dir docs . site
+	cp site/README.html site/index.html
+	@echo "Open site/index.html"
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: try make PYTHON=python3.11")'

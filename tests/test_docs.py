@@ -47,7 +47,7 @@ def test_links_lead_to_headings(page):
 
 def test_the_results_page_shows_the_shipped_records():
     tool = runpy.run_path(str(ROOT / "tools" / "write_results.py"))
-    text = "".join(page.read_text("utf-8") for page in tool["PAGES"])
+    text = tool["PAGE"].read_text("utf-8")
     assert tool["updated"](text) == text, "run python tools/write_results.py"
     parts = [path.stem.removeprefix("lrd-") for path in ROOT.glob("assets/reproductions/lrd-*.json")]
     assert set(re.findall(r"<!-- (\w+) -->", text)) == {*parts, "shipped", "utpa", "end"}

@@ -1,4 +1,4 @@
-"""Write the verdicts and tables of docs/results.md and docs/models.md from the records under assets/.
+"""Write the verdicts and tables of docs/results.md from the records under assets/.
 
     python tools/write_results.py
 
@@ -15,7 +15,7 @@ from uncertainty_lab.results.sections import GP_RECORD
 from uncertainty_lab.ui.theme import markdown_table
 from utpa_sim import reproduction as gp_reproduction
 
-PAGES = [Path(__file__).parents[1] / "docs" / name for name in ("results.md", "models.md")]
+PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 LEVELS = (0.5, 0.8, 0.9, 0.99)
 
 
@@ -53,12 +53,13 @@ def block(part: str) -> str:
             reproduction.tables(record),
             record["command"],
         )
-    verdicts = (
-        f"- **{claim.verdict}{' (our claim)' * claim.is_ours}:** {claim.claim} {claim.evidence}"
+    verdicts = [
+        f"- **{claim.verdict}:** {claim.claim} {claim.evidence}"
         + ("" if claim.holds or not claim.why else f" {claim.why}")
         for claim in claims
-    )
-    paragraphs = ["\n".join(verdicts)]
+        if not claim.is_ours
+    ]
+    paragraphs = ["\n".join(verdicts)] if verdicts else []
     for title, note, rows in tables:
         paragraphs += [f"**{title}.** {note}", markdown_table(rows)]
     return "\n\n".join([*paragraphs, f"`{command}`; seed {record['seed']}; {record['hardware']}."])
@@ -70,5 +71,4 @@ def updated(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for page in PAGES:
-        page.write_text(updated(page.read_text("utf-8")), "utf-8")
+    PAGE.write_text(updated(PAGE.read_text("utf-8")), "utf-8")

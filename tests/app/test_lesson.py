@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from visiting import labelled, opened
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "teaching.md").read_text("utf-8")
+GUIDE = (Path(__file__).parents[2] / "docs" / "app" / "teaching.md").read_text("utf-8")
 
 
 def test_the_threshold_link_opens_at_its_questions_value():

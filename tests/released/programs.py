@@ -25,6 +25,7 @@ STORED = Path(__file__).with_name("stored")
 PAGES = [
     ROOT / "README.md",
     ROOT / "CHANGELOG.md",
+    ROOT / "CONTRIBUTING.md",
     ROOT / "assets" / "CREDITS.md",
     *sorted((ROOT / "docs").rglob("*.md")),
 ]
@@ -41,11 +42,12 @@ def current():
     """Each page's Python as one script, each transcript and each example, by its name under `stored/`."""
     programs = {f"examples/{path.name}": path.read_text("utf-8") for path in ROOT.glob("examples/*.py")}
     for page in PAGES:
+        name = "-".join(page.relative_to(ROOT).with_suffix("").parts).removeprefix("docs-")
         if blocks := blocks_of(page, "python"):
-            programs[f"pages/{page.stem}.py"] = "\n".join(blocks)
+            programs[f"pages/{name}.py"] = "\n".join(blocks)
         shell = "".join(blocks_of(page, "console"))
         for number, transcript in enumerate(re.findall(r"^\$ .*\n(?:[^$].*\n)+", shell, re.MULTILINE), 1):
-            programs[f"transcripts/{page.stem}-{number}.txt"] = transcript
+            programs[f"transcripts/{name}-{number}.txt"] = transcript
     return dict(sorted(programs.items()))
 
 
