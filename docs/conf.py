@@ -76,7 +76,7 @@ def add_contents_and_notebooks(app, name, source):
 
 def hide_private_constructor(app, kind, name, thing, options, signature, annotation):
     """A result, whose docstring says which function makes it, is shown without arguments."""
-    return ("", None) if kind == "class" and "Made by" in (thing.__doc__ or "") else None
+    return ("", None) if kind == "class" and signature and "Made by" in (thing.__doc__ or "") else None
 
 
 def setup(app):

@@ -3,9 +3,10 @@
 import re
 import runpy
 
+import nbformat
 import pytest
 
-from .released.programs import PAGES, ROOT, current, faults_of
+from .released.programs import PAGES, ROOT, blocks_of, current, faults_of
 
 PROGRAMS = current()
 
@@ -43,6 +44,16 @@ def test_links_lead_to_headings(page):
 
     links = re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text("utf-8"))
     assert [link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))] == []
+
+
+@pytest.mark.parametrize("page", sorted(ROOT.glob("docs/*/tutorial*.md")), ids=lambda page: page.name)
+def test_a_tutorials_notebook_has_its_code_and_needs_no_other_file(page):
+    notebook = runpy.run_path(str(ROOT / "docs" / "conf.py"))["notebook_of"](page)
+    nbformat.validate(notebook)
+    code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
+    assert code == [block.rstrip() for block in blocks_of(page, "python")]
+    links = [(link, cell) for cell in notebook.cells for link in re.findall(r"\]\((.*?)\)", cell.source)]
+    assert links and all(link.removeprefix("attachment:") in cell.attachments for link, cell in links)
 
 
 def test_the_results_page_shows_the_shipped_records():

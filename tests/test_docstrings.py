@@ -1,20 +1,24 @@
-"""Every public name has a docstring that names its arguments, since the manual's reference is made of them."""
+"""Every public name has a docstring that names its arguments, since the reference is made of them."""
 
 import dataclasses
 import importlib
 import inspect
 import re
+from pathlib import Path
 
 import pytest
 
+REFERENCE = Path(__file__).parents[1] / "docs" / "reference"
 MODULES = [
     "lrd",
     "lrd.exploring",
     "lrd.figure",
     "lrd.rendering",
+    "lrd.reproduction",
     "utpa_sim",
     "utpa_sim.gp",
     "utpa_sim.formula",
+    "utpa_sim.reproduction",
     "utpa_sim.studies",
     "utpa_sim.tables",
 ]
@@ -71,6 +75,16 @@ def test_every_public_name_is_documented_with_its_arguments(name):
     module = importlib.import_module(name)
     gaps = [gap for public in module.__all__ for gap in gaps_of(public, getattr(module, public))]
     assert not gaps, "\n".join(gaps)
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_every_public_name_is_in_the_reference(name):
+    page = (REFERENCE / f"{name.split('.')[0]}.rst").read_text("utf-8")
+    module = importlib.import_module(name)
+    if f"automodule:: {name}\n" not in page:
+        section = page.split(f".. module:: {name}\n")[1].split(".. module::")[0]
+        public = {public for public in module.__all__ if not inspect.ismodule(getattr(module, public))}
+        assert set(re.findall(r"auto(?:class|function|exception):: (\w+)", section)) == public
 
 
 def test_a_missing_docstring_and_a_missing_argument_are_noticed():

@@ -251,7 +251,7 @@ class LowRankGaussian(VectorDistribution):
         return found
 
     def density_terms(self, value: Tensor, missing: Missing = "error") -> DensityTerms:
-        """The squared distance, log |Σ| and number of entries behind `log_prob(value, missing)`."""
+        """The squared distance, log det Σ and number of entries behind `log_prob(value, missing)`."""
         if missing not in ("error", "marginalize"):
             raise LrdError(f'missing must be "error" or "marginalize", not {missing!r}')
         marginalize = missing == "marginalize" or checks.is_masked(value)

@@ -22,7 +22,7 @@ def to_json(record: Record) -> str:
 
 
 def read(path: str | os.PathLike[str]) -> Record:
-    """The record in a file that `utpa-sim reproduce` wrote."""
+    """The record in the file at `path`, which `utpa-sim reproduce` wrote."""
     content = read_bytes(path, _MOST_BYTES)
     try:
         record = json.loads(content)
@@ -46,7 +46,7 @@ def _cell(value: dict[str, float] | None) -> str:
 
 
 def table(record: Record) -> list[dict[str, str]]:
-    """Table 2 as text, a dictionary a row: each figure's mean ± its standard deviation."""
+    """A `record`'s Table 2 as text, a dictionary a row: each figure's mean ± its standard deviation."""
     return [
         {
             "Method": TITLES[row["method"]],
@@ -63,7 +63,7 @@ def table(record: Record) -> list[dict[str, str]]:
 
 
 def caption(record: Record) -> tuple[str, str]:
-    """The table's title, and how to read it."""
+    """The title of a `record`'s table, and how to read it."""
     return "Table 2: accuracy and run time", (
         f"The mean ± the standard deviation of {record['repetitions']} repetitions. By the paper's "
         f"protocol, the truth is {record['truth_samples']:,} samples, and a distribution is judged by as "
@@ -95,7 +95,7 @@ class Claim:
 
 
 def claims(record: Record) -> list[Claim]:
-    """Each of the paper's claims, whether it holds in this record, and the evidence."""
+    """Each of the paper's claims, whether it holds in this `record`, and the evidence."""
     rows = {(row["method"], row["size"]): row for row in record["rows"]}
 
     def mean(row: Record, key: str) -> float:
