@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from functools import partial
+from math import isclose, isnan
 from typing import Any
 
 import utpa_sim as ut
@@ -253,21 +254,19 @@ def _earlier(path: str) -> Calculation:
 
 def _readings(
     args: argparse.Namespace, inputs: dict[str, str], earlier: Calculation | None
-) -> tuple[dict[str, str], list[str]]:
-    """The column of each name that has no value yet, as typed readings taken together; and the notices."""
+) -> tuple[dict[str, str], dict[str, str], list[str]]:
+    """For each name with no value yet, its column as typed readings and that column's title; and notices."""
     known = {*inputs, "e", *(earlier.known_names if earlier else ())}
     names = [name for name in Formula(args.formula).names if name not in known]
     if not names:
-        return {}, ["Every input is given, so the table of readings was not used."]
+        return {}, {}, ["Every input is given, so the table of readings was not used."]
     columns, values, notices = open_table(args).select(*names)
     if len(set(columns)) < len(columns):
         raise FormulaError(f"Two of {', '.join(names)} match the same column: give one its own distribution.")
     family = "paired" if len(names) > 1 else "readings"
     own_set = f", set={earlier.free_set}" if family == "paired" and earlier else ""
-    had_units = earlier is not None and earlier.formula.has_units
-    units = rows.typed_units(args.formula, dict(zip(names, columns, strict=True)), inputs, had_units)
     texts = {
-        name: f"{family}({', '.join(map(python_number, column))}{own_set}){units[name]}"
+        name: f"{family}({', '.join(map(python_number, column))}{own_set})"
         for name, column in zip(names, values.T, strict=True)
     }
     if max(map(len, texts.values())) > MAX_CHARACTERS:
@@ -275,17 +274,42 @@ def _readings(
             f"{len(values):,} readings do not fit an input's {MAX_CHARACTERS:,} characters: "
             "use utpa_sim.from_readings in Python."
         )
-    return texts, [f"Took {len(values)} readings of {', '.join(map(repr, columns))}.", *notices]
+    took = f"Took {len(values)} readings of {', '.join(map(repr, columns))}."
+    return texts, dict(zip(names, columns, strict=True)), [took, *notices]
 
 
 def _calculation_of(args: argparse.Namespace, stand_ins: dict[str, str] | None = None) -> Calculation:
     if len(dict(args.correlation)) < len(set(args.correlation)):
         raise FormulaError("A correlation is given twice.")
-    inputs, notices = _definitions(args.definitions) | (stand_ins or {}), list[str]()
+    inputs = _definitions(args.definitions) | (stand_ins or {})
     earlier = _earlier(args.after) if args.after else None
-    if args.table:
-        tabled, notices = _readings(args, inputs, earlier)
-        inputs |= tabled
-    calculation = (earlier.then if earlier else Calculation)(args.formula, inputs, dict(args.correlation))
-    calculation.notices += notices
-    return calculation.in_units(_units(args.unit, calculation.formula.outputs)) if args.unit else calculation
+    readings, titles, notices = _readings(args, inputs, earlier) if args.table else ({}, {}, [])
+
+    def calculation(use_titles: bool) -> Calculation:
+        units = rows.typed_units(args.formula, titles, inputs, use_titles)
+        typed = inputs | {name: text + units[name] for name, text in readings.items()}
+        made = (earlier.then if earlier else Calculation)(args.formula, typed, dict(args.correlation))
+        made.notices += notices
+        return made.in_units(_units(args.unit, made.formula.outputs)) if args.unit else made
+
+    chosen = calculation(use_titles=earlier is not None and earlier.formula.has_units)
+    if titles and args.unit:
+        try:
+            converted = calculation(use_titles=True)
+        except FormulaError:  # The formula's plain numbers hide units, so the titles cannot check it.
+            return chosen
+        _require_same_values(chosen, converted)
+    return chosen
+
+
+def _require_same_values(labelled: Calculation, converted: Calculation) -> None:
+    """Where only the titles have units, a formula may or may not have converted them by hand."""
+    for output in converted.formula.outputs:
+        unit = converted.formula.units[output]
+        as_typed, by_titles = (formula.first_order(each.only(output)).mean for each in (labelled, converted))
+        if not isclose(as_typed, by_titles, rel_tol=1e-9) and not isnan(as_typed):
+            raise FormulaError(
+                f"The table's numbers give {as_typed:.6g}, but with the units in their titles they give "
+                f"{by_titles:.6g} {unit}. Leave out any factor that converts those units, and end the "
+                f'formula of {output} with "in {unit}".'
+            )

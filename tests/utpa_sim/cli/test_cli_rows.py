@@ -83,3 +83,15 @@ def test_readings_have_their_titles_units_once_an_input_has_one(tmp_path, capsys
     main(["eval", "V = I*R", "R=3 kohm", *table, "--unit", "V", "--json", "--r", "32"])
     found = json.loads(capsys.readouterr().out)
     assert (found["median"], found["unit"]) == (approx(6), "V")
+
+
+def test_readings_are_not_labelled_with_a_unit_that_their_titles_contradict(tmp_path, capsys):
+    (tmp_path / "readings.csv").write_text("V (mV),I (mA)\n40,2.0\n41,2.1\n39,1.9\n40,2.1\n40,1.9\n", "utf-8")
+    options = ["--readings", str(tmp_path / "readings.csv"), "--json", "--r", "32"]
+    for text in ("R = V/I", "R = V/I/1000"):
+        with pytest.raises(SystemExit):
+            main(["eval", text, *options, "--unit", "kohm"])
+        assert "units in their titles" in capsys.readouterr().err
+    for text, unit, value in (("R = V/I in kΩ", "kohm", 0.02), ("R = V/I", "ohm", 20)):
+        main(["eval", text, *options, "--unit", unit])
+        assert json.loads(capsys.readouterr().out)["first_order"]["mean"] == approx(value)
