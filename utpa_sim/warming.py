@@ -19,3 +19,4 @@ def warm_up() -> None:
         problem = gp.paper_problem()
         for method in METHODS:
             gp.propagate(problem.model, problem.input(), method, r=32, n=256).modes()
+        gp.propagate(problem.model, normal([0.0, 1.0], 0.5), r=32)
