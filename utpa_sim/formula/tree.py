@@ -104,5 +104,7 @@ def error_bars(value: Number, bars: Token) -> Call:
 
 
 def with_coverage(stated: Operation, coverage: list[Argument], end: int) -> Call:
-    """`10 ± 0.2 (k=2)` and `10 ± 0.2 (95%)`, which state an expanded uncertainty."""
-    return Call(stated.start, end, "certificate", (*(Argument(None, x) for x in stated.operands), *coverage))
+    """`10 ± 0.2 (k=2)` and `10 ± 0.2 (95%)` state an expanded uncertainty, and `(dof=8)` alone does not."""
+    only_dof = all(label is not None and label.name == "dof" for label, _ in coverage)
+    family = "normal" if only_dof else "certificate"
+    return Call(stated.start, end, family, (*(Argument(None, x) for x in stated.operands), *coverage))

@@ -95,7 +95,7 @@ def test_too_few_readings_for_an_sd_get_a_notice_and_a_budget():
     )
 
 
-@pytest.mark.parametrize("text", ["normal(10, 0.1, dof=3)", "10 ± 0.1 (k=1, dof=3)"])
+@pytest.mark.parametrize("text", ["normal(10, 0.1, dof=3)", "10 ± 0.1 (k=1, dof=3)", "10 ± 0.1 (dof=3)"])
 def test_stated_degrees_of_freedom_reach_the_distribution_and_the_statement(text):
     calculation = Calculation("y = x", {"x": text})
     assert ut.evaluate(calculation.uncertain()).interval() == pytest.approx(
