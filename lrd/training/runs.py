@@ -79,6 +79,8 @@ def train(
         model = store_novelty(model, splits, folder)
     if model.familiarity and (weakness := model.familiarity.whole.weakness):
         fabric.print(f"The model gives no verdict on novelty: {weakness}")
+    if not model.calibration.examples and not can_calibrate:
+        fabric.print(f"The model is not calibrated: that needs {FEWEST_EXAMPLES} validation examples")
     fabric.print(f"The model is in {folder}")
     return model
 

@@ -270,3 +270,10 @@ def test_unknown_flow_is_left_out_of_training_and_of_every_score(run):
     result = json.loads(Path("result.json").read_text())
     assert result["nll"]["joint"]["mean"] == pytest.approx(nll, rel=1e-3)
     assert result["error"]["trivial"]["endpoint"] == pytest.approx(np.hypot(*flow[2:].T).mean(), rel=1e-5)
+
+
+def test_a_run_with_too_few_examples_to_calibrate_says_so(run):
+    np.savez("few.npz", images=IMAGES[:10])
+    status, said = run(f"{TRAIN} --data few.npz --out few")
+    assert status == 0 and "not calibrated" in said and not lrd.load("few").calibration.examples
+    assert "not calibrated" not in run(f"{TRAIN} --data a.npz --out m")[1]
