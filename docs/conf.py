@@ -51,8 +51,11 @@ def notebook_of(page):
     for cell in notebook.cells:
         if cell.cell_type != "markdown":
             continue
-        for path in re.findall(r"!\[.*?\]\((.*?)\)", cell.source):
+        for markup, path in re.findall(r"(!\[.*?\]\((.*?)\))", cell.source):
             picture = page.parent / path
+            if f'savefig("{picture.name}"' in page.read_text("utf-8"):  # The notebook draws this one itself.
+                cell.source = cell.source.replace(markup, "").strip()
+                continue
             encoded = base64.b64encode(picture.read_bytes()).decode()
             cell.setdefault("attachments", {})[picture.name] = {"image/png": encoded}
             cell.source = cell.source.replace(path, f"attachment:{picture.name}")

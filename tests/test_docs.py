@@ -53,7 +53,8 @@ def test_a_tutorials_notebook_has_its_code_and_needs_no_other_file(page):
     code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
     assert code == [block.rstrip() for block in blocks_of(page, "python")]
     links = [(link, cell) for cell in notebook.cells for link in re.findall(r"\]\((.*?)\)", cell.source)]
-    assert links and all(link.removeprefix("attachment:") in cell.attachments for link, cell in links)
+    assert all(link.removeprefix("attachment:") in cell.attachments for link, cell in links)
+    assert len(links) + "".join(code).count("savefig") == page.read_text("utf-8").count("![") > 0
 
 
 def test_the_results_page_shows_the_shipped_records():
