@@ -24,7 +24,7 @@ NETWORKS = {"residual": lambda x: x.flip(-1) / 2, "residual-logits": lambda x: 8
 
 @dataclass(frozen=True, kw_only=True)
 class Outside(lrd.Architecture, family="outside"):
-    """A user's own family, written as in docs/extending.md."""
+    """A user's own family, written as the manual shows."""
 
     width: int = 4
 
