@@ -114,7 +114,7 @@ def pointer_times(page: Page) -> list[list[float]]:
 
 def new_image_times(page: Page, task: str) -> list[float]:
     """Samples that have not been predicted before."""
-    page.locator(LAST_PAIR).wait_for()
+    page.locator(LAST_PAIR).first.wait_for()
     settle(page)
     times = []
     for example in list(lrd.shipped_examples(task).values())[1 : 1 + NEW_IMAGES]:
@@ -134,7 +134,7 @@ def own_times(page: Page, folder: Path) -> list[list[float]]:
     np.savez(largest, means=np.random.default_rng(0).random((12, 3, 1024, 1024), np.float32))
     page.locator("input[type=file]").set_input_files(largest)
     start = time.perf_counter()
-    page.locator(LAST_PAIR).wait_for()
+    page.locator(LAST_PAIR).first.wait_for()
     return [[1000 * (time.perf_counter() - start)], *pointer_times(page)]
 
 
