@@ -5,13 +5,17 @@
 // answered over the live channel, with new `panels`, `marks` and `note`, before the page has run.
 
 const MARK_RADIUS = 4; // in CSS pixels
+const LIVE_ANSWER_MS = 500; // the longest that the page's run waits, since it would slow the live answer
 const CANNOT_REVEAL = "The model has already seen that pixel, or its truth is unknown. Choose another.";
 
 class Board {
   constructor(root, { panels, columns, action, help, featured }) {
     const parent = grid(root, columns);
     parent.classList.toggle("featured", Boolean(featured));
-    this.channel = new Channel(({ answer }) => answer && this.show(answer));
+    this.channel = new Channel(({ answer }) => {
+      if (answer) this.show(answer);
+      requestAnimationFrame(() => setTimeout(() => outbox.release()));
+    });
     this.panels = panels.map((content) => new Panel(parent, content));
     this.pending = [];
     for (const panel of action ? this.panels : []) {
@@ -83,7 +87,7 @@ class Board {
       this.status.textContent = CANNOT_REVEAL;
     } else {
       if (this.channel.isOpen) this.channel.ask({ pixels: [...this.pending.map((each) => each.pixel), pixel] });
-      this.pending.push({ id: this.send([pixel]), pixel });
+      this.pending.push({ id: this.send([pixel], this.channel.isOpen ? LIVE_ANSWER_MS : 0), pixel });
       this.draw();
     }
   }

@@ -26,7 +26,7 @@ function component(View, identity) {
       host.view = Object.assign(new View(root, data), { id, root });
     }
     // Returns the message's id, which comes back as `data.delivered`: see ui/messages.py.
-    host.view.send = (body) => outbox.send(data.key, body);
+    host.view.send = (body, holdMs) => outbox.send(data.key, body, holdMs);
     host.view.update?.(data);
   };
 }

@@ -8,14 +8,22 @@ class Outbox {
   delivered = 0;
 
   // Returns the message's id. With no key, it only asks for a run.
-  send(key = "", body = null) {
+  // A held message keeps its place, and goes with `release`, with the next message, or after `holdMs`.
+  send(key = "", body = null, holdMs = 0) {
     this.messages.push({ id: ++this.count, key, body });
-    this.post();
+    if (holdMs) this.holding ??= setTimeout(() => this.post(), holdMs);
+    else this.post();
     return this.count;
+  }
+
+  release() {
+    if (this.holding) this.post();
   }
 
   // The messages are a component's state, which Streamlit repeats with every other action.
   post() {
+    clearTimeout(this.holding);
+    this.holding = undefined;
     if (!this.isPaused) this.setStateValue?.("sent", { token: this.token, messages: this.messages });
   }
 
