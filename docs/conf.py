@@ -30,6 +30,7 @@ CONTENTS = {
 project = html_title = "Uncertainty Lab"
 root_doc = "README"
 include_patterns = ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "assets/CREDITS.md", "docs/**"]
+exclude_patterns = [".*", "site"]  # So that they are not even searched.
 extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinxcontrib.programoutput"]
 myst_heading_anchors = 3
 smartquotes = False  # They would turn an option's -- into a dash.
