@@ -8,12 +8,10 @@ Each block between `<!-- PART -->` and `<!-- end -->` is replaced; the prose aro
 import re
 from pathlib import Path
 
-from lrd import reproduction
-from lrd.reproduction.text import TextTable, with_error
+from lrd.reproduction.text import with_error
 from lrd.storage.shipped import shipped_evaluation, shipped_models
-from uncertainty_lab.results.sections import GP_RECORD
+from uncertainty_lab.results.sections import experiment
 from uncertainty_lab.ui.theme import markdown_table
-from utpa_sim import reproduction as gp_reproduction
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 LEVELS = (0.5, 0.8, 0.9, 0.99)
@@ -42,17 +40,7 @@ def block(part: str) -> str:
     if part == "shipped":
         models = shipped_models()
         return markdown_table([shipped_row(name, method) for name in models for method in models[name]])
-    if part == "utpa":
-        record, command = gp_reproduction.read(GP_RECORD), "utpa-sim reproduce"
-        claims = gp_reproduction.claims(record)
-        tables = [TextTable(*gp_reproduction.caption(record), gp_reproduction.table(record))]
-    else:
-        record = reproduction.read(part)
-        claims, tables, command = (
-            list(reproduction.claims(record)),
-            reproduction.tables(record),
-            record["command"],
-        )
+    record, claims, tables, command = experiment(part)
     verdicts = [
         f"- **{claim.verdict}:** {claim.claim} {claim.evidence}"
         + ("" if claim.holds or not claim.why else f" {claim.why}")

@@ -31,7 +31,7 @@ SECTIONS: dict[str, tuple[Callable[..., None], list[str]]] = {
 }
 
 
-class _Experiment(NamedTuple):
+class Experiment(NamedTuple):
     record: Record
     claims: Sequence[Claim]
     tables: Sequence[TextTable]
@@ -39,18 +39,18 @@ class _Experiment(NamedTuple):
 
 
 @cache
-def _experiment(part: str) -> _Experiment:
+def experiment(part: str) -> Experiment:
     if part == "utpa":
         record = gp_reproduction.read(GP_RECORD)
         table = TextTable(*gp_reproduction.caption(record), gp_reproduction.table(record))
-        return _Experiment(record, gp_reproduction.claims(record), [table], "utpa-sim reproduce")
+        return Experiment(record, gp_reproduction.claims(record), [table], "utpa-sim reproduce")
     record = reproduction.read(part)
-    return _Experiment(record, reproduction.claims(record), reproduction.tables(record), record["command"])
+    return Experiment(record, reproduction.claims(record), reproduction.tables(record), record["command"])
 
 
 def claims_of(label: str) -> list[Claim]:
     _, parts = SECTIONS[label]
-    return [claim for part in parts for claim in _experiment(part).claims]
+    return [claim for part in parts for claim in experiment(part).claims]
 
 
 def _verdicts(claims: Sequence[Claim]) -> None:
@@ -65,7 +65,7 @@ def _verdicts(claims: Sequence[Claim]) -> None:
 
 def show(label: str) -> None:
     draw_charts, parts = SECTIONS[label]
-    experiments = [_experiment(part) for part in parts]
+    experiments = [experiment(part) for part in parts]
     draw_charts(*(each.record for each in experiments))
     _verdicts(claims_of(label))
     for record, _, tables, command in experiments:
