@@ -34,9 +34,13 @@ PARTS = (
 )
 
 
-def _module(part: str) -> ModuleType:
+def _require_part(part: str) -> None:
     if part not in PARTS:
         raise LrdError(f"unknown part {part!r}; choose from {', '.join(PARTS)}")
+
+
+def _module(part: str) -> ModuleType:
+    _require_part(part)
     return import_module(f"{__name__}.{part}")
 
 
@@ -61,7 +65,7 @@ def read(part: str, folder: Path | str | None = None) -> Record:
 
     By default it is the shipped one.
     """
-    _module(part)  # which refuses an unknown one
+    _require_part(part)
     return files.read_json(record_path(Path(folder or ASSETS), part), "reproduction", _FORMAT, _VERSION)
 
 
