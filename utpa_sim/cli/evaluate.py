@@ -298,7 +298,8 @@ def _calculation_of(args: argparse.Namespace, stand_ins: dict[str, str] | None =
             converted = calculation(use_titles=True)
         except FormulaError:  # The formula's plain numbers hide units, so the titles cannot check it.
             return chosen
-        _require_same_values(chosen, converted)
+        if converted.texts != chosen.texts:
+            _require_same_values(chosen, converted)
     return chosen
 
 
