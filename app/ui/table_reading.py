@@ -222,12 +222,8 @@ def _lines_beside_values(table: Table, columns: dict[str, Column], lines: Sequen
         if table.lines[row : row + 1] == [line]:
             values = [(column.values[row], column.suspects) for column in columns.values()]
             use, shown = "data", ["missing" if np.isnan(value) else f"{value:.15g}" for value, _ in values]
-            style = [
-                "",
-                "",
-                "",
-                *(_SUSPECT if np.isnan(value) or value in odd else "" for value, odd in values),
-            ]
+            marks = [_SUSPECT if np.isnan(value) or value in odd else "" for value, odd in values]
+            style = ["", "", "", *marks]
         elif line in table.header_lines:
             use, shown, style = "header", list(columns), [_HEADER] * len(cells[0])
         else:
